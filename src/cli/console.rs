@@ -1,0 +1,86 @@
+//! Output, and how errors end a command.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::client::ClientError;
+use crate::protocol::{Notice, Report};
+use crate::sys::{FileError, OnFile};
+
+/// The most that a script, or any other file that a command reads whole, may hold.
+pub const MAX_FILE: u64 = 16 << 20;
+
+/// Ends a command with exactly this text on standard error, and this status.
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct Exit {
+    status: u8,
+    text: String,
+}
+
+impl Exit {
+    pub fn with(status: u8, text: impl Into<String>) -> Exit {
+        Exit { status, text: text.into() }
+    }
+}
+
+/// Says what went wrong, and returns the exit status.
+pub fn explain(error: anyhow::Error) -> u8 {
+    let (status, text) = match (error.downcast_ref::<Exit>(), error.downcast_ref::<ClientError>()) {
+        (Some(Exit { status, text }), _) => (*status, text.clone()),
+        (_, Some(ClientError::Refused(_))) => (1, format!("{error:#}")),
+        _ => (1, format!("error: {error:#}")),
+    };
+    if !text.is_empty() {
+        complain(text);
+    }
+    status
+}
+
+/// A reader that has had enough ends the command quietly.
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut output = io::stdout().lock();
+    match output.write_all(text.as_ref()).and_then(|()| output.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Exit::with(0, "").into()),
+        other => other.context("cannot write to standard output"),
+    }
+}
+
+pub fn complain(line: impl Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Whether a person reads standard error, for whom advice of our own is meant.
+pub fn is_watched() -> bool {
+    io::stderr().is_terminal()
+}
+
+/// Prints a report's lines, warnings on standard error. Returns `failure` if part of the request failed, or else 0.
+pub fn report(report: &Report, line: fn(&Notice, &Report) -> String, failure: u8) -> Result<u8> {
+    let (warnings, others): (Vec<_>, Vec<_>) =
+        report.notices.iter().partition(|notice| matches!(notice, Notice::Warning(_)));
+    warnings.iter().for_each(|warning| complain(line(warning, report)));
+    print(others.iter().map(|notice| line(notice, report) + "\n").collect::<String>())?;
+    Ok(if report.notices.iter().any(Notice::is_failure) { failure } else { 0 })
+}
+
+pub fn read_whole(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match source.take(MAX_FILE + 1).read_to_end(&mut bytes)? as u64 {
+        ..=MAX_FILE => Ok(bytes),
+        _ => Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE >> 20))),
+    }
+}
+
+pub fn read_file(path: &Path) -> Result<Vec<u8>, FileError> {
+    File::open(path).and_then(read_whole).on_file("read", path)
+}
+
+/// `None` for a default file that is not there, or is in a folder that we cannot look into.
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
+    path.exists().then(|| read_file(path)).transpose()
+}

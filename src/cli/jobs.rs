@@ -1,0 +1,113 @@
+//! The commands that act on a list of jobs: `qdel`, `qhold`, `qrls`, `qresub` and `qalter`.
+
+use anyhow::Result;
+
+use super::console::{self, Exit};
+use super::{parse, submission, usage};
+use crate::client::Client;
+use crate::model::job::{Holds, JobSpec};
+use crate::model::selection::Selection;
+use crate::model::setting::Setting;
+use crate::protocol::{Checks, Request};
+use crate::render::{self, notices};
+use crate::syntax::arguments;
+use crate::syntax::job_list::JobList;
+use crate::syntax::job_options::{Item, JobOptions, QALTER};
+use crate::syntax::options::{Opt, Parsed, Table, Words, opt, set};
+use crate::sys;
+
+#[derive(Default)]
+struct Options {
+    jobs: JobList,
+    force: bool,
+    holds: Option<Holds>,
+}
+
+fn holds(options: &mut Options, words: &mut Words) -> Parsed {
+    let named = words.parsed(|text| {
+        Some(arguments::holds(text)?.0).filter(|holds| !holds.is_empty()).ok_or("the holds are u, o and s".to_owned())
+    })?;
+    *options.holds.get_or_insert_default() |= named;
+    Ok(())
+}
+
+const WHICH: &[Opt<Options>] = &[
+    opt("-t", "task_range", "only these tasks of the job named before", |o, w| o.jobs.read_tasks(w)),
+    opt("-u", "user_list", "the jobs of these users", |o, w| o.jobs.read_users(w)),
+];
+const FORCE: &[Opt<Options>] =
+    &[opt("-f", "", "drop running jobs at once, with no warning or wait", |o, _| set(&mut o.force, true))];
+const HOLDS: &[Opt<Options>] =
+    &[opt("-h", "u|o|s", "which holds: the user's (the default), an operator's, the system's", holds)];
+
+const QDEL: Table<Options> = Table { command: "qdel", operands: "job_task_list", options: &[WHICH, FORCE] };
+const QHOLD: Table<Options> = Table { command: "qhold", options: &[WHICH, HOLDS], ..QDEL };
+const QRLS: Table<Options> = Table { command: "qrls", ..QHOLD };
+const QRESUB: Table<Options> = Table { command: "qresub", ..QHOLD };
+
+/// `failure` is Grid Engine's exit status for a job that is not there.
+fn act(
+    table: &Table<Options>,
+    words: Words,
+    failure: u8,
+    request: impl FnOnce(Selection, &Options) -> Request,
+) -> Result<u8> {
+    let mut options = Options::default();
+    parse(table, &mut options, words, |options, words| options.jobs.read_jobs(words))?;
+    if options.jobs.is_empty() {
+        return usage(table, "name the jobs, or their owners with -u");
+    }
+    let report = Client::from_environment()?.report(request(options.jobs.0.clone(), &options))?;
+    console::report(
+        &report,
+        if table.command == QDEL.command { notices::line_for_qdel } else { notices::line },
+        failure,
+    )
+}
+
+fn hold_request(jobs: Selection, set: Holds, release: Holds) -> Request {
+    Request::Alter { jobs, settings: vec![Setting::Holds { set, release }], checks: Checks::default() }
+}
+
+pub fn qdel(words: Words) -> Result<u8> {
+    act(&QDEL, words, 1, |jobs, options| Request::Delete { jobs, force: options.force })
+}
+
+pub fn qhold(words: Words) -> Result<u8> {
+    act(&QHOLD, words, 3, |jobs, options| hold_request(jobs, options.holds.unwrap_or(Holds::USER), Holds::empty()))
+}
+
+pub fn qrls(words: Words) -> Result<u8> {
+    act(&QRLS, words, 3, |jobs, options| hold_request(jobs, Holds::empty(), options.holds.unwrap_or(Holds::USER)))
+}
+
+pub fn qresub(words: Words) -> Result<u8> {
+    act(&QRESUB, words, 4, |jobs, options| Request::Resubmit { jobs, holds: options.holds.unwrap_or_default() })
+}
+
+pub fn qalter(words: Words) -> Result<u8> {
+    let mut options = JobOptions::new(sys::now());
+    parse(&QALTER, &mut options, words, |options, words| options.jobs.read_jobs(words))?;
+    if options.jobs.is_empty() {
+        return usage(&QALTER, "name the jobs, or their owners with -u");
+    }
+    let (mut settings, mut foreign, mut checks, mut verify) = (Vec::new(), Vec::new(), submission::checks(), false);
+    for item in options.items {
+        match item {
+            Item::Foreign(option) => foreign.push(option),
+            Item::Validate(validation) => checks.validation = validation,
+            Item::Verify => verify = true,
+            other => settings.extend(submission::setting(other)?),
+        }
+    }
+    if verify {
+        let mut changes = JobSpec::default();
+        settings.into_iter().for_each(|setting| changes.apply(setting));
+        return console::print(render::job::changes(&changes)).map(|()| 0);
+    } else if settings.is_empty() && foreign.is_empty() && checks.validation == Default::default() {
+        return Err(Exit::with(1, "qalter: no option says what to change").into());
+    }
+    let mut client = Client::from_environment()?;
+    submission::pass_foreign_options("qalter", &foreign, &mut client)?;
+    console::report(&client.report(Request::Alter { jobs: options.jobs.0, settings, checks })?, notices::line, 1)
+}

@@ -1,0 +1,250 @@
+//! `qspool SUBCOMMAND`: our own face.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use super::{console, install, qconf};
+use crate::client::Client;
+use crate::model::config::{Kind, Mode};
+use crate::ops::Adoption;
+use crate::protocol::{self, Action, Change, Finished, Query, QuotaQuery, Request, States, Subject};
+use crate::render::native::{self, Form};
+use crate::render::notices;
+
+/// Grid Engine's commands, with no set-up.
+#[derive(Parser)]
+#[command(
+    name = "qspool",
+    version,
+    after_help = "Each of Grid Engine's commands is a subcommand too: `qspool qstat -f` is `qstat -f`."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Submit a job; takes qsub's options, which `qspool submit -help` lists
+    Submit,
+    /// Show jobs, with their full names
+    List {
+        /// Include finished jobs
+        #[arg(long, short)]
+        all: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Show, enable and disable queues
+    #[command(subcommand)]
+    Queue(Queue),
+    /// Show and change quota rules
+    #[command(subcommand)]
+    Quota(Quota),
+    /// Add execution hosts
+    #[command(subcommand)]
+    Host(Host),
+    /// Make one scheduling pass, now
+    Dispatch,
+    /// Choose whether jobs start by themselves
+    #[command(subcommand)]
+    Scheduler(Scheduler),
+    /// Link qsub, qstat and the others to this binary
+    Install {
+        /// The links go into PREFIX/bin [default: beside this binary]
+        prefix: Option<PathBuf>,
+    },
+    /// Create the spool now, as any first command would
+    Init {
+        /// Take the spool over from another machine, and give up the jobs that ran there
+        #[arg(long)]
+        adopt: bool,
+    },
+}
+
+#[derive(Args)]
+struct Output {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+struct Queues {
+    /// QUEUE, QUEUE@HOST or a wildcard
+    #[arg(required = true)]
+    queues: Vec<String>,
+}
+
+#[derive(Subcommand)]
+enum Queue {
+    /// Show each queue on each host
+    List(Output),
+    /// Let jobs start there
+    Enable(Queues),
+    /// Let no further job start there; running ones go on
+    Disable(Queues),
+}
+
+#[derive(Subcommand)]
+enum Quota {
+    /// Show each rule, and how much of it is in use
+    List(Output),
+    /// Make an enabled set with this rule, or append the rule to the set
+    Add {
+        set: String,
+        /// Such as 'users {*} to slots=2'
+        #[arg(required = true)]
+        rule: Vec<String>,
+    },
+    /// Remove a set, or one of its rules
+    Remove {
+        /// SET, SET/NUMBER or SET/NAME
+        target: String,
+    },
+    /// Edit one set, or all, in $EDITOR
+    Edit { set: Option<String> },
+}
+
+#[derive(Subcommand)]
+enum Host {
+    /// Add a host, which joins @allhosts
+    Add {
+        name: String,
+        /// How its jobs are run
+        #[arg(long)]
+        via: Via,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Via {
+    /// On this machine
+    Local,
+}
+
+#[derive(Subcommand)]
+enum Scheduler {
+    /// Jobs start by themselves (the default)
+    Auto,
+    /// Jobs start only in `qspool dispatch`, and nothing stays in the background
+    Manual,
+    /// Show the mode and the dispatcher
+    Status(Output),
+}
+
+impl Output {
+    fn form(&self) -> Form {
+        match () {
+            () if self.json => Form::Json,
+            () if std::io::stdout().is_terminal()
+                && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) =>
+            {
+                Form::Coloured
+            }
+            () => Form::Plain,
+        }
+    }
+}
+
+pub fn main() -> Result<u8> {
+    let command = Cli::parse().command;
+    let client = Client::from_environment;
+    let text = match command {
+        Command::Submit => return super::qsub::main(Default::default()),
+        Command::List { all, output } => {
+            let states = States { finished: if all { Finished::All } else { Finished::None }, ..States::live() };
+            native::jobs(
+                &client()?.list(Query { users: vec!["*".to_owned()], states, ..Query::default() })?,
+                output.form(),
+            )
+        }
+        Command::Queue(command) => return queue(&mut client()?, command),
+        Command::Quota(command) => return quota(&mut client()?, command),
+        Command::Host(Host::Add { name, via: Via::Local }) => {
+            return change(&mut client()?, Request::Configure(Change::AddLocalHost(name)));
+        }
+        Command::Dispatch => native::dispatched(&client()?.dispatch()?),
+        Command::Scheduler(command) => scheduler(&mut client()?, command)?,
+        Command::Install { prefix } => return install::install(prefix).map(|()| 0),
+        Command::Init { adopt } => {
+            let mut client = client()?;
+            client.adoption = if adopt { Adoption::Always } else { Adoption::IfIdle };
+            format!("The spool is {}\n", client.scheduler()?.spool)
+        }
+    };
+    console::print(text).map(|()| 0)
+}
+
+/// Unlike Grid Engine's commands, ours always say what failed on standard error.
+fn change(client: &mut Client, request: Request) -> Result<u8> {
+    let mut report = client.report(request)?;
+    let failures: Vec<_> = report.notices.extract_if(.., |notice| notice.is_failure()).collect();
+    console::report(&report, notices::line, 1)?;
+    failures.iter().for_each(|failure| console::complain(notices::line(failure, &report)));
+    Ok(u8::from(!failures.is_empty()))
+}
+
+fn queue(client: &mut Client, command: Queue) -> Result<u8> {
+    let (action, names) = match command {
+        Queue::List(output) => {
+            return console::print(native::queues(
+                &client.list(Query { with_instances: true, ..Query::default() })?.instances,
+                output.form(),
+            ))
+            .map(|()| 0);
+        }
+        Queue::Enable(Queues { queues }) => (Action::Enable, queues),
+        Queue::Disable(Queues { queues }) => (Action::Disable, queues),
+    };
+    // One unknown name must leave the others as they are.
+    for name in &names {
+        client.list(Query {
+            queues: protocol::QueueFilter { names: vec![name.clone()], ..Default::default() },
+            ..Query::default()
+        })?;
+    }
+    change(
+        client,
+        Request::Control {
+            commands: vec![protocol::Command { action, subject: Subject::Queues, names }],
+            force: false,
+        },
+    )
+}
+
+fn quota(client: &mut Client, command: Quota) -> Result<u8> {
+    let wanted = match command {
+        Quota::List(output) => {
+            let mut everyone = QuotaQuery::default();
+            everyone.members[0].push("*".to_owned());
+            return console::print(native::quotas(
+                &client.objects(Kind::QuotaSet, &[])?,
+                &client.quotas(everyone)?,
+                output.form(),
+            ))
+            .map(|()| 0);
+        }
+        Quota::Edit { set } => {
+            return console::report(&qconf::edit_existing(client, Kind::QuotaSet, set.as_slice())?, notices::line, 1);
+        }
+        Quota::Add { set, rule } => Change::AddRule { set, rule: rule.join(" ") },
+        Quota::Remove { target } => match target.split_once('/') {
+            Some((set, rule)) => Change::RemoveRule { set: set.to_owned(), rule: rule.to_owned() },
+            None => Change::Remove(Kind::QuotaSet, vec![target]),
+        },
+    };
+    change(client, Request::Configure(wanted))
+}
+
+fn scheduler(client: &mut Client, command: Scheduler) -> Result<String> {
+    let form = match command {
+        Scheduler::Status(output) => output.form(),
+        Scheduler::Auto => client.call(Request::SetMode(Mode::Auto)).map(|_| Form::Plain)?,
+        Scheduler::Manual => client.call(Request::SetMode(Mode::Manual)).map(|_| Form::Plain)?,
+    };
+    Ok(native::scheduler(&client.scheduler()?, form))
+}

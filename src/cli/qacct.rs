@@ -1,0 +1,210 @@
+//! `qacct`: it reads the accounting file itself, in one pass and in constant memory.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use bstr::ByteSlice;
+use bstr::io::BufReadExt;
+
+use super::console::{self, Exit};
+use super::parse;
+use crate::client::Client;
+use crate::model::accounting::Record;
+use crate::model::demand::Resource;
+use crate::model::ids::InstanceName;
+use crate::model::pattern;
+use crate::model::selection::JobName;
+use crate::model::tasks::TaskRange;
+use crate::model::time::Timestamp;
+use crate::protocol::{Query, QueueFilter, Request};
+use crate::render::accounting::{self, Column, Sums};
+use crate::syntax::options::{OptionError, Parsed, Table, Words, opt, push, set};
+use crate::syntax::{self, arguments};
+use crate::sys::{self, OnFile, user};
+
+#[derive(Default)]
+struct Options {
+    file: Option<PathBuf>,
+    /// What to group by, each perhaps narrowed to one value.
+    columns: BTreeMap<Column, Option<String>>,
+    /// Show records: of these jobs, or of all.
+    jobs: Option<Option<JobName>>,
+    tasks: Option<TaskRange>,
+    begin: Option<Timestamp>,
+    end: Option<Timestamp>,
+    days: Option<u32>,
+    by_end_time: bool,
+    only_masters: bool,
+    resources: Vec<Resource>,
+    /// Where `-l` or `-q QUEUE@@GROUP` leave jobs to have run.
+    instances: Option<Vec<InstanceName>>,
+}
+
+impl Options {
+    fn column(&mut self, words: &mut Words, column: Column) -> Parsed {
+        let value = words.optional()?;
+        let named_group = || user::group_name(value.as_ref().filter(|_| column == Column::Group)?.parse().ok()?);
+        self.columns.insert(column, named_group().or(value));
+        Ok(())
+    }
+
+    fn file(&mut self, words: &mut Words) -> Parsed {
+        set(&mut self.file, Some(sys::path(&words.bytes()?).to_owned()))
+    }
+
+    fn job(&mut self, words: &mut Words) -> Parsed {
+        let Some(name) = words.optional()? else { return set(&mut self.jobs, Some(None)) };
+        // Univa's clients name a task as `7.3`.
+        let named = syntax::job_list::job_tasks(&name).ok();
+        self.tasks = self.tasks.or(named.as_ref().and_then(|named| named.tasks));
+        set(&mut self.jobs, Some(Some(named.map_or(JobName::Pattern(name), |named| named.job))))
+    }
+
+    fn admits(&self, record: &Record) -> bool {
+        let time = if self.by_end_time { record.ended } else { record.began };
+        let is_named = |name: &JobName| match name {
+            JobName::Number(id) => record.job == *id,
+            JobName::Pattern(wanted) => pattern::matches(wanted, &record.name),
+        };
+        self.jobs.iter().flatten().all(is_named)
+            && self.tasks.is_none_or(|range| record.task.is_some_and(|task| range.position_of(task).is_some()))
+            && self.begin.is_none_or(|begin| time.is_some_and(|time| time >= begin))
+            && self.end.is_none_or(|end| time.is_some_and(|time| time <= end))
+            && !(self.only_masters && record.parallel_task.is_some())
+            && self
+                .instances
+                .as_ref()
+                .is_none_or(|names| names.iter().any(|name| name.queue == record.queue && name.host == record.host))
+            && self.columns.iter().all(|(column, wanted)| {
+                wanted.as_ref().is_none_or(|wanted| pattern::matches(wanted, column.of(record).trim_start()))
+            })
+    }
+}
+
+fn time(words: &mut Words) -> Parsed<Option<Timestamp>> {
+    words.parsed(|text| arguments::date_time(text, sys::now())).map(Some)
+}
+
+#[rustfmt::skip]
+const QACCT: Table<Options> = Table { command: "qacct", operands: "[file]", options: &[&[
+    opt("-A", "[account]", "sum by account, or for this one", |o, w| o.column(w, Column::Account)),
+    opt("-ar", "[ar_id]", "sum by advance reservation, or for this one", |o, w| o.column(w, Column::Reservation)),
+    opt("-b", "date_time", "only jobs that started from then on", |o, w| set(&mut o.begin, time(w)?)),
+    opt("-d", "days", "only the last days, or those after -b or before -e", |o, w| set(&mut o.days, Some(w.number()?))),
+    opt("-D", "[department]", "sum by department, or for this one", |o, w| o.column(w, Column::Department)),
+    opt("-e", "date_time", "only jobs that started until then", |o, w| set(&mut o.end, time(w)?)),
+    opt("-E", "", "-b, -d and -e go by when jobs ended", |o, _| set(&mut o.by_end_time, true)),
+    opt("-f", "file", "read this accounting file; - for standard input", Options::file),
+    opt("-g", "[group]", "sum by group, or for this one", |o, w| o.column(w, Column::Group)),
+    opt("-h", "[host]", "sum by host, or for this one", |o, w| o.column(w, Column::Host)),
+    opt("-j", "[job]", "show the records of this number, name or pattern, or all", Options::job),
+    opt("-l", "resource[=value],...", "only jobs in queues that have this", |o, w| push(&mut o.resources, w.parsed(arguments::resources)?)),
+    opt("-m", "", "leave out the further tasks of parallel jobs", |o, _| set(&mut o.only_masters, true)),
+    opt("-o", "[owner]", "sum by owner, or for this one", |o, w| o.column(w, Column::Owner)),
+    opt("-P", "[project]", "sum by project, or for this one", |o, w| o.column(w, Column::Project)),
+    opt("-pe", "[environment]", "sum by parallel environment, or for this one", |o, w| o.column(w, Column::Environment)),
+    opt("-q", "[queue]", "sum by queue, or for this one", |o, w| o.column(w, Column::Queue)),
+    opt("-slots", "[count]", "sum by slot count, or for this one", |o, w| o.column(w, Column::Slots)),
+    opt("-t", "task_range", "with -j: only these tasks", |o, w| set(&mut o.tasks, Some(w.parsed(arguments::task_range)?))),
+    opt("-u", "[owner]", "the same as -o", |o, w| o.column(w, Column::Owner)),
+]] };
+
+pub fn main(words: Words) -> Result<u8> {
+    let mut options = Options::default();
+    parse(&QACCT, &mut options, words, |options, words| {
+        if options.file.is_none() { options.file(words) } else { Err(OptionError::Unknown(words.bytes()?)) }
+    })?;
+    if options.tasks.is_some() && options.jobs.is_none() {
+        return Err(Exit::with(1, "qacct: -t needs -j").into());
+    }
+    settle_period(&mut options);
+    settle_places(&mut options)?;
+    let (mut sums, mut text, mut found) = (Sums::by(options.columns.clone()), String::new(), false);
+    let damaged = scan(&options, |record| {
+        found = true;
+        sums.add(record);
+        if options.jobs.is_some() {
+            accounting::record(&mut text, record);
+        }
+        if text.len() > 1 << 16 { console::print(std::mem::take(&mut text)) } else { Ok(()) }
+    })?;
+    if let Some((first, count)) = damaged {
+        console::complain(format_args!("warning: {count} damaged line(s) left out, the first of them line {first}"));
+    }
+    match (options.jobs.flatten(), options.tasks) {
+        (None, _) => console::print(text + &sums.render()).map(|()| 0),
+        _ if found => console::print(text).map(|()| 0),
+        (Some(job), Some(tasks)) => {
+            Err(Exit::with(1, format!("error: Job-array tasks {job}.{tasks} not found")).into())
+        }
+        (Some(JobName::Number(id)), None) => Err(Exit::with(1, format!("error: job id {id} not found")).into()),
+        (Some(name), None) => Err(Exit::with(1, format!("error: job name {name} not found")).into()),
+    }
+}
+
+fn settle_period(options: &mut Options) {
+    let Some(length) = options.days.map(|days| Duration::from_secs(u64::from(days) * 86_400)) else { return };
+    match options.begin {
+        Some(begin) => options.end = options.end.or(Some(begin + length)),
+        None => {
+            options.begin =
+                Some(Timestamp::from_seconds(options.end.unwrap_or_else(sys::now).seconds() - length.as_secs() as i64))
+        }
+    }
+}
+
+/// Turns `-q QUEUE@HOST` into two columns, and asks the spool for what only it knows.
+fn settle_places(options: &mut Options) -> Result<()> {
+    let mut filter = QueueFilter { resources: std::mem::take(&mut options.resources), ..QueueFilter::default() };
+    let wanted = options.columns.get(&Column::Queue).cloned().flatten().unwrap_or_default();
+    if let Some((queue, host)) = wanted.split_once('@') {
+        filter.names.extend(host.starts_with('@').then(|| wanted.clone()));
+        options.columns.extend([
+            (Column::Queue, Some(queue.to_owned())),
+            (Column::Host, (!host.starts_with('@')).then(|| host.to_owned())),
+        ]);
+    }
+    if filter != QueueFilter::default() {
+        let listing =
+            Client::from_environment()?.list(Query { queues: filter, with_instances: true, ..Query::default() })?;
+        options.instances = Some(listing.instances.into_iter().map(|view| view.name).collect());
+    }
+    Ok(())
+}
+
+/// Visits the records that the options admit. Returns the first damaged line's number and how many there are.
+fn scan(options: &Options, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<Option<(u64, u64)>> {
+    let path = match &options.file {
+        Some(path) if path == Path::new("-") => PathBuf::from("/dev/stdin"),
+        Some(path) => path.clone(),
+        None => {
+            let mut client = Client::from_environment()?;
+            client.call(Request::Collect)?;
+            Some(client.layout.accounting()).filter(|path| path.exists()).unwrap_or("/dev/null".into())
+        }
+    };
+    // Most lines are of other jobs, and one look for the number spares them being taken apart.
+    let needle = if let Some(Some(JobName::Number(id))) = options.jobs { format!(":{id}:") } else { String::new() };
+    let finder = memchr::memmem::Finder::new(&needle);
+    let (mut number, mut damaged, mut outcome) = (0, None, Ok(()));
+    let mut each_line = |line: &[u8]| -> io::Result<bool> {
+        number += 1;
+        let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii();
+        if !line.is_empty() && !line.starts_with(b"#") && (line.starts_with(b"{") || finder.find(line).is_some()) {
+            match syntax::accounting::parse(&line.to_str_lossy()) {
+                Some(record) if options.admits(&record) => outcome = visit(&record),
+                Some(_) => {}
+                None => damaged.get_or_insert((number, 0)).1 += 1,
+            }
+        }
+        Ok(outcome.is_ok())
+    };
+    File::open(&path)
+        .and_then(|file| BufReader::with_capacity(1 << 18, file).for_byte_line(&mut each_line))
+        .on_file("read", &path)?;
+    outcome.map(|()| damaged)
+}

@@ -1,0 +1,119 @@
+//! What `qconf` shows.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use indexmap::IndexSet;
+
+use crate::cli::console::Exit;
+use crate::client::Client;
+use crate::model::config::{GLOBAL, Kind, Mode};
+use crate::model::pattern;
+use crate::syntax::config::schema::Schema;
+use crate::syntax::config::shape::PerHost;
+use crate::syntax::config::{self, object};
+use crate::syntax::{items, join};
+use crate::sys::machine;
+
+pub fn folds_lines() -> bool {
+    std::env::var_os("SGE_SINGLE_LINE").is_none()
+}
+
+pub fn objects(client: &mut Client, kind: Kind, names: &[String]) -> Result<String> {
+    let objects = if kind == Kind::Queue && names.is_empty() {
+        vec![object::template(kind, "template")]
+    } else {
+        client.objects(kind, names)?
+    };
+    if objects.is_empty() {
+        return Err(Exit::with(1, "No resource quota set found").into());
+    }
+    Ok(config::print(kind, &objects, folds_lines()))
+}
+
+fn lines(names: impl IntoIterator<Item = String>) -> String {
+    names.into_iter().map(|name| name + "\n").collect()
+}
+
+pub fn names(client: &mut Client, kind: Kind) -> Result<String> {
+    let is_listed = |name: &String| name != GLOBAL || !matches!(kind, Kind::Host | Kind::Settings);
+    let mut names: Vec<String> =
+        client.objects(kind, &[])?.into_iter().map(|object| object.name).filter(is_listed).collect();
+    names.sort();
+    let missing = match kind {
+        _ if !names.is_empty() => return Ok(lines(names)),
+        Kind::Project | Kind::User | Kind::UserSet | Kind::QuotaSet | Kind::HostGroup => {
+            format!("{} list", Schema::of(kind).noun)
+        }
+        Kind::Queue => "cqueue list".to_owned(),
+        Kind::Settings => "config".to_owned(),
+        _ => Schema::of(kind).noun.to_owned(),
+    };
+    Err(Exit::with(1, format!("no {missing} defined")).into())
+}
+
+pub fn group(client: &mut Client, name: &str, as_tree: bool) -> Result<String> {
+    client.objects(Kind::HostGroup, &[name.to_owned()])?;
+    let all = client.objects(Kind::HostGroup, &[])?;
+    let members: BTreeMap<&str, &str> =
+        all.iter().map(|group| (group.name.as_str(), Schema::of(Kind::HostGroup).value(group, "hostlist"))).collect();
+    let (mut unvisited, mut tree, mut hosts) = (vec![(0, name)], String::new(), IndexSet::new());
+    while let Some((depth, name)) = unvisited.pop() {
+        tree += &format!("{}{name}\n", "   ".repeat(depth));
+        match members.get(name) {
+            Some(list) => {
+                unvisited.extend(items(list).collect::<Vec<_>>().into_iter().rev().map(|member| (depth + 1, member)))
+            }
+            None => drop(hosts.insert(name)),
+        }
+    }
+    Ok(if as_tree { tree } else { join(hosts, " ") + "\n" })
+}
+
+pub fn matching(client: &mut Client, objects: &str, field: &str, wanted: &str) -> Result<String> {
+    let kind = if objects == "exechost" { Kind::Host } else { Kind::Queue };
+    let schema = Schema::of(kind);
+    let fields: Vec<_> =
+        schema.fields.iter().map(|field| field.0).filter(|name| pattern::matches(field, name)).collect();
+    let is_wanted =
+        |value: &str| pattern::matches(wanted, value) || items(value).any(|item| pattern::matches(wanted, item));
+    let mut found = IndexSet::new();
+    for object in client
+        .objects(kind, if objects == "queue_instance" { vec!["*@*".to_owned()] } else { Vec::new() }.as_slice())?
+    {
+        for values in fields.iter().filter_map(|field| PerHost::parse(schema.value(&object, field)).ok()) {
+            let named = |place: &str| format!("{}@{place}", object.name);
+            match objects {
+                "queue" | "exechost" => found.extend(is_wanted(&values.default).then(|| object.name.clone())),
+                "queue_instance" => found.extend(
+                    object.fields.get("hostname").filter(|_| is_wanted(&values.default)).map(|host| named(host)),
+                ),
+                "queue_domain" => found.extend(
+                    values
+                        .overrides
+                        .iter()
+                        .filter(|(place, value)| place.starts_with('@') && is_wanted(value))
+                        .map(|(place, _)| named(place)),
+                ),
+                _ => bail!("\"{objects}\" is none of queue, queue_domain, queue_instance and exechost"),
+            }
+        }
+    }
+    Ok(lines(found))
+}
+
+pub fn event_clients(client: &mut Client) -> Result<String> {
+    if client.scheduler()?.mode == Mode::Manual {
+        return Err(Exit::with(0, "no event clients registered").into());
+    }
+    Ok(format!(
+        "{:>8} {:<15} {:<25}\n{}\n{:>8} {:<15} {:<25}\n",
+        "ID",
+        "NAME",
+        "HOST",
+        "-".repeat(50),
+        1,
+        "scheduler",
+        machine::host_name()
+    ))
+}

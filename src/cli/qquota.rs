@@ -1,0 +1,34 @@
+//! `qquota`.
+
+use anyhow::Result;
+
+use super::{console, no_operand, parse};
+use crate::client::Client;
+use crate::protocol::QuotaQuery;
+use crate::render::quotas;
+use crate::syntax::options::{Table, Words, opt, push, set};
+
+#[derive(Default)]
+struct Options {
+    query: QuotaQuery,
+    xml: bool,
+}
+
+#[rustfmt::skip]
+const QQUOTA: Table<Options> = Table { command: "qquota", operands: "", options: &[&[
+    opt("-u", "user_list", "the rules for these users; * for all", |o, w| push(&mut o.query.members[0], w.lists()?)),
+    opt("-P", "project_list", "only rules that concern these projects", |o, w| push(&mut o.query.members[1], w.lists()?)),
+    opt("-pe", "environment_list", "only rules that concern these parallel environments", |o, w| push(&mut o.query.members[2], w.lists()?)),
+    opt("-q", "queue_list", "only rules that concern these queues", |o, w| push(&mut o.query.members[3], w.lists()?)),
+    opt("-h", "host_list", "only rules that concern these hosts or groups", |o, w| push(&mut o.query.members[4], w.lists()?)),
+    opt("-l", "resource,...", "only limits on these resources", |o, w| push(&mut o.query.resources, w.lists()?)),
+    opt("-xml", "", "print XML", |o, _| set(&mut o.xml, true)),
+]] };
+
+pub fn main(words: Words) -> Result<u8> {
+    let mut options = Options::default();
+    parse(&QQUOTA, &mut options, words, no_operand)?;
+    let lines = Client::from_environment()?.quotas(options.query)?;
+    console::print(if options.xml { quotas::xml(&lines) } else { quotas::text(&lines) })?;
+    Ok(0)
+}

@@ -1,0 +1,203 @@
+//! `qstat`, and `qselect`, which shares its ways to choose queues.
+
+use std::env;
+
+use anyhow::Result;
+
+use super::console::{self, Exit};
+use super::{no_operand, parse};
+use crate::client::Client;
+use crate::model::job::Holds;
+use crate::model::queue::Condition;
+use crate::model::selection::JobName;
+use crate::protocol::{Finished, Listing, Query, States};
+use crate::render::{self, Style};
+use crate::syntax::job_list::job_tasks;
+use crate::syntax::options::{Opt, Parsed, Table, Words, opt, push, set};
+use crate::syntax::{arguments, directives, join};
+
+#[derive(Default)]
+struct Options {
+    query: Query,
+    style: Style,
+    states: Option<States>,
+    jobs: Option<Vec<JobName>>,
+    summary: bool,
+    xml: bool,
+    /// The users come from an earlier source, and a further `-u` replaces them.
+    has_default_users: bool,
+}
+
+impl Options {
+    fn users(&mut self, words: &mut Words) -> Parsed {
+        if std::mem::take(&mut self.has_default_users) {
+            self.query.users.clear();
+        }
+        // Galaxy sends the quotes along.
+        push(&mut self.query.users, words.lists()?.iter().map(|user| user.trim_matches('"').to_owned()))
+    }
+
+    fn jobs(&mut self, words: &mut Words) -> Parsed {
+        let jobs: Vec<_> = words
+            .optional_lists()?
+            .iter()
+            .map(|name| job_tasks(name).map_or(JobName::Pattern(name.clone()), |named| named.job))
+            .collect();
+        push(self.jobs.get_or_insert_default(), jobs)
+    }
+
+    fn grouping(&mut self, words: &mut Words) -> Parsed {
+        let letters = words.parsed(|text| {
+            if text.chars().all(|letter| "cdt".contains(letter)) {
+                Ok(text.to_owned())
+            } else {
+                Err("it takes c, d or t".to_owned())
+            }
+        })?;
+        self.summary |= letters.contains('c');
+        self.style.each_task |= letters.contains('d');
+        self.style.each_slot |= letters.contains('t');
+        Ok(())
+    }
+}
+
+fn states(mut text: &str) -> Result<States, String> {
+    let holds = [
+        ("hu", Holds::USER),
+        ("ho", Holds::OPERATOR),
+        ("hs", Holds::SYSTEM),
+        ("hd", Holds::TASKS),
+        ("hj", Holds::JOBS),
+        ("ha", Holds::TIME),
+        ("h", Holds::all()),
+    ];
+    let mut states = States::default();
+    while !text.is_empty() {
+        if let Some((rest, kinds)) = holds.iter().find_map(|(word, kinds)| Some((text.strip_prefix(word)?, *kinds))) {
+            (text, states.held) = (rest, states.held | kinds);
+            continue;
+        }
+        match text.as_bytes()[0] {
+            b'p' => states.waiting = true,
+            b'r' => states.running = true,
+            b's' => states.suspended = true,
+            b'z' => states.finished = Finished::Recent,
+            b'a' => states = States { finished: states.finished, ..States::live() },
+            _ => return Err("it takes p, r, s, z, h, hu, ho, hs, hd, hj, ha and a".to_owned()),
+        }
+        text = &text[1..];
+    }
+    Ok(states)
+}
+
+/// No instance is ever ambiguous (`c`) or orphaned (`o`), since such a configuration is refused.
+fn conditions(text: &str) -> Result<Condition, String> {
+    let flag = |letter| {
+        Condition::LETTERS
+            .iter()
+            .find(|(known, _)| *known == letter)
+            .map(|(_, flag)| *flag)
+            .or("co".contains(letter).then(Condition::empty))
+    };
+    text.chars()
+        .map(flag)
+        .collect::<Option<_>>()
+        .ok_or_else(|| "the states are a, c, d, o, s, u, A, C, D, E and S".to_owned())
+}
+
+#[rustfmt::skip]
+const QUEUES: &[Opt<Options>] = &[
+    opt("-l", "resource[=value],...", "only queues that have this free", |o, w| push(&mut o.query.queues.resources, w.parsed(arguments::resources)?)),
+    opt("-pe", "environment_list", "only queues that offer one of these", |o, w| push(&mut o.query.queues.environments, w.list()?)),
+    opt("-q", "queue_list", "only these queues", |o, w| set(&mut o.query.queues.names, w.lists()?)),
+    opt("-qs", "a|c|d|o|s|u|A|C|D|E|S", "only queues in one of these states", |o, w| set(&mut o.query.queues.condition, Some(w.parsed(conditions)?))),
+    opt("-U", "user_list", "only queues that these users may use", |o, w| push(&mut o.query.queues.users, w.list()?)),
+];
+
+#[rustfmt::skip]
+const LISTING: &[Opt<Options>] = &[
+    opt("-explain", "a|c|A|E", "say why queues are in these states", |o, w| { o.style.by_instance = true; set(&mut o.style.explain, w.parsed(conditions)?) }),
+    opt("-ext", "", "add projects, usage and tickets", |o, _| set(&mut o.style.extended, true)),
+    opt("-f", "", "list queues, each with its jobs", |o, _| set(&mut o.style.by_instance, true)),
+    opt("-F", "[resource,...]", "as -f, with what is left of resources", |o, w| { o.style.by_instance = true; set(&mut o.query.with_resources, Some(w.optional_lists()?)) }),
+    opt("-g", "c|d|t", "sums by queue, a line a task, or a line a slot", Options::grouping),
+    opt("-j", "[job_list]", "all about these jobs, or why jobs wait", Options::jobs),
+    opt("-ncb", "", "leave out core bindings", |o, _| set(&mut o.style.no_binding, true)),
+    opt("-ne", "", "as -f, without queues that have no jobs", |o, _| { o.style.by_instance = true; set(&mut o.style.hide_empty, true) }),
+    opt("-pri", "", "add the parts of each priority", |o, _| set(&mut o.style.priority, true)),
+    opt("-r", "", "add each job's requests", |o, _| set(&mut o.query.with_requests, true)),
+    opt("-s", "p|r|s|z|h[uosdja]|a", "only pending, running, suspended, finished or held jobs", |o, w| set(&mut o.states, Some(w.parsed(states)?))),
+    opt("-t", "", "as -g t, with the columns for tasks", |o, _| { o.style.each_slot = true; set(&mut o.style.task_columns, true) }),
+    opt("-u", "user_list", "the jobs of these users; * for all", Options::users),
+    opt("-urg", "", "add the parts of each urgency", |o, _| set(&mut o.style.urgency, true)),
+    opt("-xml", "", "print XML", |o, _| set(&mut o.xml, true)),
+];
+
+const QSTAT: Table<Options> = Table { command: "qstat", operands: "", options: &[QUEUES, LISTING] };
+const QSELECT: Table<Options> = Table { command: "qselect", operands: "", options: &[QUEUES] };
+
+pub fn main(words: Words) -> Result<u8> {
+    let (mut client, mut options) = (Client::from_environment()?, Options::default());
+    for path in
+        [client.layout.common("sge_qstat")].into_iter().chain(env::home_dir().map(|home| home.join(".sge_qstat")))
+    {
+        let text = console::read_if_present(&path)?.unwrap_or_default();
+        directives::read_file(&QSTAT, &mut options, &text)
+            .map_err(|error| Exit::with(1, format!("qstat: {}: {error}", path.display())))?;
+        options.has_default_users = true;
+    }
+    parse(&QSTAT, &mut options, words, no_operand)?;
+    let Options { mut query, mut style, states, jobs, summary, xml, .. } = options;
+    if let Some(jobs) = jobs {
+        return describe(&mut client, jobs, &style, xml);
+    }
+    query.states = if summary { States::default() } else { states.unwrap_or_else(States::live) };
+    query.with_instances = style.by_instance || summary;
+    query.with_standing = style.extended || style.urgency || style.priority;
+    let listing = client.list(query)?;
+    style.queue_width = queue_width(&listing);
+    console::print(match (summary, xml) {
+        (true, true) => render::summary::xml(&listing.instances, &style),
+        (true, false) => render::summary::text(&listing.instances, &style),
+        (false, true) => render::listing_xml::render(&listing, &style),
+        (false, false) => render::listing::render(&listing, &style),
+    })?;
+    Ok(0)
+}
+
+/// `SGE_LONG_QNAMES` is a width, or -1 for that of the longest name.
+fn queue_width(listing: &Listing) -> usize {
+    let names = listing
+        .instances
+        .iter()
+        .map(|view| &view.name)
+        .chain(listing.rows.iter().flat_map(|row| &row.run).map(|run| &run.grant.master.instance));
+    match env::var("SGE_LONG_QNAMES").ok().and_then(|text| text.parse::<i32>().ok()) {
+        Some(-1) => names.map(|name| name.to_string().len()).fold(30, usize::max),
+        Some(width) => width.clamp(10, 1024) as usize,
+        None => 30,
+    }
+}
+
+fn describe(client: &mut Client, jobs: Vec<JobName>, style: &Style, xml: bool) -> Result<u8> {
+    let found = client.describe(jobs.clone())?;
+    console::print(match (jobs.is_empty(), found.jobs.is_empty(), xml) {
+        (true, _, true) => render::job_xml::reasons(&found),
+        (true, _, false) => render::job::reasons(&found),
+        (false, true, true) => render::job_xml::unknown(&jobs),
+        (false, true, false) => {
+            return Err(Exit::with(1, format!("Following jobs do not exist: \n{}", join(&jobs, ", "))).into());
+        }
+        (false, false, true) => render::job_xml::described(&found),
+        (false, false, false) => render::job::described(&found, style),
+    })?;
+    Ok(0)
+}
+
+pub fn qselect(words: Words) -> Result<u8> {
+    let mut options = Options::default();
+    parse(&QSELECT, &mut options, words, no_operand)?;
+    let instances = Client::from_environment()?.list(Query { with_instances: true, ..options.query })?.instances;
+    console::print(instances.iter().map(|view| format!("{}\n", view.name)).collect::<String>())?;
+    if instances.is_empty() { Err(Exit::with(1, "qselect: no queue matches").into()) } else { Ok(0) }
+}

@@ -1,0 +1,142 @@
+//! `qsub`, which is also `qspool submit`.
+
+use std::os::fd::AsFd;
+use std::thread;
+
+use anyhow::Result;
+use bstr::ByteSlice;
+
+use super::console::{self, Exit};
+use super::submission::Submission;
+use crate::client::Client;
+use crate::model::details::Details;
+use crate::model::ids::{JobId, TaskName};
+use crate::protocol::{Notice, Report, Request, Seen};
+use crate::render::notices;
+use crate::syntax::job_options::QSUB;
+use crate::syntax::options::Words;
+use crate::sys::layout::Layout;
+use crate::sys::signals::{Inbox, Signal, wait_for_input};
+use crate::sys::{self};
+
+pub fn main(words: Words) -> Result<u8> {
+    let mut client = Client::from_environment()?;
+    let mut submission = Submission::read(&QSUB, words, &client.layout, false)?;
+    submission.spec.details.terminal = submission.terminal == Some(true);
+    if submission.spec.details.command.is_empty() {
+        return Err(Exit::with(2, "qsub: command required for a binary job").into());
+    } else if submission.verify {
+        return console::print(submission.verified()).map(|()| 0);
+    } else if submission.checks.advise {
+        warn_of_missing_folders(&submission.spec.details);
+    }
+    // Held back from before the submission, so that no interrupt leaves a job behind.
+    let interrupts = submission.sync.then(|| Inbox::open(&[Signal::SIGINT, Signal::SIGTERM])).transpose()?;
+    let Some((job, label)) = announce(&submission.send("qsub", &mut client)?, submission.terse)? else { return Ok(0) };
+    if submission.spec.demand.immediate && !await_start(&mut client, job, &label)? {
+        return Ok(1);
+    }
+    let Some(interrupts) = interrupts else { return Ok(0) };
+    let layout = client.layout.clone();
+    thread::Builder::new().spawn(move || delete_on_interrupt(&interrupts, layout, job))?;
+    await_end(&mut client, job)
+}
+
+/// Prints what the spool said. Returns the new job, also as `-terse` prints it, unless only a verdict was asked for.
+pub fn announce(report: &Report, terse: bool) -> Result<Option<(JobId, String)>> {
+    for notice in &report.notices {
+        let line = notices::line(notice, report);
+        match notice {
+            Notice::Submitted { job, array, .. } => {
+                let label = array.map_or(job.to_string(), |range| format!("{job}.{range}"));
+                console::print(format!("{}\n", if terse { &label } else { &line }))?;
+                return Ok(Some((*job, label)));
+            }
+            Notice::Verdict { obstacles: Some(_), .. } => {
+                return Err(Exit::with(1, format!("Unable to run job: {line}\nExiting.")).into());
+            }
+            Notice::Warning(_) => console::complain(line),
+            Notice::Unsuitable if terse => console::complain(line),
+            _ => console::print(line + "\n")?,
+        }
+    }
+    Ok(None)
+}
+
+fn warn_of_missing_folders(details: &Details) {
+    let base =
+        details.directory.as_ref().or(details.origin.variable("HOME")).map_or(sys::path(b"/"), |path| sys::path(path));
+    let files = details
+        .output
+        .0
+        .iter()
+        .chain(details.errors.0.iter().filter(|_| !details.merge))
+        .filter(|entry| !entry.path.starts_with(b"~"));
+    let folders = files.filter_map(|entry| Some(base.join(sys::path(&entry.path[..=entry.path.rfind_byte(b'/')?]))));
+    let mut missing: Vec<_> = [base.to_owned()]
+        .into_iter()
+        .chain(folders)
+        .filter(|folder| !folder.is_dir() && !sys::bytes(folder).contains(&b'$') && folder.is_absolute())
+        .collect();
+    missing.dedup();
+    for folder in missing {
+        console::complain(format_args!(
+            "warning: the folder {} does not exist; unless it does when the job starts, the job goes into Eqw",
+            folder.display()
+        ));
+    }
+}
+
+fn await_start(client: &mut Client, job: JobId, label: &str) -> Result<bool> {
+    console::complain("Waiting for immediate job to be scheduled.\n");
+    let started = client.wait(job, Seen::default()).map(|news| news.seen.started || news.seen.tasks_in_error > 0)?;
+    console::complain(if started {
+        format!("Your immediate job {label} has been successfully scheduled.")
+    } else {
+        "Your qsub request could not be scheduled; try again later.".to_owned()
+    });
+    Ok(started)
+}
+
+/// Returns the first status that is not zero.
+fn await_end(client: &mut Client, job: JobId) -> Result<u8> {
+    let (mut seen, mut worst, mut reported) =
+        (Seen { started: true, ..Seen::default() }, 0, std::collections::HashSet::new());
+    loop {
+        let news = client.wait(job, seen)?;
+        for (task, reason) in
+            news.errors.into_iter().filter(|(task, reason)| reported.insert((task.task, reason.clone())))
+        {
+            console::complain(format_args!("Job {task} is in the error state (Eqw), until qmod -cj or qdel: {reason}"));
+        }
+        for (ending, task) in news.endings.iter().flat_map(|ending| ending.task_ids().map(move |task| (ending, task))) {
+            let (line, status) = notices::ending(TaskName { job, task }, ending);
+            if status == 0 {
+                // The job's status matters more than a reader that has gone.
+                let _ = console::print(line + "\n");
+            } else {
+                console::complain(line);
+            }
+            worst = if worst == 0 { status } else { worst };
+        }
+        if news.is_over {
+            return Ok(worst);
+        }
+        seen = news.seen;
+    }
+}
+
+/// The waiter then hears of the deletion, and ends as for any other. A second interrupt does not wait for that.
+fn delete_on_interrupt(interrupts: &Inbox, layout: Layout, job: JobId) {
+    let next = || {
+        while interrupts.take().is_none() {
+            wait_for_input(&[interrupts.as_fd()], None);
+        }
+    };
+    next();
+    console::complain("\nInterrupted!\nPlease wait while qsub shuts down.");
+    if Client::new(layout).call(Request::Delete { jobs: job.into(), force: false }).is_ok() {
+        next();
+    }
+    std::process::exit(1);
+}

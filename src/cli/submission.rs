@@ -1,0 +1,311 @@
+//! Putting a job together from default files, its script's directives and the command line.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use anyhow::Result;
+use bstr::{BString, ByteSlice};
+
+use super::console::{self, Exit};
+use crate::client::{Client, ClientError};
+use crate::model::config::{GLOBAL, Kind};
+use crate::model::details::Origin;
+use crate::model::job::{JobSpec, derived_name};
+use crate::model::setting::Setting;
+use crate::protocol::{Checks, Report, Request};
+use crate::syntax::directives::{self, LineError};
+use crate::syntax::job_options::{Item, JobOptions};
+use crate::syntax::options::{OptionError, Stop, Table, Words};
+use crate::syntax::resolve;
+use crate::sys::layout::Layout;
+use crate::sys::user::{self, Account};
+use crate::sys::{self, machine};
+
+/// How many `-@` files one command may read, nested or not.
+const MAX_INCLUDES: usize = 64;
+
+/// A job, and what its command is to do about it.
+#[derive(Default)]
+pub struct Submission {
+    pub spec: JobSpec,
+    pub checks: Checks,
+    pub sync: bool,
+    pub terse: bool,
+    pub verify: bool,
+    pub verbose: bool,
+    pub no_input: bool,
+    /// What `-pty` said.
+    pub terminal: Option<bool>,
+    foreign: Vec<&'static str>,
+}
+
+/// The options from one place, with `-@` files read in.
+type Source = Vec<Item>;
+
+struct Reader<'a> {
+    table: &'a Table<JobOptions>,
+    includes: usize,
+}
+
+/// Grid Engine's status tells the kinds of mistake apart.
+pub fn misuse(error: &OptionError, text: String) -> Exit {
+    let status = match error {
+        OptionError::Invalid { .. } => 7,
+        OptionError::Stray(_) => 5,
+        _ => 2,
+    };
+    Exit::with(status, text)
+}
+
+impl Submission {
+    /// `is_command` is the default for `-b`. Without an operand, a script comes from standard input, and a command is a shell.
+    pub fn read(table: &Table<JobOptions>, mut words: Words, layout: &Layout, is_command: bool) -> Result<Submission> {
+        let mut options = JobOptions::new(sys::now());
+        if table
+            .read(&mut options, &mut words)
+            .map_err(|error| misuse(&error, format!("{}: {error}", table.command)))?
+            == Stop::Help
+        {
+            return Err(super::help(table));
+        }
+        let mut reader = Reader { table, includes: 0 };
+        let mut sources = reader.defaults(layout)?;
+        sources.push(reader.expand(options.items)?);
+        let (mut is_command, mut prefix) = (is_command, BString::from("#$"));
+        for item in since_last_clear(sources.clone()).into_iter().flatten() {
+            match item {
+                Item::Binary(binary) => is_command = binary,
+                Item::Set(Setting::DirectivePrefix(given)) => prefix = given,
+                _ => {}
+            }
+        }
+        let operand = words.take().filter(|operand| is_command || operand != "-");
+        let script = (!is_command).then(|| read_script(operand.as_ref())).transpose()?;
+        let command = operand.unwrap_or_else(|| if is_command { "" } else { "STDIN" }.into());
+        if let Some(script) = script.as_ref().filter(|_| !prefix.is_empty()) {
+            sources.insert(sources.len() - 1, reader.directives(script, &prefix, &command)?);
+        }
+
+        let mut submission = Submission { checks: checks(), ..Submission::default() };
+        submission.spec.demand.immediate = is_command && table.command != "qsub";
+        submission.spec.terms.name = derived_name(&command.to_str_lossy(), !is_command);
+        for source in since_last_clear(sources) {
+            submission.take(source)?;
+        }
+        let details = &mut submission.spec.details;
+        (details.command, details.arguments, details.script, details.origin) =
+            (command, words.take_all(), script, origin());
+        Ok(submission)
+    }
+
+    fn take(&mut self, source: Source) -> Result<()> {
+        // Queues add up within one source, but replace those of an earlier one.
+        for item in &source {
+            if let Item::Set(setting @ (Setting::Queues(..) | Setting::MasterQueues(_))) = item {
+                self.spec.make_room_for(setting);
+            }
+        }
+        for item in source {
+            match item {
+                Item::Foreign(option) => self.foreign.push(option),
+                Item::NoInput => self.no_input = true,
+                Item::Sync(sync) => self.sync = sync,
+                Item::Terse => self.terse = true,
+                Item::Validate(validation) => self.checks.validation = validation,
+                Item::Verbose => self.verbose = true,
+                Item::Verify => self.verify = true,
+                Item::Set(Setting::Terminal(terminal)) => self.terminal = Some(terminal),
+                other => setting(other)?.into_iter().for_each(|setting| self.spec.apply(setting)),
+            }
+        }
+        Ok(())
+    }
+
+    /// What `-verify` prints.
+    pub fn verified(mut self) -> String {
+        self.spec.demand.owner = Account::own(user::name_from_environment).name;
+        crate::render::job::verified(&self.spec)
+    }
+
+    /// A refusal ends the command in Grid Engine's words.
+    pub fn send(&self, command: &str, client: &mut Client) -> Result<Report> {
+        pass_foreign_options(command, &self.foreign, client)?;
+        match client.report(Request::Submit { spec: Box::new(self.spec.clone()), checks: self.checks }) {
+            Err(ClientError::Refused(refused)) => {
+                let hint = refused
+                    .hint
+                    .as_ref()
+                    .filter(|_| self.checks.advise)
+                    .map_or(String::new(), |hint| format!("\nhint: {hint}"));
+                Err(Exit::with(
+                    if refused.try_later { 25 } else { 1 },
+                    format!("Unable to run job: {refused}\nExiting.{hint}"),
+                )
+                .into())
+            }
+            other => Ok(other?),
+        }
+    }
+}
+
+pub fn checks() -> Checks {
+    let lenient = env::var("QSPOOL_LENIENT")
+        .is_ok_and(|value| ["1", "true", "yes", "y", "on"].contains(&value.to_lowercase().as_str()));
+    Checks { lenient, advise: console::is_watched(), ..Checks::default() }
+}
+
+/// Drops other versions' options with a warning in lenient mode, and refuses them otherwise.
+pub fn pass_foreign_options(command: &str, options: &[&str], client: &mut Client) -> Result<()> {
+    let Some(first) = options.first() else { return Ok(()) };
+
+    if checks().lenient || client.objects(Kind::Settings, &[GLOBAL.to_owned()])?.iter().any(resolve::is_lenient) {
+        options.iter().for_each(|option| {
+            console::complain(format_args!("warning: dropped the option {option}, which has no meaning here"))
+        });
+        return Ok(());
+    }
+    let hint = if console::is_watched() { "\nhint: with QSPOOL_LENIENT=1 it is dropped instead" } else { "" };
+    Err(match *first {
+        "-c" | "-ckpt" => Exit::with(
+            1,
+            format!("Unable to run job: job rejected: there is no checkpointing ({first})\nExiting.{hint}"),
+        ),
+        _ => Exit::with(2, format!("{command}: {}{hint}", OptionError::Unknown((*first).into()))),
+    }
+    .into())
+}
+
+/// Completes an option from this process's surroundings. `None` for one that is not the job's.
+pub fn setting(item: Item) -> Result<Option<Setting>> {
+    let here = || {
+        env::current_dir()
+            .map_err(|error| Exit::with(1, format!("error: cannot tell the current folder: {}", sys::describe(&error))))
+    };
+    Ok(Some(match item {
+        Item::CurrentDirectory => Setting::Directory(sys::bytes(here()?)),
+        Item::ExportAll => {
+            Setting::Export(env::vars_os().map(|(name, value)| (sys::bytes(name), sys::bytes(value))).collect())
+        }
+        Item::Set(Setting::Directory(path)) if !matches!(path.first(), Some(b'/' | b'~' | b'$')) => {
+            Setting::Directory(sys::bytes(here()?.join(sys::path(&path)).components().collect::<PathBuf>()))
+        }
+        Item::Set(Setting::Variables(given)) => {
+            let completed = |(name, value): (BString, Option<BString>)| {
+                let value = value.or_else(|| env::var_os(sys::os_str(&name)).map(sys::bytes));
+                (name, value)
+            };
+            Setting::Variables(given.into_iter().map(completed).collect())
+        }
+        Item::Set(setting) => setting,
+        _ => return Ok(None),
+    }))
+}
+
+fn since_last_clear(mut sources: Vec<Source>) -> Vec<Source> {
+    let last = sources
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(|(source, items)| Some((source, items.iter().rposition(|item| *item == Item::Clear)?)));
+    if let Some((source, item)) = last {
+        sources[source].drain(..=item);
+        sources.drain(..source);
+    }
+    sources
+}
+
+fn origin() -> Origin {
+    let names = Origin::SHOWN.into_iter().chain(Origin::KEPT);
+    let variables = names.filter_map(|name| Some((name.into(), sys::bytes(env::var_os(name)?)))).collect();
+    Origin {
+        host: machine::host_name(),
+        directory: env::current_dir().map(sys::bytes).unwrap_or_default(),
+        variables,
+        ..Origin::default()
+    }
+}
+
+fn unreadable(status: u8, cause: impl std::fmt::Display) -> Exit {
+    Exit::with(status, format!("Unable to read script file because of error: {cause}"))
+}
+
+fn read_script(path: Option<&BString>) -> Result<BString, Exit> {
+    let name = path.map_or("stdin".into(), |path| path.to_str_lossy());
+    let opened = path
+        .map(|path| File::open(sys::path(path)))
+        .transpose()
+        .map_err(|error| unreadable(14, format!("error opening {name}: {}", sys::describe(&error))))?;
+    let text = opened.map_or_else(|| console::read_whole(io::stdin()), console::read_whole);
+    let text = text.map_err(|error| unreadable(4, format!("error reading from {name}: {}", sys::describe(&error))))?;
+    match path {
+        Some(_) if text.is_empty() => Err(Exit::with(
+            1,
+            format!("Unable to run job: job rejected: no script in your request, as {name} is empty\nExiting."),
+        )),
+        None if text.is_empty() => Err(unreadable(4, "no input read from stdin")),
+        _ if text.starts_with(b"\x7fELF") => {
+            Err(unreadable(4, format!("{name} is a program, not a script; submit it with -b y")))
+        }
+        _ => directives::runnable_script(&text).map_err(|error| unreadable(4, format!("{name}: {error}"))),
+    }
+}
+
+impl Reader<'_> {
+    /// The cell's file, the user's and the current folder's, in that order.
+    fn defaults(&mut self, layout: &Layout) -> Result<Vec<Source>> {
+        let folders = [env::home_dir(), env::current_dir().ok()];
+        let mut paths = Vec::from_iter(
+            [layout.common("sge_request")]
+                .into_iter()
+                .chain(folders.iter().flatten().map(|folder| folder.join(".sge_request"))),
+        );
+        paths.dedup();
+        let mut sources = Vec::new();
+        for path in paths {
+            sources.extend(console::read_if_present(&path)?.map(|text| self.file(&path, &text)).transpose()?);
+        }
+        Ok(sources)
+    }
+
+    fn file(&mut self, path: &Path, text: &[u8]) -> Result<Source> {
+        let mut options = JobOptions::new(sys::now());
+        let located = |LineError { line, error }| {
+            misuse(&error, format!("{}: {error} (line {line} of {})", self.table.command, path.display()))
+        };
+        directives::read_file(self.table, &mut options, text).map_err(located)?;
+        self.expand(options.items)
+    }
+
+    fn directives(&mut self, script: &[u8], prefix: &[u8], name: &BString) -> Result<Source> {
+        let mut options = JobOptions::new(sys::now());
+        let located = |LineError { line, error }| {
+            misuse(&error, format!("Unable to read script file because of error: {error} (line {line} of {name})"))
+        };
+        directives::read_script(self.table, &mut options, script, prefix).map_err(located)?;
+        self.expand(options.items)
+    }
+
+    fn expand(&mut self, items: Vec<Item>) -> Result<Source> {
+        let mut expanded = Vec::with_capacity(items.len());
+        for item in items {
+            let Item::Include(path) = item else {
+                expanded.push(item);
+                continue;
+            };
+            self.includes += 1;
+            if self.includes > MAX_INCLUDES {
+                return Err(Exit::with(
+                    2,
+                    format!(
+                        "{}: more than {MAX_INCLUDES} option files; does {path} include itself?",
+                        self.table.command
+                    ),
+                )
+                .into());
+            }
+            expanded.extend(self.file(sys::path(&path), &console::read_file(sys::path(&path))?)?);
+        }
+        Ok(expanded)
+    }
+}

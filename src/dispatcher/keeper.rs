@@ -1,0 +1,118 @@
+//! Keeps the spool's state and the running processes in step.
+
+use std::collections::BTreeSet;
+
+use mio::Registry;
+
+use crate::exec::supervisor::Supervisor;
+use crate::exec::{Finding, furnish};
+use crate::model::ids::{JobId, RunId};
+use crate::model::launch::Effect;
+use crate::model::run::{Cause, Exit, Fault};
+use crate::ops::{Adoption, OpenError, Spool};
+use crate::store::StoreError;
+use crate::sys::layout::Layout;
+use crate::sys::{self, FileError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum KeeperError {
+    #[error(transparent)]
+    Open(#[from] OpenError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("the dispatcher failed: {}", sys::describe(.0))]
+    System(#[from] std::io::Error),
+}
+
+pub type Kept<T = ()> = Result<T, KeeperError>;
+
+const MAX_RELAUNCHES: usize = 5;
+
+pub struct Keeper {
+    pub spool: Spool,
+    pub supervisor: Supervisor,
+    /// The runs that were launched again, once for each time.
+    relaunched: Vec<RunId>,
+}
+
+impl Keeper {
+    /// Opens the spool, whose lock the caller holds, and catches up with what its runs have done.
+    pub fn open(layout: &Layout, adoption: Adoption, registry: Option<Registry>) -> Kept<Keeper> {
+        if !layout.database().exists() {
+            furnish::refresh(layout)?;
+        }
+        let spool = Spool::open(layout, adoption)?;
+        let supervisor = Supervisor::new(layout, registry, spool.runs().map(|run| run.id).collect());
+        let mut keeper = Keeper { spool, supervisor, relaunched: Vec::new() };
+        keeper.collect_adopted()?;
+        Ok(keeper)
+    }
+
+    pub fn collect_adopted(&mut self) -> Kept {
+        self.supervisor.adopted.clone().into_iter().try_for_each(|run| self.collect(run))
+    }
+
+    /// Acts on what has become of a run.
+    pub fn collect(&mut self, id: RunId) -> Kept {
+        let Some(started) = self.spool.run(id).map(|run| run.started) else { return Ok(()) };
+        let exit = match self.supervisor.examine(id, self.spool.is_of_this_boot(id))? {
+            Finding::Running => {
+                self.supervisor.adopted.insert(id);
+                return Ok(());
+            }
+            Finding::Ended(exit) => exit,
+            Finding::Lost => Exit::killed(
+                started,
+                sys::now(),
+                Some(Fault::new(Cause::Lost, "its shepherd died, or its machine restarted")),
+            ),
+            Finding::NotBegun => match self.spool.relaunch(id)?.filter(|_| self.may_relaunch(id)) {
+                Some(launch) => {
+                    self.supervisor.adopted.remove(&id);
+                    self.supervisor.enqueue([Effect::Launch(Box::new(launch))]);
+                    return Ok(());
+                }
+                None => Exit::without_start(
+                    Fault::new(Cause::Setup, "its shepherds failed before they could begin it"),
+                    sys::now(),
+                ),
+            },
+        };
+        self.supervisor.adopted.remove(&id);
+        Ok(self.spool.end_run(id, exit)?)
+    }
+
+    /// A shepherd that is killed at the wrong moment is bad luck; several that fail are a fault of the host.
+    fn may_relaunch(&mut self, id: RunId) -> bool {
+        self.relaunched.push(id);
+        self.relaunched.iter().filter(|run| **run == id).count() <= MAX_RELAUNCHES
+    }
+
+    /// Returns the jobs whose waiters may have news.
+    pub fn commit(&mut self) -> Kept<BTreeSet<JobId>> {
+        let committed = self.spool.commit()?;
+        self.supervisor.enqueue(committed.effects);
+        Ok(committed.jobs)
+    }
+
+    /// Launches at most so many runs. Returns whether one could not be, and so there is more to commit.
+    pub fn carry_out(&mut self, launches: usize) -> Kept<bool> {
+        let failed = self.supervisor.carry_out(launches);
+        let has_failures = !failed.is_empty();
+        for (run, fault) in failed {
+            self.spool.end_run(run, Exit::without_start(fault, sys::now()))?;
+        }
+        Ok(has_failures)
+    }
+
+    /// Carries out all that is committed, before the lock is given up.
+    pub fn finish(&mut self) -> Kept {
+        while self.carry_out(usize::MAX)? {
+            self.commit()?;
+        }
+        self.supervisor.dismiss_idle(true);
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+//! Whoever holds the spool's lock: a command for a moment, or the dispatcher while it lives.
+
+mod connections;
+mod keeper;
+mod lock;
+mod serve;
+
+pub use keeper::{Keeper, KeeperError};
+pub use lock::SpoolLock;
+pub use serve::{serve, start};

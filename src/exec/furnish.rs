@@ -1,0 +1,64 @@
+//! The files in a spool that jobs and tools expect: links to the commands, and shell set-up.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use crate::model::cluster::CLUSTER_NAME;
+use crate::sys::layout::Layout;
+use crate::sys::{FileError, OnFile, machine};
+
+/// Every name that the binary answers to.
+pub const COMMANDS: [&str; 16] = [
+    "qacct", "qalter", "qconf", "qdel", "qhold", "qhost", "qlogin", "qmod", "qquota", "qresub", "qrls", "qrsh",
+    "qselect", "qspool", "qstat", "qsub",
+];
+
+/// Brings them up to date with this binary, wherever it is now.
+pub fn refresh(layout: &Layout) -> Result<(), FileError> {
+    layout.furnish()?;
+    let prelude = include_str!("prelude.sh");
+    if fs::read_to_string(layout.shell_prelude()).ok().as_deref() != Some(prelude) {
+        replace(&layout.shell_prelude(), |fresh| fs::write(fresh, prelude))?;
+    }
+    // These two are the administrator's to edit.
+    for (name, text) in [("settings.sh", settings(layout)), ("cluster_name", format!("{CLUSTER_NAME}\n"))] {
+        if !layout.common(name).exists() {
+            replace(&layout.common(name), |fresh| fs::write(fresh, text))?;
+        }
+    }
+    // Jobs run without the links too, as they must if the root is not ours to write in.
+    let _ = link_commands(&layout.programs());
+    Ok(())
+}
+
+fn link_commands(folder: &Path) -> Result<(), FileError> {
+    let binary = std::env::current_exe().and_then(fs::canonicalize).on_file("find", Path::new("qspool"))?;
+    fs::create_dir_all(folder).on_file("create", folder)?;
+    for link in COMMANDS.map(|name| folder.join(name)) {
+        // A real file is somebody's own, such as a real Grid Engine's command.
+        let is_stale = fs::read_link(&link).map_or(!link.exists(), |target| target != binary);
+        if is_stale {
+            replace(&link, |fresh| symlink(&binary, fresh))?;
+        }
+    }
+    Ok(())
+}
+
+/// Running jobs may read the file at any moment, so it is replaced in one step.
+fn replace(path: &Path, make: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<(), FileError> {
+    let fresh = path.with_extension(format!("{}.new", std::process::id()));
+    make(&fresh).and_then(|()| fs::rename(&fresh, path)).on_file("write", path)
+}
+
+fn settings(layout: &Layout) -> String {
+    let quoted = |text: &str| shell_words::quote(text).into_owned();
+    let (root, cell, arch) = (quoted(&layout.root.to_string_lossy()), quoted(&layout.cell), machine::arch());
+    format!(
+        "# Source this file to use this spool. Nothing listens on the ports; tools only pass them on.\n\
+         export SGE_ROOT={root} SGE_CELL={cell} SGE_CLUSTER_NAME={CLUSTER_NAME} SGE_ARCH={arch}\n\
+         export SGE_QMASTER_PORT=6444 SGE_EXECD_PORT=6445 SGE_EXECD=6445\n\
+         export PATH=\"$SGE_ROOT/bin/$SGE_ARCH:$PATH\"\n\
+         [ -z \"${{QSPOOL_ROOT:-}}\" ] || export QSPOOL_ROOT=\"$SGE_ROOT\"\n"
+    )
+}

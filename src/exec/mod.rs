@@ -1,0 +1,42 @@
+//! Running jobs: the shepherd, and the lock holder's side of it.
+//!
+//! A run starts at most once. Its start is committed; then the lock's holder creates and locks the
+//! run's file, and passes that descriptor to a shepherd, which claims the run in it before doing
+//! anything else. So after a crash the file tells all:
+//!
+//! | The file is                      | The run                                     |
+//! | -------------------------------- | ------------------------------------------- |
+//! | locked                           | is running                                  |
+//! | unlocked, with an exit           | has ended, and is accounted for             |
+//! | missing or unclaimed, same boot  | has not begun, and is launched              |
+//! | anything else                    | is lost, and what survives of it is killed  |
+
+mod attempt;
+pub mod furnish;
+mod mail;
+mod program;
+mod recovery;
+mod run_file;
+pub mod shepherd;
+mod streams;
+pub mod supervisor;
+mod watch;
+
+pub use recovery::Finding;
+
+/// The first argument with which the binary starts itself in one of its internal roles.
+pub mod role {
+    pub const DISPATCHER: &str = "__dispatcher";
+    pub const SHEPHERD: &str = "__shepherd";
+    /// An ordinary command that asks for nothing, and so restarts a missing dispatcher.
+    pub const WAKE: &str = "__wake";
+}
+
+/// The bytes that a supervisor and its shepherd exchange.
+mod message {
+    /// Comes with a run's file.
+    pub const RUN: u8 = b'R';
+    pub const DONE: u8 = b'D';
+    /// The shepherd may go. If the socket closes without this, the dispatcher may have died.
+    pub const DISMISS: u8 = b'X';
+}

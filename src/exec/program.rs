@@ -1,0 +1,221 @@
+//! The command line that starts a job: which interpreter, and whether as a login shell.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use bstr::{BString, ByteSlice};
+
+use crate::model::launch::{Body, Launch, Placeholders, Program, StartMode};
+use crate::model::run::{Cause, Fault};
+use crate::sys::layout::Layout;
+use crate::sys::{self, os_str};
+
+/// Shells that can read our prelude.
+const BOURNE_SHELLS: [&str; 7] = ["bash", "sh", "dash", "ash", "ksh", "mksh", "zsh"];
+const C_SHELLS: [&str; 2] = ["csh", "tcsh"];
+
+pub fn command(launch: &Launch, layout: &Layout) -> Command {
+    let program = &launch.program;
+    let interpreter = Interpreter::for_program(program);
+    let script = sys::bytes(layout.job_script(launch.run));
+    let whole_line =
+        |command: &BString| BString::from(bstr::join(" ", [command].into_iter().chain(&program.arguments)));
+    if let Some(starter) = launch.methods.starter.as_ref().filter(|_| !matches!(program.body, Body::Login)) {
+        let mut command = site_command(starter, launch, &launch.placeholders);
+        let first = if let Body::ShellCommand(name) | Body::Direct(name) = &program.body { name } else { &script };
+        command.arg(os_str(first)).args(program.arguments.iter().map(|argument| os_str(argument)));
+        command
+            .env("SGE_STARTER_SHELL_PATH", os_str(&interpreter.path))
+            .env("SGE_STARTER_USE_LOGIN_SHELL", interpreter.is_login.to_string());
+        command.env(
+            "SGE_STARTER_SHELL_START_MODE",
+            if program.start_mode == StartMode::Unix { "unix_behavior" } else { "posix_compliant" },
+        );
+        return command;
+    }
+    let mut command = match &program.body {
+        Body::Direct(name) => in_job(name, launch),
+        Body::ShellCommand(name) => return interpreter.command(launch, layout, Task::Line(whole_line(name))),
+        Body::Login => return interpreter.command(launch, layout, Task::Converse),
+        Body::Script(_) if reads_script_from_input(launch) => interpreter.command(launch, layout, Task::Input),
+        Body::Script(_) => interpreter.command(launch, layout, Task::Script(script)),
+    };
+    command.args(program.arguments.iter().map(|argument| os_str(argument)));
+    command
+}
+
+pub fn reads_script_from_input(launch: &Launch) -> bool {
+    matches!(launch.program.body, Body::Script(_))
+        && launch.program.start_mode == StartMode::FromInput
+        && launch.methods.starter.is_none()
+}
+
+pub fn not_started(command: &Command, launch: &Launch, error: &io::Error) -> Fault {
+    let (name, cause) = (command.get_program().display(), sys::describe(error));
+    let what = if matches!(launch.program.body, Body::Direct(_)) || launch.methods.starter.is_some() {
+        "unable to execute"
+    } else {
+        "unable to find shell"
+    };
+    Fault::new(Cause::Shell, format!("{what} \"{name}\": {cause}"))
+}
+
+/// A program that starts in the job's folder and environment.
+fn in_job(program: &[u8], launch: &Launch) -> Command {
+    let mut command = Command::new(os_str(program));
+    command
+        .env_clear()
+        .envs(launch.environment.iter().map(|(name, value)| (os_str(name), os_str(value))))
+        .current_dir(sys::path(&launch.directory));
+    command
+}
+
+/// A hook or method. Placeholders are filled in after the words are split, so a job's name stays one word.
+pub fn site_command(line: &str, launch: &Launch, placeholders: &Placeholders) -> Command {
+    let mut words =
+        shell_words::split(line).unwrap_or_default().into_iter().map(|word| placeholders.fill_in(word.as_bytes()));
+    let first = words.next().unwrap_or_default();
+    // `user@/path` names another user to run it as, which a personal spool has not.
+    let program =
+        first.split_once_str("@").filter(|(user, _)| !user.contains(&b'/')).map_or(&first[..], |(_, path)| path);
+    let mut command = in_job(program, launch);
+    command.args(words.map(|word| os_str(&word).to_owned()));
+    command
+}
+
+/// What an interpreter is to do.
+enum Task {
+    Script(BString),
+    Line(BString),
+    Input,
+    Converse,
+}
+
+#[derive(Debug, PartialEq)]
+struct Interpreter {
+    path: BString,
+    options: Vec<BString>,
+    is_login: bool,
+}
+
+fn base_name(path: &[u8]) -> &str {
+    path.rsplit_str("/").next().and_then(|name| name.to_str().ok()).unwrap_or_default()
+}
+
+impl Interpreter {
+    /// `-S` wins over `#!`, and that over the queue's shell.
+    fn for_program(program: &Program) -> Interpreter {
+        let first_line = match &program.body {
+            Body::Script(script) if program.start_mode == StartMode::Unix => {
+                script.lines().next().and_then(|line| line.strip_prefix(b"#!"))
+            }
+            _ => None,
+        };
+        let line = program
+            .chosen_shell
+            .as_ref()
+            .map(|shell| &shell[..])
+            .or(first_line.filter(|line| !line.trim_ascii().is_empty()))
+            .unwrap_or(&program.queue_shell)
+            .trim_ascii();
+        let is_one_path = sys::path(line).is_file();
+        let mut words: Vec<&[u8]> = if is_one_path {
+            vec![line]
+        } else {
+            line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect()
+        };
+        let is_shell = |word: &[u8]| BOURNE_SHELLS.contains(&base_name(word)) || C_SHELLS.contains(&base_name(word));
+        if let [env, b"-S", shell, ..] | [env, shell, ..] = words[..]
+            && base_name(env) == "env"
+            && is_shell(shell)
+        {
+            words.drain(..words.iter().position(|word| *word == shell).unwrap_or(0));
+        }
+        let path = words.first().copied().unwrap_or_default();
+        let options = match words.len() {
+            0 | 1 => Vec::new(),
+            // The kernel passes all that follows the interpreter on a `#!` line as one argument.
+            _ if program.chosen_shell.is_none() && !is_shell(path) => vec![line[path.len()..].trim_ascii().into()],
+            _ => words[1..]
+                .iter()
+                .filter(|word| !matches!(**word, b"-" | b"--"))
+                .map(|word| BString::from(*word))
+                .collect(),
+        };
+        Interpreter {
+            is_login: program.login_shells.iter().any(|shell| shell == base_name(path)),
+            path: path.into(),
+            options,
+        }
+    }
+
+    fn command(&self, launch: &Launch, layout: &Layout, task: Task) -> Command {
+        let (name, prelude) = (base_name(&self.path), layout.shell_prelude());
+        let mut command = in_job(&self.path, launch);
+        let has_prelude = BOURNE_SHELLS.contains(&name)
+            && !matches!(task, Task::Converse)
+            && (name == "bash" || !matches!(task, Task::Input));
+        if has_prelude {
+            command
+                .env("QSPOOL_PRELUDE", &prelude)
+                .envs(self.is_login.then(|| ("QSPOOL_PATH", os_str(&launch.program.path_front))));
+        }
+        if has_prelude && name == "bash" {
+            // Bash reads `BASH_ENV` by itself, so the script is run and not sourced. The prelude reads the
+            // profiles too, since one of them may point `BASH_ENV` elsewhere.
+            let own = launch.environment.get(b"BASH_ENV".as_bstr()).map_or(&b""[..], |path| path);
+            command.env("QSPOOL_BASH_ENV", os_str(own)).env("BASH_ENV", "$QSPOOL_PRELUDE");
+            if self.is_login {
+                // At the first level, Debian's logout script clears the console and may spoil the exit status.
+                command.args(["--noprofile", "--login"]).env("QSPOOL_PROFILE", "1").env("SHLVL", "1");
+            }
+        } else if has_prelude && self.is_login {
+            command.arg("-l");
+        } else if self.is_login || matches!(task, Task::Converse) {
+            command.arg0(format!("-{name}"));
+        }
+        command.args(self.options.iter().map(|option| os_str(option)));
+        let sourced = |line: &[u8]| os_str(&[b". \"$QSPOOL_PRELUDE\"; ", line].concat()).to_owned();
+        match (task, has_prelude && name != "bash") {
+            (Task::Script(path), true) => command.arg("-c").arg(sourced(b". \"$0\"")).arg(os_str(&path)),
+            (Task::Script(path), false) => command.arg(os_str(&path)),
+            (Task::Line(line), true) => command.arg("-c").arg(sourced(&line)),
+            (Task::Line(line), false) => command.arg("-c").arg(os_str(&line)),
+            (Task::Input, _) => command.arg("-s"),
+            (Task::Converse, _) => &mut command,
+        };
+        command
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn interpreter(script: &str, chosen: Option<&str>) -> (String, bool) {
+        let found = Interpreter::for_program(&Program {
+            body: Body::Script(script.into()),
+            arguments: Vec::new(),
+            chosen_shell: chosen.map(BString::from),
+            queue_shell: "/bin/sh".into(),
+            start_mode: StartMode::Unix,
+            login_shells: vec!["bash".to_owned()],
+            path_front: BString::default(),
+        });
+        (crate::syntax::join([&found.path].into_iter().chain(&found.options), "|"), found.is_login)
+    }
+
+    #[test]
+    fn a_shell_is_a_login_shell_however_it_was_chosen() {
+        assert_eq!(interpreter("#!/usr/bin/env bash\n", None), ("bash".into(), true));
+        assert_eq!(interpreter("#! /bin/bash -e -u\n", None), ("/bin/bash|-e|-u".into(), true));
+        assert_eq!(interpreter("#!/bin/false\n", Some("/usr/bin/env bash")), ("bash".into(), true));
+    }
+
+    #[test]
+    fn other_interpreters_get_what_the_kernel_would_give_them() {
+        assert_eq!(interpreter("#!/usr/bin/env -S python3 -u\n", None), ("/usr/bin/env|-S python3 -u".into(), false));
+        assert_eq!(interpreter("echo\n", None), ("/bin/sh".into(), false));
+    }
+}

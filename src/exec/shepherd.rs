@@ -1,0 +1,89 @@
+//! The shepherd process. It sees one run after another through, and never opens the database.
+
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use super::attempt;
+use super::run_file::{Entry, RunFile};
+use super::{message, role};
+use crate::model::ids::RunId;
+use crate::sys::layout::Layout;
+use crate::sys::signals::{Inbox, Signal};
+use crate::sys::tree::Identity;
+use crate::sys::{process, socket};
+
+/// The variable by which a run's processes are known, and know their shepherd.
+pub const MARK: &str = "QSPOOL_RUN";
+
+/// There is a new order in the run's file.
+pub(super) const ORDER: Signal = Signal::SIGUSR1;
+/// A command within the job needs a dispatcher.
+pub(super) const WAKE: Signal = Signal::SIGUSR2;
+
+pub(super) fn mark(shepherd: Identity, run: RunId) -> String {
+    format!("{}:{}:{run}", shepherd.pid, shepherd.start)
+}
+
+pub(super) struct Shepherd {
+    pub layout: Layout,
+    pub identity: Identity,
+    pub inbox: Inbox,
+}
+
+/// Standard input is a socket to whoever started us.
+pub fn main(layout: Layout) -> io::Result<()> {
+    process::shed_inheritance();
+    let inbox = Inbox::open(&[Signal::SIGCHLD, ORDER, WAKE])?;
+    let mut supervisor = UnixStream::from(process::take_passed_descriptors()?.0);
+    process::adopt_orphans()?;
+    let identity = Identity::of(std::process::id()).ok_or(io::ErrorKind::NotFound)?;
+    let shepherd = Shepherd { layout, identity, inbox };
+    while let Ok(Some((byte, mut descriptors))) = socket::receive_descriptors(&supervisor) {
+        let Some(file) = descriptors.pop().filter(|_| byte == message::RUN).map(RunFile::from) else { return Ok(()) };
+        shepherd.see_through(&file)?;
+        file.unlock()?;
+        if supervisor.write_all(&[message::DONE]).is_err() {
+            // Nobody accounts for the run just now, so its exit must last by itself.
+            let _ = file.sync();
+            break;
+        }
+    }
+    // A socket with nobody behind it is what a dispatcher leaves when it dies.
+    if shepherd.layout.socket().exists() { shepherd.wake_the_spool() } else { Ok(()) }
+}
+
+impl Shepherd {
+    fn see_through(&self, file: &RunFile) -> io::Result<()> {
+        let launch = file.launch()?;
+        file.append(&Entry::Claimed(self.identity))?;
+        let exit = Entry::Exit(attempt::make(self, file, launch));
+        // The disk may be full for a while. Until it has room, the run counts as running.
+        while file.append(&exit).is_err() && self.layout.folder.exists() {
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        Ok(())
+    }
+
+    pub(super) fn wake_the_spool(&self) -> io::Result<()> {
+        process::spawn_detached(process::own_program(role::WAKE, &self.layout.folder))
+    }
+}
+
+/// The shepherd of the job that this process is part of, if that is a job of this spool.
+pub struct Enclosing(Identity);
+
+impl Enclosing {
+    pub fn find(layout: &Layout) -> Option<Enclosing> {
+        let mark = std::env::var(MARK).ok()?;
+        let mut parts = mark.split(':');
+        let shepherd = Identity { pid: parts.next()?.parse().ok()?, start: parts.next()?.parse().ok()? };
+        let is_ours = RunFile::open(&layout.runs().join(parts.next()?)).ok()?.story().ok()?.shepherd == Some(shepherd);
+        (is_ours && Identity::of(shepherd.pid) == Some(shepherd)).then_some(Enclosing(shepherd))
+    }
+
+    /// Has the shepherd start what must not become part of the job.
+    pub fn wake_the_spool(&self) {
+        self.0.signal(WAKE);
+    }
+}

@@ -1,0 +1,115 @@
+//! A job's standard streams: files, a pseudo-terminal, or what `qrsh` hands over.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use bstr::BString;
+
+use crate::model::launch::{Destination, Streams};
+use crate::model::run::{Cause, Fault};
+use crate::sys::layout::Layout;
+use crate::sys::terminal::Pty;
+use crate::sys::{self, process, socket};
+
+const NOWHERE: &str = "/dev/null";
+
+/// How long a `qrsh` may take to hand over its streams; it may have been stopped.
+const SESSION_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct OpenStreams {
+    files: [File; 3],
+    pub paths: [BString; 3],
+    /// Which of them is a terminal.
+    pub terminal: Option<i32>,
+    /// The connection to an interactive job's client, which closes when that goes.
+    pub session: Option<UnixStream>,
+    /// Copies a batch job's terminal to its output file.
+    copier: Option<JoinHandle<()>>,
+}
+
+impl OpenStreams {
+    pub fn open(streams: &Streams, layout: &Layout) -> Result<OpenStreams, Fault> {
+        match streams {
+            Streams::Session(name) => from_session(layout, name)
+                .map_err(|error| Fault::new(Cause::Session, format!("its client has gone: {}", sys::describe(&error)))),
+            Streams::Files { input, output, errors, terminal } => {
+                let input_path = input.clone().unwrap_or_else(|| NOWHERE.into());
+                let input = process::open_without_waiting(File::options().read(true), sys::path(&input_path))
+                    .map_err(|error| unopened("input", &input_path, &error))?;
+                let (output_file, output_path) = open_output(output)?;
+                let (errors_file, errors_path) = open_output(errors.as_ref().unwrap_or(output))?;
+                let (files, paths) = ([input, output_file, errors_file], [input_path, output_path, errors_path]);
+                let plain = OpenStreams { files, paths, terminal: None, session: None, copier: None };
+                if *terminal {
+                    plain.through_terminal().map_err(|error| unopened("terminal", &"/dev/ptmx".into(), &error))
+                } else {
+                    Ok(plain)
+                }
+            }
+        }
+    }
+
+    /// Puts a pseudo-terminal between the job and its output file, and gives it that as input unless it has one.
+    fn through_terminal(mut self) -> io::Result<OpenStreams> {
+        let Pty { mut master, slave } = Pty::open()?.without_output_processing()?;
+        if self.paths[0] == NOWHERE {
+            self.files[0] = slave.try_clone()?;
+        }
+        if self.paths[2] == self.paths[1] {
+            self.files[2] = slave.try_clone()?;
+        }
+        let mut output = std::mem::replace(&mut self.files[1], slave);
+        // Reading fails once the last process has closed the terminal.
+        self.copier = Some(thread::Builder::new().spawn(move || drop(io::copy(&mut master, &mut output)))?);
+        self.terminal = Some(1);
+        Ok(self)
+    }
+
+    pub fn attach(&self, command: &mut Command) -> io::Result<()> {
+        let [input, output, errors] = &self.files;
+        command.stdin(input.try_clone()?).stdout(output.try_clone()?).stderr(errors.try_clone()?);
+        Ok(())
+    }
+
+    /// Waits until all output has reached its file.
+    pub fn close(self) {
+        drop(self.files);
+        let _ = self.copier.map(JoinHandle::join);
+    }
+}
+
+fn unopened(what: &str, path: &BString, error: &io::Error) -> Fault {
+    Fault::new(Cause::Streams, format!("error: can't open {what} file \"{path}\": {}", sys::describe(error)))
+}
+
+fn open_output(destination: &Destination) -> Result<(File, BString), Fault> {
+    let given = sys::path(&destination.path);
+    let path = if given.is_dir() {
+        sys::bytes(given.join(sys::path(&destination.default_name)))
+    } else {
+        destination.path.clone()
+    };
+    let file = process::open_without_waiting(File::options().append(true).create(true), sys::path(&path))
+        .map_err(|error| unopened("output", &path, &error))?;
+    Ok((file, path))
+}
+
+/// The client sends one byte that says whether they are a terminal, with the three streams attached.
+fn from_session(layout: &Layout, name: &str) -> io::Result<OpenStreams> {
+    let session = socket::connect(&layout.sessions().join(name))?;
+    session.set_read_timeout(Some(SESSION_PATIENCE))?;
+    let (is_terminal, descriptors) = socket::receive_descriptors(&session)?.ok_or(io::ErrorKind::UnexpectedEof)?;
+    let descriptors: [_; 3] = descriptors.try_into().map_err(|_| io::ErrorKind::InvalidData)?;
+    let paths = [NOWHERE; 3].map(BString::from);
+    Ok(OpenStreams {
+        files: descriptors.map(File::from),
+        paths,
+        terminal: (is_terminal == 1).then_some(0),
+        session: Some(session),
+        copier: None,
+    })
+}

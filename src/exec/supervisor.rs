@@ -1,0 +1,179 @@
+//! The lock holder's side of running jobs: it carries out committed effects and keeps a pool of shepherds.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fs;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use mio::net::UnixStream;
+use mio::{Interest, Registry, Token};
+
+use super::recovery::{self, Finding};
+use super::run_file::{Entry, RunFile};
+use super::{furnish, mail, message, role, shepherd};
+use crate::model::ids::RunId;
+use crate::model::launch::{Effect, Launch, Order};
+use crate::model::run::{Cause, Fault};
+use crate::sys::layout::Layout;
+use crate::sys::{self, FileError, process, socket};
+
+/// How long a shepherd waits for a further run.
+const IDLE_LIFETIME: Duration = Duration::from_secs(5);
+
+/// Tokens from here on are shepherds'.
+pub const FIRST_TOKEN: usize = usize::MAX / 2;
+
+struct Shepherd {
+    child: Child,
+    socket: UnixStream,
+    run: Option<RunId>,
+}
+
+pub struct Supervisor {
+    layout: Layout,
+    /// Where shepherds' sockets are watched. A command that holds the lock for a moment watches none.
+    registry: Option<Registry>,
+    effects: VecDeque<Effect>,
+    shepherds: HashMap<Token, Shepherd>,
+    /// The latest last.
+    idle: Vec<(Token, Instant)>,
+    /// Runs whose shepherds another lock holder started, and which therefore tell us nothing.
+    pub adopted: BTreeSet<RunId>,
+    next_token: usize,
+    is_furnished: bool,
+}
+
+impl Supervisor {
+    pub fn new(layout: &Layout, registry: Option<Registry>, runs: BTreeSet<RunId>) -> Supervisor {
+        recovery::sweep(layout, runs.iter().copied());
+        let (effects, shepherds, idle) = Default::default();
+        Supervisor {
+            layout: layout.clone(),
+            registry,
+            effects,
+            shepherds,
+            idle,
+            adopted: runs,
+            next_token: FIRST_TOKEN,
+            is_furnished: false,
+        }
+    }
+
+    pub fn examine(&self, run: RunId, is_of_this_boot: bool) -> Result<Finding, FileError> {
+        recovery::examine(&self.layout, run, is_of_this_boot)
+    }
+
+    pub fn enqueue(&mut self, effects: impl IntoIterator<Item = Effect>) {
+        self.effects.extend(effects);
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.effects.is_empty()
+    }
+
+    /// Leaves the launches for the next holder of the lock, whose recovery finds them.
+    pub fn drop_launches(&mut self) {
+        self.effects.retain(|effect| !matches!(effect, Effect::Launch(_)));
+    }
+
+    /// Carries out effects until `launches` runs are launched, and returns those that could not be.
+    pub fn carry_out(&mut self, mut launches: usize) -> Vec<(RunId, Fault)> {
+        let mut failed = Vec::new();
+        while let Some(effect) = (launches > 0).then(|| self.effects.pop_front()).flatten() {
+            match effect {
+                Effect::Launch(launch) => {
+                    launches -= 1;
+                    let fault = |error| {
+                        (
+                            launch.run,
+                            Fault::new(Cause::Setup, format!("cannot start a shepherd: {}", sys::describe(&error))),
+                        )
+                    };
+                    failed.extend(self.launch(&launch).err().map(fault));
+                }
+                Effect::Order(run, order) => drop(give_order(&self.layout.run_file(run), order)),
+                Effect::Forget(run) => {
+                    self.adopted.remove(&run);
+                    let _ = fs::remove_file(self.layout.run_file(run));
+                }
+                // A missing mailer never fails a job.
+                Effect::Mail(mail) => drop(mail::send(&mail)),
+            }
+        }
+        failed
+    }
+
+    fn launch(&mut self, launch: &Launch) -> io::Result<()> {
+        if !std::mem::replace(&mut self.is_furnished, true) {
+            furnish::refresh(&self.layout).map_err(io::Error::other).inspect_err(|_| self.is_furnished = false)?;
+        }
+        let file = RunFile::create(&self.layout.run_file(launch.run), launch)?;
+        loop {
+            let waiting = self.idle.pop().map(|(token, _)| token);
+            let token = waiting.map_or_else(|| self.spawn_shepherd(), Ok)?;
+            let Some(shepherd) = self.shepherds.get_mut(&token) else { continue };
+            match socket::send_descriptors(&shepherd.socket, message::RUN, &[file.as_fd()]) {
+                Ok(()) => shepherd.run = Some(launch.run),
+                // It died while it was idle.
+                Err(_) if waiting.is_some() => continue,
+                Err(error) => return Err(error),
+            }
+            return Ok(());
+        }
+    }
+
+    fn spawn_shepherd(&mut self) -> io::Result<Token> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let child = process::own_program(role::SHEPHERD, &self.layout.folder).stdin(OwnedFd::from(theirs)).spawn()?;
+        let (token, mut socket) = (Token(self.next_token), UnixStream::from_std(ours));
+        self.next_token += 1;
+        self.registry.as_ref().map(|registry| registry.register(&mut socket, token, Interest::READABLE)).transpose()?;
+        self.shepherds.insert(token, Shepherd { child, socket, run: None });
+        Ok(token)
+    }
+
+    /// Reads what a shepherd has to say. Returns its run, if it has finished with that or died.
+    pub fn hear(&mut self, token: Token) -> Option<RunId> {
+        let shepherd = self.shepherds.get_mut(&token)?;
+        let mut finished = None;
+        loop {
+            match shepherd.socket.read(&mut [0]) {
+                Ok(1) => finished = shepherd.run.take(),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                _ => {
+                    // Only once it has wholly gone is its run's file sure to be unlocked.
+                    let _ = shepherd.child.wait();
+                    return self.shepherds.remove(&token).and_then(|gone| gone.run).or(finished);
+                }
+            }
+        }
+        self.idle.extend(finished.map(|_| (token, Instant::now())));
+        finished
+    }
+
+    /// Lets the shepherds go that have waited long enough, and returns how long until the next one has.
+    pub fn dismiss_idle(&mut self, all: bool) -> Option<Duration> {
+        let due = self.idle.partition_point(|(_, since)| all || since.elapsed() >= IDLE_LIFETIME);
+        for (token, _) in self.idle.drain(..due) {
+            let _ = self.shepherds.get_mut(&token).map(|shepherd| shepherd.socket.write(&[message::DISMISS]));
+        }
+        self.idle.first().map(|(_, since)| IDLE_LIFETIME.saturating_sub(since.elapsed()))
+    }
+}
+
+/// The order is written before the claim is looked for, and a shepherd claims before it looks for
+/// orders, so one of the two always sees the other.
+pub(super) fn give_order(path: &Path, order: Order) -> io::Result<()> {
+    let file = RunFile::open(path)?;
+    if file.story()?.order != order {
+        file.append(&Entry::Order(order))?;
+        file.story()?.shepherd.iter().for_each(|claimant| claimant.signal(shepherd::ORDER));
+    }
+    Ok(())
+}

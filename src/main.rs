@@ -1,0 +1,21 @@
+//! qspool: Grid Engine's commands as one binary over a spool directory. See `docs/architecture.md`.
+
+#![deny(unsafe_code)]
+
+mod cli;
+mod client;
+mod dispatcher;
+mod exec;
+mod model;
+mod ops;
+mod protocol;
+mod render;
+mod sched;
+mod store;
+mod syntax;
+#[allow(unsafe_code)]
+mod sys;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

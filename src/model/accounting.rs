@@ -1,0 +1,38 @@
+//! One record of the accounting file.
+
+use super::ids::{JobId, ReservationId, TaskId};
+use super::run::Usage;
+use super::time::Timestamp;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    pub queue: String,
+    pub host: String,
+    pub group: String,
+    pub owner: String,
+    pub name: String,
+    pub job: JobId,
+    pub task: Option<TaskId>,
+    pub account: String,
+    /// The queue's nice value.
+    pub priority: i32,
+    pub submitted: Timestamp,
+    pub began: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    pub failed: u32,
+    pub exit_status: u32,
+    pub wallclock: f64,
+    /// Sites may scale it, so it need not be the sum of user and system time.
+    pub cpu: f64,
+    pub io_wait: f64,
+    pub usage: Usage,
+    pub project: Option<String>,
+    pub department: String,
+    pub environment: Option<String>,
+    pub slots: u32,
+    /// Set for the parts of a tightly integrated parallel job.
+    pub parallel_task: Option<String>,
+    pub category: Option<String>,
+    pub reservation: Option<ReservationId>,
+    pub reservation_submitted: Option<Timestamp>,
+}

@@ -1,0 +1,136 @@
+//! Core binding: what a job asks for, and which cores that means on a machine.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binding {
+    pub effect: BindingEffect,
+    pub strategy: Strategy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum BindingEffect {
+    /// The job is pinned.
+    Set,
+    /// The job is told, in `SGE_BINDING`.
+    Environment,
+    /// The job is told, in `PE_HOSTFILE`.
+    HostFile,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Strategy {
+    /// No count means one core for each slot.
+    Linear {
+        count: Option<u32>,
+        from: Option<CoreName>,
+    },
+    Striding {
+        count: u32,
+        step: u32,
+        from: Option<CoreName>,
+    },
+    Explicit(Vec<CoreName>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CoreName {
+    pub socket: u32,
+    pub core: u32,
+}
+
+/// A core of this machine, with the kernel's numbers for its hardware threads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Core {
+    pub name: CoreName,
+    pub threads: Vec<usize>,
+}
+
+impl Strategy {
+    /// `None` if the wanted cores are missing or taken; the job then runs unbound.
+    pub fn choose(&self, cores: &[Core], taken: &[CoreName], slots: u32) -> Option<Vec<Core>> {
+        let free = |core: &&Core| !taken.contains(&core.name);
+        let (count, step, from) = match self {
+            Strategy::Explicit(names) => {
+                let find = |name: &CoreName| cores.iter().filter(free).find(|core| core.name == *name).cloned();
+                return names.iter().map(find).collect();
+            }
+            Strategy::Linear { count, from } => (count.unwrap_or(slots) as usize, 1, from),
+            Strategy::Striding { count, step, from } => (*count as usize, (*step as usize).max(1), from),
+        };
+        let enough = |chosen: Vec<Core>| (chosen.len() == count).then_some(chosen);
+        let run_from =
+            |start| enough(cores.iter().skip(start).step_by(step).take(count).filter(free).cloned().collect());
+        match from {
+            Some(name) => run_from(cores.iter().position(|core| core.name == *name)?),
+            None if step == 1 => (0..cores.len())
+                .find_map(run_from)
+                .or_else(|| enough(cores.iter().filter(free).take(count).cloned().collect())),
+            None => (0..cores.len()).find_map(run_from),
+        }
+    }
+}
+
+/// `SCCSCC`, with `T` for each of several threads and small letters for what is taken.
+pub fn topology(cores: &[Core], taken: &[CoreName]) -> String {
+    let mut text = String::new();
+    for socket in cores.chunk_by(|left, right| left.name.socket == right.name.socket) {
+        text.push(if socket.iter().all(|core| taken.contains(&core.name)) { 's' } else { 'S' });
+        for core in socket {
+            let letters =
+                format!("C{}", if core.threads.len() > 1 { "T".repeat(core.threads.len()) } else { String::new() });
+            text += &if taken.contains(&core.name) { letters.to_lowercase() } else { letters };
+        }
+    }
+    text
+}
+
+impl fmt::Display for CoreName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{},{}", self.socket, self.core)
+    }
+}
+
+impl fmt::Display for Binding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.effect {
+            BindingEffect::Set => "set ",
+            BindingEffect::Environment => "env ",
+            BindingEffect::HostFile => "pe ",
+        })?;
+        let (head, names) = match &self.strategy {
+            Strategy::Linear { count: None, from } => ("linear:slots".to_owned(), from.as_slice()),
+            Strategy::Linear { count: Some(count), from } => (format!("linear:{count}"), from.as_slice()),
+            Strategy::Striding { count, step, from } => (format!("striding:{count}:{step}"), from.as_slice()),
+            Strategy::Explicit(names) => ("explicit".to_owned(), &names[..]),
+        };
+        f.write_str(&head)?;
+        names.iter().try_for_each(|name| write!(f, ":{name}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn name(index: u32) -> CoreName {
+        CoreName { socket: index / 4, core: index % 4 }
+    }
+
+    fn choose(strategy: Strategy, taken: &[u32]) -> Option<Vec<usize>> {
+        let cores: Vec<_> = (0..8).map(|index| Core { name: name(index), threads: vec![index as usize] }).collect();
+        let taken: Vec<_> = taken.iter().copied().map(name).collect();
+        Some(strategy.choose(&cores, &taken, 3)?.into_iter().flat_map(|core| core.threads).collect())
+    }
+
+    #[test]
+    fn strategies_avoid_taken_cores() {
+        assert_eq!(choose(Strategy::Linear { count: None, from: None }, &[1]), Some(vec![2, 3, 4]));
+        assert_eq!(choose(Strategy::Linear { count: None, from: None }, &[1, 3, 5, 7]), Some(vec![0, 2, 4]));
+        assert_eq!(choose(Strategy::Striding { count: 2, step: 4, from: None }, &[4]), Some(vec![1, 5]));
+        assert_eq!(choose(Strategy::Linear { count: Some(2), from: Some(name(7)) }, &[]), None);
+        assert_eq!(choose(Strategy::Explicit(vec![name(5)]), &[5]), None);
+    }
+}

@@ -1,0 +1,225 @@
+//! The configuration with every value typed and every name resolved.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use foldhash::HashMap;
+use index_vec::IndexVec;
+
+use super::complex::{Complexes, Values};
+use super::demand::Demand;
+use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId, RuleId};
+use super::pattern::{self, Pattern, wildcard_matches};
+use super::queue::Instance;
+use super::quota::ActiveRule;
+use super::settings::{HostSettings, Policy, Settings};
+
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    pub complexes: Complexes,
+    pub global: Host,
+    pub hosts: IndexVec<HostId, Host>,
+    /// With nested groups flattened.
+    pub host_groups: BTreeMap<String, BTreeSet<HostId>>,
+    pub queues: IndexVec<QueueId, String>,
+    /// By queue name, then host name.
+    pub instances: IndexVec<InstanceId, Instance>,
+    pub instance_ids: HashMap<InstanceName, InstanceId>,
+    pub environments: IndexVec<EnvironmentId, Environment>,
+    pub user_sets: BTreeMap<String, UserSet>,
+    pub projects: BTreeMap<String, Project>,
+    pub users: BTreeMap<String, User>,
+    pub rules: IndexVec<RuleId, ActiveRule>,
+    /// The rules of each enabled quota set.
+    pub quota_sets: Vec<Range<usize>>,
+    pub settings: Settings,
+    pub policy: Policy,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Host {
+    pub name: String,
+    /// How jobs get there; `None` while they cannot.
+    pub via: Option<Via>,
+    pub offers: Values,
+    pub load_scaling: Vec<(ComplexId, f64)>,
+    pub access: Access,
+    pub settings: HostSettings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    Local,
+}
+
+/// A parallel environment.
+#[derive(Clone, Debug)]
+pub struct Environment {
+    pub name: String,
+    pub slots: u32,
+    pub access: Access,
+    pub allocation: Allocation,
+    pub start: Option<String>,
+    pub stop: Option<String>,
+    pub job_is_first_task: bool,
+    pub urgency_slots: UrgencySlots,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Allocation {
+    OneHost,
+    FillUp,
+    RoundRobin,
+    PerHost(u32),
+}
+
+/// How many slots a waiting job with a slot range counts for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UrgencySlots {
+    Min,
+    Max,
+    Average,
+    Fixed(u32),
+}
+
+/// Who may use something. Users are named through user sets.
+#[derive(Clone, Debug, Default)]
+pub struct Access {
+    pub users: Vec<String>,
+    pub barred_users: Vec<String>,
+    pub projects: Vec<String>,
+    pub barred_projects: Vec<String>,
+}
+
+impl Access {
+    pub fn admits_project(&self, project: Option<&String>) -> bool {
+        let listed = |list: &[String]| project.is_some_and(|project| list.contains(project));
+        (self.projects.is_empty() || listed(&self.projects)) && !listed(&self.barred_projects)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct UserSet {
+    /// Users, and Unix groups behind `@`.
+    pub entries: Vec<String>,
+    pub is_department: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Project {
+    pub access: Access,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct User {
+    pub default_project: Option<String>,
+}
+
+/// Where a value is offered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Level {
+    Global,
+    Host(HostId),
+    Queue(InstanceId),
+}
+
+pub const DEFAULT_DEPARTMENT: &str = "defaultdepartment";
+
+/// `SGE_CLUSTER_NAME`, which some tools insist on.
+pub const CLUSTER_NAME: &str = "qspool";
+
+impl Cluster {
+    pub fn levels(&self, instance: InstanceId) -> [Level; 3] {
+        [Level::Global, Level::Host(self.instances[instance].host), Level::Queue(instance)]
+    }
+
+    pub fn offers(&self, level: Level) -> &Values {
+        match level {
+            Level::Global => &self.global.offers,
+            Level::Host(host) => &self.hosts[host].offers,
+            Level::Queue(instance) => &self.instances[instance].settings.offers,
+        }
+    }
+
+    pub fn access(&self, level: Level) -> &Access {
+        match level {
+            Level::Global => &self.global.access,
+            Level::Host(host) => &self.hosts[host].access,
+            Level::Queue(instance) => &self.instances[instance].settings.access,
+        }
+    }
+
+    pub fn instance(&self, name: &InstanceName) -> Option<&Instance> {
+        self.instance_ids.get(name).map(|id| &self.instances[*id])
+    }
+
+    pub fn host_id(&self, name: &str) -> Option<HostId> {
+        self.hosts.binary_search_by(|host| host.name.as_str().cmp(name)).ok()
+    }
+
+    pub fn environment_id(&self, name: &str) -> Option<EnvironmentId> {
+        self.environments.position(|environment| environment.name == name)
+    }
+
+    pub fn environments_matching<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = EnvironmentId> + 'a {
+        self.environments.indices().filter(move |id| pattern::matches(wanted, &self.environments[*id].name))
+    }
+
+    pub fn in_user_set(&self, set: &str, user: &str, group: &str) -> bool {
+        let names = |entry: &String| entry.strip_prefix('@').map_or(entry == user, |name| name == group);
+        self.user_sets.get(set).is_some_and(|set| set.entries.iter().any(names))
+    }
+
+    /// Whether a wildcard for users, or one for user sets behind `@`, names the user.
+    pub fn names_user(&self, wildcard: &str, user: &str, group: &str) -> bool {
+        match wildcard.strip_prefix('@') {
+            Some(sets) => {
+                self.user_sets.keys().any(|set| wildcard_matches(sets, set) && self.in_user_set(set, user, group))
+            }
+            None => pattern::matches(wildcard, user),
+        }
+    }
+
+    pub fn admits_user(&self, access: &Access, user: &str, group: &str) -> bool {
+        let listed = |sets: &[String]| sets.iter().any(|set| self.in_user_set(set, user, group));
+        (access.users.is_empty() || listed(&access.users)) && !listed(&access.barred_users)
+    }
+
+    pub fn department(&self, demand: &Demand) -> &str {
+        let mut departments = self.user_sets.iter().filter(|(_, set)| set.is_department).map(|(name, _)| name.as_str());
+        departments.find(|name| self.in_user_set(name, &demand.owner, &demand.group)).unwrap_or(DEFAULT_DEPARTMENT)
+    }
+
+    /// Whether a wildcard for hosts, or one for host groups behind `@`, names the host.
+    pub fn names_host(&self, wildcard: &str, host: HostId) -> bool {
+        if wildcard.starts_with('@') {
+            return self
+                .host_groups
+                .iter()
+                .any(|(name, hosts)| hosts.contains(&host) && wildcard_matches(wildcard, name));
+        }
+        let (wildcard, name) = (wildcard.to_ascii_lowercase(), self.hosts[host].name.to_ascii_lowercase());
+        wildcard_matches(&wildcard, &name) || name.split_once('.').is_some_and(|(short, _)| short == wildcard)
+    }
+
+    /// The instances that `QUEUE`, `QUEUE@HOST` or `QUEUE@@GROUP` names; each part may be an expression.
+    pub fn instances_matching(&self, wanted: &str) -> Vec<InstanceId> {
+        let (queue, host) = wanted.split_once('@').unwrap_or((wanted, "*"));
+        let (Ok(queue), Ok(host)) = (Pattern::parse(queue), Pattern::parse(host)) else { return Vec::new() };
+        let queues: IndexVec<QueueId, bool> = self.queues.iter().map(|name| queue.matches(name)).collect();
+        let hosts: IndexVec<HostId, bool> =
+            self.hosts.indices().map(|id| host.holds(&|wildcard| self.names_host(wildcard, id))).collect();
+        self.instances
+            .iter_enumerated()
+            .filter(|(_, at)| queues[at.queue] && hosts[at.host])
+            .map(|(id, _)| id)
+            .collect()
+    }
+
+    /// By instance: whether any of the patterns names it.
+    pub fn instance_mask(&self, patterns: &[String]) -> IndexVec<InstanceId, bool> {
+        let mut mask = index_vec::index_vec![false; self.instances.len()];
+        patterns.iter().flat_map(|wanted| self.instances_matching(wanted)).for_each(|id| mask[id] = true);
+        mask
+    }
+}

@@ -1,0 +1,255 @@
+//! A job as it is kept in memory, and the states of its tasks.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::demand::Demand;
+use super::details::Details;
+use super::ids::{JobId, TaskId, TaskName};
+use super::is_default;
+use super::tasks::{TaskRange, TaskSet};
+use super::time::Timestamp;
+
+/// All that describes a job, before it has a number.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub terms: Terms,
+    pub demand: Demand,
+    pub details: Details,
+    pub holds: Holds,
+}
+
+/// A job's name, its tasks and when they may start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub array: Option<TaskRange>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_running: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub start_after: Option<Timestamp>,
+    /// Unless the job says, its queue decides.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rerun: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dependencies: Vec<Dependency>,
+}
+
+impl Terms {
+    pub fn dependency(&self, kind: DependencyKind) -> Option<&Dependency> {
+        self.dependencies.iter().find(|dependency| dependency.kind == kind)
+    }
+
+    pub fn predecessors(&self) -> impl Iterator<Item = JobId> + '_ {
+        self.dependencies.iter().flat_map(|dependency| dependency.jobs.iter().copied())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dependency {
+    pub kind: DependencyKind,
+    /// Numbers, names and patterns, as given.
+    pub asked: Vec<String>,
+    /// What they matched at that moment. One that has left the spool no longer holds.
+    pub jobs: Vec<JobId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DependencyKind {
+    /// `-hold_jid`
+    End,
+    /// `-hold_jid_ad`
+    EachTask,
+    /// `-after_ok`
+    Success,
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    #[serde(transparent)]
+    pub struct Holds: u8 {
+        const USER = 1;
+        const OPERATOR = 2;
+        const SYSTEM = 4;
+        /// Waits for other jobs to end.
+        const JOBS = 8;
+        /// Waits for tasks of another array.
+        const TASKS = 16;
+        /// Its start time lies ahead, which `qstat` does not show as `h`.
+        const TIME = 32;
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub submitted: Timestamp,
+    pub terms: Terms,
+    pub demand: Rc<Demand>,
+    pub tasks: Tasks,
+}
+
+impl Job {
+    pub fn range(&self) -> TaskRange {
+        self.terms.array.unwrap_or(TaskRange::SINGLE)
+    }
+
+    pub fn task_name(&self, task: TaskId) -> TaskName {
+        TaskName { job: self.id, task: self.terms.array.map(|_| task) }
+    }
+
+    /// Each task in the error state, in order, with the reason.
+    pub fn errors(&self) -> BTreeMap<TaskId, &String> {
+        self.tasks
+            .errors
+            .iter()
+            .flat_map(|(reason, tasks)| tasks.positions().map(move |at| (self.range().task_at(at), reason)))
+            .collect()
+    }
+
+    pub fn spec(&self, details: Details) -> JobSpec {
+        JobSpec { terms: self.terms.clone(), demand: Demand::clone(&self.demand), details, holds: Holds::empty() }
+    }
+}
+
+/// The tasks that have not ended. Those that do not wait have a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tasks {
+    pub waiting: TaskSet,
+    #[serde(skip_serializing_if = "is_default")]
+    pub holds: Vec<(Holds, TaskSet)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub restarted: TaskSet,
+    /// Waiting tasks that are parked in the error state, by the reason.
+    #[serde(skip_serializing_if = "is_default")]
+    pub errors: BTreeMap<String, TaskSet>,
+    /// Some task has ended badly, which is what `-after_ok` asks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed: bool,
+}
+
+impl Tasks {
+    pub fn held(&self, kinds: Holds) -> TaskSet {
+        let mut held = TaskSet::default();
+        self.holds.iter().filter(|(kind, _)| kinds.intersects(*kind)).for_each(|(_, tasks)| held.add(tasks));
+        held
+    }
+
+    pub fn holds_on(&self, task: &TaskSet) -> Holds {
+        self.holds.iter().filter(|(_, held)| held.overlaps(task)).map(|(kind, _)| *kind).collect()
+    }
+
+    /// Returns the tasks for which this changed anything.
+    pub fn change_holds(&mut self, tasks: &TaskSet, set: Holds, release: Holds) -> TaskSet {
+        let mut changed = TaskSet::default();
+        for kind in (set | release).iter() {
+            let mut held = self.held(kind);
+            if set.contains(kind) {
+                changed.add(&tasks.without(&held));
+                held.add(tasks);
+            } else {
+                changed.add(&tasks.and(&held));
+                held.remove(tasks);
+            }
+            self.holds.retain(|(other, _)| *other != kind);
+            self.holds.extend((!held.is_empty()).then_some((kind, held)));
+        }
+        changed
+    }
+
+    pub fn in_error(&self) -> TaskSet {
+        let mut parked = TaskSet::default();
+        self.errors.values().for_each(|tasks| parked.add(tasks));
+        parked
+    }
+
+    pub fn clear_errors(&mut self, tasks: &TaskSet) {
+        self.errors.retain(|_, parked| {
+            parked.remove(tasks);
+            !parked.is_empty()
+        });
+    }
+}
+
+/// What `qstat` shows of a task, or of several that are alike.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskState {
+    pub phase: Phase,
+    #[serde(skip_serializing_if = "is_default")]
+    pub holds: Holds,
+    #[serde(skip_serializing_if = "is_default")]
+    pub restarted: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deleting: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    Waiting,
+    Error,
+    Running,
+    Suspended(Suspension),
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Suspension {
+    /// `qmod -sj`
+    Job,
+    /// With its queue, or by subordination.
+    Queue,
+    Threshold,
+}
+
+impl TaskState {
+    pub fn has_started(self) -> bool {
+        matches!(self.phase, Phase::Running | Phase::Suspended(_))
+    }
+
+    /// `qw`, `hqw`, `Eqw`, `Rr`, `dr` and so on.
+    pub fn letters(self) -> String {
+        let held = !(self.holds - Holds::TIME).is_empty();
+        let phase = match self.phase {
+            Phase::Waiting | Phase::Error if self.restarted => "q",
+            Phase::Waiting | Phase::Error => "qw",
+            Phase::Running => "r",
+            Phase::Suspended(Suspension::Job) => "s",
+            Phase::Suspended(Suspension::Queue) => "S",
+            Phase::Suspended(Suspension::Threshold) => "T",
+            Phase::Finished => "z",
+        };
+        let marks = [(self.deleting, "d"), (self.phase == Phase::Error, "E"), (held, "h"), (self.restarted, "R")];
+        marks.iter().filter(|(shown, _)| *shown).map(|(_, letter)| *letter).chain([phase]).collect()
+    }
+}
+
+pub fn is_barred_in_name(sign: char) -> bool {
+    sign.is_whitespace() || sign.is_control() || "/:@\\*?".contains(sign)
+}
+
+pub fn is_keyword(name: &str) -> bool {
+    ["none", "all", "template"].iter().any(|keyword| name.eq_ignore_ascii_case(keyword))
+}
+
+/// A valid name for a job that was given none, from its script or command.
+pub fn derived_name(command: &str, is_script: bool) -> String {
+    let path = if is_script {
+        command
+    } else {
+        command.split([' ', '\t', '\n', ';']).find(|word| !word.is_empty()).unwrap_or_default()
+    };
+    let base: String = path.rsplit('/').next().unwrap_or_default().chars().take(120).collect();
+    let name = base.replace(is_barred_in_name, "_");
+    if name.is_empty() || name.starts_with(|sign: char| sign.is_ascii_digit()) || is_keyword(&name) {
+        format!("_{name}")
+    } else {
+        name
+    }
+}

@@ -1,0 +1,152 @@
+//! What a shepherd is told: a run with every name resolved, and the orders that may follow.
+
+use std::time::Duration;
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use super::details::Environment;
+use super::ids::RunId;
+use super::queue::{Limits, Methods};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub run: RunId,
+    pub program: Program,
+    pub environment: Environment,
+    pub directory: BString,
+    pub streams: Streams,
+    /// The scratch folder's usual path.
+    pub scratch: BString,
+    /// The text of `PE_HOSTFILE`.
+    pub host_file: Option<String>,
+    pub limits: Limits,
+    pub nice: i32,
+    /// The hardware threads to pin the job to; none leaves it unbound.
+    pub threads: Vec<usize>,
+    /// Whether the job is warned before it is stopped or killed (`-notify`).
+    pub wants_warning: bool,
+    /// How long the job has after a warning, or after its soft time limit.
+    pub grace: Duration,
+    pub before: Vec<Hook>,
+    pub after: Vec<Hook>,
+    pub methods: Methods,
+    /// For the hooks and methods.
+    pub placeholders: Placeholders,
+}
+
+/// Names, without their `$`, and what they stand for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Placeholders(pub Vec<(String, BString)>);
+
+impl Placeholders {
+    pub fn add(&mut self, name: &str, value: impl Into<BString>) {
+        self.0.push((name.to_owned(), value.into()));
+    }
+
+    /// In one pass, so that a `$` within a value stays text. Unknown names stay as they are.
+    pub fn fill_in(&self, text: &[u8]) -> BString {
+        let mut parts = text.split(|byte| *byte == b'$');
+        let mut filled = BString::from(parts.next().unwrap_or_default());
+        for part in parts {
+            let known =
+                self.0.iter().filter(|(name, _)| part.starts_with(name.as_bytes())).max_by_key(|(name, _)| name.len());
+            let (value, rest) = known.map_or((&b"$"[..], part), |(name, value)| (value, &part[name.len()..]));
+            filled.extend(value.iter().chain(rest));
+        }
+        filled
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub body: Body,
+    pub arguments: Vec<BString>,
+    /// `-S`, with any arguments.
+    pub chosen_shell: Option<BString>,
+    pub queue_shell: BString,
+    pub start_mode: StartMode,
+    /// The shells that start as login shells; none under `-V`.
+    pub login_shells: Vec<String>,
+    /// Folders that come first on `PATH` even after a login profile has reset it.
+    pub path_front: BString,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Body {
+    Script(BString),
+    ShellCommand(BString),
+    Direct(BString),
+    /// An interactive shell.
+    Login,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StartMode {
+    /// `#!` chooses the interpreter.
+    Unix,
+    /// The queue's shell runs every script.
+    Posix,
+    /// The queue's shell reads the script from its standard input.
+    FromInput,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Streams {
+    /// No `errors` means that they are merged into the output.
+    Files { input: Option<BString>, output: Destination, errors: Option<Destination>, terminal: bool },
+    /// Handed over by the `qrsh` or `qlogin` that listens on this socket.
+    Session(String),
+}
+
+/// A file, or a folder in which the file gets its default name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Destination {
+    pub path: BString,
+    pub default_name: BString,
+}
+
+/// A site's command that runs before or after the job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hook {
+    pub kind: HookKind,
+    pub command: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HookKind {
+    Prolog,
+    ParallelStart,
+    ParallelStop,
+    Epilog,
+}
+
+/// The state that a run should be in. Repeating an order changes nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    #[default]
+    Run,
+    Suspend,
+    /// With the warning that the job asked for.
+    Terminate,
+    KillNow,
+}
+
+#[derive(Clone, Debug)]
+pub struct Mail {
+    pub mailer: String,
+    pub to: Vec<String>,
+    pub subject: String,
+    pub body: String,
+}
+
+/// What must happen outside the database once a change is committed.
+#[derive(Debug)]
+pub enum Effect {
+    Launch(Box<Launch>),
+    Order(RunId, Order),
+    /// The run is accounted for, so its files can go.
+    Forget(RunId),
+    Mail(Mail),
+}

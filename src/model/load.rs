@@ -1,0 +1,64 @@
+//! What hosts report about themselves, and sums over it.
+
+use std::rc::Rc;
+
+use index_vec::IndexVec;
+
+use super::binding::Core;
+use super::complex::Values;
+use super::ids::{ComplexId, HostId};
+use super::value::Value;
+
+/// One look at a machine. Sizes are in bytes.
+#[derive(Clone, Debug, Default)]
+pub struct Sample {
+    pub arch: String,
+    /// As many as our affinity and cgroup allow.
+    pub processors: u32,
+    pub cores: Vec<Core>,
+    /// Over 1, 5 and 15 minutes.
+    pub load: [f64; 3],
+    pub busy_percent: f64,
+    pub memory: Space,
+    pub swap: Space,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Space {
+    pub total: f64,
+    pub free: f64,
+}
+
+/// Load values that do not change while a machine runs.
+pub const CONSTANT: [&str; 9] =
+    ["arch", "num_proc", "mem_total", "swap_total", "virtual_total", "m_topology", "m_socket", "m_core", "m_thread"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Loads {
+    pub global: Values,
+    /// Hosts on one machine share their values; an unreachable one has none.
+    pub hosts: IndexVec<HostId, Rc<Values>>,
+    /// By complex: whether anything reports it.
+    pub reported: IndexVec<ComplexId, bool>,
+}
+
+impl Loads {
+    pub fn on(&self, host: HostId, complex: ComplexId) -> Option<&Value> {
+        self.hosts.get(host).and_then(|values| values.get(&complex)).or_else(|| self.global.get(&complex))
+    }
+
+    pub fn is_reported(&self, complex: ComplexId) -> bool {
+        self.reported.get(complex) == Some(&true)
+    }
+}
+
+/// A weighted sum of a host's values; a term without a complex is a constant.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Formula(pub Vec<(Option<ComplexId>, f64)>);
+
+impl Formula {
+    /// A value that the host lacks counts as zero.
+    pub fn evaluate(&self, value: impl Fn(ComplexId) -> Option<f64>) -> f64 {
+        self.0.iter().map(|(complex, weight)| weight * complex.map_or(1.0, |id| value(id).unwrap_or(0.0))).sum()
+    }
+}

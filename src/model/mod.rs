@@ -1,0 +1,34 @@
+//! Types and units. Nothing here does I/O.
+//!
+//! Whatever derives `Serialize` is stored in spools or sent between releases by field name, so a
+//! field may be added (with a default) but never renamed.
+
+pub mod accounting;
+pub mod aliases;
+pub mod binding;
+pub mod cluster;
+pub mod complex;
+pub mod config;
+pub mod demand;
+pub mod details;
+pub mod ids;
+pub mod job;
+pub mod launch;
+pub mod load;
+pub mod pattern;
+pub mod queue;
+pub mod quota;
+pub mod refusal;
+pub mod run;
+pub mod selection;
+pub mod setting;
+pub mod settings;
+pub mod standing;
+pub mod tasks;
+pub mod time;
+pub mod value;
+
+/// For `skip_serializing_if`: stored records leave out what has its default value.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,94 @@
+//! Why a job cannot go somewhere. The pass, `qstat -j` and `-w` all get these from the same checks.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::cluster::Level;
+use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, QueueId, RuleId};
+use super::queue::Condition;
+use super::value::Value;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    Closed(InstanceId, Condition),
+    Full(InstanceId),
+    NotRequested(InstanceId),
+    NotBatch(InstanceId),
+    NotInteractive(InstanceId),
+    LacksEnvironment(InstanceId, EnvironmentId),
+    NoEnvironment,
+    EnvironmentAccess(EnvironmentId),
+    /// The environment can be given only so many slots.
+    TooFewSlots(EnvironmentId, u32),
+    UserAccess(Level),
+    ProjectAccess(Level),
+    Forced(Level, ComplexId),
+    Offers(Offer),
+    /// Nothing there has a resource of this name.
+    Unoffered(InstanceId, String),
+    /// The host has only so many bytes that no job has reserved.
+    Memory(HostId, f64),
+    Quota(QuotaScope),
+    UserJobs,
+}
+
+/// A resource's value at one level.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offer {
+    pub level: Level,
+    pub source: Source,
+    pub complex: ComplexId,
+    pub value: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Fixed,
+    Consumable,
+    Load,
+}
+
+/// One allowance of a quota rule: a member is named for each filter in braces.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct QuotaScope {
+    pub rule: RuleId,
+    pub user: Option<Rc<str>>,
+    pub project: Option<Rc<str>>,
+    pub environment: Option<EnvironmentId>,
+    pub queue: Option<QueueId>,
+    pub host: Option<HostId>,
+}
+
+/// What a job's chances are judged against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Horizon {
+    /// The cluster as it is: a refusal means "not now".
+    Now,
+    /// The cluster empty and idle, with every queue open: a refusal means "never".
+    Ever,
+}
+
+/// `-w`: how a job's chances are checked when it is submitted or changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Validation {
+    #[default]
+    None,
+    Warn,
+    Refuse,
+    /// Only say whether it could ever run.
+    OnlyEver,
+    /// Only say whether it could start now.
+    OnlyNow,
+}
+
+impl Validation {
+    /// For the kinds that give a verdict and change nothing.
+    pub fn verdict_horizon(self) -> Option<Horizon> {
+        match self {
+            Validation::OnlyEver => Some(Horizon::Ever),
+            Validation::OnlyNow => Some(Horizon::Now),
+            _ => None,
+        }
+    }
+}

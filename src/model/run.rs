@@ -1,0 +1,219 @@
+//! A run is one attempt at a job or task: where it goes and how it ends.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::binding::Core;
+use super::demand::Demand;
+use super::ids::{InstanceName, JobId, RunId, TaskId};
+use super::tasks::{TaskRange, TaskSet};
+use super::time::Timestamp;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub started: Timestamp,
+    /// The kernel's boot id when the run was committed: only on that boot may it still be launched.
+    pub boot: String,
+    /// What it was placed for, which a later `qalter` does not change.
+    pub demand: Rc<Demand>,
+    pub grant: Grant,
+    pub restarted: bool,
+    pub cores: Vec<Core>,
+    /// By `qmod -sj`.
+    pub suspended: bool,
+    pub doom: Option<Doom>,
+}
+
+/// Why a run has been told to end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Doom {
+    Delete,
+    Reschedule,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub environment: Option<String>,
+    /// Where the job's script runs.
+    pub master: Share,
+    pub others: Vec<Share>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub instance: InstanceName,
+    pub slots: u32,
+}
+
+impl Grant {
+    pub fn shares(&self) -> impl Iterator<Item = &Share> + Clone {
+        std::iter::once(&self.master).chain(&self.others)
+    }
+
+    pub fn slots(&self) -> u32 {
+        self.shares().map(|share| share.slots).sum()
+    }
+
+    pub fn slots_on_master_host(&self) -> u32 {
+        self.shares().filter(|share| share.instance.host == self.master.instance.host).map(|share| share.slots).sum()
+    }
+}
+
+/// A shepherd's last word on a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    /// `None` if the job's own program never began.
+    pub began: Option<Timestamp>,
+    pub ended: Timestamp,
+    pub status: Status,
+    pub fault: Option<Fault>,
+    pub usage: Usage,
+}
+
+impl Exit {
+    pub fn without_start(fault: Fault, now: Timestamp) -> Exit {
+        Exit { began: None, ended: now, status: Status::Exited(0), fault: Some(fault), usage: Usage::default() }
+    }
+
+    /// For a run that we killed, or lost sight of, without its shepherd's account.
+    pub fn killed(began: Timestamp, now: Timestamp, fault: Option<Fault>) -> Exit {
+        Exit { began: Some(began), ended: now, status: Status::KILLED, fault, usage: Usage::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    Exited(u8),
+    Signalled(u8),
+}
+
+impl Status {
+    pub const KILLED: Status = Status::Signalled(9);
+
+    /// As a shell reports it.
+    pub fn code(self) -> u8 {
+        match self {
+            Status::Exited(code) => code,
+            Status::Signalled(signal) => signal.saturating_add(128),
+        }
+    }
+}
+
+/// Something other than the job's own program that spoiled a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub cause: Cause,
+    pub reason: String,
+}
+
+impl Fault {
+    pub fn new(cause: Cause, reason: impl Into<String>) -> Fault {
+        Fault { cause, reason: reason.into() }
+    }
+}
+
+/// The values are the accounting file's `failed` codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// The host could not prepare the run.
+    Setup = 1,
+    Prolog = 8,
+    ParallelStart = 10,
+    /// The `qrsh` or `qlogin` that wanted the job has gone.
+    Session = 11,
+    ParallelStop = 13,
+    Epilog = 15,
+    /// The shepherd died, or the machine restarted.
+    Lost = 19,
+    Rescheduled = 25,
+    Streams = 26,
+    Shell = 27,
+    Directory = 28,
+    /// Exit status 100.
+    Application = 30,
+    Limit = 37,
+    Signal = 100,
+}
+
+/// Times in seconds, sizes in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub user_time: f64,
+    pub system_time: f64,
+    /// Virtual memory, integrated over CPU time.
+    pub byte_seconds: f64,
+    pub transferred: f64,
+    pub virtual_memory: f64,
+    pub max_virtual_memory: f64,
+    pub max_resident: f64,
+    pub minor_faults: u64,
+    pub major_faults: u64,
+    pub blocks_in: u64,
+    pub blocks_out: u64,
+    pub voluntary_switches: u64,
+    pub forced_switches: u64,
+}
+
+impl Usage {
+    pub fn cpu(&self) -> f64 {
+        self.user_time + self.system_time
+    }
+}
+
+/// A line of history: tasks that have left the spool, and how.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ending {
+    pub job: JobId,
+    pub name: String,
+    pub owner: String,
+    pub array: Option<TaskRange>,
+    pub tasks: TaskSet,
+    pub submitted: Timestamp,
+    pub ended: Timestamp,
+    pub outcome: Outcome,
+}
+
+impl Ending {
+    /// `None` stands for the one task of a job that is no array.
+    pub fn task_ids(&self) -> impl Iterator<Item = Option<TaskId>> + '_ {
+        self.tasks.positions().map(|position| self.array.map(|range| range.task_at(position)))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Outcome {
+    Ran {
+        instance: InstanceName,
+        slots: u32,
+        began: Timestamp,
+        status: Status,
+        deleted: bool,
+        reason: Option<String>,
+    },
+    /// Deleted before it could run.
+    Withdrawn,
+    /// It cannot run any more.
+    Failed {
+        reason: String,
+    },
+}
+
+impl Outcome {
+    /// Why an immediate job fails when there is no room for it.
+    pub const NOT_AT_ONCE: &str = "it could not start at once";
+
+    pub fn exit_status(&self) -> Option<u8> {
+        match self {
+            Outcome::Ran { status, .. } => Some(status.code()),
+            Outcome::Withdrawn => None,
+            Outcome::Failed { .. } => Some(1),
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        matches!(self, Outcome::Ran { status: Status::Exited(0), deleted: false, reason: None, .. })
+    }
+}

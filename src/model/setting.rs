@@ -1,0 +1,144 @@
+//! One option's effect on a job, wherever it was written: command line, directive or default file.
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use super::binding::Binding;
+use super::demand::{Parallel, Resource, Strength};
+use super::details::{Environment, MailEvents, PathList};
+use super::ids::ReservationId;
+use super::job::{Dependency, DependencyKind, Holds, JobSpec};
+use super::tasks::TaskRange;
+use super::time::Timestamp;
+
+pub type Assignments = Vec<(BString, Option<BString>)>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Setting {
+    Account(String),
+    Arguments(Vec<BString>),
+    Array(TaskRange),
+    Binding(Option<Binding>),
+    ContextAdd(Assignments),
+    ContextRemove(Assignments),
+    ContextSet(Assignments),
+    Deadline(Timestamp),
+    Dependency(DependencyKind, Vec<String>),
+    Directory(BString),
+    DirectivePrefix(BString),
+    Errors(PathList),
+    Export(Environment),
+    Holds { set: Holds, release: Holds },
+    Immediate(bool),
+    Input(PathList),
+    MailEvents(MailEvents),
+    MailTo(Vec<String>),
+    MasterQueues(Vec<String>),
+    MaxRunning(u32),
+    Merge(bool),
+    Name(String),
+    NoShell(bool),
+    Notify,
+    Output(PathList),
+    OverrideTickets(u32),
+    Parallel(Parallel),
+    Priority(i16),
+    Project(String),
+    Queues(Strength, Vec<String>),
+    Rerun(bool),
+    Reservation(ReservationId),
+    Reserve(bool),
+    Resources(Strength, Vec<Resource>),
+    Share(u32),
+    Shell(PathList),
+    StartAfter(Timestamp),
+    Terminal(bool),
+    Variables(Assignments),
+}
+
+impl JobSpec {
+    /// A later value wins; lists add up.
+    pub fn apply(&mut self, setting: Setting) {
+        let JobSpec { terms, demand, details, holds } = self;
+        match setting {
+            Setting::Account(account) => details.account = Some(account),
+            Setting::Arguments(arguments) => details.arguments = arguments,
+            Setting::Array(range) => terms.array = Some(range),
+            Setting::Binding(binding) => details.binding = binding,
+            Setting::ContextAdd(entries) => details.context.extend(entries),
+            Setting::ContextRemove(entries) => {
+                details.context.retain(|name, _| entries.iter().all(|(gone, _)| gone != name))
+            }
+            Setting::ContextSet(entries) => details.context = entries.into_iter().collect(),
+            Setting::Deadline(moment) => demand.deadline = Some(moment),
+            Setting::Dependency(kind, asked) => match terms.dependencies.iter_mut().find(|known| known.kind == kind) {
+                Some(known) => known.asked.extend(asked),
+                None => terms.dependencies.push(Dependency { kind, asked, jobs: Vec::new() }),
+            },
+            Setting::Directory(path) => details.directory = Some(path),
+            Setting::DirectivePrefix(prefix) => details.directive_prefix = Some(prefix),
+            Setting::Errors(paths) => details.errors = paths,
+            Setting::Export(environment) => details.exported = Some(environment),
+            Setting::Holds { set, release } => *holds = (*holds - release) | set,
+            Setting::Immediate(immediate) => demand.immediate = immediate,
+            Setting::Input(paths) => details.input = paths,
+            Setting::MailEvents(events) if events.contains(MailEvents::NEVER) => {
+                details.mail_events = MailEvents::empty()
+            }
+            Setting::MailEvents(events) => details.mail_events |= events,
+            Setting::MailTo(addresses) => details.mail_to = addresses,
+            Setting::MasterQueues(queues) => add_new(&mut demand.master_queues, queues),
+            Setting::MaxRunning(tasks) => terms.max_running = (tasks > 0).then_some(tasks),
+            Setting::Merge(merge) => details.merge = merge,
+            Setting::Name(name) => terms.name = name,
+            Setting::NoShell(no_shell) => details.no_shell = no_shell,
+            Setting::Notify => details.notify = true,
+            Setting::Output(paths) => details.output = paths,
+            Setting::OverrideTickets(tickets) => demand.override_tickets = tickets,
+            Setting::Parallel(parallel) => demand.parallel = Some(parallel),
+            Setting::Priority(priority) => demand.priority = priority,
+            Setting::Project(project) => {
+                demand.project = Some(project).filter(|name| !name.eq_ignore_ascii_case("none"))
+            }
+            Setting::Queues(strength, queues) => add_new(&mut demand.requests_mut(strength).queues, queues),
+            Setting::Rerun(rerun) => terms.rerun = Some(rerun),
+            Setting::Reservation(id) => demand.reservation = (id.0 > 0).then_some(id),
+            Setting::Reserve(reserve) => demand.reserve = reserve,
+            Setting::Resources(strength, resources) => {
+                resources.into_iter().for_each(|resource| put(&mut demand.requests_mut(strength).resources, resource));
+            }
+            Setting::Share(share) => demand.share = share,
+            Setting::Shell(paths) => details.shell = paths,
+            Setting::StartAfter(moment) => terms.start_after = Some(moment),
+            Setting::Terminal(terminal) => details.terminal = terminal,
+            Setting::Variables(variables) => details.variables.extend(variables),
+        }
+    }
+
+    /// Empties the list that `setting` adds to: `qalter` replaces where `qsub` adds up.
+    pub fn make_room_for(&mut self, setting: &Setting) {
+        match setting {
+            Setting::Dependency(kind, _) => self.terms.dependencies.retain(|dependency| dependency.kind != *kind),
+            Setting::MailEvents(_) => self.details.mail_events = MailEvents::empty(),
+            Setting::MasterQueues(_) => self.demand.master_queues.clear(),
+            Setting::Queues(strength, _) => self.demand.requests_mut(*strength).queues.clear(),
+            Setting::Resources(strength, _) => self.demand.requests_mut(*strength).resources.clear(),
+            Setting::Variables(_) => self.details.variables.clear(),
+            _ => {}
+        }
+    }
+}
+
+fn add_new(list: &mut Vec<String>, items: Vec<String>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}
+
+/// Adds a request, in place of an earlier one for the same name.
+pub fn put(resources: &mut Vec<Resource>, resource: Resource) {
+    resources.retain(|earlier| earlier.name != resource.name);
+    resources.push(resource);
+}

@@ -1,0 +1,196 @@
+//! An array's tasks, kept as ranges so that its size costs nothing.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::TaskId;
+
+/// `first-last:step`, with `first <= last` and `step >= 1`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskRange {
+    pub first: u32,
+    pub last: u32,
+    pub step: u32,
+}
+
+impl TaskRange {
+    /// The one task of a job that is no array.
+    pub const SINGLE: TaskRange = TaskRange { first: 1, last: 1, step: 1 };
+
+    pub fn count(self) -> u32 {
+        ((self.last - self.first) / self.step).saturating_add(1)
+    }
+
+    pub fn task_at(self, position: u32) -> TaskId {
+        TaskId(self.first + position * self.step)
+    }
+
+    pub fn position_of(self, task: TaskId) -> Option<u32> {
+        let offset = task.0.checked_sub(self.first)?;
+        (task.0 <= self.last && offset.is_multiple_of(self.step)).then_some(offset / self.step)
+    }
+
+    pub fn all(self) -> TaskSet {
+        TaskSet::from_iter(Some(0..self.count()))
+    }
+
+    pub fn only(self, task: TaskId) -> TaskSet {
+        self.position_of(task).map(|position| position..position + 1).into_iter().collect()
+    }
+
+    /// Those of our tasks that `wanted` names.
+    pub fn select(self, wanted: TaskRange) -> TaskSet {
+        let Some(span) = wanted.last.min(self.last).checked_sub(self.first) else { return TaskSet::default() };
+        let within = wanted.first.saturating_sub(self.first).div_ceil(self.step)..span / self.step + 1;
+        if wanted.step == 1 {
+            return TaskSet::from_iter(Some(within));
+        }
+        within.filter(|&at| wanted.position_of(self.task_at(at)).is_some()).map(|at| at..at + 1).collect()
+    }
+
+    /// Those of our tasks whose share of the indices overlaps a share of `theirs` in the array `other`.
+    pub fn overlapping(self, other: TaskRange, theirs: &TaskSet) -> TaskSet {
+        let position = |index: u32| index.clamp(self.first, self.last).saturating_sub(self.first) / self.step;
+        let ours = |range: &Range<u32>| {
+            let last = other.task_at(range.end - 1).0.saturating_add(other.step - 1);
+            position(other.task_at(range.start).0)..position(last) + 1
+        };
+        theirs.0.iter().map(ours).collect()
+    }
+
+    /// As Grid Engine prints them: `1-5:2`, `7`, `6,8`.
+    pub fn describe(self, set: &TaskSet) -> String {
+        let describe = |range: &Range<u32>| {
+            let (first, last) = (self.task_at(range.start), self.task_at(range.end - 1));
+            match range.len() {
+                1 => first.to_string(),
+                2 => format!("{first},{last}"),
+                _ => format!("{first}-{last}:{}", self.step),
+            }
+        };
+        set.0.iter().map(describe).collect::<Vec<_>>().join(",")
+    }
+}
+
+impl fmt::Display for TaskRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}:{}", self.first, self.last, self.step)
+    }
+}
+
+/// Positions within a job's `TaskRange`, as ordered ranges that do not touch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct TaskSet(Vec<Range<u32>>);
+
+impl TaskSet {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn count(&self) -> u32 {
+        self.0.iter().map(|range| range.end - range.start).sum()
+    }
+
+    pub fn first(&self) -> Option<u32> {
+        self.0.first().map(|range| range.start)
+    }
+
+    pub fn positions(&self) -> impl Iterator<Item = u32> + '_ {
+        self.0.iter().flat_map(Range::clone)
+    }
+
+    pub fn overlaps(&self, other: &TaskSet) -> bool {
+        !self.and(other).is_empty()
+    }
+
+    pub fn add(&mut self, other: &TaskSet) {
+        if !other.is_empty() {
+            *self = self.0.iter().chain(&other.0).cloned().collect();
+        }
+    }
+
+    pub fn remove(&mut self, other: &TaskSet) {
+        if !other.is_empty() {
+            *self = self.without(other);
+        }
+    }
+
+    pub fn and(&self, other: &TaskSet) -> TaskSet {
+        if other.is_empty() { TaskSet::default() } else { self.without(&self.without(other)) }
+    }
+
+    pub fn without(&self, other: &TaskSet) -> TaskSet {
+        let mut kept = Vec::with_capacity(self.0.len());
+        for range in &self.0 {
+            let mut start = range.start;
+            let cuts = &other.0[other.0.partition_point(|cut| cut.end <= start)..];
+            for cut in cuts.iter().take_while(|cut| cut.start < range.end) {
+                if start < cut.start {
+                    kept.push(start..cut.start);
+                }
+                start = cut.end;
+            }
+            if start < range.end {
+                kept.push(start..range.end);
+            }
+        }
+        TaskSet(kept)
+    }
+}
+
+impl FromIterator<Range<u32>> for TaskSet {
+    fn from_iter<I: IntoIterator<Item = Range<u32>>>(ranges: I) -> TaskSet {
+        let mut ranges: Vec<_> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            if touches {
+                kept.end = kept.end.max(next.end);
+            }
+            touches
+        });
+        TaskSet(ranges)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn set_operations_agree_with_plain_sets() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let plain = |set: &TaskSet| set.positions().collect::<BTreeSet<u32>>();
+        for _ in 0..500 {
+            let mut some = || (0..4).map(|_| random.u32(0..30)..random.u32(0..30)).collect::<TaskSet>();
+            let (left, right) = (some(), some());
+            let mut both = left.clone();
+            both.add(&right);
+            assert_eq!(plain(&both), &plain(&left) | &plain(&right));
+            assert_eq!(plain(&left.and(&right)), &plain(&left) & &plain(&right));
+            assert_eq!(plain(&left.without(&right)), &plain(&left) - &plain(&right));
+        }
+    }
+
+    #[test]
+    fn selection_respects_both_steps() {
+        let array = TaskRange { first: 2, last: 20, step: 3 };
+        let pick = |first, last, step| array.describe(&array.select(TaskRange { first, last, step }));
+        assert_eq!(pick(1, 12, 1), "2-11:3");
+        assert_eq!(pick(2, 99, 2), "2,8,14,20");
+        assert_eq!(pick(3, 4, 1), "");
+        assert_eq!(pick(1, 1, 1), "");
+    }
+
+    #[test]
+    fn chunks_of_different_sizes_overlap() {
+        let (fine, coarse) = (TaskRange { first: 1, last: 6, step: 1 }, TaskRange { first: 1, last: 6, step: 2 });
+        assert_eq!(fine.describe(&fine.overlapping(coarse, &coarse.only(TaskId(3)))), "3,4");
+        assert_eq!(coarse.describe(&coarse.overlapping(fine, &fine.only(TaskId(6)))), "5");
+    }
+}

@@ -1,0 +1,134 @@
+//! Changing jobs: `qalter`, `qhold` and `qrls`.
+
+use std::rc::Rc;
+
+use super::{Outcome, Spool, refuse};
+use crate::model::demand::Strength;
+use crate::model::ids::TaskName;
+use crate::model::job::{DependencyKind, Holds, Job, Terms};
+use crate::model::selection::Selection;
+use crate::model::setting::Setting;
+use crate::model::tasks::TaskRange;
+use crate::protocol::{Checks, Notice};
+
+impl Spool {
+    pub(super) fn alter(
+        &mut self,
+        selection: &Selection,
+        settings: &[Setting],
+        checks: Checks,
+    ) -> Outcome<Vec<Notice>> {
+        let (holds, others): (Vec<_>, Vec<_>) =
+            settings.iter().partition(|setting| matches!(setting, Setting::Holds { .. }));
+        self.for_each_job(selection, |spool, job, tasks| {
+            let only_holds = others.is_empty() && checks.validation == Default::default();
+            if tasks.is_some() && !only_holds {
+                return refuse("denied: the selected option works only on jobs and not on tasks");
+            }
+            let later = if only_holds { Vec::new() } else { spool.respecify(&job, &others, checks)? };
+            let mut notices = Vec::new();
+            for setting in holds.iter().filter(|_| checks.validation.verdict_horizon().is_none()) {
+                if let Setting::Holds { set, release } = setting {
+                    notices.extend(spool.change_holds(&job, tasks, *set, *release));
+                }
+            }
+            Ok(notices.into_iter().chain(later).collect())
+        })
+    }
+
+    fn change_holds(&mut self, job: &Job, range: Option<TaskRange>, set: Holds, release: Holds) -> Vec<Notice> {
+        let tasks = self.tasks_within(job, range);
+        if let Some(range) = range.filter(|_| tasks.is_empty()) {
+            return vec![Notice::NoSuchTasks { job: job.id, tasks: range }];
+        }
+        let changed = self.change_job(job.id, |job| job.tasks.change_holds(&tasks, set, release)).unwrap_or_default();
+        // The waiting tasks of a whole job are reported together.
+        let together = if range.is_some() { Default::default() } else { changed.and(&job.tasks.waiting) };
+        let singly = changed.without(&together);
+        let names = singly.positions().map(|position| job.task_name(job.range().task_at(position)));
+        let whole = (!together.is_empty()).then_some(TaskName { job: job.id, task: None });
+        names.chain(whole).map(|task| Notice::Altered { task, aspect: "hold".to_owned() }).collect()
+    }
+
+    fn respecify(&mut self, job: &Job, settings: &[&Setting], checks: Checks) -> Outcome<Vec<Notice>> {
+        let mut spec = job.spec(self.store.details(job.id)?);
+        settings.iter().for_each(|setting| spec.make_room_for(setting));
+        settings.iter().for_each(|setting| spec.apply(Setting::clone(setting)));
+        let mut notices = Vec::new();
+        self.admit(&mut spec, checks, &mut notices)?;
+        self.match_dependencies(&mut spec, Some(job.id), checks, &mut notices)?;
+        let demand = Rc::new(spec.demand);
+        if let Some(horizon) = checks.validation.verdict_horizon() {
+            let is_waiting = !self.ready_tasks(job).is_empty();
+            notices.push(if is_waiting {
+                Notice::Verdict { job: job.id, obstacles: self.obstacles(&demand, horizon) }
+            } else {
+                Notice::NotWaiting
+            });
+            return Ok(notices);
+        }
+        self.validate(&demand, checks, &mut notices)?;
+
+        self.store.put_details(job.id, &demand.owner, spec.details)?;
+        let mut changes: Vec<_> = settings.iter().flat_map(|setting| self.reports(job, setting, &spec.terms)).collect();
+        changes.sort_by_key(|(rank, _)| *rank);
+        changes.dedup();
+        notices.extend(changes.into_iter().map(|(_, notice)| notice));
+        self.change_job(job.id, |job| (job.terms, job.demand) = (spec.terms, demand));
+        self.link_to_predecessors(job.id);
+        self.check_finished_predecessors(job.id)?;
+        Ok(notices)
+    }
+
+    /// What to say of one setting, each with its place in Grid Engine's order.
+    fn reports(&self, job: &Job, setting: &Setting, terms: &Terms) -> Vec<(u8, Notice)> {
+        let altered = |rank, aspect: &str| {
+            (rank, Notice::Altered { task: TaskName { job: job.id, task: None }, aspect: aspect.to_owned() })
+        };
+        let assigned =
+            |rank, aspect: &str, value| (rank, Notice::Assigned { job: job.id, aspect: aspect.to_owned(), value });
+        vec![match setting {
+            Setting::OverrideTickets(tickets) => assigned(0, "override tickets", i64::from(*tickets)),
+            Setting::Priority(priority) => assigned(1, "scheduling priority", i64::from(*priority)),
+            Setting::Share(share) => assigned(2, "job share", i64::from(*share)),
+            Setting::Reservation(_) => altered(3, "advance reservation"),
+            Setting::Deadline(_) => altered(4, "deadline time"),
+            Setting::StartAfter(_) => altered(5, "start time"),
+            Setting::Account(_) => altered(6, "account"),
+            Setting::Directory(_) => altered(7, "working directory"),
+            Setting::Merge(_) => altered(8, "output merge behaviour"),
+            Setting::Resources(Strength::Hard, _) => altered(9, "hard resource list"),
+            Setting::Resources(Strength::Soft, _) => altered(10, "soft resource list"),
+            Setting::MailEvents(_) => altered(11, "mail options"),
+            Setting::MailTo(_) => altered(12, "mail list"),
+            Setting::Name(_) => altered(13, "job name"),
+            Setting::Dependency(kind, asked) => {
+                let blocking = terms.dependency(*kind).map_or(Vec::new(), |dependency| dependency.jobs.clone());
+                let exited =
+                    asked.iter().filter(|name| self.find_jobs(&name.as_str().into()).is_empty()).cloned().collect();
+                (
+                    14 + u8::from(*kind != DependencyKind::End),
+                    Notice::Predecessors { job: job.id, kind: *kind, blocking, exited },
+                )
+            }
+            Setting::Notify => altered(16, "notify behaviour"),
+            Setting::Reserve(_) => altered(17, "reservation behaviour"),
+            Setting::Rerun(_) => altered(18, "restart behaviour"),
+            Setting::Output(_) => altered(19, "stdout path list"),
+            Setting::Errors(_) => altered(20, "stderr path list"),
+            Setting::Input(_) => altered(21, "stdin path list"),
+            Setting::Shell(_) => altered(22, "shell list"),
+            Setting::Variables(_) | Setting::Export(_) => altered(23, "environment"),
+            Setting::Arguments(_) => altered(24, "script arguments"),
+            Setting::Project(_) => altered(25, "project"),
+            Setting::Parallel(_) => return vec![altered(26, "parallel environment"), altered(28, "slot range")],
+            Setting::Binding(_) => altered(27, "binding"),
+            Setting::Queues(Strength::Hard, _) => altered(29, "hard queue list"),
+            Setting::Queues(Strength::Soft, _) => altered(30, "soft queue list"),
+            Setting::MasterQueues(_) => altered(31, "master hard queue list"),
+            Setting::ContextAdd(_) | Setting::ContextRemove(_) | Setting::ContextSet(_) => altered(32, "context"),
+            Setting::MaxRunning(_) => altered(33, "task concurrency"),
+            _ => return Vec::new(),
+        }]
+    }
+}

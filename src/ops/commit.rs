@@ -1,0 +1,74 @@
+//! Making changes durable.
+
+use std::collections::BTreeSet;
+use std::mem;
+
+use super::{Header, Spool};
+use crate::model::ids::JobId;
+use crate::model::launch::Effect;
+use crate::store::{AccountingFile, Stored};
+use crate::syntax::accounting;
+
+pub(super) const HEADER: &str = "header";
+pub(super) const SWITCHES: &str = "switches";
+
+/// What has changed in memory since the last commit.
+#[derive(Default)]
+pub(super) struct Pending {
+    stored_header: Header,
+    pub jobs: BTreeSet<JobId>,
+    pub switches: bool,
+    pub accounting: String,
+    /// Some run may have to be stopped, resumed or killed.
+    pub review_orders: bool,
+    pub committed: Committed,
+}
+
+impl Pending {
+    pub fn new(stored_header: Header) -> Pending {
+        Pending { stored_header, ..Pending::default() }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Committed {
+    /// In the order in which they must happen.
+    pub effects: Vec<Effect>,
+    /// The jobs whose waiters may have news.
+    pub jobs: BTreeSet<JobId>,
+}
+
+impl Spool {
+    pub fn commit(&mut self) -> Stored<Committed> {
+        self.write_through()?;
+        Ok(mem::take(&mut self.pending.committed))
+    }
+
+    /// Commits, and keeps the effects for the next `commit` to hand out.
+    pub(super) fn write_through(&mut self) -> Stored {
+        if mem::take(&mut self.pending.review_orders) {
+            self.review_orders()?;
+        }
+        for id in mem::take(&mut self.pending.jobs) {
+            self.jobs.get(&id).map_or_else(|| self.store.remove_job(id), |job| self.store.put_job(job))?;
+            self.pending.committed.jobs.insert(id);
+        }
+        if mem::take(&mut self.pending.switches) {
+            self.store.set_fact(SWITCHES, &self.switches)?;
+        }
+        if self.header != self.pending.stored_header {
+            self.store.set_fact(HEADER, &self.header)?;
+            self.pending.stored_header = self.header.clone();
+        }
+        let lines = mem::take(&mut self.pending.accounting);
+        if !lines.is_empty() {
+            AccountingFile { store: &self.store, path: &self.layout.accounting() }
+                .append(accounting::HEADER, &lines)?;
+        }
+        self.store.commit()
+    }
+
+    pub(super) fn cause(&mut self, effect: Effect) {
+        self.pending.committed.effects.push(effect);
+    }
+}

@@ -1,0 +1,259 @@
+//! Changing the configuration. A change is made to a copy, which must resolve and suit the jobs.
+
+use std::rc::Rc;
+
+use super::{Outcome, Spool, refuse};
+use crate::model::cluster::{Cluster, DEFAULT_DEPARTMENT};
+use crate::model::config::{Config, Edit, GLOBAL, Kind, Object};
+use crate::model::queue::Condition;
+use crate::protocol::{Change, Effected, Happened, Notice, Refused};
+use crate::syntax::config::object::check_name;
+use crate::syntax::config::schema::{Schema, VIA};
+use crate::syntax::config::{attribute, complexes, fresh, quota};
+use crate::syntax::items;
+use crate::syntax::resolve::resolve;
+
+/// A copy of the configuration that is being changed. Errors are reasons for refusing.
+struct Draft {
+    config: Config,
+    notices: Vec<Notice>,
+}
+
+type Drafted<T = ()> = Result<T, String>;
+
+impl Spool {
+    pub(super) fn configure(&mut self, change: Change) -> Outcome<Vec<Notice>> {
+        let mut draft = Draft { config: self.config.clone(), notices: Vec::new() };
+        draft.apply(change).map_err(Refused::because)?;
+        self.adopt_config(draft.config)?;
+        Ok(draft.notices)
+    }
+
+    fn adopt_config(&mut self, config: Config) -> Outcome {
+        let cluster = resolve(&config).map_err(|error| Refused::because(format!("denied: {error}")))?;
+        if config.get(Kind::Manager, &self.owner.name).is_none()
+            && self.config.get(Kind::Manager, &self.owner.name).is_some()
+        {
+            return refuse(format!("denied: the spool's owner \"{}\" must stay a manager", self.owner.name));
+        }
+        self.check_jobs_against(&cluster)?;
+        self.store.change_config(&self.config, &config)?;
+        let old = std::mem::replace(&mut self.cluster, Rc::new(cluster));
+        self.config = config;
+        self.switches.retain(|name, _| self.cluster.instance_ids.contains_key(name));
+        for instance in self
+            .cluster
+            .clone()
+            .instances
+            .iter()
+            .filter(|instance| instance.settings.starts_disabled && old.instance(&instance.name).is_none())
+        {
+            self.switch(&instance.name, Condition::DISABLED, true, None);
+        }
+        self.pending.switches = true;
+        self.index_jobs();
+        Ok(())
+    }
+
+    /// What jobs use cannot be removed.
+    fn check_jobs_against(&self, new: &Cluster) -> Outcome {
+        for run in self.runs.values() {
+            if let Some(share) = run.grant.shares().find(|share| new.instance(&share.instance).is_none()) {
+                return refuse(format!("denied: job {} is still running in queue \"{}\"", run.id.job, share.instance));
+            }
+        }
+        let old = &self.cluster;
+        let mut last_checked = None;
+        for job in self
+            .jobs
+            .values()
+            .filter(|job| last_checked.replace(Rc::as_ptr(&job.demand)) != Some(Rc::as_ptr(&job.demand)))
+        {
+            let demand = &job.demand;
+            let mut resources =
+                demand.hard.resources.iter().chain(&demand.soft.resources).map(|resource| &resource.name);
+            let environment = demand.parallel.as_ref().map(|parallel| &parallel.environment);
+            let missing = [
+                (Kind::Project, demand.project.as_ref().filter(|name| !new.projects.contains_key(*name))),
+                (
+                    Kind::Environment,
+                    environment.filter(|name| old.environment_id(name).is_some() && new.environment_id(name).is_none()),
+                ),
+                (
+                    Kind::Complex,
+                    resources.find(|name| old.complexes.find(name).is_some() && new.complexes.find(name).is_none()),
+                ),
+            ];
+            if let Some((kind, name)) = missing.into_iter().find_map(|(kind, name)| Some((kind, name?))) {
+                return refuse(format!(
+                    "denied: {} \"{name}\" is still referenced in job {}",
+                    Schema::of(kind).noun,
+                    job.id
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn no_such(kind: Kind, name: &str) -> String {
+    format!("denied: {} \"{name}\" does not exist", Schema::of(kind).noun)
+}
+
+impl Draft {
+    fn apply(&mut self, change: Change) -> Drafted {
+        match change {
+            Change::Add(kind, objects) => objects.into_iter().try_for_each(|object| self.add(kind, object)),
+            Change::Modify(kind, objects) => objects.into_iter().try_for_each(|object| self.modify(kind, object)),
+            Change::ReplaceAll(kind, objects) => self.replace_all(kind, objects),
+            Change::Remove(kind, names) => names.iter().try_for_each(|name| self.remove(kind, name)),
+            Change::Edit { kind, targets, edit, fields } => {
+                targets.iter().try_for_each(|target| self.edit(kind, target, edit, &fields))
+            }
+            Change::Members { join, users, sets } => sets.iter().try_for_each(|set| self.members(join, &users, set)),
+            Change::AddLocalHost(name) => self.add_local_host(&name),
+            Change::AddRule { set, rule } => self.add_rule(&set, &rule),
+            Change::RemoveRule { set, rule } => self.remove_rule(&set, &rule),
+        }
+    }
+
+    fn existing(&self, kind: Kind, name: &str) -> Drafted<Object> {
+        self.config.get(kind, name).cloned().ok_or_else(|| no_such(kind, name))
+    }
+
+    fn put(&mut self, kind: Kind, object: Object, happened: Happened) {
+        self.notices.push(Notice::Object { kind, name: object.name.clone(), happened });
+        self.config.put(kind, object);
+    }
+
+    fn add(&mut self, kind: Kind, object: Object) -> Drafted {
+        check_name(kind, &object.name)?;
+        match self.config.get(kind, &object.name) {
+            // Set-up scripts add these without asking first.
+            Some(_) if matches!(kind, Kind::AdminHost | Kind::SubmitHost) => self
+                .notices
+                .push(Notice::Remark(format!("{} \"{}\" already exists", Schema::of(kind).noun, object.name))),
+            Some(_) => return Err(format!("{} \"{}\" already exists", Schema::of(kind).noun, object.name)),
+            None if kind == Kind::Settings => {
+                self.existing(Kind::Host, &object.name).map(|_| self.put(kind, object, Happened::Added))?
+            }
+            None => self.put(kind, object, Happened::Added),
+        }
+        Ok(())
+    }
+
+    fn modify(&mut self, kind: Kind, mut object: Object) -> Drafted {
+        if kind == Kind::Settings && self.config.get(kind, &object.name).is_none() {
+            return self.add(kind, object);
+        }
+        object.fields.extend(self.existing(kind, &object.name)?.fields.remove_entry(VIA));
+        self.put(kind, object, Happened::Modified);
+        Ok(())
+    }
+
+    fn replace_all(&mut self, kind: Kind, objects: Vec<Object>) -> Drafted {
+        let gone: Vec<String> = self
+            .config
+            .all(kind)
+            .map(|old| old.name.clone())
+            .filter(|name| objects.iter().all(|new| new.name != *name))
+            .collect();
+        gone.iter().try_for_each(|name| self.remove(kind, name))?;
+        for object in objects {
+            match self.config.remove(kind, &object.name) {
+                Some(old) if kind == Kind::Complex && complexes::row(&old) == complexes::row(&object) => {
+                    self.config.put(kind, object)
+                }
+                Some(_) => self.put(kind, object, Happened::Modified),
+                None => self.add(kind, object)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, kind: Kind, name: &str) -> Drafted {
+        if matches!((kind, name), (Kind::Host | Kind::Settings, GLOBAL) | (Kind::UserSet, DEFAULT_DEPARTMENT)) {
+            return Err(format!("denied: \"{name}\" cannot be removed"));
+        }
+        self.config.remove(kind, name).ok_or_else(|| no_such(kind, name))?;
+        self.notices.push(Notice::Object { kind, name: name.to_owned(), happened: Happened::Removed });
+        Ok(())
+    }
+
+    fn edit(&mut self, kind: Kind, target: &str, edit: Edit, fields: &[(String, String)]) -> Drafted {
+        let split = match kind {
+            Kind::Queue => target.split_once('@'),
+            Kind::QuotaSet => target.split_once('/'),
+            _ => None,
+        };
+        let (name, part) = split.map_or((target, None), |(name, part)| (name, Some(part)));
+        let mut object = self.existing(kind, name)?;
+        for (field, value) in fields {
+            let remarks = attribute::edit(kind, &mut object, part, edit, field, value)
+                .map_err(|problem| format!("denied: \"{target}\": {problem}"))?;
+            self.notices.extend(remarks.into_iter().map(Notice::Remark));
+        }
+        self.put(kind, object, Happened::Edited);
+        Ok(())
+    }
+
+    fn members(&mut self, join: bool, users: &[String], name: &str) -> Drafted {
+        let mut set = self.existing(Kind::UserSet, name).or_else(|missing| {
+            if join { check_name(Kind::UserSet, name).map(|()| Object::named(name)) } else { Err(missing) }
+        })?;
+        for user in users {
+            let was_member = items(Schema::of(Kind::UserSet).value(&set, "entries")).any(|entry| entry == user);
+            attribute::edit(
+                Kind::UserSet,
+                &mut set,
+                None,
+                if join { Edit::Add } else { Edit::Delete },
+                "entries",
+                user,
+            )?;
+            self.notices.push(Notice::Member {
+                user: user.clone(),
+                set: name.to_owned(),
+                join,
+                result: Effected::of(was_member != join, false),
+            });
+        }
+        self.config.put(Kind::UserSet, set);
+        Ok(())
+    }
+
+    fn add_local_host(&mut self, name: &str) -> Drafted {
+        match self.config.get(Kind::Host, name).filter(|host| host.name != GLOBAL && !host.fields.contains_key(VIA)) {
+            // `qconf -Ae` has described it, and now it can be reached.
+            Some(described) => self.put(Kind::Host, described.clone().with(VIA, "local"), Happened::Modified),
+            None => self.add(Kind::Host, fresh::local_host(name))?,
+        }
+        let mut all =
+            self.existing(Kind::HostGroup, fresh::ALL_HOSTS).unwrap_or_else(|_| Object::named(fresh::ALL_HOSTS));
+        attribute::edit(Kind::HostGroup, &mut all, None, Edit::Add, "hostlist", name)?;
+        self.config.put(Kind::HostGroup, all);
+        [Kind::AdminHost, Kind::SubmitHost].into_iter().for_each(|kind| self.config.put(kind, Object::named(name)));
+        Ok(())
+    }
+
+    fn add_rule(&mut self, name: &str, rule: &str) -> Drafted {
+        let existing = self.config.get(Kind::QuotaSet, name).cloned();
+        let mut set = existing.clone().unwrap_or_else(|| Object::named(name).with("enabled", "TRUE"));
+        let mut rules = quota::rules(&set)?;
+        rules.push(quota::parse_rule(rule)?);
+        quota::set_rules(&mut set, &rules);
+        if existing.is_some() { self.modify(Kind::QuotaSet, set) } else { self.add(Kind::QuotaSet, set) }
+    }
+
+    /// A set goes with its last rule.
+    fn remove_rule(&mut self, name: &str, rule: &str) -> Drafted {
+        let mut set = self.existing(Kind::QuotaSet, name)?;
+        let mut rules = quota::rules(&set)?;
+        rules.remove(
+            quota::find_rule(&rules, rule)
+                .ok_or_else(|| format!("denied: the set \"{name}\" has no rule \"{rule}\""))?,
+        );
+        quota::set_rules(&mut set, &rules);
+        if rules.is_empty() { self.remove(Kind::QuotaSet, name) } else { self.modify(Kind::QuotaSet, set) }
+    }
+}

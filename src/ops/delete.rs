@@ -1,0 +1,63 @@
+//! Deleting jobs and tasks.
+
+use super::{Outcome, Spool};
+use crate::model::ids::{RunId, TaskName};
+use crate::model::job::Job;
+use crate::model::launch::{Effect, Order};
+use crate::model::run::{self, Doom, Exit};
+use crate::model::selection::Selection;
+use crate::model::tasks::TaskRange;
+use crate::protocol::Notice;
+use crate::store::Stored;
+
+impl Spool {
+    pub(super) fn delete(&mut self, selection: &Selection, force: bool) -> Outcome<Vec<Notice>> {
+        self.for_each_job(selection, |spool, job, range| spool.delete_tasks(&job, range, force))
+    }
+
+    fn delete_tasks(&mut self, job: &Job, range: Option<TaskRange>, force: bool) -> Outcome<Vec<Notice>> {
+        let tasks = self.tasks_within(job, range);
+        if let Some(range) = range.filter(|_| tasks.is_empty()) {
+            return Ok(vec![Notice::NoSuchTasks { job: job.id, tasks: range }]);
+        }
+        let mut notices = Vec::new();
+        let waiting = tasks.and(&job.tasks.waiting);
+        if let Some(first) = waiting.first() {
+            notices.push(match range {
+                None => Notice::Deleted(TaskName { job: job.id, task: None }),
+                Some(_) if waiting.count() == 1 => {
+                    Notice::Deleted(TaskName { job: job.id, task: Some(job.range().task_at(first)) })
+                }
+                Some(_) => Notice::DeletedTasks { job: job.id, tasks: job.range().describe(&waiting) },
+            });
+            self.end_tasks(job.id, waiting, run::Outcome::Withdrawn)?;
+            self.settle(job.id)?;
+        }
+        let runs: Vec<_> = self
+            .runs_of(job.id)
+            .filter(|run| tasks.overlaps(&job.range().only(run.id.task)))
+            .map(|run| (run.id, run.doom))
+            .collect();
+        let mut stopped = Vec::new();
+        for (id, doom) in runs {
+            let is_repeated = doom == Some(Doom::Delete) && !force;
+            stopped.push(if is_repeated {
+                Notice::AlreadyDeleting(job.id)
+            } else {
+                Notice::Deleting { task: job.task_name(id.task), forced: force }
+            });
+            self.stop_run(id, Doom::Delete, force)?;
+        }
+        stopped.extend(notices);
+        Ok(stopped)
+    }
+
+    /// With `force` the run ends here and now, whether or not its shepherd can be reached.
+    pub(super) fn stop_run(&mut self, id: RunId, doom: Doom, force: bool) -> Stored {
+        self.change_run(id, |run| run.doom = Some(doom))?;
+        let Some(run) = self.runs.get(&id).filter(|_| force) else { return Ok(()) };
+        let exit = Exit::killed(run.started, self.now, None);
+        self.cause(Effect::Order(id, Order::KillNow));
+        self.end_run(id, exit)
+    }
+}

@@ -1,0 +1,150 @@
+//! Dependencies between jobs: whom they name, and who waits for whom.
+
+use std::collections::BTreeSet;
+
+use super::{Outcome, Spool, refuse};
+use crate::model::ids::JobId;
+use crate::model::job::{Dependency, DependencyKind, JobSpec};
+use crate::model::pattern;
+use crate::model::selection::JobName;
+use crate::protocol::{Checks, Notice};
+
+impl Spool {
+    /// Matches what each new dependency asks for against the jobs of this moment. `own` is the job being altered.
+    pub(super) fn match_dependencies(
+        &self,
+        spec: &mut JobSpec,
+        own: Option<JobId>,
+        checks: Checks,
+        notices: &mut Vec<Notice>,
+    ) -> Outcome {
+        let mut dependencies = std::mem::take(&mut spec.terms.dependencies);
+        dependencies.retain(|dependency| !dependency.asked.is_empty());
+        let known = own.and_then(|id| self.jobs.get(&id)).map_or(&[][..], |job| &job.terms.dependencies);
+        for dependency in dependencies.iter_mut().filter(|dependency| !known.contains(dependency)) {
+            let mut jobs = BTreeSet::new();
+            for asked in &dependency.asked {
+                let found = self.predecessors_named(asked, dependency.kind, &spec.demand.owner, own)?;
+                if found.is_empty() && dependency.kind == DependencyKind::Success {
+                    return refuse(format!("-after_ok names \"{asked}\", which is no job of this spool"));
+                } else if found.is_empty() && checks.advise && !self.has_finished(asked, &spec.demand.owner)? {
+                    notices
+                        .push(Notice::Warning(format!("no job matches \"{asked}\", so this job will not wait for it")));
+                }
+                jobs.extend(found);
+            }
+            dependency.jobs = jobs.into_iter().collect();
+            self.check_dependency(dependency, spec, own)?;
+        }
+        spec.terms.dependencies = dependencies;
+        Ok(())
+    }
+
+    /// A job that must succeed counts even if it has already ended, which with a quick one is only luck.
+    fn predecessors_named(
+        &self,
+        asked: &str,
+        kind: DependencyKind,
+        owner: &str,
+        own: Option<JobId>,
+    ) -> Outcome<Vec<JobId>> {
+        let counts_finished = kind == DependencyKind::Success;
+        // `-terse` prints an array as `7.1-9:1`, and scripts pass that on as it is.
+        let number = asked.split_once('.').map(|(number, _)| number).filter(|number| number.parse::<JobId>().is_ok());
+        match JobName::from(number.unwrap_or(asked)) {
+            JobName::Number(id) if Some(id) == own => {
+                refuse(format!("denied: job \"{id}\" may not be its own jobnet predecessor"))
+            }
+            JobName::Number(id) => Ok(Vec::from_iter(
+                (self.jobs.contains_key(&id) || counts_finished && self.store.succeeded(id)?.is_some()).then_some(id),
+            )),
+            JobName::Pattern(wanted) => {
+                let live: Vec<_> =
+                    self.jobs_named(&wanted).filter(|job| job.demand.owner == owner && Some(job.id) != own).collect();
+                let finished = if counts_finished { self.store.latest_by_name(owner)? } else { Vec::new() };
+                let finished = finished.into_iter().filter(|(name, _)| {
+                    pattern::matches(&wanted, name) && live.iter().all(|job| job.terms.name != *name)
+                });
+                Ok(live.iter().map(|job| job.id).chain(finished.map(|(_, id)| id)).collect())
+            }
+        }
+    }
+
+    fn has_finished(&self, asked: &str, owner: &str) -> Outcome<bool> {
+        Ok(!self.predecessors_named(asked, DependencyKind::Success, owner, None)?.is_empty())
+    }
+
+    fn check_dependency(&self, dependency: &Dependency, spec: &JobSpec, own: Option<JobId>) -> Outcome {
+        if dependency.kind == DependencyKind::EachTask {
+            let Some(range) = spec.terms.array else {
+                return refuse("Can only specify \"-hold_jid_ad\" option with an array job (using \"-t\" option)");
+            };
+            // With different steps the same indices end on different tasks.
+            let covers = |other: crate::model::tasks::TaskRange| {
+                other.first == range.first
+                    && other.last < range.last + range.step
+                    && range.last < other.last + other.step
+            };
+            if dependency
+                .jobs
+                .iter()
+                .filter_map(|id| self.jobs.get(id))
+                .any(|other| !other.terms.array.is_some_and(covers))
+            {
+                return refuse(
+                    "This array job must have the same range of sub-tasks as the dependent array job specified with -hold_jid_ad",
+                );
+            }
+        }
+        let Some(own) = own else { return Ok(()) };
+        let (mut ahead, mut seen) = (dependency.jobs.clone(), BTreeSet::new());
+        while let Some(id) = ahead.pop() {
+            if id == own {
+                return refuse(format!("denied: job \"{own}\" would wait for a job that waits for it"));
+            }
+            ahead.extend(
+                self.jobs.get(&id).filter(|_| seen.insert(id)).into_iter().flat_map(|job| job.terms.predecessors()),
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn link_to_predecessors(&mut self, id: JobId) {
+        let predecessors = self.jobs.get(&id).into_iter().flat_map(|job| job.terms.predecessors());
+        for predecessor in predecessors.filter(|predecessor| self.jobs.contains_key(predecessor)) {
+            self.successors.entry(predecessor).or_default().insert(id);
+        }
+    }
+
+    /// The jobs that wait for this one, and in which way.
+    pub(super) fn successors_of(&self, id: JobId) -> Vec<(DependencyKind, JobId)> {
+        let jobs = self.successors.get(&id).into_iter().flatten().filter_map(|successor| self.jobs.get(successor));
+        let ways = jobs.flat_map(|job| job.terms.dependencies.iter().map(move |dependency| (dependency, job.id)));
+        ways.filter(|(dependency, _)| dependency.jobs.binary_search(&id).is_ok())
+            .map(|(dependency, job)| (dependency.kind, job))
+            .collect()
+    }
+
+    /// Fails a job at once if one that it needs to succeed has already failed.
+    pub(super) fn check_finished_predecessors(&mut self, id: JobId) -> Outcome {
+        let needed = self
+            .jobs
+            .get(&id)
+            .and_then(|job| job.terms.dependency(DependencyKind::Success))
+            .map_or(Vec::new(), |needed| needed.jobs.clone());
+        for predecessor in needed {
+            if !self.jobs.contains_key(&predecessor) && self.store.succeeded(predecessor)? == Some(false) {
+                self.fail_with(id, predecessor)?;
+                return Ok(self.settle(id)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// A job's dependencies without the predecessors that have ended.
+    pub(super) fn live_dependencies(&self, dependencies: &[Dependency]) -> Vec<Dependency> {
+        let mut live = dependencies.to_vec();
+        live.iter_mut().for_each(|dependency| dependency.jobs.retain(|id| self.jobs.contains_key(id)));
+        live
+    }
+}

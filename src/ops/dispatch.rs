@@ -1,0 +1,150 @@
+//! Making a pass, and turning its decisions into runs.
+
+use std::fs::File;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use super::{Spool, loads};
+use crate::model::binding::Binding;
+use crate::model::ids::{JobId, RunId, TaskName};
+use crate::model::launch::{Effect, Order};
+use crate::model::queue::{Condition, Switches};
+use crate::model::run::{Grant, Outcome, Run};
+use crate::protocol::Dispatched;
+use crate::sched::Counts;
+use crate::store::Stored;
+use crate::syntax::format;
+use crate::sys::{self, layout, machine};
+
+impl Spool {
+    /// A dispatcher's pass: after a change, or because `schedule_interval` is over. Returns whether it made one.
+    pub fn pass_if_due(&mut self, is_interval_over: bool) -> Stored<bool> {
+        self.look_at_the_clock();
+        let was_wanted = std::mem::take(&mut self.wants_pass);
+        if !(was_wanted || is_interval_over) || (!self.scheduler.has_ready_jobs() && self.immediate.is_empty()) {
+            return Ok(false);
+        }
+        // While every queue is disabled, no submission is worth a pass of its own.
+        let is_disabled = |switches: &&Switches| switches.condition.contains(Condition::DISABLED);
+        if !is_interval_over
+            && self.immediate.is_empty()
+            && self.switches.values().filter(is_disabled).count() == self.cluster.instances.len()
+        {
+            return Ok(false);
+        }
+        self.dispatch(self.cluster.policy.profile).map(|_| true)
+    }
+
+    /// How long until the next pass by the clock, if jobs wait, and until the next job's start time.
+    pub fn timers(&self) -> (Option<Duration>, Option<Duration>) {
+        let interval = self.scheduler.has_ready_jobs().then_some(self.cluster.policy.interval);
+        (interval, self.alarms.first().map(|(due, _)| due.since(sys::now())))
+    }
+
+    /// Whether something may happen without any command.
+    pub fn has_future(&mut self) -> bool {
+        let waits_on_alarm = |spool: &mut Spool| {
+            spool
+                .situation()
+                .conditions
+                .iter()
+                .any(|condition| !condition.is_empty() && !condition.intersects(Condition::NEEDS_A_HAND))
+        };
+        !self.runs.is_empty()
+            || !self.alarms.is_empty()
+            || self.scheduler.waits_on_load()
+            || (self.scheduler.has_ready_jobs() && waits_on_alarm(self))
+    }
+
+    /// One pass, through its durable commit.
+    pub(super) fn dispatch(&mut self, profile: bool) -> Stored<Dispatched> {
+        let began = Instant::now();
+        let situation = self.situation();
+        let decisions = self.scheduler.pass(&situation);
+        let decided = began.elapsed();
+        let mut dispatched = Dispatched::default();
+        for (job, grant) in decisions.starts {
+            dispatched.started.extend(self.start(job, &grant)?.map(|(task, name)| (task, name, grant)));
+        }
+        self.give_up_on_immediate_jobs()?;
+        self.write_through()?;
+        self.wants_pass = false;
+        if profile {
+            dispatched.profile = self.profile(decisions.counts, dispatched.started.len(), decided, began.elapsed());
+            self.log(&dispatched.profile);
+        }
+        Ok(dispatched)
+    }
+
+    /// Starts the job's first ready task, and returns its name and the job's.
+    fn start(&mut self, id: JobId, grant: &Grant) -> Stored<Option<(TaskName, String)>> {
+        let Some(job) = self.jobs.get(&id) else { return Ok(None) };
+        let Some(position) = self.ready_tasks(job).first() else { return Ok(None) };
+        let (task, details) = (job.range().task_at(position), self.store.details(id)?);
+        let only = job.range().only(task);
+        let free_cores = |binding: &Binding| {
+            binding.strategy.choose(machine::cores(), &loads::bound_cores(&self.runs), grant.slots_on_master_host())
+        };
+        self.header.last_run += 1;
+        let run = Run {
+            id: RunId { job: id, task, serial: self.header.last_run },
+            started: self.now,
+            boot: self.header.boot.clone(),
+            demand: job.demand.clone(),
+            grant: grant.clone(),
+            restarted: job.tasks.restarted.overlaps(&only),
+            cores: details.binding.as_ref().and_then(free_cores).unwrap_or_default(),
+            suspended: false,
+            doom: None,
+        };
+        let started = (job.task_name(task), job.terms.name.clone());
+        self.store.put_run(&run)?;
+        self.scheduler.occupy(run.id, &run.demand, grant, job.submitted);
+        let mail = self.mail_for_start(job, &run, &details);
+        let launch = self.launch(job, &run, details);
+        self.pending
+            .committed
+            .effects
+            .extend(launch.map(|launch| Effect::Launch(Box::new(launch))).into_iter().chain(mail));
+        self.orders.insert(run.id, Order::Run);
+        self.runs.insert(run.id, run);
+        self.change_job(id, |job| job.tasks.waiting.remove(&only));
+        Ok(Some(started))
+    }
+
+    fn give_up_on_immediate_jobs(&mut self) -> Stored {
+        while let Some(id) = self.immediate.pop_first() {
+            if let Some(waiting) =
+                self.jobs.get(&id).map(|job| job.tasks.waiting.clone()).filter(|waiting| !waiting.is_empty())
+            {
+                self.end_tasks(id, waiting, Outcome::Failed { reason: Outcome::NOT_AT_ONCE.to_owned() })?;
+                self.settle(id)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn profile(&self, counts: Counts, started: usize, decided: Duration, whole: Duration) -> String {
+        let Counts { sequential, with_wishes, parallel, reserving, categories } = counts;
+        let head = format!("{}|schedd|{}|P|PROF:", format::listing_time(self.now), self.header.host);
+        let jobs = sequential + with_wishes + parallel;
+        format!(
+            "{head} job dispatching took {:.3} s ({sequential} fast, {with_wishes} comp, {parallel} pe, {reserving} res)\n\
+             {head} schedd run took: {:.6} s (jobs: {jobs}, categories: {categories}, started: {started})\n",
+            decided.as_secs_f64(),
+            whole.as_secs_f64(),
+        )
+    }
+
+    /// The log is opened for each entry, since it may be removed or rotated at any time.
+    fn log(&self, lines: &str) {
+        let path = self.layout.scheduler_log();
+        let _ = path.parent().map(layout::private_folder);
+        let _ =
+            File::options().append(true).create(true).open(path).and_then(|mut file| file.write_all(lines.as_bytes()));
+    }
+
+    pub fn log_error(&self, error: &dyn std::fmt::Display) {
+        self.log(&format!("{}|schedd|{}|E|{error}\n", format::listing_time(sys::now()), self.header.host));
+    }
+}

@@ -1,0 +1,244 @@
+//! How runs end, how tasks and jobs leave the spool, and what waiters hear of it.
+
+use std::time::Duration;
+
+use super::Spool;
+use crate::model::accounting::Record;
+use crate::model::details::Details;
+use crate::model::ids::{JobId, RunId, TaskId};
+use crate::model::job::{DependencyKind, Job};
+use crate::model::launch::Effect;
+use crate::model::queue::Condition;
+use crate::model::run::{Cause, Doom, Ending, Exit, Fault, Outcome, Run, Status};
+use crate::model::tasks::TaskSet;
+use crate::protocol::{News, Seen};
+use crate::store::Stored;
+use crate::syntax::{accounting, format};
+
+/// A job that asks for another run gets it after this pause, so that one which always asks does not spin.
+const REST: Duration = Duration::from_secs(1);
+
+/// What becomes of a task when its run has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fate {
+    Finish,
+    /// It waits again, as if it had never started.
+    Return,
+    Restart,
+    /// It waits in the error state.
+    Park,
+}
+
+impl Spool {
+    pub fn end_run(&mut self, id: RunId, mut exit: Exit) -> Stored {
+        self.read_jobs()?;
+        self.look_at_the_clock();
+        let Some(run) = self.runs.remove(&id) else { return Ok(()) };
+        self.store.remove_run(id)?;
+        self.scheduler.vacate(id);
+        self.orders.remove(&id);
+        self.cause(Effect::Forget(id));
+        self.wants_pass = true;
+        let Some(job) = self.jobs.get(&id.job).cloned() else { return Ok(()) };
+        let details = self.store.details(id.job)?;
+        exit.fault = self.fault_of(&run, &exit, &details);
+        let fate = self.fate(&run, &exit, &details);
+        self.account(&self.record(&job, id.task, &details), Some((&run, &exit)));
+        self.mail_ending(&job, &run, &details, &exit, fate);
+        if let Some(Fault {
+            cause: Cause::Setup | Cause::Prolog | Cause::ParallelStart | Cause::ParallelStop | Cause::Epilog,
+            reason,
+        }) = &exit.fault
+        {
+            let instance = &run.grant.master.instance;
+            let why = format!(
+                "queue {} marked QERROR as result of job {}'s failure at host {}: {reason}",
+                instance.queue, id.job, instance.host
+            );
+            self.switch(instance, Condition::ERROR, true, Some(why));
+        }
+        self.follow(fate, &job, &run, exit)
+    }
+
+    /// The shepherd's fault, or the one that the exit status or an order amounts to.
+    fn fault_of(&self, run: &Run, exit: &Exit, details: &Details) -> Option<Fault> {
+        let (settings, is_batch) = (&self.cluster.settings, details.session.is_none());
+        match (run.doom, exit.status) {
+            (Some(Doom::Reschedule), _) => Some(Fault::new(Cause::Rescheduled, "it was rescheduled")),
+            _ if exit.fault.is_some() => exit.fault.clone(),
+            (None, Status::Exited(99)) if is_batch && !settings.forbid_reschedule => {
+                Some(Fault::new(Cause::Rescheduled, "exit_status of job start = 99"))
+            }
+            (None, Status::Exited(100)) if is_batch && !settings.forbid_application_error => {
+                Some(Fault::new(Cause::Application, "exit_status of job start = 100"))
+            }
+            (_, Status::Signalled(signal)) => Some(Fault::new(
+                Cause::Signal,
+                format!("it died through signal {} ({signal})", crate::sys::signals::short_name(signal)),
+            )),
+            _ => None,
+        }
+    }
+
+    fn fate(&self, run: &Run, exit: &Exit, details: &Details) -> Fate {
+        match exit.fault.as_ref().map(|fault| fault.cause) {
+            _ if run.doom == Some(Doom::Delete) || details.session.is_some() => Fate::Finish,
+            Some(Cause::Rescheduled) => Fate::Restart,
+            Some(Cause::Lost) if self.is_rerunnable(run) => Fate::Restart,
+            Some(Cause::Setup | Cause::Prolog | Cause::ParallelStart) => Fate::Return,
+            Some(Cause::Streams | Cause::Shell | Cause::Directory | Cause::Application) => Fate::Park,
+            _ => Fate::Finish,
+        }
+    }
+
+    fn follow(&mut self, fate: Fate, job: &Job, run: &Run, exit: Exit) -> Stored {
+        let (task, reason) = (job.range().only(run.id.task), exit.fault.map(|fault| fault.reason));
+        if fate == Fate::Finish {
+            let (instance, slots, deleted) =
+                (run.grant.master.instance.clone(), run.grant.slots(), run.doom == Some(Doom::Delete));
+            let outcome = match exit.began {
+                Some(began) => Outcome::Ran { instance, slots, began, status: exit.status, deleted, reason },
+                None => Outcome::Failed { reason: reason.unwrap_or_default() },
+            };
+            self.end_tasks(job.id, task, outcome)?;
+            return self.settle(job.id);
+        }
+        if fate == Fate::Restart && run.doom.is_none() && exit.status == Status::Exited(99) {
+            self.resting.insert(job.id, self.now + REST);
+            self.alarms.insert((self.now + REST, job.id));
+        }
+        let dated = format!("{} [{}]: {}", format::listing_time(self.now), self.owner.uid, reason.unwrap_or_default());
+        self.change_job(job.id, |job| {
+            job.tasks.waiting.add(&task);
+            match fate {
+                Fate::Restart => job.tasks.restarted.add(&task),
+                Fate::Park => job.tasks.errors.entry(dated).or_default().add(&task),
+                Fate::Return | Fate::Finish => {}
+            }
+        });
+        Ok(())
+    }
+
+    /// Records that tasks have ended for good. `settle` must follow.
+    pub(super) fn end_tasks(&mut self, id: JobId, tasks: TaskSet, outcome: Outcome) -> Stored {
+        let ended = self.now;
+        let ending = self.change_job(id, |job| {
+            job.tasks.waiting.remove(&tasks);
+            job.tasks.restarted.remove(&tasks);
+            job.tasks.clear_errors(&tasks);
+            job.tasks.failed |= !outcome.succeeded();
+            let (name, owner) = (job.terms.name.clone(), job.demand.owner.clone());
+            Ending { job: id, name, owner, array: job.terms.array, tasks, submitted: job.submitted, ended, outcome }
+        });
+        ending.map_or(Ok(()), |ending| self.store.add_ending(&ending))
+    }
+
+    /// Removes a job that has no task left, and lets its successors start or fail in their turn.
+    pub(super) fn settle(&mut self, first: JobId) -> Stored {
+        let mut unsettled = vec![first];
+        while let Some(id) = unsettled.pop() {
+            let is_over =
+                self.runs_of(id).next().is_none() && self.jobs.get(&id).is_some_and(|job| job.tasks.waiting.is_empty());
+            let successors = self.successors_of(id);
+            let gone = is_over.then(|| self.remove_job(id)).flatten();
+            for (kind, successor) in successors {
+                match (kind, &gone) {
+                    (DependencyKind::Success, Some(job)) if job.tasks.failed => {
+                        self.fail_with(successor, id)?;
+                        unsettled.push(successor);
+                    }
+                    (DependencyKind::EachTask, _) | (_, Some(_)) => self.requeue(successor),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_job(&mut self, id: JobId) -> Option<Job> {
+        let job = self.jobs.remove(&id)?;
+        self.successors.remove(&id);
+        for moment in job.terms.start_after.into_iter().chain(self.resting.remove(&id)) {
+            self.alarms.remove(&(moment, id));
+        }
+        Some(job)
+    }
+
+    /// Fails a job's waiting tasks because a job that they needed did not succeed. `settle` must follow.
+    pub(super) fn fail_with(&mut self, id: JobId, predecessor: JobId) -> Stored {
+        let Some(job) = self.jobs.get(&id).filter(|job| !job.tasks.waiting.is_empty()).cloned() else { return Ok(()) };
+        let details = self.store.details(id)?;
+        // Workflow tools ask qacct how a job ended, so even one that never ran gets its records.
+        for position in job.tasks.waiting.positions() {
+            self.account(
+                &Record {
+                    failed: Cause::Setup as u32,
+                    exit_status: 1,
+                    ..self.record(&job, job.range().task_at(position), &details)
+                },
+                None,
+            );
+        }
+        self.end_tasks(
+            id,
+            job.tasks.waiting,
+            Outcome::Failed { reason: format!("job {predecessor}, which it needed (-after_ok), did not succeed") },
+        )
+    }
+
+    /// The part of an accounting record that no run is needed for.
+    fn record(&self, job: &Job, task: TaskId, details: &Details) -> Record {
+        Record {
+            queue: "UNKNOWN".to_owned(),
+            host: "UNKNOWN".to_owned(),
+            group: job.demand.group.clone(),
+            owner: job.demand.owner.clone(),
+            name: job.terms.name.clone(),
+            job: job.id,
+            task: job.task_name(task).task,
+            account: details.account().to_owned(),
+            submitted: job.submitted,
+            project: job.demand.project.clone(),
+            department: self.cluster.department(&job.demand).to_owned(),
+            category: accounting::category(&job.demand),
+            reservation: job.demand.reservation,
+            ..Record::default()
+        }
+    }
+
+    fn account(&mut self, record: &Record, run: Option<(&Run, &Exit)>) {
+        let of_run = |(run, exit): (&Run, &Exit)| Record {
+            queue: run.grant.master.instance.queue.clone(),
+            host: run.grant.master.instance.host.clone(),
+            priority: self.cluster.instance(&run.grant.master.instance).map_or(0, |instance| instance.settings.nice),
+            began: exit.began,
+            ended: exit.began.map(|_| exit.ended),
+            failed: exit.fault.as_ref().map_or(0, |fault| fault.cause as u32),
+            exit_status: exit.status.code().into(),
+            wallclock: exit.began.map_or(0, |began| exit.ended.seconds() - began.seconds()).max(0) as f64,
+            cpu: exit.usage.cpu(),
+            usage: exit.usage,
+            environment: run.grant.environment.clone(),
+            slots: run.grant.slots(),
+            ..record.clone()
+        };
+        if self.cluster.settings.accounting {
+            self.pending.accounting += &accounting::print(run.map(of_run).as_ref().unwrap_or(record));
+        }
+    }
+
+    pub fn news(&self, id: JobId, seen: Seen) -> Stored<News> {
+        let (positions, endings): (Vec<i64>, Vec<Ending>) =
+            self.store.endings_of(id, seen.endings)?.into_iter().unzip();
+        let job = self.jobs.get(&id);
+        let tasks_in_error = job.map_or(0, |job| job.tasks.in_error().count());
+        let errors_of =
+            |job: &Job| job.errors().into_iter().map(|(task, reason)| (job.task_name(task), reason.clone())).collect();
+        let errors = job.filter(|_| tasks_in_error != seen.tasks_in_error).map_or(Vec::new(), errors_of);
+        let started = seen.started
+            || self.runs_of(id).next().is_some()
+            || endings.iter().any(|ending| matches!(ending.outcome, Outcome::Ran { .. }));
+        let seen = Seen { endings: positions.last().copied().unwrap_or(seen.endings), tasks_in_error, started };
+        Ok(News { seen, endings, errors, is_over: job.is_none() })
+    }
+}

@@ -1,0 +1,334 @@
+//! Listings of jobs, queue instances and hosts.
+
+use std::fs;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use index_vec::{IndexVec, index_vec};
+
+use super::{Outcome, Spool, refuse};
+use crate::model::binding;
+use crate::model::cluster::Level;
+use crate::model::demand::{Demand, Requests, Resource};
+use crate::model::ids::{HostId, InstanceId};
+use crate::model::job::{Holds, Job, Phase, TaskState};
+use crate::model::queue::Condition;
+use crate::model::refusal::{Offer, Source};
+use crate::model::run::{Doom, Run};
+use crate::model::standing::Standing;
+use crate::model::tasks::TaskSet;
+use crate::model::value::{Value, ValueType};
+use crate::protocol::{
+    Finished, HostView, InstanceView, Listing, OfferView, Query, QueueFilter, RequestsView, Row, RunView, StandingView,
+    States,
+};
+use crate::sched::{Needs, Situation};
+use crate::syntax::{format, reasons};
+use crate::sys::{machine, user};
+
+type Mask = IndexVec<InstanceId, bool>;
+
+impl Spool {
+    pub(super) fn list(&mut self, query: &Query) -> Outcome<Listing> {
+        let situation = self.situation();
+        let wanted = self.selection_needs(&query.queues.resources)?;
+        let mask = self.instances_passing(&query.queues, &wanted, &situation)?;
+        let mut listing = Listing { rows: self.rows(query, &mask, &situation)?, ..Listing::default() };
+        if query.with_instances {
+            let mut used: IndexVec<InstanceId, u32> = index_vec![0; mask.len()];
+            for share in self.runs.values().flat_map(|run| run.grant.shares()) {
+                self.cluster.instance_ids.get(&share.instance).into_iter().for_each(|id| used[*id] += share.slots);
+            }
+            listing.instances = mask
+                .indices()
+                .filter(|id| mask[*id])
+                .map(|id| self.instance_view(id, used[id], query, &situation))
+                .collect();
+        }
+        if let Some(names) = &query.with_hosts {
+            listing.hosts = self.host_views(names, &*self.selection_needs(&query.host_resources)?, query)?;
+        }
+        if query.states.finished != Finished::None {
+            listing.finished = self.store.latest_endings(if query.states.finished == Finished::All {
+                u32::MAX
+            } else {
+                self.cluster.settings.finished_jobs
+            })?;
+            listing.finished.retain(|ending| self.is_owned_by(&ending.owner, "", &query.users));
+        }
+        Ok(listing)
+    }
+
+    fn selection_needs(&self, resources: &[Resource]) -> Outcome<Rc<Needs>> {
+        for resource in resources {
+            match self.cluster.complexes.named(&resource.name) {
+                None => return refuse(format!("unknown resource \"{}\"", resource.name)),
+                Some(complex) if complex.kind.parse(&resource.value).is_none() => {
+                    return refuse(format!("attribute \"{}\" is not {} value", complex.name, complex.kind.noun()));
+                }
+                Some(_) => {}
+            }
+        }
+        let hard = Requests { resources: resources.to_vec(), queues: Vec::new() };
+        Ok(self.scheduler.needs(&Rc::new(Demand { hard, ..Demand::default() })))
+    }
+
+    fn instances_passing(&self, filter: &QueueFilter, wanted: &Needs, situation: &Situation) -> Outcome<Mask> {
+        let cluster = &self.cluster;
+        let named = (!filter.names.is_empty()).then(|| cluster.instance_mask(&filter.names));
+        if named.as_ref().is_some_and(|named| !named.contains(&true)) {
+            return refuse(format!("no queue matches \"{}\"", filter.names.join(",")));
+        }
+        let environments: Vec<_> =
+            filter.environments.iter().flat_map(|name| cluster.environments_matching(name)).collect();
+        if environments.is_empty() && !filter.environments.is_empty() {
+            return refuse("no such parallel environment");
+        }
+        let users: Vec<_> = filter.users.iter().map(|name| (name, user::group_of(name).unwrap_or_default())).collect();
+        let passes = |id: InstanceId| {
+            let admits = |(name, group): &(&String, String)| {
+                cluster.levels(id).iter().all(|level| cluster.admits_user(cluster.access(*level), name, group))
+            };
+            named.as_ref().is_none_or(|named| named[id])
+                && (environments.is_empty()
+                    || cluster.instances[id].settings.environments.iter().any(|offered| environments.contains(offered)))
+                && (users.is_empty() || users.iter().any(admits))
+                && filter.condition.is_none_or(|wanted| wanted.intersects(situation.conditions[id]))
+                && self.scheduler.has_left(wanted, &cluster.levels(id))
+        };
+        Ok(cluster.instances.indices().map(passes).collect())
+    }
+
+    fn rows(&self, query: &Query, mask: &Mask, situation: &Situation) -> Outcome<Vec<Row>> {
+        let ranking = self.scheduler.ranking(self.now);
+        let is_filtered = query.queues != QueueFilter::default();
+        // Jobs share one copy of their demand, so its address serves as a key.
+        let mut known = HashMap::<*const Demand, (Rc<Needs>, bool, bool)>::default();
+        let mut rows = Vec::new();
+        for job in self.jobs.values() {
+            let (needs, is_listed, may_go_there) = known.entry(Rc::as_ptr(&job.demand)).or_insert_with(|| {
+                let needs = self.scheduler.needs(&job.demand);
+                let may_go_there = !is_filtered || self.scheduler.may_use_any(&needs, mask);
+                (needs, self.is_owned_by(&job.demand.owner, &job.demand.group, &query.users), may_go_there)
+            });
+            for run in self.runs_of(job.id).filter(|_| *is_listed) {
+                let state = self.state_of(job, run, situation);
+                let is_there = run
+                    .grant
+                    .shares()
+                    .any(|share| self.cluster.instance_ids.get(&share.instance).is_some_and(|id| mask[*id]));
+                if is_there && includes(query.states, state) {
+                    let standing = ranking.standing(needs, Some(run.grant.slots()), job.submitted);
+                    let row = self.row(job, state, job.range().only(run.id.task), standing, query)?;
+                    rows.push(Row {
+                        slots: run.grant.slots(),
+                        run: Some(Box::new(self.run_view(run, query.with_standing))),
+                        ..row
+                    });
+                }
+            }
+            let groups = if *is_listed && *may_go_there { self.waiting_groups(job) } else { Vec::new() };
+            for (state, tasks) in folded(groups.into_iter().filter(|(state, _)| includes(query.states, *state))) {
+                let standing = if state.holds.is_empty() {
+                    ranking.standing(needs, None, job.submitted)
+                } else {
+                    Standing::default()
+                };
+                rows.push(Row {
+                    slots: needs.expected_slots(&self.cluster),
+                    ..self.row(job, state, tasks, standing, query)?
+                });
+            }
+        }
+        rows.sort_by(|left, right| {
+            right.run.is_some().cmp(&left.run.is_some()).then(right.priority.total_cmp(&left.priority))
+        });
+        Ok(rows)
+    }
+
+    fn state_of(&self, job: &Job, run: &Run, situation: &Situation) -> TaskState {
+        TaskState {
+            phase: self.suspension(run, situation).map_or(Phase::Running, Phase::Suspended),
+            holds: job.tasks.holds_on(&job.range().only(run.id.task)),
+            restarted: run.restarted,
+            deleting: run.doom == Some(Doom::Delete),
+        }
+    }
+
+    fn row(&self, job: &Job, state: TaskState, tasks: TaskSet, standing: Standing, query: &Query) -> Outcome<Row> {
+        let demand = || Demand::clone(&job.demand);
+        let requests = || -> Outcome<_> {
+            let contribution = |resource: &Resource| {
+                let complex = self.cluster.complexes.named(&resource.name)?;
+                Some(
+                    complex
+                        .kind
+                        .parse(&resource.value)?
+                        .number()
+                        .map_or(1.0, |number| number * f64::from(job.demand.min_slots()))
+                        * complex.urgency,
+                )
+                .filter(|part| part.is_finite())
+            };
+            let contributions =
+                job.demand.hard.resources.iter().map(|resource| contribution(resource).unwrap_or(0.0)).collect();
+            let binding = self.store.details(job.id)?.binding.map(|binding| binding.to_string());
+            Ok(Box::new(RequestsView {
+                demand: demand(),
+                contributions,
+                dependencies: self.live_dependencies(&job.terms.dependencies),
+                binding,
+            }))
+        };
+        Ok(Row {
+            job: job.id,
+            name: job.terms.name.clone(),
+            owner: job.demand.owner.clone(),
+            state,
+            priority: standing.priority,
+            submitted: job.submitted,
+            slots: 1,
+            error: job
+                .tasks
+                .errors
+                .iter()
+                .find(|(_, parked)| parked.overlaps(&tasks))
+                .map(|(reason, _)| reason.clone()),
+            tasks: job.terms.array.map(|range| (range, tasks)),
+            run: None,
+            standing: query.with_standing.then(|| {
+                Box::new(StandingView {
+                    standing,
+                    demand: demand(),
+                    department: self.cluster.department(&job.demand).to_owned(),
+                })
+            }),
+            requests: query.with_requests.then(requests).transpose()?,
+        })
+    }
+
+    pub(super) fn run_view(&self, run: &Run, with_usage: bool) -> RunView {
+        let environment = run.grant.environment.as_deref().and_then(|name| self.cluster.environment_id(name));
+        let cores: Vec<_> = run.cores.iter().map(|core| core.name).collect();
+        RunView {
+            task: run.id.task,
+            started: run.started,
+            grant: run.grant.clone(),
+            script_takes_slot: environment.is_none_or(|id| self.cluster.environments[id].job_is_first_task),
+            usage: with_usage
+                .then(|| rmp_serde::from_slice(&fs::read(self.layout.usage_file(run.id)).ok()?).ok())
+                .flatten(),
+            binding: (!cores.is_empty()).then(|| binding::topology(machine::cores(), &cores)),
+        }
+    }
+
+    fn instance_view(&self, id: InstanceId, used: u32, query: &Query, situation: &Situation) -> InstanceView {
+        let (cluster, instance) = (&self.cluster, &self.cluster.instances[id]);
+        let reading = |name| self.scheduler.loads().on(instance.host, cluster.complexes.find(name)?);
+        let alarms = self.scheduler.alarms(id, &instance.settings.load_thresholds);
+        let alarms = alarms.map(|(threshold, offer)| {
+            (
+                Condition::ALARM,
+                format!("alarm {} load-threshold={}", reasons::offer(&offer, cluster), threshold.as_written),
+            )
+        });
+        let error =
+            self.switches.get(&instance.name).and_then(|switches| Some((Condition::ERROR, switches.error.clone()?)));
+        InstanceView {
+            name: instance.name.clone(),
+            types: instance.settings.type_letters(),
+            slots: instance.settings.slots,
+            used,
+            reserved: 0,
+            load: reading("load_avg").and_then(Value::number),
+            load_per_processor: reading("np_load_avg").and_then(Value::number),
+            arch: reading("arch").map(|arch| format::value(ValueType::String, arch)),
+            condition: situation.conditions[id],
+            explanations: alarms.chain(error).collect(),
+            resources: self.resource_views(&cluster.levels(id), query),
+        }
+    }
+
+    fn host_views(&self, names: &[String], wanted: &Needs, query: &Query) -> Outcome<Vec<HostView>> {
+        let cluster = &self.cluster;
+        let is_named = |name: &String, host: HostId| cluster.names_host(name, host);
+        if let Some(unknown) =
+            names.iter().find(|name| *name != "global" && !cluster.hosts.indices().any(|host| is_named(name, host)))
+        {
+            return refuse(format!("can't resolve hostname \"{unknown}\""));
+        }
+        let hosts =
+            cluster.hosts.indices().filter(|host| names.is_empty() || names.iter().any(|name| is_named(name, *host)));
+        let view = |host: Option<HostId>| {
+            let levels = Vec::from_iter([Level::Global].into_iter().chain(host.map(Level::Host)));
+            let readings = host.into_iter().flat_map(|host| {
+                self.scheduler.loads().hosts[host].iter().map(move |(id, value)| (host, *id, value.clone()))
+            });
+            let readings = readings.map(|(host, complex, value)| {
+                self.offer_view(&Offer { level: Level::Host(host), source: Source::Load, complex, value })
+            });
+            let name = host.map_or(&cluster.global, |host| &cluster.hosts[host]).name.clone();
+            self.scheduler.has_left(wanted, &levels).then(|| HostView {
+                name,
+                readings: readings.collect(),
+                resources: self.resource_views(&levels, query),
+            })
+        };
+        Ok([None].into_iter().chain(hosts.map(Some)).filter_map(view).collect())
+    }
+
+    fn resource_views(&self, levels: &[Level], query: &Query) -> Vec<OfferView> {
+        let Some(names) = &query.with_resources else { return Vec::new() };
+        let is_asked = |offer: &&Offer| {
+            names.is_empty() || names.iter().any(|name| self.cluster.complexes.find(name) == Some(offer.complex))
+        };
+        let mut views: Vec<_> =
+            self.scheduler.offers(levels).iter().filter(is_asked).map(|offer| self.offer_view(offer)).collect();
+        // Grid Engine counts the host's name among the queue's values.
+        if let Some(mut host_name) = views
+            .iter()
+            .position(|view| view.name == "hostname")
+            .map(|at| views.remove(at))
+            .filter(|_| levels.len() == 3)
+        {
+            host_name.origin = "qf".to_owned();
+            views
+                .insert(views.iter().position(|view| view.name == "qname").map_or(views.len(), |at| at + 1), host_name);
+        }
+        views
+    }
+
+    fn offer_view(&self, offer: &Offer) -> OfferView {
+        let complex = &self.cluster.complexes[offer.complex];
+        OfferView {
+            name: complex.name.clone(),
+            origin: reasons::origin(offer),
+            kind: complex.kind,
+            text: format::value(complex.kind, &offer.value),
+            number: offer.value.number(),
+        }
+    }
+}
+
+fn includes(states: States, state: TaskState) -> bool {
+    states.held.intersects(state.holds)
+        || match state.phase {
+            Phase::Waiting | Phase::Error => states.waiting,
+            Phase::Running => states.running,
+            Phase::Suspended(_) => states.suspended,
+            Phase::Finished => false,
+        }
+}
+
+/// Joins the groups that differ only in the kinds of their holds, since they look alike.
+fn folded(groups: impl Iterator<Item = (TaskState, TaskSet)>) -> Vec<(TaskState, TaskSet)> {
+    let look = |state: &TaskState| (state.phase, state.restarted, (state.holds - Holds::TIME).is_empty());
+    let mut folded: Vec<(TaskState, TaskSet)> = Vec::new();
+    for (state, tasks) in groups {
+        match folded.iter_mut().find(|(other, _)| look(other) == look(&state)) {
+            Some((_, others)) => others.add(&tasks),
+            None => folded.push((state, tasks)),
+        }
+    }
+    folded
+}

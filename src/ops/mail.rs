@@ -1,0 +1,85 @@
+//! The mail that a job asked for with `-m`.
+
+use super::Spool;
+use super::endings::Fate;
+use crate::model::details::{Details, MailEvents};
+use crate::model::ids::RunId;
+use crate::model::job::Job;
+use crate::model::launch::{Effect, Mail, Order};
+use crate::model::run::{Exit, Run};
+use crate::model::time::Timestamp;
+use crate::store::Stored;
+use crate::syntax::format;
+
+impl Spool {
+    /// `None` unless the job asked for one of these events.
+    fn mail(
+        &self,
+        (job, run, details): (&Job, &Run, &Details),
+        events: MailEvents,
+        what: &str,
+        facts: &[(&str, String)],
+    ) -> Option<Effect> {
+        let instance =
+            self.cluster.instance(&run.grant.master.instance).filter(|_| details.mail_events.intersects(events))?;
+        let noun = if job.terms.array.is_some() { "Job-array task" } else { "Job" };
+        let subject = format!("{noun} {} ({}) {what}", job.task_name(run.id.task), job.terms.name);
+        let place = [
+            ("User", job.demand.owner.clone()),
+            ("Queue", instance.name.to_string()),
+            ("Host", instance.name.host.clone()),
+        ];
+        let lines: String =
+            place.iter().chain(facts).map(|(label, value)| format!(" {label:<16} = {value}\n")).collect();
+        let mailer = self.cluster.hosts[instance.host].settings.mailer.clone();
+        Some(Effect::Mail(Mail {
+            mailer,
+            to: details.recipients(&job.demand.owner),
+            body: format!("{subject}\n{lines}"),
+            subject,
+        }))
+    }
+
+    pub(super) fn mail_for_start(&self, job: &Job, run: &Run, details: &Details) -> Option<Effect> {
+        self.mail(
+            (job, run, details),
+            MailEvents::BEGIN,
+            "Started",
+            &[("Start Time", format::listing_time(run.started))],
+        )
+    }
+
+    pub(super) fn mail_suspension(&mut self, id: RunId, order: Order) -> Stored {
+        let (Some(job), Some(run)) = (self.jobs.get(&id.job), self.runs.get(&id)) else { return Ok(()) };
+        let what = if order == Order::Suspend { "Suspended" } else { "Continued" };
+        let mail = self.mail((job, run, &self.store.details(id.job)?), MailEvents::SUSPEND, what, &[]);
+        self.pending.committed.effects.extend(mail);
+        Ok(())
+    }
+
+    pub(super) fn mail_ending(&mut self, job: &Job, run: &Run, details: &Details, exit: &Exit, fate: Fate) {
+        if details.mail_events.is_empty() {
+            return;
+        }
+        let (events, what) = match (fate, &exit.fault) {
+            (Fate::Finish, None) => (MailEvents::END, "Complete"),
+            (Fate::Finish, Some(_)) => (MailEvents::END | MailEvents::ABORT, "Aborted"),
+            (Fate::Park, _) => (MailEvents::ABORT, "Set in error state"),
+            (Fate::Return | Fate::Restart, _) => (MailEvents::ABORT, "Rescheduled"),
+        };
+        let time = |moment: Option<Timestamp>| moment.map_or("<unknown>".to_owned(), format::listing_time);
+        let mut facts = vec![
+            ("Start Time", time(exit.began)),
+            ("End Time", time(Some(exit.ended))),
+            ("User Time", format::clock(exit.usage.user_time)),
+            ("System Time", format::clock(exit.usage.system_time)),
+            ("Wallclock Time", format::clock(exit.began.map_or(0.0, |began| exit.ended.since(began).as_secs_f64()))),
+            ("CPU", format::clock(exit.usage.cpu())),
+            ("Max vmem", format::size(exit.usage.max_virtual_memory, 3)),
+            ("Exit Status", exit.status.code().to_string()),
+        ];
+        facts.extend(exit.fault.as_ref().map(|fault| ("Reason", fault.reason.clone())));
+        let mail = self.mail((job, run, details), events, what, &facts);
+        self.pending.committed.effects.extend(mail);
+    }
+}

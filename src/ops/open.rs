@@ -1,0 +1,148 @@
+//! Opening a spool: creating it, adopting it on another machine, and reading its state.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::commit::{HEADER, Pending, SWITCHES};
+use super::{Header, Spool, loads};
+use crate::model::config::{Config, Kind};
+use crate::model::ids::{InstanceName, JobId, RunId};
+use crate::model::queue::Switches;
+use crate::model::run::Run;
+use crate::sched::Scheduler;
+use crate::store::{AccountingFile, Store, StoreError, Stored};
+use crate::syntax::accounting;
+use crate::syntax::config::fresh;
+use crate::syntax::resolve::{ConfigError, resolve};
+use crate::sys::layout::Layout;
+use crate::sys::user::{self, Account};
+use crate::sys::{self, machine};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the spool's configuration is not valid: {0}")]
+    Config(#[from] ConfigError),
+    #[error(
+        "the spool has jobs running on the machine \"{0}\"; use it there, or give them up with `qspool init --adopt`"
+    )]
+    Elsewhere(String),
+}
+
+/// When a spool that another machine used last becomes this one's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Adoption {
+    IfIdle,
+    Always,
+}
+
+impl Spool {
+    /// The caller holds the spool's lock.
+    pub fn open(layout: &Layout, adoption: Adoption) -> Result<Spool, OpenError> {
+        let store = Store::open(&layout.database())?;
+        let stored: Header = store.fact(HEADER)?.unwrap_or_default();
+        let is_new = stored == Header::default();
+        let owner = Account::own(|| if is_new { user::name_from_environment() } else { stored.owner.clone() });
+        let (host, boot, processors) = (machine::host_name(), machine::boot_id(), machine::processors());
+        let mut runs: BTreeMap<RunId, Run> = store.runs()?.into_iter().map(|run| (run.id, run)).collect();
+        // A new name on the same kernel is a new container, and the same name on a new kernel is a reboot.
+        if host != stored.host && boot != stored.boot && !runs.is_empty() && adoption == Adoption::IfIdle {
+            return Err(OpenError::Elsewhere(stored.host));
+        }
+        let stored_config = store.config()?;
+        let mut config = if is_new { fresh::config(&host, processors, &owner.name) } else { stored_config.clone() };
+        let mut switches: BTreeMap<InstanceName, Switches> = store.fact(SWITCHES)?.unwrap_or_default();
+        let mut header = Header { owner: owner.name.clone(), boot, ..stored.clone() };
+        let mut pending = Pending::new(stored.clone());
+        if host != stored.host {
+            if !is_new && config.get(Kind::Host, &host).is_none() {
+                config = moved(&config, &stored, &host, processors);
+                let renamed = |name: &InstanceName| InstanceName {
+                    host: if name.host == stored.host { &host } else { &name.host }.clone(),
+                    ..name.clone()
+                };
+                switches = switches.into_iter().map(|(name, switches)| (renamed(&name), switches)).collect();
+                for run in runs.values_mut() {
+                    std::iter::once(&mut run.grant.master)
+                        .chain(&mut run.grant.others)
+                        .for_each(|share| share.instance = renamed(&share.instance));
+                    store.put_run(run)?;
+                }
+                pending.switches = true;
+            }
+            store.change_config(&stored_config, &config)?;
+            (header.host, header.processors) = (host, processors);
+        }
+        let cluster = Rc::new(resolve(&config)?);
+        let mut spool = Spool {
+            scheduler: Scheduler::new(cluster.clone(), loads::read(&cluster, &runs)),
+            layout: layout.clone(),
+            store,
+            owner,
+            header,
+            config,
+            cluster,
+            switches,
+            jobs: BTreeMap::new(),
+            has_read_jobs: false,
+            runs,
+            successors: HashMap::default(),
+            alarms: BTreeSet::new(),
+            resting: HashMap::default(),
+            immediate: BTreeSet::new(),
+            orders: HashMap::default(),
+            loads_read: sys::now(),
+            wants_pass: true,
+            now: sys::now(),
+            pending,
+        };
+        spool.repair_accounting()?;
+        Ok(spool)
+    }
+
+    fn repair_accounting(&mut self) -> Stored {
+        let is_of_live_run = |line: &str| {
+            // Tasks that fail with their predecessor get lines without having had a run.
+            accounting::parse(line).is_some_and(|record| {
+                self.store
+                    .jobs(record.job..=record.job)
+                    .is_ok_and(|jobs| jobs.iter().any(|job| job.submitted.seconds() == record.submitted.seconds()))
+            })
+        };
+        AccountingFile { store: &self.store, path: &self.layout.accounting() }.cut_back(is_of_live_run)
+    }
+
+    pub fn read_jobs(&mut self) -> Stored {
+        if !self.has_read_jobs {
+            let mut jobs: BTreeMap<_, _> =
+                self.store.jobs(JobId(0)..=JobId(u32::MAX))?.into_iter().map(|job| (job.id, job)).collect();
+            jobs.append(&mut self.jobs);
+            (self.jobs, self.has_read_jobs) = (jobs, true);
+            self.index_jobs();
+        }
+        Ok(())
+    }
+
+    /// Builds all that follows from the jobs and runs.
+    pub(super) fn index_jobs(&mut self) {
+        self.scheduler = Scheduler::new(self.cluster.clone(), loads::read(&self.cluster, &self.runs));
+        for id in self.jobs.keys().copied().collect::<Vec<_>>() {
+            self.link_to_predecessors(id);
+            self.requeue(id);
+        }
+        for run in self.runs.values() {
+            let submitted = self.jobs.get(&run.id.job).map_or(run.started, |job| job.submitted);
+            self.scheduler.occupy(run.id, &run.demand, &run.grant, submitted);
+        }
+        self.pending.review_orders = true;
+    }
+}
+
+fn moved(config: &Config, from: &Header, host: &str, processors: u32) -> Config {
+    let mut config = fresh::rename_host(config, &from.host, host);
+    fresh::follow_processors(&mut config, from.processors, processors);
+    config
+}

@@ -1,0 +1,109 @@
+//! Submitting jobs.
+
+use std::rc::Rc;
+
+use super::{Outcome, Spool, refuse};
+use crate::model::config::Mode;
+use crate::model::demand::Demand;
+use crate::model::ids::JobId;
+use crate::model::job::{Holds, Job, JobSpec, Tasks};
+use crate::model::refusal::{Horizon, Validation};
+use crate::model::selection::Selection;
+use crate::protocol::{Checks, Notice, Refused};
+
+impl Spool {
+    /// Whether a submission can be judged without a look at any other job.
+    pub(super) fn stands_alone(&self, spec: &JobSpec, checks: Checks) -> bool {
+        let settings = &self.cluster.settings;
+        spec.terms.dependencies.is_empty()
+            && checks.validation != Validation::OnlyNow
+            && settings.max_jobs.or(settings.max_user_jobs).is_none()
+    }
+
+    pub(super) fn submit(&mut self, mut spec: JobSpec, checks: Checks) -> Outcome<Vec<Notice>> {
+        let Some(id) = self.header.last_job.0.checked_add(1).map(JobId) else {
+            return refuse("the spool has used up its job numbers");
+        };
+        (spec.demand.owner, spec.demand.group) = (self.owner.name.clone(), self.owner.group.clone());
+        let origin = &mut spec.details.origin;
+        (origin.uid, origin.gid, origin.host) = (self.owner.uid, self.owner.gid, self.header.host.clone());
+        let mut notices = Vec::new();
+        self.admit(&mut spec, checks, &mut notices)?;
+        self.match_dependencies(&mut spec, None, checks, &mut notices)?;
+        let demand = self.scheduler.shared(spec.demand);
+        if let Some(horizon) = checks.validation.verdict_horizon() {
+            notices.push(Notice::Verdict { job: id, obstacles: self.obstacles(&demand, horizon) });
+            return Ok(notices);
+        }
+        self.validate(&demand, checks, &mut notices)?;
+        self.check_room_for_job(&demand)?;
+
+        self.header.last_job = id;
+        self.store.put_details(id, &demand.owner, spec.details)?;
+        notices.push(Notice::Submitted { job: id, name: spec.terms.name.clone(), array: spec.terms.array });
+        self.jobs.insert(id, Job { id, submitted: self.now, terms: spec.terms, demand, tasks: Tasks::default() });
+        self.link_to_predecessors(id);
+        self.change_job(id, |job| {
+            job.tasks.waiting = job.range().all();
+            job.tasks.change_holds(&job.range().all(), spec.holds, Holds::empty());
+        });
+        self.check_finished_predecessors(id)?;
+        Ok(notices)
+    }
+
+    /// Acts on `-w e` and `-w w`, and warns someone at a terminal of a job that can never run.
+    pub(super) fn validate(&mut self, demand: &Rc<Demand>, checks: Checks, notices: &mut Vec<Notice>) -> Outcome {
+        if checks.validation == Validation::None && !checks.advise {
+            return Ok(());
+        }
+        let Some(obstacles) = self.obstacles(demand, Horizon::Ever) else { return Ok(()) };
+        let why = obstacles.first().map_or(String::new(), |first| format!(": it {first}"));
+        match checks.validation {
+            Validation::Refuse => {
+                return Err(Refused {
+                    hint: Some(format!("no queue can ever run this job{why}")),
+                    ..Refused::because("error: no suitable queues")
+                }
+                .into());
+            }
+            Validation::Warn => notices.push(Notice::Unsuitable),
+            _ => notices.push(Notice::Warning(format!("no queue can ever run this job{why}"))),
+        }
+        Ok(())
+    }
+
+    fn check_room_for_job(&self, demand: &Demand) -> Outcome {
+        let settings = &self.cluster.settings;
+        let try_later = |reason: String| Err(Refused { try_later: true, ..Refused::because(reason) }.into());
+        let own = || self.jobs.values().filter(|job| job.demand.owner == demand.owner).count();
+        match (settings.max_jobs, settings.max_user_jobs) {
+            _ if demand.immediate && self.mode() == Mode::Manual => {
+                refuse("a job cannot start at once while the scheduler is in manual mode; use -now n")
+            }
+            (Some(limit), _) if self.jobs.len() >= limit as usize => {
+                try_later(format!("job rejected: only {limit} jobs are allowed per cluster"))
+            }
+            (_, Some(limit)) if own() >= limit as usize => try_later(format!(
+                "job rejected: only {limit} jobs are allowed per user (current job count: {})",
+                own()
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn resubmit(&mut self, selection: &Selection, holds: Holds) -> Outcome<Vec<Notice>> {
+        self.for_each_job(selection, |spool, job, tasks| {
+            let mut spec = job.spec(spool.store.details(job.id)?);
+            if tasks.is_some() || spec.details.session.is_some() {
+                return refuse("denied: only whole batch jobs can be copied");
+            }
+            spec.holds = holds | job.tasks.holds_on(&job.tasks.waiting);
+            // The copy waits for the same jobs, and not for whatever has those names by now.
+            spec.terms
+                .dependencies
+                .iter_mut()
+                .for_each(|dependency| dependency.asked = dependency.jobs.iter().map(JobId::to_string).collect());
+            spool.submit(spec, Checks::default())
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! What commands ask of the spool, and what it answers.
+//!
+//! A frame is its length and the sender's protocol version, as two little-endian `u32`s, then a
+//! MessagePack map. It runs over any byte stream. A dispatcher answers every version up to its own.
+
+mod notice;
+mod request;
+mod views;
+
+use std::io::{self, Read};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use notice::*;
+pub use request::*;
+pub use views::*;
+
+use crate::model::config::{Mode, Object};
+use crate::model::time::Timestamp;
+
+pub const VERSION: u32 = 1;
+
+/// The most that a request may take up.
+pub const MAX_REQUEST: usize = 64 << 20;
+
+const HEADER: usize = 8;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Envelope {
+    /// Sent with whatever changes something, and the same on every retry.
+    pub token: Option<Token>,
+    pub request: Request,
+}
+
+/// Tells one request from all others. It begins with its time, so that old ones are easy to drop.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Token(pub [u8; 16]);
+
+impl Token {
+    /// Far longer than any command retries.
+    const LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+    pub fn new(now: Timestamp, random: u64) -> Token {
+        Token((u128::from(now.0.unsigned_abs()) << 64 | u128::from(random)).to_be_bytes())
+    }
+
+    /// Sorts after every token that has expired, and before all others.
+    pub fn oldest_alive(now: Timestamp) -> Token {
+        Token::new(Timestamp::from_seconds((now.seconds() - Self::LIFETIME.as_secs() as i64).max(0)), 0)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Response {
+    Done,
+    /// Nothing was changed.
+    Refused(Refused),
+    Report(Report),
+    Objects(Vec<Object>),
+    Listing(Box<Listing>),
+    Descriptions(Descriptions),
+    Quotas(Vec<QuotaLine>),
+    News(News),
+    Dispatched(Dispatched),
+    Scheduler(SchedulerStatus),
+}
+
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{reason}")]
+pub struct Refused {
+    pub reason: String,
+    /// Advice of our own, for a terminal.
+    pub hint: Option<String>,
+    /// The same request may succeed once other jobs have ended.
+    pub try_later: bool,
+}
+
+impl Refused {
+    pub fn because(reason: impl ToString) -> Refused {
+        Refused { reason: reason.to_string(), hint: None, try_later: false }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SchedulerStatus {
+    pub mode: Mode,
+    /// The dispatcher's, if one runs.
+    pub pid: Option<u32>,
+    pub spool: String,
+    pub running: usize,
+    pub waiting: u64,
+}
+
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    let mut frame = vec![0; HEADER];
+    // Writing plain data to memory cannot fail.
+    let _ = rmp_serde::encode::write_named(&mut frame, message);
+    let length = u32::try_from(frame.len() - HEADER).unwrap_or(u32::MAX);
+    frame[..4].copy_from_slice(&length.to_le_bytes());
+    frame[4..HEADER].copy_from_slice(&VERSION.to_le_bytes());
+    frame
+}
+
+/// The whole frame's size and its version, once `bytes` hold its header.
+pub fn peek(bytes: &[u8]) -> Option<(usize, u32)> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    Some((HEADER + u32::from_le_bytes(*length) as usize, u32::from_le_bytes(*rest.first_chunk()?)))
+}
+
+pub fn decode<T: DeserializeOwned>(frame: &[u8]) -> Result<T, rmp_serde::decode::Error> {
+    rmp_serde::from_slice(frame.get(HEADER..).unwrap_or_default())
+}
+
+pub fn read_frame(stream: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut frame = vec![0; HEADER];
+    stream.read_exact(&mut frame)?;
+    frame.resize(peek(&frame).map_or(HEADER, |(size, _)| size), 0);
+    stream.read_exact(&mut frame[HEADER..])?;
+    Ok(frame)
+}

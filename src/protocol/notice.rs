@@ -1,0 +1,155 @@
+//! What a request did, piece by piece. `render::notices` puts it into Grid Engine's words.
+
+use serde::{Deserialize, Serialize};
+
+use super::Action;
+use crate::model::config::Kind;
+use crate::model::ids::{InstanceName, JobId, TaskName};
+use crate::model::job::DependencyKind;
+use crate::model::selection::JobName;
+use crate::model::tasks::TaskRange;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Report {
+    /// Who asked, and where.
+    pub user: String,
+    pub host: String,
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Notice {
+    Submitted {
+        job: JobId,
+        name: String,
+        array: Option<TaskRange>,
+    },
+    /// What lenient mode changed, or a likely mistake.
+    Warning(String),
+    /// Of `-w w`.
+    Unsuitable,
+    /// No obstacles means that the job can run.
+    Verdict {
+        job: JobId,
+        obstacles: Option<Vec<String>>,
+    },
+    NotWaiting,
+
+    Deleted(TaskName),
+    DeletedTasks {
+        job: JobId,
+        tasks: String,
+    },
+    Deleting {
+        task: TaskName,
+        forced: bool,
+    },
+    AlreadyDeleting(JobId),
+
+    /// The aspect is as in "modified job name of job 1".
+    Altered {
+        task: TaskName,
+        aspect: String,
+    },
+    /// The aspect is as in "sets job share of job 1 to 4".
+    Assigned {
+        job: JobId,
+        aspect: String,
+        value: i64,
+    },
+    Predecessors {
+        job: JobId,
+        kind: DependencyKind,
+        blocking: Vec<JobId>,
+        exited: Vec<String>,
+    },
+
+    Task {
+        task: TaskName,
+        action: Action,
+        result: Effected,
+    },
+    Rescheduled {
+        task: TaskName,
+        host: String,
+        forced: bool,
+    },
+    NotRestartable(TaskName),
+    NotStarted(TaskName),
+    Queue {
+        instance: InstanceName,
+        action: Action,
+        result: Effected,
+    },
+
+    Object {
+        kind: Kind,
+        name: String,
+        happened: Happened,
+    },
+    Member {
+        user: String,
+        set: String,
+        join: bool,
+        result: Effected,
+    },
+    Remark(String),
+
+    NoSuchJob {
+        job: JobName,
+        users: Vec<String>,
+    },
+    NoSuchTasks {
+        job: JobId,
+        tasks: TaskRange,
+    },
+    NoJobsOf(Vec<String>),
+    NoSuchQueue(String),
+    NoSuchQueueOrJob(String),
+    Denied(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Effected {
+    Changed,
+    Forced,
+    AlreadySo,
+}
+
+impl Effected {
+    pub fn of(changed: bool, force: bool) -> Effected {
+        match (force, changed) {
+            (true, _) => Effected::Forced,
+            (_, true) => Effected::Changed,
+            _ => Effected::AlreadySo,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Happened {
+    Added,
+    Modified,
+    /// One field of it.
+    Edited,
+    Removed,
+}
+
+impl Notice {
+    /// Whether part of the request could not be done.
+    pub fn is_failure(&self) -> bool {
+        use Notice::*;
+        match self {
+            NoSuchJob { .. }
+            | NoSuchTasks { .. }
+            | NoJobsOf(_)
+            | NoSuchQueue(_)
+            | NoSuchQueueOrJob(_)
+            | Denied(_)
+            | NotRestartable(_) => true,
+            Verdict { obstacles, .. } => obstacles.is_some(),
+            Member { join, result, .. } => !join && *result == Effected::AlreadySo,
+            _ => false,
+        }
+    }
+}

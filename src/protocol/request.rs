@@ -1,0 +1,210 @@
+//! Requests.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::config::{Edit, Kind, Mode, Object};
+use crate::model::demand::Resource;
+use crate::model::ids::JobId;
+use crate::model::job::{Holds, JobSpec};
+use crate::model::queue::Condition;
+use crate::model::refusal::Validation;
+use crate::model::selection::{JobName, Selection};
+use crate::model::setting::Setting;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    Submit {
+        spec: Box<JobSpec>,
+        checks: Checks,
+    },
+    Resubmit {
+        jobs: Selection,
+        holds: Holds,
+    },
+    Alter {
+        jobs: Selection,
+        settings: Vec<Setting>,
+        checks: Checks,
+    },
+    Delete {
+        jobs: Selection,
+        force: bool,
+    },
+    Control {
+        commands: Vec<Command>,
+        force: bool,
+    },
+    Configure(Change),
+    SetMode(Mode),
+    Dispatch,
+    /// No names means all objects of the kind.
+    Objects {
+        kind: Kind,
+        names: Vec<String>,
+    },
+    List(Box<Query>),
+    /// No jobs means why each waiting one waits.
+    Describe(Vec<JobName>),
+    Quotas(QuotaQuery),
+    /// A dispatcher answers once there is news; without one, the answer comes at once.
+    Wait {
+        job: JobId,
+        seen: Seen,
+    },
+    Scheduler,
+    /// Only what every request does first: accounts for the runs that have ended.
+    Collect,
+}
+
+impl Request {
+    pub fn changes_something(&self) -> bool {
+        use Request::*;
+        match self {
+            Submit { checks, .. } | Alter { checks, .. } => checks.validation.verdict_horizon().is_none(),
+            Resubmit { .. } | Delete { .. } | Control { .. } | Configure(_) | SetMode(_) | Dispatch => true,
+            Objects { .. } | List(_) | Describe(_) | Quotas(_) | Wait { .. } | Scheduler | Collect => false,
+        }
+    }
+}
+
+/// How a new or changed job is checked.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checks {
+    pub validation: Validation,
+    /// What is unknown here is dropped or mapped instead of refused.
+    pub lenient: bool,
+    /// Somebody is watching, so likely mistakes are worth a warning.
+    pub advise: bool,
+}
+
+/// One option of `qmod`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Command {
+    pub action: Action,
+    pub subject: Subject,
+    pub names: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    Disable,
+    Enable,
+    Suspend,
+    Unsuspend,
+    ClearError,
+    Reschedule,
+    /// Drops a queue's jobs at once (`qconf -cq`).
+    Purge,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Subject {
+    Jobs,
+    Queues,
+    Either,
+}
+
+/// A change to the configuration. It happens wholly or not at all.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Change {
+    Add(Kind, Vec<Object>),
+    Modify(Kind, Vec<Object>),
+    /// These become all the objects of their kind.
+    ReplaceAll(Kind, Vec<Object>),
+    Remove(Kind, Vec<String>),
+    /// A target is `OBJECT`, `QUEUE@HOST` or `SET/RULE`.
+    Edit {
+        kind: Kind,
+        targets: Vec<String>,
+        edit: Edit,
+        fields: Vec<(String, String)>,
+    },
+    Members {
+        join: bool,
+        users: Vec<String>,
+        sets: Vec<String>,
+    },
+    AddLocalHost(String),
+    AddRule {
+        set: String,
+        rule: String,
+    },
+    RemoveRule {
+        set: String,
+        rule: String,
+    },
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    /// Whose jobs; none means the caller's.
+    pub users: Vec<String>,
+    pub states: States,
+    pub queues: QueueFilter,
+    pub with_instances: bool,
+    /// With these hosts, or all if there are none.
+    pub with_hosts: Option<Vec<String>>,
+    /// Only hosts that have this free.
+    pub host_resources: Vec<Resource>,
+    /// With these resources of each instance and host, or all if there are none.
+    pub with_resources: Option<Vec<String>>,
+    pub with_standing: bool,
+    pub with_requests: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct States {
+    pub waiting: bool,
+    pub running: bool,
+    pub suspended: bool,
+    /// Jobs under any of these holds.
+    pub held: Holds,
+    pub finished: Finished,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Finished {
+    #[default]
+    None,
+    /// As many as `finished_jobs` says.
+    Recent,
+    All,
+}
+
+impl States {
+    pub fn live() -> States {
+        States { waiting: true, running: true, suspended: true, ..States::default() }
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QueueFilter {
+    pub names: Vec<String>,
+    pub resources: Vec<Resource>,
+    pub environments: Vec<String>,
+    /// Users of whom one must have access.
+    pub users: Vec<String>,
+    pub condition: Option<Condition>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QuotaQuery {
+    /// Users, projects, parallel environments, queues and hosts. No users means the caller.
+    pub members: [Vec<String>; 5],
+    pub resources: Vec<String>,
+}
+
+/// What a waiter already knows of its job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Seen {
+    /// A position in the history.
+    pub endings: i64,
+    pub tasks_in_error: u32,
+    pub started: bool,
+}

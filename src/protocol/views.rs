@@ -1,0 +1,163 @@
+//! What listings show.
+
+use serde::{Deserialize, Serialize};
+
+use super::Seen;
+use crate::model::demand::{Demand, Resource};
+use crate::model::details::Details;
+use crate::model::ids::{InstanceName, JobId, TaskId, TaskName};
+use crate::model::is_default;
+use crate::model::job::{Dependency, DependencyKind, Job, TaskState};
+use crate::model::queue::Condition;
+use crate::model::quota::Filter;
+use crate::model::run::{Ending, Grant, Usage};
+use crate::model::standing::Standing;
+use crate::model::tasks::{TaskRange, TaskSet};
+use crate::model::time::Timestamp;
+use crate::model::value::ValueType;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Listing {
+    pub hosts: Vec<HostView>,
+    pub instances: Vec<InstanceView>,
+    /// Those that have started come first; within each part, by priority.
+    pub rows: Vec<Row>,
+    pub finished: Vec<Ending>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HostView {
+    pub name: String,
+    /// Its load values.
+    pub readings: Vec<OfferView>,
+    pub resources: Vec<OfferView>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InstanceView {
+    pub name: InstanceName,
+    pub types: String,
+    pub slots: u32,
+    pub used: u32,
+    pub reserved: u32,
+    pub load: Option<f64>,
+    pub load_per_processor: Option<f64>,
+    pub arch: Option<String>,
+    pub condition: Condition,
+    /// Why it is in an alarm or error state.
+    pub explanations: Vec<(Condition, String)>,
+    pub resources: Vec<OfferView>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OfferView {
+    pub name: String,
+    /// `hl`, `qc` and so on.
+    pub origin: String,
+    pub kind: ValueType,
+    pub text: String,
+    pub number: Option<f64>,
+}
+
+/// A running task, or a job's waiting tasks that are in the same state.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Row {
+    pub job: JobId,
+    pub name: String,
+    pub owner: String,
+    pub state: TaskState,
+    pub priority: f64,
+    pub submitted: Timestamp,
+    pub slots: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tasks: Option<(TaskRange, TaskSet)>,
+    /// Why the first of them is in the error state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Box<RunView>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standing: Option<Box<StandingView>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requests: Option<Box<RequestsView>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunView {
+    pub task: TaskId,
+    pub started: Timestamp,
+    pub grant: Grant,
+    /// Whether the job's script takes one of a parallel job's slots.
+    pub script_takes_slot: bool,
+    pub usage: Option<Usage>,
+    /// The machine's cores, with those of this run in small letters.
+    pub binding: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StandingView {
+    pub standing: Standing,
+    pub demand: Demand,
+    pub department: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RequestsView {
+    pub demand: Demand,
+    /// What each hard request adds to the urgency.
+    pub contributions: Vec<f64>,
+    /// With only the predecessors that still exist.
+    pub dependencies: Vec<Dependency>,
+    pub binding: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Descriptions {
+    pub jobs: Vec<Description>,
+    /// Why queue instances take no jobs; `None` if the scheduler's settings keep reasons back.
+    pub closures: Option<Vec<String>>,
+    /// Asked of no job in particular: each reason for waiting, with its jobs.
+    pub reasons: Vec<(String, Vec<JobId>)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Description {
+    /// With only the predecessors that still exist.
+    pub job: Job,
+    /// Without the script.
+    pub details: Details,
+    pub is_command: bool,
+    /// The type and number of each hard and soft request.
+    pub values: Vec<(Resource, ValueType, f64)>,
+    pub successors: Vec<(DependencyKind, JobId)>,
+    pub runs: Vec<RunView>,
+    pub reasons: Vec<String>,
+}
+
+/// One limit of a quota rule, for one user, project and so on.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct QuotaLine {
+    pub rule: String,
+    pub resource: String,
+    /// Nothing is used of what is not consumable.
+    pub used: Option<String>,
+    pub limit: String,
+    /// Users, projects, parallel environments, queues and hosts.
+    pub filters: [Option<Filter>; 5],
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct News {
+    pub seen: Seen,
+    pub endings: Vec<Ending>,
+    pub errors: Vec<(TaskName, String)>,
+    pub is_over: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Dispatched {
+    /// Each with its job's name.
+    pub started: Vec<(TaskName, String, Grant)>,
+    pub profile: String,
+}

@@ -1,0 +1,214 @@
+//! One job in full: `qstat -j`, and `qsub -verify`.
+
+use std::fmt::Display;
+
+use bstr::{BStr, BString};
+
+use super::{Style, put};
+use crate::model::details::{Details, MailEvents, PathList};
+use crate::model::job::{DependencyKind, JobSpec, Terms};
+use crate::protocol::{Description, Descriptions};
+use crate::syntax::{format, join};
+
+const CONTINUED: &str = "\n                            ";
+
+/// `label: value` lines.
+#[derive(Default)]
+struct Facts(String);
+
+impl Facts {
+    fn add(&mut self, label: &str, value: impl Display) {
+        put!(self.0, "{:<27} {value}\n", format!("{label}:"));
+    }
+
+    fn maybe(&mut self, label: &str, value: Option<impl Display>) {
+        value.into_iter().for_each(|value| self.add(label, value));
+    }
+
+    fn list<T: ToString>(&mut self, label: &str, items: impl IntoIterator<Item = T>) {
+        self.maybe(label, Some(join(items, ",")).filter(|list| !list.is_empty()));
+    }
+
+    /// `between` is what Grid Engine shows between host and path.
+    fn paths(&mut self, label: &str, paths: &PathList, between: &str) {
+        self.list(
+            label,
+            paths.0.iter().map(|entry| format!("{}{between}{}", entry.host.as_deref().unwrap_or("NONE"), entry.path)),
+        );
+    }
+}
+
+pub fn described(descriptions: &Descriptions, style: &Style) -> String {
+    let mut facts = Facts::default();
+    for description in &descriptions.jobs {
+        let Description { job, details, .. } = description;
+        put!(facts.0, "{}\n", "=".repeat(62));
+        facts.add("job_number", job.id);
+        facts.add("exec_file", format_args!("job_scripts/{}", job.id));
+        facts.add("submission_time", format::long_time(job.submitted));
+        body(&mut facts, &job.spec(details.clone()), Some(description));
+        if !style.no_binding {
+            facts.add("binding", details.binding.as_ref().map_or("NONE".to_owned(), ToString::to_string));
+        }
+        facts.add("job_type", job_type(description.is_command, details, job.demand.immediate));
+        tasks(&mut facts, description, style);
+        match &descriptions.closures {
+            None => facts.add("scheduling info", "(Collecting of scheduler job information is turned off)"),
+            Some(closures) => facts.maybe(
+                "scheduling info",
+                Some(join(closures.iter().chain(&description.reasons), CONTINUED)).filter(|lines| !lines.is_empty()),
+            ),
+        }
+    }
+    facts.0
+}
+
+pub fn verified(spec: &JobSpec) -> String {
+    let mut facts = Facts::default();
+    facts.add("job_number", "unassigned");
+    body(&mut facts, spec, None);
+    facts.add("job_type", job_type(spec.details.script.is_none(), &spec.details, spec.demand.immediate));
+    facts.0
+}
+
+/// `qalter -verify`: the lines in which a job with only these changes differs from one with none.
+pub fn changes(spec: &JobSpec) -> String {
+    let plain = verified(&JobSpec::default());
+    verified(spec)
+        .lines()
+        .filter(|line| !plain.lines().any(|other| other == *line))
+        .map(|line| format!("{line}\n"))
+        .collect::<String>()
+        + "\n"
+}
+
+/// `qstat -j` without a job.
+pub fn reasons(descriptions: &Descriptions) -> String {
+    let mut facts = Facts::default();
+    match &descriptions.closures {
+        None => facts.add("scheduling info", "(Collecting of scheduler job information is turned off)"),
+        Some(closures) if closures.is_empty() && descriptions.reasons.is_empty() => {
+            facts.add("scheduling info", "There are no messages available")
+        }
+        Some(closures) => facts.maybe("scheduling info", (!closures.is_empty()).then(|| closures.join(CONTINUED))),
+    }
+    descriptions.reasons.iter().for_each(|(reason, jobs)| put!(facts.0, "\n{reason}\n\t{}\n", join(jobs, ",\t")));
+    if descriptions.reasons.is_empty() { facts.0 + "\n" } else { facts.0 }
+}
+
+/// What a submitted job and a verified one have in common; only the first has a description.
+fn body(facts: &mut Facts, JobSpec { terms, demand, details, .. }: &JobSpec, description: Option<&Description>) {
+    let origin = &details.origin;
+    facts.maybe("deadline", demand.deadline.map(format::long_time));
+    facts.add("owner", description.map_or("", |_| &demand.owner));
+    facts.add("uid", origin.uid);
+    facts.add("group", &demand.group);
+    facts.add("gid", origin.gid);
+    for (label, name) in [("home", "HOME"), ("log_name", "LOGNAME"), ("path", "PATH"), ("shell", "SHELL"), ("tz", "TZ")]
+    {
+        facts.maybe(&format!("sge_o_{label}"), origin.variable(name));
+    }
+    facts.add("sge_o_workdir", &origin.directory);
+    facts.add("sge_o_host", &origin.host);
+    facts.maybe("execution_time", terms.start_after.map(format::long_time));
+    facts.maybe("account", description.map(|_| details.account()).or(details.account.as_deref()));
+    facts.maybe("cwd", details.directory.as_ref());
+    facts.maybe("directive_prefix", details.directive_prefix.as_ref());
+    facts.paths("stderr_path_list", &details.errors, ":NONE:");
+    facts.maybe("reserve", demand.reserve.then_some("y"));
+    facts.maybe("merge", details.merge.then_some("y"));
+    facts.list("hard resource_list", &demand.hard.resources);
+    facts.list("soft resource_list", &demand.soft.resources);
+    let events: String = MailEvents::LETTERS
+        .iter()
+        .filter(|(_, event)| details.mail_events.contains(*event))
+        .map(|(letter, _)| letter)
+        .collect();
+    facts.list("mail_options", [events]);
+    facts.list(
+        "mail_list",
+        details
+            .recipients(&demand.owner)
+            .iter()
+            .map(|address| format!("{address}{}", if address.contains('@') { "" } else { "@NONE" })),
+    );
+    facts.add("notify", if details.notify { "TRUE" } else { "FALSE" });
+    facts.add("job_name", &terms.name);
+    facts.paths("stdout_path_list", &details.output, ":NONE:");
+    facts.paths("stdin_path_list", &details.input, ":NONE:");
+    facts.maybe("priority", Some(demand.priority).filter(|priority| *priority != 0));
+    facts.add("jobshare", demand.share);
+    facts.list("hard_queue_list", &demand.hard.queues);
+    facts.list("soft_queue_list", &demand.soft.queues);
+    facts.maybe("restart", terms.rerun.map(|rerun| if rerun { "y" } else { "n" }));
+    facts.paths("shell_list", &details.shell, ":");
+    facts.maybe("verify", description.is_none().then_some("-verify"));
+    facts.list("env_list", variables(details).map(|(name, value)| assignment(name, value)));
+    facts.list("job_args", &details.arguments);
+    facts.list("master hard queue_list", &demand.master_queues);
+    facts.maybe("script_size", details.script.as_ref().map(|script| script.len()));
+    facts.list("script_file", [&details.command]);
+    details.script.iter().for_each(|script| put!(facts.0, "script_ptr:            \n{script}\n"));
+    demand.parallel.iter().for_each(|parallel| {
+        put!(facts.0, "parallel environment:  {} range: {}\n", parallel.environment, parallel.slots)
+    });
+    dependencies(facts, terms, description);
+    facts.maybe("project", demand.project.as_ref());
+    facts.maybe("ar_id", demand.reservation);
+    facts.maybe("override_tickets", Some(demand.override_tickets).filter(|tickets| *tickets > 0));
+    facts.maybe("job-array tasks", terms.array);
+    facts.maybe("maximum concurrency", terms.max_running);
+    facts.list("context", details.context.iter().map(|(name, value)| assignment(name.as_ref(), value.as_ref())));
+}
+
+fn assignment(name: &BStr, value: Option<&BString>) -> String {
+    value.map_or_else(|| format!("{name}=NONE"), |value| format!("{name}={value}"))
+}
+
+/// Grid Engine always passes `TERM` on, and lists it first.
+pub(super) fn variables(details: &Details) -> impl Iterator<Item = (&BStr, Option<&BString>)> {
+    let mut all = indexmap::IndexMap::from([(BStr::new("TERM"), details.origin.variable("TERM"))]);
+    all.extend(details.exported.iter().flatten().map(|(name, value)| (name.as_ref(), Some(value))));
+    all.extend(details.variables.iter().map(|(name, value)| (name.as_ref(), value.as_ref())));
+    all.into_iter()
+}
+
+fn dependencies(facts: &mut Facts, terms: &Terms, description: Option<&Description>) {
+    for (kind, prefix) in
+        [(DependencyKind::End, "jid"), (DependencyKind::EachTask, "ja_ad"), (DependencyKind::Success, "ok")]
+    {
+        if let Some(dependency) = terms.dependency(kind) {
+            facts.list(
+                &format!("{prefix}_predecessor_list (req)"),
+                dependency.asked.iter().filter(|_| kind != DependencyKind::EachTask),
+            );
+            facts.list(&format!("{prefix}_predecessor_list"), &dependency.jobs);
+        }
+        let successors = description.iter().flat_map(|description| &description.successors);
+        facts.list(&format!("{prefix}_successor_list"), successors.filter(|(way, _)| *way == kind).map(|(_, job)| job));
+    }
+}
+
+fn job_type(is_command: bool, details: &Details, immediate: bool) -> String {
+    let kinds = [(is_command, "binary"), (details.no_shell, "noshell"), (immediate, "immediate")];
+    Some(join(kinds.iter().filter(|(applies, _)| *applies).map(|(_, word)| word), ","))
+        .filter(|words| !words.is_empty())
+        .unwrap_or("NONE".to_owned())
+}
+
+fn tasks(facts: &mut Facts, Description { job, runs, .. }: &Description, style: &Style) {
+    for run in runs {
+        let usage = run.usage.unwrap_or_default();
+        let size = |bytes| run.usage.map_or("N/A".to_owned(), |_| format::size(bytes, 3));
+        let (memory, io) = (usage.byte_seconds / format::GIBIBYTE, usage.transferred / format::GIBIBYTE);
+        let used = format!("cpu={}, mem={memory:.5} GB s, io={io:.5} GB", format::clock(usage.cpu()));
+        facts.add(
+            &format!("usage {:>9}", run.task.0),
+            format_args!("{used}, vmem={}, maxvmem={}", size(usage.virtual_memory), size(usage.max_virtual_memory)),
+        );
+    }
+    for run in runs.iter().filter(|_| !style.no_binding) {
+        facts.add(&format!("binding {:>7}", run.task.0), run.binding.as_deref().unwrap_or("NONE"));
+    }
+    job.errors().iter().for_each(|(task, reason)| put!(facts.0, "error reason {:>10}:      {reason}\n", task.0));
+}

@@ -1,0 +1,249 @@
+//! `qstat`'s listing as text.
+
+use super::rows::{self, Line, Part};
+use super::{Style, put};
+use crate::model::ids::InstanceName;
+use crate::model::job::{DependencyKind, Phase};
+use crate::protocol::{InstanceView, Listing, RequestsView, Row, StandingView};
+use crate::syntax::{format, join};
+
+pub fn render(listing: &Listing, style: &Style) -> String {
+    let mut page = Page { text: String::new(), style };
+    let others = rows::not_running(&listing.rows, &listing.finished);
+    if !style.by_instance {
+        let all = listing.rows.iter().filter(|row| row.run.is_some()).chain(others.iter().map(AsRef::as_ref));
+        for (at, row) in all.enumerate() {
+            if at == 0 {
+                page.header();
+            }
+            page.row(row, None);
+        }
+        return page.text;
+    }
+    let running = rows::by_instance(&listing.rows);
+    for (at, instance) in listing
+        .instances
+        .iter()
+        .filter(|instance| !style.hide_empty || running.contains_key(&instance.name))
+        .enumerate()
+    {
+        page.instance(instance, at == 0);
+        running.get(&instance.name).into_iter().flatten().for_each(|row| page.row(row, Some(&instance.name)));
+    }
+    for part in
+        others.chunk_by(|left, right| (left.state.phase == Phase::Finished) == (right.state.phase == Phase::Finished))
+    {
+        page.banner(part[0].state.phase == Phase::Finished);
+        part.iter().for_each(|row| page.row(row, None));
+    }
+    page.text
+}
+
+struct Page<'a> {
+    text: String,
+    style: &'a Style,
+}
+
+impl Page<'_> {
+    fn header(&mut self) {
+        let Style { extended, urgency, priority, each_slot, task_columns, queue_width, .. } = *self.style;
+        let queue = format!("{:<queue_width$} ", "queue");
+        let titles = [
+            (true, "job-ID  prior   "),
+            (urgency || priority, "nurg    "),
+            (priority, "npprior "),
+            (extended || priority, "ntckts  "),
+            (urgency, "urg      rrcontr  wtcontr  dlcontr  "),
+            (priority, " ppri "),
+            (true, "name       user         "),
+            (extended, "project          department "),
+            (true, "state "),
+            (!extended, "submit/start at     "),
+            (urgency, " deadline           "),
+            (extended, "cpu        mem     io      tckts ovrts otckt ftckt stckt share "),
+            (true, &queue),
+            (true, if each_slot { "master ja-task-ID " } else { "slots ja-task-ID " }),
+            (task_columns, "task-ID state cpu        mem     io      stat failed "),
+        ];
+        self.text.extend(titles.iter().filter(|(shown, _)| *shown).map(|(_, title)| *title));
+        let extras = [(each_slot, 1), (extended, 79), (urgency, 64), (priority, 35), (task_columns, 53)];
+        put!(
+            self.text,
+            "\n{}\n",
+            "-".repeat(
+                83 + queue_width + extras.iter().filter(|(shown, _)| *shown).map(|(_, width)| width).sum::<usize>()
+            )
+        );
+    }
+
+    fn instance(&mut self, instance: &InstanceView, is_first: bool) {
+        let width = self.style.queue_width;
+        if is_first {
+            put!(self.text, "{:<width$} qtype resv/used/tot. load_avg arch          states\n", "queuename");
+        }
+        put!(self.text, "{}\n", "-".repeat(51 + width + if self.style.extended { 108 } else { 0 }));
+        let slots = format!("{}/{}/{}", instance.reserved, instance.used, instance.slots);
+        let load = instance.load.map_or("-NA-".to_owned(), |load| format!("{load:.2}"));
+        let (name, arch) = (instance.name.to_string(), instance.arch.as_deref().unwrap_or("-NA-"));
+        put!(
+            self.text,
+            "{name:<width$.width$} {:<5} {slots:<14.14} {load:<8.8} {arch:<13.13} {}\n",
+            instance.types,
+            instance.condition.letters()
+        );
+        for (_, explanation) in
+            instance.explanations.iter().filter(|(condition, _)| self.style.explain.intersects(*condition))
+        {
+            put!(self.text, "\t{explanation}\n");
+        }
+        instance
+            .resources
+            .iter()
+            .for_each(|offer| put!(self.text, "\t{}:{}={}\n", offer.origin, offer.name, offer.text));
+    }
+
+    fn banner(&mut self, is_finished: bool) {
+        let rule = "#".repeat(if self.style.extended { 186 } else { 76 });
+        let title = if is_finished {
+            "     FINISHED JOBS     -     FINISHED JOBS     -     FINISHED JOBS     ".to_owned()
+        } else {
+            " - PENDING JOBS".repeat(5)
+        };
+        put!(self.text, "\n{rule}\n{title}\n{rule}\n");
+    }
+
+    fn row(&mut self, row: &Row, instance: Option<&InstanceName>) {
+        let is_here = |name: &InstanceName| Some(name) == instance;
+        let mut job_width = 0;
+        for line in rows::lines(row, self.style, instance.map(|_| &is_here as _)) {
+            if line.is_repeat {
+                put!(self.text, "{:job_width$}", "");
+            } else {
+                let start = self.text.len();
+                self.job_columns(&line);
+                job_width = self.text[start..].chars().count();
+            }
+            if !self.style.by_instance {
+                put!(
+                    self.text,
+                    "{:<width$.width$} ",
+                    line.instance.map_or(String::new(), ToString::to_string),
+                    width = self.style.queue_width
+                );
+            }
+            match self.style.each_slot {
+                true => put!(self.text, "{:<7}", line.part.map_or("", Part::word)),
+                false => put!(self.text, "{:5} ", line.slots),
+            }
+            put!(self.text, "{}\n", line.tasks.as_deref().unwrap_or("       "));
+            row.requests.iter().filter(|_| !line.is_repeat).for_each(|requests| self.requests(row, requests));
+        }
+    }
+
+    fn job_columns(&mut self, line: &Line<'_>) {
+        let (Style { extended, urgency, priority, .. }, row) = (*self.style, line.row);
+        let none = StandingView::default();
+        let StandingView { standing, demand, department } = row.standing.as_deref().unwrap_or(&none);
+        put!(self.text, "{:7} {:7.5} ", row.job.0, row.priority);
+        let relative = [
+            (urgency || priority, standing.relative_urgency),
+            (priority, standing.relative_posix),
+            (extended || priority, standing.relative_tickets),
+        ];
+        relative.iter().filter(|(shown, _)| *shown).for_each(|(_, figure)| put!(self.text, "{figure:7.5} "));
+        if urgency {
+            let parts = standing.urgency;
+            [parts.total(), parts.resources, parts.waiting, parts.deadline]
+                .iter()
+                .for_each(|part| put!(self.text, "{part:8.0} "));
+        }
+        if priority {
+            put!(self.text, "{:5} ", demand.priority);
+        }
+        put!(self.text, "{:<10.10} {:<12.12} ", row.name, row.owner);
+        if extended {
+            put!(self.text, "{:<16.16} {department:<10.10} ", demand.project.as_deref().unwrap_or("NA"));
+        }
+        put!(self.text, "{:<5.5} ", row.state.letters());
+        if !extended {
+            put!(self.text, "{} ", format::listing_time(line.time()));
+        }
+        if urgency {
+            put!(self.text, "{:19} ", demand.deadline.map_or(String::new(), format::listing_time));
+        }
+        if extended {
+            match row.run.as_ref().map(|run| run.usage) {
+                Some(Some(usage)) => {
+                    let (days, rest) = ((usage.cpu() / 86_400.0).floor(), format::clock(usage.cpu() % 86_400.0));
+                    put!(
+                        self.text,
+                        "{days}:{rest} {:.5} {:.5} ",
+                        usage.byte_seconds / format::GIBIBYTE,
+                        usage.transferred / format::GIBIBYTE
+                    );
+                }
+                Some(None) => self.text += "NA         NA      NA      ",
+                None => put!(self.text, "{:27}", ""),
+            }
+            let tickets = standing.tickets;
+            let counts = [
+                tickets.total(),
+                demand.override_tickets.into(),
+                tickets.overriding,
+                tickets.functional,
+                tickets.share_tree,
+            ];
+            counts.iter().for_each(|count| put!(self.text, "{:5} ", *count as u64));
+            put!(self.text, "{:<5.2} ", standing.share);
+        }
+    }
+
+    fn requests(&mut self, row: &Row, RequestsView { demand, contributions, dependencies, binding }: &RequestsView) {
+        const CONTINUED: &str = "\n                         ";
+        let mut fact = |label: &str, value: String| put!(self.text, "       {label:<17} {value}\n");
+        fact("Full jobname:", row.name.clone());
+        row.run.iter().for_each(|run| fact("Master Queue:", run.grant.master.instance.to_string()));
+        demand
+            .parallel
+            .iter()
+            .for_each(|parallel| fact("Requested PE:", format!("{} {}", parallel.environment, parallel.slots)));
+        row.run
+            .iter()
+            .flat_map(|run| &run.grant.environment)
+            .for_each(|name| fact("Granted PE:", format!("{name} {}", row.slots)));
+        fact(
+            "Hard Resources:",
+            join(
+                demand
+                    .hard
+                    .resources
+                    .iter()
+                    .zip(contributions)
+                    .map(|(request, urgency)| format!("{request} ({urgency:.6})")),
+                CONTINUED,
+            ),
+        );
+        fact("Soft Resources:", join(&demand.soft.resources, CONTINUED));
+        let mut list = |label: &str, items: String| {
+            if !items.is_empty() {
+                fact(label, items)
+            }
+        };
+        list("Hard requested queues:", demand.hard.queues.join(", "));
+        list("Soft requested queues:", demand.soft.queues.join(", "));
+        list("Master task hard requested queues:", demand.master_queues.join(", "));
+        for (kind, label) in [
+            (DependencyKind::End, "Predecessor Jobs"),
+            (DependencyKind::Success, "Predecessor Jobs"),
+            (DependencyKind::EachTask, "Predecessor Array Jobs"),
+        ] {
+            for dependency in dependencies.iter().filter(|dependency| dependency.kind == kind) {
+                list(&format!("{label} (request):"), dependency.asked.join(", "));
+                list(&format!("{label}:"), join(&dependency.jobs, ", "));
+            }
+        }
+        if !self.style.no_binding {
+            fact("Binding:", binding.clone().unwrap_or("NONE".to_owned()));
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! `qstat`'s listing as XML.
+
+use super::Style;
+use super::rows::{self, Line};
+use super::xml::{Xml, escape};
+use crate::model::ids::InstanceName;
+use crate::model::job::{DependencyKind, Phase};
+use crate::protocol::{InstanceView, Listing, RequestsView, Row, StandingView};
+use crate::syntax::format;
+
+pub fn render(listing: &Listing, style: &Style) -> String {
+    Xml::document("job_info", "qstat", |xml| {
+        xml.element("queue_info", |xml| {
+            if !style.by_instance {
+                return listing.rows.iter().filter(|row| row.run.is_some()).for_each(|row| job(xml, row, style, None));
+            }
+            let running = rows::by_instance(&listing.rows);
+            for view in listing.instances.iter().filter(|view| !style.hide_empty || running.contains_key(&view.name)) {
+                xml.element("Queue-List", |xml| {
+                    instance(xml, view, style);
+                    running
+                        .get(&view.name)
+                        .into_iter()
+                        .flatten()
+                        .for_each(|row| job(xml, row, style, Some(&view.name)));
+                });
+            }
+        });
+        xml.element("job_info", |xml| {
+            rows::not_running(&listing.rows, &listing.finished).iter().for_each(|row| job(xml, row, style, None))
+        });
+    })
+}
+
+fn instance(xml: &mut Xml, view: &InstanceView, style: &Style) {
+    xml.value("name", &view.name);
+    xml.value("qtype", &view.types);
+    xml.value("slots_used", view.used);
+    xml.value("slots_resv", view.reserved);
+    xml.value("slots_total", view.slots);
+    view.load.iter().for_each(|load| xml.value("load_avg", format_args!("{load:.5}")));
+    view.arch.iter().for_each(|arch| xml.value("arch", arch));
+    if !view.condition.is_empty() {
+        xml.value("state", view.condition.letters());
+    }
+    for (condition, explanation) in
+        view.explanations.iter().filter(|(condition, _)| style.explain.intersects(*condition))
+    {
+        let tag = match condition.letters().as_str() {
+            "a" => "load-alarm-reason",
+            "A" => "suspend-alarm-reason",
+            _ => "message",
+        };
+        xml.value(tag, explanation);
+    }
+    view.resources.iter().for_each(|offer| {
+        xml.value(&format!("resource name=\"{}\" type=\"{}\"", escape(&offer.name), offer.origin), &offer.text)
+    });
+}
+
+fn job(xml: &mut Xml, row: &Row, style: &Style, instance: Option<&InstanceName>) {
+    let is_here = |name: &InstanceName| Some(name) == instance;
+    let tag = match row.state.phase {
+        Phase::Finished => "job_list state=\"zombie\"",
+        _ if row.state.has_started() => "job_list state=\"running\"",
+        _ => "job_list state=\"pending\"",
+    };
+    for line in rows::lines(row, style, instance.map(|_| &is_here as _)) {
+        xml.element(tag, |xml| {
+            columns(xml, &line, style);
+            if !style.by_instance {
+                xml.value("queue_name", line.instance.map_or(String::new(), ToString::to_string));
+            }
+            line.part.iter().for_each(|part| xml.value("master", part.word()));
+            xml.value("slots", line.slots);
+            line.tasks.iter().for_each(|tasks| xml.value("tasks", tasks));
+            row.requests.iter().for_each(|view| requests(xml, row, view, style));
+        });
+    }
+}
+
+fn columns(xml: &mut Xml, line: &Line<'_>, style: &Style) {
+    let (Style { extended, urgency, priority, .. }, row) = (*style, line.row);
+    let none = StandingView::default();
+    let StandingView { standing, demand, department } = row.standing.as_deref().unwrap_or(&none);
+    let figures = |xml: &mut Xml, decimals: usize, figures: &[(bool, &str, f64)]| {
+        figures
+            .iter()
+            .filter(|(shown, ..)| *shown)
+            .for_each(|(_, tag, figure)| xml.value(tag, format_args!("{figure:.decimals$}")));
+    };
+    xml.value("JB_job_number", row.job);
+    let relative = [
+        (extended, "JAT_ntix", standing.relative_tickets),
+        (priority, "JB_nppri", standing.relative_posix),
+        (urgency || priority, "JB_nurg", standing.relative_urgency),
+    ];
+    figures(xml, 5, &[(true, "JAT_prio", row.priority)]);
+    figures(xml, 5, &relative);
+    let parts = standing.urgency;
+    figures(
+        xml,
+        0,
+        &[
+            (urgency, "JB_rrcontr", parts.resources),
+            (urgency, "JB_wtcontr", parts.waiting),
+            (urgency, "JB_dlcontr", parts.deadline),
+            (priority, "JB_priority", demand.priority.into()),
+        ],
+    );
+    xml.value("JB_name", &row.name);
+    xml.value("JB_owner", &row.owner);
+    if extended {
+        xml.value("JB_project", demand.project.as_deref().unwrap_or_default());
+        xml.value("JB_department", department);
+    }
+    xml.value("state", row.state.letters());
+    if row.run.is_some() || !extended {
+        xml.value(
+            if row.run.is_some() { "JAT_start_time" } else { "JB_submission_time" },
+            format::iso_time(line.time()),
+        );
+    }
+    demand
+        .deadline
+        .iter()
+        .filter(|_| urgency)
+        .for_each(|deadline| xml.value("JB_deadline", format::iso_time(*deadline)));
+    if !extended {
+        return;
+    }
+    if let Some(usage) = row.run.as_ref().and_then(|run| run.usage) {
+        figures(
+            xml,
+            5,
+            &[
+                (true, "cpu_usage", usage.cpu()),
+                (true, "mem_usage", usage.byte_seconds / format::GIBIBYTE),
+                (true, "io_usage", usage.transferred / format::GIBIBYTE),
+            ],
+        );
+    }
+    let tickets = standing.tickets;
+    xml.value("tickets", tickets.total() as u64);
+    xml.value("JB_override_tickets", demand.override_tickets);
+    xml.value("JB_jobshare", demand.share);
+    [("otickets", tickets.overriding), ("ftickets", tickets.functional), ("stickets", tickets.share_tree)]
+        .iter()
+        .for_each(|(tag, count)| xml.value(tag, *count as u64));
+    figures(xml, 5, &[(true, "JAT_share", standing.share)]);
+}
+
+fn requests(
+    xml: &mut Xml,
+    row: &Row,
+    RequestsView { demand, contributions, dependencies, binding }: &RequestsView,
+    style: &Style,
+) {
+    let named = |tag: &str, name: &str| format!("{tag} name=\"{}\"", escape(name));
+    xml.value("full_job_name", &row.name);
+    demand
+        .parallel
+        .iter()
+        .for_each(|parallel| xml.value(&named("requested_pe", &parallel.environment), &parallel.slots));
+    row.run
+        .iter()
+        .flat_map(|run| &run.grant.environment)
+        .for_each(|name| xml.value(&named("granted_pe", name), row.slots));
+    for (request, urgency) in demand.hard.resources.iter().zip(contributions) {
+        xml.value(
+            &format!("{} resource_contribution=\"{urgency:.6}\"", named("hard_request", &request.name)),
+            &request.value,
+        );
+    }
+    demand.soft.resources.iter().for_each(|request| xml.value(&named("soft_request", &request.name), &request.value));
+    for (tag, queues) in [
+        ("hard_req_queue", &demand.hard.queues),
+        ("soft_req_queue", &demand.soft.queues),
+        ("master_hard_req_queue", &demand.master_queues),
+    ] {
+        queues.iter().for_each(|queue| xml.value(tag, queue));
+    }
+    for (kind, tag) in [
+        (DependencyKind::End, "predecessor_jobs"),
+        (DependencyKind::Success, "predecessor_jobs"),
+        (DependencyKind::EachTask, "ad_predecessor_jobs"),
+    ] {
+        for dependency in dependencies.iter().filter(|dependency| dependency.kind == kind) {
+            dependency.asked.iter().for_each(|asked| xml.value(&format!("{tag}_req"), asked));
+            dependency.jobs.iter().for_each(|job| xml.value(tag, job));
+        }
+    }
+    if !style.no_binding {
+        xml.value("binding", binding.as_deref().unwrap_or("NONE"));
+    }
+}

@@ -1,0 +1,42 @@
+//! Responses as text. `native` is our own face; all else is Grid Engine's, to the byte.
+
+pub mod accounting;
+pub mod hosts;
+pub mod job;
+pub mod job_xml;
+pub mod listing;
+pub mod listing_xml;
+pub mod native;
+pub mod notices;
+pub mod quotas;
+mod rows;
+pub mod summary;
+mod xml;
+
+use crate::model::queue::Condition;
+
+/// Appends formatted text to a `String`, which cannot fail.
+macro_rules! put {
+    ($text:expr, $($format:tt)*) => {{
+        let _ = std::fmt::Write::write_fmt(&mut $text, format_args!($($format)*));
+    }};
+}
+use put;
+
+/// What `qstat`'s options ask to be shown.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    /// Jobs under their queue instances (`-f`).
+    pub by_instance: bool,
+    pub hide_empty: bool,
+    pub each_task: bool,
+    pub each_slot: bool,
+    pub task_columns: bool,
+    pub extended: bool,
+    pub urgency: bool,
+    pub priority: bool,
+    pub no_binding: bool,
+    pub explain: Condition,
+    /// The width of the queue column, which is 30 unless `SGE_LONG_QNAMES` says otherwise.
+    pub queue_width: usize,
+}

@@ -1,0 +1,289 @@
+//! Our own face: tables for people, and JSON for programs.
+
+use comfy_table::{Attribute, Cell, Color, Table, presets};
+use serde::Serialize;
+
+use crate::model::config::{Kind, Mode, Object};
+use crate::model::ids::{JobId, TaskId, TaskName};
+use crate::model::job::Phase;
+use crate::model::queue::Condition;
+use crate::model::run::{Ending, Grant, Outcome, Status};
+use crate::model::tasks::{TaskRange, TaskSet};
+use crate::model::time::Timestamp;
+use crate::protocol::{Dispatched, InstanceView, Listing, QuotaLine, Row, SchedulerStatus};
+use crate::syntax::config::quota;
+use crate::syntax::config::schema::Schema;
+use crate::syntax::join;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Plain,
+    Coloured,
+    Json,
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).unwrap_or_default() + "\n"
+}
+
+fn table(titles: &[&str], rows: impl Iterator<Item = Vec<Cell>>, form: Form) -> String {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_header(titles.iter().map(|title| Cell::new(title).add_attribute(Attribute::Bold)))
+        .add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    if form == Form::Plain {
+        table.force_no_tty();
+    }
+    table.trim_fmt() + "\n"
+}
+
+fn or_blank(value: Option<impl ToString>) -> Cell {
+    Cell::new(value.map_or(String::new(), |value| value.to_string()))
+}
+
+#[derive(Clone, Serialize)]
+struct Task {
+    id: JobId,
+    /// Null for a job that is no array.
+    task: Option<TaskId>,
+    name: String,
+    owner: String,
+    /// As in `qstat`, with `z` for finished.
+    state: String,
+    status: &'static str,
+    exit_status: Option<u8>,
+    reason: Option<String>,
+    queue: Option<String>,
+    slots: Option<u32>,
+    submitted: String,
+    started: Option<String>,
+    ended: Option<String>,
+}
+
+/// Tasks that differ only in their numbers, which a table folds into one row.
+struct Tasks {
+    model: Task,
+    ids: Option<(TaskRange, TaskSet)>,
+}
+
+fn moment(moment: Timestamp) -> String {
+    moment.local().strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
+}
+
+impl From<&Row> for Tasks {
+    fn from(row: &Row) -> Tasks {
+        let status = match row.state.phase {
+            _ if row.state.deleting => "stopping",
+            Phase::Waiting if row.state.holds.is_empty() => "waiting",
+            Phase::Waiting => "held",
+            Phase::Error => "error",
+            Phase::Suspended(_) => "suspended",
+            Phase::Running | Phase::Finished => "running",
+        };
+        let model = Task {
+            id: row.job,
+            task: None,
+            name: row.name.clone(),
+            owner: row.owner.clone(),
+            state: row.state.letters(),
+            status,
+            exit_status: None,
+            reason: row.error.clone(),
+            queue: row.run.as_ref().map(|run| run.grant.master.instance.to_string()),
+            slots: Some(row.slots),
+            submitted: moment(row.submitted),
+            started: row.run.as_ref().map(|run| moment(run.started)),
+            ended: None,
+        };
+        Tasks { model, ids: row.tasks.clone() }
+    }
+}
+
+impl From<&Ending> for Tasks {
+    fn from(ending: &Ending) -> Tasks {
+        let (status, reason) = match &ending.outcome {
+            Outcome::Withdrawn | Outcome::Ran { deleted: true, .. } => ("deleted", None),
+            Outcome::Ran { status: Status::Exited(0), reason: None, .. } => ("done", None),
+            Outcome::Ran { reason, .. } => ("failed", reason.clone()),
+            Outcome::Failed { reason } => ("failed", Some(reason.clone())),
+        };
+        let run = if let Outcome::Ran { instance, slots, began, .. } = &ending.outcome {
+            Some((instance, *slots, *began))
+        } else {
+            None
+        };
+        let model = Task {
+            id: ending.job,
+            task: None,
+            name: ending.name.clone(),
+            owner: ending.owner.clone(),
+            state: "z".to_owned(),
+            status,
+            exit_status: ending.outcome.exit_status(),
+            reason,
+            queue: run.map(|(instance, ..)| instance.to_string()),
+            slots: run.map(|(_, slots, _)| slots),
+            submitted: moment(ending.submitted),
+            started: run.map(|(.., began)| moment(began)),
+            ended: Some(moment(ending.ended)),
+        };
+        Tasks { model, ids: ending.array.map(|range| (range, ending.tasks.clone())) }
+    }
+}
+
+pub fn jobs(listing: &Listing, form: Form) -> String {
+    let mut all: Vec<Tasks> =
+        listing.finished.iter().map(Tasks::from).chain(listing.rows.iter().map(Tasks::from)).collect();
+    all.sort_by_key(|tasks| (tasks.model.id, tasks.ids.as_ref().map(|(_, set)| set.first())));
+    if form == Form::Json {
+        let each = |Tasks { model, ids }: Tasks| match ids {
+            Some((range, set)) => {
+                set.positions().map(|at| Task { task: Some(range.task_at(at)), ..model.clone() }).collect()
+            }
+            None => vec![model],
+        };
+        let mut tasks: Vec<Task> = all.into_iter().flat_map(each).collect();
+        tasks.sort_by_key(|task| (task.id, task.task));
+        return json(&tasks);
+    } else if all.is_empty() {
+        return "No jobs.\n".to_owned();
+    }
+    let row = |Tasks { model, ids }: Tasks| {
+        let colour = match model.status {
+            "running" | "done" => Color::Green,
+            "error" | "failed" => Color::Red,
+            _ => Color::Yellow,
+        };
+        let since = model.ended.or(model.started).unwrap_or(model.submitted).replace('T', " ");
+        let (id, tasks) = (Cell::new(model.id), or_blank(ids.map(|(range, set)| range.describe(&set))));
+        let state = Cell::new(if model.state == "z" {
+            model.status.to_owned()
+        } else {
+            format!("{} ({})", model.status, model.state)
+        })
+        .fg(colour);
+        vec![
+            id,
+            tasks,
+            Cell::new(model.name),
+            Cell::new(model.owner),
+            state,
+            or_blank(since.get(..19)),
+            or_blank(model.queue),
+            or_blank(model.slots),
+            or_blank(model.exit_status),
+            or_blank(model.reason),
+        ]
+    };
+    table(
+        &["JOB", "TASKS", "NAME", "OWNER", "STATE", "SINCE", "QUEUE", "SLOTS", "EXIT", "NOTE"],
+        all.into_iter().map(row),
+        form,
+    )
+}
+
+pub fn queues(instances: &[InstanceView], form: Form) -> String {
+    let words = |condition: Condition| {
+        if condition.is_empty() {
+            vec!["open".to_owned()]
+        } else {
+            condition.iter_names().map(|(name, _)| name.to_lowercase()).collect()
+        }
+    };
+    if form == Form::Json {
+        let object = |view: &InstanceView| {
+            let enabled = !view.condition.contains(Condition::DISABLED);
+            serde_json::json!({"queue": view.name.queue, "host": view.name.host, "enabled": enabled, "states": words(view.condition), "used": view.used, "slots": view.slots})
+        };
+        return json(&instances.iter().map(object).collect::<Vec<_>>());
+    }
+    let row = |view: &InstanceView| {
+        let state = Cell::new(words(view.condition).join(", ")).fg(if view.condition.is_empty() {
+            Color::Green
+        } else {
+            Color::Yellow
+        });
+        vec![
+            Cell::new(&view.name.queue),
+            Cell::new(&view.name.host),
+            state,
+            Cell::new(view.used),
+            Cell::new(view.slots),
+        ]
+    };
+    table(&["QUEUE", "HOST", "STATE", "USED", "SLOTS"], instances.iter().map(row), form)
+}
+
+pub fn quotas(sets: &[Object], usage: &[QuotaLine], form: Form) -> String {
+    #[derive(Serialize)]
+    struct Rule<'a> {
+        set: &'a str,
+        number: usize,
+        enabled: bool,
+        rule: String,
+        usage: Vec<String>,
+    }
+    let mut rules = Vec::new();
+    for set in sets {
+        for (number, rule) in (1..).zip(quota::rules(set).unwrap_or_default()) {
+            let title = format!("{}/{}", set.name, rule.name.clone().unwrap_or(number.to_string()));
+            let describe = |line: &QuotaLine| {
+                Some(
+                    format!(
+                        "{}={}/{} {}",
+                        line.resource,
+                        line.used.as_ref()?,
+                        line.limit,
+                        super::quotas::filters(line)
+                    )
+                    .trim_end()
+                    .to_owned(),
+                )
+            };
+            let usage = usage.iter().filter(|line| line.rule == title).filter_map(describe).collect();
+            rules.push(Rule {
+                set: &set.name,
+                number,
+                enabled: Schema::of(Kind::QuotaSet).value(set, "enabled") == "TRUE",
+                rule: rule.to_string(),
+                usage,
+            });
+        }
+    }
+    let row = |rule: &Rule<'_>| {
+        vec![
+            Cell::new(format!("{}/{}", rule.set, rule.number)),
+            Cell::new(if rule.enabled { "yes" } else { "no" }),
+            Cell::new(&rule.rule),
+            Cell::new(rule.usage.join("; ")),
+        ]
+    };
+    match form {
+        Form::Json => json(&rules),
+        _ if rules.is_empty() => "No quota rules.\n".to_owned(),
+        _ => table(&["RULE", "ENABLED", "LIMIT", "IN USE"], rules.iter().map(row), form),
+    }
+}
+
+pub fn scheduler(status: &SchedulerStatus, form: Form) -> String {
+    if form == Form::Json {
+        return json(status);
+    }
+    let mode = if status.mode == Mode::Auto { "auto" } else { "manual (jobs start only in `qspool dispatch`)" };
+    let dispatcher = status.pid.map_or("not running".to_owned(), |pid| format!("process {pid}"));
+    format!(
+        "mode:       {mode}\ndispatcher: {dispatcher}\ntasks:      {} running, {} waiting\nspool:      {}\n",
+        status.running, status.waiting, status.spool
+    )
+}
+
+pub fn dispatched(Dispatched { started, profile }: &Dispatched) -> String {
+    let line = |(task, name, grant): &(TaskName, String, Grant)| {
+        format!("started job {task} ({name}) on {}\n", join(grant.shares().map(|share| &share.instance), ", "))
+    };
+    started.iter().map(line).collect::<String>() + profile
+}

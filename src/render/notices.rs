@@ -1,0 +1,162 @@
+//! Notices in Grid Engine's words.
+
+use crate::model::config::Kind;
+use crate::model::ids::TaskName;
+use crate::model::job::DependencyKind;
+use crate::model::run::{Ending, Outcome, Status};
+use crate::model::selection::JobName;
+use crate::protocol::{Action, Effected, Happened, Notice, Report};
+use crate::syntax::config::schema::Schema;
+use crate::syntax::join;
+use crate::sys::signals;
+
+/// `job 7` or `job-array task 7.3`
+fn noun(task: &TaskName) -> String {
+    format!("{} {task}", if task.task.is_some() { "job-array task" } else { "job" })
+}
+
+fn or_none(list: String) -> String {
+    if list.is_empty() { "NONE".to_owned() } else { list }
+}
+
+pub fn line(notice: &Notice, Report { user, host, .. }: &Report) -> String {
+    match notice {
+        Notice::Submitted { job, name, array: None } => format!("Your job {job} (\"{name}\") has been submitted"),
+        Notice::Submitted { job, name, array: Some(range) } => {
+            format!("Your job-array {job}.{range} (\"{name}\") has been submitted")
+        }
+        Notice::Warning(text) => format!("warning: {text}"),
+        Notice::Unsuitable => "warning: no suitable queues".to_owned(),
+        Notice::Verdict { obstacles: None, .. } => "verification: found suitable queue(s)".to_owned(),
+        Notice::Verdict { job, obstacles: Some(lines) } => {
+            lines.iter().map(|line| format!("Job {job} {line}\n")).collect::<String>()
+                + "verification: no suitable queues"
+        }
+        Notice::NotWaiting => "verification: job is already running or is held".to_owned(),
+
+        Notice::Deleted(task) => format!("{user} has deleted {}", noun(task)),
+        Notice::DeletedTasks { job, tasks } => format!("{user} has deleted job-array tasks {tasks} of job {job}"),
+        Notice::Deleting { task, forced: false } => format!("{user} has registered the {} for deletion", noun(task)),
+        Notice::Deleting { task, forced: true } => format!("{user} forced the deletion of {}", noun(task)),
+        Notice::AlreadyDeleting(job) => format!("job {job} is already in deletion"),
+
+        Notice::Altered { task, aspect } => format!("modified {aspect} of {}", noun(task)),
+        Notice::Assigned { job, aspect, value } => format!("{user}@{host} sets {aspect} of job {job} to {value}"),
+        Notice::Predecessors { job, kind, blocking, exited } => {
+            let list = if *kind == DependencyKind::EachTask {
+                "job id array dependency hold list"
+            } else {
+                "job id hold list"
+            };
+            format!(
+                "modified {list} of job {job}\n   blocking jobs: {}\n   exited jobs:   {}",
+                or_none(join(blocking, ",")),
+                or_none(exited.join(","))
+            )
+        }
+
+        Notice::Task { task, action: Action::ClearError, result: Effected::AlreadySo } => {
+            format!("J{} is not in error state", &noun(task)[1..])
+        }
+        Notice::Task { task, action: Action::ClearError, .. } => {
+            format!("{user}@{host} cleared error state of {}", noun(task))
+        }
+        Notice::Task { task, action, result: Effected::Changed } => {
+            format!("{user} - {} {}", state(*action), noun(task))
+        }
+        Notice::Task { task, action, result: Effected::AlreadySo } => {
+            format!("{user} - {} is already {}", noun(task), state(*action))
+        }
+        Notice::Task { task, action: Action::Suspend, result: Effected::Forced } => {
+            format!("{user} - forced suspension of {}", noun(task))
+        }
+        Notice::Task { task, result: Effected::Forced, .. } => format!("{user} - forced enabling of {}", noun(task)),
+        Notice::Rescheduled { task, host, forced } => {
+            format!("{} rescheduling of {} on host {host}", if *forced { "Forced" } else { "Pushed" }, noun(task))
+        }
+        Notice::NotRestartable(task) => format!("The {} is not restartable", noun(task)),
+        Notice::NotStarted(task) => {
+            format!("Modify operation can not be applied on {} in pending/hold state", noun(task))
+        }
+        Notice::Queue { instance, action: Action::Purge, .. } => format!("{user}@{host} purged queue \"{instance}\""),
+        Notice::Queue { instance, action, result: Effected::Changed } => {
+            format!("{user}@{host} changed state of \"{instance}\" ({})", state(*action))
+        }
+        Notice::Queue { instance, action, result: Effected::Forced } => {
+            format!("{user}@{host} forced state change of \"{instance}\" ({})", state(*action))
+        }
+        Notice::Queue { instance, action, result: Effected::AlreadySo } => {
+            format!("Queue instance \"{instance}\" is already in the specified state: {}", state(*action))
+        }
+
+        Notice::Object { kind, name, happened } => object(*kind, name, *happened, &format!("{user}@{host}")),
+        Notice::Member { user, set, join: true, result: Effected::AlreadySo } => {
+            format!("\"{user}\" is already in access list \"{set}\"")
+        }
+        Notice::Member { user, set, join: true, .. } => format!("added \"{user}\" to access list \"{set}\""),
+        Notice::Member { user, set, result: Effected::AlreadySo, .. } => {
+            format!("user \"{user}\" is not in access list \"{set}\"")
+        }
+        Notice::Member { user, set, .. } => format!("deleted user \"{user}\" from access list \"{set}\""),
+        Notice::Remark(text) | Notice::Denied(text) => text.clone(),
+
+        Notice::NoSuchJob { job, .. } => format!("denied: job \"{job}\" does not exist"),
+        Notice::NoSuchTasks { job, tasks } if tasks.count() == 1 => {
+            format!("job \"{job}\" task \"{}\" does not exist", tasks.first)
+        }
+        Notice::NoSuchTasks { job, tasks } => format!("job \"{job}\" task id range \"{tasks}\" comprises no tasks"),
+        Notice::NoJobsOf(users) => format!("There is no job registered for the following users: {}", users.join(",")),
+        Notice::NoSuchQueue(name) => format!("invalid queue \"{name}\""),
+        Notice::NoSuchQueueOrJob(name) => format!("invalid queue or job \"{name}\""),
+    }
+}
+
+/// `qdel` has words of its own for a name that matches nothing.
+pub fn line_for_qdel(notice: &Notice, report: &Report) -> String {
+    match notice {
+        Notice::NoSuchJob { job: JobName::Pattern(name), users } => {
+            format!("The job {name} of user(s) {} does not exist", users.join(","))
+        }
+        _ => line(notice, report),
+    }
+}
+
+fn state(action: Action) -> &'static str {
+    match action {
+        Action::Disable => "disabled",
+        Action::Enable => "enabled",
+        Action::Suspend => "suspended",
+        Action::Unsuspend => "unsuspended",
+        Action::ClearError | Action::Reschedule | Action::Purge => "no error",
+    }
+}
+
+fn object(kind: Kind, name: &str, happened: Happened, actor: &str) -> String {
+    let list = match (kind, happened) {
+        (Kind::Complex, Happened::Removed) => "complex",
+        (Kind::HostGroup, Happened::Removed) => "host group entry",
+        (Kind::Host, Happened::Removed) => "execution host",
+        _ => Schema::of(kind).noun,
+    };
+    match (kind, happened) {
+        (Kind::Scheduler, _) => "changed scheduler configuration".to_owned(),
+        (Kind::AdminHost | Kind::SubmitHost, Happened::Added) => format!("{name} added to {list} list"),
+        (_, Happened::Added) => format!("{actor} added \"{name}\" to {list} list"),
+        (_, Happened::Modified | Happened::Edited) => format!("{actor} modified \"{name}\" in {list} list"),
+        (_, Happened::Removed) => format!("{actor} removed \"{name}\" from {list} list"),
+    }
+}
+
+/// What `qsub -sync y` says of one task, and the status that it makes `qsub` exit with.
+pub fn ending(task: TaskName, ending: &Ending) -> (String, u8) {
+    match &ending.outcome {
+        Outcome::Withdrawn | Outcome::Ran { deleted: true, .. } => (format!("Unable to run job {task}"), 1),
+        Outcome::Failed { reason } => (format!("Unable to run job {task}: {reason}"), 1),
+        Outcome::Ran { status: Status::Exited(code), .. } => {
+            (format!("Job {task} exited with exit code {code}."), *code)
+        }
+        Outcome::Ran { status: Status::Signalled(signal), .. } => {
+            (format!("Job {task} exited because of signal SIG{}", signals::short_name(*signal)), 1)
+        }
+    }
+}

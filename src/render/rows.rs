@@ -1,0 +1,116 @@
+//! How a listing's rows become lines, which text and XML share.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+
+use super::Style;
+use crate::model::ids::{InstanceName, JobId};
+use crate::model::job::{Phase, TaskState};
+use crate::model::run::Ending;
+use crate::model::time::Timestamp;
+use crate::protocol::Row;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Master,
+    Slave,
+}
+
+impl Part {
+    pub fn word(self) -> &'static str {
+        if self == Part::Master { "MASTER" } else { "SLAVE" }
+    }
+}
+
+pub struct Line<'a> {
+    pub row: &'a Row,
+    pub instance: Option<&'a InstanceName>,
+    pub slots: u32,
+    /// Given with one line for each slot.
+    pub part: Option<Part>,
+    /// A further slot in the same instance, for which the job's own columns stay empty.
+    pub is_repeat: bool,
+    pub tasks: Option<String>,
+}
+
+impl Line<'_> {
+    pub fn time(&self) -> Timestamp {
+        self.row.run.as_ref().map_or(self.row.submitted, |run| run.started)
+    }
+}
+
+/// A row's lines: all of them, or those in the instances that `within` accepts.
+pub fn lines<'a>(row: &'a Row, style: &Style, within: Option<&dyn Fn(&InstanceName) -> bool>) -> Vec<Line<'a>> {
+    let tasks = || row.tasks.as_ref().map(|(range, set)| range.describe(set));
+    let line = |instance, slots, part, is_repeat| Line { row, instance, slots, part, is_repeat, tasks: tasks() };
+    let Some(run) = &row.run else {
+        return match row.tasks.as_ref().filter(|_| style.each_task) {
+            Some((range, set)) => {
+                let single = |at| Line {
+                    row,
+                    instance: None,
+                    slots: row.slots,
+                    part: None,
+                    is_repeat: false,
+                    tasks: Some(range.task_at(at).to_string()),
+                };
+                set.positions().map(single).collect()
+            }
+            None => vec![line(None, row.slots, None, false)],
+        };
+    };
+    if within.is_none() && !style.each_slot {
+        return vec![line(Some(&run.grant.master.instance), row.slots, None, false)];
+    }
+    let mut lines = Vec::new();
+    for (at, share) in
+        run.grant.shares().enumerate().filter(|(_, share)| within.is_none_or(|within| within(&share.instance)))
+    {
+        if style.each_slot {
+            let count = share.slots + u32::from(at == 0 && !run.script_takes_slot);
+            lines.extend((0..count).map(|slot| {
+                line(
+                    Some(&share.instance),
+                    1,
+                    Some(if (at, slot) == (0, 0) { Part::Master } else { Part::Slave }),
+                    slot > 0,
+                )
+            }));
+        } else {
+            lines.push(line(Some(&share.instance), share.slots, None, false));
+        }
+    }
+    lines
+}
+
+/// Running rows by the instances that they use, each in the listing's order.
+pub fn by_instance(rows: &[Row]) -> IndexMap<&InstanceName, Vec<&Row>> {
+    let mut grouped = IndexMap::<_, Vec<_>>::new();
+    for row in rows {
+        row.run
+            .iter()
+            .flat_map(|run| run.grant.shares())
+            .for_each(|share| grouped.entry(&share.instance).or_default().push(row));
+    }
+    grouped
+}
+
+/// The rows that do not run: those that wait, then one for each job that has finished tasks.
+pub fn not_running<'a>(rows: &'a [Row], finished: &[Ending]) -> Vec<Cow<'a, Row>> {
+    let mut ended = IndexMap::<JobId, Row>::new();
+    for ending in finished {
+        let row = ended.entry(ending.job).or_insert_with(|| Row {
+            job: ending.job,
+            name: ending.name.clone(),
+            owner: ending.owner.clone(),
+            state: TaskState { phase: Phase::Finished, ..TaskState::default() },
+            submitted: ending.submitted,
+            slots: 1,
+            tasks: ending.array.map(|range| (range, Default::default())),
+            ..Row::default()
+        });
+        row.tasks.iter_mut().for_each(|(_, tasks)| tasks.add(&ending.tasks));
+    }
+    rows.iter().filter(|row| row.run.is_none()).map(Cow::Borrowed).chain(ended.into_values().map(Cow::Owned)).collect()
+}

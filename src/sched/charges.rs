@@ -1,0 +1,129 @@
+//! What a job is charged on one queue instance. Planning and bookkeeping both start from here.
+
+use super::ledger::{Counted, CounterId, Debits, Ledger, WHOLE};
+use super::needs::{Needs, admits};
+use crate::model::aliases::{self, Meaning};
+use crate::model::cluster::{Cluster, Level};
+use crate::model::complex::{Debit, Units};
+use crate::model::ids::{EnvironmentId, InstanceId, RuleId};
+use crate::model::load::Loads;
+use crate::model::refusal::QuotaScope;
+use crate::model::run::Grant;
+use crate::model::value::Relation;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Charge {
+    pub counter: CounterId,
+    pub units: Units,
+    pub debit: Debit,
+}
+
+/// A job on one queue instance, within a parallel environment or as a serial job.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub cluster: &'a Cluster,
+    pub needs: &'a Needs,
+    pub environment: Option<EnvironmentId>,
+    pub instance: InstanceId,
+}
+
+impl Site<'_> {
+    /// Of each quota set, the first rule that matches the job here.
+    pub fn governing_rules(&self) -> impl Iterator<Item = RuleId> {
+        let environment = self.environment.map(|id| self.cluster.environments[id].name.as_str());
+        let matches = move |id: &RuleId| {
+            let rule = &self.cluster.rules[*id];
+            rule.covers[self.instance] && admits(rule.rule.environments.as_ref(), environment)
+        };
+        self.needs.rules.iter().filter_map(move |set| set.iter().copied().find(matches))
+    }
+
+    pub fn scope(&self, rule: RuleId) -> QuotaScope {
+        let [users, projects, environments, queues, hosts] =
+            self.cluster.rules[rule].rule.filters().map(|filter| filter.is_some_and(|filter| filter.each));
+        let instance = &self.cluster.instances[self.instance];
+        QuotaScope {
+            rule,
+            user: users.then(|| self.needs.owner.clone()),
+            project: self.needs.project.clone().filter(|_| projects),
+            environment: self.environment.filter(|_| environments),
+            queue: queues.then_some(instance.queue),
+            host: hosts.then_some(instance.host),
+        }
+    }
+
+    /// In the order in which a refusal should name them: quotas first.
+    pub fn charges(&self, loads: &Loads, ledger: &mut Ledger) -> Vec<Charge> {
+        let Site { cluster, needs, .. } = *self;
+        let mut charges = Vec::new();
+        let mut charge = |counted, (units, debit)| {
+            charges.push(Charge { counter: ledger.counter(counted, cluster, loads), units, debit })
+        };
+        let amounts = needs.amounts.iter().map(|&(id, units, debit)| match cluster.complexes[id].relation {
+            Relation::Exclusive if units > 0 => (id, (WHOLE, Debit::Once)),
+            Relation::Exclusive => (id, (1, Debit::PerSlot)),
+            _ => (id, (units, debit)),
+        });
+        if cluster.policy.max_running_per_user.is_some() {
+            charge(Counted::UserJobs(needs.owner.clone()), (1, Debit::PerJob));
+        }
+        for rule in self.governing_rules() {
+            let is_limited = |id| cluster.rules[rule].limits.iter().any(|(limited, _)| *limited == id);
+            amounts
+                .clone()
+                .filter(|(id, _)| is_limited(*id))
+                .for_each(|(id, amount)| charge(Counted::Quota(self.scope(rule), id), amount));
+        }
+        if let Some(environment) = self.environment {
+            charge(Counted::Environment(environment), (1, Debit::PerSlot));
+        }
+        for level in cluster.levels(self.instance) {
+            for (id, amount) in amounts.clone() {
+                let offered = cluster.offers(level).get(&id).and_then(|value| value.number());
+                if offered.is_some_and(|number| number > 0.0 || cluster.complexes[id].relation != Relation::Exclusive) {
+                    charge(Counted::Resource(level, id), amount);
+                }
+            }
+        }
+        if let Some(memory) = needs.memory.filter(|_| !self.has_memory_consumable()) {
+            charge(Counted::Memory(cluster.instances[self.instance].host), memory);
+        }
+        charges
+    }
+
+    /// Whether the administrator counts this host's memory with a consumable, which then replaces our own count.
+    fn has_memory_consumable(&self) -> bool {
+        let complexes = &self.cluster.complexes;
+        let offers = self.cluster.offers(Level::Host(self.cluster.instances[self.instance].host));
+        offers.keys().any(|id| {
+            complexes[*id].consumable.is_some()
+                && matches!(aliases::meaning(&complexes[*id].name), Some(Meaning::Memory(_)))
+        })
+    }
+}
+
+impl Charge {
+    /// What further slots cost, given whether they include the job's first and what the counter already bears.
+    pub fn cost(self, slots: u32, is_master: bool, borne: Units) -> Units {
+        match self.debit {
+            Debit::PerSlot => self.units.saturating_mul(slots.into()),
+            Debit::PerJob if is_master => self.units,
+            Debit::Once if borne == 0 => self.units,
+            Debit::PerJob | Debit::Once => 0,
+        }
+    }
+}
+
+/// A share in a queue instance that no longer exists costs nothing.
+pub fn of_grant(needs: &Needs, grant: &Grant, cluster: &Cluster, loads: &Loads, ledger: &mut Ledger) -> Debits {
+    let environment = grant.environment.as_deref().and_then(|name| cluster.environment_id(name));
+    let mut debits = indexmap::IndexMap::<CounterId, Units, foldhash::fast::RandomState>::default();
+    for (position, share) in grant.shares().enumerate() {
+        let Some(&instance) = cluster.instance_ids.get(&share.instance) else { continue };
+        for charge in (Site { cluster, needs, environment, instance }).charges(loads, ledger) {
+            let borne = debits.entry(charge.counter).or_default();
+            *borne = borne.saturating_add(charge.cost(share.slots, position == 0, *borne));
+        }
+    }
+    debits.into_iter().collect()
+}

@@ -1,0 +1,114 @@
+//! Why a job does not start, from the checks and the search that the pass itself uses.
+
+use std::rc::Rc;
+
+use index_vec::IndexVec;
+
+use super::charges::Site;
+use super::checks::{self, Verdict};
+use super::ledger::{Counted, CounterId};
+use super::needs::Needs;
+use super::place::Search;
+use super::plan::{self, Plan};
+use super::{Scheduler, Situation};
+use crate::model::complex::Units;
+use crate::model::demand::Demand;
+use crate::model::ids::InstanceId;
+use crate::model::refusal::{Horizon, Offer, Refusal, Source};
+use crate::model::value::Value;
+
+impl Scheduler {
+    /// Why each instance that takes no job at all takes none.
+    pub fn closures(&self, situation: &Situation) -> Vec<Refusal> {
+        let closure = |id: InstanceId| match situation.conditions[id] {
+            condition if !condition.is_empty() => Some(Refusal::Closed(id, condition)),
+            _ => (self.ledger.free(self.ledger.slots(id)) <= 0).then_some(Refusal::Full(id)),
+        };
+        self.cluster.instances.indices().filter_map(closure).collect()
+    }
+
+    /// Fails with what stands in the way on the open instances; `closures` speaks for the others.
+    pub fn explain(
+        &mut self,
+        demand: &Rc<Demand>,
+        situation: &Situation,
+        horizon: Horizon,
+    ) -> Result<(), Vec<Refusal>> {
+        let plan = Plan::new(Needs::of(demand, &self.cluster), &self.cluster, &self.loads, &mut self.ledger);
+        let open = if horizon == Horizon::Now {
+            self.open_instances(situation)
+        } else {
+            self.cluster.instances.indices().collect()
+        };
+        let search = Search {
+            cluster: &self.cluster,
+            loads: &self.loads,
+            horizon,
+            open: &open,
+            free: |id| self.free_within(id, horizon),
+        };
+        if search.place(&plan).is_some() {
+            return Ok(());
+        }
+        let (roles, environments) =
+            (plan::roles(&plan.needs, &self.cluster), plan::environments(&plan.needs, &self.cluster));
+        let mut refusals = Vec::from_iter(environments.is_empty().then_some(Refusal::NoEnvironment));
+        refusals.extend(
+            environments.iter().filter_map(|id| plan::check_environment(&plan.needs, *id, &self.cluster).err()),
+        );
+        for way in plan.ways.iter().filter(|_| !open.is_empty()) {
+            for &instance in &open {
+                let site = Site { cluster: &self.cluster, needs: &plan.needs, environment: way.environment, instance };
+                let verdict = || -> Verdict {
+                    roles[instance].ok_or(Refusal::NotRequested(instance))?;
+                    site.check_configuration()?;
+                    checks::check_loads(&self.cluster, &self.loads, &plan.needs, instance, horizon)?;
+                    let everywhere = way.everywhere.iter().map(|charge| (charge, demand.min_slots()));
+                    let mut charges = everywhere.chain(
+                        way.seat(instance)
+                            .iter()
+                            .flat_map(|seat| &seat.charges)
+                            .map(|charge| (charge, 1))
+                            .collect::<Vec<_>>(),
+                    );
+                    let short = charges.find(|(charge, slots)| {
+                        charge.cost(*slots, true, 0) > self.free_within(charge.counter, horizon)
+                    });
+                    short.map_or(Ok(()), |(charge, _)| Err(self.shortage(charge.counter, horizon)))
+                };
+                refusals.extend(verdict().err());
+            }
+            refusals.extend(way.environment.map(|id| Refusal::TooFewSlots(id, search.most_slots(&plan, way))));
+        }
+        Err(refusals)
+    }
+
+    /// Whether the configuration lets a job go to any of the marked instances.
+    pub fn may_use_any(&self, needs: &Needs, marked: &IndexVec<InstanceId, bool>) -> bool {
+        let (roles, environments) = (plan::roles(needs, &self.cluster), plan::environments(needs, &self.cluster));
+        let suits = |instance| {
+            environments.iter().any(|&environment| {
+                Site { cluster: &self.cluster, needs, environment, instance }.check_configuration().is_ok()
+            })
+        };
+        marked.indices().any(|instance| marked[instance] && roles[instance].is_some() && suits(instance))
+    }
+
+    fn free_within(&self, counter: CounterId, horizon: Horizon) -> Units {
+        if horizon == Horizon::Now { self.ledger.free(counter) } else { self.ledger.get(counter).capacity }
+    }
+
+    fn shortage(&self, counter: CounterId, horizon: Horizon) -> Refusal {
+        let free = self.free_within(counter, horizon).max(0);
+        match self.ledger.counted(counter) {
+            Counted::Resource(level, complex) => {
+                let value = Value::Number(super::offers::remaining(&self.cluster.complexes[*complex], free));
+                Refusal::Offers(Offer { level: *level, source: Source::Consumable, complex: *complex, value })
+            }
+            Counted::Environment(id) => Refusal::TooFewSlots(*id, u32::try_from(free).unwrap_or(u32::MAX)),
+            Counted::Quota(scope, _) => Refusal::Quota(scope.clone()),
+            Counted::Memory(host) => Refusal::Memory(*host, free as f64),
+            Counted::UserJobs(_) => Refusal::UserJobs,
+        }
+    }
+}

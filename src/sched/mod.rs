@@ -1,0 +1,146 @@
+//! Deciding which jobs start where. Nothing here does I/O or reads a clock.
+//!
+//! Jobs with equal demands share a category, which has one ordered queue and one `Plan`. So a pass
+//! costs what its categories and its starts cost, never what the backlog does.
+
+mod charges;
+mod checks;
+mod explain;
+mod ledger;
+mod needs;
+mod offers;
+mod pass;
+mod place;
+mod plan;
+mod rank;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use index_vec::IndexVec;
+
+pub use needs::Needs;
+pub use pass::Counts;
+
+use self::ledger::{Debits, Ledger};
+use self::plan::Plan;
+use crate::model::cluster::Cluster;
+use crate::model::demand::Demand;
+use crate::model::ids::{InstanceId, JobId, RunId};
+use crate::model::load::{CONSTANT, Loads};
+use crate::model::queue::Condition;
+use crate::model::run::Grant;
+use crate::model::time::Timestamp;
+
+pub struct Scheduler {
+    cluster: Rc<Cluster>,
+    loads: Loads,
+    ledger: Ledger,
+    categories: HashMap<Rc<Demand>, Category>,
+    holdings: HashMap<RunId, Holding>,
+}
+
+struct Category {
+    plan: Plan,
+    /// Oldest first.
+    queue: BTreeMap<JobId, Ready>,
+}
+
+/// A job with tasks that nothing but the scheduler keeps from starting.
+#[derive(Clone, Copy, Debug)]
+pub struct Ready {
+    pub submitted: Timestamp,
+    pub tasks: u32,
+}
+
+/// What a run has taken.
+struct Holding {
+    debits: Debits,
+    needs: Rc<Needs>,
+    slots: u32,
+    submitted: Timestamp,
+}
+
+/// What a decision depends on besides the configuration, the loads and the jobs.
+pub struct Situation {
+    pub now: Timestamp,
+    pub conditions: IndexVec<InstanceId, Condition>,
+}
+
+impl Scheduler {
+    pub fn new(cluster: Rc<Cluster>, loads: Loads) -> Scheduler {
+        let ledger = Ledger::new(&cluster, &loads);
+        Scheduler { cluster, loads, ledger, categories: HashMap::default(), holdings: HashMap::default() }
+    }
+
+    pub fn loads(&self) -> &Loads {
+        &self.loads
+    }
+
+    pub fn observe(&mut self, loads: Loads) {
+        self.ledger.reassess(&self.cluster, &loads);
+        self.loads = loads;
+    }
+
+    pub fn has_ready_jobs(&self) -> bool {
+        self.categories.values().any(|category| !category.queue.is_empty())
+    }
+
+    /// Puts a job in its category's queue, or takes it out if it has no ready task.
+    pub fn offer(&mut self, job: JobId, demand: &Rc<Demand>, ready: Ready) {
+        if ready.tasks == 0 {
+            return self.withdraw(job, demand);
+        }
+        let Scheduler { cluster, loads, ledger, categories, .. } = self;
+        let new =
+            || Category { plan: Plan::new(Needs::of(demand, cluster), cluster, loads, ledger), queue: BTreeMap::new() };
+        categories.entry(demand.clone()).or_insert_with(new).queue.insert(job, ready);
+    }
+
+    pub fn withdraw(&mut self, job: JobId, demand: &Demand) {
+        if let Some(category) = self.categories.get_mut(demand) {
+            category.queue.remove(&job);
+        }
+    }
+
+    /// The copy of a demand that its category's other jobs already share, if there is one.
+    pub fn shared(&self, demand: Demand) -> Rc<Demand> {
+        self.categories.get_key_value(&demand).map_or_else(|| Rc::new(demand), |(known, _)| known.clone())
+    }
+
+    /// Whether a waiting job may come to fit with no change but one in the loads.
+    pub fn waits_on_load(&self) -> bool {
+        let mut needs = self
+            .categories
+            .values()
+            .filter(|category| !category.queue.is_empty())
+            .flat_map(|category| &category.plan.needs.hard);
+        needs.any(|need| {
+            self.loads.is_reported(need.complex)
+                && !CONSTANT.contains(&self.cluster.complexes[need.complex].name.as_str())
+        })
+    }
+
+    pub fn needs(&self, demand: &Rc<Demand>) -> Rc<Needs> {
+        self.categories
+            .get(demand)
+            .map_or_else(|| Rc::new(Needs::of(demand, &self.cluster)), |category| category.plan.needs.clone())
+    }
+
+    /// Counts a run against all that it uses, whether or not there is room.
+    pub fn occupy(&mut self, run: RunId, demand: &Rc<Demand>, grant: &Grant, submitted: Timestamp) {
+        let needs = self.needs(demand);
+        let debits = charges::of_grant(&needs, grant, &self.cluster, &self.loads, &mut self.ledger);
+        self.ledger.debit(&debits);
+        self.holdings.insert(run, Holding { debits, needs, slots: grant.slots(), submitted });
+    }
+
+    pub fn vacate(&mut self, run: RunId) {
+        if let Some(holding) = self.holdings.remove(&run) {
+            self.ledger.credit(&holding.debits);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! A demand with its names resolved and its values read.
+
+use std::rc::Rc;
+
+use crate::model::aliases::{self, Meaning};
+use crate::model::cluster::Cluster;
+use crate::model::complex::{Complex, Complexes, Debit, Requestable, Units};
+use crate::model::demand::{Demand, Resource, SlotRanges};
+use crate::model::ids::{ComplexId, RuleId};
+use crate::model::pattern::{self, Pattern};
+use crate::model::quota::{Filter, Rule};
+use crate::model::value::{Relation, Value};
+
+#[derive(Debug)]
+pub struct Needs {
+    pub demand: Rc<Demand>,
+    pub(super) hard: Vec<Need>,
+    pub(super) soft: Vec<Need>,
+    /// A hard request that no complex stands for.
+    pub(super) unknown: Option<String>,
+    /// All that the job consumes, asked for or by default.
+    pub(super) amounts: Vec<(ComplexId, Units, Debit)>,
+    /// Bytes to reserve of a host's memory.
+    pub(super) memory: Option<(Units, Debit)>,
+    /// Forced complexes that the job does not ask for.
+    pub(super) unrequested: Vec<ComplexId>,
+    /// For each quota set, the rules whose `users` and `projects` filters admit the job.
+    pub(super) rules: Vec<Vec<RuleId>>,
+    pub(super) urgency_per_slot: f64,
+    pub(super) urgency_per_job: f64,
+    pub(super) owner: Rc<str>,
+    pub(super) project: Option<Rc<str>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Need {
+    pub complex: ComplexId,
+    pub wanted: Wanted,
+}
+
+#[derive(Debug)]
+pub(super) enum Wanted {
+    Number(f64),
+    Text(Pattern),
+}
+
+impl Need {
+    fn of(resource: &Resource, complex: ComplexId, complexes: &Complexes) -> Option<Need> {
+        let wanted = match complexes[complex].kind.parse(&resource.value)? {
+            Value::Number(number) => Wanted::Number(number),
+            Value::Text(text) => Wanted::Text(Pattern::parse(&text).ok()?),
+        };
+        Some(Need { complex, wanted })
+    }
+
+    pub fn number(&self) -> Option<f64> {
+        if let Wanted::Number(number) = self.wanted { Some(number) } else { None }
+    }
+
+    pub fn is_met_by(&self, offer: &Value, complex: &Complex) -> bool {
+        match (&self.wanted, offer) {
+            (Wanted::Number(wanted), Value::Number(offer)) => complex.relation.holds(*wanted, *offer),
+            (Wanted::Text(wanted), Value::Text(offer)) => {
+                let matches = if complex.kind.ignores_case() {
+                    wanted.matches_ignoring_case(offer)
+                } else {
+                    wanted.matches(offer)
+                };
+                matches != (complex.relation == Relation::Unequal)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Needs {
+    pub fn of(demand: &Rc<Demand>, cluster: &Cluster) -> Needs {
+        let complexes = &cluster.complexes;
+        let (hard, unknown) = resolve(&demand.hard.resources, complexes);
+        let asked = |id: ComplexId| hard.iter().find(|need| need.complex == id);
+        let amount = |(id, complex): (ComplexId, &Complex)| {
+            let units = complex.units(asked(id).and_then(Need::number).unwrap_or(complex.default));
+            // Every job counts against an exclusive resource, since any job keeps an exclusive one out.
+            (units > 0 || complex.relation == Relation::Exclusive).then_some((id, units, complex.consumable?))
+        };
+        let is_unrequested = |id: &ComplexId| complexes[*id].requestable == Requestable::Forced && asked(*id).is_none();
+        let rules_of = |set: &std::ops::Range<usize>| {
+            set.clone().map(RuleId::new).filter(|id| concerns(&cluster.rules[*id].rule, demand, cluster)).collect()
+        };
+        // A number's urgency counts for each unit and slot, and that of a text once.
+        let urgency = |numeric: bool| -> f64 {
+            let needs = hard.iter().filter(|need| need.number().is_some() == numeric);
+            needs
+                .map(|need| complexes[need.complex].urgency * need.number().unwrap_or(1.0))
+                .filter(|part| part.is_finite())
+                .sum()
+        };
+        Needs {
+            amounts: complexes.all.iter_enumerated().filter_map(amount).collect(),
+            unrequested: complexes.all.indices().filter(is_unrequested).collect(),
+            memory: memory(demand),
+            rules: cluster.quota_sets.iter().map(rules_of).collect(),
+            soft: resolve(&demand.soft.resources, complexes).0,
+            urgency_per_slot: complexes.named("slots").map_or(0.0, |slots| slots.urgency) + urgency(true),
+            urgency_per_job: urgency(false),
+            owner: demand.owner.as_str().into(),
+            project: demand.project.as_deref().map(Rc::from),
+            demand: demand.clone(),
+            hard,
+            unknown,
+        }
+    }
+
+    /// The number that the job asks of a complex, by its own name or an alias.
+    pub fn asked(&self, complex: ComplexId) -> Option<f64> {
+        self.hard.iter().find(|need| need.complex == complex)?.number()
+    }
+}
+
+/// Also returns the name of a request that cannot be resolved, if there is one.
+fn resolve(resources: &[Resource], complexes: &Complexes) -> (Vec<Need>, Option<String>) {
+    let (own, aliased): (Vec<_>, Vec<_>) =
+        resources.iter().partition(|resource| complexes.find(&resource.name).is_some());
+    let (mut needs, mut unknown) = (Vec::<Need>::new(), None);
+    for resource in own.into_iter().chain(aliased) {
+        let meaning = aliases::meaning(&resource.name);
+        let is_memory = matches!(meaning, Some(Meaning::Memory(_)));
+        // Memory is reserved by itself, unless the administrator has a consumable for it.
+        let stands_in = |id: &ComplexId| !is_memory || complexes[*id].consumable.is_some();
+        let complex = complexes
+            .find(&resource.name)
+            .or_else(|| aliases::kin(meaning?).filter_map(|name| complexes.find(name)).find(stands_in));
+        match complex.and_then(|complex| Need::of(resource, complex, complexes)) {
+            Some(need) if needs.iter().any(|earlier| earlier.complex == need.complex) => {}
+            Some(need) => needs.push(need),
+            None if is_memory
+                || meaning.is_some_and(|meaning| meaning.kind().parse(&resource.value) == Some(Value::Number(0.0))) => {
+            }
+            None => unknown = Some(resource.name.clone()),
+        }
+    }
+    (needs, unknown)
+}
+
+/// Of several names for memory, the one with the largest total decides.
+fn memory(demand: &Demand) -> Option<(Units, Debit)> {
+    let largest = |debit| {
+        let meaning = Meaning::Memory(debit);
+        let requests =
+            demand.hard.resources.iter().filter(|resource| aliases::meaning(&resource.name) == Some(meaning));
+        requests
+            .filter_map(|resource| meaning.kind().parse(&resource.value)?.number())
+            .filter(|bytes| bytes.is_finite())
+            .fold(0.0, f64::max)
+    };
+    let (per_job, per_slot) = (largest(Debit::PerJob), largest(Debit::PerSlot));
+    let most_slots =
+        demand.parallel.as_ref().and_then(|parallel| parallel.slots.largest_up_to(SlotRanges::OPEN)).unwrap_or(1);
+    let (bytes, debit) = match per_job >= per_slot * f64::from(most_slots) {
+        true => (per_job, Debit::PerJob),
+        false => (per_slot.max(per_job / f64::from(demand.min_slots())), Debit::PerSlot),
+    };
+    (bytes >= 1.0).then_some(((bytes as Units).min(crate::model::complex::UNLIMITED), debit))
+}
+
+fn concerns(rule: &Rule, demand: &Demand, cluster: &Cluster) -> bool {
+    let names_owner = |entry: &str| cluster.names_user(entry, &demand.owner, &demand.group);
+    rule.users.as_ref().is_none_or(|users| users.admits(names_owner))
+        && admits(rule.projects.as_ref(), demand.project.as_deref())
+}
+
+/// For the filters on what a job may lack: its project and its parallel environment.
+pub(super) fn admits(filter: Option<&Filter>, name: Option<&str>) -> bool {
+    filter.is_none_or(|filter| {
+        name.map_or(filter.admits_none(), |name| filter.admits(|entry| pattern::matches(entry, name)))
+    })
+}

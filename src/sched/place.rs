@@ -1,0 +1,232 @@
+//! Finding slots for one job, by its plan and its allocation rule.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+
+use super::charges::Charge;
+use super::checks;
+use super::ledger::{CounterId, Debits};
+use super::plan::{Plan, Role, Seat, Way};
+use crate::model::cluster::{Allocation, Cluster};
+use crate::model::complex::{Debit, Units};
+use crate::model::ids::{EnvironmentId, HostId, InstanceId};
+use crate::model::load::Loads;
+use crate::model::refusal::Horizon;
+use crate::model::run::{Grant, Share};
+
+type FastMap<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
+
+pub struct Placement {
+    pub environment: Option<EnvironmentId>,
+    /// The master's first.
+    pub shares: FastMap<InstanceId, u32>,
+    pub debits: Debits,
+}
+
+impl Placement {
+    pub fn grant(&self, cluster: &Cluster) -> Option<Grant> {
+        let mut shares = self
+            .shares
+            .iter()
+            .map(|(id, slots)| Share { instance: cluster.instances[*id].name.clone(), slots: *slots });
+        Some(Grant {
+            environment: self.environment.map(|id| cluster.environments[id].name.clone()),
+            master: shares.next()?,
+            others: shares.collect(),
+        })
+    }
+}
+
+/// The cluster as a search sees it: `free` tells what is left of a counter.
+pub struct Search<'a, F> {
+    pub cluster: &'a Cluster,
+    pub loads: &'a Loads,
+    pub horizon: Horizon,
+    /// The instances to try, best first.
+    pub open: &'a [InstanceId],
+    pub free: F,
+}
+
+impl<F: Fn(CounterId) -> Units> Search<'_, F> {
+    /// Of several parallel environments, the first that gives the most slots wins.
+    pub fn place(&self, plan: &Plan) -> Option<Placement> {
+        let placements = plan.ways.iter().rev().filter_map(|way| self.place_by(plan, way));
+        let best = placements.max_by_key(|draft| draft.slots)?;
+        Some(Placement {
+            environment: best.way.environment,
+            debits: best.borne.into_iter().collect(),
+            shares: best.shares,
+        })
+    }
+
+    fn place_by<'p>(&'p self, plan: &'p Plan, way: &'p Way) -> Option<Draft<'p, F>> {
+        let acceptable = |limit: u32| match &plan.needs.demand.parallel {
+            Some(parallel) => parallel.slots.largest_up_to(limit),
+            None => (limit > 0).then_some(1),
+        };
+        let mut wanted =
+            acceptable(Draft::new(self, plan, way).room(&way.everywhere)).filter(|_| !way.seats.is_empty())?;
+        let order = self.order(plan, way);
+        loop {
+            let draft = self.fill(plan, way, &order, wanted);
+            match acceptable(draft.slots)? {
+                slots if slots == draft.slots => return Some(draft),
+                fewer => wanted = fewer,
+            }
+        }
+    }
+
+    /// How many slots a way could give, whether or not the job accepts that number.
+    pub fn most_slots(&self, plan: &Plan, way: &Way) -> u32 {
+        self.fill(plan, way, &self.order(plan, way), u32::MAX).slots
+    }
+
+    /// The instances that meet most wishes come first, and before them one that can be master.
+    fn order(&self, plan: &Plan, way: &Way) -> Cow<'_, [InstanceId]> {
+        let mut order = Cow::Borrowed(self.open);
+        if plan.has_wishes() {
+            let misses_queue = |id: InstanceId| plan.wished_queues.as_ref().is_some_and(|wished| !wished[id]);
+            order.to_mut().sort_by_cached_key(|id| {
+                checks::soft_misses(self.cluster, self.loads, &plan.needs, *id) + usize::from(misses_queue(*id))
+            });
+        }
+        if !plan.needs.demand.master_queues.is_empty() {
+            let draft = Draft::new(self, plan, way);
+            if let Some(master) = order.iter().position(|id| draft.room_on(*id) > 0) {
+                order.to_mut()[..=master].rotate_right(1);
+            }
+        }
+        order
+    }
+
+    /// Takes as many slots as the allocation rule yields, up to `wanted`.
+    fn fill<'p>(&'p self, plan: &'p Plan, way: &'p Way, order: &[InstanceId], wanted: u32) -> Draft<'p, F> {
+        let mut draft = Draft::new(self, plan, way);
+        match way.allocation {
+            Allocation::FillUp => drop(draft.take(order, wanted)),
+            Allocation::OneHost => {
+                for host in self.by_host(way, order).values() {
+                    let mut attempt = Draft::new(self, plan, way);
+                    if attempt.take(host, wanted) > draft.slots {
+                        draft = attempt;
+                    }
+                    if draft.slots == wanted {
+                        break;
+                    }
+                }
+            }
+            Allocation::PerHost(each) => {
+                for host in self.by_host(way, order).values() {
+                    if wanted - draft.slots < each {
+                        break;
+                    }
+                    let mut attempt = draft.copy();
+                    if attempt.take(host, each) == each {
+                        draft = attempt;
+                    }
+                }
+            }
+            Allocation::RoundRobin => {
+                let mut hosts = self.by_host(way, order);
+                while !hosts.is_empty() {
+                    hosts.retain(|_, host| draft.slots < wanted && draft.take(host, 1) == 1);
+                }
+            }
+        }
+        draft
+    }
+
+    fn by_host(&self, way: &Way, order: &[InstanceId]) -> FastMap<HostId, Vec<InstanceId>> {
+        let mut hosts = FastMap::<HostId, Vec<InstanceId>>::default();
+        order
+            .iter()
+            .filter(|id| way.seat(**id).is_some())
+            .for_each(|id| hosts.entry(self.cluster.instances[*id].host).or_default().push(*id));
+        hosts
+    }
+}
+
+/// The slots gathered so far, and what they cost.
+struct Draft<'a, F> {
+    search: &'a Search<'a, F>,
+    plan: &'a Plan,
+    way: &'a Way,
+    /// Whether a load value may stand against one of the job's requests.
+    watches_load: bool,
+    slots: u32,
+    shares: FastMap<InstanceId, u32>,
+    borne: FastMap<CounterId, Units>,
+}
+
+impl<'a, F: Fn(CounterId) -> Units> Draft<'a, F> {
+    fn new(search: &'a Search<'a, F>, plan: &'a Plan, way: &'a Way) -> Self {
+        let watches_load = plan.needs.hard.iter().any(|need| search.loads.is_reported(need.complex));
+        Draft { search, plan, way, watches_load, slots: 0, shares: FastMap::default(), borne: FastMap::default() }
+    }
+
+    fn copy(&self) -> Self {
+        Draft { shares: self.shares.clone(), borne: self.borne.clone(), ..*self }
+    }
+
+    fn borne(&self, counter: CounterId) -> Units {
+        self.borne.get(&counter).copied().unwrap_or(0)
+    }
+
+    /// How many further slots these charges allow.
+    fn room(&self, charges: &[Charge]) -> u32 {
+        let mut room = u32::MAX;
+        for charge in charges {
+            let borne = self.borne(charge.counter);
+            let left = (self.search.free)(charge.counter).saturating_sub(borne);
+            match charge.cost(1, self.slots == 0, borne) {
+                0 => {}
+                cost if left < cost => return 0,
+                cost if charge.debit == Debit::PerSlot => {
+                    room = room.min(u32::try_from(left / cost).unwrap_or(u32::MAX))
+                }
+                _ => {}
+            }
+        }
+        room
+    }
+
+    fn room_on(&self, instance: InstanceId) -> u32 {
+        let Some(Seat { charges, role, relies_on_load }) = self.way.seat(instance) else { return 0 };
+        let by_role = match (role, self.slots) {
+            (Role::NotMaster, 0) | (Role::MasterOnly, 1..) => return 0,
+            (Role::MasterOnly, 0) => 1,
+            _ => u32::MAX,
+        };
+        let Search { cluster, loads, horizon, .. } = *self.search;
+        match self.room(charges) {
+            0 => 0,
+            _ if (*relies_on_load || self.watches_load)
+                && checks::check_loads(cluster, loads, &self.plan.needs, instance, horizon).is_err() =>
+            {
+                0
+            }
+            room => room.min(by_role).min(self.room(&self.way.everywhere)),
+        }
+    }
+
+    /// Takes up to `wanted` slots from the instances in turn, and returns how many it got.
+    fn take(&mut self, instances: &[InstanceId], wanted: u32) -> u32 {
+        let mut taken = 0;
+        for &instance in instances {
+            if taken == wanted {
+                break;
+            }
+            let slots = self.room_on(instance).min(wanted - taken);
+            let Some(seat) = self.way.seat(instance).filter(|_| slots > 0) else { continue };
+            for charge in self.way.everywhere.iter().chain(&seat.charges) {
+                let borne = self.borne.entry(charge.counter).or_default();
+                *borne += charge.cost(slots, self.slots == 0, *borne);
+            }
+            *self.shares.entry(instance).or_default() += slots;
+            self.slots += slots;
+            taken += slots;
+        }
+        taken
+    }
+}

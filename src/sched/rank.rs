@@ -1,0 +1,86 @@
+//! The order in which jobs are considered: POSIX priority, urgency and tickets, weighted and summed.
+
+use std::rc::Rc;
+
+use super::Scheduler;
+use super::needs::Needs;
+use crate::model::cluster::{Cluster, UrgencySlots};
+use crate::model::demand::SlotRanges;
+use crate::model::standing::{Standing, Tickets, Urgency};
+use crate::model::time::Timestamp;
+
+/// Scales each job's figures by those of all jobs at one moment.
+pub struct Ranking {
+    cluster: Rc<Cluster>,
+    now: Timestamp,
+    least_urgency: f64,
+    most_urgency: f64,
+}
+
+impl Scheduler {
+    pub fn ranking(&self, now: Timestamp) -> Ranking {
+        let mut ranking = Ranking {
+            cluster: self.cluster.clone(),
+            now,
+            least_urgency: f64::INFINITY,
+            most_urgency: f64::NEG_INFINITY,
+        };
+        // Within a category only the waiting time differs, so its two ends bound the rest.
+        let waiting = self.categories.values().flat_map(|category| {
+            let ends = [category.queue.first_key_value(), category.queue.last_key_value()];
+            ends.into_iter().flatten().map(|(_, ready)| (&*category.plan.needs, None, ready.submitted))
+        });
+        let running = self.holdings.values().map(|holding| (&*holding.needs, Some(holding.slots), holding.submitted));
+        for (needs, slots, submitted) in waiting.chain(running) {
+            let urgency = ranking.urgency(needs, slots, submitted).total();
+            (ranking.least_urgency, ranking.most_urgency) =
+                (ranking.least_urgency.min(urgency), ranking.most_urgency.max(urgency));
+        }
+        ranking
+    }
+}
+
+impl Ranking {
+    /// `granted` is the slot count of a job that runs.
+    pub fn standing(&self, needs: &Needs, granted: Option<u32>, submitted: Timestamp) -> Standing {
+        let weights = &self.cluster.policy.weights;
+        let urgency = self.urgency(needs, granted, submitted);
+        let spread = self.most_urgency - self.least_urgency;
+        let relative_urgency =
+            if spread > 0.0 { ((urgency.total() - self.least_urgency) / spread).clamp(0.0, 1.0) } else { 0.5 };
+        let relative_posix = (f64::from(needs.demand.priority) + 1024.0) / 2048.0;
+        let (tickets, relative_tickets) = (Tickets::default(), 0.5);
+        let priority =
+            weights.priority * relative_posix + weights.urgency * relative_urgency + weights.ticket * relative_tickets;
+        Standing { priority, relative_urgency, relative_posix, relative_tickets, urgency, tickets, share: 0.0 }
+    }
+
+    fn urgency(&self, needs: &Needs, granted: Option<u32>, submitted: Timestamp) -> Urgency {
+        let weights = &self.cluster.policy.weights;
+        let slots = granted.unwrap_or_else(|| needs.expected_slots(&self.cluster));
+        let seconds_left = |deadline: Timestamp| deadline.since(self.now).as_secs_f64().max(1.0);
+        Urgency {
+            resources: needs.urgency_per_slot * f64::from(slots) + needs.urgency_per_job,
+            waiting: weights.waiting_time * (self.now.seconds() - submitted.seconds()).max(0) as f64,
+            deadline: needs.demand.deadline.map_or(0.0, |deadline| weights.deadline / seconds_left(deadline)),
+        }
+    }
+}
+
+impl Needs {
+    /// How many slots a job counts for while it waits.
+    pub fn expected_slots(&self, cluster: &Cluster) -> u32 {
+        let Some(parallel) = &self.demand.parallel else { return 1 };
+        let (least, most) = (parallel.slots.min(), parallel.slots.largest_up_to(SlotRanges::OPEN).unwrap_or(1));
+        let Some(id) = cluster.environments_matching(&parallel.environment).next().filter(|_| least < most) else {
+            return least;
+        };
+        let most = most.min(cluster.environments[id].slots).max(least);
+        match cluster.environments[id].urgency_slots {
+            UrgencySlots::Min => least,
+            UrgencySlots::Max => most,
+            UrgencySlots::Average => least.midpoint(most),
+            UrgencySlots::Fixed(slots) => slots,
+        }
+    }
+}

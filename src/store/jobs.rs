@@ -1,0 +1,61 @@
+//! Jobs and their runs.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::{Store, Stored, decode, encode};
+use crate::model::demand::Demand;
+use crate::model::ids::{JobId, RunId};
+use crate::model::job::{Job, Tasks, Terms};
+use crate::model::run::Run;
+use crate::model::time::Timestamp;
+
+/// A job without its demand, which has a column of its own so that equal ones are decoded once.
+#[derive(Serialize, Deserialize)]
+struct Record<'a> {
+    submitted: Timestamp,
+    terms: Cow<'a, Terms>,
+    tasks: Cow<'a, Tasks>,
+}
+
+impl Store {
+    pub fn jobs(&self, ids: std::ops::RangeInclusive<JobId>) -> Stored<Vec<Job>> {
+        let mut demands = HashMap::<Vec<u8>, Rc<Demand>>::default();
+        self.read("SELECT id, demand, record FROM jobs WHERE id BETWEEN ? AND ?", [ids.start().0, ids.end().0], |row| {
+            let encoded = row.get_ref(1)?.as_blob().map_err(rusqlite::Error::from)?;
+            let demand = match demands.get(encoded) {
+                Some(known) => known.clone(),
+                None => demands.entry(encoded.to_vec()).or_insert(Rc::new(decode(row, 1)?)).clone(),
+            };
+            let Record { submitted, terms, tasks } = decode(row, 2)?;
+            Ok(Job { id: JobId(row.get(0)?), submitted, terms: terms.into_owned(), demand, tasks: tasks.into_owned() })
+        })
+    }
+
+    pub fn put_job(&self, job: &Job) -> Stored {
+        let record =
+            Record { submitted: job.submitted, terms: Cow::Borrowed(&job.terms), tasks: Cow::Borrowed(&job.tasks) };
+        self.write("REPLACE INTO jobs VALUES (?, ?, ?)", params![job.id.0, encode(&job.demand)?, encode(&record)?])
+    }
+
+    pub fn remove_job(&self, job: JobId) -> Stored {
+        self.remove_details(job)?;
+        self.write("DELETE FROM jobs WHERE id = ?", [job.0])
+    }
+
+    pub fn runs(&self) -> Stored<Vec<Run>> {
+        self.read("SELECT record FROM runs", [], |row| decode(row, 0))
+    }
+
+    pub fn put_run(&self, run: &Run) -> Stored {
+        self.write("REPLACE INTO runs VALUES (?, ?)", params![run.id.serial as i64, encode(run)?])
+    }
+
+    pub fn remove_run(&self, run: RunId) -> Stored {
+        self.write("DELETE FROM runs WHERE serial = ?", [run.serial as i64])
+    }
+}

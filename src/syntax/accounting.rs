@@ -1,0 +1,240 @@
+//! Lines of accounting files.
+//!
+//! We write Grid Engine 8.1.9's 45 fields, with times in seconds. We also read Univa's longer lines,
+//! with times in milliseconds, and Open Cluster Scheduler's JSON lines, with times in microseconds.
+
+use serde_json::Value as Json;
+
+use crate::model::accounting::Record;
+use crate::model::demand::{Demand, Requests};
+use crate::model::ids::{JobId, ReservationId, TaskId};
+use crate::model::run::Usage;
+use crate::model::time::Timestamp;
+
+use super::format::GIBIBYTE;
+use super::join;
+
+pub const HEADER: &str = "# Version: 8.1.9\n# \n# Written by qspool: one line for each run that has ended.\n# \n";
+
+pub fn print(record: &Record) -> String {
+    let text = |text: &str| text.replace(|sign: char| sign == ':' || sign.is_control(), "_");
+    let or_none = |value: &Option<String>| value.as_deref().map_or("NONE".to_owned(), text);
+    let seconds = |moment: Option<Timestamp>| moment.map_or(0, Timestamp::seconds);
+    let Record { job, priority, failed, exit_status, wallclock, cpu, io_wait, usage, slots, .. } = record;
+    let names =
+        [&record.queue, &record.host, &record.group, &record.owner, &record.name].map(|name| text(name)).join(":");
+    let times = [Some(record.submitted), record.began, record.ended].map(seconds);
+    let Usage { user_time, system_time, minor_faults, major_faults, blocks_in, blocks_out, .. } = usage;
+    [
+        format!(
+            "{names}:{job}:{}:{priority}:{}:{failed}:{exit_status}:{wallclock:.0}",
+            text(&record.account),
+            join(times, ":")
+        ),
+        format!(
+            "{user_time:.6}:{system_time:.6}:{:.6}:0:0:0:0:{minor_faults}:{major_faults}:0",
+            usage.max_resident / 1024.0
+        ),
+        format!("{blocks_in}.000000:{blocks_out}:0:0:0:{}:{}", usage.voluntary_switches, usage.forced_switches),
+        format!("{}:{}:{}:{slots}", or_none(&record.project), text(&record.department), or_none(&record.environment)),
+        format!(
+            "{}:{cpu:.6}:{:.6}:{:.6}",
+            record.task.unwrap_or_default(),
+            usage.byte_seconds / GIBIBYTE,
+            usage.transferred / GIBIBYTE
+        ),
+        format!(
+            "{}:{io_wait:.6}:{}:{:.6}",
+            or_none(&record.category),
+            or_none(&record.parallel_task),
+            usage.max_virtual_memory
+        ),
+        format!("{}:{}\n", record.reservation.unwrap_or_default(), seconds(record.reservation_submitted)),
+    ]
+    .join(":")
+}
+
+/// A job's requests in one line, as its record's `category`.
+pub fn category(demand: &Demand) -> Option<String> {
+    let mut parts = Vec::new();
+    let mut add = |option: &str, mut items: Vec<String>| {
+        items.sort();
+        parts.extend((!items.is_empty()).then(|| format!("{option} {}", items.join(","))));
+    };
+    let resources = |requests: &Requests| requests.resources.iter().map(ToString::to_string).collect();
+    add("-q", demand.hard.queues.clone());
+    add("-masterq", demand.master_queues.clone());
+    add("-l", resources(&demand.hard));
+    add("-soft -q", demand.soft.queues.clone());
+    add("-soft -l", resources(&demand.soft));
+    add("-pe", demand.parallel.iter().map(|parallel| format!("{} {}", parallel.environment, parallel.slots)).collect());
+    add("-I", demand.immediate.then(|| "y".to_owned()).into_iter().collect());
+    add("-ar", demand.reservation.iter().map(ToString::to_string).collect());
+    (!parts.is_empty()).then(|| parts.join(" "))
+}
+
+/// `None` for a damaged line.
+pub fn parse(line: &str) -> Option<Record> {
+    if line.starts_with('{') { parse_json(&serde_json::from_str(line).ok()?) } else { parse_fields(line) }
+}
+
+fn unless_none(text: &str) -> Option<String> {
+    (!text.is_empty() && text != "NONE").then(|| text.to_owned())
+}
+
+fn parse_fields(line: &str) -> Option<Record> {
+    let mut fields = [""; 46];
+    let count = fields.iter_mut().zip(line.split(':')).map(|(field, text)| *field = text).count();
+    if count < 43 {
+        return None;
+    }
+    // Numbered from one, as in accounting(5).
+    let text = |number: usize| fields[number - 1];
+    let real = |number| text(number).parse::<f64>().ok().filter(|value| value.is_finite());
+    let whole = |number| real(number).map(|value| value as u64);
+    // No date in seconds reaches 1e11, and none in milliseconds since 1973 falls short of it.
+    let moment = |number| {
+        real(number)
+            .filter(|value| *value > 0.0)
+            .map(|value| Timestamp((if value < 1e11 { value * 1e3 } else { value }) as i64))
+    };
+    Some(Record {
+        queue: text(1).to_owned(),
+        host: text(2).to_owned(),
+        group: text(3).to_owned(),
+        owner: text(4).to_owned(),
+        name: text(5).to_owned(),
+        job: text(6).parse().ok()?,
+        account: text(7).to_owned(),
+        priority: real(8)? as i32,
+        submitted: moment(9).unwrap_or_default(),
+        began: moment(10),
+        ended: moment(11),
+        failed: whole(12)? as u32,
+        exit_status: whole(13)? as u32,
+        wallclock: real(14)?,
+        usage: Usage {
+            user_time: real(15)?,
+            system_time: real(16)?,
+            max_resident: real(17)? * 1024.0,
+            minor_faults: whole(22)?,
+            major_faults: whole(23)?,
+            blocks_in: whole(25)?,
+            blocks_out: whole(26)?,
+            voluntary_switches: whole(30)?,
+            forced_switches: whole(31)?,
+            byte_seconds: real(38)? * GIBIBYTE,
+            transferred: real(39)? * GIBIBYTE,
+            max_virtual_memory: real(43)?,
+            virtual_memory: 0.0,
+        },
+        project: unless_none(text(32)),
+        department: text(33).to_owned(),
+        environment: unless_none(text(34)),
+        slots: whole(35)? as u32,
+        task: Some(TaskId(whole(36)? as u32)).filter(|task| task.0 > 0),
+        cpu: real(37)?,
+        category: unless_none(text(40)),
+        io_wait: real(41)?,
+        parallel_task: unless_none(text(42)),
+        reservation: text(44).parse().ok().filter(|id: &ReservationId| id.0 > 0),
+        reservation_submitted: moment(45),
+    })
+}
+
+fn parse_json(line: &Json) -> Option<Record> {
+    let text = |key: &str| line[key].as_str().unwrap_or_default().to_owned();
+    let whole = |key: &str| line[key].as_u64().unwrap_or(0) as u32;
+    let moment = |key: &str| line[key].as_i64().filter(|micros| *micros > 0).map(|micros| Timestamp(micros / 1000));
+    let used = |key: &str| {
+        line["usage"]
+            .as_object()
+            .and_then(|groups| groups.values().find_map(|group| group[key].as_f64()))
+            .unwrap_or(0.0)
+    };
+    Some(Record {
+        queue: text("qname"),
+        host: text("hostname"),
+        group: text("group"),
+        owner: text("owner"),
+        name: text("job_name"),
+        job: JobId(u32::try_from(line["job_number"].as_u64()?).ok()?),
+        task: Some(TaskId(whole("task_number"))).filter(|task| task.0 > 0),
+        account: text("account"),
+        priority: line["priority"].as_i64().unwrap_or(0) as i32,
+        submitted: moment("submission_time").unwrap_or_default(),
+        began: moment("start_time"),
+        ended: moment("end_time"),
+        failed: whole("failed"),
+        exit_status: whole("exit_status"),
+        wallclock: used("ru_wallclock"),
+        cpu: used("cpu"),
+        io_wait: used("iow"),
+        usage: Usage {
+            user_time: used("ru_utime"),
+            system_time: used("ru_stime"),
+            max_resident: used("ru_maxrss") * 1024.0,
+            minor_faults: used("ru_minflt") as u64,
+            major_faults: used("ru_majflt") as u64,
+            blocks_in: used("ru_inblock") as u64,
+            blocks_out: used("ru_oublock") as u64,
+            voluntary_switches: used("ru_nvcsw") as u64,
+            forced_switches: used("ru_nivcsw") as u64,
+            byte_seconds: used("mem") * GIBIBYTE,
+            transferred: used("io") * GIBIBYTE,
+            max_virtual_memory: used("maxvmem"),
+            virtual_memory: 0.0,
+        },
+        project: unless_none(&text("project")),
+        department: text("department"),
+        environment: unless_none(&text("granted_pe")),
+        slots: whole("slots"),
+        parallel_task: unless_none(&text("pe_taskid")),
+        category: unless_none(&text("category")),
+        reservation: Some(ReservationId(whole("arid"))).filter(|id| id.0 > 0),
+        reservation_submitted: moment("ar_submission_time"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample() -> Record {
+        Record {
+            queue: "all.q".into(),
+            owner: "ann".into(),
+            job: JobId(7),
+            task: Some(TaskId(3)),
+            submitted: Timestamp::from_seconds(1_800_000_000),
+            began: Some(Timestamp::from_seconds(1_800_000_005)),
+            wallclock: 12.0,
+            slots: 2,
+            project: Some("genome".into()),
+            ..Record::default()
+        }
+    }
+
+    #[test]
+    fn a_record_survives_printing() {
+        let line = print(&sample());
+        assert_eq!(line.split(':').count(), 45);
+        assert_eq!(parse(line.trim_end()), Some(sample()));
+    }
+
+    #[test]
+    fn users_text_cannot_add_fields_or_lines() {
+        let line = print(&Record { category: Some("-l os=a:b\nc".into()), ..sample() });
+        assert_eq!((line.split(':').count(), line.lines().count()), (45, 1));
+    }
+
+    #[test]
+    fn longer_lines_in_milliseconds_and_json_lines_are_read() {
+        let long = print(&sample()).trim_end().replace(":1800000000:1800000005:", ":1800000000000:1800000005000:")
+            + ":NONE:NONE:0:0:a:b:c";
+        assert_eq!(parse(&long), Some(sample()));
+        let json = r#"{"job_number":7,"task_number":3,"qname":"all.q","owner":"ann","project":"genome","slots":2,
+            "submission_time":1800000000000000,"start_time":1800000005000000,"usage":{"rusage":{"ru_wallclock":12}}}"#;
+        assert_eq!(parse(json), Some(sample()));
+    }
+}

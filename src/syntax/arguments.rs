@@ -1,0 +1,223 @@
+//! The small languages of options' arguments. An error says what was expected.
+
+use bstr::{BString, ByteSlice};
+use jiff::civil::DateTime;
+
+use crate::model::binding::{CoreName, Strategy};
+use crate::model::demand::{Resource, SlotRanges};
+use crate::model::details::{HostPath, MailEvents, PathList};
+use crate::model::job::Holds;
+use crate::model::setting::Assignments;
+use crate::model::tasks::TaskRange;
+use crate::model::time::Timestamp;
+
+/// Task numbers stay below this, so that sums of them never overflow.
+const MAX_TASK: u32 = i32::MAX as u32;
+
+/// `name[=value],...`, where a bare name means true.
+pub fn resources(text: &str) -> Result<Vec<Resource>, String> {
+    let parse =
+        |item: &str| match item.split_once('=').map_or((item, "TRUE"), |(name, value)| (name.trim(), value.trim())) {
+            ("", _) | (_, "") => Err(format!("\"{item}\" is not of the form name=value")),
+            (name, value) => Ok(Resource { name: name.to_owned(), value: value.to_owned() }),
+        };
+    // Blanks separate requests too, except within an expression such as `os=a | b`.
+    let separate = |item: &str| {
+        item.split_whitespace().all(|word| word.contains('=') && !word.starts_with('=') && !word.ends_with('='))
+    };
+    let items = text
+        .split(',')
+        .flat_map(|item| if separate(item) { item.split_whitespace().collect() } else { vec![item.trim()] });
+    items.filter(|item| !super::is_none(item)).map(parse).collect()
+}
+
+/// `name[=value],...`, where quotes around a value protect its commas.
+pub fn assignments(text: &[u8]) -> Result<Assignments, String> {
+    let (mut all, mut rest) = (Vec::new(), text);
+    while !rest.is_empty() {
+        let name = &rest[..rest.find_byteset(b",=").unwrap_or(rest.len())];
+        rest = &rest[name.len()..];
+        let mut value = None;
+        if let Some(after) = rest.strip_prefix(b"=") {
+            let quoted = match after {
+                [quote @ (b'"' | b'\''), inner @ ..] => inner.split_once_str(&[*quote]),
+                _ => None,
+            };
+            let plain = || after.split_at(after.find_byte(b',').unwrap_or(after.len()));
+            let (text, later) =
+                quoted.filter(|(_, later)| later.is_empty() || later.starts_with(b",")).unwrap_or_else(plain);
+            (value, rest) = (Some(BString::from(text)), later);
+        }
+        rest = rest.strip_prefix(b",").unwrap_or(rest);
+        match (name.trim_ascii(), value) {
+            (b"", None) => {}
+            (b"", Some(_)) => return Err("a value has no name".to_owned()),
+            (name, value) => all.push((name.into(), value)),
+        }
+    }
+    Ok(all)
+}
+
+/// `[host:]path,...`; an empty host lets a path hold a colon.
+pub fn paths(text: &[u8]) -> Result<PathList, String> {
+    let parse = |item: &[u8]| {
+        let names_host =
+            |(host, _): &(&[u8], &[u8])| host.iter().all(|sign| sign.is_ascii_alphanumeric() || b"._-".contains(sign));
+        let (host, path) = item.split_once_str(":").filter(names_host).unwrap_or((b"", item));
+        let host = (!host.is_empty()).then(|| host.to_str_lossy().into_owned());
+        if path.is_empty() { Err("a path is empty".to_owned()) } else { Ok(HostPath { host, path: path.into() }) }
+    };
+    let list: Vec<HostPath> = text.split_str(",").map(parse).collect::<Result<_, _>>()?;
+    if list.iter().filter(|entry| entry.host.is_none()).count() > 1 {
+        return Err("only one path may be without a host, and a path cannot hold a comma".to_owned());
+    }
+    Ok(PathList(list))
+}
+
+/// `N`, `N-M` or `N-M:STEP`. Kaldi writes `N:M` for `N-M`, which Grid Engine takes too.
+pub fn task_range(text: &str) -> Result<TaskRange, String> {
+    if text.contains(',') {
+        return Err("only one range is allowed".to_owned());
+    }
+    let numbers: Option<Vec<u32>> = text.split(['-', ':']).map(|part| part.trim().parse().ok()).collect();
+    let (first, last, step) = match numbers.as_deref() {
+        Some(&[only]) => (only, only, 1),
+        Some(&[first, last]) => (first, last, 1),
+        Some(&[first, last, step]) => (first, last, step),
+        _ => return Err("a task range is N, N-M or N-M:STEP".to_owned()),
+    };
+    match () {
+        () if first == 0 || step == 0 => Err("0 is no task id and no step".to_owned()),
+        () if first > last => Err("the range ends before it begins".to_owned()),
+        () if last > MAX_TASK || step > MAX_TASK => Err(format!("task ids end at {MAX_TASK}")),
+        () => Ok(TaskRange { first, last: last - (last - first) % step, step }),
+    }
+}
+
+/// `N`, `N-M`, `-M` or `N-`, several with commas between them.
+pub fn slot_ranges(text: &str) -> Result<SlotRanges, String> {
+    let parse = |range: &str| {
+        let (low, high) = range.split_once('-').unwrap_or((range, range));
+        let bound =
+            |text: &str, open: u32| if text.is_empty() && range.len() > 1 { Some(open) } else { text.parse().ok() };
+        let (low, high) = (bound(low, 1)?, bound(high, SlotRanges::OPEN)?);
+        Some((low.min(high), low.max(high))).filter(|(low, high)| *low > 0 && *high <= SlotRanges::OPEN)
+    };
+    let mut ranges: Vec<_> =
+        text.split(',').map(parse).collect::<Option<_>>().ok_or("a slot range is N, N-M, -M or N-, above zero")?;
+    ranges.sort_unstable();
+    Ok(SlotRanges(ranges))
+}
+
+/// `[[CC]YY]MMDDhhmm[.SS]` in local time; without a year, that of `now`.
+pub fn date_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let parse = || {
+        let (digits, seconds) = text.split_once('.').unwrap_or((text, "00"));
+        if !digits.bytes().all(|sign| sign.is_ascii_digit()) || seconds.len() != 2 {
+            return None;
+        }
+        let (year, rest) = digits.split_at(digits.len().checked_sub(8)?);
+        let year = match (year.len(), year.parse::<i16>()) {
+            (0, _) => now.local().year(),
+            (2, Ok(short)) => short + if short < 70 { 2000 } else { 1900 },
+            (4, Ok(full)) => full,
+            _ => return None,
+        };
+        let part = |at: usize| rest[at..at + 2].parse().ok();
+        Timestamp::from_local(
+            DateTime::new(year, part(0)?, part(2)?, part(4)?, part(6)?, seconds.parse().ok()?, 0).ok()?,
+        )
+    };
+    parse().ok_or_else(|| "a time is [[CC]YY]MMDDhhmm[.SS]".to_owned())
+}
+
+pub fn priority(text: &str) -> Result<i16, String> {
+    text.parse()
+        .ok()
+        .filter(|priority| (-1023..=1024).contains(priority))
+        .ok_or_else(|| "a priority is an integer from -1023 to 1024".to_owned())
+}
+
+pub fn mail_events(text: &str) -> Result<MailEvents, String> {
+    let event = |letter| MailEvents::LETTERS.iter().find(|(known, _)| *known == letter).map(|(_, event)| *event);
+    let events: Option<MailEvents> = text.chars().filter(|sign| !", ".contains(*sign)).map(event).collect();
+    events.ok_or_else(|| "it takes the letters a, b, e, s or n".to_owned())
+}
+
+/// The holds that small letters set, and those that capitals release; `n` releases the user's.
+pub fn holds(text: &str) -> Result<(Holds, Holds), String> {
+    let (mut set, mut release) = (Holds::empty(), Holds::empty());
+    for letter in text.chars().filter(|sign| *sign != ',') {
+        let kind = match letter.to_ascii_lowercase() {
+            'u' | 'n' => Holds::USER,
+            'o' => Holds::OPERATOR,
+            's' => Holds::SYSTEM,
+            _ => return Err("the holds are u, o and s".to_owned()),
+        };
+        *(if letter.is_ascii_uppercase() || letter == 'n' { &mut release } else { &mut set }) |= kind;
+    }
+    Ok((set, release))
+}
+
+pub fn binding_strategy(text: &str) -> Result<Strategy, String> {
+    let core = |text: &&str| {
+        let (socket, core) = text.split_once(',')?;
+        Some(CoreName { socket: socket.parse().ok()?, core: core.parse().ok()? })
+    };
+    let start = |rest: &[&str]| match rest {
+        [] => Some(None),
+        [name] => core(name).map(Some),
+        _ => None,
+    };
+    let positive = |text: &str| text.parse().ok().filter(|number: &u32| *number > 0);
+    let parse = || match text.split(':').collect::<Vec<_>>()[..] {
+        ["linear"] => Some(Strategy::Linear { count: None, from: None }),
+        ["linear", "slots", ref rest @ ..] => Some(Strategy::Linear { count: None, from: start(rest)? }),
+        ["linear", count, ref rest @ ..] => {
+            Some(Strategy::Linear { count: Some(positive(count)?), from: start(rest)? })
+        }
+        ["striding", count, step, ref rest @ ..] => {
+            Some(Strategy::Striding { count: positive(count)?, step: positive(step)?, from: start(rest)? })
+        }
+        ["explicit", ref cores @ ..] if !cores.is_empty() => {
+            cores.iter().map(core).collect::<Option<_>>().map(Strategy::Explicit)
+        }
+        _ => None,
+    };
+    parse().ok_or_else(|| "a binding is linear[:N[:S,C]], striding:N:STEP[:S,C] or explicit:S,C[:S,C...]".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn task_ranges_end_on_a_task() {
+        assert_eq!(task_range("1-10:4"), Ok(TaskRange { first: 1, last: 9, step: 4 }));
+        assert_eq!(task_range("2:5"), Ok(TaskRange { first: 2, last: 5, step: 1 }));
+        for bad in ["5-1", "0", "1-3:0", "1-", "", "1-4294967295"] {
+            assert!(task_range(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn slot_ranges_may_be_open() {
+        assert_eq!(slot_ranges("8,-4,16-"), Ok(SlotRanges(vec![(1, 4), (8, 8), (16, SlotRanges::OPEN)])));
+        assert!(slot_ranges("-").is_err());
+    }
+
+    #[test]
+    fn quotes_protect_commas_in_a_value() {
+        let pair = |name: &str, value: Option<&str>| (BString::from(name), value.map(BString::from));
+        assert_eq!(
+            assignments(b"A='1,2',B,C=x=y,D="),
+            Ok(vec![pair("A", Some("1,2")), pair("B", None), pair("C", Some("x=y")), pair("D", Some(""))])
+        );
+    }
+
+    #[test]
+    fn a_colon_after_a_slash_belongs_to_the_path() {
+        assert_eq!(paths(b"logs/12:00.out").unwrap().on("any").unwrap(), "logs/12:00.out");
+        assert_eq!(paths(b"big:/scratch/out,:a:b").unwrap().on("small").unwrap(), "a:b");
+    }
+}

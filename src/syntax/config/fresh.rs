@@ -1,0 +1,121 @@
+//! The configuration of a new spool, and what changes in it when the machine does.
+
+use super::complexes::parse_row;
+use super::quota;
+use super::schema::{Schema, VIA};
+use super::shape::{PerHost, Shape};
+use crate::model::cluster::DEFAULT_DEPARTMENT;
+use crate::model::config::{Config, GLOBAL, Kind, Object};
+use crate::model::queue::Limited;
+use crate::syntax::items;
+
+pub const ALL_HOSTS: &str = "@allhosts";
+const ALL_QUEUE: &str = "all.q";
+
+/// Each row gives the columns that several complexes share, then their names and shortcuts.
+const COMPLEXES: [(&str, &str); 15] = [
+    ("STRING == YES NO NONE 0", "arch:a calendar:c m_topology:topo m_topology_inuse:utopo qname:q"),
+    ("STRING == NO NO NONE 0", "tmpdir:tmp"),
+    ("HOST == YES NO NONE 0", "hostname:h"),
+    ("BOOL == YES NO 0 0", "display_win_gui:dwg"),
+    ("BOOL == NO NO 0 0", "rerun:re"),
+    ("DOUBLE >= YES NO 0 0", "cpu:cpu"),
+    ("DOUBLE >= NO NO 0 0", "load_avg:la load_long:ll load_medium:lm load_short:ls"),
+    ("DOUBLE >= NO NO 0 0", "np_load_avg:nla np_load_long:nll np_load_medium:nlm np_load_short:nls"),
+    ("INT <= YES NO 0 0", "m_core:core m_socket:socket m_thread:thread"),
+    ("INT == YES NO 0 0", "num_proc:p"),
+    ("INT == NO NO 0 0", "seq_no:seq"),
+    ("INT <= YES YES 1 1000", "slots:s"),
+    ("MEMORY <= YES NO 0 0", "mem_free:mf mem_total:mt swap_free:sf swap_total:st virtual_free:vf virtual_total:vt"),
+    ("MEMORY >= YES NO 0 0", "mem_used:mu swap_rate:sr swap_rsvd:srsv swap_used:su virtual_used:vu"),
+    ("TIME <= NO NO 0:0:0 0", "min_cpu_interval:mci"),
+];
+
+pub fn standard_complexes() -> Vec<Object> {
+    let mut rows = Vec::new();
+    for (columns, names) in COMPLEXES {
+        rows.extend(names.split(' ').map(|names| format!("{} {columns}", names.replace(':', " "))));
+    }
+    for (what, soft, hard) in Limited::ALL {
+        let columns = if matches!(what, Limited::RunTime | Limited::Cpu) {
+            "TIME <= YES NO 0:0:0 0"
+        } else {
+            "MEMORY <= YES NO 0 0"
+        };
+        rows.extend([soft, hard].map(|name| format!("{name} {name} {columns}")));
+    }
+    rows.iter().filter_map(|row| parse_row(&row.split(' ').collect::<Vec<_>>()).ok()).collect()
+}
+
+pub fn local_host(name: &str) -> Object {
+    Object::named(name).with(VIA, "local")
+}
+
+pub fn config(host: &str, processors: u32, owner: &str) -> Config {
+    let named = Object::named;
+    let environment = |name| named(name).with("slots", "999");
+    let queue = named(ALL_QUEUE)
+        .with("hostlist", ALL_HOSTS)
+        .with("slots", processors.to_string())
+        .with("load_thresholds", "NONE")
+        .with("pe_list", "smp mpi")
+        .with("shell_start_mode", "unix_behavior");
+    let mpi = environment("mpi")
+        .with("allocation_rule", "$fill_up")
+        .with("control_slaves", "TRUE")
+        .with("job_is_first_task", "FALSE");
+    let objects = [
+        (Kind::Settings, named(GLOBAL)),
+        (Kind::Scheduler, named(GLOBAL)),
+        (Kind::Host, named(GLOBAL)),
+        (Kind::Host, local_host(host)),
+        (Kind::HostGroup, named(ALL_HOSTS).with("hostlist", host)),
+        (Kind::UserSet, named("arusers")),
+        (Kind::UserSet, named("deadlineusers")),
+        (Kind::UserSet, named(DEFAULT_DEPARTMENT).with("type", "DEPT")),
+        (Kind::Environment, environment("smp")),
+        (Kind::Environment, mpi),
+        (Kind::Queue, queue),
+        (Kind::Manager, named(owner)),
+        (Kind::AdminHost, named(host)),
+        (Kind::SubmitHost, named(host)),
+    ];
+    objects.into_iter().chain(standard_complexes().into_iter().map(|complex| (Kind::Complex, complex))).collect()
+}
+
+/// Keeps one slot for each core, unless the administrator has chosen another number.
+pub fn follow_processors(config: &mut Config, old: u32, new: u32) {
+    if let Some(queue) =
+        config.get(Kind::Queue, ALL_QUEUE).filter(|queue| queue.fields.get("slots") == Some(&old.to_string()))
+    {
+        config.put(Kind::Queue, queue.clone().with("slots", new.to_string()));
+    }
+}
+
+/// The configuration with a host called by its new name wherever it is named.
+pub fn rename_host(config: &Config, old: &str, new: &str) -> Config {
+    let renamed = |name: &str| if name == old { new } else { name }.to_owned();
+    let rename = |(kind, object): (Kind, &Object)| {
+        let mut object = object.clone();
+        if matches!(kind, Kind::Host | Kind::Settings | Kind::AdminHost | Kind::SubmitHost) {
+            object.name = renamed(&object.name);
+        }
+        for (field, value) in &mut object.fields {
+            if field == "hostlist" {
+                *value = Shape::Names.join(items(value).map(renamed).collect());
+            } else if let (true, Ok(mut values)) = (Schema::of(kind).varies_by_host(field), PerHost::parse(value)) {
+                values.overrides.iter_mut().for_each(|(place, _)| *place = renamed(place));
+                *value = values.to_string();
+            }
+        }
+        if let (Kind::QuotaSet, Ok(mut rules)) = (kind, quota::rules(&object)) {
+            let filters = rules.iter_mut().flat_map(|rule| &mut rule.hosts);
+            filters
+                .flat_map(|hosts| hosts.included.iter_mut().chain(&mut hosts.excluded))
+                .for_each(|host| *host = renamed(host));
+            quota::set_rules(&mut object, &rules);
+        }
+        (kind, object)
+    };
+    config.everything().map(rename).collect()
+}

@@ -1,0 +1,232 @@
+//! The option tables of the commands that describe a job: `qsub`, `qrsh`, `qlogin` and `qalter`.
+
+use bstr::{BString, ByteSlice};
+
+use super::arguments;
+use super::job_list::JobList;
+use super::options::{Opt, OptionError, Parsed, Table, Words, opt, set};
+use crate::model::binding::{Binding, BindingEffect};
+use crate::model::demand::{Parallel, Strength};
+use crate::model::details::PathList;
+use crate::model::job::{DependencyKind, Holds};
+use crate::model::refusal::Validation;
+use crate::model::setting::{Assignments, Setting};
+use crate::model::time::Timestamp;
+
+/// An option as it was read. Some are the job's, and some steer the command.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Item {
+    Set(Setting),
+    Binary(bool),
+    Clear,
+    CurrentDirectory,
+    ExportAll,
+    /// An option of another Grid Engine, or for checkpointing, which only lenient mode lets pass.
+    Foreign(&'static str),
+    Include(BString),
+    NoInput,
+    Sync(bool),
+    Terse,
+    Validate(Validation),
+    Verbose,
+    Verify,
+}
+
+#[derive(Debug, Default)]
+pub struct JobOptions {
+    pub items: Vec<Item>,
+    /// The jobs that `qalter` is to change.
+    pub jobs: JobList,
+    strength: Strength,
+    now: Timestamp,
+}
+
+impl JobOptions {
+    /// `now` gives the year to times that have none.
+    pub fn new(now: Timestamp) -> JobOptions {
+        JobOptions { now, ..JobOptions::default() }
+    }
+
+    fn add(&mut self, item: Item) -> Parsed {
+        self.items.push(item);
+        Ok(())
+    }
+
+    fn set(&mut self, setting: Setting) -> Parsed {
+        self.add(Item::Set(setting))
+    }
+
+    fn time(&self, words: &mut Words) -> Parsed<Timestamp> {
+        words.parsed(|text| arguments::date_time(text, self.now))
+    }
+
+    fn foreign(&mut self, words: &mut Words, arguments: usize) -> Parsed {
+        (0..arguments).try_for_each(|_| words.bytes().map(drop))?;
+        self.add(Item::Foreign(words.option()))
+    }
+}
+
+fn paths(words: &mut Words) -> Parsed<PathList> {
+    let text = words.bytes()?;
+    arguments::paths(&text).map_err(|why| words.invalid(text, why))
+}
+
+fn assignments(words: &mut Words) -> Parsed<Assignments> {
+    let text = words.bytes()?;
+    arguments::assignments(&text).map_err(|why| words.invalid(text, why))
+}
+
+fn parallel(words: &mut Words) -> Parsed<Parallel> {
+    let environment = words.text()?;
+    if words.peek().is_none() {
+        return Err(OptionError::Malformed("-pe option must have range as 2nd argument".to_owned()));
+    }
+    Ok(Parallel { environment, slots: words.parsed(arguments::slot_ranges)? })
+}
+
+fn binding(words: &mut Words) -> Parsed<Option<Binding>> {
+    let effect = match words.peek().map(|word| word.as_bytes()) {
+        Some(b"env") => Some(BindingEffect::Environment),
+        Some(b"pe") => Some(BindingEffect::HostFile),
+        Some(b"set") => Some(BindingEffect::Set),
+        _ => None,
+    };
+    if effect.is_some() {
+        words.take();
+    }
+    let strategy =
+        words.parsed(|text| (!super::is_none(text)).then(|| arguments::binding_strategy(text)).transpose())?;
+    Ok(strategy.map(|strategy| Binding { effect: effect.unwrap_or(BindingEffect::Set), strategy }))
+}
+
+fn validation(text: &str) -> Result<Validation, String> {
+    match text {
+        "n" => Ok(Validation::None),
+        "w" => Ok(Validation::Warn),
+        "e" => Ok(Validation::Refuse),
+        "v" => Ok(Validation::OnlyEver),
+        "p" => Ok(Validation::OnlyNow),
+        _ => Err("it takes e, w, n, v or p".to_owned()),
+    }
+}
+
+fn dependency(options: &mut JobOptions, words: &mut Words, kind: DependencyKind) -> Parsed {
+    options.set(Setting::Dependency(kind, words.list()?))
+}
+
+fn changed_holds(words: &mut Words) -> Parsed<Setting> {
+    words.parsed(arguments::holds).map(|(set, release)| Setting::Holds { set, release })
+}
+
+#[rustfmt::skip]
+const EVERY_JOB: &[Opt<JobOptions>] = &[
+    opt("-a", "date_time", "start no earlier than [[CC]YY]MMDDhhmm[.SS]", |o, w| o.set(Setting::StartAfter(o.time(w)?))),
+    opt("-A", "account", "label the job's accounting record", |o, w| o.set(Setting::Account(w.text()?))),
+    opt("-ac", "name[=value],...", "add to the job's context", |o, w| o.set(Setting::ContextAdd(assignments(w)?))),
+    opt("-after_ok", "job_list", "start only if these jobs succeed", |o, w| dependency(o, w, DependencyKind::Success)),
+    opt("-ar", "ar_id", "run within an advance reservation", |o, w| o.set(Setting::Reservation(w.number()?))),
+    opt("-binding", "[env|pe|set] strategy", "give the job cores of its own", |o, w| o.set(Setting::Binding(binding(w)?))),
+    opt("-c", "occasions", "checkpointing: refused unless lenient", |o, w| o.foreign(w, 1)),
+    opt("-ckpt", "name", "checkpointing: refused unless lenient", |o, w| o.foreign(w, 1)),
+    opt("-cwd", "", "run in the current folder", |o, _| o.add(Item::CurrentDirectory)),
+    opt("-dc", "name,...", "remove from the job's context", |o, w| o.set(Setting::ContextRemove(assignments(w)?))),
+    opt("-dl", "date_time", "raise urgency as this deadline nears", |o, w| o.set(Setting::Deadline(o.time(w)?))),
+    opt("-e", "[host:]path,...", "where standard error goes", |o, w| o.set(Setting::Errors(paths(w)?))),
+    opt("-hard", "", "the -l and -q that follow must be met", |o, _| set(&mut o.strength, Strength::Hard)),
+    opt("-hold_jid", "job_list", "wait until these jobs have ended", |o, w| dependency(o, w, DependencyKind::End)),
+    opt("-hold_jid_ad", "job_list", "each task waits for its peer in these arrays", |o, w| dependency(o, w, DependencyKind::EachTask)),
+    opt("-i", "[host:]path,...", "where standard input comes from", |o, w| o.set(Setting::Input(paths(w)?))),
+    opt("-j", "y|n", "send standard error to the output file", |o, w| o.set(Setting::Merge(w.yes_or_no()?))),
+    opt("-js", "share", "weight among its owner's jobs", |o, w| o.set(Setting::Share(w.number()?))),
+    opt("-l", "resource[=value],...", "ask for resources", |o, w| o.set(Setting::Resources(o.strength, w.parsed(arguments::resources)?))),
+    opt("-m", "a|b|e|s|n", "mail on abort, begin, end, suspension or never", |o, w| o.set(Setting::MailEvents(w.parsed(arguments::mail_events)?))),
+    opt("-M", "address,...", "who gets the mail", |o, w| o.set(Setting::MailTo(w.list()?))),
+    opt("-masterq", "queue_list", "where a parallel job's script may run", |o, w| o.set(Setting::MasterQueues(w.list()?))),
+    opt("-N", "name", "name the job", |o, w| o.set(Setting::Name(w.text()?))),
+    opt("-notify", "", "signal the job before it is stopped or killed", |o, _| o.set(Setting::Notify)),
+    opt("-o", "[host:]path,...", "where standard output goes", |o, w| o.set(Setting::Output(paths(w)?))),
+    opt("-p", "priority", "rank among waiting jobs, -1023 to 1024", |o, w| o.set(Setting::Priority(w.parsed(arguments::priority)?))),
+    opt("-P", "project", "the project that the job belongs to", |o, w| o.set(Setting::Project(w.text()?))),
+    opt("-pe", "environment slot_range", "ask for several slots", |o, w| o.set(Setting::Parallel(parallel(w)?))),
+    opt("-q", "queue_list", "where the job may run", |o, w| o.set(Setting::Queues(o.strength, w.list()?))),
+    opt("-r", "y|n", "whether a lost job runs again", |o, w| o.set(Setting::Rerun(w.yes_or_no()?))),
+    opt("-R", "y|n", "set resources aside while the job waits", |o, w| o.set(Setting::Reserve(w.yes_or_no()?))),
+    opt("-S", "[host:]path,...", "the script's interpreter", |o, w| o.set(Setting::Shell(paths(w)?))),
+    opt("-sc", "name[=value],...", "replace the job's context", |o, w| o.set(Setting::ContextSet(assignments(w)?))),
+    opt("-soft", "", "the -l and -q that follow are wishes", |o, _| set(&mut o.strength, Strength::Soft)),
+    opt("-tc", "count", "how many tasks may run at once", |o, w| o.set(Setting::MaxRunning(w.number()?))),
+    opt("-v", "name[=value],...", "set or pass on variables", |o, w| o.set(Setting::Variables(assignments(w)?))),
+    opt("-V", "", "pass on the whole environment", |o, _| o.add(Item::ExportAll)),
+    opt("-verify", "", "show what was understood, and do nothing", |o, _| o.add(Item::Verify)),
+    opt("-w", "e|w|n|v|p", "check whether the job can run", |o, w| o.add(Item::Validate(w.parsed(validation)?))),
+    opt("-wd", "folder", "run in this folder", |o, w| o.set(Setting::Directory(w.bytes()?))),
+];
+
+#[rustfmt::skip]
+const NEW_JOB: &[Opt<JobOptions>] = &[
+    opt("-@", "file", "read further options from a file", |o, w| o.add(Item::Include(w.bytes()?))),
+    opt("-b", "y|n", "the job is a command, not a script", |o, w| o.add(Item::Binary(w.yes_or_no()?))),
+    opt("-C", "prefix", "what marks a directive, in place of #$", |o, w| o.set(Setting::DirectivePrefix(w.bytes()?))),
+    opt("-clear", "", "forget all earlier options and defaults", |o, _| o.add(Item::Clear)),
+    opt("-h", "", "hold the job until qrls", |o, _| o.set(Setting::Holds { set: Holds::USER, release: Holds::empty() })),
+    opt("-jsv", "url", "have a script check the job", |_, w| w.unsupported("there are no JSV scripts")),
+    opt("-now", "y|n", "start at once or not at all", |o, w| o.set(Setting::Immediate(w.yes_or_no()?))),
+    opt("-pty", "y|n", "give the job a terminal", |o, w| o.set(Setting::Terminal(w.yes_or_no()?))),
+    opt("-shell", "y|n", "whether a shell reads a -b y command", |o, w| o.set(Setting::NoShell(!w.yes_or_no()?))),
+    opt("-sync", "y|n", "wait, and exit as the job does", |o, w| o.add(Item::Sync(w.yes_or_no()?))),
+    opt("-t", "first[-last[:step]]", "make an array of tasks", |o, w| o.set(Setting::Array(w.parsed(arguments::task_range)?))),
+    opt("-terse", "", "print only the job's number", |o, _| o.add(Item::Terse)),
+];
+
+const OTHER_VERSION: &str = "another version's: refused unless lenient";
+
+#[rustfmt::skip]
+const OTHER_VERSIONS: &[Opt<JobOptions>] = &[
+    opt("-adds", "list key value", OTHER_VERSION, |o, w| o.foreign(w, 3)),
+    opt("-clearp", "parameter", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+    opt("-clears", "list key", OTHER_VERSION, |o, w| o.foreign(w, 2)),
+    opt("-dept", "department", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+    opt("-jc", "class", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+    opt("-masterl", "resources", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+    opt("-mbind", "strategy", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+    opt("-mods", "list key value", OTHER_VERSION, |o, w| o.foreign(w, 3)),
+    opt("-par", "rule", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+    opt("-rdi", "y|n", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+    opt("-rou", "variables", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+    opt("-scope", "scope", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+    opt("-tcon", "y|n", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+    opt("-umask", "mask", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+    opt("-xd", "options", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+];
+
+#[rustfmt::skip]
+const INTERACTIVE: &[Opt<JobOptions>] = &[
+    opt("-display", "display", "set DISPLAY in the job", |o, w| o.set(Setting::Variables(vec![("DISPLAY".into(), Some(w.bytes()?))]))),
+    opt("-inherit", "", "start a task within a parallel job", |_, w| w.unsupported("a parallel job starts its own processes")),
+    opt("-noshell", "", "start the command without a shell", |o, _| o.set(Setting::NoShell(true))),
+    opt("-nostdin", "", "give the command no input", |o, _| o.add(Item::NoInput)),
+    opt("-verbose", "", "report on the job's way to a slot", |o, _| o.add(Item::Verbose)),
+];
+
+#[rustfmt::skip]
+const CHANGE: &[Opt<JobOptions>] = &[
+    opt("--", "arguments", "replace the script's arguments", |o, w| o.set(Setting::Arguments(w.take_all()))),
+    opt("-h", "u|o|s|U|O|S|n", "set holds, or release them in capitals", |o, w| o.set(changed_holds(w)?)),
+    opt("-ot", "tickets", "give the job override tickets", |o, w| o.set(Setting::OverrideTickets(w.number()?))),
+    opt("-t", "task_range", "only these tasks of the job named before", |o, w| o.jobs.read_tasks(w)),
+    opt("-u", "user_list", "all jobs of these users", |o, w| o.jobs.read_users(w)),
+];
+
+pub const QSUB: Table<JobOptions> = Table {
+    command: "qsub",
+    operands: "[script|command|- [arguments]]",
+    options: &[EVERY_JOB, NEW_JOB, OTHER_VERSIONS],
+};
+pub const QRSH: Table<JobOptions> = Table {
+    command: "qrsh",
+    operands: "[command [arguments]]",
+    options: &[EVERY_JOB, NEW_JOB, OTHER_VERSIONS, INTERACTIVE],
+};
+pub const QLOGIN: Table<JobOptions> = Table { command: "qlogin", operands: "", ..QRSH };
+pub const QALTER: Table<JobOptions> =
+    Table { command: "qalter", operands: "job_task_list", options: &[EVERY_JOB, CHANGE] };

@@ -1,0 +1,195 @@
+//! Grid Engine's command-line grammar: single-dash words, each of which takes its own arguments.
+//!
+//! A command's options are rows of one table, which feeds its parser and its `-help`.
+
+use std::collections::VecDeque;
+use std::fmt::Write;
+use std::str::FromStr;
+
+use bstr::{BString, ByteSlice};
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum OptionError {
+    #[error("invalid option argument \"{0}\"")]
+    Unknown(BString),
+    #[error("{0} option must have argument")]
+    Missing(&'static str),
+    #[error("invalid option argument \"{option} {value}\": {why}")]
+    Invalid { option: &'static str, value: BString, why: String },
+    #[error("Unknown option \"{0}\"")]
+    Stray(BString),
+    #[error("{option} is not supported: {why}")]
+    Unsupported { option: &'static str, why: &'static str },
+    #[error("{0}")]
+    Malformed(String),
+}
+
+pub type Parsed<T = ()> = Result<T, OptionError>;
+
+/// One option of a command whose parsed form is `T`.
+pub struct Opt<T> {
+    pub name: &'static str,
+    pub takes: &'static str,
+    pub help: &'static str,
+    pub read: fn(&mut T, &mut Words) -> Parsed,
+}
+
+pub const fn opt<T>(
+    name: &'static str,
+    takes: &'static str,
+    help: &'static str,
+    read: fn(&mut T, &mut Words) -> Parsed,
+) -> Opt<T> {
+    Opt { name, takes, help, read }
+}
+
+/// Stores an option's value; with it, most rows fit on one line.
+pub fn set<V>(place: &mut V, value: V) -> Parsed {
+    *place = value;
+    Ok(())
+}
+
+pub fn push<V>(list: &mut Vec<V>, values: impl IntoIterator<Item = V>) -> Parsed {
+    list.extend(values);
+    Ok(())
+}
+
+pub struct Table<T: 'static> {
+    pub command: &'static str,
+    pub operands: &'static str,
+    /// In groups, so that related commands can share rows.
+    pub options: &'static [&'static [Opt<T>]],
+}
+
+/// Where a run of options ended.
+#[derive(Debug, PartialEq)]
+pub enum Stop {
+    End,
+    /// The next word is no option.
+    Operand,
+    Help,
+}
+
+impl<T> Table<T> {
+    fn rows(&self) -> impl Iterator<Item = &'static Opt<T>> {
+        self.options.iter().copied().flatten()
+    }
+
+    /// Reads options up to the first word that is none, which stays in `words`.
+    pub fn read(&self, parsed: &mut T, words: &mut Words) -> Parsed<Stop> {
+        while words.next_is_option() {
+            let name = words.take().unwrap_or_default();
+            if name == "-help" || name == "--help" {
+                return Ok(Stop::Help);
+            }
+            let row = self.rows().find(|row| name == row.name).ok_or(OptionError::Unknown(name))?;
+            words.option = row.name;
+            (row.read)(parsed, words)?;
+        }
+        Ok(if words.rest.is_empty() { Stop::End } else { Stop::Operand })
+    }
+
+    pub fn help(&self) -> String {
+        let mut rows: Vec<_> = self.rows().map(|row| (row.name, row.takes, row.help)).collect();
+        rows.push(("-help", "", "show this list"));
+        rows.sort_by_key(|(name, ..)| (name.to_ascii_lowercase(), std::cmp::Reverse(*name)));
+        // Tools tell Grid Engine's dialects apart by this first line.
+        let mut text =
+            format!("SGE 8.1.9\n{}\n", format!("usage: {} [options] {}", self.command, self.operands).trim_end());
+        for (name, takes, help) in rows {
+            let _ = writeln!(text, "   {:<40} {help}", format!("[{}]", format!("{name} {takes}").trim_end()));
+        }
+        text
+    }
+}
+
+/// The words that are left to read.
+#[derive(Debug, Default)]
+pub struct Words {
+    rest: VecDeque<BString>,
+    /// The option whose arguments come next, for messages.
+    option: &'static str,
+}
+
+impl Words {
+    pub fn new(words: impl IntoIterator<Item = BString>) -> Words {
+        Words { rest: words.into_iter().collect(), option: "" }
+    }
+
+    pub fn option(&self) -> &'static str {
+        self.option
+    }
+
+    pub fn peek(&self) -> Option<&BString> {
+        self.rest.front()
+    }
+
+    pub fn take(&mut self) -> Option<BString> {
+        self.rest.pop_front()
+    }
+
+    pub fn take_all(&mut self) -> Vec<BString> {
+        self.rest.drain(..).collect()
+    }
+
+    fn next_is_option(&self) -> bool {
+        self.peek().is_some_and(|word| word.len() > 1 && word.starts_with(b"-"))
+    }
+
+    pub fn invalid(&self, value: impl Into<BString>, why: impl Into<String>) -> OptionError {
+        OptionError::Invalid { option: self.option, value: value.into(), why: why.into() }
+    }
+
+    pub fn unsupported<T>(&self, why: &'static str) -> Parsed<T> {
+        Err(OptionError::Unsupported { option: self.option, why })
+    }
+
+    pub fn bytes(&mut self) -> Parsed<BString> {
+        self.take().ok_or(OptionError::Missing(self.option))
+    }
+
+    pub fn text(&mut self) -> Parsed<String> {
+        let word = self.bytes()?;
+        word.to_str().map(str::to_owned).map_err(|_| self.invalid(word.clone(), "it is not UTF-8"))
+    }
+
+    /// The next word, unless it is an option.
+    pub fn optional(&mut self) -> Parsed<Option<String>> {
+        if self.rest.is_empty() || self.next_is_option() { Ok(None) } else { self.text().map(Some) }
+    }
+
+    pub fn parsed<V>(&mut self, parse: impl FnOnce(&str) -> Result<V, String>) -> Parsed<V> {
+        let text = self.text()?;
+        parse(&text).map_err(|why| self.invalid(text, why))
+    }
+
+    pub fn number<V: FromStr>(&mut self) -> Parsed<V> {
+        self.parsed(|text| text.parse().map_err(|_| "it takes a whole number, not below zero".to_owned()))
+    }
+
+    pub fn yes_or_no(&mut self) -> Parsed<bool> {
+        self.parsed(|text| match text.to_ascii_lowercase().as_str() {
+            "y" | "yes" => Ok(true),
+            "n" | "no" => Ok(false),
+            _ => Err("it takes y or n".to_owned()),
+        })
+    }
+
+    /// One word, split at commas and blanks.
+    pub fn list(&mut self) -> Parsed<Vec<String>> {
+        Ok(super::items(&self.text()?).map(str::to_owned).collect())
+    }
+
+    /// All words up to the next option, split at commas and blanks.
+    pub fn optional_lists(&mut self) -> Parsed<Vec<String>> {
+        let mut all = Vec::new();
+        while let Some(word) = self.optional()? {
+            all.extend(word.split([',', ' ']).filter(|item| !item.is_empty()).map(str::to_owned));
+        }
+        Ok(all)
+    }
+
+    pub fn lists(&mut self) -> Parsed<Vec<String>> {
+        Some(self.optional_lists()?).filter(|all| !all.is_empty()).ok_or(OptionError::Missing(self.option))
+    }
+}

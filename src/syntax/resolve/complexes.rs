@@ -1,0 +1,85 @@
+//! Complexes, each of which must agree with itself and the others.
+
+use super::Resolved;
+use super::fields::Fields;
+use crate::model::complex::{Complex, Complexes, Debit, Requestable};
+use crate::model::config::{Config, Kind};
+use crate::model::value::{Relation, ValueType};
+use crate::syntax::is_none;
+
+pub fn resolve(config: &Config) -> Resolved<Complexes> {
+    let mut complexes = Complexes::default();
+    for fields in config.all(Kind::Complex).map(|object| Fields::of(config, Kind::Complex, object)) {
+        let complex = complex(&fields)?;
+        if let Some(other) = complexes.named(&complex.name).or_else(|| complexes.named(&complex.shortcut)) {
+            return Err(fields.error(None, format!("its name or shortcut is also that of \"{}\"", other.name)));
+        }
+        complexes.add(complex);
+    }
+    Ok(complexes)
+}
+
+fn complex(fields: &Fields<'_>) -> Resolved<Complex> {
+    let kind = match fields.text("type") {
+        "DOUBLE" => ValueType::Double,
+        "TIME" => ValueType::Time,
+        "MEMORY" => ValueType::Memory,
+        "BOOL" => ValueType::Bool,
+        "STRING" => ValueType::String,
+        "CSTRING" => ValueType::CaselessString,
+        "RESTRING" => ValueType::PatternString,
+        "HOST" => ValueType::Host,
+        "RSMAP" => ValueType::Map,
+        _ => ValueType::Int,
+    };
+    let relation = match fields.text("relop") {
+        "==" => Relation::Equal,
+        "!=" => Relation::Unequal,
+        "<" => Relation::Less,
+        ">" => Relation::Greater,
+        ">=" => Relation::AtLeast,
+        "EXCL" => Relation::Exclusive,
+        _ => Relation::AtMost,
+    };
+    let requestable = match fields.text("requestable") {
+        "NO" => Requestable::No,
+        "FORCED" => Requestable::Forced,
+        _ => Requestable::Yes,
+    };
+    let consumable = match fields.text("consumable") {
+        "YES" => Some(Debit::PerSlot),
+        "JOB" => Some(Debit::PerJob),
+        "HOST" => Some(Debit::Once),
+        _ => None,
+    };
+    let contradiction = match () {
+        () if !kind.is_numeric() && consumable.is_some() => Some("text cannot be consumable"),
+        () if !kind.is_numeric() && !matches!(relation, Relation::Equal | Relation::Unequal) => {
+            Some("text compares only by == or !=")
+        }
+        () if relation == Relation::Exclusive && (kind != ValueType::Bool || consumable.is_none()) => {
+            Some("EXCL needs a consumable BOOL")
+        }
+        () if consumable.is_some() && !matches!(relation, Relation::AtMost | Relation::Exclusive) => {
+            Some("a consumable compares by <=")
+        }
+        () if fields.object.name == "slots" && (consumable != Some(Debit::PerSlot) || kind != ValueType::Int) => {
+            Some("it must stay a consumable INT")
+        }
+        () => None,
+    };
+    if let Some(contradiction) = contradiction {
+        return Err(fields.error(None, contradiction));
+    }
+    let number = |kind: ValueType| move |text: &str| if is_none(text) { Some(0.0) } else { kind.parse(text)?.number() };
+    Ok(Complex {
+        name: fields.name(),
+        shortcut: fields.optional("shortcut").unwrap_or_else(|| fields.name()),
+        kind,
+        relation,
+        requestable,
+        consumable,
+        default: if kind.is_numeric() { fields.parsed("default", number(kind))? } else { 0.0 },
+        urgency: fields.parsed("urgency", number(ValueType::Double))?,
+    })
+}

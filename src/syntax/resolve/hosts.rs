@@ -1,0 +1,82 @@
+//! Execution hosts and host groups.
+
+use std::collections::BTreeSet;
+
+use super::fields::Fields;
+use super::{Resolved, settings};
+use crate::model::cluster::{Cluster, Host, Via};
+use crate::model::config::{Config, GLOBAL, Kind};
+use crate::model::ids::HostId;
+use crate::model::value::Value;
+use crate::syntax::config::schema::VIA;
+use crate::syntax::config::shape::split_pairs;
+use crate::syntax::items;
+
+/// How deeply host groups may nest.
+const MAX_DEPTH: usize = 32;
+
+pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
+    for fields in Fields::all(config, Kind::Host) {
+        let host = host(config, &fields, cluster)?;
+        if host.name == GLOBAL {
+            cluster.global = host;
+        } else {
+            cluster.hosts.push(host);
+        }
+    }
+    Fields::all(config, Kind::HostGroup).try_for_each(|group| flatten(config, cluster, &group, &mut Vec::new()))
+}
+
+fn host(config: &Config, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Host> {
+    let complexes = &cluster.complexes;
+    let mut offers = fields.values("complex_values", complexes)?;
+    if fields.object.name != GLOBAL {
+        offers.extend(complexes.find("hostname").map(|id| (id, Value::Text(fields.name()))));
+    }
+    let scaling = |pair: &str| {
+        let (name, factor) = pair.split_once('=').unwrap_or((pair, ""));
+        let factor =
+            factor.parse().map_err(|_| fields.error("load_scaling", format!("\"{factor}\" is not a number")))?;
+        Ok((fields.complex("load_scaling", complexes, name)?, factor))
+    };
+    Ok(Host {
+        name: fields.name(),
+        via: (fields.text(VIA) == "local").then_some(Via::Local),
+        offers,
+        load_scaling: split_pairs(fields.text("load_scaling")).into_iter().map(scaling).collect::<Resolved<_>>()?,
+        access: fields.access()?,
+        settings: settings::for_host(config, &fields.object.name)?,
+    })
+}
+
+/// Works out a group's hosts, after those of the groups within it. `within` holds the groups being worked on.
+fn flatten(config: &Config, cluster: &mut Cluster, group: &Fields<'_>, within: &mut Vec<String>) -> Resolved<()> {
+    if cluster.host_groups.contains_key(&group.object.name) {
+        return Ok(());
+    } else if within.contains(&group.object.name) {
+        return Err(group.error("hostlist", format!("it would contain itself, through {}", within.join(" and "))));
+    } else if within.len() > MAX_DEPTH {
+        return Err(group.error("hostlist", format!("host groups may nest at most {MAX_DEPTH} deep")));
+    }
+    within.push(group.name());
+    for inner in items(group.text("hostlist")).filter_map(|name| config.get(Kind::HostGroup, name)) {
+        flatten(config, cluster, &Fields::of(config, Kind::HostGroup, inner), within)?;
+    }
+    within.pop();
+    let hosts = listed(group, "hostlist", cluster, group.text("hostlist"))?;
+    cluster.host_groups.insert(group.name(), hosts);
+    Ok(())
+}
+
+/// The hosts that a list of hosts and host groups names.
+pub fn listed(fields: &Fields<'_>, field: &'static str, cluster: &Cluster, list: &str) -> Resolved<BTreeSet<HostId>> {
+    let mut hosts = BTreeSet::new();
+    for name in items(list) {
+        if name.starts_with('@') {
+            hosts.extend(cluster.host_groups.get(name).ok_or_else(|| fields.missing(field, Kind::HostGroup, name))?);
+        } else {
+            hosts.insert(cluster.host_id(name).ok_or_else(|| fields.missing(field, Kind::Host, name))?);
+        }
+    }
+    Ok(hosts)
+}

@@ -1,0 +1,208 @@
+//! Parallel environments, and queues with their values for each host.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::fields::Fields;
+use super::{Resolved, hosts, settings};
+use crate::model::cluster::{Allocation, Cluster, Environment, UrgencySlots};
+use crate::model::complex::Values;
+use crate::model::config::{Config, Kind, Object};
+use crate::model::ids::{HostId, InstanceName};
+use crate::model::launch::StartMode;
+use crate::model::queue::{Instance, Limit, Limited, Methods, QueueSettings, Threshold};
+use crate::model::value::ValueType;
+use crate::syntax::config::schema::Schema;
+use crate::syntax::config::shape::PerHost;
+use crate::syntax::{is_none, items};
+
+pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
+    cluster.environments =
+        Fields::all(config, Kind::Environment).map(|fields| environment(&fields)).collect::<Resolved<_>>()?;
+    for fields in Fields::all(config, Kind::Queue) {
+        let queue = cluster.queues.push(fields.name());
+        let variants = Variants::of(&fields, cluster)?;
+        let settings_for =
+            |choice: &Choice, cluster: &Cluster| queue_settings(config, &variants.object(choice), cluster).map(Rc::new);
+        // The plain values are checked even if no host has them.
+        let plain = vec![None; variants.fields.len()];
+        let mut known = HashMap::from_iter([(plain.clone(), settings_for(&plain, cluster)?)]);
+        for host in hosts::listed(&fields, "hostlist", cluster, fields.text("hostlist"))? {
+            let choice = variants.choice_for(host, &fields, cluster)?;
+            let settings = known.get(&choice).cloned().map_or_else(|| settings_for(&choice, cluster), Ok)?;
+            known.insert(choice, settings.clone());
+            let name = InstanceName { queue: fields.name(), host: cluster.hosts[host].name.clone() };
+            let id = cluster.instances.push(Instance { name: name.clone(), queue, host, settings });
+            cluster.instance_ids.insert(name, id);
+        }
+    }
+    Ok(())
+}
+
+/// A queue as one of its hosts has it, for `qconf -sq QUEUE@HOST`.
+pub fn instance_object(config: &Config, cluster: &Cluster, instance: &Instance) -> Option<Object> {
+    let fields = Fields::of(config, Kind::Queue, config.get(Kind::Queue, &instance.name.queue)?);
+    let variants = Variants::of(&fields, cluster).ok()?;
+    Some(
+        variants
+            .object(&variants.choice_for(instance.host, &fields, cluster).ok()?)
+            .with("hostname", &instance.name.host),
+    )
+}
+
+/// A queue with those of its fields that have values for single hosts or groups.
+struct Variants<'a> {
+    queue: &'a Object,
+    fields: Vec<(&'static str, PerHost, Vec<BTreeSet<HostId>>)>,
+}
+
+/// For each such field, the override that applies.
+type Choice = Vec<Option<usize>>;
+
+impl<'a> Variants<'a> {
+    fn of(fields: &Fields<'a>, cluster: &Cluster) -> Resolved<Variants<'a>> {
+        let mut varying = Vec::new();
+        for name in
+            Schema::of(Kind::Queue).fields.iter().map(|field| field.0).filter(|name| fields.text(name).contains('['))
+        {
+            let values = PerHost::parse(fields.text(name)).map_err(|problem| fields.error(name, problem))?;
+            let hosts = values
+                .overrides
+                .iter()
+                .map(|(place, _)| hosts::listed(fields, name, cluster, place))
+                .collect::<Resolved<_>>()?;
+            varying.push((name, values, hosts));
+        }
+        Ok(Variants { queue: fields.object, fields: varying })
+    }
+
+    /// A host's own value wins over its group's. Two groups must not disagree.
+    fn choice_for(&self, host: HostId, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Choice> {
+        let name = &cluster.hosts[host].name;
+        let choose = |(field, values, hosts): &(&'static str, PerHost, Vec<BTreeSet<HostId>>)| {
+            let applying: Vec<usize> = (0..hosts.len()).filter(|at| hosts[*at].contains(&host)).collect();
+            let own = applying.iter().find(|at| values.overrides[**at].0 == *name);
+            if own.is_none()
+                && applying.windows(2).any(|pair| values.overrides[pair[0]].1 != values.overrides[pair[1]].1)
+            {
+                return Err(fields
+                    .error(*field, format!("host groups give \"{name}\" different values; give it one of its own")));
+            }
+            Ok(own.or(applying.first()).copied())
+        };
+        self.fields.iter().map(choose).collect()
+    }
+
+    fn object(&self, choice: &Choice) -> Object {
+        let mut object = self.queue.clone();
+        for ((name, values, _), chosen) in self.fields.iter().zip(choice) {
+            object.set(name, chosen.map_or(&values.default, |at| &values.overrides[at].1));
+        }
+        object
+    }
+}
+
+fn queue_settings(config: &Config, object: &Object, cluster: &Cluster) -> Resolved<QueueSettings> {
+    let fields = Fields::of(config, Kind::Queue, object);
+    let types: Vec<String> = items(fields.text("qtype")).map(str::to_uppercase).collect();
+    if let Some(unknown) = types.iter().find(|kind| !"BATCH".starts_with(*kind) && !"INTERACTIVE".starts_with(*kind)) {
+        return Err(fields.error("qtype", format!("\"{unknown}\" is neither BATCH nor INTERACTIVE")));
+    }
+    let number = |field| fields.parsed(field, |text| ValueType::Time.parse(text)?.number());
+    let limit = |(what, soft, hard): (Limited, _, _)| Ok((what, Limit { soft: number(soft)?, hard: number(hard)? }));
+    let cluster_wide = settings::global(config, Kind::Settings);
+    let start_mode = Some(fields.text("shell_start_mode")).filter(|mode| !is_none(mode));
+    Ok(QueueSettings {
+        sequence: fields.number("seq_no")?,
+        slots: fields.number("slots")?,
+        batch: types.iter().any(|kind| kind.starts_with('B')),
+        interactive: types.iter().any(|kind| kind.starts_with('I')),
+        environments: fields
+            .references("pe_list", Kind::Environment)?
+            .iter()
+            .filter_map(|name| cluster.environment_id(name))
+            .collect(),
+        access: fields.access()?,
+        offers: offers(&fields, cluster)?,
+        load_thresholds: thresholds(&fields, "load_thresholds", cluster)?,
+        rerun: fields.truth("rerun")?,
+        starts_disabled: fields.text("initial_state") == "disabled",
+        nice: fields.parsed("priority", |text| text.parse().ok().filter(|nice| (-20..=20).contains(nice)))?,
+        scratch: fields.parsed("tmpdir", |path| path.starts_with('/').then(|| path.to_owned()))?,
+        shell: fields.text("shell").to_owned(),
+        start_mode: match start_mode.unwrap_or(Schema::of(Kind::Settings).value(&cluster_wide, "shell_start_mode")) {
+            "posix_compliant" => StartMode::Posix,
+            "script_from_stdin" => StartMode::FromInput,
+            _ => StartMode::Unix,
+        },
+        notify: fields.duration("notify")?,
+        prolog: fields.command("prolog")?,
+        epilog: fields.command("epilog")?,
+        methods: Methods {
+            starter: fields.command("starter_method")?,
+            suspend: fields.command("suspend_method")?,
+            resume: fields.command("resume_method")?,
+            terminate: fields.command("terminate_method")?,
+        },
+        limits: Limited::ALL.into_iter().map(limit).collect::<Resolved<_>>()?,
+    })
+}
+
+/// The settings that jobs can request as complexes, then `complex_values`.
+fn offers(fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Values> {
+    let complexes = &cluster.complexes;
+    let limits = Limited::ALL.into_iter().flat_map(|(_, soft, hard)| [soft, hard]);
+    let mut offers = Values::default();
+    for name in ["qname", "slots", "tmpdir", "seq_no", "rerun", "calendar"]
+        .into_iter()
+        .chain(limits)
+        .chain(["min_cpu_interval"])
+    {
+        let complex = fields.complex(name, complexes, name)?;
+        let text = if name == "qname" { &fields.object.name } else { fields.text(name) };
+        offers.insert(complex, fields.value(name, complexes, complex, text)?);
+    }
+    for (complex, value) in fields.values("complex_values", complexes)? {
+        if ["slots", "qname", "hostname"].contains(&complexes[complex].name.as_str()) {
+            return Err(fields
+                .error("complex_values", format!("\"{}\" is a setting of the queue itself", complexes[complex].name)));
+        }
+        offers.insert(complex, value);
+    }
+    Ok(offers)
+}
+
+fn thresholds(fields: &Fields<'_>, field: &'static str, cluster: &Cluster) -> Resolved<Vec<Threshold>> {
+    let pairs = fields.pairs(field, &cluster.complexes)?;
+    Ok(pairs
+        .into_iter()
+        .map(|(complex, value, text)| Threshold { complex, value, as_written: text.to_owned() })
+        .collect())
+}
+
+fn environment(fields: &Fields<'_>) -> Resolved<Environment> {
+    let allocation = |text: &str| match text {
+        "$pe_slots" => Some(Allocation::OneHost),
+        "$fill_up" => Some(Allocation::FillUp),
+        "$round_robin" => Some(Allocation::RoundRobin),
+        _ => text.parse().ok().filter(|slots| *slots > 0).map(Allocation::PerHost),
+    };
+    let urgency_slots = |text: &str| match text {
+        "min" => Some(UrgencySlots::Min),
+        "max" => Some(UrgencySlots::Max),
+        "avg" => Some(UrgencySlots::Average),
+        _ => text.parse().ok().map(UrgencySlots::Fixed),
+    };
+    Ok(Environment {
+        name: fields.name(),
+        slots: fields.number("slots")?,
+        access: fields.access()?,
+        allocation: fields.parsed("allocation_rule", allocation)?,
+        start: fields.command("start_proc_args")?,
+        stop: fields.command("stop_proc_args")?,
+        job_is_first_task: fields.truth("job_is_first_task")?,
+        urgency_slots: fields.parsed("urgency_slots", urgency_slots)?,
+    })
+}

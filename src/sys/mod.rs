@@ -1,0 +1,78 @@
+//! The operating system. All `unsafe` code is here.
+
+pub mod layout;
+pub mod lock;
+pub mod machine;
+pub mod process;
+pub mod signals;
+pub mod socket;
+pub mod terminal;
+pub mod tree;
+pub mod user;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+use std::{fs, io};
+
+use bstr::BString;
+
+use crate::model::time::Timestamp;
+
+pub fn now() -> Timestamp {
+    Timestamp(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+pub fn os_str(bytes: &[u8]) -> &OsStr {
+    OsStr::from_bytes(bytes)
+}
+
+pub fn path(bytes: &[u8]) -> &Path {
+    Path::new(os_str(bytes))
+}
+
+pub fn bytes(text: impl AsRef<OsStr>) -> BString {
+    text.as_ref().to_owned().into_vec().into()
+}
+
+/// An I/O error that names what was tried, and on which file.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {}: {}", path.display(), describe(cause))]
+pub struct FileError {
+    pub action: &'static str,
+    pub path: PathBuf,
+    pub cause: io::Error,
+}
+
+pub trait OnFile<T> {
+    fn on_file(self, action: &'static str, path: &Path) -> Result<T, FileError>;
+}
+
+impl<T> OnFile<T> for io::Result<T> {
+    fn on_file(self, action: &'static str, path: &Path) -> Result<T, FileError> {
+        self.map_err(|cause| FileError { action, path: path.to_owned(), cause })
+    }
+}
+
+/// The system's own words for an error, without Rust's "(os error 2)".
+pub fn describe(error: &io::Error) -> String {
+    error.raw_os_error().map_or_else(|| error.to_string(), |code| nix::errno::Errno::from_raw(code).desc().to_owned())
+}
+
+/// Removes a folder with all in it, even if its owner has taken the permissions off parts of it.
+pub fn remove_tree(folder: &Path) {
+    if fs::remove_dir(folder).is_ok() || fs::remove_dir_all(folder).is_ok() {
+        return;
+    }
+    let mut closed = vec![folder.to_owned()];
+    while let Some(next) = closed.pop().filter(|next| next.symlink_metadata().is_ok_and(|found| found.is_dir())) {
+        let _ = fs::set_permissions(&next, fs::Permissions::from_mode(0o700));
+        let entries = fs::read_dir(&next).into_iter().flatten().flatten();
+        closed.extend(
+            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
+        );
+    }
+    let _ = fs::remove_dir_all(folder);
+}

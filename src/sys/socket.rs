@@ -1,0 +1,58 @@
+//! Unix sockets at paths of any length, and passing descriptors over them.
+
+use std::fs::{self, File};
+use std::io::{self, IoSlice, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+
+use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, getsockopt, recvmsg, sendmsg, sockopt};
+
+/// An address holds about 100 bytes, so the socket is reached through its folder's descriptor.
+fn through_folder<T>(path: &Path, reach: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let folder = File::open(path.parent().unwrap_or(path))?;
+    reach(&PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd())).join(path.file_name().unwrap_or_default()))
+}
+
+pub fn connect(path: &Path) -> io::Result<UnixStream> {
+    through_folder(path, |short| UnixStream::connect(short))
+}
+
+/// Replaces any socket that is there, with no moment at which the path is missing.
+pub fn listen(path: &Path) -> io::Result<UnixListener> {
+    let fresh = path.with_extension("new");
+    let _ = fs::remove_file(&fresh);
+    let listener = through_folder(&fresh, |short| UnixListener::bind(short))?;
+    fs::rename(&fresh, path)?;
+    Ok(listener)
+}
+
+/// Who the kernel says is at the other end.
+pub fn peer_uid(socket: &impl AsFd) -> io::Result<u32> {
+    Ok(getsockopt(socket, sockopt::PeerCredentials)?.uid())
+}
+
+/// Sends one byte, with descriptors attached.
+pub fn send_descriptors(socket: &impl AsFd, byte: u8, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let raw: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
+    let attached = [ControlMessage::ScmRights(&raw)];
+    sendmsg::<()>(socket.as_fd().as_raw_fd(), &[IoSlice::new(&[byte])], &attached, MsgFlags::MSG_NOSIGNAL, None)?;
+    Ok(())
+}
+
+/// Receives one byte and up to three descriptors, or `None` if the peer has closed.
+pub fn receive_descriptors(socket: &impl AsFd) -> io::Result<Option<(u8, Vec<OwnedFd>)>> {
+    let (mut byte, mut space) = ([0], nix::cmsg_space!([RawFd; 3]));
+    let mut buffers = [IoSliceMut::new(&mut byte)];
+    let message =
+        recvmsg::<()>(socket.as_fd().as_raw_fd(), &mut buffers, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
+    let mut descriptors = Vec::new();
+    for attached in message.cmsgs()? {
+        if let ControlMessageOwned::ScmRights(raw) = attached {
+            // SAFETY: the kernel has just made these descriptors for us, and nothing else knows them.
+            descriptors.extend(raw.into_iter().map(|raw| unsafe { OwnedFd::from_raw_fd(raw) }));
+        }
+    }
+    let received = message.bytes > 0;
+    Ok(received.then_some((byte[0], descriptors)))
+}

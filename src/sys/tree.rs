@@ -1,0 +1,111 @@
+//! Finding, measuring and signalling processes through `/proc`.
+
+use std::fs;
+
+use bstr::ByteSlice;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, SysconfVar, sysconf};
+use serde::{Deserialize, Serialize};
+
+use super::machine::figure;
+
+/// A process, told apart from a later one with the same id by the tick at which it started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub pid: u32,
+    pub start: u64,
+}
+
+impl Identity {
+    pub fn of(pid: u32) -> Option<Identity> {
+        Process::read(pid).map(|process| process.identity)
+    }
+
+    /// Does nothing if the id now belongs to another process.
+    pub fn signal(self, signal: Signal) {
+        if Identity::of(self.pid) == Some(self) {
+            send(self.pid, signal);
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub identity: Identity,
+    parent: u32,
+    pub session: u32,
+    pub is_zombie: bool,
+    /// In seconds, with those of the children that it has waited for.
+    pub user_time: f64,
+    pub system_time: f64,
+    /// In bytes.
+    pub virtual_memory: f64,
+}
+
+impl Process {
+    fn read(pid: u32) -> Option<Process> {
+        let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The name in brackets may hold anything. Fields are numbered as in proc_pid_stat(5).
+        let fields: Vec<&str> = line.rsplit_once_str(") ")?.1.to_str().ok()?.split(' ').collect();
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let ticks = sysconf(SysconfVar::CLK_TCK).ok()?? as f64;
+        Some(Process {
+            identity: Identity { pid, start: field(22)? },
+            parent: field(4)? as u32,
+            session: field(6).unwrap_or(0) as u32,
+            is_zombie: fields.first() == Some(&"Z"),
+            user_time: (field(14)? + field(16)?) as f64 / ticks,
+            system_time: (field(15)? + field(17)?) as f64 / ticks,
+            virtual_memory: field(23)? as f64,
+        })
+    }
+
+    /// Bytes read and written.
+    pub fn transferred(&self) -> f64 {
+        let figures = fs::read_to_string(format!("/proc/{}/io", self.identity.pid)).unwrap_or_default();
+        ["rchar:", "wchar:"].iter().filter_map(|key| figure(&figures, key)).sum()
+    }
+
+    /// Whether it was started with this `NAME=value`.
+    pub fn has_variable(&self, assignment: &[u8]) -> bool {
+        let environment = fs::read(format!("/proc/{}/environ", self.identity.pid)).unwrap_or_default();
+        environment.split(|byte| *byte == 0).any(|entry| entry == assignment)
+    }
+}
+
+pub fn send(pid: u32, signal: Signal) {
+    // Zero and negative ids would address whole groups.
+    if let Ok(pid @ 1..) = i32::try_from(pid) {
+        let _ = kill(Pid::from_raw(pid), signal);
+    }
+}
+
+fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+pub fn everything() -> Vec<Process> {
+    numbered_entries("/proc").filter_map(Process::read).collect()
+}
+
+/// All our descendants, parents before their children.
+pub fn descendants() -> Vec<Process> {
+    let own = std::process::id();
+    // Kernels built without the `children` files cost us a look at every process.
+    let all = (!fs::exists(format!("/proc/{own}/task/{own}/children")).unwrap_or(false)).then(everything);
+    let children = |pid: u32| -> Vec<Process> {
+        if let Some(all) = &all {
+            return all.iter().filter(|process| process.parent == pid).cloned().collect();
+        }
+        let list = |thread| fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok();
+        let lists: String = numbered_entries(&format!("/proc/{pid}/task")).filter_map(list).collect();
+        lists.split_whitespace().filter_map(|child| Process::read(child.parse().ok()?)).collect()
+    };
+    let mut found = children(own);
+    let mut next = 0;
+    while let Some(process) = found.get(next) {
+        found.extend(children(process.identity.pid));
+        next += 1;
+    }
+    found
+}

@@ -157,16 +157,16 @@ fn settle_period(options: &mut Options) {
     }
 }
 
-/// Turns `-q QUEUE@HOST` into two columns, and asks the spool for what only it knows.
+/// Turns `-q QUEUE[@HOST]` into two columns, and asks the spool for what only it knows.
 fn settle_places(options: &mut Options) -> Result<()> {
     let mut filter = QueueFilter { resources: std::mem::take(&mut options.resources), ..QueueFilter::default() };
     let wanted = options.columns.get(&Column::Queue).cloned().flatten().unwrap_or_default();
-    if let Some((queue, host)) = wanted.split_once('@') {
-        filter.names.extend(host.starts_with('@').then(|| wanted.clone()));
-        options.columns.extend([
-            (Column::Queue, Some(queue.to_owned())),
-            (Column::Host, (!host.starts_with('@')).then(|| host.to_owned())),
-        ]);
+    if !wanted.is_empty() {
+        let (queue, host) = wanted.split_once('@').map_or((wanted.as_str(), None), |(queue, host)| (queue, Some(host)));
+        filter.names.extend(host.filter(|host| host.starts_with('@')).map(|_| wanted.clone()));
+        options.columns.insert(Column::Queue, Some(queue.to_owned()));
+        let column = options.columns.entry(Column::Host).or_default();
+        *column = host.filter(|host| !host.starts_with('@')).map(str::to_owned).or(column.take());
     }
     if filter != QueueFilter::default() {
         let listing =

@@ -17,7 +17,7 @@ use super::console::{self, Exit};
 use super::submission::Submission;
 use crate::client::{Client, ClientError};
 use crate::model::ids::JobId;
-use crate::model::job::derived_name;
+
 use crate::model::run::Outcome;
 use crate::protocol::{Notice, Request, Seen};
 use crate::syntax::job_options::{JobOptions, QLOGIN, QRSH};
@@ -54,7 +54,7 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
             ),
         )
         .into());
-    } else if is_shell && submission.spec.terms.name == derived_name("", false) {
+    } else if is_shell && !submission.is_named {
         submission.spec.terms.name = shell_name.to_owned();
     }
     if submission.verify {

@@ -11,7 +11,7 @@ use super::console::{self, Exit};
 use crate::client::{Client, ClientError};
 use crate::model::config::{GLOBAL, Kind};
 use crate::model::details::Origin;
-use crate::model::job::{JobSpec, derived_name};
+use crate::model::job::{JobSpec, derived_name, made_valid};
 use crate::model::setting::Setting;
 use crate::protocol::{Checks, Report, Request};
 use crate::syntax::directives::{self, LineError};
@@ -35,6 +35,8 @@ pub struct Submission {
     pub verify: bool,
     pub verbose: bool,
     pub no_input: bool,
+    /// By `-N`.
+    pub is_named: bool,
     /// What `-pty` said.
     pub terminal: Option<bool>,
     foreign: Vec<&'static str>,
@@ -89,9 +91,13 @@ impl Submission {
 
         let mut submission = Submission { checks: checks(), ..Submission::default() };
         submission.spec.demand.immediate = is_command && table.command != "qsub";
-        submission.spec.terms.name = derived_name(&command.to_str_lossy(), !is_command);
+
         for source in since_last_clear(sources) {
             submission.take(source)?;
+        }
+        if !submission.is_named {
+            let name = derived_name(&command.to_str_lossy(), !is_command);
+            submission.spec.terms.name = if submission.verify { name } else { made_valid(&name) };
         }
         let details = &mut submission.spec.details;
         (details.command, details.arguments, details.script, details.origin) =
@@ -107,6 +113,7 @@ impl Submission {
             }
         }
         for item in source {
+            self.is_named |= matches!(item, Item::Set(Setting::Name(_)));
             match item {
                 Item::Foreign(option) => self.foreign.push(option),
                 Item::NoInput => self.no_input = true,

@@ -238,14 +238,18 @@ pub fn is_keyword(name: &str) -> bool {
     ["none", "all", "template"].iter().any(|keyword| name.eq_ignore_ascii_case(keyword))
 }
 
-/// A valid name for a job that was given none, from its script or command.
+/// The name of a job that was given none: the last part of its script's or command's path.
 pub fn derived_name(command: &str, is_script: bool) -> String {
     let path = if is_script {
         command
     } else {
         command.split([' ', '\t', '\n', ';']).find(|word| !word.is_empty()).unwrap_or_default()
     };
-    let base: String = path.rsplit('/').next().unwrap_or_default().chars().take(120).collect();
+    path.rsplit('/').next().unwrap_or_default().chars().take(120).collect()
+}
+
+/// Nobody chose a derived name, so it is mended rather than refused.
+pub fn made_valid(base: &str) -> String {
     let name = base.replace(is_barred_in_name, "_");
     if name.is_empty() || name.starts_with(|sign: char| sign.is_ascii_digit()) || is_keyword(&name) {
         format!("_{name}")

@@ -96,7 +96,7 @@ impl Limited {
     ];
 
     pub fn grows_with_slots(self) -> bool {
-        matches!(self, Self::Cpu | Self::Data | Self::Resident | Self::Virtual)
+        matches!(self, Self::Cpu | Self::Data | Self::Stack | Self::Resident | Self::Virtual)
     }
 }
 

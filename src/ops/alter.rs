@@ -42,12 +42,9 @@ impl Spool {
             return vec![Notice::NoSuchTasks { job: job.id, tasks: range }];
         }
         let changed = self.change_job(job.id, |job| job.tasks.change_holds(&tasks, set, release)).unwrap_or_default();
-        // The waiting tasks of a whole job are reported together.
-        let together = if range.is_some() { Default::default() } else { changed.and(&job.tasks.waiting) };
-        let singly = changed.without(&together);
-        let names = singly.positions().map(|position| job.task_name(job.range().task_at(position)));
-        let whole = (!together.is_empty()).then_some(TaskName { job: job.id, task: None });
-        names.chain(whole).map(|task| Notice::Altered { task, aspect: "hold".to_owned() }).collect()
+        let (waiting, running) = (changed.and(&job.tasks.waiting), changed.without(&job.tasks.waiting));
+        let names = waiting.positions().chain(running.positions()).map(|at| job.task_name(job.range().task_at(at)));
+        names.map(|task| Notice::Altered { task, aspect: "hold".to_owned() }).collect()
     }
 
     fn respecify(&mut self, job: &Job, settings: &[&Setting], checks: Checks) -> Outcome<Vec<Notice>> {
@@ -96,36 +93,36 @@ impl Spool {
             Setting::StartAfter(_) => altered(5, "start time"),
             Setting::Account(_) => altered(6, "account"),
             Setting::Directory(_) => altered(7, "working directory"),
-            Setting::Merge(_) => altered(8, "output merge behaviour"),
-            Setting::Resources(Strength::Hard, _) => altered(9, "hard resource list"),
-            Setting::Resources(Strength::Soft, _) => altered(10, "soft resource list"),
-            Setting::MailEvents(_) => altered(11, "mail options"),
-            Setting::MailTo(_) => altered(12, "mail list"),
-            Setting::Name(_) => altered(13, "job name"),
+            Setting::Errors(_) => altered(8, "stderr path list"),
+            Setting::Input(_) => altered(9, "stdin path list"),
+            Setting::Reserve(_) => altered(10, "reservation behaviour"),
+            Setting::Merge(_) => altered(11, "output merge behaviour"),
+            Setting::Resources(Strength::Hard, _) => altered(12, "hard resource list"),
+            Setting::Resources(Strength::Soft, _) => altered(13, "soft resource list"),
+            Setting::MailEvents(_) => altered(14, "mail options"),
+            Setting::MailTo(_) => altered(15, "mail list"),
+            Setting::Name(_) => altered(16, "job name"),
             Setting::Dependency(kind, asked) => {
                 let blocking = terms.dependency(*kind).map_or(Vec::new(), |dependency| dependency.jobs.clone());
                 let exited =
                     asked.iter().filter(|name| self.find_jobs(&name.as_str().into()).is_empty()).cloned().collect();
                 (
-                    14 + u8::from(*kind != DependencyKind::End),
+                    17 + u8::from(*kind != DependencyKind::End),
                     Notice::Predecessors { job: job.id, kind: *kind, blocking, exited },
                 )
             }
-            Setting::Notify => altered(16, "notify behaviour"),
-            Setting::Reserve(_) => altered(17, "reservation behaviour"),
-            Setting::Rerun(_) => altered(18, "restart behaviour"),
-            Setting::Output(_) => altered(19, "stdout path list"),
-            Setting::Errors(_) => altered(20, "stderr path list"),
-            Setting::Input(_) => altered(21, "stdin path list"),
-            Setting::Shell(_) => altered(22, "shell list"),
-            Setting::Variables(_) | Setting::Export(_) => altered(23, "environment"),
-            Setting::Arguments(_) => altered(24, "script arguments"),
-            Setting::Project(_) => altered(25, "project"),
-            Setting::Parallel(_) => return vec![altered(26, "parallel environment"), altered(28, "slot range")],
-            Setting::Binding(_) => altered(27, "binding"),
-            Setting::Queues(Strength::Hard, _) => altered(29, "hard queue list"),
-            Setting::Queues(Strength::Soft, _) => altered(30, "soft queue list"),
-            Setting::MasterQueues(_) => altered(31, "master hard queue list"),
+            Setting::Notify => altered(19, "notify behaviour"),
+            Setting::Output(_) => altered(20, "stdout path list"),
+            Setting::Project(name) if job.demand.project.as_ref() != Some(name) => altered(21, "project"),
+            Setting::Parallel(_) => return vec![altered(22, "parallel environment"), altered(24, "slot range")],
+            Setting::Binding(_) => altered(23, "binding"),
+            Setting::Queues(Strength::Hard, _) => altered(25, "hard queue list"),
+            Setting::Queues(Strength::Soft, _) => altered(26, "soft queue list"),
+            Setting::MasterQueues(_) => altered(27, "master hard queue list"),
+            Setting::Rerun(_) => altered(28, "restart behaviour"),
+            Setting::Shell(_) => altered(29, "shell list"),
+            Setting::Variables(_) | Setting::Export(_) => altered(30, "environment"),
+            Setting::Arguments(_) => altered(31, "script arguments"),
             Setting::ContextAdd(_) | Setting::ContextRemove(_) | Setting::ContextSet(_) => altered(32, "context"),
             Setting::MaxRunning(_) => altered(33, "task concurrency"),
             _ => return Vec::new(),

@@ -67,7 +67,7 @@ pub fn record(text: &mut String, record: &Record) {
         ("slots", padded(&record.slots)),
         ("failed", format!("{failed:<3} {failure:1}")),
         ("exit_status", padded(exit_status) + &signal),
-        ("ru_wallclock", format!("{:.0}s", record.wallclock)),
+        ("ru_wallclock", format!("{}s", record.wallclock.floor())),
         ("ru_utime", seconds(usage.user_time)),
         ("ru_stime", seconds(usage.system_time)),
         // Grid Engine prints the kernel's kilobytes as if they were bytes, and scripts allow for that.
@@ -151,7 +151,7 @@ impl Sums {
     pub fn add(&mut self, record: &Record) {
         let usage = &record.usage;
         let figures = [
-            record.wallclock,
+            record.wallclock.floor(),
             usage.user_time,
             usage.system_time,
             record.cpu,

@@ -153,9 +153,10 @@ fn body(facts: &mut Facts, JobSpec { terms, demand, details, .. }: &JobSpec, des
         put!(facts.0, "parallel environment:  {} range: {}\n", parallel.environment, parallel.slots)
     });
     dependencies(facts, terms, description);
+    facts.maybe("oticket", Some(demand.override_tickets).filter(|tickets| *tickets > 0));
     facts.maybe("project", demand.project.as_ref());
     facts.maybe("ar_id", demand.reservation);
-    facts.maybe("override_tickets", Some(demand.override_tickets).filter(|tickets| *tickets > 0));
+
     facts.maybe("job-array tasks", terms.array);
     facts.maybe("maximum concurrency", terms.max_running);
     facts.list("context", details.context.iter().map(|(name, value)| assignment(name.as_ref(), value.as_ref())));

@@ -58,7 +58,7 @@ impl Page<'_> {
             (true, "name       user         "),
             (extended, "project          department "),
             (true, "state "),
-            (!extended, "submit/start at     "),
+            (!extended || urgency, "submit/start at     "),
             (urgency, " deadline           "),
             (extended, "cpu        mem     io      tckts ovrts otckt ftckt stckt share "),
             (true, &queue),
@@ -105,7 +105,7 @@ impl Page<'_> {
     fn banner(&mut self, is_finished: bool) {
         let rule = "#".repeat(if self.style.extended { 186 } else { 76 });
         let title = if is_finished {
-            "     FINISHED JOBS     -     FINISHED JOBS     -     FINISHED JOBS     ".to_owned()
+            " --  FINISHED JOBS  -  FINISHED JOBS  -  FINISHED JOBS  -  FINISHED JOBS  --  ".to_owned()
         } else {
             " - PENDING JOBS".repeat(5)
         };
@@ -165,7 +165,7 @@ impl Page<'_> {
             put!(self.text, "{:<16.16} {department:<10.10} ", demand.project.as_deref().unwrap_or("NA"));
         }
         put!(self.text, "{:<5.5} ", row.state.letters());
-        if !extended {
+        if !extended || urgency {
             put!(self.text, "{} ", format::listing_time(line.time()));
         }
         if urgency {

@@ -91,7 +91,7 @@ fn columns(xml: &mut Xml, line: &Line<'_>, style: &Style) {
     };
     xml.value("JB_job_number", row.job);
     let relative = [
-        (extended, "JAT_ntix", standing.relative_tickets),
+        (extended || priority, "JAT_ntix", standing.relative_tickets),
         (priority, "JB_nppri", standing.relative_posix),
         (urgency || priority, "JB_nurg", standing.relative_urgency),
     ];
@@ -115,7 +115,7 @@ fn columns(xml: &mut Xml, line: &Line<'_>, style: &Style) {
         xml.value("JB_department", department);
     }
     xml.value("state", row.state.letters());
-    if row.run.is_some() || !extended {
+    if row.run.is_some() || !extended || urgency {
         xml.value(
             if row.run.is_some() { "JAT_start_time" } else { "JB_submission_time" },
             format::iso_time(line.time()),

@@ -43,11 +43,7 @@ pub fn line(notice: &Notice, Report { user, host, .. }: &Report) -> String {
         Notice::Altered { task, aspect } => format!("modified {aspect} of {}", noun(task)),
         Notice::Assigned { job, aspect, value } => format!("{user}@{host} sets {aspect} of job {job} to {value}"),
         Notice::Predecessors { job, kind, blocking, exited } => {
-            let list = if *kind == DependencyKind::EachTask {
-                "job id array dependency hold list"
-            } else {
-                "job id hold list"
-            };
+            let list = if *kind == DependencyKind::EachTask { "job id hold array list" } else { "job id hold list" };
             format!(
                 "modified {list} of job {job}\n   blocking jobs: {}\n   exited jobs:   {}",
                 or_none(join(blocking, ",")),

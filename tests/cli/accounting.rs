@@ -1,0 +1,33 @@
+//! The accounting file and `qacct`.
+
+use crate::cell::Cell;
+
+#[test]
+fn an_empty_history_has_no_such_job() {
+    Cell::new().refused("qacct -j 1", "job id 1 not found");
+}
+
+#[test]
+fn the_file_may_be_rotated_or_replaced() {
+    let cell = Cell::new();
+    cell.ok("qsub -sync y $QUIET true; mv root/default/common/accounting old; qsub -sync y $QUIET true; qspool scheduler manual");
+    assert_eq!(cell.ok("qacct -j | grep -c ^jobnumber"), "1\n");
+    assert_eq!(cell.ok("cat old >>root/default/common/accounting; qacct -j | grep -c ^jobnumber"), "2\n");
+}
+
+#[test]
+fn a_damaged_line_is_reported_and_the_rest_is_read() {
+    let cell = Cell::new();
+    let ran = cell.run(
+        "qsub -sync y $QUIET true >/dev/null; { echo torn:line; cat root/default/common/accounting; } | qacct -f - -j",
+    );
+    assert!(ran.status == 0 && ran.out.contains("jobnumber    1") && ran.err.contains("line 1"), "{ran:?}");
+}
+
+#[test]
+fn usage_covers_the_whole_process_tree() {
+    let cell = Cell::new();
+    cell.output_of("qsub -V", "( (ulimit -t 1 -c 0; while :; do :; done) 2>/dev/null; touch burnt ) & disown; until [ -e burnt ]; do sleep 0.1; done");
+    let cpu: f64 = cell.ok("qacct -j 1 | awk '/^cpu/ { print $2 + 0 }'").trim().parse().unwrap();
+    assert!(cpu >= 0.9, "{cpu}");
+}

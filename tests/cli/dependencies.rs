@@ -1,0 +1,63 @@
+//! `-after_ok`, and waiting with `-sync y`.
+
+use nix::sys::signal::Signal::SIGTERM;
+
+use crate::cell::{Cell, signal};
+
+#[test]
+fn a_failure_passes_down_the_chain_with_its_reason() {
+    let cell = Cell::new();
+    cell.ok("qsub -h $QUIET exit 3; qsub $QUIET -cwd -after_ok 1 touch ran; qsub $QUIET -cwd -t 1-2 -after_ok 2 touch ran; qsub $QUIET -hold_jid 2 true");
+    assert_eq!(cell.states(), "1=hqw 2=hqw 3=hqw 3=hqw 4=hqw");
+    cell.ok("qrls 1");
+    cell.await_states("");
+    let jobs = cell.json("qspool list --all --json");
+    assert_eq!(
+        jobs.as_array().unwrap().iter().map(|job| job["exit_status"].as_u64().unwrap()).collect::<Vec<_>>(),
+        [3, 1, 1, 1, 0]
+    );
+    assert!(jobs[2]["reason"].as_str().unwrap().starts_with("job 2, which it needed") && !cell.path("ran").exists());
+    assert_eq!(cell.ok("qacct -j 3 | grep -c '^failed  *1 '"), "2\n");
+}
+
+#[test]
+fn a_predecessor_that_has_already_ended_still_counts() {
+    let cell = Cell::new();
+    cell.run("qsub -sync y -N good $QUIET true; qsub -sync y -N bad $QUIET false");
+    cell.ok("qsub -sync y -after_ok 1,good $QUIET true");
+    cell.refused("qsub -sync y -after_ok bad $QUIET true", "job 2, which it needed");
+    cell.refused("qsub -after_ok 99 $QUIET true", "\"99\"");
+}
+
+#[test]
+fn a_deleted_predecessor_has_not_succeeded() {
+    let cell = Cell::new();
+    cell.ok("first=$(qsub -terse -h -t 1-3 $QUIET true); qsub -after_ok $first $QUIET true; qdel 1.2; qrls 1");
+    cell.await_states("");
+    assert_eq!(cell.json("qspool list --all --json")[3]["status"], "failed");
+}
+
+#[test]
+fn a_circle_of_dependencies_is_refused() {
+    let cell = Cell::new();
+    cell.ok("qsub -h $QUIET true; qsub -hold_jid 1 $QUIET true; qsub -hold_jid 2 $QUIET true");
+    cell.refused("qalter -hold_jid 3 1", "waits for it");
+}
+
+#[test]
+fn a_waiter_hears_why_its_job_is_in_error_and_goes_on_waiting() {
+    let cell = Cell::new();
+    let mut waiter = cell.command("qsub -sync y -V -cwd -j y -o logs/out -b y true >/dev/null 2>said").spawn().unwrap();
+    assert!(cell.written("said").contains("logs/out"));
+    cell.ok("mkdir logs; qmod -cj 1");
+    assert!(waiter.wait().unwrap().success());
+}
+
+#[test]
+fn an_interrupted_waiter_takes_its_job_along() {
+    let cell = Cell::new();
+    let mut waiter = cell.command("exec qsub -sync y $QUIET sleep 300 &>/dev/null").spawn().unwrap();
+    cell.await_states("1=r");
+    signal(waiter.id(), SIGTERM);
+    assert_eq!((waiter.wait().unwrap().code(), cell.states()), (Some(1), String::new()));
+}

@@ -1,0 +1,43 @@
+//! Where the spool lives, and who may open it.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::cell::Cell;
+
+#[test]
+fn many_first_commands_at_once_make_one_spool() {
+    let cell = Cell::new();
+    assert_eq!(cell.ok("seq 12 | xargs -P 12 -I N qsub -terse -h -b y true | sort -n"), cell.ok("seq 12"));
+    assert_eq!(cell.path("root/default").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+}
+
+#[test]
+fn a_long_path_with_blanks_works() {
+    let cell = Cell::new();
+    let root = format!("export SGE_ROOT=\"$PWD/{}\"", "a long name/".repeat(12));
+    assert_eq!(cell.output_of(&format!("{root}; qsub -V"), "qselect | wc -l"), "1\n");
+    cell.ok(&format!("{root}; qspool scheduler manual"));
+}
+
+#[test]
+fn settings_sh_selects_the_spool_and_its_commands() {
+    let cell = Cell::new();
+    cell.ok("qsub -h -b y true");
+    let script = ". root/default/common/settings.sh; echo $SGE_CELL $SGE_CLUSTER_NAME; qstat | wc -l";
+    assert_eq!(cell.ok(&format!("env -i PATH=/usr/bin:/bin sh -uc '{script}'")), "default qspool\n3\n");
+}
+
+#[test]
+fn a_damaged_or_newer_database_is_refused_untouched() {
+    let cell = Cell::new();
+    cell.ok("qspool scheduler manual");
+    let path = cell.path("root/default/spool.db");
+    let mut bytes = std::fs::read(&path).unwrap();
+    // Bytes 60 to 63 of SQLite's header are the user version.
+    for (at, cause) in [(62, "newer qspool"), (0, "not a database")] {
+        bytes[at] = 1;
+        std::fs::write(&path, &bytes).unwrap();
+        cell.refused("qstat", cause);
+        assert!(std::fs::read(&path).unwrap() == bytes);
+    }
+}

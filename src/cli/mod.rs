@@ -1,5 +1,6 @@
 //! The commands. Each parses its words, asks the spool and prints the answer.
 
+mod config;
 mod console;
 mod editor;
 mod install;
@@ -13,7 +14,9 @@ mod qquota;
 mod qrsh;
 mod qstat;
 mod qsub;
+mod reservations;
 mod submission;
+mod verifier;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -43,6 +46,9 @@ fn command(name: &[u8]) -> Option<Command> {
         b"qlogin" => qrsh::qlogin,
         b"qmod" => qmod::main,
         b"qquota" => qquota::main,
+        b"qrdel" => reservations::qrdel,
+        b"qrstat" => reservations::qrstat,
+        b"qrsub" => reservations::qrsub,
         b"qresub" => jobs::qresub,
         b"qrls" => jobs::qrls,
         b"qrsh" => qrsh::qrsh,

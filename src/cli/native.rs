@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use super::{console, install, qconf};
+use super::{config, console, install, qconf};
 use crate::client::Client;
 use crate::model::config::{Kind, Mode};
 use crate::ops::Adoption;
@@ -44,6 +44,9 @@ enum Command {
     /// Show and change quota rules
     #[command(subcommand)]
     Quota(Quota),
+    /// The whole configuration as one YAML file
+    #[command(subcommand)]
+    Config(config::Command),
     /// Add execution hosts
     #[command(subcommand)]
     Host(Host),
@@ -167,6 +170,7 @@ pub fn main() -> Result<u8> {
         Command::Host(Host::Add { name, via: Via::Local }) => {
             return change(&mut client()?, Request::Configure(Change::AddLocalHost(name)));
         }
+        Command::Config(command) => return config::main(&mut client()?, command),
         Command::Dispatch => native::dispatched(&client()?.dispatch()?),
         Command::Scheduler(command) => scheduler(&mut client()?, command)?,
         Command::Install { prefix } => return install::install(prefix).map(|()| 0),

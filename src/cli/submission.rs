@@ -8,12 +8,13 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
 use super::console::{self, Exit};
+use super::verifier::{self, Context};
 use crate::client::{Client, ClientError};
 use crate::model::config::{GLOBAL, Kind};
 use crate::model::details::Origin;
 use crate::model::job::{JobSpec, derived_name, made_valid};
 use crate::model::setting::Setting;
-use crate::protocol::{Checks, Report, Request};
+use crate::protocol::{Checks, Notice, Report, Request};
 use crate::syntax::directives::{self, LineError};
 use crate::syntax::job_options::{Item, JobOptions};
 use crate::syntax::options::{OptionError, Stop, Table, Words};
@@ -40,6 +41,7 @@ pub struct Submission {
     /// What `-pty` said.
     pub terminal: Option<bool>,
     foreign: Vec<&'static str>,
+    verifiers: Vec<String>,
 }
 
 /// The options from one place, with `-@` files read in.
@@ -121,6 +123,7 @@ impl Submission {
                 Item::Terse => self.terse = true,
                 Item::Validate(validation) => self.checks.validation = validation,
                 Item::Verbose => self.verbose = true,
+                Item::Verifier(url) => self.verifiers.push(url),
                 Item::Verify => self.verify = true,
                 Item::Set(Setting::Terminal(terminal)) => self.terminal = Some(terminal),
                 other => setting(other)?.into_iter().for_each(|setting| self.spec.apply(setting)),
@@ -136,8 +139,20 @@ impl Submission {
     }
 
     /// A refusal ends the command in Grid Engine's words.
-    pub fn send(&self, command: &str, client: &mut Client) -> Result<Report> {
+    pub fn send(&mut self, command: &str, client: &mut Client) -> Result<Report> {
         pass_foreign_options(command, &self.foreign, client)?;
+        // The command line's script comes first, and the cell's default file's last.
+        for url in self.verifiers.iter().rev() {
+            verifier::verify(url, &Context::Client(command), &mut self.spec, &client.layout)?;
+        }
+        let report = self.offer(client)?;
+        let [Notice::NeedsVerifying { url, job }] = &report.notices[..] else { return Ok(report) };
+        verifier::verify(url, &Context::Server(*job), &mut self.spec, &client.layout)?;
+        self.checks.is_verified = true;
+        self.offer(client)
+    }
+
+    fn offer(&self, client: &mut Client) -> Result<Report> {
         match client.report(Request::Submit { spec: Box::new(self.spec.clone()), checks: self.checks }) {
             Err(ClientError::Refused(refused)) => {
                 let hint = refused

@@ -7,13 +7,13 @@ use std::{fs, thread};
 
 use crate::dispatcher::{self, Keeper, KeeperError, SpoolLock};
 use crate::exec::shepherd::Enclosing;
-use crate::model::config::{Kind, Mode, Object};
+use crate::model::config::{Config, Kind, Mode, Object};
 use crate::model::ids::JobId;
 use crate::model::selection::JobName;
 use crate::ops::Adoption;
 use crate::protocol::{
     self, Descriptions, Dispatched, Envelope, Listing, News, Query, QuotaLine, QuotaQuery, Refused, Report, Request,
-    Response, SchedulerStatus, Seen, Token,
+    ReservationView, Response, SchedulerStatus, Seen, Token,
 };
 use crate::sys::layout::{Layout, LayoutError};
 use crate::sys::{self, FileError, OnFile, socket};
@@ -114,6 +114,9 @@ impl Client {
     fn keep_spool(&self, lock: SpoolLock, envelope: Envelope) -> Result<Vec<u8>, KeeperError> {
         let (is_change, enclosing) = (envelope.token.is_some(), Enclosing::find(&self.layout));
         let mut keeper = Keeper::open(&self.layout, self.adoption, None)?;
+        if matches!(envelope.request, Request::Dispatch) {
+            keeper.read_sensors_once(&self.layout);
+        }
         let answer = keeper.spool.answer(envelope, None)?;
         keeper.commit()?;
         let has_effects = keeper.supervisor.is_busy();
@@ -165,6 +168,26 @@ impl Client {
     pub fn quotas(&mut self, query: QuotaQuery) -> Result<Vec<QuotaLine>, ClientError> {
         if let Response::Quotas(lines) = self.call(Request::Quotas(query))? {
             Ok(lines)
+        } else {
+            Err(ClientError::Unreadable)
+        }
+    }
+
+    pub fn config(&mut self) -> Result<Config, ClientError> {
+        if let Response::WholeConfig(objects) = self.call(Request::WholeConfig)? {
+            Ok(objects.into_iter().collect())
+        } else {
+            Err(ClientError::Unreadable)
+        }
+    }
+
+    pub fn reservations(
+        &mut self,
+        names: Vec<String>,
+        users: Vec<String>,
+    ) -> Result<Vec<ReservationView>, ClientError> {
+        if let Response::Reservations(views) = self.call(Request::Reservations { names, users })? {
+            Ok(views)
         } else {
             Err(ClientError::Unreadable)
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use mio::Registry;
 
+use crate::exec::sensors::Sensors;
 use crate::exec::supervisor::Supervisor;
 use crate::exec::{Finding, furnish};
 use crate::model::ids::{JobId, RunId};
@@ -48,6 +49,13 @@ impl Keeper {
         let mut keeper = Keeper { spool, supervisor, relaunched: Vec::new() };
         keeper.collect_adopted()?;
         Ok(keeper)
+    }
+
+    /// For a pass without a dispatcher, which would keep the sensors running.
+    pub fn read_sensors_once(&mut self, layout: &Layout) {
+        let (mut sensors, (programs, interval)) = (Sensors::new(layout), self.spool.sensors());
+        sensors.keep(programs, interval);
+        sensors.finish().into_iter().for_each(|(program, report)| self.spool.sense(program, report));
     }
 
     pub fn collect_adopted(&mut self) -> Kept {

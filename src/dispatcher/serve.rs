@@ -14,6 +14,7 @@ use mio::{Events, Poll, Token};
 use super::connections::{Connections, LISTENER};
 use super::keeper::{Keeper, Kept};
 use super::lock::SpoolLock;
+use crate::exec::sensors::Sensors;
 use crate::exec::{role, supervisor};
 use crate::model::config::Mode;
 use crate::model::ids::JobId;
@@ -24,8 +25,8 @@ use crate::sys::{process, socket};
 
 /// How long it stays with nothing to do.
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
-/// How often it looks at what sends no event: adopted runs, and whether the spool is still there.
-const ROUND: Duration = Duration::from_secs(2);
+/// How often it looks at what sends no event: the clock, sensors, adopted runs, and whether the spool is still there.
+const ROUND: Duration = Duration::from_secs(1);
 /// So many runs are launched before commands get their next turn.
 const LAUNCHES_AT_A_TIME: usize = 8;
 
@@ -40,6 +41,7 @@ struct Dispatcher {
     layout: Layout,
     keeper: Keeper,
     connections: Connections,
+    sensors: Sensors,
     /// Answers that wait for the commit.
     answers: Vec<(Token, Vec<u8>)>,
     waiters: HashMap<JobId, Vec<(Token, Seen)>>,
@@ -64,6 +66,7 @@ pub fn serve(layout: Layout) -> Kept {
     keeper.spool.read_jobs()?;
     let (now, (answers, waiters, changed)) = (Instant::now(), Default::default());
     let mut dispatcher = Dispatcher {
+        sensors: Sensors::new(&layout),
         layout,
         keeper,
         connections,
@@ -106,9 +109,16 @@ impl Dispatcher {
             } else if is_round_due {
                 self.last_round = Instant::now();
                 self.keeper.collect_adopted()?;
+                self.sensors
+                    .reports()
+                    .into_iter()
+                    .for_each(|(program, report)| self.keeper.spool.sense(program, report));
+                self.keeper.spool.tick()?;
                 self.waiters.retain(|_, waiters| waiters.iter().any(|(token, _)| self.connections.is_open(*token)));
                 continue;
             }
+            let (programs, interval) = self.keeper.spool.sensors();
+            self.sensors.keep(programs, interval);
             let timeout = self.timeout();
             match poll.poll(&mut events, Some(timeout)) {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error.into()),

@@ -9,9 +9,9 @@ use crate::sys::layout::Layout;
 use crate::sys::{FileError, OnFile, machine};
 
 /// Every name that the binary answers to.
-pub const COMMANDS: [&str; 16] = [
-    "qacct", "qalter", "qconf", "qdel", "qhold", "qhost", "qlogin", "qmod", "qquota", "qresub", "qrls", "qrsh",
-    "qselect", "qspool", "qstat", "qsub",
+pub const COMMANDS: [&str; 19] = [
+    "qacct", "qalter", "qconf", "qdel", "qhold", "qhost", "qlogin", "qmod", "qquota", "qrdel", "qresub", "qrls",
+    "qrsh", "qrstat", "qrsub", "qselect", "qspool", "qstat", "qsub",
 ];
 
 /// Brings them up to date with this binary, wherever it is now.

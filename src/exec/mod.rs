@@ -17,6 +17,7 @@ mod mail;
 mod program;
 mod recovery;
 mod run_file;
+pub mod sensors;
 pub mod shepherd;
 mod streams;
 pub mod supervisor;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use index_vec::IndexVec;
 
+use super::calendar::Calendar;
 use super::complex::{Complexes, Values};
 use super::demand::Demand;
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId, RuleId};
@@ -13,6 +14,7 @@ use super::pattern::{self, Pattern, wildcard_matches};
 use super::queue::Instance;
 use super::quota::ActiveRule;
 use super::settings::{HostSettings, Policy, Settings};
+use super::share_tree::Node;
 
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
@@ -32,6 +34,12 @@ pub struct Cluster {
     pub rules: IndexVec<RuleId, ActiveRule>,
     /// The rules of each enabled quota set.
     pub quota_sets: Vec<Range<usize>>,
+    pub calendars: BTreeMap<String, Calendar>,
+    pub share_tree: Option<Node>,
+    /// Whether any policy, user, project or department has tickets to give.
+    pub gives_tickets: bool,
+    /// Whether one job's start or end can suspend or resume another.
+    pub has_subordinates: bool,
     pub settings: Settings,
     pub policy: Policy,
 }
@@ -103,16 +111,26 @@ pub struct UserSet {
     /// Users, and Unix groups behind `@`.
     pub entries: Vec<String>,
     pub is_department: bool,
+    pub entitled: Entitled,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Project {
     pub access: Access,
+    pub entitled: Entitled,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct User {
     pub default_project: Option<String>,
+    pub entitled: Entitled,
+}
+
+/// What a user, project or department has under the ticket policies.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Entitled {
+    pub shares: f64,
+    pub overriding: f64,
 }
 
 /// Where a value is offered.

@@ -77,6 +77,10 @@ impl Config {
         self.0.iter().flat_map(|(kind, objects)| objects.values().map(|object| (*kind, object)))
     }
 
+    pub fn into_objects(self) -> Vec<(Kind, Object)> {
+        self.0.into_iter().flat_map(|(kind, objects)| objects.into_values().map(move |object| (kind, object))).collect()
+    }
+
     pub fn put(&mut self, kind: Kind, object: Object) {
         self.0.entry(kind).or_default().insert(object.name.clone(), object);
     }

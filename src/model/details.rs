@@ -128,6 +128,9 @@ bitflags::bitflags! {
 }
 
 impl MailEvents {
+    pub fn letters(self) -> String {
+        Self::LETTERS.iter().filter(|(_, event)| self.contains(*event)).map(|(letter, _)| letter).collect()
+    }
     pub const LETTERS: [(char, MailEvents); 5] =
         [('a', Self::ABORT), ('b', Self::BEGIN), ('e', Self::END), ('n', Self::NEVER), ('s', Self::SUSPEND)];
 }

@@ -62,3 +62,12 @@ impl Formula {
         self.0.iter().map(|(complex, weight)| weight * complex.map_or(1.0, |id| value(id).unwrap_or(0.0))).sum()
     }
 }
+
+/// One line of a load sensor's report.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Sensed {
+    /// A host's name, or `global`.
+    pub host: String,
+    pub name: String,
+    pub value: String,
+}

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cluster::Access;
 use super::complex::Values;
-use super::ids::{ComplexId, EnvironmentId, HostId, InstanceName, QueueId};
+use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId};
 use super::launch::StartMode;
 use super::value::Value;
 
@@ -18,6 +18,8 @@ pub struct Instance {
     pub host: HostId,
     /// Shared by the hosts on which a queue has the same values.
     pub settings: Rc<QueueSettings>,
+    /// The instances that it suspends as a whole, each once it has so many slots in use.
+    pub subdues: Vec<(InstanceId, u32)>,
 }
 
 #[derive(Clone, Debug)]
@@ -31,6 +33,12 @@ pub struct QueueSettings {
     /// `complex_values`, and the settings that are complexes too, such as `slots` and `h_rt`.
     pub offers: Values,
     pub load_thresholds: Vec<Threshold>,
+    pub suspend_thresholds: Vec<Threshold>,
+    /// While one of them is passed, so many jobs are suspended in each interval; afterwards, resumed.
+    pub suspend_count: u32,
+    pub suspend_interval: Duration,
+    pub subordinates: Subordinates,
+    pub calendar: Option<String>,
     pub rerun: bool,
     pub starts_disabled: bool,
     pub nice: i32,
@@ -58,6 +66,31 @@ pub struct Threshold {
     pub complex: ComplexId,
     pub value: Value,
     pub as_written: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Subordinates {
+    /// Each is suspended once this queue has so many slots in use, or else all.
+    Whole(Vec<(String, Option<u32>)>),
+    /// Single jobs are suspended, until this queue and those have no more than `slots` in use together.
+    BySlot { slots: u32, queues: Vec<Subordinate> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subordinate {
+    pub queue: String,
+    /// The highest gives way first.
+    pub sequence: u32,
+    pub longest_first: bool,
+}
+
+impl Subordinates {
+    pub fn names(&self) -> Vec<&String> {
+        match self {
+            Subordinates::Whole(queues) => queues.iter().map(|(name, _)| name).collect(),
+            Subordinates::BySlot { queues, .. } => queues.iter().map(|entry| &entry.queue).collect(),
+        }
+    }
 }
 
 /// A site's own ways to start, stop, resume and kill jobs: each a command, or a signal's name.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::Level;
-use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, QueueId, RuleId};
+use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, QueueId, ReservationId, RuleId};
 use super::queue::Condition;
 use super::value::Value;
 
@@ -31,6 +31,10 @@ pub enum Refusal {
     Memory(HostId, f64),
     Quota(QuotaScope),
     UserJobs,
+    /// What is free now is reserved for a time before the job would end.
+    SetAside,
+    /// The job's advance reservation has too little left.
+    Reservation(ReservationId),
 }
 
 /// A resource's value at one level.

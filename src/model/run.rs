@@ -23,6 +23,9 @@ pub struct Run {
     pub cores: Vec<Core>,
     /// By `qmod -sj`.
     pub suspended: bool,
+    /// By its queue's suspend thresholds.
+    #[serde(default)]
+    pub throttled: bool,
     pub doom: Option<Doom>,
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::cluster::Access;
+use super::complex::Values;
 use super::load::Formula;
 
 #[derive(Clone, Debug, Default)]
@@ -20,16 +21,32 @@ pub struct Settings {
     pub finished_jobs: u32,
     pub accounting: bool,
     pub lenient: bool,
+    pub unknown_users: UnknownUsers,
+    pub max_advance_reservations: Option<u32>,
+    /// The script that checks each submission, and the options that `qalter` may change behind its back.
+    pub verifier: Option<String>,
+    pub alterable: Vec<String>,
+    pub load_report_interval: Duration,
     /// Exit status 99 is an ordinary one.
     pub forbid_reschedule: bool,
     /// Exit status 100 is an ordinary one.
     pub forbid_application_error: bool,
 }
 
+/// What a submission by a user without a user object leads to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum UnknownUsers {
+    #[default]
+    Allowed,
+    Added,
+    Refused,
+}
+
 /// The settings that a host may have values of its own for.
 #[derive(Clone, Debug, Default)]
 pub struct HostSettings {
     pub mailer: String,
+    pub load_sensors: Vec<String>,
     pub prolog: Option<String>,
     pub epilog: Option<String>,
 }
@@ -43,7 +60,35 @@ pub struct Policy {
     pub max_running_per_user: Option<u32>,
     pub sort_by_sequence: bool,
     pub load_formula: Formula,
+    /// What each slot of a new job is expected to add to load values, until they show it themselves.
+    pub load_adjustments: Values,
+    pub adjustment_decay: Duration,
     pub weights: Weights,
+    pub tickets: TicketPolicy,
+    /// How many waiting jobs a pass sets resources aside for.
+    pub max_reservations: usize,
+    /// How long a job without a time limit is taken to run.
+    pub default_duration: Duration,
+    /// Added to each job's duration, for its start and its end.
+    pub duration_offset: Duration,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TicketPolicy {
+    /// How many tickets each policy gives out.
+    pub functional: f64,
+    pub share_tree: f64,
+    pub user_weight: f64,
+    pub project_weight: f64,
+    pub department_weight: f64,
+    pub job_weight: f64,
+    /// Whether a holder's jobs split its tickets, or each gets them all.
+    pub splits_functional: bool,
+    pub splits_override: bool,
+    pub compensation: f64,
+    pub half_life: Option<Duration>,
+    /// For CPU seconds, gibibyte seconds, gibibytes transferred and seconds of a slot.
+    pub usage_weights: [f64; 4],
 }
 
 #[derive(Clone, Debug, Default)]

@@ -7,8 +7,10 @@ use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
 use crate::model::job::{self, JobSpec};
 use crate::model::pattern::{self, Pattern};
 use crate::model::setting::put;
+use crate::model::settings::UnknownUsers;
 use crate::model::value::{Value, ValueType};
 use crate::protocol::{Checks, Notice, Refused};
+use crate::syntax::{is_none, join};
 
 pub(super) struct Admission<'a> {
     pub spool: &'a Spool,
@@ -59,6 +61,9 @@ impl Spool {
             _ if demand.deadline.is_some() && !cluster.in_user_set("deadlineusers", user, &demand.group) => {
                 refuse(format!("job rejected: the user \"{user}\" is not a deadline initiation user"))
             }
+            _ if settings.unknown_users == UnknownUsers::Refused && !cluster.users.contains_key(user) => {
+                refuse(format!("job rejected: the user \"{user}\" does not exist"))
+            }
             None if settings.enforce_project || !settings.access.admits_project(None) => {
                 refuse("job rejected: no project assigned to job")
             }
@@ -73,7 +78,7 @@ impl Spool {
     }
 }
 
-fn check_name(name: &str) -> Outcome {
+pub(super) fn check_name(name: &str) -> Outcome {
     match name.chars().find(|sign| job::is_barred_in_name(*sign)) {
         Some(sign) => refuse(format!("denied: {sign:?} is not allowed in the job name \"{}\"", name.escape_debug())),
         None if name.starts_with(|sign: char| sign.is_ascii_digit()) => {
@@ -88,7 +93,7 @@ fn check_name(name: &str) -> Outcome {
 }
 
 impl Admission<'_> {
-    fn admit(&mut self, demand: &mut Demand) -> Outcome {
+    pub fn admit(&mut self, demand: &mut Demand) -> Outcome {
         self.slots_as_environment(demand)?;
         self.resources(&mut demand.hard)?;
         self.resources(&mut demand.soft)?;
@@ -103,9 +108,17 @@ impl Admission<'_> {
             )?;
         }
         if demand.project.is_none() {
-            demand.project = self.spool.cluster.users.get(&demand.owner).and_then(|user| user.default_project.clone());
+            demand.project = self.spool.cluster.users.get(&demand.owner).map_or_else(
+                || {
+                    self.spool
+                        .new_user()
+                        .and_then(|user| user.fields.get("default_project").cloned())
+                        .filter(|name| !is_none(name))
+                },
+                |user| user.default_project.clone(),
+            );
         }
-        if let Some(id) = demand.reservation.take() {
+        if let Some(id) = demand.reservation.take_if(|id| !self.spool.reservations.contains_key(id)) {
             self.unknown(
                 format!("the advance reservation id {id} is invalid"),
                 format!("dropped the unknown advance reservation {id}"),
@@ -215,7 +228,7 @@ impl Admission<'_> {
         }
         let lines =
             unknown.iter().map(|name| format!("Job was rejected because job requests unknown queue \"{name}\""));
-        self.unknown(crate::syntax::join(lines, "\n"), format!("dropped the unknown queue \"{}\"", unknown.join(",")))
+        self.unknown(join(lines, "\n"), format!("dropped the unknown queue \"{}\"", unknown.join(",")))
     }
 
     fn environment(&mut self, demand: &mut Demand) -> Outcome {

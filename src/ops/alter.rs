@@ -10,6 +10,7 @@ use crate::model::selection::Selection;
 use crate::model::setting::Setting;
 use crate::model::tasks::TaskRange;
 use crate::protocol::{Checks, Notice};
+use crate::syntax::jsv;
 
 impl Spool {
     pub(super) fn alter(
@@ -48,6 +49,11 @@ impl Spool {
     }
 
     fn respecify(&mut self, job: &Job, settings: &[&Setting], checks: Checks) -> Outcome<Vec<Notice>> {
+        let cluster = &self.cluster.settings;
+        let mut changed = settings.iter().map(|setting| jsv::name_of(setting)).filter(|_| cluster.verifier.is_some());
+        if let Some(name) = changed.find(|name| !cluster.alterable.iter().any(|allowed| allowed == name)) {
+            return refuse(format!("rejected due to jsv_allowed_mod configuration which does not allow: {name}"));
+        }
         let mut spec = job.spec(self.store.details(job.id)?);
         settings.iter().for_each(|setting| spec.make_room_for(setting));
         settings.iter().for_each(|setting| spec.apply(Setting::clone(setting)));
@@ -65,6 +71,7 @@ impl Spool {
             return Ok(notices);
         }
         self.validate(&demand, checks, &mut notices)?;
+        self.check_reservation(&demand)?;
 
         self.store.put_details(job.id, &demand.owner, spec.details)?;
         let mut changes: Vec<_> = settings.iter().flat_map(|setting| self.reports(job, setting, &spec.terms)).collect();

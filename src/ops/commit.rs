@@ -10,6 +10,9 @@ use crate::store::{AccountingFile, Stored};
 use crate::syntax::accounting;
 
 pub(super) const HEADER: &str = "header";
+pub(super) const RESERVATIONS: &str = "reservations";
+pub(super) const SENSED: &str = "sensed";
+pub(super) const SPENDING: &str = "spending";
 pub(super) const SWITCHES: &str = "switches";
 
 /// What has changed in memory since the last commit.
@@ -17,6 +20,9 @@ pub(super) const SWITCHES: &str = "switches";
 pub(super) struct Pending {
     stored_header: Header,
     pub jobs: BTreeSet<JobId>,
+    pub reservations: bool,
+    pub sensed: bool,
+    pub spending: bool,
     pub switches: bool,
     pub accounting: String,
     /// Some run may have to be stopped, resumed or killed.
@@ -53,9 +59,11 @@ impl Spool {
             self.jobs.get(&id).map_or_else(|| self.store.remove_job(id), |job| self.store.put_job(job))?;
             self.pending.committed.jobs.insert(id);
         }
-        if mem::take(&mut self.pending.switches) {
-            self.store.set_fact(SWITCHES, &self.switches)?;
-        }
+        let (store, pending) = (&self.store, &mut self.pending);
+        mem::take(&mut pending.reservations).then(|| store.set_fact(RESERVATIONS, &self.reservations)).transpose()?;
+        mem::take(&mut pending.sensed).then(|| store.set_fact(SENSED, &self.sensed)).transpose()?;
+        mem::take(&mut pending.spending).then(|| store.set_fact(SPENDING, &self.spending)).transpose()?;
+        mem::take(&mut pending.switches).then(|| store.set_fact(SWITCHES, &self.switches)).transpose()?;
         if self.header != self.pending.stored_header {
             self.store.set_fact(HEADER, &self.header)?;
             self.pending.stored_header = self.header.clone();

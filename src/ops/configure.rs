@@ -6,10 +6,11 @@ use super::{Outcome, Spool, refuse};
 use crate::model::cluster::{Cluster, DEFAULT_DEPARTMENT};
 use crate::model::config::{Config, Edit, GLOBAL, Kind, Object};
 use crate::model::queue::Condition;
+use crate::model::share_tree::Node;
 use crate::protocol::{Change, Effected, Happened, Notice, Refused};
 use crate::syntax::config::object::check_name;
 use crate::syntax::config::schema::{Schema, VIA};
-use crate::syntax::config::{attribute, complexes, fresh, quota};
+use crate::syntax::config::{attribute, complexes, fresh, quota, share_tree};
 use crate::syntax::items;
 use crate::syntax::resolve::resolve;
 
@@ -23,19 +24,18 @@ type Drafted<T = ()> = Result<T, String>;
 
 impl Spool {
     pub(super) fn configure(&mut self, change: Change) -> Outcome<Vec<Notice>> {
+        if matches!(&change, Change::Remove(Kind::Manager, names) if names.contains(&self.owner.name)) {
+            return refuse(format!("denied: the spool's owner \"{}\" must stay a manager", self.owner.name));
+        }
         let mut draft = Draft { config: self.config.clone(), notices: Vec::new() };
         draft.apply(change).map_err(Refused::because)?;
         self.adopt_config(draft.config)?;
         Ok(draft.notices)
     }
 
-    fn adopt_config(&mut self, config: Config) -> Outcome {
+    pub(super) fn adopt_config(&mut self, mut config: Config) -> Outcome {
+        share_tree::follow_projects(&mut config);
         let cluster = resolve(&config).map_err(|error| Refused::because(format!("denied: {error}")))?;
-        if config.get(Kind::Manager, &self.owner.name).is_none()
-            && self.config.get(Kind::Manager, &self.owner.name).is_some()
-        {
-            return refuse(format!("denied: the spool's owner \"{}\" must stay a manager", self.owner.name));
-        }
         self.check_jobs_against(&cluster)?;
         self.store.change_config(&self.config, &config)?;
         let old = std::mem::replace(&mut self.cluster, Rc::new(cluster));
@@ -60,6 +60,16 @@ impl Spool {
         for run in self.runs.values() {
             if let Some(share) = run.grant.shares().find(|share| new.instance(&share.instance).is_none()) {
                 return refuse(format!("denied: job {} is still running in queue \"{}\"", run.id.job, share.instance));
+            }
+        }
+        for reservation in self.reservations.values() {
+            if let Some(share) = reservation.grant.shares().find(|share| {
+                new.instance(&share.instance).is_none_or(|instance| instance.settings.slots < share.slots)
+            }) {
+                return refuse(format!(
+                    "denied: advance reservation {} needs {} slots of \"{}\"",
+                    reservation.id, share.slots, share.instance
+                ));
             }
         }
         let old = &self.cluster;
@@ -111,6 +121,14 @@ impl Draft {
                 targets.iter().try_for_each(|target| self.edit(kind, target, edit, &fields))
             }
             Change::Members { join, users, sets } => sets.iter().try_for_each(|set| self.members(join, &users, set)),
+            Change::SetShares { nodes, may_add } => {
+                nodes.into_iter().try_for_each(|(path, shares)| self.change_node(path, Some(shares), may_add))
+            }
+            Change::RemoveNodes(paths) => paths.into_iter().try_for_each(|path| self.change_node(path, None, false)),
+            Change::Everything(objects) => {
+                self.config = objects.into_iter().collect();
+                Ok(())
+            }
             Change::AddLocalHost(name) => self.add_local_host(&name),
             Change::AddRule { set, rule } => self.add_rule(&set, &rule),
             Change::RemoveRule { set, rule } => self.remove_rule(&set, &rule),
@@ -121,7 +139,17 @@ impl Draft {
         self.config.get(kind, name).cloned().ok_or_else(|| no_such(kind, name))
     }
 
-    fn put(&mut self, kind: Kind, object: Object, happened: Happened) {
+    fn put(&mut self, kind: Kind, mut object: Object, happened: Happened) {
+        // Grid Engine's template and most sites' queues offer `make`, which only its own `qmake` uses.
+        if kind == Kind::Queue
+            && happened != Happened::Edited
+            && self.config.get(Kind::Environment, "make").is_none()
+            && attribute::edit(kind, &mut object, None, Edit::Delete, "pe_list", "make") == Ok(Vec::new())
+        {
+            self.notices.push(Notice::Warning(
+                "left \"make\" out of pe_list, since there is no such parallel environment".to_owned(),
+            ));
+        }
         self.notices.push(Notice::Object { kind, name: object.name.clone(), happened });
         self.config.put(kind, object);
     }
@@ -219,6 +247,26 @@ impl Draft {
             });
         }
         self.config.put(Kind::UserSet, set);
+        Ok(())
+    }
+
+    /// Without shares, the node is removed.
+    fn change_node(&mut self, path: String, shares: Option<u32>, may_add: bool) -> Drafted {
+        let mut root = self.config.get(Kind::ShareTree, GLOBAL).map_or(Ok(share_tree::root()), share_tree::tree)?;
+        let (names, missing) = (share_tree::path(&path), || format!("Unable to locate {path} in sharetree"));
+        match (root.descendant_mut(&names), shares) {
+            (Some(node), Some(shares)) => node.shares = shares,
+            (found, _) => {
+                let (exists, (name, above)) =
+                    (found.is_some(), names.split_last().ok_or("the root goes only with the whole tree (-dstree)")?);
+                let siblings =
+                    &mut root.descendant_mut(above).filter(|_| exists || may_add).ok_or_else(missing)?.children;
+                siblings.retain(|node| node.name != *name);
+                siblings.extend(shares.map(|shares| Node { name: (*name).to_owned(), shares, ..Node::default() }));
+            }
+        }
+        self.config.put(Kind::ShareTree, share_tree::object(&root));
+        self.notices.push(Notice::Node { path, shares });
         Ok(())
     }
 

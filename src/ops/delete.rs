@@ -12,10 +12,10 @@ use crate::store::Stored;
 
 impl Spool {
     pub(super) fn delete(&mut self, selection: &Selection, force: bool) -> Outcome<Vec<Notice>> {
-        self.for_each_job(selection, |spool, job, range| spool.delete_tasks(&job, range, force))
+        self.for_each_job(selection, |spool, job, range| Ok(spool.delete_tasks(&job, range, force)?))
     }
 
-    fn delete_tasks(&mut self, job: &Job, range: Option<TaskRange>, force: bool) -> Outcome<Vec<Notice>> {
+    pub(super) fn delete_tasks(&mut self, job: &Job, range: Option<TaskRange>, force: bool) -> Stored<Vec<Notice>> {
         let tasks = self.tasks_within(job, range);
         if let Some(range) = range.filter(|_| tasks.is_empty()) {
             return Ok(vec![Notice::NoSuchTasks { job: job.id, tasks: range }]);

@@ -53,7 +53,8 @@ impl Spool {
         !self.runs.is_empty()
             || !self.alarms.is_empty()
             || self.scheduler.waits_on_load()
-            || (self.scheduler.has_ready_jobs() && waits_on_alarm(self))
+            || (self.scheduler.has_ready_jobs()
+                && (!self.reservations.is_empty() || !self.sensors().0.is_empty() || waits_on_alarm(self)))
     }
 
     /// One pass, through its durable commit.
@@ -95,11 +96,13 @@ impl Spool {
             restarted: job.tasks.restarted.overlaps(&only),
             cores: details.binding.as_ref().and_then(free_cores).unwrap_or_default(),
             suspended: false,
+            throttled: false,
             doom: None,
         };
         let started = (job.task_name(task), job.terms.name.clone());
         self.store.put_run(&run)?;
-        self.scheduler.occupy(run.id, &run.demand, grant, job.submitted);
+        self.scheduler.occupy(run.id, &run.demand, grant, job.submitted, run.started);
+        self.pending.review_orders |= self.cluster.has_subordinates;
         let mail = self.mail_for_start(job, &run, &details);
         let launch = self.launch(job, &run, details);
         self.pending

@@ -39,6 +39,8 @@ impl Spool {
         self.orders.remove(&id);
         self.cause(Effect::Forget(id));
         self.wants_pass = true;
+        self.pending.review_orders |= self.cluster.has_subordinates;
+        self.charge_for(&run, &exit.usage, exit.ended);
         let Some(job) = self.jobs.get(&id.job).cloned() else { return Ok(()) };
         let details = self.store.details(id.job)?;
         exit.fault = self.fault_of(&run, &exit, &details);
@@ -158,7 +160,7 @@ impl Spool {
     fn remove_job(&mut self, id: JobId) -> Option<Job> {
         let job = self.jobs.remove(&id)?;
         self.successors.remove(&id);
-        for moment in job.terms.start_after.into_iter().chain(self.resting.remove(&id)) {
+        for moment in self.start_time(&job).into_iter().chain(self.resting.remove(&id)) {
             self.alarms.remove(&(moment, id));
         }
         Some(job)

@@ -5,6 +5,7 @@ use crate::model::ids::{JobId, RunId};
 use crate::model::job::{DependencyKind, Holds, Job, Phase, TaskState};
 use crate::model::run::Run;
 use crate::model::tasks::TaskSet;
+use crate::model::time::Timestamp;
 use crate::sched::Ready;
 
 impl Spool {
@@ -19,6 +20,11 @@ impl Spool {
         tasks
     }
 
+    /// By `-a`, or by its advance reservation.
+    pub(super) fn start_time(&self, job: &Job) -> Option<Timestamp> {
+        job.terms.start_after.max(self.reservation_of(&job.demand).map(|reservation| reservation.booking.start))
+    }
+
     /// The holds that lie on the job as a whole.
     fn holds_on_all(&self, job: &Job) -> Holds {
         let mut holds = Holds::empty();
@@ -28,7 +34,7 @@ impl Spool {
             Holds::JOBS,
             whole_jobs.flat_map(|dependency| dependency.jobs.iter().rev()).any(|id| self.jobs.contains_key(id)),
         );
-        holds.set(Holds::TIME, job.terms.start_after.is_some_and(|moment| moment > self.now));
+        holds.set(Holds::TIME, self.start_time(job).is_some_and(|moment| moment > self.now));
         holds
     }
 
@@ -85,7 +91,7 @@ impl Spool {
         let ready = if self.resting.contains_key(&id) { 0 } else { self.ready_tasks(job).count() };
         let tasks = if ready > 0 { ready.min(self.room_for_tasks(job)) } else { 0 };
         self.scheduler.offer(id, &job.demand, Ready { submitted: job.submitted, tasks });
-        self.alarms.extend(job.terms.start_after.filter(|moment| *moment > self.now).map(|moment| (moment, id)));
+        self.alarms.extend(self.start_time(job).filter(|moment| *moment > self.now).map(|moment| (moment, id)));
         if job.demand.immediate && !job.tasks.waiting.is_empty() {
             self.immediate.insert(id);
         }
@@ -94,11 +100,11 @@ impl Spool {
 
     /// The one way to change a job: it is then stored and offered anew.
     pub(super) fn change_job<T>(&mut self, id: JobId, change: impl FnOnce(&mut Job) -> T) -> Option<T> {
-        let job = self.jobs.get_mut(&id)?;
-        self.scheduler.withdraw(id, &job.demand);
-        if let Some(moment) = job.terms.start_after {
+        if let Some(moment) = self.start_time(self.jobs.get(&id)?) {
             self.alarms.remove(&(moment, id));
         }
+        let job = self.jobs.get_mut(&id)?;
+        self.scheduler.withdraw(id, &job.demand);
         let result = change(job);
         self.pending.jobs.insert(id);
         self.requeue(id);

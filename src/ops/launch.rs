@@ -286,7 +286,14 @@ impl Context<'_> {
                 },
             )
         };
-        Limited::ALL.into_iter().map(limit).collect()
+        let left = self
+            .spool
+            .reservation_of(&self.run.demand)
+            .map_or(f64::INFINITY, |reservation| reservation.booking.end.since(self.spool.now).as_secs_f64());
+        let within_reservation = |(what, limit): (Limited, Limit)| {
+            (what, if what == Limited::RunTime { Limit { hard: limit.hard.min(left), ..limit } } else { limit })
+        };
+        Limited::ALL.into_iter().map(limit).map(within_reservation).collect()
     }
 
     fn hooks(&self) -> (Vec<Hook>, Vec<Hook>) {

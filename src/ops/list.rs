@@ -1,6 +1,5 @@
 //! Listings of jobs, queue instances and hosts.
 
-use std::fs;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -11,7 +10,7 @@ use crate::model::binding;
 use crate::model::cluster::Level;
 use crate::model::demand::{Demand, Requests, Resource};
 use crate::model::ids::{HostId, InstanceId};
-use crate::model::job::{Holds, Job, Phase, TaskState};
+use crate::model::job::{Holds, Job, Phase, Suspension, TaskState};
 use crate::model::queue::Condition;
 use crate::model::refusal::{Offer, Source};
 use crate::model::run::{Doom, Run};
@@ -100,7 +99,7 @@ impl Spool {
     }
 
     fn rows(&self, query: &Query, mask: &Mask, situation: &Situation) -> Outcome<Vec<Row>> {
-        let ranking = self.scheduler.ranking(self.now);
+        let (mut ranking, suspensions) = (self.scheduler.ranking(self.now), self.suspensions(situation));
         let is_filtered = query.queues != QueueFilter::default();
         // Jobs share one copy of their demand, so its address serves as a key.
         let mut known = HashMap::<*const Demand, (Rc<Needs>, bool, bool)>::default();
@@ -112,13 +111,17 @@ impl Spool {
                 (needs, self.is_owned_by(&job.demand.owner, &job.demand.group, &query.users), may_go_there)
             });
             for run in self.runs_of(job.id).filter(|_| *is_listed) {
-                let state = self.state_of(job, run, situation);
+                let state = state_of(job, run, suspensions.get(&run.id).copied());
                 let is_there = run
                     .grant
                     .shares()
                     .any(|share| self.cluster.instance_ids.get(&share.instance).is_some_and(|id| mask[*id]));
                 if is_there && includes(query.states, state) {
-                    let standing = ranking.standing(needs, Some(run.grant.slots()), job.submitted);
+                    let standing = ranking.standing(
+                        self.scheduler.needs_of_run(run.id).unwrap_or(needs),
+                        Some(run.grant.slots()),
+                        job.submitted,
+                    );
                     let row = self.row(job, state, job.range().only(run.id.task), standing, query)?;
                     rows.push(Row {
                         slots: run.grant.slots(),
@@ -134,6 +137,7 @@ impl Spool {
                 } else {
                     Standing::default()
                 };
+                ranking.count(needs, if state.holds.is_empty() { tasks.count() } else { 0 });
                 rows.push(Row {
                     slots: needs.expected_slots(&self.cluster),
                     ..self.row(job, state, tasks, standing, query)?
@@ -144,15 +148,6 @@ impl Spool {
             right.run.is_some().cmp(&left.run.is_some()).then(right.priority.total_cmp(&left.priority))
         });
         Ok(rows)
-    }
-
-    fn state_of(&self, job: &Job, run: &Run, situation: &Situation) -> TaskState {
-        TaskState {
-            phase: self.suspension(run, situation).map_or(Phase::Running, Phase::Suspended),
-            holds: job.tasks.holds_on(&job.range().only(run.id.task)),
-            restarted: run.restarted,
-            deleting: run.doom == Some(Doom::Delete),
-        }
     }
 
     fn row(&self, job: &Job, state: TaskState, tasks: TaskSet, standing: Standing, query: &Query) -> Outcome<Row> {
@@ -215,9 +210,7 @@ impl Spool {
             started: run.started,
             grant: run.grant.clone(),
             script_takes_slot: environment.is_none_or(|id| self.cluster.environments[id].job_is_first_task),
-            usage: with_usage
-                .then(|| rmp_serde::from_slice(&fs::read(self.layout.usage_file(run.id)).ok()?).ok())
-                .flatten(),
+            usage: with_usage.then(|| self.usage_of(run)).flatten(),
             binding: (!cores.is_empty()).then(|| binding::topology(machine::cores(), &cores)),
         }
     }
@@ -225,13 +218,24 @@ impl Spool {
     fn instance_view(&self, id: InstanceId, used: u32, query: &Query, situation: &Situation) -> InstanceView {
         let (cluster, instance) = (&self.cluster, &self.cluster.instances[id]);
         let reading = |name| self.scheduler.loads().on(instance.host, cluster.complexes.find(name)?);
-        let alarms = self.scheduler.alarms(id, &instance.settings.load_thresholds);
-        let alarms = alarms.map(|(threshold, offer)| {
-            (
-                Condition::ALARM,
-                format!("alarm {} load-threshold={}", reasons::offer(&offer, cluster), threshold.as_written),
-            )
+        let thresholds = [
+            (Condition::ALARM, "load", &instance.settings.load_thresholds),
+            (Condition::SUSPEND_ALARM, "suspend", &instance.settings.suspend_thresholds),
+        ];
+        let alarms = thresholds.into_iter().flat_map(|(condition, kind, thresholds)| {
+            let passed = self.scheduler.alarms(id, thresholds);
+            passed.map(move |(threshold, offer)| {
+                (
+                    condition,
+                    format!("alarm {} {kind}-threshold={}", reasons::offer(&offer, cluster), threshold.as_written),
+                )
+            })
         });
+        let booked = self
+            .reservations
+            .values()
+            .filter(|reservation| reservation.is_running(self.now))
+            .flat_map(|reservation| reservation.grant.shares());
         let error =
             self.switches.get(&instance.name).and_then(|switches| Some((Condition::ERROR, switches.error.clone()?)));
         InstanceView {
@@ -239,7 +243,7 @@ impl Spool {
             types: instance.settings.type_letters(),
             slots: instance.settings.slots,
             used,
-            reserved: 0,
+            reserved: booked.filter(|share| share.instance == instance.name).map(|share| share.slots).sum(),
             load: reading("load_avg").and_then(Value::number),
             load_per_processor: reading("np_load_avg").and_then(Value::number),
             arch: reading("arch").map(|arch| format::value(ValueType::String, arch)),
@@ -307,6 +311,15 @@ impl Spool {
             text: format::value(complex.kind, &offer.value),
             number: offer.value.number(),
         }
+    }
+}
+
+fn state_of(job: &Job, run: &Run, suspension: Option<Suspension>) -> TaskState {
+    TaskState {
+        phase: suspension.map_or(Phase::Running, Phase::Suspended),
+        holds: job.tasks.holds_on(&job.range().only(run.id.task)),
+        restarted: run.restarted,
+        deleting: run.doom == Some(Doom::Delete),
     }
 }
 

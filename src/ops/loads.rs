@@ -1,31 +1,72 @@
-//! Load values: a look at this machine, by the names of the complexes.
+//! Load values: a look at this machine and what sensors report, by the names of the complexes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
 use index_vec::index_vec;
 
+use super::Spool;
 use crate::model::binding::{self, CoreName};
-use crate::model::cluster::{Cluster, Host};
+use crate::model::cluster::Host;
 use crate::model::complex::Values;
+use crate::model::config::GLOBAL;
 use crate::model::ids::RunId;
-use crate::model::load::{Loads, Sample};
+use crate::model::load::{Loads, Sample, Sensed};
 use crate::model::run::Run;
 use crate::model::value::Value;
-use crate::sys::machine;
+use crate::sys::{self, machine};
 
-pub fn read(cluster: &Cluster, runs: &BTreeMap<RunId, Run>) -> Loads {
-    let named = named_values(&machine::sample(), &bound_cores(runs));
-    let local: Rc<Values> =
-        Rc::new(named.into_iter().filter_map(|(name, value)| Some((cluster.complexes.find(name)?, value))).collect());
-    let mut reported = index_vec![false; cluster.complexes.all.len()];
-    local.keys().for_each(|id| reported[*id] = true);
-    let values_of = |host: &Host| match host.via {
-        None => Rc::default(),
-        Some(_) if host.load_scaling.is_empty() => local.clone(),
-        Some(_) => Rc::new(scaled(Values::clone(&local), host)),
-    };
-    Loads { global: Values::default(), hosts: cluster.hosts.iter().map(values_of).collect(), reported }
+impl Spool {
+    pub(super) fn read_loads(&self) -> Loads {
+        let cluster = &self.cluster;
+        let named = named_values(&machine::sample(), &bound_cores(&self.runs));
+        let local: Rc<Values> = Rc::new(
+            named.into_iter().filter_map(|(name, value)| Some((cluster.complexes.find(name)?, value))).collect(),
+        );
+        let hosts = cluster.hosts.iter().map(|host| host.via.map_or_else(Rc::default, |_| local.clone())).collect();
+        let mut loads =
+            Loads { global: Values::default(), hosts, reported: index_vec![false; cluster.complexes.all.len()] };
+        local.keys().for_each(|id| loads.reported[*id] = true);
+        let programs = if self.sensed.is_empty() { BTreeSet::new() } else { self.sensors().0 };
+        for Sensed { host, name, value } in programs.iter().filter_map(|program| self.sensed.get(program)).flatten() {
+            let Some((id, value)) =
+                cluster.complexes.find(name).and_then(|id| Some((id, cluster.complexes[id].kind.parse(value)?)))
+            else {
+                continue;
+            };
+            let values = match cluster.host_id(host).or_else(|| cluster.host_id(host.split('.').next()?)) {
+                Some(host) => Rc::make_mut(&mut loads.hosts[host]),
+                None if host == GLOBAL => &mut loads.global,
+                None => continue,
+            };
+            values.insert(id, value);
+            loads.reported[id] = true;
+        }
+        for (id, host) in cluster.hosts.iter_enumerated().filter(|(_, host)| !host.load_scaling.is_empty()) {
+            scale(Rc::make_mut(&mut loads.hosts[id]), host);
+        }
+        loads
+    }
+
+    /// The load sensors' programs, and how often each is asked. Local hosts are one machine, so each runs once.
+    pub fn sensors(&self) -> (BTreeSet<String>, Duration) {
+        let programs =
+            self.cluster.hosts.iter().filter(|host| host.via.is_some()).flat_map(|host| &host.settings.load_sensors);
+        (programs.cloned().collect(), self.cluster.settings.load_report_interval)
+    }
+
+    /// A sensor that fails reports nothing, so no job starts on its old values.
+    pub fn sense(&mut self, program: String, report: io::Result<Vec<Sensed>>) {
+        let values = report
+            .inspect_err(|error| self.log_error(&format_args!("load sensor {program}: {}", sys::describe(error))))
+            .unwrap_or_default();
+        if self.sensed.get(&program) != Some(&values) {
+            self.sensed.insert(program, values);
+            (self.loads_read, self.pending.sensed, self.wants_pass) = (None, true, true);
+        }
+    }
 }
 
 /// All local hosts are this one machine, so they share its cores.
@@ -33,13 +74,12 @@ pub fn bound_cores(runs: &BTreeMap<RunId, Run>) -> Vec<CoreName> {
     runs.values().flat_map(|run| &run.cores).map(|core| core.name).collect()
 }
 
-fn scaled(mut values: Values, host: &Host) -> Values {
+fn scale(values: &mut Values, host: &Host) {
     for (id, factor) in &host.load_scaling {
         if let Some(Value::Number(number)) = values.get_mut(id) {
             *number *= factor;
         }
     }
-    values
 }
 
 fn named_values(sample: &Sample, bound: &[CoreName]) -> Vec<(&'static str, Value)> {

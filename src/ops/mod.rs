@@ -14,6 +14,7 @@ mod dependencies;
 mod describe;
 mod dispatch;
 mod endings;
+mod import;
 mod jobs;
 mod launch;
 mod lenient;
@@ -23,14 +24,18 @@ mod mail;
 mod objects;
 mod open;
 mod quotas;
+mod reservations;
 mod select;
 mod situation;
+mod spending;
 mod submit;
+mod suspension;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
 
 pub use open::{Adoption, OpenError};
@@ -38,11 +43,14 @@ pub use open::{Adoption, OpenError};
 use self::commit::Pending;
 use crate::model::cluster::Cluster;
 use crate::model::config::{Config, Mode};
-use crate::model::ids::{InstanceName, JobId, RunId};
+use crate::model::ids::{InstanceId, InstanceName, JobId, ReservationId, RunId};
 use crate::model::job::Job;
 use crate::model::launch::Order;
-use crate::model::queue::Switches;
+use crate::model::load::Sensed;
+use crate::model::queue::{Condition, Switches};
+use crate::model::reservation::Reservation;
 use crate::model::run::Run;
+use crate::model::share_tree::{Spender, Spending};
 use crate::model::time::Timestamp;
 use crate::protocol::{Envelope, Notice, Refused, Report, Request, Response, SchedulerStatus, Token};
 use crate::sched::Scheduler;
@@ -74,7 +82,18 @@ pub struct Spool {
     /// The last order given to each run since the spool was opened.
     orders: HashMap<RunId, Order>,
     scheduler: Scheduler,
-    loads_read: Timestamp,
+    loads_read: Option<Timestamp>,
+    /// Each load sensor's latest report.
+    sensed: BTreeMap<String, Vec<Sensed>>,
+    /// As of the last tick.
+    last_conditions: IndexVec<InstanceId, Condition>,
+    /// When each instance's suspend thresholds last suspended or resumed a job.
+    throttled_at: HashMap<InstanceName, Timestamp>,
+    reservations: BTreeMap<ReservationId, Reservation>,
+    /// Of finished runs.
+    spending: Spending,
+    running_costs: HashMap<RunId, (Spender, f64)>,
+    measured_at: Timestamp,
     /// Something has changed that may let a job start.
     wants_pass: bool,
     now: Timestamp,
@@ -88,6 +107,7 @@ struct Header {
     mode: Mode,
     last_job: JobId,
     last_run: u64,
+    last_reservation: ReservationId,
     /// What the owner is called if the system does not say.
     owner: String,
     host: String,
@@ -134,7 +154,16 @@ impl Spool {
         if !matches!(&request, Request::Submit { spec, checks } if self.stands_alone(spec, *checks)) {
             self.read_jobs()?;
         }
+        self.tend_reservations()?;
         let notices = match request {
+            Request::Import(import) => self.import(*import)?,
+            Request::ClearUsage(users) => self.clear_usage(&users),
+            Request::Reserve { booking, only_verify } => self.reserve(*booking, only_verify)?,
+            Request::Unreserve { names, users, force } => self.cancel_reservations(&names, &users, force)?,
+            Request::Reservations { names, users } => {
+                return Ok(Response::Reservations(self.reservation_views(&names, &users)));
+            }
+            Request::WholeConfig => return Ok(Response::WholeConfig(self.config.clone().into_objects())),
             Request::Submit { spec, checks } => self.submit(*spec, checks)?,
             Request::Resubmit { jobs, holds } => self.resubmit(&jobs, holds)?,
             Request::Alter { jobs, settings, checks } => self.alter(&jobs, &settings, checks)?,
@@ -142,7 +171,7 @@ impl Spool {
             Request::Control { commands, force } => self.control(&commands, force)?,
             Request::Configure(change) => self.configure(change)?,
             Request::SetMode(mode) => self.set_mode(mode),
-            Request::Dispatch => return Ok(Response::Dispatched(self.dispatch(true)?)),
+            Request::Dispatch => return Ok(Response::Dispatched(self.tick().and_then(|()| self.dispatch(true))?)),
             Request::Objects { kind, names } => return Ok(Response::Objects(self.objects(kind, &names)?)),
             Request::List(query) => return Ok(Response::Listing(Box::new(self.list(&query)?))),
             Request::Describe(jobs) => return Ok(Response::Descriptions(self.describe(&jobs)?)),
@@ -203,5 +232,6 @@ impl Spool {
             || !self.alarms.is_empty()
             || !self.immediate.is_empty()
             || self.scheduler.has_ready_jobs()
+            || !self.sensors().0.is_empty()
     }
 }

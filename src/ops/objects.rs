@@ -6,6 +6,7 @@ use crate::model::config::{Kind, Object};
 use crate::model::ids::ComplexId;
 use crate::model::pattern;
 use crate::model::value::{Value, ValueType};
+use crate::syntax::config::schema::Schema;
 use crate::syntax::config::shape::Shape;
 use crate::syntax::format;
 use crate::syntax::resolve::instance_object;
@@ -27,6 +28,11 @@ impl Spool {
                 return refuse(match kind {
                     Kind::Queue => format!("No cluster queue or queue instance matches the phrase \"{name}\""),
                     Kind::Project => format!("{name} is not known as a project"),
+                    Kind::User => format!("{name} is not known as a user"),
+                    Kind::Calendar | Kind::Environment => format!("{name} is not a {}", Schema::of(kind).noun),
+                    Kind::HostGroup => format!("Host group \"{name}\" does not exist"),
+                    Kind::UserSet => format!("denied: access list \"{name}\" does not exist"),
+                    Kind::Settings => format!("configuration {name} not defined"),
                     _ => no_such(kind, name),
                 });
             }

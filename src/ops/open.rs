@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::commit::{HEADER, Pending, SWITCHES};
-use super::{Header, Spool, loads};
+use super::commit::{HEADER, Pending, RESERVATIONS, SENSED, SPENDING, SWITCHES};
+use super::{Header, Spool};
 use crate::model::config::{Config, Kind};
 use crate::model::ids::{InstanceName, JobId, RunId};
 use crate::model::queue::Switches;
@@ -78,7 +78,14 @@ impl Spool {
         }
         let cluster = Rc::new(resolve(&config)?);
         let mut spool = Spool {
-            scheduler: Scheduler::new(cluster.clone(), loads::read(&cluster, &runs)),
+            scheduler: Scheduler::new(cluster.clone(), Default::default()),
+            sensed: store.fact(SENSED)?.unwrap_or_default(),
+            reservations: store.fact(RESERVATIONS)?.unwrap_or_default(),
+            spending: store.fact(SPENDING)?.unwrap_or_default(),
+            last_conditions: Default::default(),
+            throttled_at: HashMap::default(),
+            running_costs: HashMap::default(),
+            measured_at: Default::default(),
             layout: layout.clone(),
             store,
             owner,
@@ -94,7 +101,7 @@ impl Spool {
             resting: HashMap::default(),
             immediate: BTreeSet::new(),
             orders: HashMap::default(),
-            loads_read: sys::now(),
+            loads_read: None,
             wants_pass: true,
             now: sys::now(),
             pending,
@@ -128,14 +135,17 @@ impl Spool {
 
     /// Builds all that follows from the jobs and runs.
     pub(super) fn index_jobs(&mut self) {
-        self.scheduler = Scheduler::new(self.cluster.clone(), loads::read(&self.cluster, &self.runs));
+        self.scheduler = Scheduler::new(self.cluster.clone(), self.read_loads());
+        self.loads_read = Some(self.now);
+        self.reservations.values().for_each(|reservation| self.scheduler.honour(reservation));
+        self.tell_spending();
         for id in self.jobs.keys().copied().collect::<Vec<_>>() {
             self.link_to_predecessors(id);
             self.requeue(id);
         }
         for run in self.runs.values() {
             let submitted = self.jobs.get(&run.id.job).map_or(run.started, |job| job.submitted);
-            self.scheduler.occupy(run.id, &run.demand, &run.grant, submitted);
+            self.scheduler.occupy(run.id, &run.demand, &run.grant, submitted, run.started);
         }
         self.pending.review_orders = true;
     }

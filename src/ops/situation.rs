@@ -1,13 +1,11 @@
-//! The state of each queue instance at this moment, and what it means for the runs there.
+//! The state of each queue instance at this moment.
 
 use std::time::Duration;
 
-use super::{Spool, loads};
-use crate::model::ids::{InstanceId, RunId};
-use crate::model::job::Suspension;
-use crate::model::launch::{Effect, Order};
-use crate::model::queue::Condition;
-use crate::model::run::Run;
+use super::Spool;
+use crate::model::calendar::Opening;
+use crate::model::ids::InstanceId;
+use crate::model::queue::{Condition, QueueSettings};
 use crate::sched::Situation;
 use crate::store::Stored;
 
@@ -16,11 +14,22 @@ const LOAD_LIFETIME: Duration = Duration::from_secs(1);
 
 impl Spool {
     pub(super) fn situation(&mut self) -> Situation {
-        if self.now < self.loads_read || self.now.since(self.loads_read) >= LOAD_LIFETIME {
-            self.scheduler.observe(loads::read(&self.cluster, &self.runs));
-            self.loads_read = self.now;
+        if self.loads_read.is_none_or(|read| self.now < read || self.now.since(read) >= LOAD_LIFETIME) {
+            self.scheduler.observe(self.read_loads());
+            self.loads_read = Some(self.now);
         }
-        Situation { now: self.now, conditions: self.cluster.instances.indices().map(|id| self.condition(id)).collect() }
+        let conditions = self.cluster.instances.indices().map(|id| self.condition(id)).collect();
+        let mut situation = Situation { now: self.now, conditions };
+        for subordinate in self
+            .cluster
+            .instances
+            .indices()
+            .filter(|_| self.cluster.has_subordinates)
+            .flat_map(|id| self.scheduler.subdued_by(id))
+        {
+            situation.conditions[subordinate] |= Condition::SUBORDINATED;
+        }
+        situation
     }
 
     fn condition(&self, id: InstanceId) -> Condition {
@@ -28,39 +37,37 @@ impl Spool {
         let mut condition = self.switches.get(&instance.name).map_or(Condition::empty(), |switches| switches.condition);
         condition.set(Condition::UNREACHABLE, self.cluster.hosts[instance.host].via.is_none());
         condition.set(Condition::ALARM, self.scheduler.alarms(id, &instance.settings.load_thresholds).next().is_some());
-        condition
-    }
-
-    pub(super) fn suspension(&self, run: &Run, situation: &Situation) -> Option<Suspension> {
-        let mut instances = run.grant.shares().filter_map(|share| self.cluster.instance_ids.get(&share.instance));
-        match () {
-            () if run.suspended => Some(Suspension::Job),
-            () if instances.any(|id| situation.conditions[*id].intersects(Condition::STOPS_JOBS)) => {
-                Some(Suspension::Queue)
-            }
-            () => None,
+        condition.set(
+            Condition::SUSPEND_ALARM,
+            self.scheduler.alarms(id, &instance.settings.suspend_thresholds).next().is_some(),
+        );
+        let calendar = instance.settings.calendar.as_ref().and_then(|name| self.cluster.calendars.get(name));
+        match calendar.map(|calendar| calendar.at(self.now.local().datetime())) {
+            Some(Opening::Off) => condition | Condition::CALENDAR_DISABLED,
+            Some(Opening::Suspended) => condition | Condition::CALENDAR_SUSPENDED,
+            Some(Opening::On) | None => condition,
         }
     }
 
-    /// Gives each run the order that its state calls for, unless that was its last.
-    pub(super) fn review_orders(&mut self) -> Stored {
-        if self.runs.is_empty() {
-            return Ok(());
-        }
-        let situation = self.situation();
-        let order_for = |run: &Run| match (run.doom, self.suspension(run, &situation)) {
-            (Some(_), _) => Order::Terminate,
-            (None, Some(_)) => Order::Suspend,
-            (None, None) => Order::Run,
+    /// Acts on what only time and load change. The dispatcher calls it every second, and so does `qspool dispatch`.
+    pub fn tick(&mut self) -> Stored {
+        self.look_at_the_clock();
+        self.tend_reservations()?;
+        self.measure_running_jobs();
+        let is_changeable = |settings: &QueueSettings| {
+            settings.calendar.is_some()
+                || !settings.suspend_thresholds.is_empty()
+                || !settings.load_thresholds.is_empty()
         };
-        let orders: Vec<(RunId, Order)> = self.runs.values().map(|run| (run.id, order_for(run))).collect();
-        for (id, order) in orders {
-            match self.orders.insert(id, order) {
-                Some(last) if last == order => continue,
-                Some(_) if order != Order::Terminate => self.mail_suspension(id, order)?,
-                _ => {}
+        if self.cluster.instances.iter().any(|instance| is_changeable(&instance.settings))
+            || self.runs.values().any(|run| run.throttled)
+        {
+            let situation = self.situation();
+            self.throttle(&situation)?;
+            if self.last_conditions != situation.conditions {
+                (self.last_conditions, self.wants_pass, self.pending.review_orders) =
+                    (situation.conditions, true, true);
             }
-            self.cause(Effect::Order(id, order));
         }
         Ok(())
     }

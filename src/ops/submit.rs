@@ -3,19 +3,22 @@
 use std::rc::Rc;
 
 use super::{Outcome, Spool, refuse};
-use crate::model::config::Mode;
+use crate::model::config::{Kind, Mode, Object};
 use crate::model::demand::Demand;
 use crate::model::ids::JobId;
 use crate::model::job::{Holds, Job, JobSpec, Tasks};
 use crate::model::refusal::{Horizon, Validation};
 use crate::model::selection::Selection;
+use crate::model::settings::UnknownUsers;
 use crate::protocol::{Checks, Notice, Refused};
+use crate::syntax::config::fresh;
 
 impl Spool {
     /// Whether a submission can be judged without a look at any other job.
     pub(super) fn stands_alone(&self, spec: &JobSpec, checks: Checks) -> bool {
         let settings = &self.cluster.settings;
         spec.terms.dependencies.is_empty()
+            && spec.demand.reservation.is_none()
             && checks.validation != Validation::OnlyNow
             && settings.max_jobs.or(settings.max_user_jobs).is_none()
     }
@@ -24,6 +27,9 @@ impl Spool {
         let Some(id) = self.header.last_job.0.checked_add(1).map(JobId) else {
             return refuse("the spool has used up its job numbers");
         };
+        if let Some(url) = self.cluster.settings.verifier.clone().filter(|_| !checks.is_verified) {
+            return Ok(vec![Notice::NeedsVerifying { url, job: id }]);
+        }
         (spec.demand.owner, spec.demand.group) = (self.owner.name.clone(), self.owner.group.clone());
         let origin = &mut spec.details.origin;
         (origin.uid, origin.gid, origin.host) = (self.owner.uid, self.owner.gid, self.header.host.clone());
@@ -36,7 +42,13 @@ impl Spool {
             return Ok(notices);
         }
         self.validate(&demand, checks, &mut notices)?;
+        self.check_reservation(&demand)?;
         self.check_room_for_job(&demand)?;
+        if let Some(user) = self.new_user() {
+            let mut config = self.config.clone();
+            config.put(Kind::User, user);
+            self.adopt_config(config)?;
+        }
 
         self.header.last_job = id;
         self.store.put_details(id, &demand.owner, spec.details)?;
@@ -49,6 +61,15 @@ impl Spool {
         });
         self.check_finished_predecessors(id)?;
         Ok(notices)
+    }
+
+    /// The user object that a submission by the caller would add.
+    pub(super) fn new_user(&self) -> Option<Object> {
+        let is_due = self.cluster.settings.unknown_users == UnknownUsers::Added
+            && !self.cluster.users.contains_key(&self.owner.name);
+        // Grid Engine would remove the user at that time. Here it only marks the user as automatic.
+        is_due
+            .then(|| fresh::automatic_user(&self.config, &self.owner.name, &(self.now.seconds() + 86_400).to_string()))
     }
 
     /// Acts on `-w e` and `-w w`, and warns someone at a terminal of a job that can never run.
@@ -103,7 +124,7 @@ impl Spool {
                 .dependencies
                 .iter_mut()
                 .for_each(|dependency| dependency.asked = dependency.jobs.iter().map(JobId::to_string).collect());
-            spool.submit(spec, Checks::default())
+            spool.submit(spec, Checks { is_verified: true, ..Checks::default() })
         })
     }
 }

@@ -17,7 +17,7 @@ pub use notice::*;
 pub use request::*;
 pub use views::*;
 
-use crate::model::config::{Mode, Object};
+use crate::model::config::{Kind, Mode, Object};
 use crate::model::time::Timestamp;
 
 pub const VERSION: u32 = 1;
@@ -59,6 +59,8 @@ pub enum Response {
     Refused(Refused),
     Report(Report),
     Objects(Vec<Object>),
+    WholeConfig(Vec<(Kind, Object)>),
+    Reservations(Vec<ReservationView>),
     Listing(Box<Listing>),
     Descriptions(Descriptions),
     Quotas(Vec<QuotaLine>),

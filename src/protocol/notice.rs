@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Action;
 use crate::model::config::Kind;
-use crate::model::ids::{InstanceName, JobId, TaskName};
+use crate::model::ids::{InstanceName, JobId, ReservationId, TaskName};
 use crate::model::job::DependencyKind;
 use crate::model::selection::JobName;
 use crate::model::tasks::TaskRange;
@@ -34,6 +34,22 @@ pub enum Notice {
         obstacles: Option<Vec<String>>,
     },
     NotWaiting,
+    /// Nothing was submitted: this script must pass the job first. The command runs it, so that it may call commands itself.
+    NeedsVerifying {
+        url: String,
+        job: JobId,
+    },
+    Reserved(ReservationId),
+    /// It is pending while its jobs are being stopped.
+    Unreserved {
+        id: ReservationId,
+        is_pending: bool,
+    },
+    /// A node of the share tree has got these shares, or with none, is gone.
+    Node {
+        path: String,
+        shares: Option<u32>,
+    },
 
     Deleted(TaskName),
     DeletedTasks {
@@ -148,7 +164,7 @@ impl Notice {
             | Denied(_)
             | NotRestartable(_) => true,
             Verdict { obstacles, .. } => obstacles.is_some(),
-            Member { join, result, .. } => !join && *result == Effected::AlreadySo,
+            Member { result, .. } => *result == Effected::AlreadySo,
             _ => false,
         }
     }

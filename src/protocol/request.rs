@@ -8,6 +8,7 @@ use crate::model::ids::JobId;
 use crate::model::job::{Holds, JobSpec};
 use crate::model::queue::Condition;
 use crate::model::refusal::Validation;
+use crate::model::reservation::Booking;
 use crate::model::selection::{JobName, Selection};
 use crate::model::setting::Setting;
 
@@ -35,6 +36,23 @@ pub enum Request {
         force: bool,
     },
     Configure(Change),
+    Import(Box<Import>),
+    /// Of these users, or of everyone.
+    ClearUsage(Vec<String>),
+    Reserve {
+        booking: Box<Booking>,
+        only_verify: bool,
+    },
+    Unreserve {
+        names: Vec<String>,
+        users: Vec<String>,
+        force: bool,
+    },
+    Reservations {
+        names: Vec<String>,
+        users: Vec<String>,
+    },
+    WholeConfig,
     SetMode(Mode),
     Dispatch,
     /// No names means all objects of the kind.
@@ -61,6 +79,9 @@ impl Request {
         use Request::*;
         match self {
             Submit { checks, .. } | Alter { checks, .. } => checks.validation.verdict_horizon().is_none(),
+            Reserve { only_verify, .. } => !only_verify,
+            Import(_) | ClearUsage(_) | Unreserve { .. } => true,
+            Reservations { .. } | WholeConfig => false,
             Resubmit { .. } | Delete { .. } | Control { .. } | Configure(_) | SetMode(_) | Dispatch => true,
             Objects { .. } | List(_) | Describe(_) | Quotas(_) | Wait { .. } | Scheduler | Collect => false,
         }
@@ -76,6 +97,8 @@ pub struct Checks {
     pub lenient: bool,
     /// Somebody is watching, so likely mistakes are worth a warning.
     pub advise: bool,
+    /// The script that `jsv_url` names has passed the job.
+    pub is_verified: bool,
 }
 
 /// One option of `qmod`.
@@ -134,6 +157,23 @@ pub enum Change {
         set: String,
         rule: String,
     },
+    /// Of the share tree's nodes at these paths.
+    SetShares {
+        nodes: Vec<(String, u32)>,
+        may_add: bool,
+    },
+    RemoveNodes(Vec<String>),
+    /// These become the whole configuration.
+    Everything(Vec<(Kind, Object)>),
+}
+
+/// What is taken over from a Grid Engine cell.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Import {
+    pub objects: Vec<(Kind, Object)>,
+    /// The path of its accounting file.
+    pub accounting: Option<bstr::BString>,
+    pub last_job: JobId,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

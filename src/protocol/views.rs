@@ -10,6 +10,7 @@ use crate::model::is_default;
 use crate::model::job::{Dependency, DependencyKind, Job, TaskState};
 use crate::model::queue::Condition;
 use crate::model::quota::Filter;
+use crate::model::reservation::Reservation;
 use crate::model::run::{Ending, Grant, Usage};
 use crate::model::standing::Standing;
 use crate::model::tasks::{TaskRange, TaskSet};
@@ -160,4 +161,12 @@ pub struct Dispatched {
     /// Each with its job's name.
     pub started: Vec<(TaskName, String, Grant)>,
     pub profile: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReservationView {
+    pub reservation: Reservation,
+    pub is_running: bool,
+    /// What is wrong with its queues.
+    pub troubles: Vec<String>,
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use bstr::{BStr, BString};
 
 use super::{Style, put};
-use crate::model::details::{Details, MailEvents, PathList};
+use crate::model::details::{Details, PathList};
 use crate::model::job::{DependencyKind, JobSpec, Terms};
 use crate::protocol::{Description, Descriptions};
 use crate::syntax::{format, join};
@@ -119,12 +119,7 @@ fn body(facts: &mut Facts, JobSpec { terms, demand, details, .. }: &JobSpec, des
     facts.maybe("merge", details.merge.then_some("y"));
     facts.list("hard resource_list", &demand.hard.resources);
     facts.list("soft resource_list", &demand.soft.resources);
-    let events: String = MailEvents::LETTERS
-        .iter()
-        .filter(|(_, event)| details.mail_events.contains(*event))
-        .map(|(letter, _)| letter)
-        .collect();
-    facts.list("mail_options", [events]);
+    facts.list("mail_options", [details.mail_events.letters()]);
     facts.list(
         "mail_list",
         details

@@ -1,6 +1,7 @@
 //! Responses as text. `native` is our own face; all else is Grid Engine's, to the byte.
 
 pub mod accounting;
+pub mod changes;
 pub mod hosts;
 pub mod job;
 pub mod job_xml;
@@ -9,6 +10,7 @@ pub mod listing_xml;
 pub mod native;
 pub mod notices;
 pub mod quotas;
+pub mod reservations;
 mod rows;
 pub mod summary;
 mod xml;

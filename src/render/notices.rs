@@ -32,6 +32,14 @@ pub fn line(notice: &Notice, Report { user, host, .. }: &Report) -> String {
             lines.iter().map(|line| format!("Job {job} {line}\n")).collect::<String>()
                 + "verification: no suitable queues"
         }
+        Notice::NeedsVerifying { url, .. } => format!("the job has yet to pass the JSV script {url}"),
+        Notice::Reserved(id) => format!("Your advance reservation {id} has been granted"),
+        Notice::Unreserved { id, is_pending: false } => format!("{user} has deleted advance_reservation {id}"),
+        Notice::Unreserved { id, is_pending: true } => {
+            format!("{user} has registered the advance_reservation {id} for deletion")
+        }
+        Notice::Node { path, shares: Some(shares) } => format!("setting \n{path}={shares}\nmodified sharetree"),
+        Notice::Node { path, shares: None } => format!("removing \n{path}\nmodified sharetree"),
         Notice::NotWaiting => "verification: job is already running or is held".to_owned(),
 
         Notice::Deleted(task) => format!("{user} has deleted {}", noun(task)),
@@ -135,6 +143,8 @@ fn object(kind: Kind, name: &str, happened: Happened, actor: &str) -> String {
         _ => Schema::of(kind).noun,
     };
     match (kind, happened) {
+        (Kind::ShareTree, Happened::Removed) => format!("{actor} removed sharetree list"),
+        (Kind::ShareTree, _) => "changed sharetree".to_owned(),
         (Kind::Scheduler, _) => "changed scheduler configuration".to_owned(),
         (Kind::AdminHost | Kind::SubmitHost, Happened::Added) => format!("{name} added to {list} list"),
         (_, Happened::Added) => format!("{actor} added \"{name}\" to {list} list"),

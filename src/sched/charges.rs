@@ -64,7 +64,7 @@ impl Site<'_> {
             Relation::Exclusive => (id, (1, Debit::PerSlot)),
             _ => (id, (units, debit)),
         });
-        if cluster.policy.max_running_per_user.is_some() {
+        if cluster.policy.max_running_per_user.is_some() && !needs.is_booking {
             charge(Counted::UserJobs(needs.owner.clone()), (1, Debit::PerJob));
         }
         for rule in self.governing_rules() {
@@ -87,6 +87,11 @@ impl Site<'_> {
         }
         if let Some(memory) = needs.memory.filter(|_| !self.has_memory_consumable()) {
             charge(Counted::Memory(cluster.instances[self.instance].host), memory);
+        }
+        if let Some(reservation) = needs.demand.reservation {
+            charges
+                .iter_mut()
+                .for_each(|charge| charge.counter = ledger.within(reservation, charge.counter, self.instance));
         }
         charges
     }

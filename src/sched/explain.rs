@@ -10,19 +10,25 @@ use super::ledger::{Counted, CounterId};
 use super::needs::Needs;
 use super::place::Search;
 use super::plan::{self, Plan};
+use super::timeline::Period;
 use super::{Scheduler, Situation};
 use crate::model::complex::Units;
 use crate::model::demand::Demand;
 use crate::model::ids::InstanceId;
+use crate::model::queue::Condition;
 use crate::model::refusal::{Horizon, Offer, Refusal, Source};
 use crate::model::value::Value;
 
 impl Scheduler {
     /// Why each instance that takes no job at all takes none.
     pub fn closures(&self, situation: &Situation) -> Vec<Refusal> {
+        let open: foldhash::HashSet<_> = self.openings(situation).order.into_iter().collect();
         let closure = |id: InstanceId| match situation.conditions[id] {
+            _ if open.contains(&id) => None,
             condition if !condition.is_empty() => Some(Refusal::Closed(id, condition)),
-            _ => (self.ledger.free(self.ledger.slots(id)) <= 0).then_some(Refusal::Full(id)),
+            _ if self.is_full(id) => Some(Refusal::Full(id)),
+            // By the load that its latest jobs are expected to add.
+            _ => Some(Refusal::Closed(id, Condition::ALARM)),
         };
         self.cluster.instances.indices().filter_map(closure).collect()
     }
@@ -36,17 +42,20 @@ impl Scheduler {
     ) -> Result<(), Vec<Refusal>> {
         let plan = Plan::new(Needs::of(demand, &self.cluster), &self.cluster, &self.loads, &mut self.ledger);
         let open = if horizon == Horizon::Now {
-            self.open_instances(situation)
+            self.openings(situation).order
         } else {
             self.cluster.instances.indices().collect()
         };
-        let search = Search {
-            cluster: &self.cluster,
-            loads: &self.loads,
-            horizon,
-            open: &open,
-            free: |id| self.free_within(id, horizon),
+        let mut timeline = self.timeline(situation.now, !self.promises.is_empty());
+        self.promises
+            .iter()
+            .take_while(|promise| promise.demand != *demand)
+            .for_each(|promise| timeline.book(promise.period, &promise.debits));
+        let free = |counter| match horizon {
+            Horizon::Now => timeline.free(&self.ledger, counter, Period::lasting(situation.now, plan.needs.duration)),
+            Horizon::Ever => self.ledger.get(counter).capacity,
         };
+        let search = Search { cluster: &self.cluster, loads: &self.loads, horizon, open: &open, free };
         if search.place(&plan).is_some() {
             return Ok(());
         }
@@ -71,10 +80,9 @@ impl Scheduler {
                             .map(|charge| (charge, 1))
                             .collect::<Vec<_>>(),
                     );
-                    let short = charges.find(|(charge, slots)| {
-                        charge.cost(*slots, true, 0) > self.free_within(charge.counter, horizon)
-                    });
-                    short.map_or(Ok(()), |(charge, _)| Err(self.shortage(charge.counter, horizon)))
+                    let short = charges.find(|(charge, slots)| charge.cost(*slots, true, 0) > free(charge.counter));
+                    short
+                        .map_or(Ok(()), |(charge, _)| Err(self.shortage(charge.counter, free(charge.counter), horizon)))
                 };
                 refusals.extend(verdict().err());
             }
@@ -94,12 +102,11 @@ impl Scheduler {
         marked.indices().any(|instance| marked[instance] && roles[instance].is_some() && suits(instance))
     }
 
-    fn free_within(&self, counter: CounterId, horizon: Horizon) -> Units {
-        if horizon == Horizon::Now { self.ledger.free(counter) } else { self.ledger.get(counter).capacity }
-    }
-
-    fn shortage(&self, counter: CounterId, horizon: Horizon) -> Refusal {
-        let free = self.free_within(counter, horizon).max(0);
+    fn shortage(&self, counter: CounterId, free: Units, horizon: Horizon) -> Refusal {
+        if horizon == Horizon::Now && free < self.ledger.free(counter) {
+            return Refusal::SetAside;
+        }
+        let free = free.max(0);
         match self.ledger.counted(counter) {
             Counted::Resource(level, complex) => {
                 let value = Value::Number(super::offers::remaining(&self.cluster.complexes[*complex], free));
@@ -108,6 +115,7 @@ impl Scheduler {
             Counted::Environment(id) => Refusal::TooFewSlots(*id, u32::try_from(free).unwrap_or(u32::MAX)),
             Counted::Quota(scope, _) => Refusal::Quota(scope.clone()),
             Counted::Memory(host) => Refusal::Memory(*host, free as f64),
+            Counted::Reserved(id, _) => Refusal::Reservation(*id),
             Counted::UserJobs(_) => Refusal::UserJobs,
         }
     }

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 
 use crate::model::cluster::{Cluster, Level};
 use crate::model::complex::{UNLIMITED, Units};
-use crate::model::ids::{ComplexId, EnvironmentId, HostId, InstanceId};
+use crate::model::ids::{ComplexId, EnvironmentId, HostId, InstanceId, ReservationId};
 use crate::model::load::Loads;
 use crate::model::quota::Allowance;
 use crate::model::refusal::QuotaScope;
@@ -25,6 +25,8 @@ pub enum Counted {
     Quota(QuotaScope, ComplexId),
     Memory(HostId),
     UserJobs(Rc<str>),
+    /// An advance reservation's part of another counter.
+    Reserved(ReservationId, CounterId),
 }
 
 pub type Debits = Vec<(CounterId, Units)>;
@@ -64,6 +66,24 @@ impl Ledger {
             self.variable.extend(varies.then_some(id));
         }
         id
+    }
+
+    /// Gives an advance reservation counters of its own, as large as what it has booked.
+    pub fn set_aside(&mut self, reservation: ReservationId, debits: &Debits) {
+        for &(counter, capacity) in debits {
+            if self.keys.insert(Counted::Reserved(reservation, counter)) {
+                self.counters.push(Counter { capacity, used: 0 });
+            }
+        }
+    }
+
+    /// What a job within a reservation is charged in place of `counter`. It has only the slots that
+    /// were booked, and competes with all other jobs for whatever else was not.
+    pub fn within(&mut self, reservation: ReservationId, counter: CounterId, instance: InstanceId) -> CounterId {
+        if counter == self.slots[instance] {
+            self.set_aside(reservation, &vec![(counter, 0)]);
+        }
+        self.keys.get_index_of(&Counted::Reserved(reservation, counter)).map_or(counter, CounterId::new)
     }
 
     pub fn find(&self, counted: &Counted) -> Option<Counter> {
@@ -118,6 +138,7 @@ fn capacity(counted: &Counted, cluster: &Cluster, loads: &Loads) -> (Units, bool
     match counted {
         Counted::Resource(level, id) => (units(*id, cluster.offers(*level).get(id).and_then(Value::number)), false),
         Counted::Environment(id) => (cluster.environments[*id].slots.into(), false),
+        Counted::Reserved(..) => (0, false),
         Counted::UserJobs(_) => (cluster.policy.max_running_per_user.map_or(UNLIMITED, Units::from), false),
         Counted::Memory(host) => {
             let total = cluster.complexes.find("mem_total").and_then(|id| host_value(*host, id));

@@ -5,16 +5,21 @@
 
 mod charges;
 mod checks;
+mod entitlement;
 mod explain;
 mod ledger;
 mod needs;
 mod offers;
+mod openings;
 mod pass;
 mod place;
 mod plan;
 mod rank;
+mod reserve;
 #[cfg(test)]
 mod tests;
+mod tickets;
+mod timeline;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -27,12 +32,15 @@ pub use pass::Counts;
 
 use self::ledger::{Debits, Ledger};
 use self::plan::Plan;
+use self::reserve::Promise;
+use self::timeline::Period;
 use crate::model::cluster::Cluster;
 use crate::model::demand::Demand;
 use crate::model::ids::{InstanceId, JobId, RunId};
 use crate::model::load::{CONSTANT, Loads};
 use crate::model::queue::Condition;
 use crate::model::run::Grant;
+use crate::model::share_tree::Spending;
 use crate::model::time::Timestamp;
 
 pub struct Scheduler {
@@ -41,6 +49,11 @@ pub struct Scheduler {
     ledger: Ledger,
     categories: HashMap<Rc<Demand>, Category>,
     holdings: HashMap<RunId, Holding>,
+    /// What the advance reservations take.
+    booked: Vec<(Period, Debits)>,
+    promises: Vec<Promise>,
+    /// For the share tree.
+    pub spending: Spending,
 }
 
 struct Category {
@@ -60,8 +73,9 @@ pub struct Ready {
 struct Holding {
     debits: Debits,
     needs: Rc<Needs>,
-    slots: u32,
+    shares: Vec<(InstanceId, u32)>,
     submitted: Timestamp,
+    started: Timestamp,
 }
 
 /// What a decision depends on besides the configuration, the loads and the jobs.
@@ -73,7 +87,8 @@ pub struct Situation {
 impl Scheduler {
     pub fn new(cluster: Rc<Cluster>, loads: Loads) -> Scheduler {
         let ledger = Ledger::new(&cluster, &loads);
-        Scheduler { cluster, loads, ledger, categories: HashMap::default(), holdings: HashMap::default() }
+        let (categories, holdings, booked, promises, spending) = Default::default();
+        Scheduler { cluster, loads, ledger, categories, holdings, booked, promises, spending }
     }
 
     pub fn loads(&self) -> &Loads {
@@ -131,11 +146,20 @@ impl Scheduler {
     }
 
     /// Counts a run against all that it uses, whether or not there is room.
-    pub fn occupy(&mut self, run: RunId, demand: &Rc<Demand>, grant: &Grant, submitted: Timestamp) {
+    pub fn occupy(&mut self, run: RunId, demand: &Rc<Demand>, grant: &Grant, submitted: Timestamp, started: Timestamp) {
         let needs = self.needs(demand);
         let debits = charges::of_grant(&needs, grant, &self.cluster, &self.loads, &mut self.ledger);
         self.ledger.debit(&debits);
-        self.holdings.insert(run, Holding { debits, needs, slots: grant.slots(), submitted });
+        let shares = grant
+            .shares()
+            .filter_map(|share| Some((*self.cluster.instance_ids.get(&share.instance)?, share.slots)))
+            .collect();
+        self.holdings.insert(run, Holding { debits, needs, shares, submitted, started });
+    }
+
+    /// The needs that a run was counted with, by which a `Ranking` knows it.
+    pub fn needs_of_run(&self, run: RunId) -> Option<&Needs> {
+        self.holdings.get(&run).map(|holding| &*holding.needs)
     }
 
     pub fn vacate(&mut self, run: RunId) {

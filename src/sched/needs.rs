@@ -1,14 +1,16 @@
 //! A demand with its names resolved and its values read.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::Cluster;
-use crate::model::complex::{Complex, Complexes, Debit, Requestable, Units};
+use crate::model::complex::{Complex, Complexes, Debit, Requestable, UNLIMITED, Units};
 use crate::model::demand::{Demand, Resource, SlotRanges};
 use crate::model::ids::{ComplexId, RuleId};
 use crate::model::pattern::{self, Pattern};
 use crate::model::quota::{Filter, Rule};
+use crate::model::time::finite_duration;
 use crate::model::value::{Relation, Value};
 
 #[derive(Debug)]
@@ -28,6 +30,11 @@ pub struct Needs {
     pub(super) rules: Vec<Vec<RuleId>>,
     pub(super) urgency_per_slot: f64,
     pub(super) urgency_per_job: f64,
+    /// How long the job is taken to hold what it gets.
+    pub(super) duration: Duration,
+    /// It is an advance reservation's, to which no quota applies.
+    pub(super) is_booking: bool,
+    pub(super) department: Rc<str>,
     pub(super) owner: Rc<str>,
     pub(super) project: Option<Rc<str>>,
 }
@@ -87,6 +94,8 @@ impl Needs {
         let rules_of = |set: &std::ops::Range<usize>| {
             set.clone().map(RuleId::new).filter(|id| concerns(&cluster.rules[*id].rule, demand, cluster)).collect()
         };
+        let limits = ["h_rt", "s_rt"].into_iter().filter_map(|name| asked(complexes.find(name)?)?.number());
+        let limit = limits.filter(|seconds| *seconds > 0.0).filter_map(finite_duration).next();
         // A number's urgency counts for each unit and slot, and that of a text once.
         let urgency = |numeric: bool| -> f64 {
             let needs = hard.iter().filter(|need| need.number().is_some() == numeric);
@@ -99,16 +108,27 @@ impl Needs {
             amounts: complexes.all.iter_enumerated().filter_map(amount).collect(),
             unrequested: complexes.all.indices().filter(is_unrequested).collect(),
             memory: memory(demand),
-            rules: cluster.quota_sets.iter().map(rules_of).collect(),
+            rules: cluster.quota_sets.iter().filter(|_| demand.reservation.is_none()).map(rules_of).collect(),
             soft: resolve(&demand.soft.resources, complexes).0,
             urgency_per_slot: complexes.named("slots").map_or(0.0, |slots| slots.urgency) + urgency(true),
             urgency_per_job: urgency(false),
+            duration: limit.unwrap_or(cluster.policy.default_duration) + cluster.policy.duration_offset,
+            is_booking: false,
+            department: cluster.department(demand).into(),
             owner: demand.owner.as_str().into(),
             project: demand.project.as_deref().map(Rc::from),
             demand: demand.clone(),
             hard,
             unknown,
         }
+    }
+
+    pub(super) fn for_booking(self) -> Needs {
+        Needs { rules: Vec::new(), is_booking: true, ..self }
+    }
+
+    pub(super) fn may_reserve(&self) -> bool {
+        self.demand.reserve && !self.demand.immediate && self.demand.reservation.is_none()
     }
 
     /// The number that the job asks of a complex, by its own name or an alias.
@@ -160,7 +180,7 @@ fn memory(demand: &Demand) -> Option<(Units, Debit)> {
         true => (per_job, Debit::PerJob),
         false => (per_slot.max(per_job / f64::from(demand.min_slots())), Debit::PerSlot),
     };
-    (bytes >= 1.0).then_some(((bytes as Units).min(crate::model::complex::UNLIMITED), debit))
+    (bytes >= 1.0).then_some(((bytes as Units).min(UNLIMITED), debit))
 }
 
 fn concerns(rule: &Rule, demand: &Demand, cluster: &Cluster) -> bool {

@@ -6,8 +6,9 @@ use std::collections::{BinaryHeap, btree_map};
 use super::place::Search;
 use super::plan::Plan;
 use super::rank::Ranking;
+use super::timeline::Period;
 use super::{Category, Ready, Scheduler, Situation};
-use crate::model::ids::{InstanceId, JobId};
+use crate::model::ids::JobId;
 use crate::model::refusal::Horizon;
 use crate::model::run::Grant;
 
@@ -24,6 +25,7 @@ pub struct Counts {
     pub sequential: usize,
     pub with_wishes: usize,
     pub parallel: usize,
+    /// Those of the above that resources were set aside for.
     pub reserving: usize,
     pub categories: usize,
 }
@@ -36,6 +38,78 @@ impl Counts {
             _ => &mut self.sequential,
         } += category.queue.len();
         self.categories += 1;
+    }
+}
+
+impl Scheduler {
+    /// Decides, and takes nothing: whoever commits the starts reports them through `occupy`.
+    pub fn pass(&mut self, situation: &Situation) -> Decisions {
+        self.categories.retain(|_, category| !category.queue.is_empty());
+        let ranking = self.ranking(situation.now);
+        let categories = std::mem::take(&mut self.categories);
+        let mut counts = Counts::default();
+        categories.values().for_each(|category| counts.add(category));
+        let heads = categories
+            .values()
+            .filter_map(|category| Head::first(&category.plan, category.queue.iter(), &ranking))
+            .collect();
+        let starts = self.serve(heads, ranking, situation);
+        self.categories = categories;
+        Decisions { starts, counts: Counts { reserving: self.promises.len(), ..counts } }
+    }
+
+    /// Takes the best of the categories' first jobs, again and again, until none is left that fits.
+    fn serve(
+        &mut self,
+        mut heads: BinaryHeap<Head<'_>>,
+        mut ranking: Ranking,
+        situation: &Situation,
+    ) -> Vec<(JobId, Grant)> {
+        let may_reserve = |plan: &Plan, promised: usize, scheduler: &Scheduler| {
+            plan.needs.may_reserve() && promised < scheduler.cluster.policy.max_reservations
+        };
+        let looks_ahead = heads.iter().any(|head| may_reserve(head.plan, 0, self));
+        let (mut openings, mut timeline) = (self.openings(situation), self.timeline(situation.now, looks_ahead));
+        let (mut starts, mut taken) = (Vec::new(), Vec::new());
+        self.promises.clear();
+        while let Some(mut head) = heads.pop() {
+            if head.has_fallen(&ranking) {
+                heads.push(head);
+                continue;
+            }
+            let (plan, period) = (head.plan, Period::lasting(situation.now, head.plan.needs.duration));
+            let free = |counter| timeline.free(&self.ledger, counter, period);
+            if let Some(placement) = (Search {
+                cluster: &self.cluster,
+                loads: &self.loads,
+                horizon: Horizon::Now,
+                open: &openings.order,
+                free,
+            })
+            .place(plan)
+            {
+                self.ledger.debit(&placement.debits);
+                openings.follow(self, &placement);
+                if looks_ahead || timeline.is_in_use() {
+                    timeline.release(period.end, &placement.debits);
+                }
+                starts.extend(placement.grant(&self.cluster).map(|grant| (head.job, grant)));
+                taken.push(placement.debits);
+            } else if let Some(promise) = may_reserve(plan, self.promises.len(), self)
+                .then(|| self.earliest(plan, &timeline, situation))
+                .flatten()
+            {
+                timeline.book(promise.period, &promise.debits);
+                self.promises.push(promise);
+            } else {
+                // Room only shrinks during a pass, so a refusal holds for the rest of the category.
+                continue;
+            }
+            ranking.count(&plan.needs, 1);
+            heads.extend(head.next(&ranking));
+        }
+        taken.iter().for_each(|debits| self.ledger.credit(debits));
+        starts
     }
 }
 
@@ -53,53 +127,21 @@ impl<'a> Head<'a> {
         let (&job, &ready) = rest.next()?;
         Some(Head { priority: ranking.standing(&plan.needs, None, ready.submitted).priority, job, ready, plan, rest })
     }
-}
 
-impl Scheduler {
-    /// Decides, and changes nothing: whoever commits the starts reports them through `occupy`.
-    pub fn pass(&mut self, situation: &Situation) -> Decisions {
-        self.categories.retain(|_, category| !category.queue.is_empty());
-        let mut open = self.open_instances(situation);
-        let ranking = self.ranking(situation.now);
-        let Scheduler { cluster, loads, ledger, categories, .. } = self;
-        let head_of = |plan, rest| Head::first(plan, rest, &ranking);
-        let mut decisions = Decisions::default();
-        categories.values().for_each(|category| decisions.counts.add(category));
-        let mut heads: BinaryHeap<Head> =
-            categories.values().filter_map(|category| head_of(&category.plan, category.queue.iter())).collect();
-        let mut taken = Vec::new();
-        while let Some(mut head) = heads.pop() {
-            let search =
-                Search { cluster, loads, horizon: Horizon::Now, open: &open, free: |counter| ledger.free(counter) };
-            // Room only shrinks during a pass, so a refusal holds for the rest of the category.
-            let Some(placement) = search.place(head.plan) else { continue };
-            ledger.debit(&placement.debits);
-            if placement.shares.keys().any(|id| ledger.free(ledger.slots(*id)) <= 0) {
-                open.retain(|id| ledger.free(ledger.slots(*id)) > 0);
-            }
-            decisions.starts.extend(placement.grant(cluster).map(|grant| (head.job, grant)));
-            taken.push(placement.debits);
-            head.ready.tasks -= 1;
-            heads.extend(if head.ready.tasks > 0 { Some(head) } else { head_of(head.plan, head.rest) });
-        }
-        taken.iter().for_each(|debits| ledger.credit(debits));
-        decisions
+    /// Once one of the job's tasks is decided on.
+    fn next(mut self, ranking: &Ranking) -> Option<Head<'a>> {
+        self.ready.tasks -= 1;
+        if self.ready.tasks > 0 { Some(self) } else { Head::first(self.plan, self.rest, ranking) }
     }
 
-    /// The instances that could take a job now, in the order in which they are tried.
-    pub(super) fn open_instances(&self, situation: &Situation) -> Vec<InstanceId> {
-        let is_open =
-            |id: &InstanceId| situation.conditions[*id].is_empty() && self.ledger.free(self.ledger.slots(*id)) > 0;
-        let formula = &self.cluster.policy.load_formula;
-        let keyed = |id: InstanceId| {
-            let instance = &self.cluster.instances[id];
-            let load = formula.evaluate(|complex| self.host_offer(instance.host, complex)?.value.number());
-            let sequence = f64::from(instance.settings.sequence);
-            (if self.cluster.policy.sort_by_sequence { [sequence, load] } else { [load, sequence] }, id)
+    /// Brings the priority up to date. Others' turns can only have lowered it, so it is enough to look when a head is on top.
+    fn has_fallen(&mut self, ranking: &Ranking) -> bool {
+        let priority = if ranking.has_tickets() {
+            ranking.standing(&self.plan.needs, None, self.ready.submitted).priority
+        } else {
+            self.priority
         };
-        let mut open: Vec<_> = self.cluster.instances.indices().filter(is_open).map(keyed).collect();
-        open.sort_by(|(left, _), (right, _)| left[0].total_cmp(&right[0]).then(left[1].total_cmp(&right[1])));
-        open.into_iter().map(|(_, id)| id).collect()
+        priority < std::mem::replace(&mut self.priority, priority)
     }
 }
 

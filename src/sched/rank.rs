@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use super::Scheduler;
 use super::needs::Needs;
+use super::tickets::{Group, Treasury};
 use crate::model::cluster::{Cluster, UrgencySlots};
 use crate::model::demand::SlotRanges;
-use crate::model::standing::{Standing, Tickets, Urgency};
+use crate::model::standing::{Standing, Urgency};
 use crate::model::time::Timestamp;
 
 /// Scales each job's figures by those of all jobs at one moment.
@@ -15,22 +16,44 @@ pub struct Ranking {
     now: Timestamp,
     least_urgency: f64,
     most_urgency: f64,
+    treasury: Treasury,
+    most_tickets: f64,
+    all_tickets: f64,
 }
 
 impl Scheduler {
     pub fn ranking(&self, now: Timestamp) -> Ranking {
+        let waiting = self.categories.values().filter(|category| !category.queue.is_empty());
+        let waiting =
+            waiting.map(|category| Group { needs: &category.plan.needs, waiting: category.queue.len(), running: 0 });
+        let groups = waiting.chain(self.holdings.values().map(|holding| Group {
+            needs: &holding.needs,
+            waiting: 0,
+            running: 1,
+        }));
+        let treasury = Treasury::new(&self.cluster, &self.spending, groups.clone());
+        let most_tickets = groups
+            .filter(|_| !treasury.is_empty())
+            .map(|group| treasury.tickets(group.needs, group.running > 0).total())
+            .fold(0.0, f64::max);
+        let (least_urgency, most_urgency) = (f64::INFINITY, f64::NEG_INFINITY);
         let mut ranking = Ranking {
             cluster: self.cluster.clone(),
             now,
-            least_urgency: f64::INFINITY,
-            most_urgency: f64::NEG_INFINITY,
+            least_urgency,
+            most_urgency,
+            all_tickets: treasury.total(),
+            treasury,
+            most_tickets,
         };
         // Within a category only the waiting time differs, so its two ends bound the rest.
         let waiting = self.categories.values().flat_map(|category| {
             let ends = [category.queue.first_key_value(), category.queue.last_key_value()];
             ends.into_iter().flatten().map(|(_, ready)| (&*category.plan.needs, None, ready.submitted))
         });
-        let running = self.holdings.values().map(|holding| (&*holding.needs, Some(holding.slots), holding.submitted));
+        let running = self.holdings.values().map(|holding| {
+            (&*holding.needs, Some(holding.shares.iter().map(|(_, slots)| slots).sum()), holding.submitted)
+        });
         for (needs, slots, submitted) in waiting.chain(running) {
             let urgency = ranking.urgency(needs, slots, submitted).total();
             (ranking.least_urgency, ranking.most_urgency) =
@@ -41,6 +64,15 @@ impl Scheduler {
 }
 
 impl Ranking {
+    pub fn has_tickets(&self) -> bool {
+        self.most_tickets > 0.0
+    }
+
+    /// Tasks that have had their turn lower the tickets of their holders' next ones.
+    pub fn count(&mut self, needs: &Needs, tasks: u32) {
+        self.treasury.count(needs, tasks);
+    }
+
     /// `granted` is the slot count of a job that runs.
     pub fn standing(&self, needs: &Needs, granted: Option<u32>, submitted: Timestamp) -> Standing {
         let weights = &self.cluster.policy.weights;
@@ -49,10 +81,15 @@ impl Ranking {
         let relative_urgency =
             if spread > 0.0 { ((urgency.total() - self.least_urgency) / spread).clamp(0.0, 1.0) } else { 0.5 };
         let relative_posix = (f64::from(needs.demand.priority) + 1024.0) / 2048.0;
-        let (tickets, relative_tickets) = (Tickets::default(), 0.5);
+        let tickets = self.treasury.tickets(needs, granted.is_some());
+        let (relative_tickets, share) = if self.has_tickets() {
+            (tickets.total() / self.most_tickets, tickets.total() / self.all_tickets)
+        } else {
+            (0.5, 0.0)
+        };
         let priority =
             weights.priority * relative_posix + weights.urgency * relative_urgency + weights.ticket * relative_tickets;
-        Standing { priority, relative_urgency, relative_posix, relative_tickets, urgency, tickets, share: 0.0 }
+        Standing { priority, relative_urgency, relative_posix, relative_tickets, urgency, tickets, share }
     }
 
     fn urgency(&self, needs: &Needs, granted: Option<u32>, submitted: Timestamp) -> Urgency {

@@ -45,7 +45,7 @@ fn simulate(
         let expected = naive.pass();
         for (job, grant) in &starts {
             let run = RunId { job: *job, serial: serials.next().unwrap(), ..RunId::default() };
-            scheduler.occupy(run, &world.job(*job).demand, grant, Timestamp(0));
+            scheduler.occupy(run, &world.job(*job).demand, grant, Timestamp(0), Timestamp(0));
             running.push((run, grant.clone()));
         }
         starts.iter().for_each(|(job, _)| world.jobs[job.0 as usize].tasks -= 1);

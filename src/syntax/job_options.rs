@@ -29,6 +29,7 @@ pub enum Item {
     Terse,
     Validate(Validation),
     Verbose,
+    Verifier(String),
     Verify,
 }
 
@@ -76,7 +77,7 @@ fn assignments(words: &mut Words) -> Parsed<Assignments> {
     arguments::assignments(&text).map_err(|why| words.invalid(text, why))
 }
 
-fn parallel(words: &mut Words) -> Parsed<Parallel> {
+pub fn parallel(words: &mut Words) -> Parsed<Parallel> {
     let environment = words.text()?;
     if words.peek().is_none() {
         return Err(OptionError::Malformed("-pe option must have range as 2nd argument".to_owned()));
@@ -169,7 +170,7 @@ const NEW_JOB: &[Opt<JobOptions>] = &[
     opt("-C", "prefix", "what marks a directive, in place of #$", |o, w| o.set(Setting::DirectivePrefix(w.bytes()?))),
     opt("-clear", "", "forget all earlier options and defaults", |o, _| o.add(Item::Clear)),
     opt("-h", "", "hold the job until qrls", |o, _| o.set(Setting::Holds { set: Holds::USER, release: Holds::empty() })),
-    opt("-jsv", "url", "have a script check the job", |_, w| w.unsupported("there are no JSV scripts")),
+    opt("-jsv", "url", "have a script check the job", |o, w| o.add(Item::Verifier(w.text()?))),
     opt("-now", "y|n", "start at once or not at all", |o, w| o.set(Setting::Immediate(w.yes_or_no()?))),
     opt("-pty", "y|n", "give the job a terminal", |o, w| o.set(Setting::Terminal(w.yes_or_no()?))),
     opt("-shell", "y|n", "whether a shell reads a -b y command", |o, w| o.set(Setting::NoShell(!w.yes_or_no()?))),

@@ -7,9 +7,11 @@ pub mod directives;
 pub mod format;
 pub mod job_list;
 pub mod job_options;
+pub mod jsv;
 pub mod options;
 pub mod reasons;
 pub mod resolve;
+pub mod yaml;
 
 use std::borrow::Cow;
 

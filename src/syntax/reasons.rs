@@ -88,6 +88,11 @@ pub fn describe(refusal: &Refusal, cluster: &Cluster, demand: &Demand) -> String
                 cluster.rules[scope.rule].title
             )
         }
+        Refusal::SetAside => {
+            "cannot run because what is free is reserved for a time before it would end; a shorter h_rt may help"
+                .to_owned()
+        }
+        Refusal::Reservation(id) => format!("cannot run because advance reservation {id} has too little left"),
         Refusal::UserJobs => "job dropped because of user limitations".to_owned(),
     }
 }

@@ -1,5 +1,6 @@
 //! The operating system. All `unsafe` code is here.
 
+pub mod dialogue;
 pub mod layout;
 pub mod lock;
 pub mod machine;

@@ -189,3 +189,8 @@ pub fn open_without_waiting(options: &mut std::fs::OpenOptions, path: &Path) -> 
     fcntl(&file, FcntlArg::F_SETFL(flags - OFlag::O_NONBLOCK))?;
     Ok(file)
 }
+
+/// Has reads fail where they would wait.
+pub fn never_block(pipe: &impl AsFd) -> io::Result<()> {
+    Ok(fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map(drop)?)
+}

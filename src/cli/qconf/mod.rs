@@ -33,6 +33,8 @@ fn take(client: &mut Client, step: Step) -> Result<u8> {
         Step::ShowNames(kind) => show::names(client, kind)?,
         Step::ShowGroup { name, as_tree } => show::group(client, &name, as_tree)?,
         Step::ShowMatching { objects, field, value } => show::matching(client, &objects, &field, &value)?,
+        Step::ShowTree => show::tree(client)?,
+        Step::ShowNodes(paths) => return show::nodes(client, &paths),
         Step::ShowEventClients => show::event_clients(client)?,
         Step::Nothing(complaint) => return Err(Exit::with(u8::from(!complaint.is_empty()), complaint).into()),
         Step::Load { intent, kind, files, names } => return announce(&load(client, intent, kind, &files, &names)?),
@@ -59,9 +61,6 @@ fn take(client: &mut Client, step: Step) -> Result<u8> {
 
 /// Grid Engine reports most successes on standard error, but not all.
 fn announce(report: &Report) -> Result<u8> {
-    if report.notices.is_empty() {
-        console::complain("Complex attribute configuration has not been changed");
-    }
     for notice in &report.notices {
         match notice {
             Notice::Object { happened: Happened::Edited, .. }
@@ -77,8 +76,8 @@ fn announce(report: &Report) -> Result<u8> {
 
 /// `name` is that of an object whose text does not say.
 fn read(kind: Kind, text: &[u8], name: &str) -> Result<Vec<Object>> {
-    let mut loaded = config::parse(kind, text, name)?;
-    loaded.dropped.retain(|key| !["load_values", "processors"].contains(&key.as_str()));
+    let loaded = config::parse(kind, text, name)?;
+
     if !loaded.dropped.is_empty() {
         console::complain(format_args!(
             "notice: dropped what only other versions of Grid Engine have: {}",
@@ -91,12 +90,18 @@ fn read(kind: Kind, text: &[u8], name: &str) -> Result<Vec<Object>> {
 /// Without names, the complexes and the quota sets are replaced as a whole.
 fn store(client: &mut Client, intent: Intent, kind: Kind, objects: Vec<Object>, names: &[String]) -> Result<Report> {
     let change = match (intent, kind) {
-        (Intent::Modify, Kind::Complex | Kind::QuotaSet) if names.is_empty() => Change::ReplaceAll(kind, objects),
+        (Intent::Modify, Kind::Complex | Kind::QuotaSet | Kind::ShareTree) if names.is_empty() => {
+            Change::ReplaceAll(kind, objects)
+        }
         _ if objects.is_empty() => bail!("the text holds no object"),
         (Intent::Add, _) => Change::Add(kind, objects),
         (Intent::Modify, _) => Change::Modify(kind, objects),
     };
-    Ok(client.report(Request::Configure(change))?)
+    let report = client.report(Request::Configure(change))?;
+    if kind == Kind::Complex && report.notices.is_empty() {
+        console::complain("Complex attribute configuration has not been changed");
+    }
+    Ok(report)
 }
 
 fn load(client: &mut Client, intent: Intent, kind: Kind, files: &[PathBuf], names: &[String]) -> Result<Report> {
@@ -127,7 +132,9 @@ fn edit_new(client: &mut Client, kind: Kind, names: &[String]) -> Result<Report>
 }
 
 pub fn edit_existing(client: &mut Client, kind: Kind, names: &[String]) -> Result<Report> {
-    let (before, name) = (client.objects(kind, names)?, names.first().map_or(GLOBAL, String::as_str));
+    let mut before = client.objects(kind, names)?;
+    before.extend((kind == Kind::ShareTree && before.is_empty()).then(|| object::template(kind, GLOBAL)));
+    let name = names.first().map_or(GLOBAL, String::as_str);
     editor::edit(&editable(kind, before.clone()), |text| {
         let objects = read(kind, text, name)?;
         if let Some(renamed) =
@@ -143,6 +150,6 @@ fn editable(kind: Kind, mut objects: Vec<Object>) -> String {
     objects
         .iter_mut()
         .filter(|_| kind == Kind::Host)
-        .for_each(|host| host.fields.retain(|key, _| key != "load_values" && key != "processors"));
+        .for_each(|host| host.fields.retain(|key, _| !object::MEASURED.contains(&key.as_str())));
     config::print(kind, &objects, show::folds_lines())
 }

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use indexmap::IndexSet;
 
-use crate::cli::console::Exit;
+use crate::cli::console::{self, Exit};
 use crate::client::Client;
 use crate::model::config::{GLOBAL, Kind, Mode};
 use crate::model::pattern;
+use crate::model::share_tree::Node;
 use crate::syntax::config::schema::Schema;
 use crate::syntax::config::shape::PerHost;
-use crate::syntax::config::{self, object};
+use crate::syntax::config::{self, object, share_tree};
 use crate::syntax::{items, join};
 use crate::sys::machine;
 
@@ -26,7 +27,11 @@ pub fn objects(client: &mut Client, kind: Kind, names: &[String]) -> Result<Stri
         client.objects(kind, names)?
     };
     if objects.is_empty() {
-        return Err(Exit::with(1, "No resource quota set found").into());
+        return Err(Exit::with(
+            1,
+            if kind == Kind::ShareTree { "no sharetree element" } else { "No resource quota set found" },
+        )
+        .into());
     }
     Ok(config::print(kind, &objects, folds_lines()))
 }
@@ -116,4 +121,39 @@ pub fn event_clients(client: &mut Client) -> Result<String> {
         "scheduler",
         machine::host_name()
     ))
+}
+
+fn share_tree(client: &mut Client) -> Result<Node> {
+    let object = client.objects(Kind::ShareTree, &[])?.pop().ok_or(Exit::with(1, "No sharetree"))?;
+    share_tree::tree(&object).map_err(anyhow::Error::msg)
+}
+
+pub fn tree(client: &mut Client) -> Result<String> {
+    let line = |path: Vec<&Node>| {
+        Some(format!("{}{}={}", "   ".repeat(path.len() - 1), path.last()?.name, path.last()?.shares))
+    };
+    Ok(lines(share_tree(client)?.walk().into_iter().filter_map(line)))
+}
+
+/// Each of these nodes, with all below it.
+pub fn nodes(client: &mut Client, paths: &[String]) -> Result<u8> {
+    let (root, mut status) = (share_tree(client)?, 0);
+    let named = |path: Vec<&Node>| {
+        Some((path[1..].iter().map(|node| node.name.clone()).collect::<Vec<_>>(), path.last()?.shares))
+    };
+    let all: Vec<_> = root.walk().into_iter().filter_map(named).collect();
+    for wanted in paths {
+        let prefix: Vec<String> = share_tree::path(wanted).into_iter().map(str::to_owned).collect();
+        let text = lines(
+            all.iter()
+                .filter(|(names, _)| names.starts_with(&prefix))
+                .map(|(names, shares)| format!("/{}={shares}", names.join("/"))),
+        );
+        if text.is_empty() {
+            console::complain(format_args!("Unable to locate {wanted} in sharetree"));
+            status = 1;
+        }
+        console::print(text)?;
+    }
+    Ok(status)
 }

@@ -28,6 +28,8 @@ pub enum Step {
         value: String,
     },
     ShowEventClients,
+    ShowTree,
+    ShowNodes(Vec<String>),
     /// The names narrow what is taken from the files.
     Load {
         intent: Intent,
@@ -125,6 +127,18 @@ fn attributes(steps: &mut Steps, words: &mut Words, edit: Edit) -> Parsed {
     push(steps, [Step::EditFromFile { edit, kind: editable_kind(words)?, file: path(words)?, targets: words.lists()? }])
 }
 
+fn set_nodes(steps: &mut Steps, words: &mut Words, may_add: bool) -> Parsed {
+    let node =
+        |item: &String| item.rsplit_once('=').and_then(|(path, shares)| Some((path.to_owned(), shares.parse().ok()?)));
+    let given = words.lists()?;
+    let nodes = given
+        .iter()
+        .map(node)
+        .collect::<Option<_>>()
+        .ok_or_else(|| words.invalid(given.join(","), "it takes path=shares,..."))?;
+    change(steps, Change::SetShares { nodes, may_add })
+}
+
 fn scheduler(steps: &mut Steps, words: &mut Words, mode: Mode) -> Parsed {
     words
         .parsed(|thread| if thread == "scheduler" { Ok(()) } else { Err("the only thread is scheduler".to_owned()) })?;
@@ -211,6 +225,28 @@ const OBJECTS: &[Opt<Steps>] = &[
     opt("-mrqs", "[set_list]", "edit these quota sets, or all", |s, w| editor(s, Modify, QuotaSet, w.optional_lists()?)),
     opt("-Mrqs", "file [set_list]", "replace these quota sets, or all", |s, w| load(s, w, Modify, QuotaSet)),
     opt("-drqs", "set_list", "remove quota sets", |s, w| remove(s, w, QuotaSet)),
+
+    opt("-scal", "name", "show a calendar", |s, w| show(s, Calendar, w.lists()?)),
+    opt("-scall", "", "list the calendars", |s, _| names(s, Calendar)),
+    opt("-acal", "name", "edit a new calendar", |s, w| editor(s, Add, Calendar, one(w)?)),
+    opt("-Acal", "file", "add a calendar", |s, w| load(s, w, Add, Calendar)),
+    opt("-mcal", "name", "edit a calendar", |s, w| editor(s, Modify, Calendar, one(w)?)),
+    opt("-Mcal", "file", "replace a calendar", |s, w| load(s, w, Modify, Calendar)),
+    opt("-dcal", "name", "remove a calendar", |s, w| remove(s, w, Calendar)),
+
+    opt("-sstree", "", "show the share tree as a file", |s, _| show(s, ShareTree, Vec::new())),
+    opt("-sst", "", "show the share tree, indented", |s, _| push(s, [Step::ShowTree])),
+    opt("-sstnode", "path_list", "show nodes of the share tree", |s, w| push(s, [Step::ShowNodes(w.lists()?)])),
+    opt("-rsstnode", "path_list", "the same as -sstnode", |s, w| push(s, [Step::ShowNodes(w.lists()?)])),
+    opt("-astree", "", "edit the share tree, or a new one", |s, _| editor(s, Modify, ShareTree, Vec::new())),
+    opt("-mstree", "", "the same as -astree", |s, _| editor(s, Modify, ShareTree, Vec::new())),
+    opt("-Astree", "file", "replace the share tree", |s, w| load(s, w, Modify, ShareTree)),
+    opt("-Mstree", "file", "the same as -Astree", |s, w| load(s, w, Modify, ShareTree)),
+    opt("-dstree", "", "remove the share tree", |s, _| change(s, Change::Remove(ShareTree, global()))),
+    opt("-astnode", "path=shares,...", "add nodes to the share tree", |s, w| set_nodes(s, w, true)),
+    opt("-mstnode", "path=shares,...", "change nodes' shares", |s, w| set_nodes(s, w, false)),
+    opt("-dstnode", "path_list", "remove nodes from the share tree", |s, w| change(s, Change::RemoveNodes(w.lists()?))),
+    opt("-clearusage", "[user_list]", "forget the usage that the share tree weighs", |s, w| push(s, [Step::Send(Request::ClearUsage(w.optional_lists()?))])),
 
     opt("-sconf", "[host_list|global]", "show the cluster's or hosts' settings", |s, w| show(s, Settings, or_global(w)?)),
     opt("-sconfl", "", "list the hosts with settings of their own", |s, _| names(s, Settings)),

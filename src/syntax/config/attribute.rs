@@ -71,7 +71,7 @@ impl Editor<'_> {
 
     fn changed(&mut self, shape: Shape, old: &str, given: &str) -> Result<String, String> {
         // Subordinates are a list too, unless they are written slot-wise.
-        let is_plain_list = self.field == "subordinate_list" && !old.contains('(') && !given.contains('(');
+        let is_plain_list = shape == Shape::Subordinates && !old.contains('(') && !given.contains('(');
         let shape = if is_plain_list { Shape::Names } else { shape };
         match (self.edit, shape.is_list()) {
             (Edit::Delete, false) => {

@@ -1,12 +1,15 @@
 //! Configuration objects as `qconf` shows and reads them.
 
 pub mod attribute;
+pub mod calendar;
 pub mod complexes;
 pub mod fresh;
 pub mod object;
 pub mod quota;
 pub mod schema;
 pub mod shape;
+pub mod share_tree;
+pub mod subordinates;
 
 use crate::model::config::{Kind, Object};
 
@@ -44,6 +47,7 @@ pub fn parse(kind: Kind, file: &[u8], name: &str) -> Result<Loaded, TextError> {
     match kind {
         Kind::Complex => complexes::parse(&lines),
         Kind::QuotaSet => quota::parse_sets(&lines),
+        Kind::ShareTree => share_tree::parse(&lines),
         _ => object::parse(kind, &lines, name),
     }
 }
@@ -60,6 +64,7 @@ pub fn parse_fields(file: &[u8]) -> Vec<(String, String)> {
 pub fn print(kind: Kind, objects: &[Object], fold_lines: bool) -> String {
     let text = match kind {
         Kind::Complex => return complexes::print(objects),
+        Kind::ShareTree => return objects.iter().map(share_tree::print).collect(),
         Kind::QuotaSet => objects.iter().map(quota::print_set).collect::<String>(),
         _ => objects.iter().map(|object| object::print(kind, object)).collect(),
     };

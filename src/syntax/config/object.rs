@@ -6,6 +6,9 @@ use super::schema::Schema;
 use super::{Loaded, TextError, key_and_value};
 use crate::model::config::{GLOBAL, Kind, Object};
 
+/// Shown with a host, and not set.
+pub const MEASURED: [&str; 2] = ["load_values", "processors"];
+
 pub(super) fn parse(kind: Kind, lines: &[(usize, String)], name: &str) -> Result<Loaded, TextError> {
     let schema = Schema::of(kind);
     let mut object = Object::named(if schema.name_key.is_some() { "" } else { name });
@@ -16,6 +19,8 @@ pub(super) fn parse(kind: Kind, lines: &[(usize, String)], name: &str) -> Result
             return Err(TextError::at(*number)(format!("attribute \"{key}\" is given twice")));
         } else if schema.name_key == Some(key) {
             object.name = value.to_owned();
+        } else if kind == Kind::Host && MEASURED.contains(&key) {
+            continue;
         } else if schema.foreign.contains(&key) {
             dropped.push(key.to_owned());
         } else {
@@ -38,14 +43,17 @@ pub(super) fn print(kind: Kind, object: &Object) -> String {
     };
     // A host's own settings are only those that differ from the cluster's.
     let is_sparse = kind == Kind::Settings && object.name != GLOBAL;
-    for key in schema.fields.iter().map(|field| field.0).filter(|key| !is_sparse || object.fields.contains_key(*key)) {
+    for key in schema
+        .fields
+        .iter()
+        .map(|field| field.0)
+        .filter(|key| !(is_sparse || *key == "max_advance_reservations") || object.fields.contains_key(*key))
+    {
         // A single queue instance has a host in place of the list.
         let host = object.fields.get("hostname").filter(|_| key == "hostlist");
         text += &host.map_or_else(|| line(key, schema.value(object, key)), |host| line("hostname", host));
         if kind == Kind::Host && key == "complex_values" {
-            text.extend(
-                ["load_values", "processors"].iter().filter_map(|key| Some(line(key, object.fields.get(*key)?))),
-            );
+            text.extend(MEASURED.iter().filter_map(|key| Some(line(key, object.fields.get(*key)?))));
         }
     }
     text
@@ -54,7 +62,8 @@ pub(super) fn print(kind: Kind, object: &Object) -> String {
 /// What `qconf -sq` shows, and `qconf -aq` offers for editing.
 pub fn template(kind: Kind, name: &str) -> Object {
     match kind {
-        Kind::Queue => Object::named(name).with("pe_list", "smp mpi"),
+        Kind::Queue => Object::named(name).with("pe_list", "make smp mpi"),
+        Kind::ShareTree => super::share_tree::object(&super::share_tree::root()),
         Kind::QuotaSet => Object::named(name).with("limit", "to slots=0"),
         _ => Object::named(name),
     }

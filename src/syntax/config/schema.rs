@@ -114,7 +114,7 @@ const QUEUE: &[Field] = &[
     Field("owner_list", "NONE", Names),
     Field("user_lists", "NONE", Names),
     Field("xuser_lists", "NONE", Names),
-    Field("subordinate_list", "NONE", Text),
+    Field("subordinate_list", "NONE", Shape::Subordinates),
     Field("complex_values", "NONE", Pairs),
     Field("projects", "NONE", Names),
     Field("xprojects", "NONE", Names),
@@ -149,7 +149,7 @@ const HOST: &[Field] = &[
     Field("usage_scaling", "NONE", Pairs),
     Field("report_variables", "NONE", CommaNames),
 ];
-const FOREIGN_HOST: &[&str] = &["load_values", "processors", "license_constraints", "license_oversubscription"];
+const FOREIGN_HOST: &[&str] = &["license_constraints", "license_oversubscription"];
 
 const ENVIRONMENT: &[Field] = &[
     Field("slots", "0", Count),

@@ -21,6 +21,7 @@ pub enum Shape {
     CommaNames,
     /// `name=value,...`
     Pairs,
+    Subordinates,
 }
 
 impl Shape {
@@ -44,6 +45,7 @@ impl Shape {
             Shape::Bool => {
                 parse_bool(text).map(|truth| truth.to_string().to_uppercase()).ok_or_else(|| expected("TRUE or FALSE"))
             }
+            Shape::Subordinates => super::subordinates::parse(text).map(|list| list.to_string()),
             Shape::Time => typed(ValueType::Time),
             Shape::Memory => typed(ValueType::Memory),
             Shape::Choice(choices) => {

@@ -75,12 +75,16 @@ impl<'a> Fields<'a> {
         Ok(self.optional(field))
     }
 
-    /// One switch in a list such as `PROFILE=true,MONITOR=1`.
-    pub fn parameter(&self, field: &'static str, name: &str) -> Option<bool> {
-        let mut parameters = items(self.text(field))
+    /// One value in a list such as `PROFILE=true,MONITOR=1`.
+    pub fn setting(&self, field: &'static str, name: &str) -> Option<&'a str> {
+        let mut all = items(self.text(field))
             .flat_map(|item| item.split(';'))
             .map(|item| item.split_once('=').unwrap_or((item, "true")));
-        parameters.find(|(key, _)| key.eq_ignore_ascii_case(name)).and_then(|(_, value)| parse_bool(value))
+        all.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+
+    pub fn parameter(&self, field: &'static str, name: &str) -> Option<bool> {
+        parse_bool(self.setting(field, name)?)
     }
 
     /// Names of other objects, which must exist.

@@ -1,9 +1,13 @@
-//! User sets, projects and users.
+//! User sets, projects, users and the share tree.
+
+use std::collections::BTreeSet;
 
 use super::Resolved;
 use super::fields::Fields;
-use crate::model::cluster::{Cluster, Project, User, UserSet};
+use crate::model::cluster::{Cluster, Entitled, Project, User, UserSet};
 use crate::model::config::{Config, Kind};
+use crate::model::share_tree::{DEFAULT_LEAF, Node};
+use crate::syntax::config::share_tree;
 use crate::syntax::items;
 
 pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
@@ -14,6 +18,7 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
         }
         let set = UserSet {
             entries: items(fields.text("entries")).map(str::to_owned).collect(),
+            entitled: entitled(&fields)?,
             is_department: types.iter().any(|kind| kind == "DEPT"),
         };
         let shares_a_member =
@@ -27,13 +32,50 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
         cluster.user_sets.insert(fields.name(), set);
     }
     for fields in Fields::all(config, Kind::Project) {
-        cluster.projects.insert(fields.name(), Project { access: fields.access()? });
+        cluster.projects.insert(fields.name(), Project { access: fields.access()?, entitled: entitled(&fields)? });
     }
     for fields in Fields::all(config, Kind::User) {
         cluster.users.insert(
             fields.name(),
-            User { default_project: fields.references("default_project", Kind::Project)?.pop() },
+            User {
+                entitled: entitled(&fields)?,
+                default_project: fields.references("default_project", Kind::Project)?.pop(),
+            },
         );
     }
+    cluster.share_tree =
+        Fields::all(config, Kind::ShareTree).next().map(|fields| share_tree(&fields, cluster)).transpose()?;
     Ok(())
+}
+
+fn entitled(fields: &Fields<'_>) -> Resolved<Entitled> {
+    Ok(Entitled { shares: fields.number("fshare")?, overriding: fields.number("oticket")? })
+}
+
+fn share_tree(fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Node> {
+    let mut root = share_tree::tree(fields.object).map_err(|problem| fields.error(None, problem))?;
+    root.mark_projects(&|name| cluster.projects.contains_key(name));
+    let mut seen = BTreeSet::new();
+    for path in root.walk() {
+        let [above @ .., parent, node] = &path[..] else { continue };
+        let (name, project) =
+            (&node.name, above.iter().chain([parent]).find(|node| node.is_project).map(|node| &node.name));
+        let problem = match () {
+            () if name.is_empty() || name.contains(|sign: char| sign == '/' || sign.is_whitespace()) => {
+                format!("\"{name}\" is not a valid name for a node")
+            }
+            () if node.is_project && project.is_some() => format!("the project \"{name}\" is below another project"),
+            () if parent.children.iter().filter(|sibling| sibling.name == *name).count() > 1 => {
+                format!("\"{name}\" occurs twice")
+            }
+            () if !node.children.is_empty() && !node.is_project => continue,
+            () if !node.is_project && name != DEFAULT_LEAF && !cluster.users.contains_key(name) => {
+                format!("it refers to the user or project \"{name}\", which would not exist")
+            }
+            () if !seen.insert((project, name)) => format!("\"{name}\" occurs twice"),
+            () => continue,
+        };
+        return Err(fields.error(None, problem));
+    }
+    Ok(root)
 }

@@ -1,4 +1,4 @@
-//! Parallel environments, and queues with their values for each host.
+//! Calendars, parallel environments, and queues with their values for each host.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -7,18 +7,25 @@ use foldhash::HashMap;
 
 use super::fields::Fields;
 use super::{Resolved, hosts, settings};
+use crate::model::calendar::Calendar;
 use crate::model::cluster::{Allocation, Cluster, Environment, UrgencySlots};
 use crate::model::complex::Values;
 use crate::model::config::{Config, Kind, Object};
-use crate::model::ids::{HostId, InstanceName};
+use crate::model::ids::{HostId, InstanceId, InstanceName};
 use crate::model::launch::StartMode;
-use crate::model::queue::{Instance, Limit, Limited, Methods, QueueSettings, Threshold};
+use crate::model::queue::{Instance, Limit, Limited, Methods, QueueSettings, Subordinates, Threshold};
 use crate::model::value::ValueType;
 use crate::syntax::config::schema::Schema;
 use crate::syntax::config::shape::PerHost;
+use crate::syntax::config::{calendar, subordinates};
 use crate::syntax::{is_none, items};
 
 pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
+    for fields in Fields::all(config, Kind::Calendar) {
+        let year = calendar::year(fields.text("year")).map_err(|problem| fields.error("year", problem))?;
+        let week = calendar::week(fields.text("week")).map_err(|problem| fields.error("week", problem))?;
+        cluster.calendars.insert(fields.name(), Calendar { year, week });
+    }
     cluster.environments =
         Fields::all(config, Kind::Environment).map(|fields| environment(&fields)).collect::<Resolved<_>>()?;
     for fields in Fields::all(config, Kind::Queue) {
@@ -34,10 +41,38 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
             let settings = known.get(&choice).cloned().map_or_else(|| settings_for(&choice, cluster), Ok)?;
             known.insert(choice, settings.clone());
             let name = InstanceName { queue: fields.name(), host: cluster.hosts[host].name.clone() };
-            let id = cluster.instances.push(Instance { name: name.clone(), queue, host, settings });
+            let id =
+                cluster.instances.push(Instance { name: name.clone(), queue, host, settings, subdues: Vec::new() });
             cluster.instance_ids.insert(name, id);
         }
     }
+    cluster.instances.indices().try_for_each(|id| link_subordinates(config, cluster, id))
+}
+
+/// A subordinate is the named queue's instance on the same host, if it has one.
+fn link_subordinates(config: &Config, cluster: &mut Cluster, id: InstanceId) -> Resolved<()> {
+    let Instance { name, settings, .. } = cluster.instances[id].clone();
+    let beside = |queue: &String| {
+        cluster.instance_ids.get(&InstanceName { queue: queue.clone(), host: name.host.clone() }).copied()
+    };
+    let (mut below, mut seen): (Vec<_>, _) =
+        (settings.subordinates.names().into_iter().filter_map(beside).collect(), BTreeSet::new());
+    while let Some(next) = below.pop() {
+        if let Some(queue) = config.get(Kind::Queue, &name.queue).filter(|_| next == id) {
+            return Err(Fields::of(config, Kind::Queue, queue)
+                .error("subordinate_list", "the queue would be its own subordinate"));
+        } else if seen.insert(next) {
+            below.extend(cluster.instances[next].settings.subordinates.names().into_iter().filter_map(beside));
+        }
+    }
+    if let Subordinates::Whole(queues) = &settings.subordinates {
+        let subdues = queues
+            .iter()
+            .filter_map(|(queue, slots)| Some((beside(queue)?, slots.unwrap_or(settings.slots).max(1))))
+            .collect();
+        cluster.instances[id].subdues = subdues;
+    }
+    cluster.has_subordinates |= !seen.is_empty();
     Ok(())
 }
 
@@ -112,6 +147,13 @@ fn queue_settings(config: &Config, object: &Object, cluster: &Cluster) -> Resolv
     }
     let number = |field| fields.parsed(field, |text| ValueType::Time.parse(text)?.number());
     let limit = |(what, soft, hard): (Limited, _, _)| Ok((what, Limit { soft: number(soft)?, hard: number(hard)? }));
+    let subordinates = subordinates::parse(fields.text("subordinate_list"))
+        .map_err(|problem| fields.error("subordinate_list", problem))?;
+    if let Some(missing) = subordinates.names().into_iter().find(|name| config.get(Kind::Queue, name).is_none()) {
+        return Err(fields.missing("subordinate_list", Kind::Queue, missing));
+    } else if let Some(name) = fields.optional("ckpt_list") {
+        return Err(fields.error("ckpt_list", format!("there is no checkpointing, and so no \"{name}\"")));
+    }
     let cluster_wide = settings::global(config, Kind::Settings);
     let start_mode = Some(fields.text("shell_start_mode")).filter(|mode| !is_none(mode));
     Ok(QueueSettings {
@@ -127,6 +169,11 @@ fn queue_settings(config: &Config, object: &Object, cluster: &Cluster) -> Resolv
         access: fields.access()?,
         offers: offers(&fields, cluster)?,
         load_thresholds: thresholds(&fields, "load_thresholds", cluster)?,
+        suspend_thresholds: thresholds(&fields, "suspend_thresholds", cluster)?,
+        suspend_count: fields.number("nsuspend")?,
+        suspend_interval: fields.duration("suspend_interval")?,
+        subordinates,
+        calendar: fields.references("calendar", Kind::Calendar)?.pop(),
         rerun: fields.truth("rerun")?,
         starts_disabled: fields.text("initial_state") == "disabled",
         nice: fields.parsed("priority", |text| text.parse().ok().filter(|nice| (-20..=20).contains(nice)))?,

@@ -6,7 +6,7 @@ use super::Resolved;
 use super::fields::Fields;
 use crate::model::cluster::Cluster;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
-use crate::model::settings::{HostSettings, Policy, Settings, Weights};
+use crate::model::settings::{HostSettings, Policy, Settings, TicketPolicy, UnknownUsers, Weights};
 use crate::syntax::items;
 
 pub fn global(config: &Config, kind: Kind) -> Object {
@@ -16,6 +16,13 @@ pub fn global(config: &Config, kind: Kind) -> Object {
 pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
     cluster.settings = settings(&Fields::of(config, Kind::Settings, &global(config, Kind::Settings)))?;
     cluster.policy = policy(&Fields::of(config, Kind::Scheduler, &global(config, Kind::Scheduler)), cluster)?;
+    let users = cluster.users.values().map(|user| user.entitled);
+    let mut holders = users
+        .chain(cluster.projects.values().map(|project| project.entitled))
+        .chain(cluster.user_sets.values().map(|set| set.entitled));
+    let tickets = &cluster.policy.tickets;
+    cluster.gives_tickets =
+        tickets.functional > 0.0 || tickets.share_tree > 0.0 || holders.any(|entitled| entitled.overriding > 0.0);
     Ok(())
 }
 
@@ -24,6 +31,7 @@ pub fn is_lenient(settings: &Object) -> bool {
 }
 
 fn settings(fields: &Fields<'_>) -> Resolved<Settings> {
+    fields.references("auto_user_default_project", Kind::Project)?;
     let switch = |name| fields.parameter("qmaster_params", name).unwrap_or(false);
     Ok(Settings {
         access: fields.access()?,
@@ -38,6 +46,15 @@ fn settings(fields: &Fields<'_>) -> Resolved<Settings> {
         finished_jobs: fields.number("finished_jobs")?,
         accounting: fields.parameter("reporting_params", "accounting").unwrap_or(true),
         lenient: is_lenient(fields.object),
+        unknown_users: match fields.text("enforce_user").to_ascii_lowercase().as_str() {
+            "auto" => UnknownUsers::Added,
+            "true" => UnknownUsers::Refused,
+            _ => UnknownUsers::Allowed,
+        },
+        max_advance_reservations: fields.limit("max_advance_reservations")?,
+        verifier: fields.optional("jsv_url"),
+        alterable: items(fields.text("jsv_allowed_mod")).map(str::to_owned).collect(),
+        load_report_interval: fields.duration("load_report_time")?.max(Duration::from_secs(1)),
         forbid_reschedule: switch("FORBID_RESCHEDULE"),
         forbid_application_error: switch("FORBID_APPERROR"),
     })
@@ -52,6 +69,7 @@ pub fn for_host(config: &Config, host: &str) -> Resolved<HostSettings> {
     let fields = Fields::of(config, Kind::Settings, &merged);
     Ok(HostSettings {
         mailer: fields.text("mailer").to_owned(),
+        load_sensors: items(fields.text("load_sensor")).map(str::to_owned).collect(),
         prolog: fields.command("prolog")?,
         epilog: fields.command("epilog")?,
     })
@@ -65,6 +83,14 @@ fn policy(fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Policy> {
         max_running_per_user: fields.limit("maxujobs")?,
         sort_by_sequence: fields.text("queue_sort_method") == "seqno",
         load_formula: fields.formula("load_formula", &cluster.complexes, fields.text("load_formula"))?,
+        load_adjustments: fields.values("job_load_adjustments", &cluster.complexes)?,
+        adjustment_decay: fields.duration("load_adjustment_decay_time")?.max(Duration::from_millis(1)),
+        tickets: tickets(fields)?,
+        max_reservations: fields.number("max_reservation")?,
+        default_duration: fields.duration("default_duration")?,
+        duration_offset: Duration::from_secs(
+            fields.setting("params", "DURATION_OFFSET").and_then(|text| text.parse::<u32>().ok()).unwrap_or(60).into(),
+        ),
         weights: Weights {
             priority: fields.number("weight_priority")?,
             urgency: fields.number("weight_urgency")?,
@@ -72,5 +98,28 @@ fn policy(fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Policy> {
             waiting_time: fields.number("weight_waiting_time")?,
             deadline: fields.number("weight_deadline")?,
         },
+    })
+}
+
+fn tickets(fields: &Fields<'_>) -> Resolved<TicketPolicy> {
+    let weight = |name| {
+        let text = fields.setting("usage_weight_list", name).unwrap_or("0");
+        text.parse()
+            .ok()
+            .filter(|weight: &f64| weight.is_finite() && *weight >= 0.0)
+            .ok_or_else(|| fields.error("usage_weight_list", format!("\"{text}\" is not a weight")))
+    };
+    Ok(TicketPolicy {
+        functional: fields.number("weight_tickets_functional")?,
+        share_tree: fields.number("weight_tickets_share")?,
+        user_weight: fields.number("weight_user")?,
+        project_weight: fields.number("weight_project")?,
+        department_weight: fields.number("weight_department")?,
+        job_weight: fields.number("weight_job")?,
+        splits_functional: fields.truth("share_functional_shares")?,
+        splits_override: fields.truth("share_override_tickets")?,
+        compensation: fields.number("compensation_factor")?,
+        half_life: fields.limit("halftime")?.map(|hours| Duration::from_secs(u64::from(hours) * 3600)),
+        usage_weights: [weight("cpu")?, weight("mem")?, weight("io")?, weight("wallclock")?],
     })
 }

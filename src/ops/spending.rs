@@ -1,0 +1,79 @@
+//! The usage that the share tree weighs: that of finished runs, which is stored, and that of running ones.
+
+use std::fs;
+use std::time::Duration;
+
+use super::Spool;
+use crate::model::config::Kind;
+use crate::model::run::{Run, Usage};
+use crate::model::share_tree::Spender;
+use crate::model::time::Timestamp;
+use crate::protocol::{Happened, Notice};
+use crate::syntax::format::GIBIBYTE;
+
+/// How often running jobs' usage is read.
+const MEASURING_INTERVAL: Duration = Duration::from_secs(15);
+
+impl Spool {
+    fn cost(&self, run: &Run, usage: &Usage, until: Timestamp) -> (Spender, f64) {
+        let figures = [
+            usage.cpu(),
+            usage.byte_seconds / GIBIBYTE,
+            usage.transferred / GIBIBYTE,
+            until.since(run.started).as_secs_f64() * f64::from(run.grant.slots()),
+        ];
+        let cost =
+            figures.iter().zip(self.cluster.policy.tickets.usage_weights).map(|(figure, weight)| figure * weight).sum();
+        ((run.demand.owner.clone(), run.demand.project.clone()), cost)
+    }
+
+    /// As its shepherd last sampled it.
+    pub(super) fn usage_of(&self, run: &Run) -> Option<Usage> {
+        rmp_serde::from_slice(&fs::read(self.layout.usage_file(run.id)).ok()?).ok()
+    }
+
+    pub(super) fn charge_for(&mut self, run: &Run, usage: &Usage, ended: Timestamp) {
+        if self.cluster.share_tree.is_some() {
+            let (spender, cost) = self.cost(run, usage, ended);
+            self.spending.fade_until(self.now, self.cluster.policy.tickets.half_life);
+            self.spending.add(spender, cost);
+            self.running_costs.remove(&run.id);
+            self.pending.spending = true;
+            self.tell_spending();
+        }
+    }
+
+    pub(super) fn measure_running_jobs(&mut self) {
+        if self.cluster.share_tree.is_some() && self.now.since(self.measured_at) >= MEASURING_INTERVAL {
+            self.running_costs = self
+                .runs
+                .values()
+                .map(|run| (run.id, self.cost(run, &self.usage_of(run).unwrap_or_default(), self.now)))
+                .collect();
+            self.measured_at = self.now;
+            self.tell_spending();
+        }
+    }
+
+    pub(super) fn tell_spending(&mut self) {
+        let mut all = self.spending.clone();
+        all.fade_until(self.now, self.cluster.policy.tickets.half_life);
+        self.running_costs.values().for_each(|(spender, cost)| all.add(spender.clone(), *cost));
+        self.scheduler.spending = all;
+    }
+
+    /// Of these users, or of everyone.
+    pub(super) fn clear_usage(&mut self, users: &[String]) -> Vec<Notice> {
+        let is_meant = |name: &String| users.is_empty() || users.contains(name);
+        self.spending.amounts.retain(|(user, _), _| !is_meant(user));
+        self.pending.spending = true;
+        self.tell_spending();
+        let objects = [Kind::User, Kind::Project]
+            .into_iter()
+            .flat_map(|kind| self.config.sorted(kind).into_iter().map(move |object| (kind, object.name.clone())));
+        objects
+            .filter(|(kind, name)| users.is_empty() || (*kind == Kind::User && is_meant(name)))
+            .map(|(kind, name)| Notice::Object { kind, name, happened: Happened::Modified })
+            .collect()
+    }
+}

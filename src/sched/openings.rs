@@ -1,0 +1,129 @@
+//! The queue instances that can take a job, in the order in which they are tried.
+
+use index_vec::{IndexVec, index_vec};
+
+use super::place::Placement;
+use super::{Scheduler, Situation};
+use crate::model::ids::{ComplexId, HostId, InstanceId};
+use crate::model::value::Relation;
+
+pub struct Openings {
+    /// Best first.
+    pub order: Vec<InstanceId>,
+    /// By host: the slots that were taken so lately that its load does not show them yet.
+    recent: IndexVec<HostId, f64>,
+    /// By host: the load formula's value.
+    load: IndexVec<HostId, f64>,
+}
+
+impl Scheduler {
+    pub(super) fn openings(&self, situation: &Situation) -> Openings {
+        let (cluster, policy) = (&self.cluster, &self.cluster.policy);
+        let mut openings =
+            Openings { order: Vec::new(), recent: index_vec![0.0; cluster.hosts.len()], load: IndexVec::new() };
+        for holding in self.holdings.values().filter(|_| !policy.load_adjustments.is_empty()) {
+            let unseen =
+                (1.0 - situation.now.since(holding.started).div_duration_f64(policy.adjustment_decay)).max(0.0);
+            holding.shares.iter().for_each(|(instance, slots)| {
+                openings.recent[cluster.instances[*instance].host] += unseen * f64::from(*slots)
+            });
+        }
+        openings.load = cluster.hosts.indices().map(|host| openings.formula(self, host)).collect();
+        openings.order = cluster
+            .instances
+            .indices()
+            .filter(|id| situation.conditions[*id].is_empty() && openings.has_room(self, *id))
+            .collect();
+        openings.sort(self);
+        openings
+    }
+
+    pub(super) fn is_full(&self, instance: InstanceId) -> bool {
+        self.ledger.free(self.ledger.slots(instance)) <= 0
+    }
+
+    /// The instances that this one suspends as a whole, by the slots that it has in use.
+    pub fn subdued_by(&self, instance: InstanceId) -> impl Iterator<Item = InstanceId> {
+        let used = move || {
+            self.cluster
+                .complexes
+                .named("slots")
+                .map_or(0.0, |slots| slots.number(self.ledger.get(self.ledger.slots(instance)).used))
+        };
+        self.cluster.instances[instance]
+            .subdues
+            .iter()
+            .filter(move |(_, slots)| used() >= f64::from(*slots))
+            .map(|(subordinate, _)| *subordinate)
+    }
+}
+
+impl Openings {
+    /// A host's value, with what its latest jobs are expected to add.
+    fn adjusted(&self, scheduler: &Scheduler, host: HostId, id: ComplexId) -> Option<f64> {
+        let (cluster, value) = (&scheduler.cluster, scheduler.host_offer(host, id)?.value.number()?);
+        let Some(per_slot) = cluster.policy.load_adjustments.get(&id).and_then(|value| value.number()) else {
+            return Some(value);
+        };
+        let processors = || scheduler.loads.on(host, cluster.complexes.find("num_proc")?)?.number();
+        let change = per_slot * self.recent[host]
+            / if cluster.complexes[id].name.starts_with("np_") { processors().unwrap_or(1.0) } else { 1.0 };
+        Some(if matches!(cluster.complexes[id].relation, Relation::AtMost | Relation::Less) {
+            value - change
+        } else {
+            value + change
+        })
+    }
+
+    fn formula(&self, scheduler: &Scheduler, host: HostId) -> f64 {
+        scheduler.cluster.policy.load_formula.evaluate(|id| self.adjusted(scheduler, host, id))
+    }
+
+    fn has_room(&self, scheduler: &Scheduler, id: InstanceId) -> bool {
+        let (cluster, instance) = (&scheduler.cluster, &scheduler.cluster.instances[id]);
+        let mut adjusted = instance
+            .settings
+            .load_thresholds
+            .iter()
+            .filter(|threshold| cluster.policy.load_adjustments.contains_key(&threshold.complex));
+        !scheduler.is_full(id)
+            && !adjusted.any(|threshold| {
+                let values = self.adjusted(scheduler, instance.host, threshold.complex).zip(threshold.value.number());
+                values.is_some_and(|(value, limit)| cluster.complexes[threshold.complex].relation.holds(value, limit))
+            })
+    }
+
+    fn sort(&mut self, scheduler: &Scheduler) {
+        let instances = &scheduler.cluster.instances;
+        self.order.sort_by(|&left, &right| {
+            let by_load = self.load[instances[left].host].total_cmp(&self.load[instances[right].host]);
+            let by_sequence = instances[left].settings.sequence.cmp(&instances[right].settings.sequence);
+            if scheduler.cluster.policy.sort_by_sequence {
+                by_sequence.then(by_load)
+            } else {
+                by_load.then(by_sequence)
+            }
+            .then(left.cmp(&right))
+        });
+    }
+
+    /// Follows a start that the ledger has been debited for.
+    pub fn follow(&mut self, scheduler: &Scheduler, placement: &Placement) {
+        let (cluster, mut is_sorted) = (&scheduler.cluster, true);
+        for (&instance, &slots) in &placement.shares {
+            let host = cluster.instances[instance].host;
+            self.recent[host] += if cluster.policy.load_adjustments.is_empty() { 0.0 } else { f64::from(slots) };
+            let load = self.formula(scheduler, host);
+            is_sorted &= std::mem::replace(&mut self.load[host], load) == load;
+            let subdued: Vec<_> = scheduler.subdued_by(instance).collect();
+            let mut order = std::mem::take(&mut self.order);
+            order.retain(|id| {
+                cluster.instances[*id].host != host || (!subdued.contains(id) && self.has_room(scheduler, *id))
+            });
+            self.order = order;
+        }
+        if !is_sorted {
+            self.sort(scheduler);
+        }
+    }
+}

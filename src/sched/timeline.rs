@@ -1,0 +1,94 @@
+//! Counters over time: what running jobs will give back, and what reservations will take.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::Scheduler;
+use super::ledger::{CounterId, Debits, Ledger};
+use crate::model::complex::Units;
+use crate::model::time::Timestamp;
+
+/// From its start up to, and not including, its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period {
+    pub start: Timestamp,
+    pub end: Timestamp,
+}
+
+impl Period {
+    pub fn lasting(start: Timestamp, duration: Duration) -> Period {
+        Period { start, end: start + duration }
+    }
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    releases: HashMap<CounterId, Vec<(Timestamp, Units)>>,
+    bookings: HashMap<CounterId, Vec<(Period, Units)>>,
+    /// Every moment at which something comes free.
+    ends: Vec<Timestamp>,
+}
+
+impl Scheduler {
+    /// With the advance reservations. It stays empty, and costs nothing, unless `looks_ahead` or there are any.
+    pub(super) fn timeline(&self, now: Timestamp, looks_ahead: bool) -> Timeline {
+        let mut timeline = Timeline::default();
+        for (period, debits) in &self.booked {
+            timeline.book(*period, debits);
+        }
+        for holding in self.holdings.values().filter(|_| looks_ahead || !self.booked.is_empty()) {
+            // A job that has overrun its estimate is expected to end at any moment.
+            timeline
+                .release((holding.started + holding.needs.duration).max(now + Duration::from_secs(1)), &holding.debits);
+        }
+        timeline
+    }
+}
+
+impl Timeline {
+    pub fn is_in_use(&self) -> bool {
+        !self.ends.is_empty()
+    }
+
+    /// For what the ledger already counts as used.
+    pub fn release(&mut self, end: Timestamp, debits: &Debits) {
+        debits.iter().for_each(|(counter, units)| self.releases.entry(*counter).or_default().push((end, *units)));
+        self.ends.push(end);
+    }
+
+    pub fn book(&mut self, period: Period, debits: &Debits) {
+        debits.iter().for_each(|(counter, units)| self.bookings.entry(*counter).or_default().push((period, *units)));
+        self.ends.push(period.end);
+    }
+
+    /// In order, each once.
+    pub fn ends_after(&self, now: Timestamp) -> Vec<Timestamp> {
+        let mut ends: Vec<_> = self.ends.iter().copied().filter(|end| *end > now).collect();
+        ends.sort_unstable();
+        ends.dedup();
+        ends
+    }
+
+    /// What would be free at a moment if nothing were booked. It only grows with time.
+    pub fn unused_at(&self, ledger: &Ledger, counter: CounterId, moment: Timestamp) -> Units {
+        let released = self.releases.get(&counter).into_iter().flatten().filter(|(end, _)| *end <= moment);
+        released.fold(ledger.free(counter), |free, (_, units)| free.saturating_add(*units))
+    }
+
+    /// The least that is free at any moment of a period.
+    pub fn free(&self, ledger: &Ledger, counter: CounterId, period: Period) -> Units {
+        if !self.is_in_use() {
+            return ledger.free(counter);
+        }
+        let bookings = self.bookings.get(&counter).map_or(&[][..], Vec::as_slice);
+        let free_at = |moment: Timestamp| {
+            let booked = bookings.iter().filter(|(booked, _)| (booked.start..booked.end).contains(&moment));
+            booked.fold(self.unused_at(ledger, counter, moment), |free, (_, units)| free.saturating_sub(*units))
+        };
+        // Room shrinks only where a booking begins.
+        let begins =
+            bookings.iter().map(|(booked, _)| booked.start).filter(|start| (period.start..period.end).contains(start));
+        begins.map(free_at).fold(free_at(period.start), Units::min)
+    }
+}

@@ -45,6 +45,8 @@ impl Keeper {
             furnish::refresh(layout)?;
         }
         let spool = Spool::open(layout, adoption)?;
+        // The spool works with stale settings too.
+        let _ = furnish::follow_root(layout);
         let supervisor = Supervisor::new(layout, registry, spool.runs().map(|run| run.id).collect());
         let mut keeper = Keeper { spool, supervisor, relaunched: Vec::new() };
         keeper.collect_adopted()?;

@@ -27,9 +27,23 @@ pub fn refresh(layout: &Layout) -> Result<(), FileError> {
             replace(&layout.common(name), |fresh| fs::write(fresh, text))?;
         }
     }
+
     // Jobs run without the links too, as they must if the root is not ours to write in.
     let _ = link_commands(&layout.programs());
     Ok(())
+}
+
+/// In a spool that was moved or copied, the settings still name the old place.
+pub fn follow_root(layout: &Layout) -> Result<(), FileError> {
+    fn root_line(text: &str) -> Option<&str> {
+        text.lines().find(|line| line.starts_with("export SGE_ROOT=") && line.contains(" SGE_ARCH="))
+    }
+    let (path, ours) = (layout.common("settings.sh"), settings(layout));
+    let text = fs::read_to_string(&path).unwrap_or_default();
+    match (root_line(&text), root_line(&ours)) {
+        (Some(old), Some(new)) if old != new => replace(&path, |fresh| fs::write(fresh, text.replacen(old, new, 1))),
+        _ => Ok(()),
+    }
 }
 
 fn link_commands(folder: &Path) -> Result<(), FileError> {

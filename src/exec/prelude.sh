@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # qspool rewrites this file. A job's shell reads it before the job's own commands.
 qspool_flags=$-
-set +eux
+set +euvx
 
 if [ -n "${QSPOOL_BASH_ENV+set}" ]; then
   BASH_ENV=$QSPOOL_BASH_ENV
@@ -54,6 +54,8 @@ unset QSPOOL_BASH_ENV QSPOOL_PATH QSPOOL_PRELUDE qspool_file
 case $qspool_flags in *e*) set -e ;; esac
 case $qspool_flags in *u*) set -u ;; esac
 case $qspool_flags in
+  *v*x* | *x*v*) unset qspool_flags && set -vx ;;
+  *v*) unset qspool_flags && set -v ;;
   *x*) unset qspool_flags && set -x ;;
   *) unset qspool_flags ;;
 esac

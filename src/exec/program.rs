@@ -153,15 +153,17 @@ impl Interpreter {
     fn command(&self, launch: &Launch, layout: &Layout, task: Task) -> Command {
         let (name, prelude) = (base_name(&self.path), layout.shell_prelude());
         let mut command = in_job(&self.path, launch);
+        let reads_bash_env = name == "bash"
+            && !self.options.iter().any(|option| ["--posix", "posix", "-p"].iter().any(|mode| option == mode));
         let has_prelude = BOURNE_SHELLS.contains(&name)
             && !matches!(task, Task::Converse)
-            && (name == "bash" || !matches!(task, Task::Input));
+            && (reads_bash_env || !matches!(task, Task::Input));
         if has_prelude {
             command
                 .env("QSPOOL_PRELUDE", &prelude)
                 .envs(self.is_login.then(|| ("QSPOOL_PATH", os_str(&launch.program.path_front))));
         }
-        if has_prelude && name == "bash" {
+        if has_prelude && reads_bash_env {
             // Bash reads `BASH_ENV` by itself, so the script is run and not sourced. The prelude reads the
             // profiles too, since one of them may point `BASH_ENV` elsewhere.
             let own = launch.environment.get(b"BASH_ENV".as_bstr()).map_or(&b""[..], |path| path);
@@ -171,13 +173,21 @@ impl Interpreter {
                 command.args(["--noprofile", "--login"]).env("QSPOOL_PROFILE", "1").env("SHLVL", "1");
             }
         } else if has_prelude && self.is_login {
-            command.arg("-l");
+            command.arg(if name == "bash" { "--login" } else { "-l" });
         } else if self.is_login || matches!(task, Task::Converse) {
             command.arg0(format!("-{name}"));
         }
-        command.args(self.options.iter().map(|option| os_str(option)));
-        let sourced = |line: &[u8]| os_str(&[b". \"$QSPOOL_PRELUDE\"; ", line].concat()).to_owned();
-        match (task, has_prelude && name != "bash") {
+        let sources_prelude = has_prelude && !reads_bash_env;
+        // Flags such as `-eu` are meant for the job, and a profile would trip over them.
+        let is_for_later = |option: &&BString| {
+            sources_prelude
+                && matches!(&option[..], [b'-', flags @ ..] if flags.iter().all(|flag| b"aefuvxC".contains(flag)))
+        };
+        let (later, now): (Vec<_>, Vec<_>) = self.options.iter().partition(is_for_later);
+        command.args(now.into_iter().map(|option| os_str(option)));
+        let flags = later.into_iter().flat_map(|option| [b"set ", &option[..], b"; "].concat()).collect::<Vec<u8>>();
+        let sourced = |line: &[u8]| os_str(&[b". \"$QSPOOL_PRELUDE\"; ", &flags[..], line].concat()).to_owned();
+        match (task, sources_prelude) {
             (Task::Script(path), true) => command.arg("-c").arg(sourced(b". \"$0\"")).arg(os_str(&path)),
             (Task::Script(path), false) => command.arg(os_str(&path)),
             (Task::Line(line), true) => command.arg("-c").arg(sourced(&line)),

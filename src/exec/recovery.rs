@@ -51,6 +51,10 @@ fn kill_survivors(run: RunId, story: &Story) {
     /// One that forks as fast as we kill, or that the kernel will not let die, must not hold up the spool.
     const ROUNDS: usize = 20;
     let Some(shepherd) = story.shepherd else { return };
+    // A restarted container has ended them all, and hands out the same ids again.
+    if tree::Identity::of(1).is_some_and(|first| first.start > shepherd.start) {
+        return;
+    }
     let mark = format!("{}={}", shepherd::MARK, shepherd::mark(shepherd, run));
     for _ in 0..ROUNDS {
         let all = tree::everything();

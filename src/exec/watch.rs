@@ -167,8 +167,9 @@ impl<'a> Watch<'a> {
         }
     }
 
+    /// A warning ends a process that does not expect it, so those that left the job's group are spared.
     fn warn(&mut self, signal: Signal, then: Step) {
-        self.signal_all(signal);
+        tree::send_to_group(self.leader, signal);
         self.plan(self.launch.grace, then);
     }
 

@@ -46,6 +46,19 @@ impl Demand {
         self.parallel.as_ref().map_or(1, |parallel| parallel.slots.min())
     }
 
+    /// Follows a machine to its new name.
+    pub fn rename_host(&mut self, old: &str, new: &str) {
+        let resources = self.hard.resources.iter_mut().chain(&mut self.soft.resources);
+        for resource in resources.filter(|resource| resource.name == "hostname" && resource.value == old) {
+            resource.value = new.to_owned();
+        }
+        for wanted in self.hard.queues.iter_mut().chain(&mut self.soft.queues).chain(&mut self.master_queues) {
+            if let Some((queue, _)) = wanted.split_once('@').filter(|(_, host)| *host == old) {
+                *wanted = format!("{queue}@{new}");
+            }
+        }
+    }
+
     pub fn requests_mut(&mut self, strength: Strength) -> &mut Requests {
         match strength {
             Strength::Hard => &mut self.hard,

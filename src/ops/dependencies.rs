@@ -79,12 +79,7 @@ impl Spool {
             let Some(range) = spec.terms.array else {
                 return refuse("Can only specify \"-hold_jid_ad\" option with an array job (using \"-t\" option)");
             };
-            // With different steps the same indices end on different tasks.
-            let covers = |other: crate::model::tasks::TaskRange| {
-                other.first == range.first
-                    && other.last < range.last + range.step
-                    && range.last < other.last + other.step
-            };
+            let covers = |other: crate::model::tasks::TaskRange| (other.first, other.last) == (range.first, range.last);
             if dependency
                 .jobs
                 .iter()

@@ -132,7 +132,7 @@ impl Context<'_> {
         placeholders.add("JOB_ID", self.job.id.to_string());
         placeholders.add("JOB_NAME", self.job.terms.name.as_str());
         placeholders.add("HOSTNAME", self.instance.name.host.as_str());
-        placeholders.add("TASK_ID", self.task_or("undefined"));
+        placeholders.add("TASK_ID", self.task_or("0"));
         match path {
             [b'~', rest @ ..] if rest.first().is_none_or(|next| *next == b'/') => {
                 placeholders.fill_in(&[b"$HOME", rest].concat())

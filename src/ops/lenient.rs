@@ -40,7 +40,7 @@ impl Admission<'_> {
         let slots = demand.min_slots();
         demand.hard.resources.retain_mut(|resource| {
             self.shrink_memory(resource, slots);
-            self.keeps_hardware_request(resource)
+            self.keeps_request(resource)
         });
     }
 
@@ -98,20 +98,24 @@ impl Admission<'_> {
         }
     }
 
-    /// A request for another kind of machine than any here is dropped.
-    fn keeps_hardware_request(&mut self, resource: &Resource) -> bool {
-        if !CONSTANT.contains(&resource.name.as_str()) && resource.name != "hostname" {
-            return true;
-        }
-        let hard = Requests { resources: vec![resource.clone()], queues: Vec::new() };
-        let needs = self.spool.scheduler.needs(&Rc::new(Demand { hard, ..Demand::default() }));
-        let is_met = self
-            .spool
-            .cluster
-            .hosts
-            .indices()
-            .any(|host| self.spool.scheduler.has_left(&needs, &[Level::Global, Level::Host(host)]));
+    /// A request for another kind of machine or queue than any here is dropped.
+    fn keeps_request(&mut self, resource: &Resource) -> bool {
+        let cluster = &self.spool.cluster;
+        let is_gpus = |name: &str| matches!(aliases::meaning(name), Some(Meaning::Gpus));
+        let is_met = match resource.name.as_str() {
+            "qname" => !cluster.instances_matching(&resource.value).is_empty(),
+            name if is_gpus(name) => aliases::kin(Meaning::Gpus).any(|name| cluster.complexes.find(name).is_some()),
+            name if name == "hostname" || CONSTANT.contains(&name) => self.some_host_meets(resource),
+            _ => true,
+        };
         self.notices.extend((!is_met).then(|| Notice::Warning(format!("dropped {resource}, which no host meets"))));
         is_met
+    }
+
+    fn some_host_meets(&self, resource: &Resource) -> bool {
+        let hard = Requests { resources: vec![resource.clone()], queues: Vec::new() };
+        let needs = self.spool.scheduler.needs(&Rc::new(Demand { hard, ..Demand::default() }));
+        let mut hosts = self.spool.cluster.hosts.indices();
+        hosts.any(|host| self.spool.scheduler.has_left(&needs, &[Level::Global, Level::Host(host)]))
     }
 }

@@ -71,6 +71,10 @@ impl Spool {
                         .for_each(|share| share.instance = renamed(&share.instance));
                     store.put_run(run)?;
                 }
+                for mut job in store.jobs(JobId(0)..=JobId(u32::MAX))? {
+                    Rc::make_mut(&mut job.demand).rename_host(&stored.host, &host);
+                    store.put_job(&job)?;
+                }
                 pending.switches = true;
             }
             store.change_config(&stored_config, &config)?;

@@ -1,5 +1,6 @@
 //! The pass against a naive one that tries every job on every queue instance, on random clusters.
 
+mod backfill;
 mod naive;
 mod world;
 

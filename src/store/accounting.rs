@@ -3,9 +3,9 @@
 //! Lines are appended and synced first; the file's new length is then committed with the runs' ends.
 //! After a crash between the two, the runs end again, so their first lines are cut off beforehand.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -15,11 +15,19 @@ use crate::sys::OnFile;
 
 const MARK: &str = "accounting";
 
-/// How long which file was at the last commit.
+/// Where the file ended at the last commit. The last line tells it from a rotated or edited one, even in a copy.
 #[derive(Default, Serialize, Deserialize)]
 struct Mark {
-    inode: u64,
     length: u64,
+    last_line: String,
+}
+
+impl Mark {
+    fn is_in(&self, file: &File) -> bool {
+        let mut found = vec![0; self.last_line.len()];
+        let start = self.length.saturating_sub(found.len() as u64);
+        file.read_exact_at(&mut found, start).is_ok() && found == self.last_line.as_bytes()
+    }
 }
 
 pub struct AccountingFile<'a> {
@@ -31,14 +39,17 @@ impl AccountingFile<'_> {
     /// `header` begins a new file.
     pub fn append(&self, header: &str, lines: &str) -> Stored {
         let append = || -> io::Result<Mark> {
+            let folder = self.path.parent().unwrap_or(self.path);
+            fs::create_dir_all(folder)?;
             let mut file = File::options().append(true).create(true).open(self.path)?;
             let is_new = file.metadata()?.len() == 0;
             file.write_all(format!("{}{lines}", if is_new { header } else { "" }).as_bytes())?;
             file.sync_data()?;
             if is_new {
-                File::open(self.path.parent().unwrap_or(self.path))?.sync_all()?;
+                File::open(folder)?.sync_all()?;
             }
-            file.metadata().map(|now| Mark { inode: now.ino(), length: now.len() })
+            let last_line = lines.split_inclusive('\n').next_back().unwrap_or_default().to_owned();
+            file.metadata().map(|now| Mark { length: now.len(), last_line })
         };
         self.store.set_fact(MARK, &append().on_file("write to", self.path)?)
     }
@@ -48,11 +59,13 @@ impl AccountingFile<'_> {
     /// Anything else there is somebody's own doing, such as an old cell's records, and stays.
     pub fn cut_back(&self, is_of_live_run: impl Fn(&str) -> bool) -> Stored {
         let mark: Mark = self.store.fact(MARK)?.unwrap_or_default();
+        let committed = mark.length;
         let Ok(now) = self.path.metadata() else { return Ok(()) };
-        let was_rotated = now.ino() != mark.inode || now.len() < mark.length;
-        let committed = if was_rotated { 0 } else { mark.length };
         let cut = || -> io::Result<()> {
             let mut file = File::options().read(true).write(true).open(self.path)?;
+            if !mark.is_in(&file) {
+                return Ok(());
+            }
             file.seek(SeekFrom::Start(committed))?;
             let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
             // A last line without its end is a torn write.
@@ -70,8 +83,6 @@ impl AccountingFile<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use super::*;
 
     #[test]
@@ -85,12 +96,14 @@ mod tests {
             fs::read_to_string(&path).unwrap()
         };
         let store = Store::open(&database).unwrap();
-        AccountingFile { store: &store, path: &path }.append("# head\n", "first\n").unwrap();
+        AccountingFile { store: &store, path: &path }.append("# head\n", "live\n").unwrap();
         store.commit().unwrap();
         drop(store);
-        assert_eq!(recovered("live\nli"), "# head\nfirst\n");
-        assert_eq!(recovered("imported\n"), "# head\nfirst\nimported\n");
-        fs::rename(&path, folder.path().join("rotated")).unwrap();
-        assert_eq!(recovered("# head\nlive\n"), "");
+        assert_eq!(recovered("live\nli"), "# head\nlive\n");
+        fs::rename(&path, folder.path().join("original")).unwrap();
+        assert_eq!(recovered("# head\nlive\nlive\n"), "# head\nlive\n", "a copy is the same file");
+        assert_eq!(recovered("imported\n"), "# head\nlive\nimported\n");
+        fs::remove_file(&path).unwrap();
+        assert_eq!(recovered("live\nlive\nlive\n"), "live\nlive\nlive\n", "an edited file is left alone");
     }
 }

@@ -90,7 +90,7 @@ pub fn task_range(text: &str) -> Result<TaskRange, String> {
         () if first == 0 || step == 0 => Err("0 is no task id and no step".to_owned()),
         () if first > last => Err("the range ends before it begins".to_owned()),
         () if last > MAX_TASK || step > MAX_TASK => Err(format!("task ids end at {MAX_TASK}")),
-        () => Ok(TaskRange { first, last: last - (last - first) % step, step }),
+        () => Ok(TaskRange { first, last, step }),
     }
 }
 
@@ -192,8 +192,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn task_ranges_end_on_a_task() {
-        assert_eq!(task_range("1-10:4"), Ok(TaskRange { first: 1, last: 9, step: 4 }));
+    fn task_ranges_keep_the_end_that_was_given() {
+        assert_eq!(task_range("1-10:4"), Ok(TaskRange { first: 1, last: 10, step: 4 }));
+
         assert_eq!(task_range("2:5"), Ok(TaskRange { first: 2, last: 5, step: 1 }));
         for bad in ["5-1", "0", "1-3:0", "1-", "", "1-4294967295"] {
             assert!(task_range(bad).is_err(), "{bad}");

@@ -8,6 +8,8 @@ use std::str::FromStr;
 
 use bstr::{BString, ByteSlice};
 
+use crate::model::demand::Strength;
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum OptionError {
     #[error("invalid option argument \"{0}\"")]
@@ -106,6 +108,8 @@ impl<T> Table<T> {
 /// The words that are left to read.
 #[derive(Debug, Default)]
 pub struct Words {
+    /// Set by `-soft`, whose reach ends with its line.
+    pub strength: Strength,
     rest: VecDeque<BString>,
     /// The option whose arguments come next, for messages.
     option: &'static str,
@@ -113,7 +117,7 @@ pub struct Words {
 
 impl Words {
     pub fn new(words: impl IntoIterator<Item = BString>) -> Words {
-        Words { rest: words.into_iter().collect(), option: "" }
+        Words { rest: words.into_iter().collect(), ..Words::default() }
     }
 
     pub fn option(&self) -> &'static str {
@@ -177,7 +181,10 @@ impl Words {
 
     /// One word, split at commas and blanks.
     pub fn list(&mut self) -> Parsed<Vec<String>> {
-        Ok(super::items(&self.text()?).map(str::to_owned).collect())
+        self.parsed(|text| match text.trim() {
+            "" => Err("the list is empty; NONE says so on purpose".to_owned()),
+            _ => Ok(super::items(text).map(str::to_owned).collect()),
+        })
     }
 
     /// All words up to the next option, split at commas and blanks.

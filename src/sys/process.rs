@@ -60,7 +60,13 @@ pub fn shed_inheritance() {
     umask(Mode::from_bits_truncate(0o022));
     let _ = setsid();
     let _ = nix::sys::prctl::set_name(c"qspool");
-    for resource in [Resource::RLIMIT_CPU, Resource::RLIMIT_FSIZE, Resource::RLIMIT_DATA, Resource::RLIMIT_AS] {
+    for resource in [
+        Resource::RLIMIT_CPU,
+        Resource::RLIMIT_FSIZE,
+        Resource::RLIMIT_DATA,
+        Resource::RLIMIT_AS,
+        Resource::RLIMIT_NPROC,
+    ] {
         let _ = getrlimit(resource).and_then(|(_, hard)| setrlimit(resource, hard, hard));
     }
     let files = Resource::RLIMIT_NOFILE;
@@ -89,8 +95,10 @@ pub struct Confinement {
 impl Confinement {
     /// Has the command start in a session of its own, within these bounds.
     pub fn impose_on(&self, command: &mut Command) {
-        let limits: Vec<_> =
-            self.limits.0.iter().filter_map(|(what, limit)| kernel_limit(*what, limit.soft, limit.hard)).collect();
+        // A stack without a limit is a setting too: programs written for a cluster count on it.
+        let stack = (Limited::Stack, self.limits.of(Limited::Stack));
+        let limits = self.limits.0.iter().chain([&stack]);
+        let limits: Vec<_> = limits.filter_map(|(what, limit)| kernel_limit(*what, limit.soft, limit.hard)).collect();
         let mut threads = CpuSet::new();
         let pinned = self.threads.iter().filter(|thread| threads.set(**thread).is_ok()).count() > 0;
         let (nice, terminal) = (self.nice, self.terminal);

@@ -3,7 +3,7 @@
 use std::fs;
 
 use bstr::ByteSlice;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 use serde::{Deserialize, Serialize};
 
@@ -77,6 +77,12 @@ pub fn send(pid: u32, signal: Signal) {
     // Zero and negative ids would address whole groups.
     if let Ok(pid @ 1..) = i32::try_from(pid) {
         let _ = kill(Pid::from_raw(pid), signal);
+    }
+}
+
+pub fn send_to_group(leader: u32, signal: Signal) {
+    if let Ok(leader @ 2..) = i32::try_from(leader) {
+        let _ = killpg(Pid::from_raw(leader), signal);
     }
 }
 

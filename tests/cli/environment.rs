@@ -128,3 +128,34 @@ fn mail_goes_to_the_mailer_and_a_missing_one_fails_no_job() {
     submit("$PWD/mailer");
     assert_eq!(cell.written("mail"), "Job 2 (true) Complete me@example.org  Exit Status      = 0");
 }
+
+#[test]
+fn a_shells_flags_apply_to_the_job_and_not_to_the_profile() {
+    let cell = Cell::new();
+    cell.write("home/.profile", "false; echo $NOT_SET >/dev/null; export FROM_PROFILE=yes\n");
+    for shell in ["/bin/sh -eu", "/bin/bash -eu", "/bin/bash --posix -eu"] {
+        let script = format!("#!{shell}\ncase $- in *e*u* | *u*e*) echo $FROM_PROFILE ;; esac\n");
+        assert_eq!(cell.output_of("qsub -v HOME", script), "yes\n", "{shell}");
+    }
+}
+
+#[test]
+fn an_array_keeps_the_end_that_it_was_given() {
+    let cell = Cell::new();
+    assert_eq!(cell.output_of("qsub -t 1-4:2", "echo $SGE_TASK_LAST"), "4\n4\n");
+    cell.ok("qsub -sync y -cwd -j y -o 'log.$TASK_ID' -b y true; test -e log.0");
+}
+
+#[test]
+fn the_stack_is_as_large_as_the_machine_allows() {
+    let cell = Cell::new();
+    assert_eq!(cell.output_of("qsub", "ulimit -s"), cell.ok("ulimit -Hs"));
+}
+
+#[test]
+fn soft_reaches_to_the_end_of_its_line() {
+    let cell = Cell::new();
+    cell.write("job.sh", "#$ -soft -l h_rt=5\n#$ -l h_cpu=6\n");
+    let shown = cell.ok("qsub -h job.sh; qstat -j 1 | tr -s ' '");
+    assert!(shown.contains("hard resource_list: h_cpu=6") && shown.contains("soft resource_list: h_rt=5"), "{shown}");
+}

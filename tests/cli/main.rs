@@ -2,12 +2,15 @@
 
 mod accounting;
 mod cell;
+mod configuration;
 mod dependencies;
 mod environment;
+mod hooks;
 mod interactive;
 mod mistakes;
 mod native;
 mod other_sites;
 mod quota_scenario;
 mod recovery;
+mod reservations;
 mod spool;

@@ -73,3 +73,12 @@ fn lenient_mode_runs_a_clusters_job_on_this_machine() {
     assert_eq!(cell.ok("qsub -w v job.sh"), "verification: found suitable queue(s)\n");
     assert_eq!(cell.output_of("qsub -V -pe fabric 512 -l mem=900T -jc long", "echo $NSLOTS"), "2\n");
 }
+
+#[test]
+fn lenient_mode_drops_gpus_and_queues_that_are_not_there() {
+    let ran = Cell::new().run("QSPOOL_LENIENT=1 qsub -sync y -o /dev/null -j y -l gpu=1,qname=long.q -b y true");
+    assert!(
+        ran.status == 0 && ran.err.contains("dropped gpu=1") && ran.err.contains("dropped qname=long.q"),
+        "{ran:?}"
+    );
+}

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::cell::Cell;
+use crate::cell::{Cell, until};
 
 #[test]
 fn many_first_commands_at_once_make_one_spool() {
@@ -40,4 +40,30 @@ fn a_damaged_or_newer_database_is_refused_untouched() {
         cell.refused("qstat", cause);
         assert!(std::fs::read(&path).unwrap() == bytes);
     }
+}
+
+#[test]
+fn a_copy_keeps_its_accounting_and_points_at_itself() {
+    let cell = Cell::with_slots(1);
+    cell.ok("qspool scheduler manual; qsub -t 1-3 -o /dev/null -j y -b y true; qhold 1.2-3; qspool dispatch");
+    until("the first task is accounted for", || cell.run("qacct -j 1").status == 0);
+    cell.ok("cp -a root copy; export SGE_ROOT=$PWD/copy; qsub -h -b y true; qacct -j 1");
+
+    let root = cell.ok(". copy/default/common/settings.sh; echo $SGE_ROOT");
+    assert_eq!(root.trim_end(), cell.path("copy").to_str().unwrap());
+}
+
+/// The fixture has a finished job, held ones, a quota set and a disabled queue. Its host had another name.
+#[test]
+fn a_spool_of_format_1_opens_whole() {
+    let cell = Cell::new();
+    cell.ok(concat!("cp -r '", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1' root; chmod -R go= root"));
+    assert_eq!(cell.states(), "2=hqw 2=hqw 3=hqw");
+    assert!(cell.ok("qacct -j finished").contains("exit_status  3"));
+    assert!(cell.ok("qconf -srqs per_user").contains("users {*} to slots=2"));
+    assert!(cell.ok("qselect -qs d").starts_with("slow.q@"));
+    cell.ok("qalter -cwd -o log 2,3; qrls 2; qspool scheduler auto");
+    cell.await_states("");
+    assert_eq!(cell.read("log"), "hello 1\nhello 2\nafterwards\n");
+    assert_eq!(cell.ok("qsub -terse -h -b y true"), "4\n");
 }

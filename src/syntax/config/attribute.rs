@@ -78,6 +78,8 @@ impl Editor<'_> {
                 return Err(format!("\"{}\" is no list, so nothing can be deleted from it", self.field));
             }
             (Edit::Replace, _) | (_, false) => return Ok(given.to_owned()),
+            // Its words make up one value.
+            (Edit::Modify, _) if self.field == "qtype" => return Ok(given.to_owned()),
             _ => {}
         }
         let mut entries = shape.split(old)?;

@@ -56,7 +56,7 @@ pub(super) fn print(kind: Kind, object: &Object) -> String {
             text.extend(MEASURED.iter().filter_map(|key| Some(line(key, object.fields.get(*key)?))));
         }
     }
-    text
+    text + if kind == Kind::Settings { "\n" } else { "" }
 }
 
 /// What `qconf -sq` shows, and `qconf -aq` offers for editing.

@@ -1,0 +1,70 @@
+//! The configuration as YAML, and imported from a saved cell.
+
+use crate::cell::Cell;
+
+const SITE: &str = r#"
+printf 'hostname node2\ncomplex_values slots=8\n' >f; qconf -Ae f
+printf 'group_name @far\nhostlist node2\n' >f; qconf -Ahgrp f
+printf 'name no\nfshare 100\n' >f; qconf -Aprj f
+printf 'calendar_name nights\nweek mon-fri=6-20\n' >f; qconf -Acal f
+printf 'qname long.q\nhostlist @far\nslots 2,[node2=4]\nprojects no\ncalendar nights\nprolog /bin/echo a: #b\n' >f; qconf -Aq f
+qconf -au ann,007 staff
+qconf -astnode /no=10
+qspool quota add limits users '{@staff}' hosts '!@far' to 'slots=3'
+"#;
+
+#[test]
+fn export_apply_and_export_give_the_same_bytes() {
+    let (cell, fresh) = (Cell::new(), Cell::new());
+    cell.ok(SITE);
+    let exported = cell.ok("qspool config export");
+    fresh.write("site.yaml", &exported);
+    fresh.refused("qspool config diff --exit-code site.yaml", "long.q");
+    fresh.ok("qspool config apply site.yaml; qspool config diff --exit-code site.yaml");
+    assert_eq!(fresh.ok("qspool config export"), exported);
+    let shown = "qconf -sq long.q; qconf -su staff; qconf -sstree; qconf -srqs; qconf -scal nights";
+    assert_eq!(fresh.ok(shown), cell.ok(shown));
+}
+
+#[test]
+fn an_error_names_its_line_and_changes_nothing() {
+    let (cell, fresh) = (Cell::new(), Cell::new());
+    cell.ok(SITE);
+    let (exported, before) = (cell.ok("qspool config export"), fresh.ok("qspool config export"));
+    for (good, bad) in
+        [("calendar: nights", "calendar: days"), ("fshare: 100", "fshair: 100"), ("fshare: 100", "fshare: many")]
+    {
+        let line = exported.lines().position(|line| line.contains(good)).unwrap() + 1;
+        fresh.write("site.yaml", exported.replace(good, bad));
+        fresh.refused("qspool config apply site.yaml", &format!("line {line}"));
+        assert_eq!(fresh.ok("qspool config export"), before);
+    }
+}
+
+#[test]
+fn an_object_file_may_lack_keys_but_not_misspell_them() {
+    let cell = Cell::new();
+    cell.write("newer", "pe_name wide\nslots 8\ndaemon_forks_slaves FALSE\n");
+    let ran = cell.run("qconf -Ap newer");
+    assert!(ran.status == 0 && ran.err.contains("daemon_forks_slaves"), "{ran:?}");
+    cell.ok("qconf -sp wide | grep 'allocation_rule  *$pe_slots'");
+    cell.refused("printf 'pe_name other\\nslot 8\\n' >f; qconf -Ap f", "slot");
+}
+
+#[test]
+fn a_saved_cell_is_imported_with_its_history() {
+    let cell = Cell::new();
+    cell.ok("mkdir saved; qconf -sc >saved/centry");
+    cell.write("saved/execution/far", "hostname far\n");
+    cell.write("saved/cqueues/long.q", "qname long.q\nhostlist far\nprojects genome\n");
+    cell.write("saved/projects/genome", "name genome\nfshare 7\n");
+    cell.write("saved/ckpt/blcr", "ckpt_name blcr\n");
+    cell.write("old/common/sge_request", "-N inherited\n");
+    cell.write("old/spool/qmaster/jobseqnum", "4711\n");
+    let before = cell.ok("qspool config export");
+    assert!(cell.ok("qspool config import --dry-run saved old").contains("blcr"));
+    assert_eq!(cell.ok("qspool config export"), before);
+    cell.ok("qspool config import saved old; qconf -sprj genome | grep 'fshare 7'");
+    assert_eq!(cell.ok("qselect -qs d"), "long.q@far\n");
+    assert_eq!(cell.ok("qsub -h -b y true"), "Your job 4712 (\"inherited\") has been submitted\n");
+}

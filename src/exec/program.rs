@@ -164,16 +164,16 @@ impl Interpreter {
                 .envs(self.is_login.then(|| ("QSPOOL_PATH", os_str(&launch.program.path_front))));
         }
         if has_prelude && reads_bash_env {
-            // Bash reads `BASH_ENV` by itself, so the script is run and not sourced. The prelude reads the
-            // profiles too, since one of them may point `BASH_ENV` elsewhere.
+            // Bash reads `BASH_ENV` by itself, so the script is run and not sourced.
             let own = launch.environment.get(b"BASH_ENV".as_bstr()).map_or(&b""[..], |path| path);
             command.env("QSPOOL_BASH_ENV", os_str(own)).env("BASH_ENV", "$QSPOOL_PRELUDE");
-            if self.is_login {
-                // At the first level, Debian's logout script clears the console and may spoil the exit status.
-                command.args(["--noprofile", "--login"]).env("QSPOOL_PROFILE", "1").env("SHLVL", "1");
-            }
+        }
+        if has_prelude && self.is_login && name == "bash" {
+            // The prelude reads the profiles, since one of them may point `BASH_ENV` elsewhere. At the first
+            // level, Debian's logout script clears the console and may spoil the exit status.
+            command.args(["--noprofile", "--login"]).env("QSPOOL_PROFILE", "1").env("SHLVL", "1");
         } else if has_prelude && self.is_login {
-            command.arg(if name == "bash" { "--login" } else { "-l" });
+            command.arg("-l");
         } else if self.is_login || matches!(task, Task::Converse) {
             command.arg0(format!("-{name}"));
         }

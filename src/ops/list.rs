@@ -100,7 +100,8 @@ impl Spool {
 
     fn rows(&self, query: &Query, mask: &Mask, situation: &Situation) -> Outcome<Vec<Row>> {
         let (mut ranking, suspensions) = (self.scheduler.ranking(self.now), self.suspensions(situation));
-        let is_filtered = query.queues != QueueFilter::default();
+        // A queue's passing state hides no waiting job.
+        let is_filtered = QueueFilter { condition: None, ..query.queues.clone() } != QueueFilter::default();
         // Jobs share one copy of their demand, so its address serves as a key.
         let mut known = HashMap::<*const Demand, (Rc<Needs>, bool, bool)>::default();
         let mut rows = Vec::new();

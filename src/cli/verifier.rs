@@ -7,6 +7,7 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
 use super::console::{self, Exit};
+use crate::exec::furnish;
 use crate::model::ids::JobId;
 use crate::model::job::JobSpec;
 use crate::syntax::jsv;
@@ -28,6 +29,8 @@ pub enum Context<'a> {
 /// A rejection ends the command, and so does a script that fails.
 pub fn verify(url: &str, context: &Context<'_>, spec: &mut JobSpec, layout: &Layout) -> Result<()> {
     let rejection = |why: String| Exit::with(1, format!("Unable to run job: {why}\nExiting."));
+    // This may be the first command, before there is a spool. A script that misses them says so itself.
+    let _ = furnish::provide_utilities(layout);
     match converse(url, context, spec, layout) {
         Ok(None) => Ok(()),
         Ok(Some(why)) => Err(rejection(why).into()),
@@ -49,9 +52,11 @@ fn converse(url: &str, context: &Context<'_>, spec: &mut JobSpec, layout: &Layou
     let (account, deadline) = (Account::own(user::name_from_environment), Instant::now() + patience);
     spec.demand.owner.clone_from(&account.name);
     let (mut parameters, mut corrected, mut wants_environment) = (jsv::parameters(spec), spec.clone(), false);
+    let mut has_edits = false;
     script.say("START\n");
     let verdict = loop {
         let line = script.listen(deadline)?;
+        has_edits |= matches!(words(&line).0, b"PARAM" | b"ENV");
         match words(&line) {
             (b"SEND", b"ENV", _) => wants_environment = true,
             (b"STARTED", ..) => script.say(description(spec, context, &account, wants_environment)),
@@ -75,8 +80,8 @@ fn converse(url: &str, context: &Context<'_>, spec: &mut JobSpec, layout: &Layou
     };
     script.say("QUIT\n");
     match verdict.split_once_str(" ").unwrap_or((&verdict, b"")) {
-        (b"ACCEPT", _) => Ok(None),
-        (b"CORRECT", _) => jsv::corrected(&corrected, &parameters, sys::now())
+        (b"ACCEPT", _) if !has_edits => Ok(None),
+        (b"ACCEPT" | b"CORRECT", _) => jsv::corrected(&corrected, &parameters, sys::now())
             .map(|new| *spec = new)
             .map(|()| None)
             .map_err(anyhow::Error::msg),

@@ -1,7 +1,7 @@
 //! The files in a spool that jobs and tools expect: links to the commands, and shell set-up.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use crate::model::cluster::CLUSTER_NAME;
@@ -30,6 +30,24 @@ pub fn refresh(layout: &Layout) -> Result<(), FileError> {
 
     // Jobs run without the links too, as they must if the root is not ours to write in.
     let _ = link_commands(&layout.programs());
+    let _ = provide_utilities(layout);
+    Ok(())
+}
+
+/// What sites' scripts expect under `$SGE_ROOT/util`. A file there that is not ours stays.
+pub fn provide_utilities(layout: &Layout) -> Result<(), FileError> {
+    const OURS: &str = "# qspool rewrites this file.";
+    let arch = format!("#!/bin/sh\n{OURS}\necho {}\n", machine::arch());
+    for (name, text) in [("arch", arch.as_str()), ("resources/jsv/jsv_include.sh", include_str!("jsv_include.sh"))] {
+        let path = layout.root.join("util").join(name);
+        if fs::read_to_string(&path).map_or(!path.exists(), |old| old.contains(OURS) && old != text) {
+            replace(&path, |fresh| {
+                fs::create_dir_all(fresh.parent().unwrap_or(fresh))?;
+                fs::write(fresh, text)?;
+                fs::set_permissions(fresh, PermissionsExt::from_mode(0o755))
+            })?;
+        }
+    }
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use jiff::ToSpan;
 use jiff::civil::{Date, DateTime};
 
 /// Where entries overlap, the greatest wins.
@@ -40,6 +41,19 @@ impl Calendar {
             })
         };
         by_year.or_else(by_week).unwrap_or(Opening::On)
+    }
+
+    /// From `start` up to, and not including, `end`. It looks ten years ahead at most.
+    pub fn is_on_throughout(&self, start: DateTime, end: DateTime) -> bool {
+        let hours = self.year.iter().map(|entry| &entry.hours).chain(self.week.iter().map(|entry| &entry.hours));
+        // It changes only at midnight and where an entry's hours begin or end.
+        let turns: Vec<u32> = hours.flatten().flat_map(|(from, until)| [*from, *until]).chain([0]).collect();
+        let days = start.date().series(1.day()).take(3660).take_while(|day| *day <= end.date());
+        let turns_of = |day: Date| {
+            turns.iter().filter_map(move |second| DateTime::from(day).checked_add(i64::from(*second).seconds()).ok())
+        };
+        let moments = days.flat_map(turns_of).filter(|moment| (start..end).contains(moment));
+        moments.chain([start]).all(|moment| self.at(moment) == Opening::On)
     }
 }
 

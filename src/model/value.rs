@@ -60,7 +60,10 @@ impl ValueType {
             Self::Time => parse_seconds(text),
             Self::Memory => parse_scaled(text).filter(|bytes| *bytes >= 0.0),
             Self::Int | Self::Double => parse_scaled(text).or_else(|| parse_bool(text).map(f64::from)),
-            Self::Map => return Self::Int.parse(text.split('(').next()?.trim_end()),
+            Self::Map => {
+                let (count, ids) = text.split_once('(').unwrap_or((text, ")"));
+                return Self::Int.parse(count.trim_end()).filter(|_| ids.ends_with(')'));
+            }
             _ => return Some(Value::Text(text.to_owned())),
         };
         number.map(Value::Number)

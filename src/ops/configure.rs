@@ -27,6 +27,12 @@ impl Spool {
         if matches!(&change, Change::Remove(Kind::Manager, names) if names.contains(&self.owner.name)) {
             return refuse(format!("denied: the spool's owner \"{}\" must stay a manager", self.owner.name));
         }
+        if matches!(&change, Change::Everything(objects) if !self.jobs.is_empty() && objects.iter().all(|(kind, _)| *kind != Kind::Queue))
+        {
+            return refuse(
+                "denied: the new configuration has no queue, and there are jobs; a file must hold all of it",
+            );
+        }
         let mut draft = Draft { config: self.config.clone(), notices: Vec::new() };
         draft.apply(change).map_err(Refused::because)?;
         self.adopt_config(draft.config)?;
@@ -62,16 +68,7 @@ impl Spool {
                 return refuse(format!("denied: job {} is still running in queue \"{}\"", run.id.job, share.instance));
             }
         }
-        for reservation in self.reservations.values() {
-            if let Some(share) = reservation.grant.shares().find(|share| {
-                new.instance(&share.instance).is_none_or(|instance| instance.settings.slots < share.slots)
-            }) {
-                return refuse(format!(
-                    "denied: advance reservation {} needs {} slots of \"{}\"",
-                    reservation.id, share.slots, share.instance
-                ));
-            }
-        }
+        self.check_reservations_against(new)?;
         let old = &self.cluster;
         let mut last_checked = None;
         for job in self
@@ -256,6 +253,9 @@ impl Draft {
         let (names, missing) = (share_tree::path(&path), || format!("Unable to locate {path} in sharetree"));
         match (root.descendant_mut(&names), shares) {
             (Some(node), Some(shares)) => node.shares = shares,
+            (Some(node), None) if !node.children.is_empty() => {
+                return Err("can't delete nodes with children".to_owned());
+            }
             (found, _) => {
                 let (exists, (name, above)) =
                     (found.is_some(), names.split_last().ok_or("the root goes only with the whole tree (-dstree)")?);

@@ -29,15 +29,11 @@ impl Spool {
         }
         // A limit on what is not consumed has no counter, and is always shown.
         for (rule, active) in cluster.rules.iter_enumerated() {
-            for (id, allowance) in active.limits.iter().filter(|(id, _)| cluster.complexes[*id].consumable.is_none()) {
-                if let Allowance::Fixed(limit) = allowance {
+            for ((id, allowance), (_, written)) in active.limits.iter().zip(&active.rule.limits) {
+                if cluster.complexes[*id].consumable.is_none() && matches!(allowance, Allowance::Fixed(_)) {
                     let scope =
                         QuotaScope { rule, user: None, project: None, environment: None, queue: None, host: None };
-                    lines.push((
-                        rule,
-                        *id,
-                        self.quota_line(&scope, *id, None, format::value(cluster.complexes[*id].kind, limit)),
-                    ));
+                    lines.push((rule, *id, self.quota_line(&scope, *id, None, written.clone())));
                 }
             }
         }

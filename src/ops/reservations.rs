@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::admit::Admission;
 use super::{Outcome, Spool, refuse};
+use crate::model::cluster::Cluster;
 use crate::model::demand::Demand;
 use crate::model::details::MailEvents;
 use crate::model::ids::{JobId, ReservationId};
@@ -42,7 +43,14 @@ impl Spool {
             () if !booking.name.is_empty() => super::admit::check_name(&booking.name)?,
             () => {}
         }
-        let situation = self.situation();
+        let mut situation = self.situation();
+        let (start, end) = (booking.start.local().datetime(), booking.end.local().datetime());
+        for (id, instance) in self.cluster.instances.iter_enumerated() {
+            let calendar = instance.settings.calendar.as_ref().and_then(|name| self.cluster.calendars.get(name));
+            if calendar.is_some_and(|calendar| !calendar.is_on_throughout(start, end)) {
+                situation.conditions[id] |= Condition::DISABLED;
+            }
+        }
         let Some(grant) = self.scheduler.find_room(&booking, &situation) else {
             return refuse("advance_reservation: no suitable queues");
         };
@@ -151,6 +159,25 @@ impl Spool {
             booking.mail_to.clone()
         };
         self.cause(Effect::Mail(Mail { mailer: self.cluster.global.settings.mailer.clone(), to, subject, body }));
+    }
+
+    /// What has been granted must stay possible under a new configuration.
+    pub(super) fn check_reservations_against(&self, new: &Cluster) -> Outcome {
+        for Reservation { id, booking, grant, .. } in self.reservations.values() {
+            if let Some(name) = grant.environment.as_ref().filter(|name| new.environment_id(name).is_none()) {
+                return refuse(format!("denied: advance reservation {id} needs the parallel environment \"{name}\""));
+            }
+            // The most is reserved at some reservation's start.
+            let beside = self.reservations.values().filter(|other| other.is_running(booking.start));
+            for Share { instance, .. } in grant.shares() {
+                let shares = beside.clone().flat_map(|other| other.grant.shares());
+                let slots: u32 = shares.filter(|share| share.instance == *instance).map(|share| share.slots).sum();
+                if new.instance(instance).is_none_or(|instance| instance.settings.slots < slots) {
+                    return refuse(format!("denied: {slots} slots of \"{instance}\" are already reserved"));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Its queue instances that take no jobs.

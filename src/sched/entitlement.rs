@@ -95,7 +95,9 @@ impl Entitlements {
                 .collect::<Vec<f64>>()
         };
         let targets = among_siblings(&|_, branch| branch.shares);
-        let wanted = among_siblings(&|_, branch| branch.shares * branch.shares / branch.usage.max(LEAST_USAGE));
+        // The floor grows with the shares, so that they alone decide while nothing has been used.
+        let usage = |branch: &Branch| branch.usage.max(LEAST_USAGE * branch.shares.max(1.0));
+        let wanted = among_siblings(&|_, branch| branch.shares * branch.shares / usage(branch));
         let mut parts = among_siblings(&|at, _| {
             if compensation > 0.0 { wanted[at].min(compensation * targets[at]) } else { wanted[at] }
         });
@@ -127,5 +129,10 @@ mod tests {
         assert_eq!(tree.activate("stranger", None), None);
         let parts = tree.parts(5.0);
         assert_eq!(leaves.map(|leaf| (parts[leaf] * 100.0).round()), [25.0, 50.0, 25.0]);
+
+        let mut unused = Entitlements::new(&root, &Spending::default());
+        let leaves =
+            [("ann", Some("lab")), ("guest", None)].map(|(user, project)| unused.activate(user, project).unwrap());
+        assert_eq!(leaves.map(|leaf| (unused.parts(5.0)[leaf] * 100.0).round()), [75.0, 25.0]);
     }
 }

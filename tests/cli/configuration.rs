@@ -68,3 +68,37 @@ fn a_saved_cell_is_imported_with_its_history() {
     assert_eq!(cell.ok("qselect -qs d"), "long.q@far\n");
     assert_eq!(cell.ok("qsub -h -b y true"), "Your job 4712 (\"inherited\") has been submitted\n");
 }
+
+#[test]
+fn a_written_file_means_what_it_seems_to() {
+    let cell = Cell::new();
+    let file = "complexes:\n  h_vmem: {consumable: yes}\nquotas:\n  cap:\n    rules: [to slots=1]\n\
+                queues:\n  q:\n    rerun: yes\n    pe_list: []\n    overrides:\n      '@all':\n        pe_list: []\n\
+                host_groups:\n  '@all': {}\n";
+    cell.write("site.yaml", file);
+    cell.ok("qspool config apply site.yaml; qspool config export | qspool config diff --exit-code -");
+    cell.ok("qconf -sc | grep -E '^h_vmem +h_vmem +MEMORY +<= +YES +YES'; qconf -srqs | grep 'enabled *TRUE'");
+    cell.write("site.yaml", file.replace("        pe_list: []", "        pe_list: [nope]"));
+    cell.refused("qspool config apply site.yaml", "line 12");
+    cell.refused("qsub -h -b y true; echo 'projects: {a: {}}' | qspool config apply -", "no queue");
+}
+
+#[test]
+fn two_queues_may_shut_each_other_out() {
+    let cell = Cell::with_slots(2);
+    cell.ok(
+        "printf 'qname b.q\\nhostlist @allhosts\\nload_thresholds NONE\\nsubordinate_list all.q=1\\n' >f; qconf -Aq f",
+    );
+    cell.ok("qconf -rattr queue subordinate_list b.q=1 all.q; qspool scheduler manual");
+    cell.ok("for queue in b.q all.q; do qsub $QUIET -q $queue sleep 600; done; qspool dispatch");
+    assert_eq!(cell.states(), "1=r 2=qw");
+    cell.refused("qconf -rattr queue subordinate_list b.q b.q", "its own subordinate");
+}
+
+#[test]
+fn a_share_tree_node_with_children_stays() {
+    let cell = Cell::new();
+    cell.ok("echo name lab >f; qconf -Aprj f; qconf -astnode /lab=1,/lab/default=1");
+    cell.refused("qconf -dstnode /lab", "children");
+    cell.ok("qconf -dstnode /lab/default; qconf -dstnode /lab");
+}

@@ -65,3 +65,24 @@ fn a_load_sensor_reports_what_a_job_waits_for() {
     set_global(&cell, "load_sensor", "$PWD/sensor");
     until("the smaller job has run", || cell.states() == "2=qw");
 }
+
+#[test]
+fn a_verifier_finds_the_usual_include_file() {
+    let cell = Cell::new();
+    let script = r#"#!/bin/sh
+jsv_on_start() { jsv_send_env; }
+jsv_on_verify() {
+  [ "$(jsv_sub_is_param l_hard h_rt)" = true ] || jsv_sub_add_param l_hard h_rt 100
+  jsv_sub_add_param l_hard h_cpu $(($(jsv_sub_get_param l_hard h_cpu) * 2))
+  jsv_sub_del_param l_hard s_rt
+  jsv_add_env SEEN "$(jsv_get_env WORD) on $("$SGE_ROOT/util/arch" | cut -c1-2)"
+  jsv_accept
+}
+. "$SGE_ROOT/util/resources/jsv/jsv_include.sh"
+jsv_main
+"#;
+    cell.write("verify", script);
+    let job = "echo \"$SEEN\"; qstat -j $JOB_ID | sed -n 's/^hard resource_list: *//p'";
+    let seen = cell.output_of("qsub -jsv ./verify -l s_rt=50,h_cpu=30 -v 'WORD=$(a  b)'", job);
+    assert_eq!(seen, "$(a  b) on lx\nh_cpu=60,h_rt=100\n");
+}

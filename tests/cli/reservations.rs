@@ -22,3 +22,14 @@ fn only_a_job_that_ends_in_time_runs_before_a_reservation() {
     assert_eq!(cell.output_of("qsub -l h_rt=600", "echo short"), "short\n");
     cell.await_states("1=qw");
 }
+
+#[test]
+fn reservations_respect_calendars_and_outlast_changes() {
+    let cell = Cell::with_slots(3);
+    cell.ok("printf 'calendar_name noon\\nweek 12-13\\n' >f; qconf -Acal f; qconf -mattr queue calendar noon all.q");
+    let tomorrow = "qrsub -a $(date -d tomorrow +%Y%m%d)1100";
+    cell.refused(&format!("{tomorrow} -d 3:0:0"), "no suitable queues");
+    cell.ok(&format!("{tomorrow} -d 1:0:0; {tomorrow} -d 600 -pe smp 2"));
+    cell.refused("qconf -mattr queue slots 2 all.q", "3 slots");
+    cell.refused("qconf -dattr queue pe_list smp all.q; qconf -dp smp", "advance reservation 2");
+}

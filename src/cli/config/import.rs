@@ -194,7 +194,8 @@ impl Haul {
             let Some(mut object) = self.config.remove(error.kind, &error.name) else { bail!(error) };
             // Without its access list or its rules, an object would let in more than it did.
             let is_harmless = |field: &&str| {
-                Schema::of(error.kind).field(field).is_ok() && !["user_lists", "projects", "acl"].contains(field)
+                Schema::of(error.kind).field(field).is_ok()
+                    && !["user_lists", "xuser_lists", "projects", "xprojects", "acl", "xacl"].contains(field)
             };
             let keeps_object = error.field.filter(is_harmless).and_then(|field| object.fields.remove(field)).is_some();
             self.notes.push(format!("not carried over{}: {error}", if keeps_object { "" } else { ", as a whole" }));

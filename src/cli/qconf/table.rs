@@ -28,6 +28,7 @@ pub enum Step {
         value: String,
     },
     ShowEventClients,
+    ShowSchedulerHost,
     ShowTree,
     ShowNodes(Vec<String>),
     /// The names narrow what is taken from the files.
@@ -301,6 +302,7 @@ const SYSTEM: &[Opt<Steps>] = &[
     opt("-ks", "", "the same as -kt scheduler", |s, _| push(s, [Step::Send(Request::SetMode(Mode::Manual))])),
     opt("-tsm", "", "make a pass now, and log its profile", |s, _| push(s, [Step::Send(Request::Dispatch)])),
     opt("-secl", "", "list the scheduler, if it is on", |s, _| push(s, [Step::ShowEventClients])),
+    opt("-sss", "", "show the scheduler's host", |s, _| push(s, [Step::ShowSchedulerHost])),
     opt("-sds", "", "list detached settings, of which there are none", |s, _| push(s, [Step::Nothing("")])),
     opt("-sckptl", "", "list checkpointing interfaces, of which there are none", |s, _| push(s, [Step::Nothing("no ckpt interface definition defined")])),
     opt("-ackpt", "name", "refused", |_, w| w.unsupported(NO_CHECKPOINTS)),

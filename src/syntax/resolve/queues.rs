@@ -33,9 +33,16 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
         let variants = Variants::of(&fields, cluster)?;
         let settings_for =
             |choice: &Choice, cluster: &Cluster| queue_settings(config, &variants.object(choice), cluster).map(Rc::new);
-        // The plain values are checked even if no host has them.
+        // Every value is checked, even if no host has it.
         let plain = vec![None; variants.fields.len()];
         let mut known = HashMap::from_iter([(plain.clone(), settings_for(&plain, cluster)?)]);
+        for (field, (_, values, _)) in variants.fields.iter().enumerate() {
+            for at in 0..values.overrides.len() {
+                let mut choice = plain.clone();
+                choice[field] = Some(at);
+                known.insert(choice.clone(), settings_for(&choice, cluster)?);
+            }
+        }
         for host in hosts::listed(&fields, "hostlist", cluster, fields.text("hostlist"))? {
             let choice = variants.choice_for(host, &fields, cluster)?;
             let settings = known.get(&choice).cloned().map_or_else(|| settings_for(&choice, cluster), Ok)?;
@@ -55,13 +62,15 @@ fn link_subordinates(config: &Config, cluster: &mut Cluster, id: InstanceId) -> 
     let beside = |queue: &String| {
         cluster.instance_ids.get(&InstanceName { queue: queue.clone(), host: name.host.clone() }).copied()
     };
+    // Two queues may shut each other out, but slot-wise subordination must form a tree.
+    let is_tree = matches!(settings.subordinates, Subordinates::BySlot { .. });
     let (mut below, mut seen): (Vec<_>, _) =
         (settings.subordinates.names().into_iter().filter_map(beside).collect(), BTreeSet::new());
     while let Some(next) = below.pop() {
         if let Some(queue) = config.get(Kind::Queue, &name.queue).filter(|_| next == id) {
             return Err(Fields::of(config, Kind::Queue, queue)
                 .error("subordinate_list", "the queue would be its own subordinate"));
-        } else if seen.insert(next) {
+        } else if seen.insert(next) && is_tree {
             below.extend(cluster.instances[next].settings.subordinates.names().into_iter().filter_map(beside));
         }
     }

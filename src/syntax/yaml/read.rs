@@ -21,7 +21,10 @@ pub fn read(file: &[u8], present: &Config) -> Read<Config> {
     let text = &*decode(file);
     let unreadable = |error: serde_yaml::Error| TextError {
         line: error.location().map(|location| location.line()),
-        problem: format!("{error} ({QUOTE_IT})"),
+        problem: match error.to_string() {
+            problem if problem.contains("duplicate entry") => problem,
+            problem => format!("{problem} ({QUOTE_IT})"),
+        },
     };
     let mut value: Value = serde_yaml::from_str(text).map_err(unreadable)?;
     value.apply_merge().map_err(unreadable)?;
@@ -55,9 +58,24 @@ pub fn read(file: &[u8], present: &Config) -> Read<Config> {
         );
     }
     share_tree::follow_projects(&mut config);
-    resolve(&config)
-        .map_err(|error| TextError { line: locate::line(text, &path_of(&error)), problem: error.to_string() })?;
+    resolve(&config).map_err(|error| {
+        let path = override_at_fault(&value, &error).unwrap_or_else(|| path_of(&error));
+        TextError { line: locate::line(text, &path), problem: error.to_string() }
+    })?;
     Ok(config)
+}
+
+/// The path of a queue's override, if the error quotes its host or a word of its value.
+fn override_at_fault(document: &Value, error: &ConfigError) -> Option<Vec<String>> {
+    let (field, message) = (error.field?, error.to_string());
+    let is_quoted = |value: &Value| {
+        let text = serde_yaml::to_string(value).unwrap_or_default();
+        text.split([' ', '\n', ',', ':', '=', '\'']).any(|word| message.contains(&format!("\"{word}\"")))
+    };
+    let overrides = document.get(section(error.kind))?.get(&error.name)?.get(OVERRIDES)?.as_mapping()?;
+    let (host, _) =
+        overrides.iter().find(|(host, own)| own.get(field).is_some_and(|value| is_quoted(value) || is_quoted(host)))?;
+    Some([section(error.kind), &error.name, OVERRIDES, host.as_str()?, field].map(str::to_owned).to_vec())
 }
 
 fn path_of(ConfigError { kind, name, field, .. }: &ConfigError) -> Vec<String> {
@@ -92,10 +110,20 @@ fn read_section(kind: Kind, place: &Place<'_>, config: &mut Config) -> Read {
         },
         _ => {
             for (name, entry) in place.entries()? {
-                match entry.value.as_str() {
-                    Some(REMOVED) if kind == Kind::Complex => drop(config.remove(kind, &name)),
-                    _ => config.put(kind, object(kind, entry.named(kind, &name)?, &entry)?),
-                }
+                let standard = config.get(kind, &name).filter(|_| kind == Kind::Complex).cloned();
+                let start = match (kind, standard, entry.value.as_str()) {
+                    (_, Some(_), Some(REMOVED)) => {
+                        config.remove(kind, &name);
+                        continue;
+                    }
+                    (Kind::Complex, None, Some(REMOVED)) => {
+                        return Err(entry.error(format!("\"{name}\" is no standard complex")));
+                    }
+                    (_, Some(standard), _) => standard,
+                    (Kind::QuotaSet, ..) => entry.named(kind, &name)?.with("enabled", "TRUE"),
+                    _ => entry.named(kind, &name)?,
+                };
+                config.put(kind, object(kind, start, &entry)?);
             }
         }
     }
@@ -224,6 +252,13 @@ impl<'a> Place<'a> {
         let entries = match (self.value, shape) {
             (Value::Bool(truth), Shape::Choice(choices)) if choices.contains(&"YES") => {
                 return Ok(if *truth { "YES" } else { "NO" }.to_owned());
+            }
+            // Older YAML's words for the two truths.
+            (Value::String(word), Shape::Bool) if ["yes", "on"].contains(&&*word.to_lowercase()) => {
+                return Ok("TRUE".to_owned());
+            }
+            (Value::String(word), Shape::Bool) if ["no", "off"].contains(&&*word.to_lowercase()) => {
+                return Ok("FALSE".to_owned());
             }
             (Value::Null, _) if shape.is_list() => Vec::new(),
             (Value::Sequence(_), _) if shape.is_list() || shape == Shape::Subordinates => {

@@ -85,7 +85,14 @@ fn fields(kind: Kind, object: &Object) -> Mapping {
         (Mapping::from_iter(object.fields.get(VIA).map(|via| (VIA.into(), via.as_str().into()))), Mapping::new());
     // A host's own settings say what differs from the cluster's, whatever the defaults are.
     let is_sparse = kind == Kind::Settings && object.name != GLOBAL;
+    // A standard complex says what differs from the standard.
+    let standard = (kind == Kind::Complex)
+        .then(fresh::standard_complexes)
+        .into_iter()
+        .flatten()
+        .find(|known| known.name == object.name);
     for Field(name, default, shape) in schema.fields {
+        let default = standard.as_ref().map_or(*default, |standard| schema.value(standard, name));
         let text = schema.value(object, name);
         let per_host = schema.varies_by_host(name).then(|| PerHost::parse(text).ok()).flatten();
         let plain = typed(*shape, per_host.as_ref().map_or(text, |values| &values.default));

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::model::share_tree::{DEFAULT_LEAF, Node, Spending};
 
-/// Usage counts as at least this much, so that a first second does not outweigh everything.
+/// Siblings' usage counts as at least this much in all, so that a first second does not outweigh everything.
 const LEAST_USAGE: f64 = 1.0;
 
 struct Branch {
@@ -96,8 +96,10 @@ impl Entitlements {
         };
         let targets = among_siblings(&|_, branch| branch.shares);
         // The floor grows with the shares, so that they alone decide while nothing has been used.
-        let usage = |branch: &Branch| branch.usage.max(LEAST_USAGE * branch.shares.max(1.0));
-        let wanted = among_siblings(&|_, branch| branch.shares * branch.shares / usage(branch));
+        let wanted = among_siblings(&|at, branch| match targets[at] {
+            0.0 => 0.0,
+            target => target * target / branch.usage.max(LEAST_USAGE * target),
+        });
         let mut parts = among_siblings(&|at, _| {
             if compensation > 0.0 { wanted[at].min(compensation * targets[at]) } else { wanted[at] }
         });

@@ -43,7 +43,8 @@ pub fn sample() -> Sample {
     let figures = read("/proc/meminfo");
     let size = |key| figure(&figures, key).unwrap_or(0.0) * 1024.0;
     let mut memory = Space { total: size("MemTotal:"), free: size("MemAvailable:") };
-    for group in memory_groups().iter().filter_map(|folder| group_memory(folder)) {
+    let installed = memory.total;
+    for group in memory_groups().iter().filter_map(|folder| group_memory(folder, installed)) {
         memory = Space { total: memory.total.min(group.total), free: memory.free.min(group.free) };
     }
     Sample {
@@ -81,9 +82,10 @@ fn memory_groups() -> Vec<PathBuf> {
     folders.flat_map(above).collect()
 }
 
-fn group_memory(folder: &Path) -> Option<Space> {
+/// `None` if the group allows all that is installed; its figures are slow to read.
+fn group_memory(folder: &Path, installed: f64) -> Option<Space> {
     let number = |name| read(folder.join(name)).trim().parse::<f64>().ok();
-    let total = number("memory.max").or_else(|| number("memory.limit_in_bytes"))?;
+    let total = number("memory.max").or_else(|| number("memory.limit_in_bytes")).filter(|limit| *limit < installed)?;
     // The page cache gives way on demand, so only anonymous memory counts as used.
     let figures = read(folder.join("memory.stat"));
     let used = figure(&figures, "anon").or_else(|| figure(&figures, "total_rss")).unwrap_or(0.0);

@@ -8,11 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::client::ClientError;
+use crate::model::limits;
 use crate::protocol::{Notice, Report};
 use crate::sys::{FileError, OnFile};
-
-/// The most that a script, or any other file that a command reads whole, may hold.
-pub const MAX_FILE: u64 = 16 << 20;
 
 /// Ends a command with exactly this text on standard error, and this status.
 #[derive(Debug, thiserror::Error)]
@@ -70,9 +68,9 @@ pub fn report(report: &Report, line: fn(&Notice, &Report) -> String, failure: u8
 
 pub fn read_whole(source: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    match source.take(MAX_FILE + 1).read_to_end(&mut bytes)? as u64 {
-        ..=MAX_FILE => Ok(bytes),
-        _ => Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE >> 20))),
+    match source.take(limits::FILE as u64 + 1).read_to_end(&mut bytes)? {
+        ..=limits::FILE => Ok(bytes),
+        _ => Err(io::Error::other(format!("it is larger than {} MiB", limits::FILE >> 20))),
     }
 }
 

@@ -1,4 +1,4 @@
-//! `qspool install`: links that give the binary its other names.
+//! `qspool install`: links that give the binary its other names, and a systemd unit.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -9,9 +9,13 @@ use anyhow::{Context, Result, bail};
 use super::console;
 use crate::exec::furnish::COMMANDS;
 use crate::syntax::join;
-use crate::sys::OnFile;
+use crate::sys::layout::Layout;
+use crate::sys::{self, OnFile};
 
-pub fn install(prefix: Option<PathBuf>) -> Result<()> {
+const UNIT_FILE: &str = "/etc/systemd/system/qspool.service";
+const UNIT_MARK: &str = "# Written by `qspool install --service`.";
+
+pub fn install(prefix: Option<PathBuf>, service: Option<Option<PathBuf>>) -> Result<()> {
     let binary = env::current_exe().and_then(fs::canonicalize).context("cannot find this program's own file")?;
     let folder = prefix.map_or_else(|| binary.parent().unwrap_or(&binary).to_owned(), |prefix| prefix.join("bin"));
     let links: Vec<PathBuf> = COMMANDS
@@ -19,9 +23,18 @@ pub fn install(prefix: Option<PathBuf>) -> Result<()> {
         .map(|name| folder.join(name))
         .filter(|link| !fs::canonicalize(link).is_ok_and(|target| target == binary))
         .collect();
-    let foreign: Vec<_> = links.iter().filter(|link| is_foreign(link)).map(|link| link.display()).collect();
+    let unit_file = service.map(|file| file.unwrap_or(UNIT_FILE.into()));
+    let foreign_unit = unit_file
+        .iter()
+        .filter(|file| file.exists() && !fs::read_to_string(file).is_ok_and(|text| text.starts_with(UNIT_MARK)));
+    let foreign: Vec<_> =
+        links.iter().filter(|link| is_foreign(link)).chain(foreign_unit).map(|link| link.display()).collect();
     if !foreign.is_empty() {
         bail!("nothing was installed, since these are not qspool's to replace: {}", join(foreign, ", "));
+    }
+    if let Some(file) = &unit_file {
+        fs::write(file, unit(&binary, &Layout::for_sharing()?)?).on_file("write", file)?;
+        console::print(format!("Wrote {}; start it with `systemctl enable --now qspool`\n", file.display()))?;
     }
     fs::create_dir_all(&folder).on_file("create", &folder)?;
     for link in &links {
@@ -34,6 +47,32 @@ pub fn install(prefix: Option<PathBuf>) -> Result<()> {
         "qsub, qstat and the others are in {}{}\n",
         folder.display(),
         if is_on_path { "" } else { ", which is not on your PATH yet" }
+    ))
+}
+
+fn unit(binary: &Path, layout: &Layout) -> Result<String> {
+    if !layout.is_shared() {
+        bail!("{} is no shared spool; run `qspool init --shared` first", layout.folder.display());
+    }
+    // As systemd.syntax(7) has it; `%` would begin a specifier.
+    let quoted = |head: &str, path: &Path| {
+        let escaped = |byte: &u8| match byte {
+            b'%' => "%%".to_owned(),
+            b'"' | b'\\' | ..b' ' | 0x7f.. => format!("\\x{byte:02x}"),
+            _ => char::from(*byte).to_string(),
+        };
+        format!("\"{head}{}\"", sys::bytes(path).iter().map(escaped).collect::<String>())
+    };
+    Ok(format!(
+        "{UNIT_MARK}\n\
+         [Unit]\nDescription=qspool dispatcher\nAfter=remote-fs.target nss-user-lookup.target\nStartLimitIntervalSec=0\n\n\
+         [Service]\nExecStart={} serve\nEnvironment={} {}\nRestart=always\nRestartSec=1\n\
+         # Jobs outlive the dispatcher, each in a cgroup below the unit's.\n\
+         KillMode=process\nDelegate=yes\nOOMPolicy=continue\nTasksMax=infinity\n\n\
+         [Install]\nWantedBy=multi-user.target\n",
+        quoted("", binary),
+        quoted("QSPOOL_ROOT=", &layout.root),
+        quoted("SGE_CELL=", Path::new(&layout.cell)),
     ))
 }
 

@@ -2,6 +2,7 @@
 
 mod config;
 mod console;
+mod doctor;
 mod editor;
 mod install;
 mod jobs;
@@ -15,8 +16,8 @@ mod qrsh;
 mod qstat;
 mod qsub;
 mod reservations;
+mod spool;
 mod submission;
-mod verifier;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -26,7 +27,8 @@ use bstr::{BString, ByteSlice};
 
 use self::console::Exit;
 use crate::client::Client;
-use crate::exec::{role, shepherd};
+use crate::dispatcher::{self, Tenure};
+use crate::exec::{mail, role, shepherd};
 use crate::protocol::Request;
 use crate::syntax::options::{OptionError, Parsed, Stop, Table, Words};
 use crate::sys::layout::Layout;
@@ -78,7 +80,9 @@ pub fn main() -> ExitCode {
 fn internal(role: &[u8], spool: &Path) -> Result<u8> {
     let layout = Layout::at(spool);
     match role.to_str() {
-        Ok(role::DISPATCHER) => crate::dispatcher::serve(layout)?,
+        Ok(role::DISPATCHER) => dispatcher::take_over(&layout, Tenure::WhileWanted)?,
+        Ok(role::SERVICE) => dispatcher::take_over(&layout, Tenure::Service)?,
+        Ok(role::MAIL) => mail::main()?,
         Ok(role::SHEPHERD) => shepherd::main(layout)?,
         // The spool may have been removed since, and must not come back.
         Ok(role::WAKE) if layout.database().exists() => {

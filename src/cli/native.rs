@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use super::{config, console, install, qconf};
+use super::{config, console, install, qconf, spool};
 use crate::client::Client;
 use crate::model::config::{Kind, Mode};
-use crate::ops::Adoption;
 use crate::protocol::{self, Action, Change, Finished, Query, QuotaQuery, Request, States, Subject};
-use crate::render::native::{self, Form};
+use crate::render::doctor::{self, Health};
+use crate::render::form::Form;
+use crate::render::native;
 use crate::render::notices;
 
 /// Grid Engine's commands, with no set-up.
@@ -59,13 +60,28 @@ enum Command {
     Install {
         /// The links go into PREFIX/bin [default: beside this binary]
         prefix: Option<PathBuf>,
+        /// Also write a systemd unit for the shared spool [default: /etc/systemd/system/qspool.service]
+        #[arg(long, value_name = "FILE", require_equals = true, num_args = 0..=1)]
+        service: Option<Option<PathBuf>>,
     },
     /// Create the spool now, as any first command would
     Init {
         /// Take the spool over from another machine, and give up the jobs that ran there
         #[arg(long)]
         adopt: bool,
+        /// As root: open the spool to all users, and start its dispatcher
+        #[arg(long)]
+        shared: bool,
     },
+    /// Be the spool's dispatcher, in the foreground, until stopped
+    Serve,
+    /// Copy the spool as it is at one moment, while jobs go on
+    Backup {
+        /// A folder that does not exist yet
+        folder: PathBuf,
+    },
+    /// Check the set-up
+    Doctor(Output),
 }
 
 #[derive(Args)]
@@ -173,11 +189,14 @@ pub fn main() -> Result<u8> {
         Command::Config(command) => return config::main(&mut client()?, command),
         Command::Dispatch => native::dispatched(&client()?.dispatch()?),
         Command::Scheduler(command) => scheduler(&mut client()?, command)?,
-        Command::Install { prefix } => return install::install(prefix).map(|()| 0),
-        Command::Init { adopt } => {
-            let mut client = client()?;
-            client.adoption = if adopt { Adoption::Always } else { Adoption::IfIdle };
-            format!("The spool is {}\n", client.scheduler()?.spool)
+        Command::Install { prefix, service } => return install::install(prefix, service).map(|()| 0),
+        Command::Init { adopt, shared } => spool::init(shared, adopt)?,
+        Command::Serve => return spool::serve().map(|()| 0),
+        Command::Backup { folder } => spool::backup(&folder)?,
+        Command::Doctor(output) => {
+            let findings = super::doctor::examine(&mut client()?);
+            console::print(doctor::findings(&findings, output.form()))?;
+            return Ok(findings.iter().any(|finding| finding.health == Health::Broken).into());
         }
     };
     console::print(text).map(|()| 0)

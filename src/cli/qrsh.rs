@@ -24,7 +24,7 @@ use crate::syntax::job_options::{JobOptions, QLOGIN, QRSH};
 use crate::syntax::options::{Table, Words};
 use crate::sys::signals::{Inbox, Signal, wait_for_input};
 use crate::sys::terminal::{self, Pty, RawInput};
-use crate::sys::{OnFile, socket};
+use crate::sys::{OnFile, socket, user};
 
 /// What a terminal takes for the end of input.
 const END_OF_INPUT: u8 = 4;
@@ -104,7 +104,7 @@ impl Rendezvous {
         let name = format!("{:016x}", getrandom::u64().map_err(io::Error::other)?);
         let path = client.layout.sessions().join(&name);
         client.layout.furnish()?;
-        Ok(Rendezvous { listener: socket::listen(&path).on_file("listen at", &path)?, name, path })
+        Ok(Rendezvous { listener: socket::listen(&path, 0o600).on_file("listen at", &path)?, name, path })
     }
 }
 
@@ -151,7 +151,13 @@ impl Session {
                     client.call(Request::Delete { jobs: job.into(), force: false })?;
                     return Err(Exit::with(128 + signal as u8, "").into());
                 }
-                None if ready[1] => relay = Some(self.connect(listener.accept()?.0)?),
+                None if ready[1] => {
+                    let (caller, _) = listener.accept()?;
+                    // The shepherd calls as the job's owner, and nobody else may have our streams.
+                    if socket::peer(&caller)?.uid == user::uid() {
+                        relay = Some(self.connect(caller)?);
+                    }
+                }
                 None if ready[0] => break,
                 None => {}
             }

@@ -8,11 +8,12 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
 use super::console::{self, Exit};
-use super::verifier::{self, Context};
 use crate::client::{Client, ClientError};
+use crate::exec::verifier::{self, Context};
 use crate::model::config::{GLOBAL, Kind};
 use crate::model::details::Origin;
 use crate::model::job::{JobSpec, derived_name, made_valid};
+use crate::model::limits;
 use crate::model::setting::Setting;
 use crate::protocol::{Checks, Notice, Report, Request};
 use crate::syntax::directives::{self, LineError};
@@ -50,6 +51,7 @@ type Source = Vec<Item>;
 struct Reader<'a> {
     table: &'a Table<JobOptions>,
     includes: usize,
+    options: usize,
 }
 
 /// Grid Engine's status tells the kinds of mistake apart.
@@ -73,7 +75,7 @@ impl Submission {
         {
             return Err(super::help(table));
         }
-        let mut reader = Reader { table, includes: 0 };
+        let mut reader = Reader { table, includes: 0, options: 0 };
         let mut sources = reader.defaults(layout)?;
         sources.push(reader.expand(options.items)?);
         let (mut is_command, mut prefix) = (is_command, BString::from("#$"));
@@ -128,6 +130,11 @@ impl Submission {
                 Item::Set(Setting::Terminal(terminal)) => self.terminal = Some(terminal),
                 other => setting(other)?.into_iter().for_each(|setting| self.spec.apply(setting)),
             }
+            if self.spec.demand.request_count() > limits::REQUESTS {
+                return Err(
+                    Exit::with(2, format!("a job may name at most {} resources and queues", limits::REQUESTS)).into()
+                );
+            }
         }
         Ok(())
     }
@@ -143,11 +150,12 @@ impl Submission {
         pass_foreign_options(command, &self.foreign, client)?;
         // The command line's script comes first, and the cell's default file's last.
         for url in self.verifiers.iter().rev() {
-            verifier::verify(url, &Context::Client(command), &mut self.spec, &client.layout)?;
+            let log = |line: &[u8]| drop(console::print([line, b"\n"].concat()));
+            verify(url, &Context::Client(command, log), &mut self.spec, &client.layout)?;
         }
         let report = self.offer(client)?;
         let [Notice::NeedsVerifying { url, job }] = &report.notices[..] else { return Ok(report) };
-        verifier::verify(url, &Context::Server(*job), &mut self.spec, &client.layout)?;
+        verify(url, &Context::Server(*job), &mut self.spec, &client.layout)?;
         self.checks.is_verified = true;
         self.offer(client)
     }
@@ -169,6 +177,11 @@ impl Submission {
             other => Ok(other?),
         }
     }
+}
+
+fn verify(url: &str, context: &Context<'_>, spec: &mut JobSpec, layout: &Layout) -> Result<(), Exit> {
+    verifier::verify(url, context, &Account::own(user::name_from_environment), spec, layout)
+        .map_err(|why| Exit::with(1, format!("Unable to run job: {why}\nExiting.")))
 }
 
 pub fn checks() -> Checks {
@@ -309,6 +322,10 @@ impl Reader<'_> {
     }
 
     fn expand(&mut self, items: Vec<Item>) -> Result<Source> {
+        self.options += items.len();
+        if self.options > limits::LIST {
+            return Err(Exit::with(2, format!("{}: more than {} options", self.table.command, limits::LIST)).into());
+        }
         let mut expanded = Vec::with_capacity(items.len());
         for item in items {
             let Item::Include(path) = item else {

@@ -2,13 +2,15 @@
 
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use crate::dispatcher::{self, Keeper, KeeperError, SpoolLock};
 use crate::exec::shepherd::Enclosing;
-use crate::model::config::{Config, Kind, Mode, Object};
+use crate::model::config::{Config, Kind, Object};
 use crate::model::ids::JobId;
+use crate::model::limits;
 use crate::model::selection::JobName;
 use crate::ops::Adoption;
 use crate::protocol::{
@@ -16,12 +18,14 @@ use crate::protocol::{
     ReservationView, Response, SchedulerStatus, Seen, Token,
 };
 use crate::sys::layout::{Layout, LayoutError};
-use crate::sys::{self, FileError, OnFile, socket};
+use crate::sys::{self, FileError, OnFile, process, socket, user};
 
 /// How long a command tries before it names the lock's holder and gives up.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long before it believes that the holder is on another machine; the lock's file may be stale.
 const DOUBT: Duration = Duration::from_secs(2);
+/// How long a user of a shared spool waits for a dispatcher that systemd may be restarting.
+const RESTART_TIME: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 /// How often a waiter asks while there is no dispatcher to tell it.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -40,7 +44,11 @@ pub enum ClientError {
     Busy(String),
     #[error("the spool is in use on the machine \"{0}\"; run commands there")]
     Elsewhere(String),
-    #[error("the request is larger than {} MiB", protocol::MAX_REQUEST >> 20)]
+    #[error("the shared spool {} has no dispatcher; root must start one, with `qspool serve` or `systemctl start qspool`", .0.display())]
+    NotServed(PathBuf),
+    #[error("{0}. The request was sent, and may have taken effect")]
+    Unanswered(Box<ClientError>),
+    #[error("the request is larger than {} MiB", limits::REQUEST >> 20)]
     TooLarge,
     #[error("the dispatcher's answer cannot be read; it may be of another release")]
     Unreadable,
@@ -65,43 +73,97 @@ impl Client {
         let token = request
             .changes_something()
             .then(|| Token::new(sys::now(), getrandom::u64().unwrap_or(std::process::id().into())));
-        let may_take_long = matches!(request, Request::Wait { .. });
-        let envelope = Envelope { token, request };
-        let frame = Some(protocol::encode(&envelope))
-            .filter(|frame| frame.len() <= protocol::MAX_REQUEST)
-            .ok_or(ClientError::TooLarge)?;
-        let (mut began, mut pause) = (Instant::now(), Duration::from_micros(250));
-        let answer = loop {
-            match self.ask_dispatcher(&frame, may_take_long) {
-                Ok(answer) => break answer,
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && may_take_long => began = Instant::now(),
-                Err(_) => {}
-            }
-            self.layout.claim()?;
-            if let Some(lock) = SpoolLock::try_take(&self.layout)? {
-                break self.keep_spool(lock, envelope)?;
-            }
-            match SpoolLock::holder(&self.layout) {
-                Some(holder) if began.elapsed() >= DOUBT && holder.is_on_another_machine() => {
-                    return Err(ClientError::Elsewhere(holder.host));
-                }
-                holder if began.elapsed() >= PATIENCE => {
-                    return Err(ClientError::Busy(holder.map_or("another process".to_owned(), |holder| {
-                        format!("process {} on {}", holder.pid, holder.host)
-                    })));
-                }
-                _ => thread::sleep(pause),
-            }
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        };
+        let answer = self.exchange(Envelope { token, request })?;
         match protocol::decode(&answer).map_err(|_| ClientError::Unreadable)? {
             Response::Refused(refused) => Err(refused.into()),
             response => Ok(response),
         }
     }
 
-    fn ask_dispatcher(&mut self, frame: &[u8], may_take_long: bool) -> io::Result<Vec<u8>> {
-        let mut connection = self.connection.take().map_or_else(|| socket::connect(&self.layout.socket()), Ok)?;
+    fn exchange(&mut self, envelope: Envelope) -> Result<Vec<u8>, ClientError> {
+        let frame = Some(protocol::encode(&envelope))
+            .filter(|frame| frame.len() <= limits::REQUEST)
+            .ok_or(ClientError::TooLarge)?;
+        let is_waiter = matches!(envelope.request, Request::Wait { .. });
+        let may_take_long = is_waiter || matches!(envelope.request, Request::Backup(_) | Request::CheckDatabase);
+        let (mut began, mut pause, mut was_sent) = (Instant::now(), Duration::from_micros(250), false);
+        loop {
+            if let Ok(connection) = self.connect() {
+                was_sent = true;
+                match self.ask(connection, &frame, may_take_long) {
+                    Ok(answer) => return Ok(answer),
+                    Err(_) if is_waiter => began = Instant::now(),
+                    Err(_) => {}
+                }
+            }
+            let obstacle = if user::uid() != user::ROOT && self.layout.is_shared() {
+                // Its job goes on, so a waiter sits out any absence of the dispatcher.
+                let patience = if was_sent { PATIENCE } else { RESTART_TIME };
+                let is_hopeless = began.elapsed() >= patience || (!was_sent && !self.layout.socket().exists());
+                (is_hopeless && !is_waiter).then(|| ClientError::NotServed(self.layout.folder.clone()))
+            } else if let Some(lock) = self.try_lock()? {
+                return Ok(self.keep_spool(lock, envelope)?);
+            } else {
+                self.holder_in_the_way(began)
+            };
+            match obstacle {
+                Some(error) if was_sent && envelope.token.is_some() => {
+                    return Err(ClientError::Unanswered(Box::new(error)));
+                }
+                Some(error) => return Err(error),
+                None => thread::sleep(if began.elapsed() < PATIENCE { pause } else { POLL_INTERVAL }),
+            }
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    fn try_lock(&self) -> Result<Option<SpoolLock>, ClientError> {
+        self.layout.claim()?;
+        Ok(SpoolLock::try_take(&self.layout)?)
+    }
+
+    fn holder_in_the_way(&self, since: Instant) -> Option<ClientError> {
+        match SpoolLock::holder(&self.layout) {
+            Some(holder) if since.elapsed() >= DOUBT && holder.is_on_another_machine() => {
+                Some(ClientError::Elsewhere(holder.host))
+            }
+            holder => (since.elapsed() >= PATIENCE).then(|| {
+                ClientError::Busy(holder.map_or("another process".to_owned(), |holder| {
+                    format!("process {} on {}", holder.pid, holder.host)
+                }))
+            }),
+        }
+    }
+
+    /// Takes the lock for good, from a dispatcher that a command has started if need be.
+    pub fn take_lock(&mut self) -> Result<SpoolLock, ClientError> {
+        let (began, frame) = (Instant::now(), protocol::encode(&Envelope { token: None, request: Request::StepDown }));
+        loop {
+            if let Some(lock) = self.try_lock()? {
+                return Ok(lock);
+            }
+            let answer = self.connect().and_then(|connection| self.ask(connection, &frame, false));
+            if let Ok(Ok(Response::Refused(refused))) = answer.map(|answer| protocol::decode(&answer)) {
+                return Err(refused.into());
+            }
+            self.holder_in_the_way(began).map_or(Ok(()), Err)?;
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    /// A job's script and environment go to no other user's process.
+    fn connect(&mut self) -> io::Result<UnixStream> {
+        self.connection.take().map_or_else(
+            || {
+                let connection = socket::connect(&self.layout.socket())?;
+                let is_trusted = [user::uid(), user::ROOT].contains(&socket::peer(&connection)?.uid);
+                if is_trusted { Ok(connection) } else { Err(io::ErrorKind::PermissionDenied.into()) }
+            },
+            Ok,
+        )
+    }
+
+    fn ask(&mut self, mut connection: UnixStream, frame: &[u8], may_take_long: bool) -> io::Result<Vec<u8>> {
         connection.set_write_timeout(Some(PATIENCE))?;
         connection.set_read_timeout((!may_take_long).then_some(PATIENCE))?;
         connection.write_all(frame)?;
@@ -113,12 +175,18 @@ impl Client {
     /// Does the dispatcher's work for one request, then starts a dispatcher if one is called for.
     fn keep_spool(&self, lock: SpoolLock, envelope: Envelope) -> Result<Vec<u8>, KeeperError> {
         let (is_change, enclosing) = (envelope.token.is_some(), Enclosing::find(&self.layout));
+        process::set_usual_umask();
         let mut keeper = Keeper::open(&self.layout, self.adoption, None)?;
         if matches!(envelope.request, Request::Dispatch) {
             keeper.read_sensors_once(&self.layout);
         }
-        let answer = keeper.spool.answer(envelope, None)?;
-        keeper.commit()?;
+        let answer = if is_change {
+            keeper.collect_adopted()?;
+            let answer = keeper.spool.answer(envelope, None)?;
+            keeper.commit().map(|_| answer)?
+        } else {
+            keeper.answer_reader(envelope)?
+        };
         let has_effects = keeper.supervisor.is_busy();
         if enclosing.is_some() {
             // Whatever a command within a job starts would be counted and killed with that job.
@@ -126,8 +194,8 @@ impl Client {
         }
         // The change is on disk, so it is acknowledged whatever fails from here on; recovery sees to the rest.
         let _ = keeper.finish();
-        let is_manual = keeper.spool.mode() == Mode::Manual;
-        let wants_dispatcher = !is_manual && (is_change || keeper.spool.has_work());
+        let spool = &keeper.spool;
+        let wants_dispatcher = spool.wants_dispatcher() && (is_change || spool.has_work() || spool.is_shared());
         drop(keeper);
         match enclosing {
             None if wants_dispatcher => drop(dispatcher::start(&self.layout, lock)),

@@ -9,10 +9,11 @@ use crate::exec::supervisor::Supervisor;
 use crate::exec::{Finding, furnish};
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Effect;
-use crate::model::run::{Cause, Exit, Fault};
+use crate::model::run::{Cause, Exit, Fault, Usage};
 use crate::ops::{Adoption, OpenError, Spool};
+use crate::protocol::Envelope;
 use crate::store::StoreError;
-use crate::sys::layout::Layout;
+use crate::sys::layout::{Layout, LayoutError};
 use crate::sys::{self, FileError};
 
 #[derive(Debug, thiserror::Error)]
@@ -22,9 +23,23 @@ pub enum KeeperError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
+    Layout(#[from] LayoutError),
+    #[error(transparent)]
     File(#[from] FileError),
     #[error("the dispatcher failed: {}", sys::describe(.0))]
     System(#[from] std::io::Error),
+}
+
+impl KeeperError {
+    /// Whether waiting cannot mend it.
+    pub fn is_lasting(&self) -> bool {
+        match self {
+            KeeperError::Open(error) => error.is_lasting(),
+            KeeperError::Store(error) => error.is_lasting(),
+            KeeperError::File(_) => false,
+            KeeperError::Layout(_) | KeeperError::System(_) => true,
+        }
+    }
 }
 
 pub type Kept<T = ()> = Result<T, KeeperError>;
@@ -34,13 +49,16 @@ const MAX_RELAUNCHES: usize = 5;
 pub struct Keeper {
     pub spool: Spool,
     pub supervisor: Supervisor,
-    /// The runs that were launched again, once for each time.
-    relaunched: Vec<RunId>,
+    /// Each live run, once for each shepherd that has let go of it.
+    dropped: Vec<RunId>,
 }
 
 impl Keeper {
-    /// Opens the spool, whose lock the caller holds, and catches up with what its runs have done.
+    /// Opens the spool, whose lock the caller holds. `collect_adopted` catches up with what its runs have done.
     pub fn open(layout: &Layout, adoption: Adoption, registry: Option<Registry>) -> Kept<Keeper> {
+        if layout.is_shared() {
+            layout.check_for_sharing()?;
+        }
         if !layout.database().exists() {
             furnish::refresh(layout)?;
         }
@@ -48,9 +66,28 @@ impl Keeper {
         // The spool works with stale settings too.
         let _ = furnish::follow_root(layout);
         let supervisor = Supervisor::new(layout, registry, spool.runs().map(|run| run.id).collect());
-        let mut keeper = Keeper { spool, supervisor, relaunched: Vec::new() };
-        keeper.collect_adopted()?;
-        Ok(keeper)
+        Ok(Keeper { spool, supervisor, dropped: Vec::new() })
+    }
+
+    /// After a failed write: goes back to the last commit, where recovery finds what is to be done for each run.
+    pub fn reload(&mut self) -> Kept {
+        self.spool.reload()?;
+        self.supervisor.drop_launches();
+        self.supervisor.adopted = self.spool.runs().map(|run| run.id).collect();
+        Ok(())
+    }
+
+    /// Answers a request that changes nothing, even on a full disk: then from the last commit.
+    pub fn answer_reader(&mut self, envelope: Envelope) -> Kept<Vec<u8>> {
+        match self.collect_adopted().and_then(|()| self.commit()) {
+            Err(error) if error.is_lasting() => return Err(error),
+            Err(_) => return self.reload().and_then(|()| Ok(self.spool.answer(envelope, None)?)),
+            Ok(_) => {}
+        }
+        let answer = self.spool.answer(envelope, None)?;
+        // Reading may have found orders to give. They are found again if this fails.
+        let _ = self.commit();
+        Ok(answer)
     }
 
     /// For a pass without a dispatcher, which would keep the sensors running.
@@ -64,20 +101,29 @@ impl Keeper {
         self.supervisor.adopted.clone().into_iter().try_for_each(|run| self.collect(run))
     }
 
+    /// For a run that a shepherd of ours has finished with, or died over.
+    pub fn collect_own(&mut self, id: RunId) -> Kept {
+        self.dropped.push(id);
+        self.collect(id)
+    }
+
     /// Acts on what has become of a run.
-    pub fn collect(&mut self, id: RunId) -> Kept {
+    fn collect(&mut self, id: RunId) -> Kept {
         let Some(started) = self.spool.run(id).map(|run| run.started) else { return Ok(()) };
-        let exit = match self.supervisor.examine(id, self.spool.is_of_this_boot(id))? {
+        let is_of_this_boot = self.spool.is_of_this_boot(id);
+        let exit = match self.supervisor.examine(id, is_of_this_boot)? {
             Finding::Running => {
                 self.supervisor.adopted.insert(id);
                 return Ok(());
             }
             Finding::Ended(exit) => exit,
-            Finding::Lost => Exit::killed(
-                started,
-                sys::now(),
-                Some(Fault::new(Cause::Lost, "its shepherd died, or its machine restarted")),
-            ),
+            Finding::Lost(last_seen) => {
+                let fault = Fault::new(Cause::Lost, "its shepherd died, or its machine restarted");
+                let (usage, seen) = last_seen.unwrap_or((Usage::default(), started));
+                // Nobody is charged for the time that the machine was down.
+                let ended = if is_of_this_boot { sys::now() } else { seen.max(started) };
+                Exit { usage, ..Exit::killed(started, ended, Some(fault)) }
+            }
             Finding::NotBegun => match self.spool.relaunch(id)?.filter(|_| self.may_relaunch(id)) {
                 Some(launch) => {
                     self.supervisor.adopted.remove(&id);
@@ -91,13 +137,13 @@ impl Keeper {
             },
         };
         self.supervisor.adopted.remove(&id);
+        self.dropped.retain(|run| *run != id);
         Ok(self.spool.end_run(id, exit)?)
     }
 
     /// A shepherd that is killed at the wrong moment is bad luck; several that fail are a fault of the host.
-    fn may_relaunch(&mut self, id: RunId) -> bool {
-        self.relaunched.push(id);
-        self.relaunched.iter().filter(|run| **run == id).count() <= MAX_RELAUNCHES
+    fn may_relaunch(&self, id: RunId) -> bool {
+        self.dropped.iter().filter(|run| **run == id).count() <= MAX_RELAUNCHES
     }
 
     /// Returns the jobs whose waiters may have news.

@@ -4,7 +4,10 @@ mod connections;
 mod keeper;
 mod lock;
 mod serve;
+mod start;
+mod verifying;
 
 pub use keeper::{Keeper, KeeperError};
 pub use lock::SpoolLock;
-pub use serve::{serve, start};
+pub use serve::Tenure;
+pub use start::{serve_here, start, take_over};

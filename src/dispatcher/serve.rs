@@ -2,26 +2,33 @@
 //!
 //! It may die at any moment. Nothing is answered or launched before its commit, and a command whose
 //! connection closes asks again with the same token, so the next holder of the lock simply goes on.
+//! When a write fails, as on a full disk, it goes back to its last commit and only reads until there is room.
 
 use std::collections::BTreeSet;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use foldhash::HashMap;
-use mio::{Events, Poll, Token};
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token, Waker};
 
-use super::connections::{Connections, LISTENER};
-use super::keeper::{Keeper, Kept};
+use super::connections::{Connections, LISTENER, WAKER};
+use super::keeper::{Keeper, KeeperError, Kept};
 use super::lock::SpoolLock;
+use super::verifying::Verifying;
 use crate::exec::sensors::Sensors;
-use crate::exec::{role, supervisor};
+use crate::exec::supervisor;
 use crate::model::config::Mode;
-use crate::model::ids::JobId;
-use crate::ops::Adoption;
+use crate::model::ids::{JobId, RunId};
+use crate::ops::{Adoption, Spool};
 use crate::protocol::{self, Envelope, Refused, Request, Response, Seen};
 use crate::sys::layout::Layout;
-use crate::sys::{process, socket};
+use crate::sys::signals::{Inbox, Signal};
+use crate::sys::socket::Peer;
+use crate::sys::{process, tree, user};
 
 /// How long it stays with nothing to do.
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
@@ -29,92 +36,132 @@ const IDLE_LIFETIME: Duration = Duration::from_secs(60);
 const ROUND: Duration = Duration::from_secs(1);
 /// So many runs are launched before commands get their next turn.
 const LAUNCHES_AT_A_TIME: usize = 8;
+/// Requests are taken for so long before they are committed and others are heard.
+const ANSWERING_AT_A_TIME: Duration = Duration::from_millis(10);
+/// After a failed write, it tries again once the disk has so many bytes free.
+const ROOM_TO_GO_ON: u64 = 64 << 10;
 
-/// Starts a dispatcher, and hands it the lock and a socket that commands can already connect to.
-pub fn start(layout: &Layout, lock: SpoolLock) -> io::Result<()> {
-    let mut command = process::own_program(role::DISPATCHER, &layout.folder);
-    command.stdin(OwnedFd::from(lock)).stdout(OwnedFd::from(socket::listen(&layout.socket())?));
-    process::spawn_detached(command)
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tenure {
+    /// A command has started it.
+    WhileWanted,
+    /// `qspool serve`
+    Service,
+}
+
+pub enum Ending {
+    Leave,
+    /// This newer program is to go on with the socket.
+    Become(PathBuf, OwnedFd),
+}
+
+/// Why the loop is to end.
+enum Farewell {
+    /// Nobody is to start another dispatcher without cause.
+    Stop,
+    /// Another process wants the lock.
+    MakeWay,
+    Upgrade(PathBuf),
+}
+
+#[derive(Clone, Copy)]
+pub struct Asker {
+    connection: Token,
+    pub peer: Peer,
+    token: Option<protocol::Token>,
 }
 
 struct Dispatcher {
     layout: Layout,
+    tenure: Tenure,
     keeper: Keeper,
     connections: Connections,
     sensors: Sensors,
+    verifying: Verifying,
+    signals: Inbox,
     /// Answers that wait for the commit.
-    answers: Vec<(Token, Vec<u8>)>,
+    answers: Vec<(Asker, Vec<u8>)>,
     waiters: HashMap<JobId, Vec<(Token, Seen)>>,
     /// Jobs whose waiters may have news.
     changed: BTreeSet<JobId>,
+    /// Shepherds of the program that this process was before, which only it can reap.
+    inherited: Vec<u32>,
     last_activity: Instant,
     last_pass: Instant,
     last_round: Instant,
-    /// A newer release's command has called, and will start a dispatcher of its own.
-    is_outdated: bool,
+    has_more_to_accept: bool,
+    /// Why the last write failed.
+    trouble: Option<String>,
+    last_logged: String,
+    farewell: Option<Farewell>,
 }
 
-pub fn serve(layout: Layout) -> Kept {
-    process::shed_inheritance();
-    let (lock, listener) = process::take_passed_descriptors()?;
-    let (lock, poll) = (SpoolLock::from(lock), Poll::new()?);
+pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: Tenure) -> Kept<Ending> {
     if !lock.is_in_place() {
-        return Ok(());
+        return Ok(Ending::Leave);
     }
-    let connections = Connections::new(listener.into(), poll.registry().try_clone()?)?;
-    let mut keeper = Keeper::open(&layout, Adoption::IfIdle, Some(poll.registry().try_clone()?))?;
+    let stoppers: &[Signal] = if tenure == Tenure::Service { &[Signal::SIGTERM, Signal::SIGINT] } else { &[] };
+    let (mut poll, signals) = (Poll::new()?, Inbox::open(stoppers)?);
+    poll.registry().register(&mut SourceFd(&signals.as_fd().as_raw_fd()), WAKER, Interest::READABLE)?;
+    let inherited =
+        tree::descendants().into_iter().filter(tree::Process::is_our_child).map(|child| child.identity.pid).collect();
+    let mut keeper = Keeper::open(layout, Adoption::IfIdle, Some(poll.registry().try_clone()?))?;
     keeper.spool.read_jobs()?;
     let (now, (answers, waiters, changed)) = (Instant::now(), Default::default());
     let mut dispatcher = Dispatcher {
-        sensors: Sensors::new(&layout),
-        layout,
+        connections: Connections::new(listener, poll.registry().try_clone()?, keeper.spool.is_shared())?,
+        sensors: Sensors::new(layout),
+        verifying: Verifying::new(layout, Waker::new(poll.registry(), WAKER)?),
+        layout: layout.clone(),
+        tenure,
         keeper,
-        connections,
+        signals,
         answers,
         waiters,
         changed,
+        inherited,
         last_activity: now,
         last_pass: now,
         last_round: now,
-        is_outdated: false,
+        has_more_to_accept: false,
+        trouble: None,
+        last_logged: String::new(),
+        farewell: None,
     };
-    let outcome = dispatcher.run(poll, &lock);
-    if let Err(error) = &outcome {
-        dispatcher.keeper.spool.log_error(error);
-        for (token, _) in std::mem::take(&mut dispatcher.answers) {
-            dispatcher.connections.send(token, protocol::encode(&Response::Refused(Refused::because(error))));
+    dispatcher.keeper.collect_adopted().or_else(|error| dispatcher.fall_back(error))?;
+    let farewell = loop {
+        match dispatcher.run(&mut poll, lock) {
+            Ok(farewell) => break farewell,
+            Err(error) => dispatcher.fall_back(error)?,
         }
-        dispatcher.keeper.supervisor.dismiss_idle(true);
+    };
+    if matches!(farewell, Farewell::Stop) && lock.is_in_place() {
+        // Without the socket, shepherds take it that no dispatcher is wanted.
+        let _ = fs::remove_file(layout.socket());
     }
-    // The database is closed before the lock is given up.
-    drop(dispatcher);
-    outcome
+    dispatcher.keeper.finish()?;
+    Ok(match farewell {
+        Farewell::Upgrade(program) => Ending::Become(program, dispatcher.connections.into_listener()),
+        Farewell::Stop | Farewell::MakeWay => Ending::Leave,
+    })
+}
+
+fn refusal(reason: impl ToString) -> Vec<u8> {
+    protocol::encode(&Response::Refused(Refused::because(reason)))
 }
 
 impl Dispatcher {
-    fn run(&mut self, mut poll: Poll, lock: &SpoolLock) -> Kept {
+    fn run(&mut self, poll: &mut Poll, lock: &SpoolLock) -> Kept<Farewell> {
         let mut events = Events::with_capacity(256);
         loop {
             self.make_progress()?;
             let is_round_due = self.last_round.elapsed() >= ROUND;
-            if is_round_due && !lock.is_in_place() {
-                self.keeper.supervisor.dismiss_idle(true);
-                return Ok(());
-            } else if self.is_outdated {
-                return self.keeper.finish();
-            } else if self.keeper.spool.mode() == Mode::Manual || (is_round_due && self.is_idle()) {
-                // Without the socket, shepherds take it that no dispatcher is wanted.
-                let _ = fs::remove_file(self.layout.socket());
-                return self.keeper.finish();
+            if let Some(farewell) = self.farewell.take() {
+                return Ok(farewell);
+            } else if (is_round_due && (!lock.is_in_place() || self.is_idle())) || !self.is_wanted() {
+                return Ok(Farewell::Stop);
             } else if is_round_due {
-                self.last_round = Instant::now();
-                self.keeper.collect_adopted()?;
-                self.sensors
-                    .reports()
-                    .into_iter()
-                    .for_each(|(program, report)| self.keeper.spool.sense(program, report));
-                self.keeper.spool.tick()?;
-                self.waiters.retain(|_, waiters| waiters.iter().any(|(token, _)| self.connections.is_open(*token)));
+                self.make_round()?;
                 continue;
             }
             let (programs, interval) = self.keeper.spool.sensors();
@@ -124,76 +171,218 @@ impl Dispatcher {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error.into()),
                 _ => {}
             }
+            // Each event comes only once, so all are noted before anything is done that can fail.
             let retry = self.connections.has_unaccepted.then_some(LISTENER);
-            events.iter().map(mio::event::Event::token).chain(retry).try_for_each(|token| self.attend(token))?;
+            let ended: Vec<_> = events
+                .iter()
+                .map(mio::event::Event::token)
+                .chain(retry)
+                .filter_map(|token| self.attend(token))
+                .collect();
+            if self.trouble.is_none() {
+                ended.into_iter().try_for_each(|run| self.keeper.collect_own(run))?;
+            }
+            self.take_requests()?;
         }
     }
 
+    fn is_wanted(&self) -> bool {
+        self.tenure == Tenure::Service || self.keeper.spool.wants_dispatcher()
+    }
+
     fn is_idle(&mut self) -> bool {
-        if !self.connections.is_empty() || self.keeper.spool.has_future() {
+        let stays = self.tenure == Tenure::Service || self.keeper.spool.is_shared();
+        if stays || !self.connections.is_empty() || self.keeper.spool.has_future() || self.trouble.is_some() {
             self.last_activity = Instant::now();
         }
         self.last_activity.elapsed() >= IDLE_LIFETIME
     }
 
+    fn make_round(&mut self) -> Kept {
+        self.last_round = Instant::now();
+        self.inherited.retain(|pid| !process::reap_one(*pid));
+        self.waiters.retain(|_, waiters| {
+            waiters.retain(|(token, _)| self.connections.is_open(*token));
+            !waiters.is_empty()
+        });
+        if !self.can_write() {
+            return Ok(());
+        }
+        self.keeper.supervisor.repeat_unwritten_orders();
+        self.keeper.collect_adopted()?;
+        self.sensors.reports().into_iter().for_each(|(program, report)| self.keeper.spool.sense(program, report));
+        Ok(self.keeper.spool.tick()?)
+    }
+
+    fn can_write(&mut self) -> bool {
+        self.trouble.take_if(|_| fs2::free_space(&self.layout.folder).is_ok_and(|bytes| bytes >= ROOM_TO_GO_ON));
+        self.trouble.is_none()
+    }
+
+    /// Goes back to the last commit, and tells each command what has become of its request.
+    fn fall_back(&mut self, error: KeeperError) -> Kept {
+        let (reason, answers) = (error.to_string(), std::mem::take(&mut self.answers));
+        if std::mem::replace(&mut self.last_logged, reason.clone()) != reason {
+            self.keeper.spool.log_error(&reason);
+        }
+        if let Err(error) = if error.is_lasting() { Err(error) } else { self.keeper.reload() } {
+            self.keeper.supervisor.dismiss_idle(true);
+            return Err(error);
+        }
+        for (Asker { connection, token, .. }, _) in answers {
+            match self.keeper.spool.first_answer(token)? {
+                Some(answer) => self.connections.send(connection, answer),
+                None if token.is_some() => self.connections.send(connection, refusal(&reason)),
+                // It only reads, and may ask again.
+                None => self.connections.close(connection),
+            }
+        }
+        self.changed.extend(self.waiters.keys());
+        self.trouble = Some(reason);
+        Ok(())
+    }
+
+    fn is_dispatching(&self) -> bool {
+        self.keeper.spool.mode() == Mode::Auto && self.trouble.is_none()
+    }
+
     fn timeout(&mut self) -> Duration {
-        let (interval, alarm) = self.keeper.spool.timers();
+        let (interval, alarm) = if self.is_dispatching() { self.keeper.spool.timers() } else { (None, None) };
         let next_pass = interval.map(|interval| interval.saturating_sub(self.last_pass.elapsed()));
-        let at_once = self.keeper.supervisor.is_busy().then_some(Duration::ZERO);
-        [next_pass, alarm, at_once, self.keeper.supervisor.dismiss_idle(false)]
+        let has_work = (self.keeper.supervisor.is_busy() && self.trouble.is_none())
+            || self.has_more_to_accept
+            || self.connections.has_request(|uid| self.verifying.is_busy_with(uid));
+        [next_pass, alarm, has_work.then_some(Duration::ZERO), self.keeper.supervisor.dismiss_idle(false)]
             .into_iter()
             .flatten()
             .fold(ROUND.saturating_sub(self.last_round.elapsed()), Duration::min)
     }
 
-    fn attend(&mut self, token: Token) -> Kept {
-        if token == LISTENER {
-            self.connections.accept().into_iter().try_for_each(|token| self.attend(token))
-        } else if token.0 >= supervisor::FIRST_TOKEN {
-            self.keeper.supervisor.hear(token).map_or(Ok(()), |run| self.keeper.collect(run))
-        } else {
-            self.connections.attend(token).map_or(Ok(()), |frame| self.receive(token, &frame))
+    /// Returns the run whose shepherd has finished with it.
+    fn attend(&mut self, token: Token) -> Option<RunId> {
+        match token {
+            LISTENER => self.has_more_to_accept = self.connections.accept(),
+            WAKER => self.farewell = self.signals.take().map(|_| Farewell::Stop).or(self.farewell.take()),
+            Token(supervisor::FIRST_TOKEN..) => return self.keeper.supervisor.hear(token),
+            _ => self.connections.attend(token),
+        }
+        None
+    }
+
+    fn take_requests(&mut self) -> Kept {
+        let began = Instant::now();
+        while let Some((asker, verdict)) = self.verifying.next_verdict() {
+            match verdict {
+                Ok((spec, checks)) => self.answer(asker, Request::Submit { spec, checks })?,
+                Err(refused) => self.connections.send(asker.connection, refusal(refused)),
+            }
+        }
+        while began.elapsed() < ANSWERING_AT_A_TIME
+            && let Some((connection, peer, frame)) =
+                self.connections.next_request(|uid| self.verifying.is_busy_with(uid))
+        {
+            self.last_activity = Instant::now();
+            if protocol::peek(&frame).is_some_and(|(_, version)| version > protocol::VERSION) {
+                self.meet_newer_command(connection, peer);
+                continue;
+            }
+            match protocol::decode::<Envelope>(&frame) {
+                Ok(Envelope { token, request }) => self.receive(Asker { connection, peer, token }, request)?,
+                Err(error) => self
+                    .connections
+                    .send(connection, refusal(format!("the dispatcher cannot read the request: {error}"))),
+            }
+        }
+        Ok(())
+    }
+
+    /// The command asks again once its connection has closed.
+    fn meet_newer_command(&mut self, connection: Token, peer: Peer) {
+        match process::replacement() {
+            Some(program) => self.farewell = Some(Farewell::Upgrade(program)),
+            None if peer.uid == user::uid() => self.farewell = Some(Farewell::MakeWay),
+            None => self
+                .connections
+                .send(connection, refusal("this command is newer than the spool's dispatcher; root must upgrade that")),
         }
     }
 
-    fn receive(&mut self, token: Token, frame: &[u8]) -> Kept {
-        self.last_activity = Instant::now();
-        if protocol::peek(frame).is_some_and(|(_, version)| version > protocol::VERSION) {
-            self.is_outdated = true;
+    fn receive(&mut self, asker: Asker, request: Request) -> Kept {
+        let is_owner = asker.peer.uid == user::uid();
+        match request {
+            Request::Wait { job, seen } => {
+                self.waiters.entry(job).or_default().push((asker.connection, seen));
+                self.changed.insert(job);
+                Ok(())
+            }
+            Request::Submit { spec, mut checks } if !is_owner => {
+                checks.is_verified = false;
+                let spool = &mut self.keeper.spool;
+                let is_new = |spool: &Spool| spool.first_answer(asker.token).is_ok_and(|answer| answer.is_none());
+                let Some(script) =
+                    spool.verifier().filter(|_| is_new(spool) && spool.objection(&spec, asker.peer).is_none())
+                else {
+                    return self.answer(asker, Request::Submit { spec, checks });
+                };
+                let account = (*spool.account_of(asker.peer)).clone();
+                if self.verifying.begin(asker, account, script, spec, checks).is_err() {
+                    self.connections.close(asker.connection);
+                }
+                Ok(())
+            }
+            Request::StepDown if is_owner && self.tenure == Tenure::Service => {
+                self.connections.send(
+                    asker.connection,
+                    refusal(format!("`qspool serve` is running already, as process {}", std::process::id())),
+                );
+                Ok(())
+            }
+            Request::StepDown if is_owner => {
+                self.farewell = Some(Farewell::MakeWay);
+                self.answer(asker, request)
+            }
+            _ => self.answer(asker, request),
+        }
+    }
+
+    fn answer(&mut self, asker: Asker, request: Request) -> Kept {
+        if request.changes_something() && !self.can_write() {
+            let first_answer = self.keeper.spool.first_answer(asker.token)?;
+            self.connections.send(
+                asker.connection,
+                first_answer.unwrap_or_else(|| refusal(self.trouble.clone().unwrap_or_default())),
+            );
             return Ok(());
         }
-        let answer = match protocol::decode::<Envelope>(frame) {
-            Err(error) => protocol::encode(&Response::Refused(Refused::because(format!(
-                "the dispatcher cannot read the request: {error}"
-            )))),
-            Ok(Envelope { request: Request::Wait { job, seen }, .. }) => {
-                self.waiters.entry(job).or_default().push((token, seen));
-                self.changed.insert(job);
-                return Ok(());
-            }
-            Ok(envelope) => {
-                if matches!(envelope.request, Request::Collect) {
-                    self.keeper.collect_adopted()?;
-                }
-                self.keeper.spool.answer(envelope, Some(std::process::id()))?
-            }
-        };
-        self.answers.push((token, answer));
+        // It is listed before anything can fail, so that `fall_back` finds it.
+        self.answers.push((asker, Vec::new()));
+        if matches!(request, Request::Collect) && self.trouble.is_none() {
+            self.keeper.collect_adopted()?;
+        }
+        let answer = self.keeper.spool.answer(Envelope { token: asker.token, request }, Some(asker.peer))?;
+        self.answers.pop();
+        self.answers.push((asker, answer));
         Ok(())
+    }
+
+    fn send_answers(&mut self) {
+        self.answers.drain(..).for_each(|(asker, answer)| self.connections.send(asker.connection, answer));
     }
 
     /// Commands are answered before the pass, so that none waits for it. Ended runs share the pass's commit.
     fn make_progress(&mut self) -> Kept {
+        if self.trouble.is_some() {
+            self.send_answers();
+            return self.tell_waiters();
+        }
         loop {
             if !self.answers.is_empty() {
                 self.changed.extend(self.keeper.commit()?);
-                self.answers.drain(..).for_each(|(token, answer)| self.connections.send(token, answer));
+                self.send_answers();
             }
             let is_interval_over =
                 self.keeper.spool.timers().0.is_some_and(|interval| self.last_pass.elapsed() >= interval);
-            if self.keeper.spool.mode() == Mode::Auto
-                && (self.keeper.spool.pass_if_due(is_interval_over)? || is_interval_over)
-            {
+            if self.is_dispatching() && (self.keeper.spool.pass_if_due(is_interval_over)? || is_interval_over) {
                 self.last_pass = Instant::now();
             }
             self.changed.extend(self.keeper.commit()?);

@@ -1,12 +1,12 @@
 //! One run from start to end: its folders, its hooks and its program.
 
-use std::fs::{self, DirBuilder};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::PathBuf;
-use std::process::Stdio;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, fchown};
+use std::process::{Command, Stdio};
+use std::time::Instant;
 
-use bstr::BString;
+use bstr::{BStr, BString};
 
 use super::program::{self, site_command};
 use super::run_file::{Entry, RunFile};
@@ -15,61 +15,90 @@ use super::streams::OpenStreams;
 use super::watch::{Part, Watch};
 use crate::model::launch::{Body, Hook, HookKind, Launch, Order};
 use crate::model::run::{Cause, Exit, Fault, Status};
-use crate::sys::process::Confinement;
+use crate::sys::cgroup::{self, Cgroup};
+use crate::sys::confinement::{self, Confinement};
 use crate::sys::tree::Identity;
-use crate::sys::{self, OnFile};
+use crate::sys::{self, FileError, OnFile, layout, user};
 
 pub fn make(shepherd: &Shepherd, file: &RunFile, mut launch: Launch) -> Exit {
     if file.story().is_ok_and(|story| matches!(story.order, Order::Terminate | Order::KillNow)) {
         return Exit::killed(sys::now(), sys::now(), None);
     }
-    let mut folders = Vec::new();
-    let exit = prepare(shepherd, file, &mut launch, &mut folders).map(|streams| run(shepherd, file, &launch, streams));
-    folders.iter().for_each(|folder| sys::remove_tree(folder));
+    launch.owner = launch.owner.take().map(user::with_groups);
+    let (owner, layout, mut scratch) = (launch.owner.clone(), &shepherd.layout, None);
+    let exit = make_job_folder(shepherd, &launch)
+        .map_err(unprepared)
+        .and_then(|()| {
+            let prepared = user::act_as(owner.as_ref(), || prepare(shepherd, file, &mut launch, &mut scratch));
+            prepared.map_err(|error| {
+                Fault::new(Cause::Setup, format!("cannot become the job's owner: {}", sys::describe(&error)))
+            })?
+        })
+        .map(|(command, streams)| run(shepherd, file, &launch, command, streams));
+    if let Some(scratch) = scratch {
+        let _ = user::act_as(owner.as_ref(), || sys::remove_tree(sys::path(&scratch)));
+    }
+    sys::remove_tree(&layout.job_folder(launch.run));
     exit.unwrap_or_else(|fault| Exit::without_start(fault, sys::now()))
 }
 
-/// Makes what the job needs, and adds to `folders` those that must go afterwards.
+fn unprepared(error: FileError) -> Fault {
+    Fault::new(Cause::Setup, error.to_string())
+}
+
+/// The folder stays the shepherd's, so that it can write there without following a link of the job's.
+fn make_job_folder(shepherd: &Shepherd, launch: &Launch) -> Result<(), FileError> {
+    let (layout, run) = (&shepherd.layout, launch.run);
+    let folder = layout.job_folder(run);
+    let mode = if launch.owner.is_some() { 0o755 } else { layout::PRIVATE };
+    shepherd.once_there_is_room(|| layout::make_folder(&folder, mode)).on_file("create", &folder)?;
+    if let Body::Script(script) = &launch.program.body {
+        let path = layout.job_script(run);
+        let write = || {
+            let mut file = File::options().write(true).create(true).truncate(true).mode(layout::PRIVATE).open(&path)?;
+            file.write_all(script)?;
+            launch.owner.iter().try_for_each(|owner| fchown(&file, Some(owner.uid), Some(owner.gid)))
+        };
+        shepherd.once_there_is_room(write).on_file("write", &path)?;
+    }
+    if let Some(text) = &launch.host_file {
+        let path = layout.host_file(run);
+        shepherd.once_there_is_room(|| fs::write(&path, text)).on_file("write", &path)?;
+    }
+    Ok(())
+}
+
+/// All that touches a path of the job's choosing, and so is done as its owner. `scratch` gets the folder to remove.
 fn prepare(
     shepherd: &Shepherd,
     file: &RunFile,
     launch: &mut Launch,
-    folders: &mut Vec<PathBuf>,
-) -> Result<OpenStreams, Fault> {
-    let (layout, run) = (&shepherd.layout, launch.run);
-    let unprepared = |error: sys::FileError| Fault::new(Cause::Setup, error.to_string());
-    sys::layout::private_folder(&layout.job_folder(run))
-        .on_file("create", &layout.job_folder(run))
-        .map_err(unprepared)?;
-    folders.push(layout.job_folder(run));
-    if let Body::Script(script) = &launch.program.body {
-        let path = layout.job_script(run);
-        fs::write(&path, script)
-            .and_then(|()| fs::set_permissions(&path, PermissionsExt::from_mode(0o700)))
-            .on_file("write", &path)
-            .map_err(unprepared)?;
-    }
-    if let Some(text) = &launch.host_file {
-        fs::write(layout.host_file(run), text).on_file("write", &layout.host_file(run)).map_err(unprepared)?;
-    }
+    scratch: &mut Option<BString>,
+) -> Result<(Command, OpenStreams), Fault> {
     // Looking into it needs the same permission as changing into it.
     fs::metadata(sys::path(&launch.directory).join(".")).map_err(|error| {
         Fault::new(Cause::Directory, format!("error: can't chdir to {}: {}", launch.directory, sys::describe(&error)))
     })?;
-    let scratch = make_scratch(&launch.scratch).on_file("create", sys::path(&launch.scratch)).map_err(unprepared)?;
-    folders.push(sys::path(&scratch).to_owned());
+    let made = make_scratch(&launch.scratch).on_file("create", sys::path(&launch.scratch)).map_err(unprepared)?;
+    let scratch = scratch.insert(made).clone();
     let _ = file.append(&Entry::Scratch(scratch.clone()));
-    let streams = OpenStreams::open(&launch.streams, layout)?;
+    let streams = OpenStreams::open(&launch.streams, &shepherd.layout)?;
     for (name, path) in ["stdin", "stdout", "stderr"].iter().zip(&streams.paths) {
-        launch.environment.insert(format!("SGE_{}_PATH", name.to_uppercase()).into(), path.clone());
+        launch.facts.insert(format!("SGE_{}_PATH", name.to_uppercase()).into(), path.clone());
         launch.placeholders.add(&format!("{name}_path"), path.clone());
     }
-    let mark = shepherd::mark(shepherd.identity, run).into();
-    launch.environment.extend(
+    let mark = shepherd::mark(shepherd.identity, launch.run).into();
+    launch.facts.extend(
         [("TMPDIR", scratch.clone()), ("TMP", scratch), (shepherd::MARK, mark)]
             .map(|(name, value)| (name.into(), value)),
     );
-    Ok(streams)
+    // A `PATH` that was given stays as it is, unless it lacks our commands.
+    if let Some(path) = launch.environment.get_mut(BStr::new("PATH"))
+        && !std::env::split_paths(sys::os_str(path)).any(|folder| folder.join("qsub").exists())
+    {
+        *path = bstr::join(":", [&*path, &sys::bytes(shepherd.layout.programs())]).into();
+    }
+    Ok((program::command(launch, &shepherd.layout), streams))
 }
 
 /// Another spool or host may have the usual name, so the folder is created exclusively.
@@ -86,11 +115,11 @@ fn make_scratch(usual: &BString) -> io::Result<BString> {
     }
 }
 
-fn run(shepherd: &Shepherd, file: &RunFile, launch: &Launch, streams: OpenStreams) -> Exit {
+fn run(shepherd: &Shepherd, file: &RunFile, launch: &Launch, command: Command, streams: OpenStreams) -> Exit {
     let mut watch = Watch::new(shepherd, file, launch, streams.session.as_ref());
     let mut exit = match launch.before.iter().try_for_each(|hook| run_hook(hook, launch, &streams, &mut watch)) {
         _ if watch.is_doomed() => Exit::killed(sys::now(), sys::now(), None),
-        Ok(()) => run_program(shepherd, file, launch, &streams, &mut watch)
+        Ok(()) => run_program(shepherd, file, launch, command, &streams, &mut watch)
             .unwrap_or_else(|fault| Exit::without_start(fault, sys::now())),
         Err(fault) => Exit::without_start(fault, sys::now()),
     };
@@ -107,10 +136,10 @@ fn run_program(
     shepherd: &Shepherd,
     file: &RunFile,
     launch: &Launch,
+    mut command: Command,
     streams: &OpenStreams,
     watch: &mut Watch<'_>,
 ) -> Result<Exit, Fault> {
-    let mut command = program::command(launch, &shepherd.layout);
     let unopened = |error: io::Error| Fault::new(Cause::Streams, sys::describe(&error));
     streams.attach(&mut command).map_err(unopened)?;
     if program::reads_script_from_input(launch) {
@@ -121,22 +150,42 @@ fn run_program(
         nice: launch.nice,
         threads: launch.threads.clone(),
         terminal: streams.terminal,
+        ..program::confinement(launch)
     }
-    .impose_on(&mut command);
+    .impose_on(&mut command)
+    .map_err(unopened)?;
     // What the hooks have started is theirs, and may serve the epilog.
     let hooks_processes = if launch.before.is_empty() {
         Vec::new()
     } else {
         sys::tree::descendants().iter().map(|process| process.identity).collect()
     };
-    let began = sys::now();
-    let pid = command.spawn().map_err(|error| program::not_started(&command, launch, &error))?.id();
+    watch.cgroup = make_cgroup(shepherd, file, launch);
+    let (began, stopwatch) = (sys::now(), Instant::now());
+    let started = confinement::spawn(&mut command, watch.cgroup.as_ref());
+    let started = started.map_err(|error| program::not_started(&command, launch, &error));
     drop(command);
-    Identity::of(pid).iter().for_each(|session| drop(file.append(&Entry::Started(*session))));
-    let status = watch.until_end_of(pid, Part::Program);
-    let ended = sys::now();
+    let status = started.map(|pid| {
+        Identity::of(pid).iter().for_each(|session| drop(file.append(&Entry::Started(*session))));
+        watch.until_end_of(pid, Part::Program)
+    });
+    let (ended, lasted) = (sys::now(), Some(stopwatch.elapsed()));
     watch.kill_what_is_left(&hooks_processes);
-    Ok(Exit { began: Some(began), ended, status, fault: watch.breach.take(), usage: watch.usage })
+    Ok(Exit {
+        began: Some(began),
+        ended,
+        lasted,
+        status: status?,
+        fault: watch.breach.take(),
+        usage: watch.meter.usage,
+    })
+}
+
+/// It is named in the run's file first, so that recovery finds it.
+fn make_cgroup(shepherd: &Shepherd, file: &RunFile, launch: &Launch) -> Option<Cgroup> {
+    let parent = shepherd.cgroups.as_ref().filter(|_| launch.may_use_cgroup)?;
+    let path = cgroup::path_for(parent, &shepherd::mark(shepherd.identity, launch.run));
+    file.append(&Entry::Cgroup(path.clone())).and_then(|()| Cgroup::create(&path)).ok()
 }
 
 fn run_hook(hook: &Hook, launch: &Launch, streams: &OpenStreams, watch: &mut Watch<'_>) -> Result<(), Fault> {
@@ -146,9 +195,10 @@ fn run_hook(hook: &Hook, launch: &Launch, streams: &OpenStreams, watch: &mut Wat
         HookKind::ParallelStop => (Cause::ParallelStop, "pe_stop", Part::CleanUp),
         HookKind::Epilog => (Cause::Epilog, "epilog", Part::CleanUp),
     };
-    let mut command = site_command(&hook.command, launch, &launch.placeholders);
-    Confinement::default().impose_on(&mut command);
-    let started = streams.attach(&mut command).and_then(|()| command.stdin(Stdio::null()).spawn());
+    let started = site_command(&hook.command, launch, &launch.placeholders).and_then(|mut command| {
+        streams.attach(&mut command)?;
+        command.stdin(Stdio::null()).spawn()
+    });
     let pid = started
         .map_err(|error| {
             Fault::new(cause, format!("cannot start the {name} \"{}\": {}", hook.command, sys::describe(&error)))

@@ -13,7 +13,8 @@
 
 mod attempt;
 pub mod furnish;
-mod mail;
+pub mod mail;
+pub mod meter;
 mod program;
 mod recovery;
 mod run_file;
@@ -21,13 +22,31 @@ pub mod sensors;
 pub mod shepherd;
 mod streams;
 pub mod supervisor;
+pub mod verifier;
 mod watch;
 
+use std::io;
+
 pub use recovery::Finding;
+
+use crate::sys::confinement::Confinement;
+use crate::sys::user;
+
+/// For a site's programs that get no `PATH` from a job.
+const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
+
+/// For a site's program that is written as `user@/path`.
+fn as_site_user(name: &str) -> io::Result<Confinement> {
+    let found = user::credentials_of(name).ok_or_else(|| io::Error::other(format!("there is no user \"{name}\"")))?;
+    Ok(Confinement { user: Some(user::with_groups(found)), directory: Some("/".into()), ..Confinement::default() })
+}
 
 /// The first argument with which the binary starts itself in one of its internal roles.
 pub mod role {
     pub const DISPATCHER: &str = "__dispatcher";
+    /// What `qspool serve` becomes in a newer binary.
+    pub const SERVICE: &str = "__service";
+    pub const MAIL: &str = "__mail";
     pub const SHEPHERD: &str = "__shepherd";
     /// An ordinary command that asks for nothing, and so restarts a missing dispatcher.
     pub const WAKE: &str = "__wake";

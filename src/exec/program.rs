@@ -1,13 +1,16 @@
 //! The command line that starts a job: which interpreter, and whether as a login shell.
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use bstr::{BString, ByteSlice};
 
-use crate::model::launch::{Body, Launch, Placeholders, Program, StartMode};
+use crate::model::details::Environment;
+use crate::model::launch::{Body, Launch, Placeholders, Program, StartMode, user_and_program};
 use crate::model::run::{Cause, Fault};
+use crate::sys::confinement::Confinement;
 use crate::sys::layout::Layout;
 use crate::sys::{self, os_str};
 
@@ -15,6 +18,7 @@ use crate::sys::{self, os_str};
 const BOURNE_SHELLS: [&str; 7] = ["bash", "sh", "dash", "ash", "ksh", "mksh", "zsh"];
 const C_SHELLS: [&str; 2] = ["csh", "tcsh"];
 
+/// It looks at files that the job names, so it is called as the job's owner.
 pub fn command(launch: &Launch, layout: &Layout) -> Command {
     let program = &launch.program;
     let interpreter = Interpreter::for_program(program);
@@ -22,7 +26,7 @@ pub fn command(launch: &Launch, layout: &Layout) -> Command {
     let whole_line =
         |command: &BString| BString::from(bstr::join(" ", [command].into_iter().chain(&program.arguments)));
     if let Some(starter) = launch.methods.starter.as_ref().filter(|_| !matches!(program.body, Body::Login)) {
-        let mut command = site_command(starter, launch, &launch.placeholders);
+        let (mut command, _) = site_program(starter, launch, &launch.placeholders);
         let first = if let Body::ShellCommand(name) | Body::Direct(name) = &program.body { name } else { &script };
         command.arg(os_str(first)).args(program.arguments.iter().map(|argument| os_str(argument)));
         command
@@ -61,27 +65,41 @@ pub fn not_started(command: &Command, launch: &Launch, error: &io::Error) -> Fau
     Fault::new(Cause::Shell, format!("{what} \"{name}\": {cause}"))
 }
 
-/// A program that starts in the job's folder and environment.
+/// A program that starts in the job's environment.
 fn in_job(program: &[u8], launch: &Launch) -> Command {
     let mut command = Command::new(os_str(program));
-    command
-        .env_clear()
-        .envs(launch.environment.iter().map(|(name, value)| (os_str(name), os_str(value))))
-        .current_dir(sys::path(&launch.directory));
+    command.env_clear().envs(variables(&launch.environment)).envs(variables(&launch.facts));
     command
 }
 
-/// A hook or method. Placeholders are filled in after the words are split, so a job's name stays one word.
-pub fn site_command(line: &str, launch: &Launch, placeholders: &Placeholders) -> Command {
-    let mut words =
-        shell_words::split(line).unwrap_or_default().into_iter().map(|word| placeholders.fill_in(word.as_bytes()));
-    let first = words.next().unwrap_or_default();
-    // `user@/path` names another user to run it as, which a personal spool has not.
-    let program =
-        first.split_once_str("@").filter(|(user, _)| !user.contains(&b'/')).map_or(&first[..], |(_, path)| path);
-    let mut command = in_job(program, launch);
-    command.args(words.map(|word| os_str(&word).to_owned()));
-    command
+fn variables(environment: &Environment) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+    environment.iter().map(|(name, value)| (os_str(name), os_str(value)))
+}
+
+/// As the job's owner, in the job's folder.
+pub fn confinement(launch: &Launch) -> Confinement {
+    Confinement { user: launch.owner.clone(), directory: Some(launch.directory.clone()), ..Confinement::default() }
+}
+
+/// Also returns the user that `user@/path` names. Placeholders are filled in after the words are split, so a
+/// job's name stays one word.
+fn site_program(line: &str, launch: &Launch, placeholders: &Placeholders) -> (Command, Option<String>) {
+    let words = shell_words::split(line).unwrap_or_default();
+    let (user, program) = user_and_program(words.first().map_or("", String::as_str));
+    let mut command = in_job(&placeholders.fill_in(program.as_bytes()), launch);
+    command.args(words.iter().skip(1).map(|word| os_str(&placeholders.fill_in(word.as_bytes())).to_owned()));
+    (command, user.map(str::to_owned))
+}
+
+/// A hook or method, ready to start. Only a shared spool has other users to run it as.
+pub fn site_command(line: &str, launch: &Launch, placeholders: &Placeholders) -> io::Result<Command> {
+    let (mut command, user) = site_program(line, launch, placeholders);
+    let Some(name) = user.filter(|_| launch.owner.is_some()) else {
+        return confinement(launch).impose_on(&mut command).map(|()| command);
+    };
+    // With a variable such as `LD_PRELOAD`, or its folder, the job's owner would become that user.
+    command.env_clear().envs(variables(&launch.facts)).env("PATH", super::SYSTEM_PATH);
+    super::as_site_user(&name)?.impose_on(&mut command).map(|()| command)
 }
 
 /// What an interpreter is to do.

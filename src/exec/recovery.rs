@@ -5,31 +5,34 @@ use std::ffi::OsString;
 use std::{fs, io};
 
 use super::run_file::{RunFile, Story};
-use super::shepherd;
+use super::{meter, shepherd};
 use crate::model::ids::RunId;
 use crate::model::launch::Order;
-use crate::model::run::Exit;
+use crate::model::run::{Exit, Usage};
+use crate::model::time::Timestamp;
+use crate::sys::cgroup::Cgroup;
 use crate::sys::layout::Layout;
 use crate::sys::signals::Signal;
 use crate::sys::tree::{self, Process};
-use crate::sys::{self, FileError, OnFile};
+use crate::sys::{self, FileError, OnFile, user};
 
 #[derive(Debug)]
 pub enum Finding {
     Running,
     Ended(Exit),
     NotBegun,
-    /// Nothing is left of it by the time this is reported.
-    Lost,
+    /// Nothing is left of it by the time this is reported. It has the last sample of its usage, and that one's time.
+    Lost(Option<(Usage, Timestamp)>),
 }
 
 pub fn examine(layout: &Layout, run: RunId, is_of_this_boot: bool) -> Result<Finding, FileError> {
     let path = layout.run_file(run);
     // The lock comes first: a shepherd could write its exit and go between a read and a lock.
-    let story = match RunFile::open(&path).and_then(|file| file.try_lock()?.then(|| file.story()).transpose()) {
+    let read = |file: RunFile| file.try_lock()?.then(|| Ok((file.story()?, Some(file)))).transpose();
+    let (story, file) = match RunFile::open(&path).and_then(read) {
         Ok(None) => return Ok(Finding::Running),
-        Ok(Some(story)) => story,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Story::default(),
+        Ok(Some(found)) => found,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => (Story::default(), None),
         Err(error) => return Err(error).on_file("read", &path),
     };
     if let Some(exit) = story.exit {
@@ -41,16 +44,22 @@ pub fn examine(layout: &Layout, run: RunId, is_of_this_boot: bool) -> Result<Fin
     if is_of_this_boot {
         kill_survivors(run, &story);
     }
-    story.scratch.iter().for_each(|scratch| sys::remove_tree(sys::path(scratch)));
+    if let (Some(scratch), Some(Ok(launch))) = (&story.scratch, file.map(|file| file.launch())) {
+        let _ = user::act_as(launch.owner.map(user::with_groups).as_ref(), || sys::remove_tree(sys::path(scratch)));
+    }
+    let usage = layout.usage_file(run);
+    let last_seen =
+        meter::published(&usage).zip(fs::metadata(&usage).and_then(|file| file.modified()).ok().map(sys::timestamp));
     sys::remove_tree(&layout.job_folder(run));
-    Ok(Finding::Lost)
+    Ok(Finding::Lost(last_seen))
 }
 
-/// Survivors are known by the job's session, or by the run's mark in their environment; never by a bare pid.
+/// Survivors are known by the run's cgroup, by the job's session, or by the run's mark in their environment; never by a bare pid.
 fn kill_survivors(run: RunId, story: &Story) {
     /// One that forks as fast as we kill, or that the kernel will not let die, must not hold up the spool.
     const ROUNDS: usize = 20;
     let Some(shepherd) = story.shepherd else { return };
+    story.cgroup.iter().flat_map(|path| Cgroup::open(path)).for_each(|cgroup| cgroup.remove());
     // A restarted container has ended them all, and hands out the same ids again.
     if tree::Identity::of(1).is_some_and(|first| first.start > shepherd.start) {
         return;

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::BString;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,7 @@ pub enum Entry {
     /// By this shepherd. From here on the run counts as begun.
     Claimed(Identity),
     Scratch(BString),
+    Cgroup(PathBuf),
     /// The job's first process, which leads its session.
     Started(Identity),
     Order(Order),
@@ -33,6 +34,7 @@ pub enum Entry {
 pub struct Story {
     pub shepherd: Option<Identity>,
     pub scratch: Option<BString>,
+    pub cgroup: Option<PathBuf>,
     pub session: Option<Identity>,
     pub order: Order,
     pub exit: Option<Exit>,
@@ -47,7 +49,7 @@ impl RunFile {
         if !file.try_lock()? {
             return Err(io::ErrorKind::ResourceBusy.into());
         }
-        (&file.0).write_all(&protocol::encode(launch))?;
+        (&file.0).write_all(&protocol::encode(launch)).inspect_err(|_| drop(std::fs::remove_file(path)))?;
         Ok(file)
     }
 
@@ -100,6 +102,7 @@ impl RunFile {
             match protocol::decode(frame) {
                 Ok(Entry::Claimed(shepherd)) => story.shepherd = Some(shepherd),
                 Ok(Entry::Scratch(path)) => story.scratch = Some(path),
+                Ok(Entry::Cgroup(path)) => story.cgroup = Some(path),
                 Ok(Entry::Started(session)) => story.session = Some(session),
                 Ok(Entry::Order(order)) => story.order = order,
                 Ok(Entry::Exit(exit)) => story.exit = Some(exit),

@@ -70,7 +70,7 @@ fn ask(running: &mut Option<Dialogue>, program: &str, layout: &Layout) -> io::Re
         let mut command = Command::new(program);
         command
             .env_clear()
-            .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+            .env("PATH", super::SYSTEM_PATH)
             .env("SGE_ROOT", &layout.root)
             .env("SGE_CELL", &layout.cell)
             .env("ARC", machine::arch());

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::attempt;
@@ -11,7 +12,7 @@ use crate::model::ids::RunId;
 use crate::sys::layout::Layout;
 use crate::sys::signals::{Inbox, Signal};
 use crate::sys::tree::Identity;
-use crate::sys::{process, socket};
+use crate::sys::{self, cgroup, process, socket};
 
 /// The variable by which a run's processes are known, and know their shepherd.
 pub const MARK: &str = "QSPOOL_RUN";
@@ -29,6 +30,8 @@ pub(super) struct Shepherd {
     pub layout: Layout,
     pub identity: Identity,
     pub inbox: Inbox,
+    /// Where runs get their cgroups.
+    pub cgroups: Option<PathBuf>,
 }
 
 /// Standard input is a socket to whoever started us.
@@ -38,7 +41,7 @@ pub fn main(layout: Layout) -> io::Result<()> {
     let mut supervisor = UnixStream::from(process::take_passed_descriptors()?.0);
     process::adopt_orphans()?;
     let identity = Identity::of(std::process::id()).ok_or(io::ErrorKind::NotFound)?;
-    let shepherd = Shepherd { layout, identity, inbox };
+    let shepherd = Shepherd { layout, identity, inbox, cgroups: cgroup::usable_parent() };
     while let Ok(Some((byte, mut descriptors))) = socket::receive_descriptors(&supervisor) {
         let Some(file) = descriptors.pop().filter(|_| byte == message::RUN).map(RunFile::from) else { return Ok(()) };
         shepherd.see_through(&file)?;
@@ -56,13 +59,21 @@ pub fn main(layout: Layout) -> io::Result<()> {
 impl Shepherd {
     fn see_through(&self, file: &RunFile) -> io::Result<()> {
         let launch = file.launch()?;
-        file.append(&Entry::Claimed(self.identity))?;
+        self.once_there_is_room(|| file.append(&Entry::Claimed(self.identity)))?;
         let exit = Entry::Exit(attempt::make(self, file, launch));
-        // The disk may be full for a while. Until it has room, the run counts as running.
-        while file.append(&exit).is_err() && self.layout.folder.exists() {
-            std::thread::sleep(Duration::from_secs(1));
+        self.once_there_is_room(|| file.append(&exit))
+    }
+
+    /// The spool's disk may be full for a while. Until it has room, the run counts as running.
+    pub(super) fn once_there_is_room<T>(&self, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+        loop {
+            match write() {
+                Err(error) if sys::is_disk_full(&error) && self.layout.database().exists() => {
+                    std::thread::sleep(Duration::from_millis(250))
+                }
+                outcome => return outcome,
+            }
         }
-        Ok(())
     }
 
     pub(super) fn wake_the_spool(&self) -> io::Result<()> {

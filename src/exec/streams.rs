@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
+use std::sync::{Arc, Barrier};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -32,6 +33,7 @@ pub struct OpenStreams {
 }
 
 impl OpenStreams {
+    /// It is called as the job's owner.
     pub fn open(streams: &Streams, layout: &Layout) -> Result<OpenStreams, Fault> {
         match streams {
             Streams::Session(name) => from_session(layout, name)
@@ -64,7 +66,14 @@ impl OpenStreams {
         }
         let mut output = std::mem::replace(&mut self.files[1], slave);
         // Reading fails once the last process has closed the terminal.
-        self.copier = Some(thread::Builder::new().spawn(move || drop(io::copy(&mut master, &mut output)))?);
+        let ours = Arc::new(Barrier::new(2));
+        let theirs = ours.clone();
+        self.copier = Some(thread::Builder::new().spawn(move || {
+            theirs.wait();
+            drop(io::copy(&mut master, &mut output));
+        })?);
+        // A thread allocates while it starts, and the job must not be spawned then.
+        ours.wait();
         self.terminal = Some(1);
         Ok(self)
     }
@@ -101,6 +110,9 @@ fn open_output(destination: &Destination) -> Result<(File, BString), Fault> {
 /// The client sends one byte that says whether they are a terminal, with the three streams attached.
 fn from_session(layout: &Layout, name: &str) -> io::Result<OpenStreams> {
     let session = socket::connect(&layout.sessions().join(name))?;
+    if socket::peer(&session)?.uid != sys::user::uid() {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
     session.set_read_timeout(Some(SESSION_PATIENCE))?;
     let (is_terminal, descriptors) = socket::receive_descriptors(&session)?.ok_or(io::ErrorKind::UnexpectedEof)?;
     let descriptors: [_; 3] = descriptors.try_into().map_err(|_| io::ErrorKind::InvalidData)?;

@@ -19,7 +19,7 @@ use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
 use crate::model::run::{Cause, Fault};
 use crate::sys::layout::Layout;
-use crate::sys::{self, FileError, process, socket};
+use crate::sys::{self, FileError, cgroup, process, socket};
 
 /// How long a shepherd waits for a further run.
 const IDLE_LIFETIME: Duration = Duration::from_secs(5);
@@ -41,8 +41,10 @@ pub struct Supervisor {
     shepherds: HashMap<Token, Shepherd>,
     /// The latest last.
     idle: Vec<(Token, Instant)>,
-    /// Runs whose shepherds another lock holder started, and which therefore tell us nothing.
+    /// Runs of which no shepherd will tell us: another lock holder started them, or they found no room to start.
     pub adopted: BTreeSet<RunId>,
+    /// Orders that found no room on the disk.
+    unwritten: HashMap<RunId, Order>,
     next_token: usize,
     is_furnished: bool,
 }
@@ -50,7 +52,7 @@ pub struct Supervisor {
 impl Supervisor {
     pub fn new(layout: &Layout, registry: Option<Registry>, runs: BTreeSet<RunId>) -> Supervisor {
         recovery::sweep(layout, runs.iter().copied());
-        let (effects, shepherds, idle) = Default::default();
+        let (effects, shepherds, idle, unwritten) = Default::default();
         Supervisor {
             layout: layout.clone(),
             registry,
@@ -58,6 +60,7 @@ impl Supervisor {
             shepherds,
             idle,
             adopted: runs,
+            unwritten,
             next_token: FIRST_TOKEN,
             is_furnished: false,
         }
@@ -69,6 +72,10 @@ impl Supervisor {
 
     pub fn enqueue(&mut self, effects: impl IntoIterator<Item = Effect>) {
         self.effects.extend(effects);
+    }
+
+    pub fn repeat_unwritten_orders(&mut self) {
+        self.unwritten.drain().for_each(|(run, order)| self.effects.push_front(Effect::Order(run, order)));
     }
 
     pub fn is_busy(&self) -> bool {
@@ -87,21 +94,27 @@ impl Supervisor {
             match effect {
                 Effect::Launch(launch) => {
                     launches -= 1;
-                    let fault = |error| {
-                        (
+                    match self.launch(&launch) {
+                        Ok(()) => {}
+                        Err(error) if sys::is_disk_full(&error) => drop(self.adopted.insert(launch.run)),
+                        Err(error) => failed.push((
                             launch.run,
                             Fault::new(Cause::Setup, format!("cannot start a shepherd: {}", sys::describe(&error))),
-                        )
-                    };
-                    failed.extend(self.launch(&launch).err().map(fault));
+                        )),
+                    }
                 }
-                Effect::Order(run, order) => drop(give_order(&self.layout.run_file(run), order)),
+                Effect::Order(run, order) => {
+                    self.unwritten.remove(&run);
+                    if give_order(&self.layout.run_file(run), order).is_err_and(|error| sys::is_disk_full(&error)) {
+                        self.unwritten.insert(run, order);
+                    }
+                }
                 Effect::Forget(run) => {
                     self.adopted.remove(&run);
                     let _ = fs::remove_file(self.layout.run_file(run));
                 }
                 // A missing mailer never fails a job.
-                Effect::Mail(mail) => drop(mail::send(&mail)),
+                Effect::Mail(mail) => drop(mail::send(&mail, &self.layout)),
             }
         }
         failed
@@ -109,7 +122,9 @@ impl Supervisor {
 
     fn launch(&mut self, launch: &Launch) -> io::Result<()> {
         if !std::mem::replace(&mut self.is_furnished, true) {
-            furnish::refresh(&self.layout).map_err(io::Error::other).inspect_err(|_| self.is_furnished = false)?;
+            let unfurnished = |error: FileError| io::Error::new(error.cause.kind(), error);
+            furnish::refresh(&self.layout).map_err(unfurnished).inspect_err(|_| self.is_furnished = false)?;
+            cgroup::usable_parent().iter().for_each(|parent| cgroup::sweep(parent));
         }
         let file = RunFile::create(&self.layout.run_file(launch.run), launch)?;
         loop {

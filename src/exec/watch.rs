@@ -1,19 +1,21 @@
-//! Watching over a run's processes: obeying orders, enforcing limits and measuring usage.
+//! Watching over a run's processes: obeying orders and enforcing limits.
 //!
-//! The shepherd adopts orphans, so the run's processes are exactly its descendants.
+//! The shepherd adopts orphans, so the run's processes are exactly its descendants. A cgroup, where there
+//! is one, makes sure of the program's: none can fork past a kill or wake itself from a suspension.
 
-use std::fs;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use super::meter::{self, Meter, Reading};
 use super::program::site_command;
 use super::run_file::RunFile;
 use super::shepherd::{self, Shepherd};
 use crate::model::launch::{Launch, Order};
 use crate::model::queue::Limited;
-use crate::model::run::{Cause, Fault, Status, Usage};
+use crate::model::run::{Cause, Fault, Status};
 use crate::model::time::finite_duration;
+use crate::sys::cgroup::Cgroup;
 use crate::sys::process::{self, Reaped};
 use crate::sys::signals::{Signal, wait_for_input};
 use crate::sys::tree::{self, Identity};
@@ -23,6 +25,11 @@ const FIRST_SAMPLE: Duration = Duration::from_millis(250);
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const RELAXED_INTERVAL: Duration = Duration::from_secs(10);
 
+/// Near its limit, resident memory is sampled as if it could grow by so many bytes a second.
+const FASTEST_GROWTH: f64 = 4e9;
+const CLOSEST_INTERVAL: Duration = Duration::from_millis(50);
+/// Processes get this long to act on `SIGSTOP`, so that they show as stopped, before their cgroup is frozen.
+const FREEZE_DELAY: Duration = Duration::from_millis(500);
 /// How long an interactive job has to act on its terminal's hang-up.
 const HANG_UP_GRACE: Duration = Duration::from_millis(500);
 
@@ -39,6 +46,7 @@ pub enum Part {
 enum Step {
     Sample,
     Stop,
+    Freeze,
     Kill,
     SoftTimeLimit,
     HardTimeLimit,
@@ -54,10 +62,9 @@ pub struct Watch<'a> {
     began: Instant,
     steps: Vec<(Instant, Step)>,
     obeyed: Order,
-    /// CPU time at the last sample.
-    sampled_cpu: f64,
-    /// Of the processes that have been reaped, with the peaks of all samples.
-    pub usage: Usage,
+    /// The program's, while that runs.
+    pub cgroup: Option<Cgroup>,
+    pub meter: Meter,
     /// The limit that the job was killed for.
     pub breach: Option<Fault>,
 }
@@ -69,18 +76,17 @@ impl<'a> Watch<'a> {
         launch: &'a Launch,
         session: Option<&'a UnixStream>,
     ) -> Watch<'a> {
-        let (began, usage) = (Instant::now(), Usage::default());
         Watch {
             shepherd,
             file,
             launch,
             session,
             leader: 0,
-            began,
+            began: Instant::now(),
             steps: Vec::new(),
             obeyed: Order::Run,
-            sampled_cpu: 0.0,
-            usage,
+            cgroup: None,
+            meter: Meter::default(),
             breach: None,
         }
     }
@@ -92,8 +98,8 @@ impl<'a> Watch<'a> {
     pub fn until_end_of(&mut self, leader: u32, part: Part) -> Status {
         (self.leader, self.began) = (leader, Instant::now());
         self.steps.clear();
-        self.plan(FIRST_SAMPLE, Step::Sample);
         if part == Part::Program {
+            self.plan(self.until_memory_is_due(0.0).min(FIRST_SAMPLE), Step::Sample);
             let limit = self.launch.limits.of(Limited::RunTime);
             for (seconds, step) in [(limit.soft, Step::SoftTimeLimit), (limit.hard, Step::HardTimeLimit)] {
                 finite_duration(seconds).into_iter().for_each(|after| self.plan(after, step));
@@ -101,7 +107,7 @@ impl<'a> Watch<'a> {
         }
         loop {
             loop {
-                match process::reap(&mut self.usage) {
+                match process::reap(&mut self.meter.usage) {
                     Reaped::Child(pid, status) if pid == leader => return status,
                     Reaped::Child(..) => {}
                     Reaped::NoneEnded => break,
@@ -111,7 +117,7 @@ impl<'a> Watch<'a> {
             self.obey(part);
             while let Some(at) = self.steps.iter().position(|(due, _)| *due <= Instant::now()) {
                 let (_, step) = self.steps.swap_remove(at);
-                self.take(step, part);
+                self.take(step);
             }
             self.sleep(part);
         }
@@ -144,7 +150,8 @@ impl<'a> Watch<'a> {
         if order == was {
             return;
         }
-        self.steps.retain(|(_, step)| *step != Step::Stop);
+        self.steps.retain(|(_, step)| !matches!(step, Step::Stop | Step::Freeze));
+        self.cgroup.iter().for_each(|cgroup| cgroup.freeze(false));
         match order {
             Order::KillNow => self.signal_all(Signal::SIGKILL),
             Order::Terminate if part == Part::Program => self.terminate(),
@@ -152,7 +159,7 @@ impl<'a> Watch<'a> {
             Order::Suspend if self.launch.wants_warning && part == Part::Program => {
                 self.warn(Signal::SIGUSR1, Step::Stop)
             }
-            Order::Suspend => self.take(Step::Stop, part),
+            Order::Suspend => self.take(Step::Stop),
             Order::Run | Order::Terminate => self.apply(self.launch.methods.resume.as_deref(), Signal::SIGCONT),
         }
     }
@@ -173,10 +180,17 @@ impl<'a> Watch<'a> {
         self.plan(self.launch.grace, then);
     }
 
-    fn take(&mut self, step: Step, part: Part) {
+    fn take(&mut self, step: Step) {
         match step {
-            Step::Sample => self.sample(part),
-            Step::Stop => self.apply(self.launch.methods.suspend.as_deref(), Signal::SIGSTOP),
+            Step::Sample => self.sample(),
+            Step::Stop if self.launch.methods.suspend.is_some() => {
+                self.apply(self.launch.methods.suspend.as_deref(), Signal::SIGSTOP)
+            }
+            Step::Stop => {
+                self.signal_all(Signal::SIGSTOP);
+                self.plan(FREEZE_DELAY, Step::Freeze);
+            }
+            Step::Freeze => self.cgroup.iter().for_each(|cgroup| cgroup.freeze(true)),
             Step::Kill => self.apply(self.launch.methods.terminate.as_deref(), Signal::SIGKILL),
             Step::SoftTimeLimit => self.warn(Signal::SIGUSR1, Step::HardTimeLimit),
             Step::HardTimeLimit => self.exceed("its run time limit"),
@@ -198,7 +212,7 @@ impl<'a> Watch<'a> {
         }
         let mut placeholders = self.launch.placeholders.clone();
         placeholders.add("job_pid", self.leader.to_string());
-        if site_command(method, self.launch, &placeholders).spawn().is_err() {
+        if site_command(method, self.launch, &placeholders).and_then(|mut command| command.spawn()).is_err() {
             self.signal_all(usual);
         }
     }
@@ -206,6 +220,7 @@ impl<'a> Watch<'a> {
     fn signal_all(&self, signal: Signal) {
         /// A child may be born while the list is read. Stopped parents have no more, so a few rounds reach all.
         const ROUNDS: usize = 8;
+        self.cgroup.iter().filter(|_| signal == Signal::SIGKILL).for_each(Cgroup::kill);
         let mut reached = Vec::new();
         for _ in 0..if signal == Signal::SIGSTOP { ROUNDS } else { 1 } {
             let fresh: Vec<_> = tree::descendants()
@@ -221,37 +236,29 @@ impl<'a> Watch<'a> {
         }
     }
 
-    fn sample(&mut self, part: Part) {
+    fn until_memory_is_due(&self, resident: f64) -> Duration {
+        let seconds = self.launch.resident_limit.map_or(f64::INFINITY, |limit| (limit - resident) / FASTEST_GROWTH);
+        finite_duration(seconds.max(0.0)).map_or(Duration::MAX, |due| due.max(CLOSEST_INTERVAL))
+    }
+
+    fn sample(&mut self) {
+        let stopwatch = Instant::now();
+        let Reading { usage, resident } = self.meter.sample(self.cgroup.as_ref());
+        meter::publish(&self.shepherd.layout.usage_file(self.launch.run), &usage);
         let limits = [Limited::Cpu, Limited::Virtual].map(|what| self.launch.limits.of(what));
         let is_limited = limits.iter().any(|limit| limit.soft.is_finite() || limit.hard.is_finite());
-        self.plan(
-            if is_limited {
-                SAMPLE_INTERVAL
-            } else {
-                (self.began.elapsed() / 10).clamp(SAMPLE_INTERVAL, RELAXED_INTERVAL)
-            },
-            Step::Sample,
-        );
-        if part != Part::Program {
-            return;
+        let usual = (self.began.elapsed() / 10)
+            .clamp(SAMPLE_INTERVAL, if is_limited { SAMPLE_INTERVAL } else { RELAXED_INTERVAL });
+        // Sampling a large job is slow, and must stay a small part of the machine's work.
+        self.plan(usual.min(self.until_memory_is_due(resident)).max(stopwatch.elapsed() * 10), Step::Sample);
+        if self.launch.resident_limit.is_some_and(|limit| resident > limit) {
+            // It gets no warning, since it would go on growing meanwhile.
+            self.breach.get_or_insert_with(|| Fault::new(Cause::Limit, Fault::OVER_RESIDENT_LIMIT));
+            self.signal_all(Signal::SIGKILL);
         }
-        let mut now = Usage { virtual_memory: 0.0, transferred: 0.0, ..self.usage };
-        for process in tree::descendants() {
-            now.user_time += process.user_time;
-            now.system_time += process.system_time;
-            now.virtual_memory += process.virtual_memory;
-            now.transferred += process.transferred();
-        }
-        now.byte_seconds += (now.cpu() - self.sampled_cpu).max(0.0) * now.virtual_memory;
-        now.max_virtual_memory = now.max_virtual_memory.max(now.virtual_memory);
-        now.transferred = now.transferred.max(self.usage.transferred);
-        self.sampled_cpu = now.cpu();
-        self.usage = Usage { user_time: self.usage.user_time, system_time: self.usage.system_time, ..now };
-        let _ = rmp_serde::to_vec_named(&now)
-            .map(|record| fs::write(self.shepherd.layout.usage_file(self.launch.run), record));
         // The kernel limits each process by itself; these are the limits on all of them together.
         for (limit, (used, name)) in
-            limits.iter().zip([(now.cpu(), "its CPU time limit"), (now.virtual_memory, "its virtual memory limit")])
+            limits.iter().zip([(usage.cpu(), "its CPU time limit"), (usage.virtual_memory, "its virtual memory limit")])
         {
             if used > limit.hard {
                 self.exceed(name);
@@ -263,8 +270,16 @@ impl<'a> Watch<'a> {
 
     /// Returns once no descendant is left but the spared ones.
     pub fn kill_what_is_left(&mut self, spared: &[Identity]) {
+        self.kill_descendants(spared);
+        if let Some(cgroup) = self.cgroup.take() {
+            self.meter.settle(&cgroup);
+            cgroup.remove();
+        }
+    }
+
+    fn kill_descendants(&mut self, spared: &[Identity]) {
         loop {
-            match process::reap(&mut self.usage) {
+            match process::reap(&mut self.meter.usage) {
                 Reaped::Child(..) => continue,
                 Reaped::NoChildren => return,
                 Reaped::NoneEnded => {}
@@ -276,6 +291,7 @@ impl<'a> Watch<'a> {
             if doomed.is_empty() && !spared.is_empty() {
                 return;
             }
+            self.cgroup.iter().for_each(Cgroup::kill);
             doomed.iter().for_each(|process| tree::send(process.identity.pid, Signal::SIGKILL));
             wait_for_input(&[self.shepherd.inbox.as_fd()], Some(Duration::from_millis(50)));
             while self.shepherd.inbox.take().is_some() {}

@@ -36,3 +36,8 @@ pub struct Record {
     pub reservation: Option<ReservationId>,
     pub reservation_submitted: Option<Timestamp>,
 }
+
+impl Record {
+    /// Ends the category of a job that was killed for its resident memory; the format has no field for it.
+    pub const RESIDENT_MEMORY_MARK: &str = "-killed_for resident_memory";
+}

@@ -13,6 +13,7 @@ use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, Que
 use super::pattern::{self, Pattern, wildcard_matches};
 use super::queue::Instance;
 use super::quota::ActiveRule;
+use super::resource_map::ResourceMap;
 use super::settings::{HostSettings, Policy, Settings};
 use super::share_tree::Node;
 
@@ -50,6 +51,8 @@ pub struct Host {
     /// How jobs get there; `None` while they cannot.
     pub via: Option<Via>,
     pub offers: Values,
+    /// The ids behind those of its offers that are resource maps.
+    pub maps: Vec<(ComplexId, ResourceMap)>,
     pub load_scaling: Vec<(ComplexId, f64)>,
     pub access: Access,
     pub settings: HostSettings,
@@ -169,6 +172,10 @@ impl Cluster {
 
     pub fn instance(&self, name: &InstanceName) -> Option<&Instance> {
         self.instance_ids.get(name).map(|id| &self.instances[*id])
+    }
+
+    pub fn calendar_of(&self, instance: &Instance) -> Option<&Calendar> {
+        self.calendars.get(instance.settings.calendar.as_ref()?)
     }
 
     pub fn host_id(&self, name: &str) -> Option<HostId> {

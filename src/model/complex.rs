@@ -38,6 +38,17 @@ pub enum Debit {
     Once,
 }
 
+impl Debit {
+    /// What so many slots in one place cost.
+    pub fn of(self, units: Units, slots: u32, is_master: bool) -> Units {
+        match self {
+            Debit::PerSlot => units.saturating_mul(slots.into()),
+            Debit::PerJob if !is_master => 0,
+            Debit::PerJob | Debit::Once => units,
+        }
+    }
+}
+
 /// Counters hold whole units, so that taking and giving back never drifts.
 pub type Units = i64;
 
@@ -46,7 +57,7 @@ pub const UNLIMITED: Units = 1 << 60;
 
 impl Complex {
     fn units_per_one(&self) -> f64 {
-        if matches!(self.kind, ValueType::Double | ValueType::Int) { 1e6 } else { 1.0 }
+        if matches!(self.kind, ValueType::Double | ValueType::Int | ValueType::Map) { 1e6 } else { 1.0 }
     }
 
     pub fn units(&self, number: f64) -> Units {

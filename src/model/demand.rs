@@ -46,6 +46,12 @@ impl Demand {
         self.parallel.as_ref().map_or(1, |parallel| parallel.slots.min())
     }
 
+    /// How many resources and queues it names.
+    pub fn request_count(&self) -> usize {
+        [&self.hard, &self.soft].iter().map(|requests| requests.resources.len() + requests.queues.len()).sum::<usize>()
+            + self.master_queues.len()
+    }
+
     /// Follows a machine to its new name.
     pub fn rename_host(&mut self, old: &str, new: &str) {
         let resources = self.hard.resources.iter_mut().chain(&mut self.soft.resources);

@@ -12,8 +12,15 @@ use super::queue::{Limits, Methods};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub run: RunId,
+    /// Whom the job runs as; in a personal spool, nobody but the shepherd's own user.
+    #[serde(default)]
+    pub owner: Option<Credentials>,
     pub program: Program,
+    /// What the job's owner has a say in.
     pub environment: Environment,
+    /// The variables that describe the run. They win over `environment`, and are all that another user's hook gets.
+    #[serde(default)]
+    pub facts: Environment,
     pub directory: BString,
     pub streams: Streams,
     /// The scratch folder's usual path.
@@ -21,6 +28,11 @@ pub struct Launch {
     /// The text of `PE_HOSTFILE`.
     pub host_file: Option<String>,
     pub limits: Limits,
+    /// The most resident memory that its processes may have together, in bytes.
+    #[serde(default)]
+    pub resident_limit: Option<f64>,
+    #[serde(default)]
+    pub may_use_cgroup: bool,
     pub nice: i32,
     /// The hardware threads to pin the job to; none leaves it unbound.
     pub threads: Vec<usize>,
@@ -33,6 +45,26 @@ pub struct Launch {
     pub methods: Methods,
     /// For the hooks and methods.
     pub placeholders: Placeholders,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Credentials {
+    pub uid: u32,
+    pub gid: u32,
+    /// The further groups, which are looked up where the job runs.
+    #[serde(skip)]
+    pub groups: Vec<u32>,
+}
+
+impl Credentials {
+    pub fn new(uid: u32, gid: u32) -> Credentials {
+        Credentials { uid, gid, groups: Vec::new() }
+    }
+}
+
+/// Splits `user@/path`, as hooks and JSV scripts may be written.
+pub fn user_and_program(word: &str) -> (Option<&str>, &str) {
+    word.split_once('@').filter(|(user, _)| !user.contains('/')).map_or((None, word), |(user, path)| (Some(user), path))
 }
 
 /// Names, without their `$`, and what they stand for.
@@ -133,8 +165,10 @@ pub enum Order {
     KillNow,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mail {
+    /// Mailers take some addresses for files or commands, so in a shared spool they run as who gave the address.
+    pub sender: Option<Credentials>,
     pub mailer: String,
     pub to: Vec<String>,
     pub subject: String,

@@ -30,6 +30,8 @@ pub struct QueueSettings {
     pub interactive: bool,
     pub environments: Vec<EnvironmentId>,
     pub access: Access,
+    /// Users who may switch the queue without being operators.
+    pub owners: Vec<String>,
     /// `complex_values`, and the settings that are complexes too, such as `slots` and `h_rt`.
     pub offers: Values,
     pub load_thresholds: Vec<Threshold>,

@@ -1,6 +1,7 @@
 //! A run is one attempt at a job or task: where it goes and how it ends.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,12 +22,23 @@ pub struct Run {
     pub grant: Grant,
     pub restarted: bool,
     pub cores: Vec<Core>,
+    #[serde(default)]
+    pub items: Vec<Items>,
     /// By `qmod -sj`.
     pub suspended: bool,
     /// By its queue's suspend thresholds.
     #[serde(default)]
     pub throttled: bool,
     pub doom: Option<Doom>,
+}
+
+/// The ids of a resource map that a run holds, such as its graphics cards.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Items {
+    pub resource: String,
+    /// A host's name, or `global`.
+    pub host: String,
+    pub ids: Vec<String>,
 }
 
 /// Why a run has been told to end.
@@ -59,8 +71,17 @@ impl Grant {
         self.shares().map(|share| share.slots).sum()
     }
 
+    pub fn slots_on(&self, host: &str) -> u32 {
+        self.shares().filter(|share| share.instance.host == host).map(|share| share.slots).sum()
+    }
+
     pub fn slots_on_master_host(&self) -> u32 {
-        self.shares().filter(|share| share.instance.host == self.master.instance.host).map(|share| share.slots).sum()
+        self.slots_on(&self.master.instance.host)
+    }
+
+    /// Each once, the master's first.
+    pub fn hosts(&self) -> indexmap::IndexSet<&str> {
+        self.shares().map(|share| share.instance.host.as_str()).collect()
     }
 }
 
@@ -70,6 +91,9 @@ pub struct Exit {
     /// `None` if the job's own program never began.
     pub began: Option<Timestamp>,
     pub ended: Timestamp,
+    /// How long the program ran, by a clock that nobody sets.
+    #[serde(default)]
+    pub lasted: Option<Duration>,
     pub status: Status,
     pub fault: Option<Fault>,
     pub usage: Usage,
@@ -77,12 +101,26 @@ pub struct Exit {
 
 impl Exit {
     pub fn without_start(fault: Fault, now: Timestamp) -> Exit {
-        Exit { began: None, ended: now, status: Status::Exited(0), fault: Some(fault), usage: Usage::default() }
+        Exit {
+            began: None,
+            ended: now,
+            lasted: None,
+            status: Status::Exited(0),
+            fault: Some(fault),
+            usage: Usage::default(),
+        }
+    }
+
+    /// In whole seconds: from start to end, unless the clock was set in between.
+    pub fn wallclock(&self) -> i64 {
+        let by_clock = self.began.map_or(0, |began| self.ended.seconds() - began.seconds()).max(0);
+        let measured = self.lasted.map(|lasted| lasted.as_secs_f64().round() as i64);
+        measured.filter(|seconds| seconds.abs_diff(by_clock) > 1).unwrap_or(by_clock)
     }
 
     /// For a run that we killed, or lost sight of, without its shepherd's account.
     pub fn killed(began: Timestamp, now: Timestamp, fault: Option<Fault>) -> Exit {
-        Exit { began: Some(began), ended: now, status: Status::KILLED, fault, usage: Usage::default() }
+        Exit { began: Some(began), ended: now, lasted: None, status: Status::KILLED, fault, usage: Usage::default() }
     }
 }
 
@@ -112,6 +150,8 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// The one limit that accounting records name, since Grid Engine's words for `Cause::Limit` leave it out.
+    pub const OVER_RESIDENT_LIMIT: &str = "it exceeded its resident memory limit";
     pub fn new(cause: Cause, reason: impl Into<String>) -> Fault {
         Fault { cause, reason: reason.into() }
     }

@@ -1,6 +1,7 @@
 //! One option's effect on a job, wherever it was written: command line, directive or default file.
 
 use bstr::BString;
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::binding::Binding;
@@ -104,9 +105,7 @@ impl JobSpec {
             Setting::Rerun(rerun) => terms.rerun = Some(rerun),
             Setting::Reservation(id) => demand.reservation = (id.0 > 0).then_some(id),
             Setting::Reserve(reserve) => demand.reserve = reserve,
-            Setting::Resources(strength, resources) => {
-                resources.into_iter().for_each(|resource| put(&mut demand.requests_mut(strength).resources, resource));
-            }
+            Setting::Resources(strength, resources) => put(&mut demand.requests_mut(strength).resources, resources),
             Setting::Share(share) => demand.share = share,
             Setting::Shell(paths) => details.shell = paths,
             Setting::StartAfter(moment) => terms.start_after = Some(moment),
@@ -130,15 +129,13 @@ impl JobSpec {
 }
 
 fn add_new(list: &mut Vec<String>, items: Vec<String>) {
-    for item in items {
-        if !list.contains(&item) {
-            list.push(item);
-        }
-    }
+    *list = list.drain(..).chain(items).collect::<IndexSet<_>>().into_iter().collect();
 }
 
-/// Adds a request, in place of an earlier one for the same name.
-pub fn put(resources: &mut Vec<Resource>, resource: Resource) {
-    resources.retain(|earlier| earlier.name != resource.name);
-    resources.push(resource);
+/// Adds requests, each in place of an earlier one for the same name.
+pub fn put(resources: &mut Vec<Resource>, later: Vec<Resource>) {
+    let mut names = IndexSet::new();
+    *resources =
+        resources.drain(..).chain(later).rev().filter(|resource| names.insert(resource.name.clone())).collect();
+    resources.reverse();
 }

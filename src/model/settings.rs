@@ -47,6 +47,7 @@ pub enum UnknownUsers {
 pub struct HostSettings {
     pub mailer: String,
     pub load_sensors: Vec<String>,
+    pub use_cgroups: bool,
     pub prolog: Option<String>,
     pub epilog: Option<String>,
 }

@@ -6,18 +6,47 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::ids::TaskId;
+use super::limits;
 
 /// `first-last:step`, with `first <= last` and `step >= 1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "UncheckedRange")]
 pub struct TaskRange {
     pub first: u32,
     pub last: u32,
     pub step: u32,
 }
 
+/// A range as a request holds it, which any program may have written.
+#[derive(Deserialize)]
+struct UncheckedRange {
+    first: u32,
+    last: u32,
+    step: u32,
+}
+
+impl TryFrom<UncheckedRange> for TaskRange {
+    type Error = String;
+
+    fn try_from(UncheckedRange { first, last, step }: UncheckedRange) -> Result<TaskRange, String> {
+        TaskRange::new(first, last, step)
+    }
+}
+
 impl TaskRange {
     /// The one task of a job that is no array.
     pub const SINGLE: TaskRange = TaskRange { first: 1, last: 1, step: 1 };
+
+    pub fn new(first: u32, last: u32, step: u32) -> Result<TaskRange, String> {
+        match () {
+            () if first == 0 || step == 0 => Err("0 is no task id and no step".to_owned()),
+            () if first > last => Err("the range ends before it begins".to_owned()),
+            () if last > limits::TASK_ID || step > limits::TASK_ID => {
+                Err(format!("task ids end at {}", limits::TASK_ID))
+            }
+            () => Ok(TaskRange { first, last, step }),
+        }
+    }
 
     pub fn count(self) -> u32 {
         ((self.last - self.first) / self.step).saturating_add(1)

@@ -4,6 +4,7 @@ use super::{Outcome, Spool, refuse};
 use crate::model::aliases;
 use crate::model::complex::Requestable;
 use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
+use crate::model::details::Origin;
 use crate::model::job::{self, JobSpec};
 use crate::model::pattern::{self, Pattern};
 use crate::model::setting::put;
@@ -28,7 +29,7 @@ impl Spool {
         let mut admission =
             Admission { spool: self, lenient: checks.lenient || self.cluster.settings.lenient, notices };
         admission.admit(&mut spec.demand)?;
-        self.check_access(&spec.demand)
+        self.check_access(&spec.demand, &spec.details.origin)
     }
 
     fn check_tasks(&self, spec: &JobSpec) -> Outcome {
@@ -43,17 +44,17 @@ impl Spool {
         }
     }
 
-    fn check_access(&self, demand: &Demand) -> Outcome {
+    fn check_access(&self, demand: &Demand, origin: &Origin) -> Outcome {
         let (cluster, settings, user) = (&self.cluster, &self.cluster.settings, &demand.owner);
         let project = demand.project.as_ref().and_then(|name| Some((name, cluster.projects.get(name)?)));
         match project {
-            _ if self.owner.uid < settings.min_uid => refuse(format!(
+            _ if origin.uid < settings.min_uid => refuse(format!(
                 "job rejected: your user id {} is lower than minimum user id {}",
-                self.owner.uid, settings.min_uid
+                origin.uid, settings.min_uid
             )),
-            _ if self.owner.gid < settings.min_gid => refuse(format!(
+            _ if origin.gid < settings.min_gid => refuse(format!(
                 "job rejected: your group id {} is lower than minimum group id {}",
-                self.owner.gid, settings.min_gid
+                origin.gid, settings.min_gid
             )),
             _ if !cluster.admits_user(&settings.access, user, &demand.group) => {
                 refuse(format!("job rejected: user {user} is not allowed to run jobs in the cluster"))
@@ -166,11 +167,11 @@ impl Admission<'_> {
     }
 
     fn resources(&mut self, requests: &mut Requests) -> Outcome {
-        for resource in std::mem::take(&mut requests.resources) {
-            if let Some(resource) = self.resource(resource)? {
-                put(&mut requests.resources, resource);
-            }
-        }
+        let given = std::mem::take(&mut requests.resources).into_iter();
+        put(
+            &mut requests.resources,
+            given.filter_map(|resource| self.resource(resource).transpose()).collect::<Outcome<_>>()?,
+        );
         Ok(())
     }
 
@@ -189,6 +190,9 @@ impl Admission<'_> {
                     .map(|()| None);
             }
         };
+        if kind == ValueType::Map && value.contains('(') {
+            return refuse(format!("attribute \"{name}\" takes a count; the scheduler chooses the ids"));
+        }
         let value = match kind.parse(&value).or_else(|| self.misspelt(&name, kind, &value)) {
             None => return refuse(format!("attribute \"{name}\" is not {} value", kind.noun())),
             Some(Value::Number(seconds)) if kind == ValueType::Time && seconds.is_finite() => format!("{seconds:.0}"),

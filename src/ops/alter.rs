@@ -22,6 +22,17 @@ impl Spool {
         let (holds, others): (Vec<_>, Vec<_>) =
             settings.iter().partition(|setting| matches!(setting, Setting::Holds { .. }));
         self.for_each_job(selection, |spool, job, tasks| {
+            if !spool.may_act_on(&job) {
+                let (user, id) = (&spool.caller.name, job.id);
+                return refuse(format!(
+                    "denied: \"{user}\" must be at least owner of job {id} to change job attributes"
+                ));
+            }
+            for setting in &holds {
+                if let Setting::Holds { set, release } = setting {
+                    spool.may_change_holds(*set, "set").and(spool.may_change_holds(*release, "remove"))?;
+                }
+            }
             let only_holds = others.is_empty() && checks.validation == Default::default();
             if tasks.is_some() && !only_holds {
                 return refuse("denied: the selected option works only on jobs and not on tasks");
@@ -54,9 +65,12 @@ impl Spool {
         if let Some(name) = changed.find(|name| !cluster.alterable.iter().any(|allowed| allowed == name)) {
             return refuse(format!("rejected due to jsv_allowed_mod configuration which does not allow: {name}"));
         }
-        let mut spec = job.spec(self.store.details(job.id)?);
+        let old = job.spec(self.store.details(job.id)?);
+        let mut spec = old.clone();
         settings.iter().for_each(|setting| spec.make_room_for(setting));
         settings.iter().for_each(|setting| spec.apply(Setting::clone(setting)));
+        super::sizes::check_job(&spec)?;
+        self.may_alter(&old, &spec)?;
         let mut notices = Vec::new();
         self.admit(&mut spec, checks, &mut notices)?;
         self.match_dependencies(&mut spec, Some(job.id), checks, &mut notices)?;

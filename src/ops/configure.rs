@@ -43,6 +43,7 @@ impl Spool {
         share_tree::follow_projects(&mut config);
         let cluster = resolve(&config).map_err(|error| Refused::because(format!("denied: {error}")))?;
         self.check_jobs_against(&cluster)?;
+        self.check_maps(&cluster)?;
         self.store.change_config(&self.config, &config)?;
         let old = std::mem::replace(&mut self.cluster, Rc::new(cluster));
         self.config = config;

@@ -1,6 +1,6 @@
 //! `qmod`: switching queues, and suspending, rescheduling or clearing jobs.
 
-use super::{Outcome, Spool};
+use super::{Outcome, Spool, refuse};
 use crate::model::ids::{InstanceName, RunId, TaskName};
 use crate::model::job::Job;
 use crate::model::queue::Condition;
@@ -45,6 +45,11 @@ impl Spool {
     }
 
     fn control_queue(&mut self, instance: InstanceName, action: Action, force: bool) -> Outcome<Vec<Notice>> {
+        if !self.may_control(&instance, action) {
+            let what = if action == Action::Reschedule { "reschedule jobs of queue instance" } else { "modify queue" };
+            let user = &self.caller.name;
+            return Ok(vec![Notice::Denied(format!("{user} - you have no permission to {what} \"{instance}\""))]);
+        }
         let (flag, on) = match action {
             Action::Disable | Action::Enable => (Condition::DISABLED, action == Action::Disable),
             Action::Suspend | Action::Unsuspend => (Condition::SUSPENDED, action == Action::Suspend),
@@ -91,6 +96,9 @@ impl Spool {
         action: Action,
         force: bool,
     ) -> Outcome<Vec<Notice>> {
+        if !self.may_act_on(job) {
+            return refuse(format!("{} - you have no permission to modify job \"{}\"", self.caller.name, job.id));
+        }
         let tasks = self.tasks_within(job, range);
         let Some(first) = tasks.first() else {
             return Ok(vec![Notice::NoSuchTasks { job: job.id, tasks: range.unwrap_or(job.range()) }]);

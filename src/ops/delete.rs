@@ -1,6 +1,6 @@
 //! Deleting jobs and tasks.
 
-use super::{Outcome, Spool};
+use super::{Outcome, Spool, refuse};
 use crate::model::ids::{RunId, TaskName};
 use crate::model::job::Job;
 use crate::model::launch::{Effect, Order};
@@ -12,7 +12,13 @@ use crate::store::Stored;
 
 impl Spool {
     pub(super) fn delete(&mut self, selection: &Selection, force: bool) -> Outcome<Vec<Notice>> {
-        self.for_each_job(selection, |spool, job, range| Ok(spool.delete_tasks(&job, range, force)?))
+        self.for_each_job(selection, |spool, job, range| {
+            if !spool.may_act_on(&job) {
+                let (user, id) = (&spool.caller.name, job.id);
+                return refuse(format!("{user} - you do not have the necessary privileges to delete the job \"{id}\""));
+            }
+            Ok(spool.delete_tasks(&job, range, force)?)
+        })
     }
 
     pub(super) fn delete_tasks(&mut self, job: &Job, range: Option<TaskRange>, force: bool) -> Stored<Vec<Notice>> {

@@ -39,6 +39,9 @@ impl Spool {
         for mut job in ids.iter().filter_map(|id| self.jobs.get(id).cloned()).collect::<Vec<_>>() {
             let reasons = reasons_of(self, &job);
             let mut details = self.store.details(job.id)?;
+            if !self.may_act_as(&job.demand.owner) {
+                (details.exported, details.variables, details.origin.variables, details.session) = Default::default();
+            }
             job.terms.dependencies = self.live_dependencies(&job.terms.dependencies);
             descriptions.jobs.push(Description {
                 is_command: details.script.take().is_none(),

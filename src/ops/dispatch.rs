@@ -14,7 +14,7 @@ use crate::protocol::Dispatched;
 use crate::sched::Counts;
 use crate::store::Stored;
 use crate::syntax::format;
-use crate::sys::{self, layout, machine};
+use crate::sys::{self, machine};
 
 impl Spool {
     /// A dispatcher's pass: after a change, or because `schedule_interval` is over. Returns whether it made one.
@@ -95,6 +95,7 @@ impl Spool {
             grant: grant.clone(),
             restarted: job.tasks.restarted.overlaps(&only),
             cores: details.binding.as_ref().and_then(free_cores).unwrap_or_default(),
+            items: self.choose_items(&job.demand, grant),
             suspended: false,
             throttled: false,
             doom: None,
@@ -142,7 +143,7 @@ impl Spool {
     /// The log is opened for each entry, since it may be removed or rotated at any time.
     fn log(&self, lines: &str) {
         let path = self.layout.scheduler_log();
-        let _ = path.parent().map(layout::private_folder);
+        let _ = path.parent().filter(|folder| !folder.exists()).map(|_| self.layout.furnish());
         let _ =
             File::options().append(true).create(true).open(path).and_then(|mut file| file.write_all(lines.as_bytes()));
     }

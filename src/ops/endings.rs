@@ -13,7 +13,7 @@ use crate::model::run::{Cause, Doom, Ending, Exit, Fault, Outcome, Run, Status};
 use crate::model::tasks::TaskSet;
 use crate::protocol::{News, Seen};
 use crate::store::Stored;
-use crate::syntax::{accounting, format};
+use crate::syntax::{accounting, format, join};
 
 /// A job that asks for another run gets it after this pause, so that one which always asks does not spin.
 const REST: Duration = Duration::from_secs(1);
@@ -59,7 +59,7 @@ impl Spool {
             );
             self.switch(instance, Condition::ERROR, true, Some(why));
         }
-        self.follow(fate, &job, &run, exit)
+        self.follow(fate, &job, &run, exit, details.origin.uid)
     }
 
     /// The shepherd's fault, or the one that the exit status or an order amounts to.
@@ -93,7 +93,7 @@ impl Spool {
         }
     }
 
-    fn follow(&mut self, fate: Fate, job: &Job, run: &Run, exit: Exit) -> Stored {
+    fn follow(&mut self, fate: Fate, job: &Job, run: &Run, exit: Exit, uid: u32) -> Stored {
         let (task, reason) = (job.range().only(run.id.task), exit.fault.map(|fault| fault.reason));
         if fate == Fate::Finish {
             let (instance, slots, deleted) =
@@ -109,7 +109,7 @@ impl Spool {
             self.resting.insert(job.id, self.now + REST);
             self.alarms.insert((self.now + REST, job.id));
         }
-        let dated = format!("{} [{}]: {}", format::listing_time(self.now), self.owner.uid, reason.unwrap_or_default());
+        let dated = format!("{} [{}]: {}", format::listing_time(self.now), uid, reason.unwrap_or_default());
         self.change_job(job.id, |job| {
             job.tasks.waiting.add(&task);
             match fate {
@@ -217,11 +217,17 @@ impl Spool {
             ended: exit.began.map(|_| exit.ended),
             failed: exit.fault.as_ref().map_or(0, |fault| fault.cause as u32),
             exit_status: exit.status.code().into(),
-            wallclock: exit.began.map_or(0, |began| exit.ended.seconds() - began.seconds()).max(0) as f64,
+            wallclock: exit.wallclock() as f64,
             cpu: exit.usage.cpu(),
             usage: exit.usage,
             environment: run.grant.environment.clone(),
             slots: run.grant.slots(),
+            category: match &exit.fault {
+                Some(fault) if fault.reason == Fault::OVER_RESIDENT_LIMIT => {
+                    Some(join(record.category.as_deref().into_iter().chain([Record::RESIDENT_MEMORY_MARK]), " "))
+                }
+                _ => record.category.clone(),
+            },
             ..record.clone()
         };
         if self.cluster.settings.accounting {

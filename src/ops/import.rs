@@ -11,7 +11,7 @@ use crate::model::queue::Condition;
 use crate::protocol::{Import, Notice, Refused};
 use crate::store::AccountingFile;
 use crate::syntax::accounting;
-use crate::sys::{self, OnFile};
+use crate::sys::{self, OnFile, user};
 
 /// How much of each old accounting file has been brought along, so that a second import adds only what is new.
 const IMPORTED: &str = "imported";
@@ -19,8 +19,11 @@ const CHUNK: usize = 8 << 20;
 
 impl Spool {
     pub(super) fn import(&mut self, Import { objects, accounting, last_job }: Import) -> Outcome<Vec<Notice>> {
-        let open =
-            |path: BString| File::open(sys::path(&path)).on_file("read", sys::path(&path)).map(|file| (path, file));
+        let caller = self.credentials(self.caller.uid, self.caller.gid).map(user::with_groups);
+        let open = |path: BString| {
+            let file = user::act_as(caller.as_ref(), || File::open(sys::path(&path))).and_then(|opened| opened);
+            file.on_file("read", sys::path(&path)).map(|file| (path, file))
+        };
         let records = accounting.map(open).transpose().map_err(Refused::because)?;
         self.adopt_config(objects.into_iter().collect())?;
         for instance in self

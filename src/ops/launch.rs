@@ -1,12 +1,11 @@
 //! Describing a run to its shepherd: its program, its environment, its files and its limits.
 
-use std::collections::BTreeSet;
-
 use bstr::{BStr, BString};
 
 use super::Spool;
 use crate::model::binding::BindingEffect;
 use crate::model::cluster::CLUSTER_NAME;
+use crate::model::complex::Debit;
 use crate::model::details::{Details, Environment, Origin, PathList};
 use crate::model::ids::RunId;
 use crate::model::job::Job;
@@ -14,8 +13,11 @@ use crate::model::launch::{Body, Destination, Hook, HookKind, Launch, Placeholde
 use crate::model::queue::{Instance, Limit, Limited, Limits};
 use crate::model::run::Run;
 use crate::model::tasks::TaskRange;
+use crate::model::value::ValueType;
 use crate::store::Stored;
 use crate::syntax::join;
+use crate::sys::socket::Peer;
+use crate::sys::user::Account;
 use crate::sys::{self, machine};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -31,6 +33,7 @@ struct Context<'a> {
     run: &'a Run,
     details: &'a Details,
     instance: &'a Instance,
+    account: &'a Account,
     home: BString,
 }
 
@@ -47,10 +50,12 @@ impl Spool {
 
     pub(super) fn launch(&self, job: &Job, run: &Run, mut details: Details) -> Option<Launch> {
         let script = details.script.take();
-        let listed_home = self.owner.home.as_ref().filter(|home| home.is_dir()).map(sys::bytes);
+        let account = self.account_of(Peer { uid: details.origin.uid, gid: details.origin.gid });
+        // A shared spool's dispatcher must not wait for a home folder's file server.
+        let listed_home = account.home.as_ref().filter(|home| self.is_shared || home.is_dir()).map(sys::bytes);
         let home = listed_home.or_else(|| details.origin.variable("HOME").cloned()).unwrap_or_else(|| "/".into());
         let instance = self.cluster.instance(&run.grant.master.instance)?;
-        Some(Context { spool: self, job, run, details: &details, instance, home }.launch(script))
+        Some(Context { spool: self, job, run, details: &details, instance, account: &account, home }.launch(script))
     }
 }
 
@@ -62,7 +67,9 @@ impl Context<'_> {
         let (before, after) = self.hooks();
         Launch {
             run: id,
-            environment: self.environment(&directory, script.is_some()),
+            owner: self.spool.credentials(self.account.uid, self.account.gid),
+            environment: self.environment(),
+            facts: self.facts(&directory, script.is_some()),
             program: self.program(script),
             streams: self.streams(&directory),
             directory,
@@ -76,6 +83,8 @@ impl Context<'_> {
             .into(),
             host_file: self.run.grant.environment.as_ref().map(|_| self.host_file()),
             limits: self.limits(),
+            resident_limit: self.resident_limit(),
+            may_use_cgroup: self.spool.cluster.hosts[self.instance.host].settings.use_cgroups,
             nice: settings.nice,
             threads: if is_pinned { self.threads() } else { Vec::new() },
             wants_warning: self.details.notify,
@@ -105,7 +114,7 @@ impl Context<'_> {
         };
         // An interactive job gets its user's own shell, as a login would.
         let own_shell =
-            || details.origin.variable("SHELL").cloned().or_else(|| self.spool.owner.shell.as_ref().map(sys::bytes));
+            || details.origin.variable("SHELL").cloned().or_else(|| self.account.shell.as_ref().map(sys::bytes));
         let own_shell = details.session.as_ref().filter(|_| !matches!(body, Body::Script(_))).and_then(|_| own_shell());
         let asked_path = details.variables.get(BStr::new("PATH")).cloned().flatten();
         let programs = sys::bytes(self.spool.layout.programs());
@@ -164,9 +173,9 @@ impl Context<'_> {
         }
     }
 
-    /// From the weakest to the strongest: `-V`, the account, `-v`, and the job's own variables.
-    fn environment(&self, directory: &BString, is_script: bool) -> Environment {
-        let Context { spool, job, run, details, instance, .. } = *self;
+    /// From the weakest to the strongest: `-V`, the account and `-v`.
+    fn environment(&self) -> Environment {
+        let Context { spool, job, details, instance, .. } = *self;
         let mut environment = details.exported.clone().unwrap_or_default();
         environment.retain(|name, _| {
             !STALE.iter().any(|stale| name == stale || (stale.ends_with('_') && name.starts_with(stale.as_bytes())))
@@ -188,12 +197,18 @@ impl Context<'_> {
         );
         ["USER", "LOGNAME"].into_iter().for_each(|name| set(name, job.demand.owner.as_str().into()));
         environment.extend(details.variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
-        let path = self.search_path(environment.get(BStr::new("PATH")));
+        let usual_path = || bstr::join(":", [&sys::bytes(spool.layout.programs())[..], DEFAULT_PATH.as_bytes()]).into();
+        environment.entry("PATH".into()).or_insert_with(usual_path);
+        environment
+    }
+
+    fn facts(&self, directory: &BString, is_script: bool) -> Environment {
+        let Context { spool, job, run, details, instance, .. } = *self;
 
         let range = |part: fn(TaskRange) -> u32| {
             job.terms.array.map_or("undefined".to_owned(), |range| part(range).to_string())
         };
-        let hosts: BTreeSet<_> = run.grant.shares().map(|share| &share.instance.host).collect();
+
         let texts = [
             ("ARC", machine::arch()),
             ("SGE_ARCH", machine::arch()),
@@ -203,7 +218,7 @@ impl Context<'_> {
             ("JOB_NAME", job.terms.name.clone()),
             ("REQNAME", job.terms.name.clone()),
             ("REQUEST", job.terms.name.clone()),
-            ("NHOSTS", hosts.len().to_string()),
+            ("NHOSTS", run.grant.hosts().len().to_string()),
             ("NQUEUES", run.grant.shares().count().to_string()),
             ("NSLOTS", run.grant.slots().to_string()),
             ("QUEUE", instance.name.queue.clone()),
@@ -218,7 +233,6 @@ impl Context<'_> {
             ("SGE_TASK_STEPSIZE", range(|range| range.step)),
         ];
         let bytes = [
-            ("PATH", Some(path)),
             ("PWD", Some(directory.clone())),
             (
                 "JOB_SCRIPT",
@@ -234,21 +248,26 @@ impl Context<'_> {
             ("PE", run.grant.environment.as_deref().map(BString::from)),
             ("PE_HOSTFILE", run.grant.environment.as_ref().map(|_| sys::bytes(spool.layout.host_file(run.id)))),
         ];
+        let mut environment = spool.item_variables(run);
         environment.extend(texts.map(|(name, value)| (name.into(), value.into())));
         environment.extend(bytes.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
         environment
     }
 
-    /// A `PATH` that was given stays as it is, unless it lacks our commands.
-    fn search_path(&self, given: Option<&BString>) -> BString {
-        let programs = sys::bytes(self.spool.layout.programs());
-        match given {
-            None => bstr::join(":", [&programs[..], DEFAULT_PATH.as_bytes()]).into(),
-            Some(path) if std::env::split_paths(sys::os_str(path)).any(|folder| folder.join("qsub").exists()) => {
-                path.clone()
-            }
-            Some(path) => bstr::join(":", [path, &programs]).into(),
-        }
+    /// The least of what the job's `h_rss` allows it, and what `m_mem_free` and the queue's `h_rss` allow its slots.
+    fn resident_limit(&self) -> Option<f64> {
+        let slots = f64::from(self.run.grant.slots_on_master_host());
+        let asked = |name: &str| {
+            let request = self.run.demand.hard.resources.iter().find(|resource| resource.name == name)?;
+            let is_per_job = match self.spool.cluster.complexes.named(name).and_then(|complex| complex.consumable) {
+                Some(debit) => debit != Debit::PerSlot,
+                None => name == "h_rss",
+            };
+            Some(ValueType::Memory.parse(&request.value)?.number()? * if is_per_job { 1.0 } else { slots })
+        };
+        let allowed = self.instance.settings.limits.of(Limited::Resident).hard * slots;
+        let limits = [asked("h_rss"), asked("m_mem_free"), Some(allowed)].into_iter().flatten();
+        limits.filter(|bytes| *bytes > 0.0 && bytes.is_finite()).reduce(f64::min)
     }
 
     fn host_file(&self) -> String {

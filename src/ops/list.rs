@@ -126,6 +126,10 @@ impl Spool {
                     let row = self.row(job, state, job.range().only(run.id.task), standing, query)?;
                     rows.push(Row {
                         slots: run.grant.slots(),
+                        memory: self
+                            .scheduler
+                            .needs_of_run(run.id)
+                            .and_then(|needs| needs.memory_for(run.grant.slots())),
                         run: Some(Box::new(self.run_view(run, query.with_standing))),
                         ..row
                     });
@@ -141,6 +145,7 @@ impl Spool {
                 ranking.count(needs, if state.holds.is_empty() { tasks.count() } else { 0 });
                 rows.push(Row {
                     slots: needs.expected_slots(&self.cluster),
+                    memory: needs.memory_for(needs.expected_slots(&self.cluster)),
                     ..self.row(job, state, tasks, standing, query)?
                 });
             }
@@ -184,6 +189,7 @@ impl Spool {
             priority: standing.priority,
             submitted: job.submitted,
             slots: 1,
+            memory: None,
             error: job
                 .tasks
                 .errors
@@ -211,6 +217,7 @@ impl Spool {
             started: run.started,
             grant: run.grant.clone(),
             script_takes_slot: environment.is_none_or(|id| self.cluster.environments[id].job_is_first_task),
+            items: run.items.clone(),
             usage: with_usage.then(|| self.usage_of(run)).flatten(),
             binding: (!cores.is_empty()).then(|| binding::topology(machine::cores(), &cores)),
         }

@@ -29,10 +29,13 @@ impl Spool {
             ("Queue", instance.name.to_string()),
             ("Host", instance.name.host.clone()),
         ];
-        let lines: String =
-            place.iter().chain(facts).map(|(label, value)| format!(" {label:<16} = {value}\n")).collect();
+        // A line that a job's own text began could be a command to the mailer.
+        let line =
+            |(label, value): &(&str, String)| format!(" {label:<16} = {}\n", value.replace(char::is_control, " "));
+        let lines: String = place.iter().chain(facts).map(line).collect();
         let mailer = self.cluster.hosts[instance.host].settings.mailer.clone();
         Some(Effect::Mail(Mail {
+            sender: self.credentials(details.origin.uid, details.origin.gid),
             mailer,
             to: details.recipients(&job.demand.owner),
             body: format!("{subject}\n{lines}"),
@@ -73,7 +76,7 @@ impl Spool {
             ("End Time", time(Some(exit.ended))),
             ("User Time", format::clock(exit.usage.user_time)),
             ("System Time", format::clock(exit.usage.system_time)),
-            ("Wallclock Time", format::clock(exit.began.map_or(0.0, |began| exit.ended.since(began).as_secs_f64()))),
+            ("Wallclock Time", format::clock(exit.wallclock() as f64)),
             ("CPU", format::clock(exit.usage.cpu())),
             ("Max vmem", format::size(exit.usage.max_virtual_memory, 3)),
             ("Exit Status", exit.status.code().to_string()),

@@ -2,10 +2,11 @@
 //!
 //! An operation checks first and changes afterwards, in memory and in the store's open transaction.
 //! `commit` makes all changes durable at once, and only then hands out what must happen in the world.
-//! After a store error the memory is ahead of the disk, so the `Spool` must be dropped and opened again.
+//! After a store error the memory is ahead of the disk, so the `Spool` must be reloaded.
 
 mod admit;
 mod alter;
+mod backup;
 mod commit;
 mod configure;
 mod control;
@@ -15,6 +16,7 @@ mod describe;
 mod dispatch;
 mod endings;
 mod import;
+mod items;
 mod jobs;
 mod launch;
 mod lenient;
@@ -25,8 +27,10 @@ mod objects;
 mod open;
 mod quotas;
 mod reservations;
+mod rights;
 mod select;
 mod situation;
+mod sizes;
 mod spending;
 mod submit;
 mod suspension;
@@ -34,6 +38,7 @@ mod suspension;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use bstr::BString;
 use foldhash::HashMap;
 use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
@@ -56,14 +61,20 @@ use crate::protocol::{Envelope, Notice, Refused, Report, Request, Response, Sche
 use crate::sched::Scheduler;
 use crate::store::{Store, StoreError, Stored};
 use crate::sys::layout::Layout;
+use crate::sys::socket::Peer;
 use crate::sys::user::Account;
 use crate::{protocol, sys};
 
 pub struct Spool {
     layout: Layout,
-    store: Store,
-    /// A personal spool has one user, who is every caller.
-    owner: Account,
+    store: Rc<Store>,
+    is_shared: bool,
+    /// A personal spool's owner is every caller. A shared one's is root.
+    owner: Rc<Account>,
+    /// Of the request being answered.
+    caller: Rc<Account>,
+    accounts: rights::Accounts,
+    cards_in_use: items::CardsInUse,
     header: Header,
     config: Config,
     cluster: Rc<Cluster>,
@@ -113,6 +124,9 @@ struct Header {
     host: String,
     boot: String,
     processors: u32,
+    /// The ids of the graphics cards that were found on that host, and the program that found them.
+    cards: Vec<String>,
+    card_tool: Option<BString>,
 }
 
 /// Why an operation did not happen.
@@ -133,11 +147,14 @@ fn refuse<T>(reason: impl ToString) -> Outcome<T> {
 impl Spool {
     /// Returns the encoded response, which must not be sent before the next commit.
     ///
-    /// `dispatcher` is the pid of the dispatcher that asks.
-    pub fn answer(&mut self, Envelope { token, request }: Envelope, dispatcher: Option<u32>) -> Stored<Vec<u8>> {
-        if let Some(first_answer) = token.map(|token| self.store.reply(&token.0)).transpose()?.flatten() {
+    /// A dispatcher says who has asked it. Without one, the caller holds the lock, and so is the owner.
+    pub fn answer(&mut self, Envelope { token, request }: Envelope, peer: Option<Peer>) -> Stored<Vec<u8>> {
+        let token = token.filter(|_| request.changes_something());
+        if let Some(first_answer) = self.first_answer(token)? {
             return Ok(first_answer);
         }
+        self.caller = peer.map_or_else(|| self.owner.clone(), |peer| self.account_of(peer));
+        let dispatcher = peer.map(|_| std::process::id());
         self.look_at_the_clock();
         let response = match self.apply(request, dispatcher) {
             Ok(response) => protocol::encode(&response),
@@ -145,12 +162,18 @@ impl Spool {
             Err(Failure::Store(error)) => return Err(error),
         };
         if let Some(token) = token {
-            self.store.keep_reply(&token.0, &response, &Token::oldest_alive(self.now).0)?;
+            self.store.keep_reply(&token.0, &response)?;
         }
         Ok(response)
     }
 
+    pub fn first_answer(&self, token: Option<Token>) -> Stored<Option<Vec<u8>>> {
+        token.map_or(Ok(None), |token| self.store.reply(&token.0))
+    }
+
     fn apply(&mut self, request: Request, dispatcher: Option<u32>) -> Outcome<Response> {
+        sizes::check_request(&request)?;
+        self.authorise(&request)?;
         if !matches!(&request, Request::Submit { spec, checks } if self.stands_alone(spec, *checks)) {
             self.read_jobs()?;
         }
@@ -178,19 +201,33 @@ impl Spool {
             Request::Quotas(query) => return Ok(Response::Quotas(self.quotas(&query))),
             Request::Wait { job, seen } => return Ok(Response::News(self.news(job, seen)?)),
             Request::Scheduler => return Ok(Response::Scheduler(self.status(dispatcher))),
-            Request::Collect => return Ok(Response::Done),
+            Request::Backup(folder) => return self.back_up(sys::path(&folder)).map(|()| Response::Done),
+            Request::CheckDatabase => return Ok(self.store.check_every_page().map(|()| Response::Done)?),
+            Request::Collect | Request::StepDown => return Ok(Response::Done),
         };
-        Ok(Response::Report(Report { user: self.owner.name.clone(), host: self.header.host.clone(), notices }))
+        Ok(Response::Report(Report { user: self.caller.name.clone(), host: self.header.host.clone(), notices }))
     }
 
     /// Reads the time, and wakes the jobs that waited for it.
     fn look_at_the_clock(&mut self) {
-        self.now = sys::now();
+        let now = sys::now();
+        if now < std::mem::replace(&mut self.now, now) {
+            self.follow_clock_back();
+        }
         while let Some(&(due, job)) = self.alarms.first().filter(|(due, _)| *due <= self.now) {
             self.alarms.remove(&(due, job));
             self.resting.remove(&job);
             self.requeue(job);
         }
+    }
+
+    /// Pauses that were measured from the old time would last as much longer as the clock was set back.
+    fn follow_clock_back(&mut self) {
+        self.alarms.clear();
+        self.resting.clear();
+        self.throttled_at.clear();
+        self.measured_at = Timestamp::default();
+        self.index_jobs();
     }
 
     fn set_mode(&mut self, mode: Mode) -> Vec<Notice> {
@@ -205,6 +242,7 @@ impl Spool {
             mode: self.mode(),
             pid,
             spool: self.layout.folder.display().to_string(),
+            shared: self.is_shared,
             running: self.runs.len(),
             waiting,
         }
@@ -212,6 +250,15 @@ impl Spool {
 
     pub fn mode(&self) -> Mode {
         self.header.mode
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// Whether a dispatcher should be there while there is work. A shared spool's users always need one.
+    pub fn wants_dispatcher(&self) -> bool {
+        self.is_shared || self.mode() == Mode::Auto
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &Run> {

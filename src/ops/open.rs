@@ -8,7 +8,8 @@ use foldhash::HashMap;
 use super::commit::{HEADER, Pending, RESERVATIONS, SENSED, SPENDING, SWITCHES};
 use super::{Header, Spool};
 use crate::model::config::{Config, Kind};
-use crate::model::ids::{InstanceName, JobId, RunId};
+use crate::model::ids::{InstanceName, RunId};
+use crate::model::job::Job;
 use crate::model::queue::Switches;
 use crate::model::run::Run;
 use crate::sched::Scheduler;
@@ -18,7 +19,7 @@ use crate::syntax::config::fresh;
 use crate::syntax::resolve::{ConfigError, resolve};
 use crate::sys::layout::Layout;
 use crate::sys::user::{self, Account};
-use crate::sys::{self, machine};
+use crate::sys::{self, gpus, machine};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -32,6 +33,13 @@ pub enum OpenError {
     Elsewhere(String),
 }
 
+impl OpenError {
+    /// Whether waiting cannot mend it.
+    pub fn is_lasting(&self) -> bool {
+        !matches!(self, OpenError::Store(error) if !error.is_lasting())
+    }
+}
+
 /// When a spool that another machine used last becomes this one's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Adoption {
@@ -42,10 +50,20 @@ pub enum Adoption {
 impl Spool {
     /// The caller holds the spool's lock.
     pub fn open(layout: &Layout, adoption: Adoption) -> Result<Spool, OpenError> {
-        let store = Store::open(&layout.database())?;
+        Spool::read(layout, Rc::new(Store::open(&layout.database())?), adoption)
+    }
+
+    /// Goes back to the last commit.
+    pub fn reload(&mut self) -> Result<(), OpenError> {
+        self.store.roll_back()?;
+        *self = Spool::read(&self.layout, self.store.clone(), Adoption::IfIdle)?;
+        Ok(self.read_jobs()?)
+    }
+
+    fn read(layout: &Layout, store: Rc<Store>, adoption: Adoption) -> Result<Spool, OpenError> {
         let stored: Header = store.fact(HEADER)?.unwrap_or_default();
         let is_new = stored == Header::default();
-        let owner = Account::own(|| if is_new { user::name_from_environment() } else { stored.owner.clone() });
+        let owner = Rc::new(Account::own(|| if is_new { user::name_from_environment() } else { stored.owner.clone() }));
         let (host, boot, processors) = (machine::host_name(), machine::boot_id(), machine::processors());
         let mut runs: BTreeMap<RunId, Run> = store.runs()?.into_iter().map(|run| (run.id, run)).collect();
         // A new name on the same kernel is a new container, and the same name on a new kernel is a reboot.
@@ -69,14 +87,22 @@ impl Spool {
                     std::iter::once(&mut run.grant.master)
                         .chain(&mut run.grant.others)
                         .for_each(|share| share.instance = renamed(&share.instance));
+                    run.items
+                        .iter_mut()
+                        .filter(|items| items.host == stored.host)
+                        .for_each(|items| items.host = host.clone());
                     store.put_run(run)?;
                 }
-                for mut job in store.jobs(JobId(0)..=JobId(u32::MAX))? {
+                for mut job in store.all_jobs()? {
                     Rc::make_mut(&mut job.demand).rename_host(&stored.host, &host);
                     store.put_job(&job)?;
                 }
                 pending.switches = true;
             }
+            let tool = gpus::find_tool();
+            header.cards = tool.as_deref().map(gpus::discover).unwrap_or_default();
+            header.card_tool = tool.map(sys::bytes);
+            fresh::follow_cards(&mut config, &host, &stored.cards, &header.cards);
             store.change_config(&stored_config, &config)?;
             (header.host, header.processors) = (host, processors);
         }
@@ -92,7 +118,11 @@ impl Spool {
             measured_at: Default::default(),
             layout: layout.clone(),
             store,
+            is_shared: layout.is_shared(),
+            caller: owner.clone(),
             owner,
+            accounts: Default::default(),
+            cards_in_use: Default::default(),
             header,
             config,
             cluster,
@@ -118,18 +148,18 @@ impl Spool {
         let is_of_live_run = |line: &str| {
             // Tasks that fail with their predecessor get lines without having had a run.
             accounting::parse(line).is_some_and(|record| {
-                self.store
-                    .jobs(record.job..=record.job)
-                    .is_ok_and(|jobs| jobs.iter().any(|job| job.submitted.seconds() == record.submitted.seconds()))
+                let is_its = |job: Job| job.submitted.seconds() == record.submitted.seconds();
+                let runs = self.runs_of(record.job).any(|run| record.task.is_none_or(|task| task == run.id.task));
+                (runs || record.slots == 0) && self.store.job(record.job).is_ok_and(|job| job.is_some_and(is_its))
             })
         };
-        AccountingFile { store: &self.store, path: &self.layout.accounting() }.cut_back(is_of_live_run)
+        AccountingFile { store: &self.store, path: &self.layout.accounting() }
+            .cut_back(accounting::HEADER, is_of_live_run)
     }
 
     pub fn read_jobs(&mut self) -> Stored {
         if !self.has_read_jobs {
-            let mut jobs: BTreeMap<_, _> =
-                self.store.jobs(JobId(0)..=JobId(u32::MAX))?.into_iter().map(|job| (job.id, job)).collect();
+            let mut jobs: BTreeMap<_, _> = self.store.all_jobs()?.into_iter().map(|job| (job.id, job)).collect();
             jobs.append(&mut self.jobs);
             (self.jobs, self.has_read_jobs) = (jobs, true);
             self.index_jobs();

@@ -59,7 +59,7 @@ impl Spool {
     }
 
     fn concerns(&self, line: &QuotaLine, query: &QuotaQuery) -> bool {
-        let caller = [self.owner.name.clone()];
+        let caller = [self.caller.name.clone()];
         line.filters.iter().zip(&query.members).enumerate().all(|(at, (filter, asked))| {
             let asked = if at == USERS && asked.is_empty() { &caller[..] } else { asked };
             let names = |entry: &str, name: &str| match at {

@@ -19,12 +19,13 @@ use crate::protocol::{Notice, ReservationView};
 use crate::sched::Situation;
 use crate::store::Stored;
 use crate::syntax::format;
+use crate::sys::user;
 
 impl Spool {
     pub(super) fn reserve(&mut self, mut booking: Booking, only_verify: bool) -> Outcome<Vec<Notice>> {
         let mut demand = Demand {
-            owner: self.owner.name.clone(),
-            group: self.owner.group.clone(),
+            owner: self.caller.name.clone(),
+            group: self.caller.group.clone(),
             ..Demand::clone(&booking.demand)
         };
         let mut notices = Vec::new();
@@ -46,8 +47,7 @@ impl Spool {
         let mut situation = self.situation();
         let (start, end) = (booking.start.local().datetime(), booking.end.local().datetime());
         for (id, instance) in self.cluster.instances.iter_enumerated() {
-            let calendar = instance.settings.calendar.as_ref().and_then(|name| self.cluster.calendars.get(name));
-            if calendar.is_some_and(|calendar| !calendar.is_on_throughout(start, end)) {
+            if self.cluster.calendar_of(instance).is_some_and(|calendar| !calendar.is_on_throughout(start, end)) {
                 situation.conditions[id] |= Condition::DISABLED;
             }
         }
@@ -102,6 +102,13 @@ impl Spool {
                 )),
             }));
             for id in ids {
+                if !self.reservations.get(&id).is_some_and(|found| self.may_act_as(&found.booking.demand.owner)) {
+                    let user = &self.caller.name;
+                    notices.push(Notice::Denied(format!(
+                        "{user} - you do not have the necessary privileges to delete the advance_reservation \"{id}\""
+                    )));
+                    continue;
+                }
                 let had_runs = self.runs.values().any(|run| run.demand.reservation == Some(id));
                 self.end_reservation(id, force, MailEvents::ABORT | MailEvents::END, "DELETED")?;
                 notices.push(Notice::Unreserved { id, is_pending: had_runs && !force });
@@ -158,7 +165,14 @@ impl Spool {
         } else {
             booking.mail_to.clone()
         };
-        self.cause(Effect::Mail(Mail { mailer: self.cluster.global.settings.mailer.clone(), to, subject, body }));
+        let sender = self.is_shared.then(|| user::credentials_of(&booking.demand.owner).unwrap_or(user::NOBODY));
+        self.cause(Effect::Mail(Mail {
+            sender,
+            mailer: self.cluster.global.settings.mailer.clone(),
+            to,
+            subject,
+            body,
+        }));
     }
 
     /// What has been granted must stay possible under a new configuration.

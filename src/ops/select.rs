@@ -31,10 +31,10 @@ impl Spool {
         let names = |user: &String| {
             user == "*"
                 || user == owner
-                || (user == "$user" && owner == self.owner.name)
+                || (user == "$user" && owner == self.caller.name)
                 || self.cluster.names_user(user, owner, group)
         };
-        if users.is_empty() { owner == self.owner.name } else { users.iter().any(names) }
+        if users.is_empty() { owner == self.caller.name } else { users.iter().any(names) }
     }
 
     /// Acts on each job in the order given. What names no job, or is refused, becomes a notice.
@@ -60,7 +60,8 @@ impl Spool {
     }
 
     fn select(&self, selection: &Selection) -> Vec<Result<Target, Notice>> {
-        let users = || if selection.users.is_empty() { vec![self.owner.name.clone()] } else { selection.users.clone() };
+        let users =
+            || if selection.users.is_empty() { vec![self.caller.name.clone()] } else { selection.users.clone() };
         let is_theirs = |id: &JobId| {
             self.jobs
                 .get(id)

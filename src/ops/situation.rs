@@ -41,8 +41,7 @@ impl Spool {
             Condition::SUSPEND_ALARM,
             self.scheduler.alarms(id, &instance.settings.suspend_thresholds).next().is_some(),
         );
-        let calendar = instance.settings.calendar.as_ref().and_then(|name| self.cluster.calendars.get(name));
-        match calendar.map(|calendar| calendar.at(self.now.local().datetime())) {
+        match self.cluster.calendar_of(instance).map(|calendar| calendar.at(self.now.local().datetime())) {
             Some(Opening::Off) => condition | Condition::CALENDAR_DISABLED,
             Some(Opening::Suspended) => condition | Condition::CALENDAR_SUSPENDED,
             Some(Opening::On) | None => condition,

@@ -1,9 +1,9 @@
 //! The usage that the share tree weighs: that of finished runs, which is stored, and that of running ones.
 
-use std::fs;
 use std::time::Duration;
 
 use super::Spool;
+use crate::exec::meter;
 use crate::model::config::Kind;
 use crate::model::run::{Run, Usage};
 use crate::model::share_tree::Spender;
@@ -29,7 +29,7 @@ impl Spool {
 
     /// As its shepherd last sampled it.
     pub(super) fn usage_of(&self, run: &Run) -> Option<Usage> {
-        rmp_serde::from_slice(&fs::read(self.layout.usage_file(run.id)).ok()?).ok()
+        meter::published(&self.layout.usage_file(run.id))
     }
 
     pub(super) fn charge_for(&mut self, run: &Run, usage: &Usage, ended: Timestamp) {

@@ -12,6 +12,7 @@ use crate::model::selection::Selection;
 use crate::model::settings::UnknownUsers;
 use crate::protocol::{Checks, Notice, Refused};
 use crate::syntax::config::fresh;
+use crate::sys::socket::Peer;
 
 impl Spool {
     /// Whether a submission can be judged without a look at any other job.
@@ -27,12 +28,12 @@ impl Spool {
         let Some(id) = self.header.last_job.0.checked_add(1).map(JobId) else {
             return refuse("the spool has used up its job numbers");
         };
-        if let Some(url) = self.cluster.settings.verifier.clone().filter(|_| !checks.is_verified) {
-            return Ok(vec![Notice::NeedsVerifying { url, job: id }]);
+        if let Some((url, job)) = self.verifier().filter(|_| !checks.is_verified) {
+            return Ok(vec![Notice::NeedsVerifying { url, job }]);
         }
-        (spec.demand.owner, spec.demand.group) = (self.owner.name.clone(), self.owner.group.clone());
+        (spec.demand.owner, spec.demand.group) = (self.caller.name.clone(), self.caller.group.clone());
         let origin = &mut spec.details.origin;
-        (origin.uid, origin.gid, origin.host) = (self.owner.uid, self.owner.gid, self.header.host.clone());
+        (origin.uid, origin.gid, origin.host) = (self.caller.uid, self.caller.gid, self.header.host.clone());
         let mut notices = Vec::new();
         self.admit(&mut spec, checks, &mut notices)?;
         self.match_dependencies(&mut spec, None, checks, &mut notices)?;
@@ -63,13 +64,24 @@ impl Spool {
         Ok(notices)
     }
 
+    /// The script that a new job has yet to pass, and the number that the job is likely to get.
+    pub fn verifier(&self) -> Option<(String, JobId)> {
+        Some((self.cluster.settings.verifier.clone()?, JobId(self.header.last_job.0.saturating_add(1))))
+    }
+
+    /// Why this user may not ask for this job, whatever a JSV script would make of it.
+    pub fn objection(&mut self, spec: &JobSpec, peer: Peer) -> Option<Refused> {
+        self.caller = self.account_of(peer);
+        super::sizes::check_job(spec).and_then(|()| self.may_submit(spec)).err().map(Refused::because)
+    }
+
     /// The user object that a submission by the caller would add.
     pub(super) fn new_user(&self) -> Option<Object> {
         let is_due = self.cluster.settings.unknown_users == UnknownUsers::Added
-            && !self.cluster.users.contains_key(&self.owner.name);
+            && !self.cluster.users.contains_key(&self.caller.name);
         // Grid Engine would remove the user at that time. Here it only marks the user as automatic.
         is_due
-            .then(|| fresh::automatic_user(&self.config, &self.owner.name, &(self.now.seconds() + 86_400).to_string()))
+            .then(|| fresh::automatic_user(&self.config, &self.caller.name, &(self.now.seconds() + 86_400).to_string()))
     }
 
     /// Acts on `-w e` and `-w w`, and warns someone at a terminal of a job that can never run.
@@ -114,11 +126,19 @@ impl Spool {
 
     pub(super) fn resubmit(&mut self, selection: &Selection, holds: Holds) -> Outcome<Vec<Notice>> {
         self.for_each_job(selection, |spool, job, tasks| {
+            // The copy would run as the caller, with what its owner wrote.
+            if !spool.owns(&job.demand.owner) {
+                let (user, host, owner) = (&spool.caller.name, &spool.header.host, &job.demand.owner);
+                return refuse(format!("job rejected: {user}@{host} is not allowed to resubmit jobs of user {owner}"));
+            }
             let mut spec = job.spec(spool.store.details(job.id)?);
             if tasks.is_some() || spec.details.session.is_some() {
                 return refuse("denied: only whole batch jobs can be copied");
             }
-            spec.holds = holds | job.tasks.holds_on(&job.tasks.waiting);
+            spec.holds = holds;
+            super::sizes::check_job(&spec)?;
+            spool.may_submit(&spec)?;
+            spec.holds |= job.tasks.holds_on(&job.tasks.waiting);
             // The copy waits for the same jobs, and not for whatever has those names by now.
             spec.terms
                 .dependencies

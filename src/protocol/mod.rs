@@ -8,7 +8,6 @@ mod request;
 mod views;
 
 use std::io::{self, Read};
-use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -20,10 +19,7 @@ pub use views::*;
 use crate::model::config::{Kind, Mode, Object};
 use crate::model::time::Timestamp;
 
-pub const VERSION: u32 = 1;
-
-/// The most that a request may take up.
-pub const MAX_REQUEST: usize = 64 << 20;
+pub const VERSION: u32 = 2;
 
 const HEADER: usize = 8;
 
@@ -34,21 +30,13 @@ pub struct Envelope {
     pub request: Request,
 }
 
-/// Tells one request from all others. It begins with its time, so that old ones are easy to drop.
+/// Tells one request from all others. It begins with its time, so that new ones lie together in their index.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Token(pub [u8; 16]);
 
 impl Token {
-    /// Far longer than any command retries.
-    const LIFETIME: Duration = Duration::from_secs(24 * 3600);
-
     pub fn new(now: Timestamp, random: u64) -> Token {
         Token((u128::from(now.0.unsigned_abs()) << 64 | u128::from(random)).to_be_bytes())
-    }
-
-    /// Sorts after every token that has expired, and before all others.
-    pub fn oldest_alive(now: Timestamp) -> Token {
-        Token::new(Timestamp::from_seconds((now.seconds() - Self::LIFETIME.as_secs() as i64).max(0)), 0)
     }
 }
 
@@ -91,6 +79,8 @@ pub struct SchedulerStatus {
     /// The dispatcher's, if one runs.
     pub pid: Option<u32>,
     pub spool: String,
+    #[serde(default)]
+    pub shared: bool,
     pub running: usize,
     pub waiting: u64,
 }

@@ -70,6 +70,12 @@ pub enum Request {
         seen: Seen,
     },
     Scheduler,
+    /// Copies the spool into this folder, which is empty.
+    Backup(bstr::BString),
+    /// Reads the whole database, to find any damage.
+    CheckDatabase,
+    /// A dispatcher gives up the lock for the caller.
+    StepDown,
     /// Only what every request does first: accounts for the runs that have ended.
     Collect,
 }
@@ -81,7 +87,7 @@ impl Request {
             Submit { checks, .. } | Alter { checks, .. } => checks.validation.verdict_horizon().is_none(),
             Reserve { only_verify, .. } => !only_verify,
             Import(_) | ClearUsage(_) | Unreserve { .. } => true,
-            Reservations { .. } | WholeConfig => false,
+            Reservations { .. } | WholeConfig | Backup(_) | CheckDatabase | StepDown => false,
             Resubmit { .. } | Delete { .. } | Control { .. } | Configure(_) | SetMode(_) | Dispatch => true,
             Objects { .. } | List(_) | Describe(_) | Quotas(_) | Wait { .. } | Scheduler | Collect => false,
         }

@@ -11,7 +11,7 @@ use crate::model::job::{Dependency, DependencyKind, Job, TaskState};
 use crate::model::queue::Condition;
 use crate::model::quota::Filter;
 use crate::model::reservation::Reservation;
-use crate::model::run::{Ending, Grant, Usage};
+use crate::model::run::{Ending, Grant, Items, Usage};
 use crate::model::standing::Standing;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
@@ -71,6 +71,9 @@ pub struct Row {
     pub priority: f64,
     pub submitted: Timestamp,
     pub slots: u32,
+    /// The bytes that each task reserves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub tasks: Option<(TaskRange, TaskSet)>,
     /// Why the first of them is in the error state.
@@ -92,6 +95,8 @@ pub struct RunView {
     /// Whether the job's script takes one of a parallel job's slots.
     pub script_takes_slot: bool,
     pub usage: Option<Usage>,
+    #[serde(default)]
+    pub items: Vec<Items>,
     /// The machine's cores, with those of this run in small letters.
     pub binding: Option<String>,
 }

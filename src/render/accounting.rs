@@ -42,8 +42,12 @@ pub fn record(text: &mut String, record: &Record) {
     let time = |moment: Option<Timestamp>| moment.map_or("-/-".to_owned(), format::long_time);
     let (seconds, size) =
         (|seconds: f64| format!("{seconds:.3}s"), |bytes: f64| format!("{}B", format::size(bytes, 3)));
-    let failure =
-        FAILURES.iter().find(|(code, _)| code == failed).map_or(String::new(), |(_, meaning)| format!(": {meaning}"));
+    let failure = match FAILURES.iter().find(|(code, _)| code == failed) {
+        Some(_) if record.category.as_ref().is_some_and(|text| text.ends_with(Record::RESIDENT_MEMORY_MARK)) => {
+            ": qmaster enforced h_rss or m_mem_free limit on resident memory".to_owned()
+        }
+        found => found.map_or(String::new(), |(_, meaning)| format!(": {meaning}")),
+    };
     let signal = exit_status
         .checked_sub(128)
         .filter(|signal| (1..=64).contains(signal))

@@ -206,5 +206,9 @@ fn tasks(facts: &mut Facts, Description { job, runs, .. }: &Description, style: 
     for run in runs.iter().filter(|_| !style.no_binding) {
         facts.add(&format!("binding {:>7}", run.task.0), run.binding.as_deref().unwrap_or("NONE"));
     }
+    for run in runs.iter().filter(|run| !run.items.is_empty()) {
+        let held = run.items.iter().map(|items| format!("{}={}=({})", items.resource, items.host, items.ids.join(" ")));
+        facts.add(&format!("resource map {:>4}", run.task.0), join(held, ", "));
+    }
     job.errors().iter().for_each(|(task, reason)| put!(facts.0, "error reason {:>10}:      {reason}\n", task.0));
 }

@@ -1,7 +1,9 @@
-//! Responses as text. `native` is our own face; all else is Grid Engine's, to the byte.
+//! Responses as text. What takes a `form::Form` is our own face; all else is Grid Engine's, to the byte.
 
 pub mod accounting;
 pub mod changes;
+pub mod doctor;
+pub mod form;
 pub mod hosts;
 pub mod job;
 pub mod job_xml;

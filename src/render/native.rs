@@ -1,8 +1,11 @@
-//! Our own face: tables for people, and JSON for programs.
+//! Our own listings of jobs, queues, quotas and the scheduler.
 
-use comfy_table::{Attribute, Cell, Color, Table, presets};
+use std::collections::BTreeMap;
+
+use comfy_table::{Cell, Color};
 use serde::Serialize;
 
+use super::form::{Form, json, or_blank, table};
 use crate::model::config::{Kind, Mode, Object};
 use crate::model::ids::{JobId, TaskId, TaskName};
 use crate::model::job::Phase;
@@ -13,37 +16,7 @@ use crate::model::time::Timestamp;
 use crate::protocol::{Dispatched, InstanceView, Listing, QuotaLine, Row, SchedulerStatus};
 use crate::syntax::config::quota;
 use crate::syntax::config::schema::Schema;
-use crate::syntax::join;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
-    Plain,
-    Coloured,
-    Json,
-}
-
-fn json(value: &impl Serialize) -> String {
-    serde_json::to_string_pretty(value).unwrap_or_default() + "\n"
-}
-
-fn table(titles: &[&str], rows: impl Iterator<Item = Vec<Cell>>, form: Form) -> String {
-    let mut table = Table::new();
-    table
-        .load_style(presets::NOTHING)
-        .set_header(titles.iter().map(|title| Cell::new(title).add_attribute(Attribute::Bold)))
-        .add_rows(rows);
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
-    }
-    if form == Form::Plain {
-        table.force_no_tty();
-    }
-    table.trim_fmt() + "\n"
-}
-
-fn or_blank(value: Option<impl ToString>) -> Cell {
-    Cell::new(value.map_or(String::new(), |value| value.to_string()))
-}
+use crate::syntax::{format, join};
 
 #[derive(Clone, Serialize)]
 struct Task {
@@ -59,6 +32,10 @@ struct Task {
     reason: Option<String>,
     queue: Option<String>,
     slots: Option<u32>,
+    /// In bytes; null once the task has ended, or if it reserves none.
+    memory: Option<u64>,
+    /// The ids that it holds, by resource.
+    ids: BTreeMap<String, Vec<String>>,
     submitted: String,
     started: Option<String>,
     ended: Option<String>,
@@ -95,6 +72,11 @@ impl From<&Row> for Tasks {
             reason: row.error.clone(),
             queue: row.run.as_ref().map(|run| run.grant.master.instance.to_string()),
             slots: Some(row.slots),
+            memory: row.memory,
+            ids: row.run.iter().flat_map(|run| &run.items).fold(BTreeMap::new(), |mut ids, items| {
+                ids.entry(items.resource.clone()).or_default().extend(items.ids.clone());
+                ids
+            }),
             submitted: moment(row.submitted),
             started: row.run.as_ref().map(|run| moment(run.started)),
             ended: None,
@@ -127,6 +109,8 @@ impl From<&Ending> for Tasks {
             reason,
             queue: run.map(|(instance, ..)| instance.to_string()),
             slots: run.map(|(_, slots, _)| slots),
+            memory: None,
+            ids: BTreeMap::new(),
             submitted: moment(ending.submitted),
             started: run.map(|(.., began)| moment(began)),
             ended: Some(moment(ending.ended)),
@@ -166,6 +150,11 @@ pub fn jobs(listing: &Listing, form: Form) -> String {
             format!("{} ({})", model.status, model.state)
         })
         .fg(colour);
+        let held = model
+            .ids
+            .iter()
+            .map(|(name, ids)| format!("{name} {}", ids.join(",")))
+            .reduce(|all, next| all + "; " + &next);
         vec![
             id,
             tasks,
@@ -176,11 +165,12 @@ pub fn jobs(listing: &Listing, form: Form) -> String {
             or_blank(model.queue),
             or_blank(model.slots),
             or_blank(model.exit_status),
-            or_blank(model.reason),
+            or_blank(model.memory.map(|bytes| format::size(bytes as f64, 1))),
+            or_blank(model.reason.map(|reason| reason.replace(char::is_control, " ")).or(held)),
         ]
     };
     table(
-        &["JOB", "TASKS", "NAME", "OWNER", "STATE", "SINCE", "QUEUE", "SLOTS", "EXIT", "NOTE"],
+        &["JOB", "TASKS", "NAME", "OWNER", "STATE", "SINCE", "QUEUE", "SLOTS", "EXIT", "MEMORY", "NOTE"],
         all.into_iter().map(row),
         form,
     )
@@ -277,7 +267,9 @@ pub fn scheduler(status: &SchedulerStatus, form: Form) -> String {
     let dispatcher = status.pid.map_or("not running".to_owned(), |pid| format!("process {pid}"));
     format!(
         "mode:       {mode}\ndispatcher: {dispatcher}\ntasks:      {} running, {} waiting\nspool:      {}\n",
-        status.running, status.waiting, status.spool
+        status.running,
+        status.waiting,
+        format_args!("{}{}", status.spool, if status.shared { " (shared)" } else { "" })
     )
 }
 

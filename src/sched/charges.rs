@@ -3,7 +3,7 @@
 use super::ledger::{Counted, CounterId, Debits, Ledger, WHOLE};
 use super::needs::{Needs, admits};
 use crate::model::aliases::{self, Meaning};
-use crate::model::cluster::{Cluster, Level};
+use crate::model::cluster::Cluster;
 use crate::model::complex::{Debit, Units};
 use crate::model::ids::{EnvironmentId, InstanceId, RuleId};
 use crate::model::load::Loads;
@@ -96,11 +96,10 @@ impl Site<'_> {
         charges
     }
 
-    /// Whether the administrator counts this host's memory with a consumable, which then replaces our own count.
+    /// Whether the administrator counts memory here with a consumable, which then replaces our own count.
     fn has_memory_consumable(&self) -> bool {
         let complexes = &self.cluster.complexes;
-        let offers = self.cluster.offers(Level::Host(self.cluster.instances[self.instance].host));
-        offers.keys().any(|id| {
+        self.cluster.levels(self.instance).into_iter().flat_map(|level| self.cluster.offers(level).keys()).any(|id| {
             complexes[*id].consumable.is_some()
                 && matches!(aliases::meaning(&complexes[*id].name), Some(Meaning::Memory(_)))
         })
@@ -110,12 +109,7 @@ impl Site<'_> {
 impl Charge {
     /// What further slots cost, given whether they include the job's first and what the counter already bears.
     pub fn cost(self, slots: u32, is_master: bool, borne: Units) -> Units {
-        match self.debit {
-            Debit::PerSlot => self.units.saturating_mul(slots.into()),
-            Debit::PerJob if is_master => self.units,
-            Debit::Once if borne == 0 => self.units,
-            Debit::PerJob | Debit::Once => 0,
-        }
+        if self.debit == Debit::Once && borne != 0 { 0 } else { self.debit.of(self.units, slots, is_master) }
     }
 }
 

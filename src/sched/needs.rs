@@ -131,6 +131,17 @@ impl Needs {
         self.demand.reserve && !self.demand.immediate && self.demand.reservation.is_none()
     }
 
+    /// The bytes that the job reserves if it gets so many slots.
+    pub fn memory_for(&self, slots: u32) -> Option<u64> {
+        self.memory.map(|(bytes, debit)| debit.of(bytes, slots, true) as u64)
+    }
+
+    /// How much of a consumable the job takes where it has so many slots.
+    pub fn consumes(&self, complex: ComplexId, slots: u32, is_master: bool) -> Units {
+        let amount = self.amounts.iter().find(|(id, ..)| *id == complex);
+        amount.map_or(0, |(_, units, debit)| debit.of(*units, slots, is_master))
+    }
+
     /// The number that the job asks of a complex, by its own name or an alias.
     pub fn asked(&self, complex: ComplexId) -> Option<f64> {
         self.hard.iter().find(|need| need.complex == complex)?.number()

@@ -11,7 +11,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Store, Stored};
-use crate::sys::OnFile;
+use crate::sys::{self, OnFile};
 
 const MARK: &str = "accounting";
 
@@ -46,7 +46,7 @@ impl AccountingFile<'_> {
             file.write_all(format!("{}{lines}", if is_new { header } else { "" }).as_bytes())?;
             file.sync_data()?;
             if is_new {
-                File::open(folder)?.sync_all()?;
+                sys::sync_folder_of(self.path)?;
             }
             let last_line = lines.split_inclusive('\n').next_back().unwrap_or_default().to_owned();
             file.metadata().map(|now| Mark { length: now.len(), last_line })
@@ -57,15 +57,19 @@ impl AccountingFile<'_> {
     /// Cuts off what follows the committed length, if all of it is about runs that have not ended.
     ///
     /// Anything else there is somebody's own doing, such as an old cell's records, and stays.
-    pub fn cut_back(&self, is_of_live_run: impl Fn(&str) -> bool) -> Stored {
+    pub fn cut_back(&self, header: &str, is_of_live_run: impl Fn(&str) -> bool) -> Stored {
         let mark: Mark = self.store.fact(MARK)?.unwrap_or_default();
-        let committed = mark.length;
+
         let Ok(now) = self.path.metadata() else { return Ok(()) };
+        let holds = |mark: &Mark| File::open(self.path).is_ok_and(|file| mark.is_in(&file));
+        let committed = match () {
+            () if holds(&mark) => mark.length,
+            // It has been rotated, and begun anew by an append that may never have been committed.
+            () if holds(&Mark { length: header.len() as u64, last_line: header.to_owned() }) => header.len() as u64,
+            () => return Ok(()),
+        };
         let cut = || -> io::Result<()> {
             let mut file = File::options().read(true).write(true).open(self.path)?;
-            if !mark.is_in(&file) {
-                return Ok(());
-            }
             file.seek(SeekFrom::Start(committed))?;
             let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
             // A last line without its end is a torn write.
@@ -92,7 +96,7 @@ mod tests {
         let recovered = |tail: &str| {
             let store = Store::open(&database).unwrap();
             File::options().append(true).create(true).open(&path).unwrap().write_all(tail.as_bytes()).unwrap();
-            AccountingFile { store: &store, path: &path }.cut_back(|line| line == "live").unwrap();
+            AccountingFile { store: &store, path: &path }.cut_back("# head\n", |line| line == "live").unwrap();
             fs::read_to_string(&path).unwrap()
         };
         let store = Store::open(&database).unwrap();
@@ -105,5 +109,7 @@ mod tests {
         assert_eq!(recovered("imported\n"), "# head\nlive\nimported\n");
         fs::remove_file(&path).unwrap();
         assert_eq!(recovered("live\nlive\nlive\n"), "live\nlive\nlive\n", "an edited file is left alone");
+        fs::remove_file(&path).unwrap();
+        assert_eq!(recovered("# head\nli"), "# head\n", "the first append after a rotation is cut too");
     }
 }

@@ -23,7 +23,15 @@ struct Record<'a> {
 }
 
 impl Store {
-    pub fn jobs(&self, ids: std::ops::RangeInclusive<JobId>) -> Stored<Vec<Job>> {
+    pub fn all_jobs(&self) -> Stored<Vec<Job>> {
+        self.jobs(JobId(0)..=JobId(u32::MAX))
+    }
+
+    pub fn job(&self, id: JobId) -> Stored<Option<Job>> {
+        Ok(self.jobs(id..=id)?.pop())
+    }
+
+    fn jobs(&self, ids: std::ops::RangeInclusive<JobId>) -> Stored<Vec<Job>> {
         let mut demands = HashMap::<Vec<u8>, Rc<Demand>>::default();
         self.read("SELECT id, demand, record FROM jobs WHERE id BETWEEN ? AND ?", [ids.start().0, ids.end().0], |row| {
             let encoded = row.get_ref(1)?.as_blob().map_err(rusqlite::Error::from)?;

@@ -5,13 +5,12 @@
 
 mod accounting;
 mod details;
+mod file;
 mod history;
 mod jobs;
 mod schema;
 
-use std::path::{Path, PathBuf};
-
-use rusqlite::{Connection, OptionalExtension, Params, params};
+use rusqlite::{Connection, ErrorCode, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -23,17 +22,46 @@ use crate::sys::FileError;
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("the spool's database failed: {0}")]
-    Sql(#[from] rusqlite::Error),
-    #[error("cannot open the spool's database {}: {}", .0.display(), .1)]
-    Open(PathBuf, rusqlite::Error),
-    #[error("a record in the spool's database is damaged: {0}")]
-    Damaged(#[from] rmp_serde::decode::Error),
+    Sql(rusqlite::Error),
+    #[error("the spool's disk is full; nothing was changed, and running jobs go on")]
+    Full,
+    #[error(
+        "the spool's database is damaged ({0}), and was left as it is. Restore a backup, or move the spool's folder \
+         aside to start afresh; `qspool doctor` names the folder"
+    )]
+    Damaged(String),
     #[error("cannot encode a record: {0}")]
     Encode(#[from] rmp_serde::encode::Error),
-    #[error("the spool has format {0}, which a newer qspool wrote; this one reads up to {known}", known = schema::VERSION)]
+    #[error(
+        "the spool has format {0}, which a newer qspool wrote; this one reads up to {known}. Upgrade qspool to use it",
+        known = schema::VERSION
+    )]
     Newer(u32),
     #[error(transparent)]
     File(#[from] FileError),
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> StoreError {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => StoreError::Full,
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => StoreError::Damaged(error.to_string()),
+            _ => StoreError::Sql(error),
+        }
+    }
+}
+
+impl From<rmp_serde::decode::Error> for StoreError {
+    fn from(error: rmp_serde::decode::Error) -> StoreError {
+        StoreError::Damaged(format!("a record cannot be read: {error}"))
+    }
+}
+
+impl StoreError {
+    /// Whether waiting cannot mend it.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self, StoreError::Damaged(_) | StoreError::Newer(_))
+    }
 }
 
 pub type Stored<T = ()> = Result<T, StoreError>;
@@ -52,17 +80,6 @@ fn decode<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> Stored
 }
 
 impl Store {
-    pub fn open(path: &Path) -> Stored<Store> {
-        let named = |error| match error {
-            StoreError::Sql(error) => StoreError::Open(path.to_owned(), error),
-            other => other,
-        };
-        let store = Store { connection: Connection::open(path).map_err(|error| named(error.into()))? };
-        store.connection.set_prepared_statement_cache_capacity(32);
-        schema::prepare(&store).map_err(named)?;
-        Ok(store)
-    }
-
     fn begin(&self) -> Stored {
         if self.connection.is_autocommit() {
             self.connection.prepare_cached("BEGIN")?.execute([])?;
@@ -72,8 +89,7 @@ impl Store {
 
     fn write(&self, sql: &str, values: impl Params) -> Stored {
         self.begin()?;
-        self.connection.prepare_cached(sql)?.execute(values)?;
-        Ok(())
+        self.guarded(|| Ok(self.connection.prepare_cached(sql)?.execute(values).map(drop)?))
     }
 
     fn read<T>(
@@ -82,7 +98,7 @@ impl Store {
         values: impl Params,
         record: impl FnMut(&rusqlite::Row<'_>) -> Stored<T>,
     ) -> Stored<Vec<T>> {
-        self.connection.prepare_cached(sql)?.query_and_then(values, record)?.collect()
+        self.guarded(|| self.connection.prepare_cached(sql)?.query_and_then(values, record)?.collect())
     }
 
     pub fn has_uncommitted_writes(&self) -> bool {
@@ -94,6 +110,14 @@ impl Store {
             self.connection.prepare_cached("COMMIT")?.execute([])?;
         }
         Ok(())
+    }
+
+    /// Drops all that was written since the last commit.
+    pub fn roll_back(&self) -> Stored {
+        if self.has_uncommitted_writes() {
+            self.connection.execute_batch("ROLLBACK")?;
+        }
+        schema::migrate(self)
     }
 
     /// One of the records that exist only once.
@@ -137,16 +161,13 @@ impl Store {
 
     /// The answer that a request with this token got before.
     pub fn reply(&self, token: &[u8]) -> Stored<Option<Vec<u8>>> {
-        Ok(self
-            .connection
-            .prepare_cached("SELECT reply FROM replies WHERE token = ?")?
-            .query_row([token], |row| row.get(0))
-            .optional()?)
+        Ok(self.read("SELECT reply FROM answers WHERE token = ?", [token], |row| Ok(row.get(0)?))?.pop())
     }
 
-    /// Tokens begin with their time, so those before `expired` are the old ones.
-    pub fn keep_reply(&self, token: &[u8], reply: &[u8], expired: &[u8]) -> Stored {
-        self.write("DELETE FROM replies WHERE token < ?", [expired])?;
-        self.write("REPLACE INTO replies VALUES (?, ?)", [token, reply])
+    /// Replies expire by number and not by age, since the clock may be set between a commit and its retry.
+    pub fn keep_reply(&self, token: &[u8], reply: &[u8]) -> Stored {
+        const KEPT: i64 = 20_000;
+        self.write("REPLACE INTO answers (token, reply) VALUES (?, ?)", [token, reply])?;
+        self.write("DELETE FROM answers WHERE id <= ?", [self.connection.last_insert_rowid() - KEPT])
     }
 }

@@ -3,7 +3,8 @@
 use super::{Store, StoreError, Stored};
 
 /// Each step leads to the next format. A released step never changes.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [
+    "
     CREATE TABLE facts (name TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
     CREATE TABLE objects (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, record BLOB NOT NULL);
     CREATE TABLE jobs (id INTEGER PRIMARY KEY, demand BLOB NOT NULL, record BLOB NOT NULL);
@@ -17,20 +18,38 @@ const MIGRATIONS: [&str; 1] = ["
     );
     CREATE INDEX history_by_job ON history (job);
     CREATE TABLE replies (token BLOB PRIMARY KEY, reply BLOB NOT NULL) WITHOUT ROWID;
-"];
+",
+    "
+    CREATE TABLE answers (id INTEGER PRIMARY KEY, token BLOB NOT NULL UNIQUE, reply BLOB NOT NULL);
+    INSERT INTO answers (token, reply) SELECT token, reply FROM replies;
+    DROP TABLE replies;
+",
+];
 
 pub const VERSION: u32 = MIGRATIONS.len() as u32;
 
-/// Migrations stay uncommitted, so that they become durable together with the opener's first change.
-pub fn prepare(store: &Store) -> Stored {
+/// Up to this size every page is checked at each opening. A larger database is checked as it is read.
+const CHECKED_PAGES: u32 = 1024;
+
+/// Writes nothing. Returns the format.
+pub fn check(store: &Store) -> Stored<u32> {
     let connection = &store.connection;
     // Exclusive locking must come before the first read for the write-ahead log to need no shared memory.
     connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+    match number("user_version")? {
+        0 => Err(StoreError::Damaged("it is empty, or is not a spool's".to_owned())),
+        version if version > VERSION => Err(StoreError::Newer(version)),
+        version if number("page_count")? <= CHECKED_PAGES => store.check_every_page().map(|()| version),
+        version => Ok(version),
+    }
+}
+
+/// Migrations stay uncommitted, so that they become durable together with the opener's first change.
+pub fn migrate(store: &Store) -> Stored {
+    let connection = &store.connection;
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let steps = MIGRATIONS.get(version as usize..).ok_or(StoreError::Newer(version))?;
-    connection.pragma_update(None, "journal_mode", "WAL")?;
-    connection.pragma_update(None, "synchronous", "FULL")?;
-    for step in steps {
+    for step in MIGRATIONS.iter().skip(version as usize) {
         store.begin()?;
         connection.execute_batch(step)?;
         connection.pragma_update(None, "user_version", VERSION)?;

@@ -11,9 +11,6 @@ use crate::model::setting::Assignments;
 use crate::model::tasks::TaskRange;
 use crate::model::time::Timestamp;
 
-/// Task numbers stay below this, so that sums of them never overflow.
-const MAX_TASK: u32 = i32::MAX as u32;
-
 /// `name[=value],...`, where a bare name means true.
 pub fn resources(text: &str) -> Result<Vec<Resource>, String> {
     let parse =
@@ -86,12 +83,7 @@ pub fn task_range(text: &str) -> Result<TaskRange, String> {
         Some(&[first, last, step]) => (first, last, step),
         _ => return Err("a task range is N, N-M or N-M:STEP".to_owned()),
     };
-    match () {
-        () if first == 0 || step == 0 => Err("0 is no task id and no step".to_owned()),
-        () if first > last => Err("the range ends before it begins".to_owned()),
-        () if last > MAX_TASK || step > MAX_TASK => Err(format!("task ids end at {MAX_TASK}")),
-        () => Ok(TaskRange { first, last, step }),
-    }
+    TaskRange::new(first, last, step)
 }
 
 /// `N`, `N-M`, `-M` or `N-`, several with commas between them.

@@ -3,6 +3,7 @@
 use bstr::{BString, ByteSlice};
 
 use super::options::{OptionError, Stop, Table, Words};
+use crate::model::limits;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{error} (line {line})")]
@@ -42,24 +43,30 @@ pub fn read_script<T>(table: &Table<T>, parsed: &mut T, script: &[u8], prefix: &
     // `#$$$$$$` and `#$Id$` are decoration, while `#$-cwd` is a directive.
     let is_directive =
         |text: &[u8]| text.first().is_none_or(|sign| sign.is_ascii_whitespace() || *sign == b'-' || !sign.is_ascii());
-    lines
-        .try_for_each(|(number, text)| if is_directive(text) { read_line(table, parsed, number, text) } else { Ok(()) })
+    let mut room = limits::OPTION_TEXT;
+    lines.try_for_each(
+        |(number, text)| if is_directive(text) { read_line(table, parsed, number, text, &mut room) } else { Ok(()) },
+    )
 }
 
 /// Reads a file in which every line holds options.
 pub fn read_file<T>(table: &Table<T>, parsed: &mut T, file: &[u8]) -> Result<(), LineError> {
-    let text = super::decode(file).replace("\r\n", "\n");
+    let (text, mut room) = (super::decode(file).replace("\r\n", "\n"), limits::OPTION_TEXT);
     for (line, text) in (1..).zip(text.split(['\n', '\r'])) {
         if text.split('#').next().is_some_and(|options| options.contains(char::REPLACEMENT_CHARACTER)) {
             return Err(LineError { line, error: OptionError::Malformed("the text is not UTF-8".to_owned()) });
         }
-        read_line(table, parsed, line, text.as_bytes())?;
+        read_line(table, parsed, line, text.as_bytes(), &mut room)?;
     }
     Ok(())
 }
 
-fn read_line<T>(table: &Table<T>, parsed: &mut T, line: usize, text: &[u8]) -> Result<(), LineError> {
+/// `room` is how many more bytes of options the file may have.
+fn read_line<T>(table: &Table<T>, parsed: &mut T, line: usize, text: &[u8], room: &mut usize) -> Result<(), LineError> {
     let mut read = || {
+        let too_much =
+            || OptionError::Malformed(format!("a file may hold at most {} MiB of options", limits::OPTION_TEXT >> 20));
+        *room = room.checked_sub(text.len()).ok_or_else(too_much)?;
         let mut words = Words::new(split(text)?);
         match table.read(parsed, &mut words)? {
             Stop::End => Ok(()),

@@ -1,14 +1,15 @@
 //! Where the spool is, and what is where in it.
 
-use std::env;
 use std::fs::{self, DirBuilder};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::{env, io};
 
 use super::{FileError, OnFile, machine, user};
 use crate::model::ids::RunId;
 
 const SYSTEM_ROOT: &str = "/var/spool/qspool";
+pub const PRIVATE: u32 = 0o700;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LayoutError {
@@ -20,6 +21,12 @@ pub enum LayoutError {
     ForeignCell(PathBuf),
     #[error("the spool {} belongs to another user (uid {}); set QSPOOL_ROOT to a folder of your own", .0.display(), .1)]
     ForeignOwner(PathBuf, u32),
+    #[error("only root can make a shared spool")]
+    NotRoot,
+    #[error("a shared spool cannot be below {}, which a user other than root can change", .0.display())]
+    Unsafe(PathBuf),
+    #[error("a shared spool cannot be below {}, which other users cannot enter; set QSPOOL_ROOT to another folder", .0.display())]
+    Unreachable(PathBuf),
     #[error(transparent)]
     File(#[from] FileError),
 }
@@ -33,10 +40,19 @@ pub struct Layout {
 
 impl Layout {
     pub fn from_environment() -> Result<Layout, LayoutError> {
+        Layout::find(Path::new(SYSTEM_ROOT).is_dir())
+    }
+
+    /// Where `qspool init --shared` makes its spool.
+    pub fn for_sharing() -> Result<Layout, LayoutError> {
+        if user::uid() == user::ROOT { Layout::find(true) } else { Err(LayoutError::NotRoot) }
+    }
+
+    fn find(prefers_system_root: bool) -> Result<Layout, LayoutError> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
         let root = match variable("QSPOOL_ROOT").or_else(|| variable("SGE_ROOT")) {
             Some(root) => std::path::absolute(&root).on_file("find", Path::new(&root))?,
-            None if Path::new(SYSTEM_ROOT).is_dir() => SYSTEM_ROOT.into(),
+            None if prefers_system_root => SYSTEM_ROOT.into(),
             None => {
                 let folders = directories::ProjectDirs::from("", "", "qspool").ok_or(LayoutError::NoHome)?;
                 folders.state_dir().ok_or(LayoutError::NoHome)?.to_owned()
@@ -60,17 +76,81 @@ impl Layout {
             return Err(LayoutError::ForeignCell(self.folder.clone()));
         }
         fs::create_dir_all(&self.root).on_file("create the spool in", &self.root)?;
-        private_folder(&self.folder).on_file("create the spool", &self.folder)?;
-        match fs::metadata(self.lock()).map(|lock| lock.uid()) {
-            Ok(owner) if owner != user::uid() => Err(LayoutError::ForeignOwner(self.folder.clone(), owner)),
-            _ => Ok(()),
+        make_folder(&self.folder, PRIVATE).on_file("create the spool", &self.folder)?;
+        let folder = fs::metadata(&self.folder).on_file("open the spool", &self.folder)?;
+        let owner = match fs::metadata(self.lock()) {
+            Ok(lock) => lock.uid(),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => folder.uid(),
+            Err(_) => user::uid(),
+        };
+        if owner != user::uid() {
+            return Err(LayoutError::ForeignOwner(self.folder.clone(), owner));
+        } else if folder.mode() & 0o077 != 0 && !self.is_shared() {
+            // Some file systems have no permissions to set.
+            let _ = set_mode(&self.folder, PRIVATE);
         }
+        Ok(())
     }
 
-    /// Makes the folders within the spool.
+    /// Whether root has opened the spool to all users.
+    pub fn is_shared(&self) -> bool {
+        fs::symlink_metadata(self.shared_mark()).is_ok_and(|mark| mark.uid() == user::ROOT)
+    }
+
+    /// Fails unless every user can reach the spool, and none can put something else in its place.
+    pub fn check_for_sharing(&self) -> Result<(), LayoutError> {
+        let real = fs::canonicalize(&self.folder).on_file("find", &self.folder)?;
+        for folder in real.ancestors().chain(self.root.ancestors()) {
+            let (found, named) =
+                (fs::metadata(folder).on_file("find", folder)?, fs::symlink_metadata(folder).on_file("find", folder)?);
+            let is_ours = folder == real || folder == self.root;
+            // In a sticky folder such as /tmp, others can add entries but cannot replace root's.
+            let is_open = found.mode() & 0o022 != 0 && (is_ours || found.mode() & 0o1000 == 0);
+            if found.uid() != user::ROOT || named.uid() != user::ROOT || is_open {
+                return Err(LayoutError::Unsafe(folder.to_owned()));
+            } else if found.mode() & 0o001 == 0 && folder != real {
+                return Err(LayoutError::Unreachable(folder.to_owned()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The caller holds the lock. What must stay root's is closed before anything is opened.
+    pub fn share(&self) -> Result<(), FileError> {
+        self.furnish()?;
+        let listed = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let secrets = listed(self.folder.clone()).filter(|path| path.is_file()).map(|path| (path, 0o600));
+        for (path, mode) in secrets.chain(self.shared_modes()) {
+            set_mode(&path, mode).on_file("set the permissions of", &path)?;
+        }
+        fs::write(self.shared_mark(), "").on_file("write", &self.shared_mark())
+    }
+
+    /// Parents come before what is in them.
+    fn shared_modes(&self) -> [(PathBuf, u32); 8] {
+        [
+            (self.folder.clone(), 0o755),
+            (self.common(""), 0o755),
+            (self.folder.join("spool"), 0o755),
+            (self.folder.join("spool/qmaster"), 0o755),
+            (self.scheduler_folder(), 0o755),
+            (self.runs(), PRIVATE),
+            (self.active_jobs(), 0o711),
+            (self.sessions(), 0o1733),
+        ]
+    }
+
+    /// Makes the folders within the spool. A personal spool's own folder closes them all to others.
     pub fn furnish(&self) -> Result<(), FileError> {
-        let folders = [self.common(""), self.runs(), self.sessions(), self.active_jobs(), self.scheduler_folder()];
-        folders.iter().try_for_each(|folder| private_folder(folder).on_file("create", folder))
+        let is_shared = self.is_shared();
+        for (folder, mode) in self.shared_modes().into_iter().skip(1).filter(|(folder, _)| !folder.is_dir()) {
+            make_folder(&folder, if is_shared { mode } else { PRIVATE }).on_file("create", &folder)?;
+        }
+        Ok(())
+    }
+
+    fn shared_mark(&self) -> PathBuf {
+        self.folder.join("shared")
     }
 
     pub fn database(&self) -> PathBuf {
@@ -146,6 +226,15 @@ impl Layout {
     }
 }
 
-pub fn private_folder(path: &Path) -> std::io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+/// With exactly this mode, whatever the umask. One that is there stays as it is.
+pub fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
+    match DirBuilder::new().mode(mode).create(path) {
+        Ok(()) if mode != PRIVATE => set_mode(path, mode),
+        Err(_) if path.is_dir() => Ok(()),
+        other => other,
+    }
+}
+
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    fs::set_permissions(path, PermissionsExt::from_mode(mode))
 }

@@ -1,10 +1,14 @@
 //! The operating system. All `unsafe` code is here.
 
+pub mod cgroup;
+pub mod confinement;
 pub mod dialogue;
+pub mod gpus;
 pub mod layout;
 pub mod lock;
 pub mod machine;
 pub mod process;
+pub mod session;
 pub mod signals;
 pub mod socket;
 pub mod terminal;
@@ -22,8 +26,22 @@ use bstr::BString;
 
 use crate::model::time::Timestamp;
 
+#[cfg(test)]
+thread_local! {
+    /// The time as a test has set it.
+    pub static CLOCK: std::cell::Cell<Option<Timestamp>> = const { std::cell::Cell::new(None) };
+}
+
 pub fn now() -> Timestamp {
-    Timestamp(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+    #[cfg(test)]
+    if let Some(now) = CLOCK.get() {
+        return now;
+    }
+    timestamp(SystemTime::now())
+}
+
+pub fn timestamp(time: SystemTime) -> Timestamp {
+    Timestamp(0) + time.duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 pub fn os_str(bytes: &[u8]) -> &OsStr {
@@ -60,6 +78,15 @@ impl<T> OnFile<T> for io::Result<T> {
 /// The system's own words for an error, without Rust's "(os error 2)".
 pub fn describe(error: &io::Error) -> String {
     error.raw_os_error().map_or_else(|| error.to_string(), |code| nix::errno::Errno::from_raw(code).desc().to_owned())
+}
+
+/// Makes a file's new name as durable as its contents.
+pub fn sync_folder_of(path: &Path) -> io::Result<()> {
+    fs::File::open(path.parent().unwrap_or(path))?.sync_all()
+}
+
+pub fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 /// Removes a folder with all in it, even if its owner has taken the permissions off parts of it.

@@ -1,21 +1,19 @@
-//! Starting processes: detached ones of our own, and jobs within their limits.
+//! Starting processes of our own, and collecting children.
 
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{Mode, umask};
-use nix::unistd::{Pid, setsid};
+use nix::unistd::setsid;
 
 use super::signals;
-use crate::model::queue::{Limited, Limits};
 use crate::model::run::{Status, Usage};
 
 /// Programs that close every possible descriptor crawl under a higher limit.
@@ -23,10 +21,20 @@ const MAX_DESCRIPTORS: u64 = 1 << 16;
 
 /// This very program, even if its file has been replaced since, in one of its internal roles.
 pub fn own_program(role: &str, spool: &Path) -> Command {
-    let mut command = Command::new("/proc/self/exe");
+    in_role(Path::new("/proc/self/exe"), role, spool)
+}
+
+pub fn in_role(program: &Path, role: &str, spool: &Path) -> Command {
+    let mut command = Command::new(program);
     command.arg0("qspool").arg(role).arg(spool).env_clear().current_dir("/");
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     command
+}
+
+/// The file that has taken this program's place since it started, if one has.
+pub fn replacement() -> Option<PathBuf> {
+    let own = super::bytes(std::fs::read_link("/proc/self/exe").ok()?);
+    Some(super::path(own.strip_suffix(b" (deleted)")?).to_owned()).filter(|path| path.is_file())
 }
 
 /// Starts a process that is nobody's child and in nobody's session.
@@ -57,9 +65,14 @@ pub fn shed_inheritance() {
     }
     signals::reset_all();
     signals::ignore_broken_pipes();
-    umask(Mode::from_bits_truncate(0o022));
+    set_usual_umask();
     let _ = setsid();
     let _ = nix::sys::prctl::set_name(c"qspool");
+    raise_limits();
+}
+
+/// As far as is allowed, so that those of whoever started us bind neither us nor any job.
+pub fn raise_limits() {
     for resource in [
         Resource::RLIMIT_CPU,
         Resource::RLIMIT_FSIZE,
@@ -73,6 +86,15 @@ pub fn shed_inheritance() {
     let _ = getrlimit(files).and_then(|(_, hard)| setrlimit(files, hard.min(MAX_DESCRIPTORS), hard));
 }
 
+/// Files that we make can then be read by all who can reach them, and written by nobody else.
+pub fn set_usual_umask() {
+    umask(Mode::from_bits_truncate(0o022));
+}
+
+pub fn max_descriptors() -> usize {
+    getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft.min(MAX_DESCRIPTORS) as usize)
+}
+
 /// Takes over what was passed as standard input and output, which then lead nowhere.
 pub fn take_passed_descriptors() -> io::Result<(OwnedFd, OwnedFd)> {
     let passed = (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
@@ -80,63 +102,6 @@ pub fn take_passed_descriptors() -> io::Result<(OwnedFd, OwnedFd)> {
     nix::unistd::dup2_stdin(&nowhere)?;
     nix::unistd::dup2_stdout(&nowhere)?;
     Ok(passed)
-}
-
-/// The bounds within which a job's process starts.
-#[derive(Clone, Debug, Default)]
-pub struct Confinement {
-    pub limits: Limits,
-    pub nice: i32,
-    pub threads: Vec<usize>,
-    /// This standard stream is a terminal, and becomes the controlling one.
-    pub terminal: Option<i32>,
-}
-
-impl Confinement {
-    /// Has the command start in a session of its own, within these bounds.
-    pub fn impose_on(&self, command: &mut Command) {
-        // A stack without a limit is a setting too: programs written for a cluster count on it.
-        let stack = (Limited::Stack, self.limits.of(Limited::Stack));
-        let limits = self.limits.0.iter().chain([&stack]);
-        let limits: Vec<_> = limits.filter_map(|(what, limit)| kernel_limit(*what, limit.soft, limit.hard)).collect();
-        let mut threads = CpuSet::new();
-        let pinned = self.threads.iter().filter(|thread| threads.set(**thread).is_ok()).count() > 0;
-        let (nice, terminal) = (self.nice, self.terminal);
-        // SAFETY: between fork and exec the closure only makes system calls, and allocates nothing.
-        unsafe {
-            command.pre_exec(move || {
-                setsid()?;
-                signals::unblock_all();
-                if let Some(descriptor) = terminal {
-                    libc::ioctl(descriptor, libc::TIOCSCTTY, 0);
-                }
-                if nice != 0 {
-                    libc::setpriority(libc::PRIO_PROCESS, 0, nice);
-                }
-                if pinned {
-                    let _ = sched_setaffinity(Pid::from_raw(0), &threads);
-                }
-                limits.iter().try_for_each(|(resource, soft, hard)| setrlimit(*resource, *soft, *hard))?;
-                Ok(())
-            });
-        }
-    }
-}
-
-fn kernel_limit(what: Limited, soft: f64, hard: f64) -> Option<(Resource, u64, u64)> {
-    let resource = match what {
-        Limited::RunTime => return None,
-        Limited::Cpu => Resource::RLIMIT_CPU,
-        Limited::FileSize => Resource::RLIMIT_FSIZE,
-        Limited::Data => Resource::RLIMIT_DATA,
-        Limited::Stack => Resource::RLIMIT_STACK,
-        Limited::Core => Resource::RLIMIT_CORE,
-        Limited::Resident => Resource::RLIMIT_RSS,
-        Limited::Virtual => Resource::RLIMIT_AS,
-    };
-    // Infinity saturates to the kernel's "unlimited"; only root may exceed the present ceiling.
-    let hard = (hard as u64).min(getrlimit(resource).ok()?.1);
-    Some((resource, (soft as u64).min(hard), hard))
 }
 
 pub enum Reaped {
@@ -176,6 +141,12 @@ pub fn reap(total: &mut Usage) -> Reaped {
         Status::Exited(libc::WEXITSTATUS(status) as u8)
     };
     Reaped::Child(pid, status)
+}
+
+/// Collects this child if it has ended. Returns whether it is gone.
+pub fn reap_one(pid: u32) -> bool {
+    use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+    waitpid(nix::unistd::Pid::from_raw(pid as i32), Some(WaitPidFlag::WNOHANG)) != Ok(WaitStatus::StillAlive)
 }
 
 /// Has orphans among our descendants become our children, so that none escapes.

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, getsockopt
 
 /// An address holds about 100 bytes, so the socket is reached through its folder's descriptor.
 fn through_folder<T>(path: &Path, reach: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    let folder = File::open(path.parent().unwrap_or(path))?;
+    let folder = File::options().read(true).custom_flags(libc::O_PATH).open(path.parent().unwrap_or(path))?;
     reach(&PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd())).join(path.file_name().unwrap_or_default()))
 }
 
@@ -19,17 +20,25 @@ pub fn connect(path: &Path) -> io::Result<UnixStream> {
 }
 
 /// Replaces any socket that is there, with no moment at which the path is missing.
-pub fn listen(path: &Path) -> io::Result<UnixListener> {
+pub fn listen(path: &Path, mode: u32) -> io::Result<UnixListener> {
     let fresh = path.with_extension("new");
     let _ = fs::remove_file(&fresh);
     let listener = through_folder(&fresh, |short| UnixListener::bind(short))?;
+    fs::set_permissions(&fresh, PermissionsExt::from_mode(mode))?;
     fs::rename(&fresh, path)?;
     Ok(listener)
 }
 
 /// Who the kernel says is at the other end.
-pub fn peer_uid(socket: &impl AsFd) -> io::Result<u32> {
-    Ok(getsockopt(socket, sockopt::PeerCredentials)?.uid())
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Peer {
+    pub uid: u32,
+    pub gid: u32,
+}
+
+pub fn peer(socket: &impl AsFd) -> io::Result<Peer> {
+    let credentials = getsockopt(socket, sockopt::PeerCredentials)?;
+    Ok(Peer { uid: credentials.uid(), gid: credentials.gid() })
 }
 
 /// Sends one byte, with descriptors attached.

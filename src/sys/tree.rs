@@ -40,6 +40,7 @@ pub struct Process {
     pub system_time: f64,
     /// In bytes.
     pub virtual_memory: f64,
+    pub resident_memory: f64,
 }
 
 impl Process {
@@ -57,6 +58,7 @@ impl Process {
             user_time: (field(14)? + field(16)?) as f64 / ticks,
             system_time: (field(15)? + field(17)?) as f64 / ticks,
             virtual_memory: field(23)? as f64,
+            resident_memory: field(24)? as f64 * sysconf(SysconfVar::PAGE_SIZE).ok()?? as f64,
         })
     }
 
@@ -64,6 +66,21 @@ impl Process {
     pub fn transferred(&self) -> f64 {
         let figures = fs::read_to_string(format!("/proc/{}/io", self.identity.pid)).unwrap_or_default();
         ["rchar:", "wchar:"].iter().filter_map(|key| figure(&figures, key)).sum()
+    }
+
+    /// Its resident bytes, with a page that several processes share divided among them. It is slow to read.
+    pub fn proportional_memory(&self) -> f64 {
+        let figures = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.identity.pid));
+        match figures {
+            Ok(figures) => figure(&figures, "Pss:").map_or(0.0, |kibibytes| kibibytes * 1024.0),
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => self.resident_memory,
+            // It has ended since, and its siblings now show its share.
+            Err(_) => 0.0,
+        }
+    }
+
+    pub fn is_our_child(&self) -> bool {
+        self.parent == std::process::id()
     }
 
     /// Whether it was started with this `NAME=value`.

@@ -1,8 +1,16 @@
 //! Users and groups, including those that have no entry in the system's databases.
 
+use std::ffi::CString;
+use std::io;
 use std::path::PathBuf;
 
-use nix::unistd::{Gid, Group, Uid, User, getegid, geteuid};
+use nix::unistd::{Gid, Group, Uid, User, getegid, geteuid, getgrouplist};
+use rustix::thread;
+
+use crate::model::launch::Credentials;
+
+pub const ROOT: u32 = 0;
+pub const NOBODY: Credentials = Credentials { uid: 65_534, gid: 65_534, groups: Vec::new() };
 
 pub fn uid() -> u32 {
     geteuid().as_raw()
@@ -21,7 +29,10 @@ pub struct Account {
 impl Account {
     /// The user that this process runs as. One without an entry is called `unlisted_name`.
     pub fn own(unlisted_name: impl FnOnce() -> String) -> Account {
-        let (uid, gid) = (uid(), getegid().as_raw());
+        Account::of(uid(), getegid().as_raw(), unlisted_name)
+    }
+
+    pub fn of(uid: u32, gid: u32, unlisted_name: impl FnOnce() -> String) -> Account {
         let entry = User::from_uid(Uid::from_raw(uid)).ok().flatten();
         Account {
             uid,
@@ -50,5 +61,59 @@ pub fn group_name(gid: u32) -> Option<String> {
 
 /// The name of a user's primary group.
 pub fn group_of(user: &str) -> Option<String> {
-    group_name(User::from_name(user).ok()??.gid.as_raw())
+    group_name(credentials_of(user)?.gid)
+}
+
+pub fn credentials_of(user: &str) -> Option<Credentials> {
+    let entry = User::from_name(user).ok()??;
+    Some(Credentials::new(entry.uid.as_raw(), entry.gid.as_raw()))
+}
+
+/// With the groups that the user would have after a login.
+pub fn with_groups(Credentials { uid, gid, .. }: Credentials) -> Credentials {
+    let listed = || {
+        let entry = User::from_uid(Uid::from_raw(uid)).ok()??;
+        getgrouplist(&CString::new(entry.name).ok()?, entry.gid).ok()
+    };
+    Credentials { uid, gid, groups: listed().unwrap_or_default().into_iter().map(Gid::as_raw).collect() }
+}
+
+/// Does something with only that user's rights, if one is given. It has a thread of its own, so all others keep theirs.
+pub fn act_as<T: Send>(user: Option<&Credentials>, act: impl FnOnce() -> T + Send) -> io::Result<T> {
+    let Some(ids) = user.map(Ids::from) else { return Ok(act()) };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, || ids.assume_for_now().map(|()| act()))?;
+        thread.join().map_err(|_| io::ErrorKind::Other)?
+    })
+}
+
+/// Credentials, ready to be assumed by one thread without allocating.
+pub(super) struct Ids {
+    uid: thread::Uid,
+    gid: thread::Gid,
+    groups: Vec<thread::Gid>,
+}
+
+impl From<&Credentials> for Ids {
+    fn from(Credentials { uid, gid, groups }: &Credentials) -> Ids {
+        let groups = groups.iter().copied().map(thread::Gid::from_raw).collect();
+        Ids { uid: thread::Uid::from_raw(*uid), gid: thread::Gid::from_raw(*gid), groups }
+    }
+}
+
+impl Ids {
+    /// The real uid stays root's, so the user cannot signal us meanwhile.
+    fn assume_for_now(&self) -> io::Result<()> {
+        self.assume(thread::Uid::ROOT)
+    }
+
+    pub fn assume_for_good(&self) -> io::Result<()> {
+        self.assume(self.uid)
+    }
+
+    fn assume(&self, real: thread::Uid) -> io::Result<()> {
+        thread::set_thread_groups(&self.groups)?;
+        thread::set_thread_res_gid(self.gid, self.gid, self.gid)?;
+        Ok(thread::set_thread_res_uid(real, self.uid, real)?)
+    }
 }

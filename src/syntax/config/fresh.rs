@@ -7,6 +7,7 @@ use super::{quota, share_tree};
 use crate::model::cluster::DEFAULT_DEPARTMENT;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::queue::Limited;
+use crate::model::resource_map::ResourceMap;
 use crate::syntax::{is_none, items};
 
 pub const ALL_HOSTS: &str = "@allhosts";
@@ -89,6 +90,28 @@ pub fn follow_processors(config: &mut Config, old: u32, new: u32) {
         config.get(Kind::Queue, ALL_QUEUE).filter(|queue| queue.fields.get("slots") == Some(&old.to_string()))
     {
         config.put(Kind::Queue, queue.clone().with("slots", new.to_string()));
+    }
+}
+
+/// Offers the machine's graphics cards as `gpu`, unless the administrator has chosen what to offer.
+pub fn follow_cards(config: &mut Config, host: &str, old: &[String], new: &[String]) {
+    const FIELD: &str = "complex_values";
+    let entry = |ids: &[String]| (!ids.is_empty()).then(|| format!("gpu={}", ResourceMap { ids: ids.to_vec() }));
+    let Some(object) = config.get(Kind::Host, host).cloned() else { return };
+    let mut entries = Shape::Pairs.split(Schema::of(Kind::Host).value(&object, FIELD)).unwrap_or_default();
+    let is_ours = match entry(old) {
+        Some(ours) => entries.extract_if(.., |entry| *entry == ours).count() > 0,
+        None => {
+            let is_taken =
+                config.all(Kind::Complex).any(|complex| super::complexes::row(complex)[..2].contains(&"gpu"));
+            // `JOB` makes `gpu=1` one card for a parallel job too.
+            let complex = parse_row(&["gpu", "gpu", "RSMAP", "<=", "YES", "JOB", "0", "0"]).ok();
+            complex.filter(|_| !is_taken && !new.is_empty()).map(|complex| config.put(Kind::Complex, complex)).is_some()
+        }
+    };
+    if is_ours {
+        entries.extend(entry(new));
+        config.put(Kind::Host, object.with(FIELD, Shape::Pairs.join(entries)));
     }
 }
 

@@ -6,8 +6,9 @@ use super::fields::Fields;
 use super::{Resolved, settings};
 use crate::model::cluster::{Cluster, Host, Via};
 use crate::model::config::{Config, GLOBAL, Kind};
-use crate::model::ids::HostId;
-use crate::model::value::Value;
+use crate::model::ids::{ComplexId, HostId};
+use crate::model::resource_map::ResourceMap;
+use crate::model::value::{Value, ValueType};
 use crate::syntax::config::schema::VIA;
 use crate::syntax::config::shape::split_pairs;
 use crate::syntax::items;
@@ -39,7 +40,10 @@ fn host(config: &Config, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Hos
             factor.parse().map_err(|_| fields.error("load_scaling", format!("\"{factor}\" is not a number")))?;
         Ok((fields.complex("load_scaling", complexes, name)?, factor))
     };
+    let is_map = |id: &ComplexId| complexes[*id].kind == ValueType::Map && complexes[*id].consumable.is_some();
+    let maps = fields.pairs("complex_values", complexes)?.into_iter().filter(|(id, ..)| is_map(id));
     Ok(Host {
+        maps: maps.map(|(id, _, text)| (id, ResourceMap::parse(text).unwrap_or_default())).collect(),
         name: fields.name(),
         via: (fields.text(VIA) == "local").then_some(Via::Local),
         offers,

@@ -183,6 +183,7 @@ fn queue_settings(config: &Config, object: &Object, cluster: &Cluster) -> Resolv
         suspend_interval: fields.duration("suspend_interval")?,
         subordinates,
         calendar: fields.references("calendar", Kind::Calendar)?.pop(),
+        owners: crate::syntax::items(fields.text("owner_list")).map(str::to_owned).collect(),
         rerun: fields.truth("rerun")?,
         starts_disabled: fields.text("initial_state") == "disabled",
         nice: fields.parsed("priority", |text| text.parse().ok().filter(|nice| (-20..=20).contains(nice)))?,

@@ -70,6 +70,7 @@ pub fn for_host(config: &Config, host: &str) -> Resolved<HostSettings> {
     Ok(HostSettings {
         mailer: fields.text("mailer").to_owned(),
         load_sensors: items(fields.text("load_sensor")).map(str::to_owned).collect(),
+        use_cgroups: fields.parameter("execd_params", "USE_CGROUPS").unwrap_or(true),
         prolog: fields.command("prolog")?,
         epilog: fields.command("epilog")?,
     })

@@ -1,55 +1,72 @@
 //! Having a JSV script check a job, and perhaps correct it.
 
+use std::io;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
-use super::console::{self, Exit};
-use crate::exec::furnish;
+use super::furnish;
 use crate::model::ids::JobId;
 use crate::model::job::JobSpec;
+use crate::model::launch::user_and_program;
+use crate::protocol::Refused;
 use crate::syntax::jsv;
 use crate::sys::dialogue::Dialogue;
 use crate::sys::layout::Layout;
-use crate::sys::user::{self, Account};
+use crate::sys::user::Account;
 use crate::sys::{self};
 
 /// Unless `SGE_JSV_TIMEOUT` gives other seconds.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub enum Context<'a> {
-    /// Named by `-jsv`, for this command.
-    Client(&'a str),
+    /// Named by `-jsv`, for this command, which prints what the script logs.
+    Client(&'a str, fn(&[u8])),
     /// Named by `jsv_url`, for the job that is likely to get this number.
     Server(JobId),
 }
 
-/// A rejection ends the command, and so does a script that fails.
-pub fn verify(url: &str, context: &Context<'_>, spec: &mut JobSpec, layout: &Layout) -> Result<()> {
-    let rejection = |why: String| Exit::with(1, format!("Unable to run job: {why}\nExiting."));
+/// A script that fails rejects the job.
+pub fn verify(
+    url: &str,
+    context: &Context<'_>,
+    account: &Account,
+    spec: &mut JobSpec,
+    layout: &Layout,
+) -> Result<(), Refused> {
     // This may be the first command, before there is a spool. A script that misses them says so itself.
     let _ = furnish::provide_utilities(layout);
-    match converse(url, context, spec, layout) {
+    match start(url, context, layout).and_then(|script| converse(script, context, account, spec)) {
         Ok(None) => Ok(()),
-        Ok(Some(why)) => Err(rejection(why).into()),
-        Err(error) => Err(rejection(format!("the JSV script {url} failed: {error:#}")).into()),
+        Ok(Some(why)) => Err(Refused::because(why)),
+        Err(error) => Err(Refused::because(format!("the JSV script {url} failed: {}", sys::describe(&error)))),
     }
 }
 
-/// Returns the reason if the job is rejected.
-fn converse(url: &str, context: &Context<'_>, spec: &mut JobSpec, layout: &Layout) -> Result<Option<String>> {
-    let path = url.strip_prefix("script:").unwrap_or(url);
-    let mut command =
-        Command::new(path.split_once('@').filter(|(user, _)| !user.contains('/')).map_or(path, |(_, path)| path));
+fn start(url: &str, context: &Context<'_>, layout: &Layout) -> io::Result<Dialogue> {
+    let (user, path) = user_and_program(url.strip_prefix("script:").unwrap_or(url));
+    let mut command = Command::new(path);
+    if matches!(context, Context::Server(_)) && layout.is_shared() {
+        command.env_clear().env("PATH", format!("{}:{}", layout.programs().display(), super::SYSTEM_PATH));
+        user.map(|name| super::as_site_user(name)?.impose_on(&mut command)).transpose()?;
+    }
     command.env("SGE_ROOT", &layout.root).env("SGE_CELL", &layout.cell);
-    let mut script = Dialogue::start(command).map_err(|error| anyhow::anyhow!(sys::describe(&error)))?;
+    Dialogue::start(command)
+}
+
+/// Returns the reason if the job is rejected.
+fn converse(
+    mut script: Dialogue,
+    context: &Context<'_>,
+    account: &Account,
+    spec: &mut JobSpec,
+) -> io::Result<Option<String>> {
     let patience = std::env::var("SGE_JSV_TIMEOUT")
         .ok()
         .and_then(|seconds| seconds.parse::<u32>().ok())
         .map_or(PATIENCE, |seconds| Duration::from_secs(seconds.into()));
-    let (account, deadline) = (Account::own(user::name_from_environment), Instant::now() + patience);
+    let deadline = Instant::now() + patience;
     spec.demand.owner.clone_from(&account.name);
     let (mut parameters, mut corrected, mut wants_environment) = (jsv::parameters(spec), spec.clone(), false);
     let mut has_edits = false;
@@ -59,7 +76,7 @@ fn converse(url: &str, context: &Context<'_>, spec: &mut JobSpec, layout: &Layou
         has_edits |= matches!(words(&line).0, b"PARAM" | b"ENV");
         match words(&line) {
             (b"SEND", b"ENV", _) => wants_environment = true,
-            (b"STARTED", ..) => script.say(description(spec, context, &account, wants_environment)),
+            (b"STARTED", ..) => script.say(description(spec, context, account, wants_environment)),
             (b"PARAM", name, _)
                 if ["VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID"].contains(&&*name.to_str_lossy()) => {}
             (b"PARAM", name, b"") => drop(parameters.shift_remove(&*name.to_str_lossy())),
@@ -70,12 +87,21 @@ fn converse(url: &str, context: &Context<'_>, spec: &mut JobSpec, layout: &Layou
                 corrected.details.variables.shift_remove(name.as_bstr());
                 corrected.details.variables.extend((change != b"DEL").then(|| (name.into(), Some(unescaped(value)))));
             }
-            (b"LOG", _, text) if matches!(context, Context::Client(_)) => console::print([text, b"\n"].concat())?,
-            (b"LOG", ..) | (b"", ..) => {}
+            (b"LOG", _, text) => {
+                if let Context::Client(_, log) = context {
+                    log(text);
+                }
+            }
+            (b"", ..) => {}
             (b"RESULT", b"STATE", rest) => break BString::from(rest),
             (b"RESULT", ..) => break line[b"RESULT".len()..].trim_ascii().into(),
-            (b"ERROR", ..) => anyhow::bail!("{}", line[b"ERROR".len()..].trim_ascii().as_bstr()),
-            _ => anyhow::bail!("it said \"{}\", which is not part of the protocol", line.as_bstr()),
+            (b"ERROR", ..) => return Err(io::Error::other(line[b"ERROR".len()..].trim_ascii().to_str_lossy())),
+            _ => {
+                return Err(io::Error::other(format!(
+                    "it said \"{}\", which is not part of the protocol",
+                    line.as_bstr()
+                )));
+            }
         }
     };
     script.say("QUIT\n");
@@ -84,7 +110,7 @@ fn converse(url: &str, context: &Context<'_>, spec: &mut JobSpec, layout: &Layou
         (b"ACCEPT" | b"CORRECT", _) => jsv::corrected(&corrected, &parameters, sys::now())
             .map(|new| *spec = new)
             .map(|()| None)
-            .map_err(anyhow::Error::msg),
+            .map_err(io::Error::other),
         (_, b"") => Ok(Some("the job was rejected by a JSV script".to_owned())),
         (_, why) => Ok(Some(why.to_str_lossy().into_owned())),
     }
@@ -106,7 +132,7 @@ fn description(spec: &JobSpec, context: &Context<'_>, account: &Account, with_en
         [head.replace('\n', " ").as_bytes(), b" ", &value.replace("\n", "\\n"), b"\n"].concat()
     };
     let (side, client, job) = match context {
-        Context::Client(command) => ("client", *command, None),
+        Context::Client(command, _) => ("client", *command, None),
         Context::Server(job) => ("server", "qmaster", Some(job.to_string())),
     };
     let fixed =

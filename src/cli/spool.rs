@@ -1,0 +1,61 @@
+//! The spool as a whole: `qspool init`, `serve` and `backup`.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use super::console;
+use crate::client::Client;
+use crate::dispatcher;
+use crate::exec::furnish;
+use crate::ops::Adoption;
+use crate::protocol::Request;
+use crate::sys::layout::{self, Layout};
+use crate::sys::{self, OnFile, process, user};
+
+pub fn init(is_shared: bool, adopt: bool) -> Result<String> {
+    let mut client = Client::new(if is_shared { Layout::for_sharing()? } else { Layout::from_environment()? });
+    client.adoption = if adopt { Adoption::Always } else { Adoption::IfIdle };
+    if is_shared && !client.layout.is_shared() {
+        share(&mut client)?;
+    }
+    let status = client.scheduler()?;
+    let advice = "It is open to all users. `qspool install --service` writes a unit that starts it after a reboot.\n";
+    Ok(format!("The spool is {}\n{}", status.spool, if status.shared { advice } else { "" }))
+}
+
+fn share(client: &mut Client) -> Result<()> {
+    process::set_usual_umask();
+    client.layout.claim()?;
+    client.layout.check_for_sharing()?;
+    let _lock = client.take_lock()?;
+    furnish::refresh(&client.layout)?;
+    Ok(client.layout.share()?)
+}
+
+pub fn serve() -> Result<()> {
+    let mut client = Client::from_environment()?;
+    if client.layout.is_shared() && user::uid() != user::ROOT {
+        bail!("only root can serve the shared spool {}", client.layout.folder.display());
+    }
+    process::set_usual_umask();
+    let lock = client.take_lock()?;
+    console::complain(format_args!("Serving {}", client.layout.folder.display()));
+    Ok(dispatcher::serve_here(&client.layout, lock)?)
+}
+
+pub fn backup(folder: &Path) -> Result<String> {
+    let mut client = Client::from_environment()?;
+    let folder = std::path::absolute(folder).on_file("find", folder)?;
+    if folder.symlink_metadata().is_ok() {
+        bail!("{} exists already; name a new folder", folder.display());
+    }
+    layout::make_folder(&folder, layout::PRIVATE).on_file("create", &folder)?;
+    client.call(Request::Backup(sys::bytes(&folder))).inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
+    Ok(format!(
+        "The backup is {}. To restore it, move it to {}, look through `qstat`, and run `qspool scheduler auto`.\n",
+        folder.display(),
+        client.layout.folder.display()
+    ))
+}

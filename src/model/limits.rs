@@ -1,0 +1,26 @@
+//! The sizes past which input is refused. `docs/differences.md` lists them.
+
+/// A script, or any other file that a command reads whole.
+pub const FILE: usize = 16 << 20;
+/// One request to the spool, with its script and environment.
+pub const REQUEST: usize = 64 << 20;
+/// One variable with its name, or one argument: the kernel's own limit.
+pub const STRING: usize = (128 << 10) - 1;
+/// A job's variables and arguments together.
+pub const ENVIRONMENT: usize = 4 << 20;
+/// The directives of a script, or the lines of an option file.
+pub const OPTION_TEXT: usize = 1 << 20;
+/// The resources and queues that one job names.
+pub const REQUESTS: usize = 1_000;
+/// Options of one job, and entries of any other list.
+pub const LIST: usize = 10_000;
+/// Jobs that one command or dependency names.
+pub const JOB_NAMES: usize = 1_000_000;
+/// A name, a requested value or an expression.
+pub const WORD: usize = 16 << 10;
+/// Tasks of one array, whatever `max_aj_tasks` allows.
+pub const TASKS: u32 = 10_000_000;
+/// Sums of task ids then never overflow.
+pub const TASK_ID: u32 = i32::MAX as u32;
+/// Ids of one resource map.
+pub const MAP_IDS: usize = 65_536;

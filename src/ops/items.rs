@@ -1,0 +1,105 @@
+//! Giving runs the ids of resource maps, such as graphics cards. An id is free once no run holds it.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use bstr::BString;
+use indexmap::IndexSet;
+
+use super::{Outcome, Spool, refuse};
+use crate::model::cluster::{Cluster, Host};
+use crate::model::config::GLOBAL;
+use crate::model::demand::Demand;
+use crate::model::details::Environment;
+use crate::model::limits;
+use crate::model::resource_map::{self, cuda_name};
+use crate::model::run::{Grant, Items, Run};
+use crate::model::value::Value;
+use crate::syntax::join;
+use crate::sys::{self, gpus};
+
+/// The cards that were in use at the last look, and until when that serves.
+#[derive(Default)]
+pub(super) struct CardsInUse(RefCell<Option<(Instant, BTreeSet<String>)>>);
+
+impl Spool {
+    /// The cluster, and each of the grant's hosts, with its slots there and whether its script runs there.
+    fn places<'a>(&'a self, grant: &'a Grant) -> impl Iterator<Item = (&'a Host, u32, bool)> {
+        let hosts =
+            grant.hosts().into_iter().filter_map(|name| self.cluster.host_id(name)).map(|id| &self.cluster.hosts[id]);
+        let hosts = hosts.map(|host| (host, grant.slots_on(&host.name), host.name == grant.master.instance.host));
+        [(&self.cluster.global, grant.slots(), true)].into_iter().chain(hosts)
+    }
+
+    pub(super) fn choose_items(&self, demand: &std::rc::Rc<Demand>, grant: &Grant) -> Vec<Items> {
+        let mut chosen = Vec::new();
+        for (host, slots, is_master) in self.places(grant) {
+            for (id, map) in &host.maps {
+                let complex = &self.cluster.complexes[*id];
+                let count =
+                    complex.number(self.scheduler.needs(demand).consumes(*id, slots, is_master)).ceil() as usize;
+                if count == 0 {
+                    continue;
+                }
+                let others = self.runs.values().flat_map(|run| &run.items);
+                let others = others.filter(|items| items.resource == complex.name && items.host == host.name);
+                let held: Vec<_> = others.flat_map(|items| &items.ids).collect();
+                let has_choice = resource_map::is_of_gpus(complex) && map.ids.len() > held.len() + count;
+                let ids = map.choose(count, &held, |id| has_choice && self.is_card_in_use(cuda_name(id)));
+                chosen.push(Items { resource: complex.name.clone(), host: host.name.clone(), ids });
+            }
+        }
+        chosen
+    }
+
+    fn is_card_in_use(&self, name: &str) -> bool {
+        let mut known = self.cards_in_use.0.borrow_mut();
+        known.take_if(|(until, _)| *until <= Instant::now());
+        let look = || {
+            let began = Instant::now();
+            let tool = self.header.card_tool.as_ref().map(|tool| sys::path(tool).to_owned()).or_else(gpus::find_tool);
+            let cards = tool.as_deref().map(gpus::in_use).unwrap_or_default();
+            // The tool can be slow, and commands wait meanwhile: it gets a twentieth of the time at most.
+            (Instant::now() + (began.elapsed() * 20).max(Duration::from_millis(100)), cards)
+        };
+        known.get_or_insert_with(look).1.contains(name)
+    }
+
+    /// Where cards are handed out, a job sees only its own.
+    pub(super) fn item_variables(&self, run: &Run) -> Environment {
+        let is_here = |host: &str| host == GLOBAL || host == run.grant.master.instance.host;
+        let held = || run.items.iter().filter(|items| is_here(&items.host));
+        let mut variables: Environment =
+            held().map(|items| (format!("SGE_HGR_{}", items.resource).into(), items.ids.join(" ").into())).collect();
+        let mut maps =
+            self.places(&run.grant).filter(|(host, ..)| is_here(&host.name)).flat_map(|(host, ..)| &host.maps);
+        if maps.any(|(id, _)| resource_map::is_of_gpus(&self.cluster.complexes[*id])) {
+            let cards = held()
+                .filter(|items| self.cluster.complexes.named(&items.resource).is_some_and(resource_map::is_of_gpus));
+            let cards: IndexSet<_> = cards.flat_map(|items| &items.ids).map(|id| cuda_name(id)).collect();
+            variables.insert("CUDA_VISIBLE_DEVICES".into(), BString::from(join(cards, ",")));
+            variables.insert("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into());
+        }
+        variables
+    }
+
+    /// Only what changes is checked, so that a spool with an older mistake in it still works.
+    pub(super) fn check_maps(&self, new: &Cluster) -> Outcome {
+        for host in new.hosts.iter().chain([&new.global]) {
+            let old = self.cluster.host_id(&host.name).map_or(&self.cluster.global, |id| &self.cluster.hosts[id]);
+            for (id, map) in &host.maps {
+                let (name, count) = (&new.complexes[*id].name, host.offers.get(id));
+                let is_old = |(old_id, old_map): &(_, _)| old_map == map && old.offers.get(old_id) == count;
+                if count != Some(&Value::Number(map.ids.len() as f64)) && !old.maps.iter().any(is_old) {
+                    return refuse(format!(
+                        "denied: host \"{}\": \"{name}\" needs one id for each unit, as in {name}=2(0 1), and at most {}",
+                        host.name,
+                        limits::MAP_IDS
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! The database as a file: creating, opening, checking and copying it.
+
+use std::fs::{self, File};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
+
+use super::{Store, StoreError, Stored, schema};
+use crate::sys::{self, OnFile};
+
+impl Store {
+    /// Creates a missing database. One that is damaged, or of a newer format, is not written to.
+    pub fn open(path: &Path) -> Stored<Store> {
+        if !path.exists() {
+            create(path)?;
+        }
+        let store = connect(path)?;
+        store.keep_untouched(true);
+        schema::check(&store)?;
+        store.keep_untouched(false);
+        store.connection.pragma_update(None, "journal_mode", "WAL")?;
+        store.connection.pragma_update(None, "synchronous", "FULL")?;
+        schema::migrate(&store).map(|()| store)
+    }
+
+    /// Closing a database would otherwise copy its write-ahead log into it.
+    fn keep_untouched(&self, is_kept: bool) {
+        let _ = self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, is_kept);
+    }
+
+    pub(super) fn guarded<T>(&self, access: impl FnOnce() -> Stored<T>) -> Stored<T> {
+        access().inspect_err(|error| error.is_lasting().then(|| self.keep_untouched(true)).unwrap_or_default())
+    }
+
+    pub fn check_every_page(&self) -> Stored {
+        match self.read("PRAGMA quick_check(1)", [], |row| Ok(row.get::<_, String>(0)?))?.pop() {
+            Some(finding) if finding != "ok" => self.guarded(|| Err(StoreError::Damaged(finding.replace('\n', " ")))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes all that is committed to a new file, and opens that.
+    pub fn copy_to(&self, path: &Path) -> Stored<Store> {
+        make_private_file(path)?;
+        // Cast from bytes, so that the path need not be UTF-8.
+        self.connection.execute("VACUUM INTO CAST(? AS TEXT)", [sys::bytes(path).as_slice()])?;
+        Store::open(path)
+    }
+}
+
+fn connect(path: &Path) -> Stored<Store> {
+    File::open(path).on_file("open the spool's database", path)?;
+    let connection =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.set_prepared_statement_cache_capacity(48);
+    Ok(Store { connection })
+}
+
+/// SQLite gives its log the database's permissions.
+fn make_private_file(path: &Path) -> Stored {
+    Ok(File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(path)
+        .map(drop)
+        .on_file("create", path)?)
+}
+
+/// The file appears with its tables in it, so an empty one has been damaged.
+fn create(path: &Path) -> Stored {
+    let fresh = path.with_extension("new");
+    make_private_file(&fresh)?;
+    let store = connect(&fresh)?;
+    store.connection.pragma_update(None, "journal_mode", "OFF")?;
+    schema::migrate(&store)?;
+    store.commit()?;
+    drop(store);
+    // The log of a database that was removed would be taken for this one's.
+    let _ = fs::remove_file(sys::path(&[&sys::bytes(path)[..], b"-wal"].concat()));
+    fs::rename(&fresh, path).and_then(|()| sys::sync_folder_of(path)).on_file("create", path)?;
+    Ok(())
+}

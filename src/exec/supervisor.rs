@@ -131,13 +131,11 @@ impl Supervisor {
             let waiting = self.idle.pop().map(|(token, _)| token);
             let token = waiting.map_or_else(|| self.spawn_shepherd(), Ok)?;
             let Some(shepherd) = self.shepherds.get_mut(&token) else { continue };
-            match socket::send_descriptors(&shepherd.socket, message::RUN, &[file.as_fd()]) {
-                Ok(()) => shepherd.run = Some(launch.run),
-                // It died while it was idle.
-                Err(_) if waiting.is_some() => continue,
-                Err(error) => return Err(error),
+            // A new one that has died is heard of like any other, and its run is launched again.
+            if socket::send_descriptors(&shepherd.socket, message::RUN, &[file.as_fd()]).is_ok() || waiting.is_none() {
+                shepherd.run = Some(launch.run);
+                return Ok(());
             }
-            return Ok(());
         }
     }
 

@@ -31,7 +31,11 @@ impl Store {
     }
 
     pub(super) fn guarded<T>(&self, access: impl FnOnce() -> Stored<T>) -> Stored<T> {
-        access().inspect_err(|error| error.is_lasting().then(|| self.keep_untouched(true)).unwrap_or_default())
+        let outcome = access();
+        if outcome.as_ref().is_err_and(StoreError::is_lasting) {
+            self.keep_untouched(true);
+        }
+        outcome
     }
 
     pub fn check_every_page(&self) -> Stored {

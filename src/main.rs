@@ -7,6 +7,8 @@ mod client;
 mod dispatcher;
 mod exec;
 mod model;
+#[cfg(test)]
+mod mutation;
 mod ops;
 mod protocol;
 mod render;

@@ -34,6 +34,8 @@ mod sizes;
 mod spending;
 mod submit;
 mod suspension;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;

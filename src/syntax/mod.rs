@@ -11,6 +11,8 @@ pub mod jsv;
 pub mod options;
 pub mod reasons;
 pub mod resolve;
+#[cfg(test)]
+mod round_trips;
 pub mod yaml;
 
 use std::borrow::Cow;

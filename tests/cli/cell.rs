@@ -16,6 +16,9 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_qspool");
 /// A job that leaves no file and, with `-V`, reads no profile.
 pub const QUIET: &str = "-V -o /dev/null -j y -b y";
 
+/// A command that runs until the test writes the file `go`.
+pub const GATED: &str = "echo $$ >pid; until [ -e go ]; do sleep 0.05; done";
+
 pub struct Cell {
     folder: TempDir,
 }
@@ -46,6 +49,17 @@ pub fn is_alive(pid: u32) -> bool {
     fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty())
 }
 
+/// A number from the environment, by which a test is made longer than it is by default.
+pub fn extent(variable: &str, default: usize) -> usize {
+    std::env::var(variable).map_or(default, |text| text.parse().unwrap())
+}
+
+/// From here on, what this test mounts is seen by its own processes alone.
+pub fn keep_mounts_private() {
+    nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNS).unwrap();
+    assert!(Command::new("mount").args(["--make-rprivate", "/"]).status().unwrap().success());
+}
+
 impl Cell {
     pub fn new() -> Cell {
         let cell = Cell { folder: tempfile::tempdir().unwrap() };
@@ -57,6 +71,13 @@ impl Cell {
     pub fn with_slots(slots: u32) -> Cell {
         let cell = Cell::new();
         cell.ok(&format!("qconf -mattr queue slots {slots} all.q"));
+        cell
+    }
+
+    /// With a copy of the binary, which any user can run and a test can replace.
+    pub fn with_own_binary() -> Cell {
+        let cell = Cell { folder: tempfile::tempdir().unwrap() };
+        cell.ok(&format!("chmod 755 .; mkdir home bin; cp '{BINARY}' bin; bin/qspool install"));
         cell
     }
 
@@ -143,6 +164,17 @@ impl Cell {
         self.read("job.log")
     }
 
+    /// A field of the job's accounting records, one value for each.
+    pub fn accounted(&self, job: u32, field: &str) -> String {
+        self.ok(&format!("qacct -j {job} | awk '$1 == \"{field}\" {{ print $2 }}' | xargs")).trim_end().to_owned()
+    }
+
+    pub fn kill_all(&self, role: &str) {
+        let pids = self.processes(role);
+        pids.iter().for_each(|pid| signal(*pid, Signal::SIGKILL));
+        until("they have died", || !pids.iter().any(|pid| is_alive(*pid)));
+    }
+
     /// This spool's processes in a role such as `__shepherd`.
     pub fn processes(&self, role: &str) -> Vec<u32> {
         let is_ours = |pid: &u32| {
@@ -162,7 +194,8 @@ impl Cell {
 
 impl Drop for Cell {
     fn drop(&mut self) {
-        self.run("qdel -f -u '*' || true; qspool scheduler manual");
+        // A shared spool's dispatcher stays for as long as the spool does.
+        self.run("qdel -f -u '*' || true; qspool scheduler manual; [ ! -e root/default/shared ] || rm -r root");
         let deadline = Instant::now() + Duration::from_secs(30);
         while !self.processes("__").is_empty() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));

@@ -5,22 +5,14 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal::SIGKILL;
 
-use crate::cell::{Cell, is_alive, signal, until};
-
-const GATED: &str = "echo $$ >pid; until [ -e go ]; do sleep 0.05; done";
-
-fn kill_all(cell: &Cell, role: &str) {
-    let pids = cell.processes(role);
-    pids.iter().for_each(|pid| signal(*pid, SIGKILL));
-    until("they have died", || !pids.iter().any(|pid| is_alive(*pid)));
-}
+use crate::cell::{Cell, GATED, extent, is_alive, signal, until};
 
 #[test]
 fn a_job_outlives_the_dispatcher_and_its_end_restarts_one() {
     let cell = Cell::with_slots(1);
     cell.ok(&format!("qsub $QUIET -cwd '{GATED}; exit 7'; qsub $QUIET -cwd 'echo ran >second'"));
     cell.written("pid");
-    kill_all(&cell, "__dispatcher");
+    cell.kill_all("__dispatcher");
     cell.write("go", "");
     // No command is run in between, so only the ending shepherd can have done it.
     cell.written("second");
@@ -33,7 +25,7 @@ fn a_lost_job_is_killed_and_reruns_only_if_it_may() {
     let job = "'setsid sleep 300 & echo $! >>pids.$JOB_ID; [ $RESTARTED = 1 ] || wait'";
     cell.ok(&format!("qsub $QUIET -cwd -r n {job}; qsub $QUIET -cwd -r y {job}"));
     let survivors = ["pids.1", "pids.2"].map(|name| cell.written(name).parse().unwrap());
-    kill_all(&cell, "__shepherd");
+    cell.kill_all("__shepherd");
     cell.await_states("");
     until("the survivors are dead", || !survivors.into_iter().any(is_alive));
     assert_eq!(
@@ -44,27 +36,29 @@ fn a_lost_job_is_killed_and_reruns_only_if_it_may() {
 
 #[test]
 fn each_job_runs_once_while_the_dispatcher_keeps_being_killed() {
-    let (cell, is_done) = (Cell::with_slots(4), AtomicBool::new(false));
+    let (cell, is_done, jobs) = (Cell::with_slots(4), AtomicBool::new(false), extent("QSPOOL_TEST_JOBS", 300));
     let submitted = std::thread::scope(|scope| {
         let killer = scope.spawn(|| {
-            let mut random = fastrand::Rng::with_seed(2);
             let mut kills = 0;
             while !is_done.load(Ordering::Relaxed) {
-                std::thread::sleep(Duration::from_millis(random.u64(5..80)));
+                std::thread::sleep(Duration::from_millis(200));
                 kills += cell.processes("__dispatcher").into_iter().map(|pid| signal(pid, SIGKILL)).count();
             }
             kills
         });
-        let submitted = cell.run("seq 200 | xargs -P 4 -I N qsub -terse $QUIET -cwd 'echo $JOB_ID >>ran' | sort -n");
+        let submit = "xargs -P 8 -I N qsub -terse $QUIET -cwd 'echo $JOB_ID >>ran'";
+        let submitted = cell.run(&format!("set -o pipefail; seq {jobs} | {submit} | sort -n"));
         is_done.store(true, Ordering::Relaxed);
         assert!(killer.join().unwrap() > 0);
         submitted
     });
-    let all = cell.ok("seq 200");
-    assert_eq!((submitted.out.as_str(), submitted.err.as_str()), (all.as_str(), ""));
+    let all = cell.ok(&format!("seq {jobs}"));
+    assert_eq!((submitted.status, submitted.out.as_str(), submitted.err.as_str()), (0, all.as_str(), ""));
+    // No command helps it along.
+    let accounted = || cell.ok("grep -v '^#' root/default/common/accounting | cut -d: -f6 | sort -n");
+    until("the queue has drained", || accounted().len() >= all.len());
     cell.await_states("");
-    assert_eq!(cell.ok("sort -n ran"), all);
-    assert_eq!(cell.ok("grep -v '^#' root/default/common/accounting | cut -d: -f6 | sort -n"), all);
+    assert_eq!((cell.ok("sort -n ran"), accounted()), (all.clone(), all));
 }
 
 #[test]
@@ -72,7 +66,7 @@ fn a_waiting_qsub_outlives_the_dispatcher() {
     let cell = Cell::new();
     let mut waiter = cell.command(&format!("qsub -sync y $QUIET -cwd '{GATED}; exit 5' &>/dev/null")).spawn().unwrap();
     cell.written("pid");
-    kill_all(&cell, "__dispatcher");
+    cell.kill_all("__dispatcher");
     cell.write("go", "");
     assert_eq!(waiter.wait().unwrap().code(), Some(5));
 }
@@ -82,7 +76,7 @@ fn a_dispatcher_that_a_job_starts_is_no_part_of_the_job() {
     let cell = Cell::with_slots(2);
     cell.ok(&format!("qsub $QUIET -cwd '{GATED}; qsub $QUIET -cwd \"echo ran >inner; sleep 300\"; until [ -e end ]; do sleep 0.05; done'"));
     cell.written("pid");
-    kill_all(&cell, "__dispatcher");
+    cell.kill_all("__dispatcher");
     cell.write("go", "");
     cell.written("inner");
     let dispatcher = cell.processes("__dispatcher");

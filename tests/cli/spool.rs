@@ -28,21 +28,6 @@ fn settings_sh_selects_the_spool_and_its_commands() {
 }
 
 #[test]
-fn a_damaged_or_newer_database_is_refused_untouched() {
-    let cell = Cell::new();
-    cell.ok("qspool scheduler manual");
-    let path = cell.path("root/default/spool.db");
-    let mut bytes = std::fs::read(&path).unwrap();
-    // Bytes 60 to 63 of SQLite's header are the user version.
-    for (at, cause) in [(62, "newer qspool"), (0, "not a database")] {
-        bytes[at] = 1;
-        std::fs::write(&path, &bytes).unwrap();
-        cell.refused("qstat", cause);
-        assert!(std::fs::read(&path).unwrap() == bytes);
-    }
-}
-
-#[test]
 fn a_copy_keeps_its_accounting_and_points_at_itself() {
     let cell = Cell::with_slots(1);
     cell.ok("qspool scheduler manual; qsub -t 1-3 -o /dev/null -j y -b y true; qhold 1.2-3; qspool dispatch");

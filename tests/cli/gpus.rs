@@ -1,0 +1,62 @@
+//! Graphics cards, found through a stand-in for `nvidia-smi`.
+
+use crate::cell::{Cell, until};
+
+const REPORT: &str =
+    r#"'echo "$SGE_HGR_gpu|${CUDA_VISIBLE_DEVICES-unset}|$CUDA_DEVICE_ORDER" >>saw.$JOB_ID; sleep 300'"#;
+
+/// Three cards. An outsider computes on those whose UUIDs are in the file `busy`.
+fn with_cards() -> Cell {
+    let cell = Cell::new();
+    let answers = r"--query-gpu=index,uuid) printf '%s, GPU-%s\n' 0 a 1 b 2 c ;;
+        --query-gpu=index,uuid,memory.used) printf '%s, GPU-%s, 3\n' 0 a 1 b 2 c ;;";
+    let busy = cell.path("busy");
+    cell.write("bin/nvidia-smi", format!("#!/bin/sh\ncase $1 in {answers}\n*) cat '{}' ;; esac\n", busy.display()));
+    cell.ok("qconf -mattr queue slots 8 all.q");
+    cell
+}
+
+#[test]
+fn each_job_sees_only_its_own_cards() {
+    let cell = with_cards();
+    for request in ["-l gpu=2", "-l gpu=1 -pe smp 3", "", "-l gpus=1"] {
+        cell.ok(&format!("CUDA_VISIBLE_DEVICES=0,1,2 SGE_HGR_gpu=7 qsub $QUIET -cwd {request} {REPORT}"));
+    }
+    let seen = ["saw.1", "saw.2", "saw.3"].map(|name| cell.written(name));
+    assert_eq!(seen, ["0 1|0,1|PCI_BUS_ID", "2|2|PCI_BUS_ID", "||PCI_BUS_ID"]);
+    assert_eq!(cell.states(), "1=r 2=r 3=r 4=qw");
+}
+
+#[test]
+fn cards_are_freed_by_any_kind_of_end_and_held_through_a_restart() {
+    let cell = with_cards();
+    cell.ok("qsub $QUIET -l gpu=3 -o /no/such/file true; qsub $QUIET -l gpu=3,h_rt=1 sleep 300");
+    (3..=5).for_each(|_| drop(cell.ok(&format!("qsub $QUIET -cwd -l gpu=3 {REPORT}"))));
+    cell.written("saw.3");
+    cell.kill_all("__dispatcher");
+    assert_eq!(cell.states(), "1=Eqw 3=r 4=qw 5=qw");
+    cell.ok("qdel 3");
+    cell.written("saw.4");
+    cell.kill_all("__shepherd");
+    assert_eq!(cell.written("saw.5"), "0 1 2|0,1,2|PCI_BUS_ID");
+}
+
+#[test]
+fn a_card_that_an_outsider_uses_is_the_last_choice() {
+    let cell = with_cards();
+    cell.write("busy", "GPU-a\n");
+    cell.ok(&format!("qsub $QUIET -cwd -t 1-3 -l gpu=1 {REPORT}"));
+    until("all have started", || cell.states() == "1=r 1=r 1=r");
+    let tasks = cell.json("qspool list --json");
+    assert_eq!([0, 1, 2].map(|at| tasks[at]["ids"]["gpu"][0].as_str().unwrap()), ["1", "2", "0"]);
+}
+
+#[test]
+fn a_repeated_id_shares_a_card() {
+    let cell = with_cards();
+    cell.refused("qconf -mattr exechost complex_values 'gpu=3(0 1)' $(qconf -sel)", "one id for each unit");
+    cell.ok("qconf -mattr exechost complex_values 'gpu=3(0 0 1)' $(qconf -sel)");
+    (1..=4).for_each(|_| drop(cell.ok(&format!("qsub $QUIET -cwd -l gpu=1 {REPORT}"))));
+    assert_eq!(["saw.1", "saw.2", "saw.3"].map(|name| cell.written(name)[..1].to_owned()), ["0", "1", "0"]);
+    assert_eq!(cell.states(), "1=r 2=r 3=r 4=qw");
+}

@@ -6,6 +6,7 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::client::ClientError;
 use crate::model::limits;
@@ -55,6 +56,12 @@ pub fn complain(line: impl Display) {
 /// Whether a person reads standard error, for whom advice of our own is meant.
 pub fn is_watched() -> bool {
     io::stderr().is_terminal()
+}
+
+/// On standard error, if that is a terminal and the length is known. It vanishes when it is dropped.
+pub fn progress(length: Option<u64>, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    length.map_or_else(ProgressBar::hidden, ProgressBar::new).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 /// Prints a report's lines, warnings on standard error. Returns `failure` if part of the request failed, or else 0.

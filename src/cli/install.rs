@@ -66,7 +66,7 @@ fn unit(binary: &Path, layout: &Layout) -> Result<String> {
     Ok(format!(
         "{UNIT_MARK}\n\
          [Unit]\nDescription=qspool dispatcher\nAfter=remote-fs.target nss-user-lookup.target\nStartLimitIntervalSec=0\n\n\
-         [Service]\nExecStart={} serve\nEnvironment={} {}\nRestart=always\nRestartSec=1\n\
+         [Service]\nExecStart={} serve --shared\nEnvironment={} {}\nRestart=always\nRestartSec=1\n\
          # Jobs outlive the dispatcher, each in a cgroup below the unit's.\n\
          KillMode=process\nDelegate=yes\nOOMPolicy=continue\nTasksMax=infinity\n\n\
          [Install]\nWantedBy=multi-user.target\n",

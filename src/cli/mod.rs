@@ -15,6 +15,8 @@ mod qquota;
 mod qrsh;
 mod qstat;
 mod qsub;
+mod records;
+mod reports;
 mod reservations;
 mod spool;
 mod submission;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::reports;
 use super::{config, console, install, qconf, spool};
 use crate::client::Client;
 use crate::model::config::{Kind, Mode};
@@ -14,6 +15,7 @@ use crate::render::doctor::{self, Health};
 use crate::render::form::Form;
 use crate::render::native;
 use crate::render::notices;
+use crate::render::usage;
 
 /// Grid Engine's commands, with no set-up.
 #[derive(Parser)]
@@ -74,18 +76,28 @@ enum Command {
         shared: bool,
     },
     /// Be the spool's dispatcher, in the foreground, until stopped
-    Serve,
+    Serve {
+        /// Fail unless the spool is a shared one
+        #[arg(long)]
+        shared: bool,
+    },
     /// Copy the spool as it is at one moment, while jobs go on
     Backup {
         /// A folder that does not exist yet
         folder: PathBuf,
     },
+    /// Show the core-hours that jobs have occupied, beside those that they used
+    Usage(reports::Usage),
+    /// Show where everybody stands under fair share
+    Shares(Output),
+    /// Show the scheduler's counters, rates and means
+    Stats(reports::Stats),
     /// Check the set-up
     Doctor(Output),
 }
 
 #[derive(Args)]
-struct Output {
+pub struct Output {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -156,7 +168,7 @@ enum Scheduler {
 }
 
 impl Output {
-    fn form(&self) -> Form {
+    pub fn form(&self) -> Form {
         match () {
             () if self.json => Form::Json,
             () if std::io::stdout().is_terminal()
@@ -191,8 +203,11 @@ pub fn main() -> Result<u8> {
         Command::Scheduler(command) => scheduler(&mut client()?, command)?,
         Command::Install { prefix, service } => return install::install(prefix, service).map(|()| 0),
         Command::Init { adopt, shared } => spool::init(shared, adopt)?,
-        Command::Serve => return spool::serve().map(|()| 0),
+        Command::Serve { shared } => return spool::serve(shared).map(|()| 0),
         Command::Backup { folder } => spool::backup(&folder)?,
+        Command::Usage(options) => reports::usage(options)?,
+        Command::Shares(output) => usage::shares(client()?.shares()?.as_deref(), output.form()),
+        Command::Stats(options) => reports::stats(options)?,
         Command::Doctor(output) => {
             let findings = super::doctor::examine(&mut client()?);
             console::print(doctor::findings(&findings, output.form()))?;

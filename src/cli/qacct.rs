@@ -1,17 +1,14 @@
 //! `qacct`: it reads the accounting file itself, in one pass and in constant memory.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use bstr::ByteSlice;
-use bstr::io::BufReadExt;
 
 use super::console::{self, Exit};
 use super::parse;
+use super::records::Scan;
 use crate::client::Client;
 use crate::model::accounting::Record;
 use crate::model::demand::Resource;
@@ -24,7 +21,7 @@ use crate::protocol::{Query, QueueFilter, Request};
 use crate::render::accounting::{self, Column, Sums};
 use crate::syntax::options::{OptionError, Parsed, Table, Words, opt, push, set};
 use crate::syntax::{self, arguments};
-use crate::sys::{self, OnFile, user};
+use crate::sys::{self, user};
 
 #[derive(Default)]
 struct Options {
@@ -124,7 +121,7 @@ pub fn main(words: Words) -> Result<u8> {
     settle_period(&mut options);
     settle_places(&mut options)?;
     let (mut sums, mut text, mut found) = (Sums::by(options.columns.clone()), String::new(), false);
-    let damaged = scan(&options, |record| {
+    scan(&options, |record| {
         found = true;
         sums.add(record);
         if options.jobs.is_some() {
@@ -132,9 +129,6 @@ pub fn main(words: Words) -> Result<u8> {
         }
         if text.len() > 1 << 16 { console::print(std::mem::take(&mut text)) } else { Ok(()) }
     })?;
-    if let Some((first, count)) = damaged {
-        console::complain(format_args!("warning: {count} damaged line(s) left out, the first of them line {first}"));
-    }
     match (options.jobs.flatten(), options.tasks) {
         (None, _) => console::print(text + &sums.render()).map(|()| 0),
         _ if found => console::print(text).map(|()| 0),
@@ -176,35 +170,14 @@ fn settle_places(options: &mut Options) -> Result<()> {
     Ok(())
 }
 
-/// Visits the records that the options admit. Returns the first damaged line's number and how many there are.
-fn scan(options: &Options, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<Option<(u64, u64)>> {
-    let path = match &options.file {
-        Some(path) if path == Path::new("-") => PathBuf::from("/dev/stdin"),
-        Some(path) => path.clone(),
-        None => {
-            let mut client = Client::from_environment()?;
-            client.call(Request::Collect)?;
-            Some(client.layout.accounting()).filter(|path| path.exists()).unwrap_or("/dev/null".into())
-        }
+/// Visits the records that the options admit.
+fn scan(options: &Options, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
+    let own = || -> Result<PathBuf> {
+        let mut client = Client::from_environment()?;
+        client.call(Request::Collect)?;
+        Ok(Some(client.layout.accounting()).filter(|path| path.exists()).unwrap_or("/dev/null".into()))
     };
-    // Most lines are of other jobs, and one look for the number spares them being taken apart.
-    let needle = if let Some(Some(JobName::Number(id))) = options.jobs { format!(":{id}:") } else { String::new() };
-    let finder = memchr::memmem::Finder::new(&needle);
-    let (mut number, mut damaged, mut outcome) = (0, None, Ok(()));
-    let mut each_line = |line: &[u8]| -> io::Result<bool> {
-        number += 1;
-        let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii();
-        if !line.is_empty() && !line.starts_with(b"#") && (line.starts_with(b"{") || finder.find(line).is_some()) {
-            match syntax::accounting::parse(&line.to_str_lossy()) {
-                Some(record) if options.admits(&record) => outcome = visit(&record),
-                Some(_) => {}
-                None => damaged.get_or_insert((number, 0)).1 += 1,
-            }
-        }
-        Ok(outcome.is_ok())
-    };
-    File::open(&path)
-        .and_then(|file| BufReader::with_capacity(1 << 18, file).for_byte_line(&mut each_line))
-        .on_file("read", &path)?;
-    outcome.map(|()| damaged)
+    let job = if let Some(Some(JobName::Number(id))) = options.jobs { Some(id) } else { None };
+    let path = options.file.clone().map_or_else(own, Ok)?;
+    Scan { job, ..Scan::default() }.run(&path, |record| if options.admits(record) { visit(record) } else { Ok(()) })
 }

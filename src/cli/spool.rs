@@ -11,6 +11,7 @@ use crate::dispatcher;
 use crate::exec::furnish;
 use crate::ops::Adoption;
 use crate::protocol::Request;
+use crate::sys::gpus;
 use crate::sys::layout::{self, Layout};
 use crate::sys::{self, OnFile, process, user};
 
@@ -19,6 +20,9 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<String> {
     client.adoption = if adopt { Adoption::Always } else { Adoption::IfIdle };
     if is_shared && !client.layout.is_shared() {
         share(&mut client)?;
+    }
+    if let Some(tool) = gpus::find_tool().filter(|_| user::uid() == user::ROOT || !client.layout.is_shared()) {
+        client.call(Request::FindCards(sys::bytes(tool)))?;
     }
     let status = client.scheduler()?;
     let advice = "It is open to all users. `qspool install --service` writes a unit that starts it after a reboot.\n";
@@ -34,9 +38,11 @@ fn share(client: &mut Client) -> Result<()> {
     Ok(client.layout.share()?)
 }
 
-pub fn serve() -> Result<()> {
+pub fn serve(must_be_shared: bool) -> Result<()> {
     let mut client = Client::from_environment()?;
-    if client.layout.is_shared() && user::uid() != user::ROOT {
+    if must_be_shared && !client.layout.is_shared() {
+        bail!("{} is no shared spool; run `qspool init --shared` first", client.layout.folder.display());
+    } else if client.layout.is_shared() && user::uid() != user::ROOT {
         bail!("only root can serve the shared spool {}", client.layout.folder.display());
     }
     process::set_usual_umask();
@@ -54,7 +60,7 @@ pub fn backup(folder: &Path) -> Result<String> {
     layout::make_folder(&folder, layout::PRIVATE).on_file("create", &folder)?;
     client.call(Request::Backup(sys::bytes(&folder))).inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
     Ok(format!(
-        "The backup is {}. To restore it, move it to {}, look through `qstat`, and run `qspool scheduler auto`.\n",
+        "The backup is {}. To restore it: stop any service, move {} aside and the backup into its place, look through `qstat`, and run `qspool scheduler auto`.\n",
         folder.display(),
         client.layout.folder.display()
     ))

@@ -1,5 +1,7 @@
 //! How a command reaches the spool: through the dispatcher's socket, or else by taking the lock itself.
 
+mod calls;
+
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -8,17 +10,11 @@ use std::{fs, thread};
 
 use crate::dispatcher::{self, Keeper, KeeperError, SpoolLock};
 use crate::exec::shepherd::Enclosing;
-use crate::model::config::{Config, Kind, Object};
-use crate::model::ids::JobId;
 use crate::model::limits;
-use crate::model::selection::JobName;
 use crate::ops::Adoption;
-use crate::protocol::{
-    self, Descriptions, Dispatched, Envelope, Listing, News, Query, QuotaLine, QuotaQuery, Refused, Report, Request,
-    ReservationView, Response, SchedulerStatus, Seen, Token,
-};
+use crate::protocol::{self, Envelope, Refused, Request, Response, Token};
 use crate::sys::layout::{Layout, LayoutError};
-use crate::sys::{self, FileError, OnFile, process, socket, user};
+use crate::sys::{self, FileError, process, socket, user};
 
 /// How long a command tries before it names the lock's holder and gives up.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -27,9 +23,6 @@ const DOUBT: Duration = Duration::from_secs(2);
 /// How long a user of a shared spool waits for a dispatcher that systemd may be restarting.
 const RESTART_TIME: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
-/// How often a waiter asks while there is no dispatcher to tell it.
-const POLL_INTERVAL: Duration = Duration::from_millis(200);
-
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error(transparent)]
@@ -111,7 +104,7 @@ impl Client {
                     return Err(ClientError::Unanswered(Box::new(error)));
                 }
                 Some(error) => return Err(error),
-                None => thread::sleep(if began.elapsed() < PATIENCE { pause } else { POLL_INTERVAL }),
+                None => thread::sleep(if began.elapsed() < PATIENCE { pause } else { calls::POLL_INTERVAL }),
             }
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
@@ -203,93 +196,5 @@ impl Client {
             _ => drop(fs::remove_file(self.layout.socket())),
         }
         Ok(answer)
-    }
-
-    pub fn report(&mut self, request: Request) -> Result<Report, ClientError> {
-        if let Response::Report(report) = self.call(request)? { Ok(report) } else { Err(ClientError::Unreadable) }
-    }
-
-    pub fn objects(&mut self, kind: Kind, names: &[String]) -> Result<Vec<Object>, ClientError> {
-        if let Response::Objects(objects) = self.call(Request::Objects { kind, names: names.to_vec() })? {
-            Ok(objects)
-        } else {
-            Err(ClientError::Unreadable)
-        }
-    }
-
-    pub fn list(&mut self, query: Query) -> Result<Listing, ClientError> {
-        if let Response::Listing(listing) = self.call(Request::List(Box::new(query)))? {
-            Ok(*listing)
-        } else {
-            Err(ClientError::Unreadable)
-        }
-    }
-
-    pub fn describe(&mut self, jobs: Vec<JobName>) -> Result<Descriptions, ClientError> {
-        if let Response::Descriptions(found) = self.call(Request::Describe(jobs))? {
-            Ok(found)
-        } else {
-            Err(ClientError::Unreadable)
-        }
-    }
-
-    pub fn quotas(&mut self, query: QuotaQuery) -> Result<Vec<QuotaLine>, ClientError> {
-        if let Response::Quotas(lines) = self.call(Request::Quotas(query))? {
-            Ok(lines)
-        } else {
-            Err(ClientError::Unreadable)
-        }
-    }
-
-    pub fn config(&mut self) -> Result<Config, ClientError> {
-        if let Response::WholeConfig(objects) = self.call(Request::WholeConfig)? {
-            Ok(objects.into_iter().collect())
-        } else {
-            Err(ClientError::Unreadable)
-        }
-    }
-
-    pub fn reservations(
-        &mut self,
-        names: Vec<String>,
-        users: Vec<String>,
-    ) -> Result<Vec<ReservationView>, ClientError> {
-        if let Response::Reservations(views) = self.call(Request::Reservations { names, users })? {
-            Ok(views)
-        } else {
-            Err(ClientError::Unreadable)
-        }
-    }
-
-    pub fn dispatch(&mut self) -> Result<Dispatched, ClientError> {
-        if let Response::Dispatched(pass) = self.call(Request::Dispatch)? {
-            Ok(pass)
-        } else {
-            Err(ClientError::Unreadable)
-        }
-    }
-
-    /// The first request restarts a missing dispatcher if there is work, so the second gets to see it.
-    pub fn scheduler(&mut self) -> Result<SchedulerStatus, ClientError> {
-        self.call(Request::Collect)?;
-        if let Response::Scheduler(status) = self.call(Request::Scheduler)? {
-            Ok(status)
-        } else {
-            Err(ClientError::Unreadable)
-        }
-    }
-
-    /// Returns once there is more to know of the job than `seen`.
-    pub fn wait(&mut self, job: JobId, seen: Seen) -> Result<News, ClientError> {
-        loop {
-            // A waiter must not bring back a spool that has been removed.
-            fs::metadata(self.layout.database()).on_file("find the spool's database", &self.layout.database())?;
-            match self.call(Request::Wait { job, seen })? {
-                Response::News(news) if news.seen != seen || news.is_over => return Ok(news),
-                Response::News(_) if self.layout.socket().exists() => {}
-                Response::News(_) => thread::sleep(POLL_INTERVAL),
-                _ => return Err(ClientError::Unreadable),
-            }
-        }
     }
 }

@@ -58,8 +58,12 @@ impl Keeper {
     pub fn open(layout: &Layout, adoption: Adoption, registry: Option<Registry>) -> Kept<Keeper> {
         if layout.is_shared() {
             layout.check_for_sharing()?;
+            layout.reopen()?;
         }
         if !layout.database().exists() {
+            if layout.accounting().exists() && layout.common("settings.sh").exists() {
+                return Err(StoreError::Damaged("it is missing, though jobs have run here".to_owned()).into());
+            }
             furnish::refresh(layout)?;
         }
         let spool = Spool::open(layout, adoption)?;

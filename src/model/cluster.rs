@@ -178,6 +178,14 @@ impl Cluster {
         self.calendars.get(instance.settings.calendar.as_ref()?)
     }
 
+    pub fn host(&self, name: &str) -> Option<&Host> {
+        self.host_id(name).map(|id| &self.hosts[id])
+    }
+
+    pub fn is_exempt(&self, instance: InstanceId) -> bool {
+        self.settings.exempt_queues.contains(&self.instances[instance].name.queue)
+    }
+
     pub fn host_id(&self, name: &str) -> Option<HostId> {
         self.hosts.binary_search_by(|host| host.name.as_str().cmp(name)).ok()
     }

@@ -125,6 +125,9 @@ pub struct Tasks {
     pub holds: Vec<(Holds, TaskSet)>,
     #[serde(skip_serializing_if = "is_default")]
     pub restarted: TaskSet,
+    /// Those that have had a run, for whatever reason they wait again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tried: TaskSet,
     /// Waiting tasks that are parked in the error state, by the reason.
     #[serde(skip_serializing_if = "is_default")]
     pub errors: BTreeMap<String, TaskSet>,

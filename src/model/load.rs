@@ -7,6 +7,7 @@ use index_vec::IndexVec;
 use super::binding::Core;
 use super::complex::Values;
 use super::ids::{ComplexId, HostId};
+use super::time::Timestamp;
 use super::value::Value;
 
 /// One look at a machine. Sizes are in bytes.
@@ -21,6 +22,20 @@ pub struct Sample {
     pub busy_percent: f64,
     pub memory: Space,
     pub swap: Space,
+}
+
+/// The count of runnable threads, averaged as the kernel averages the load.
+#[derive(Clone, Copy, Debug)]
+pub struct Runnable {
+    pub average: f64,
+    as_of: Timestamp,
+}
+
+impl Runnable {
+    pub fn after(earlier: Option<Runnable>, threads: f64, now: Timestamp) -> Runnable {
+        let Runnable { average, as_of } = earlier.unwrap_or(Runnable { average: threads, as_of: now });
+        Runnable { average: threads + (average - threads) * (-now.since(as_of).as_secs_f64() / 60.0).exp(), as_of: now }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]

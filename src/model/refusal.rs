@@ -5,6 +5,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::Level;
+use super::fair_share::{Holder, Target};
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, QueueId, ReservationId, RuleId};
 use super::queue::Condition;
 use super::value::Value;
@@ -31,6 +32,10 @@ pub enum Refusal {
     Memory(HostId, f64),
     Quota(QuotaScope),
     UserJobs,
+    /// A hard cap of fair share has been reached.
+    Capped(Holder, String, Target),
+    /// An exclusive job, in a queue that is exempt from exclusiveness.
+    Exempt(InstanceId),
     /// What is free now is reserved for a time before the job would end.
     SetAside,
     /// The job's advance reservation has too little left.

@@ -61,9 +61,16 @@ impl fmt::Display for ResourceMap {
     }
 }
 
+/// Whether a resource of this name is a number of cards.
+pub fn counts_gpus(name: &str) -> bool {
+    let is_gpu = |name: &str| {
+        name.len().checked_sub(3).and_then(|at| name.get(at..)).is_some_and(|end| end.eq_ignore_ascii_case("gpu"))
+    };
+    is_gpu(name.trim_end_matches('s')) || aliases::meaning(name) == Some(Meaning::Gpus)
+}
+
 pub fn is_of_gpus(complex: &Complex) -> bool {
-    let name = complex.name.to_ascii_lowercase();
-    name.contains("gpu") || aliases::meaning(&name) == Some(Meaning::Gpus)
+    complex.name.to_ascii_lowercase().contains("gpu") || counts_gpus(&complex.name)
 }
 
 /// What CUDA calls a card: `1` for `gpu1`. Its own `GPU-` and `MIG-` names stay as they are.

@@ -29,6 +29,15 @@ pub struct Run {
     /// By its queue's suspend thresholds.
     #[serde(default)]
     pub throttled: bool,
+    /// Its cores have been taken away, by its queue's suspension or thresholds, so fair share charges nothing.
+    #[serde(default)]
+    pub displaced: bool,
+    /// Its processor equivalents, if fair share counted them when it started.
+    #[serde(default)]
+    pub equivalents: Option<f64>,
+    /// The CPU seconds that fair share has charged, and until when.
+    #[serde(default)]
+    pub charged: Option<(f64, Timestamp)>,
     pub doom: Option<Doom>,
 }
 

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::cluster::Access;
 use super::complex::Values;
+use super::fair_share::FairShare;
 use super::load::Formula;
+use super::statistics::Window;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -31,6 +33,9 @@ pub struct Settings {
     pub forbid_reschedule: bool,
     /// Exit status 100 is an ordinary one.
     pub forbid_application_error: bool,
+    pub statistics_window: Window,
+    /// Their jobs neither wait for exclusive jobs nor keep them waiting.
+    pub exempt_queues: Vec<String>,
 }
 
 /// What a submission by a user without a user object leads to.
@@ -48,6 +53,9 @@ pub struct HostSettings {
     pub mailer: String,
     pub load_sensors: Vec<String>,
     pub use_cgroups: bool,
+    /// Slots times wallclock stand in for CPU time: in the accounting file, and in the share tree.
+    pub accounts_reserved: bool,
+    pub shares_reserved: bool,
     pub prolog: Option<String>,
     pub epilog: Option<String>,
 }
@@ -66,6 +74,7 @@ pub struct Policy {
     pub adjustment_decay: Duration,
     pub weights: Weights,
     pub tickets: TicketPolicy,
+    pub fair_share: Option<FairShare>,
     /// How many waiting jobs a pass sets resources aside for.
     pub max_reservations: usize,
     /// How long a job without a time limit is taken to run.

@@ -28,6 +28,9 @@ impl Spool {
             let target = copy.common("").join(file.file_name());
             fs::copy(file.path(), &target).and_then(|_| File::open(&target)?.sync_all()).on_file("write", &target)?;
         }
+        if self.is_shared {
+            copy.mark_as_shared()?;
+        }
         let store = self.store.copy_to(&fresh)?;
         // By the time the copy is used, its jobs may have run. None starts until somebody has looked.
         store.set_fact(HEADER, &Header { mode: Mode::Manual, ..self.header.clone() })?;

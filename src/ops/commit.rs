@@ -14,6 +14,9 @@ pub(super) const RESERVATIONS: &str = "reservations";
 pub(super) const SENSED: &str = "sensed";
 pub(super) const SPENDING: &str = "spending";
 pub(super) const SWITCHES: &str = "switches";
+pub(super) const TALLY: &str = "statistics";
+pub(super) const BINS: &str = "statistics bins";
+pub(super) const WINDOWS: &str = "fair share";
 
 /// What has changed in memory since the last commit.
 #[derive(Default)]
@@ -24,6 +27,9 @@ pub(super) struct Pending {
     pub sensed: bool,
     pub spending: bool,
     pub switches: bool,
+    pub tally: bool,
+    pub bins: bool,
+    pub windows: bool,
     pub accounting: String,
     /// Some run may have to be stopped, resumed or killed.
     pub review_orders: bool,
@@ -64,6 +70,9 @@ impl Spool {
         mem::take(&mut pending.sensed).then(|| store.set_fact(SENSED, &self.sensed)).transpose()?;
         mem::take(&mut pending.spending).then(|| store.set_fact(SPENDING, &self.spending)).transpose()?;
         mem::take(&mut pending.switches).then(|| store.set_fact(SWITCHES, &self.switches)).transpose()?;
+        mem::take(&mut pending.tally).then(|| store.set_fact(TALLY, &self.statistics.tally)).transpose()?;
+        mem::take(&mut pending.bins).then(|| store.set_fact(BINS, &self.statistics.closed)).transpose()?;
+        mem::take(&mut pending.windows).then(|| store.set_fact(WINDOWS, &self.windows)).transpose()?;
         if self.header != self.pending.stored_header {
             self.store.set_fact(HEADER, &self.header)?;
             self.pending.stored_header = self.header.clone();

@@ -12,6 +12,7 @@ use crate::syntax::config::object::check_name;
 use crate::syntax::config::schema::{Schema, VIA};
 use crate::syntax::config::{attribute, complexes, fresh, quota, share_tree};
 use crate::syntax::items;
+use crate::syntax::resolve::check_parameters;
 use crate::syntax::resolve::resolve;
 
 /// A copy of the configuration that is being changed. Errors are reasons for refusing.
@@ -42,11 +43,15 @@ impl Spool {
     pub(super) fn adopt_config(&mut self, mut config: Config) -> Outcome {
         share_tree::follow_projects(&mut config);
         let cluster = resolve(&config).map_err(|error| Refused::because(format!("denied: {error}")))?;
+        check_parameters(&self.config, &config).map_err(|error| Refused::because(format!("denied: {error}")))?;
         self.check_jobs_against(&cluster)?;
-        self.check_maps(&cluster)?;
+        self.check_maps(&config, &cluster)?;
         self.store.change_config(&self.config, &config)?;
+        self.advance_windows();
         let old = std::mem::replace(&mut self.cluster, Rc::new(cluster));
         self.config = config;
+        self.follow_policy();
+        self.advance_statistics();
         self.switches.retain(|name, _| self.cluster.instance_ids.contains_key(name));
         for instance in self
             .cluster

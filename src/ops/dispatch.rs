@@ -10,6 +10,7 @@ use crate::model::ids::{JobId, RunId, TaskName};
 use crate::model::launch::{Effect, Order};
 use crate::model::queue::{Condition, Switches};
 use crate::model::run::{Grant, Outcome, Run};
+use crate::model::statistics::Counter;
 use crate::protocol::Dispatched;
 use crate::sched::Counts;
 use crate::store::Stored;
@@ -54,7 +55,10 @@ impl Spool {
             || !self.alarms.is_empty()
             || self.scheduler.waits_on_load()
             || (self.scheduler.has_ready_jobs()
-                && (!self.reservations.is_empty() || !self.sensors().0.is_empty() || waits_on_alarm(self)))
+                && (!self.reservations.is_empty()
+                    || self.cluster.policy.fair_share.is_some()
+                    || !self.sensors().0.is_empty()
+                    || waits_on_alarm(self)))
     }
 
     /// One pass, through its durable commit.
@@ -87,7 +91,7 @@ impl Spool {
             binding.strategy.choose(machine::cores(), &loads::bound_cores(&self.runs), grant.slots_on_master_host())
         };
         self.header.last_run += 1;
-        let run = Run {
+        let mut run = Run {
             id: RunId { job: id, task, serial: self.header.last_run },
             started: self.now,
             boot: self.header.boot.clone(),
@@ -98,10 +102,14 @@ impl Spool {
             items: self.choose_items(&job.demand, grant),
             suspended: false,
             throttled: false,
+            displaced: false,
+            equivalents: None,
+            charged: None,
             doom: None,
         };
         let started = (job.task_name(task), job.terms.name.clone());
-        self.store.put_run(&run)?;
+        let first_wait =
+            (!run.restarted && !job.tasks.tried.overlaps(&only)).then(|| self.now.seconds() - job.submitted.seconds());
         self.scheduler.occupy(run.id, &run.demand, grant, job.submitted, run.started);
         self.pending.review_orders |= self.cluster.has_subordinates;
         let mail = self.mail_for_start(job, &run, &details);
@@ -110,6 +118,12 @@ impl Spool {
             .committed
             .effects
             .extend(launch.map(|launch| Effect::Launch(Box::new(launch))).into_iter().chain(mail));
+        if let Some(seconds) = first_wait {
+            self.count(Counter::Started, 1);
+            self.count(Counter::TimeToStart, seconds.try_into().unwrap_or(0));
+        }
+        self.begin_charging(&mut run);
+        self.store.put_run(&run)?;
         self.orders.insert(run.id, Order::Run);
         self.runs.insert(run.id, run);
         self.change_job(id, |job| job.tasks.waiting.remove(&only));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Spool;
 use crate::model::accounting::Record;
 use crate::model::details::Details;
-use crate::model::ids::{JobId, RunId, TaskId};
+use crate::model::ids::{JobId, RunId};
 use crate::model::job::{DependencyKind, Job};
 use crate::model::launch::Effect;
 use crate::model::queue::Condition;
@@ -13,7 +13,7 @@ use crate::model::run::{Cause, Doom, Ending, Exit, Fault, Outcome, Run, Status};
 use crate::model::tasks::TaskSet;
 use crate::protocol::{News, Seen};
 use crate::store::Stored;
-use crate::syntax::{accounting, format, join};
+use crate::syntax::format;
 
 /// A job that asks for another run gets it after this pause, so that one which always asks does not spin.
 const REST: Duration = Duration::from_secs(1);
@@ -41,11 +41,13 @@ impl Spool {
         self.wants_pass = true;
         self.pending.review_orders |= self.cluster.has_subordinates;
         self.charge_for(&run, &exit.usage, exit.ended);
+        self.end_charging(&run, &exit);
         let Some(job) = self.jobs.get(&id.job).cloned() else { return Ok(()) };
         let details = self.store.details(id.job)?;
         exit.fault = self.fault_of(&run, &exit, &details);
         let fate = self.fate(&run, &exit, &details);
-        self.account(&self.record(&job, id.task, &details), Some((&run, &exit)));
+        self.count_exit(&exit);
+        self.account(&self.record_of_run(&job, &details, &run, &exit));
         self.mail_ending(&job, &run, &details, &exit, fate);
         if let Some(Fault {
             cause: Cause::Setup | Cause::Prolog | Cause::ParallelStart | Cause::ParallelStop | Cause::Epilog,
@@ -112,6 +114,7 @@ impl Spool {
         let dated = format!("{} [{}]: {}", format::listing_time(self.now), uid, reason.unwrap_or_default());
         self.change_job(job.id, |job| {
             job.tasks.waiting.add(&task);
+            job.tasks.tried.add(&task);
             match fate {
                 Fate::Restart => job.tasks.restarted.add(&task),
                 Fate::Park => job.tasks.errors.entry(dated).or_default().add(&task),
@@ -127,6 +130,7 @@ impl Spool {
         let ending = self.change_job(id, |job| {
             job.tasks.waiting.remove(&tasks);
             job.tasks.restarted.remove(&tasks);
+            job.tasks.tried.remove(&tasks);
             job.tasks.clear_errors(&tasks);
             job.tasks.failed |= !outcome.succeeded();
             let (name, owner) = (job.terms.name.clone(), job.demand.owner.clone());
@@ -172,67 +176,17 @@ impl Spool {
         let details = self.store.details(id)?;
         // Workflow tools ask qacct how a job ended, so even one that never ran gets its records.
         for position in job.tasks.waiting.positions() {
-            self.account(
-                &Record {
-                    failed: Cause::Setup as u32,
-                    exit_status: 1,
-                    ..self.record(&job, job.range().task_at(position), &details)
-                },
-                None,
-            );
+            self.account(&Record {
+                failed: Cause::Setup as u32,
+                exit_status: 1,
+                ..self.record(&job, job.range().task_at(position), &details)
+            });
         }
         self.end_tasks(
             id,
             job.tasks.waiting,
             Outcome::Failed { reason: format!("job {predecessor}, which it needed (-after_ok), did not succeed") },
         )
-    }
-
-    /// The part of an accounting record that no run is needed for.
-    fn record(&self, job: &Job, task: TaskId, details: &Details) -> Record {
-        Record {
-            queue: "UNKNOWN".to_owned(),
-            host: "UNKNOWN".to_owned(),
-            group: job.demand.group.clone(),
-            owner: job.demand.owner.clone(),
-            name: job.terms.name.clone(),
-            job: job.id,
-            task: job.task_name(task).task,
-            account: details.account().to_owned(),
-            submitted: job.submitted,
-            project: job.demand.project.clone(),
-            department: self.cluster.department(&job.demand).to_owned(),
-            category: accounting::category(&job.demand),
-            reservation: job.demand.reservation,
-            ..Record::default()
-        }
-    }
-
-    fn account(&mut self, record: &Record, run: Option<(&Run, &Exit)>) {
-        let of_run = |(run, exit): (&Run, &Exit)| Record {
-            queue: run.grant.master.instance.queue.clone(),
-            host: run.grant.master.instance.host.clone(),
-            priority: self.cluster.instance(&run.grant.master.instance).map_or(0, |instance| instance.settings.nice),
-            began: exit.began,
-            ended: exit.began.map(|_| exit.ended),
-            failed: exit.fault.as_ref().map_or(0, |fault| fault.cause as u32),
-            exit_status: exit.status.code().into(),
-            wallclock: exit.wallclock() as f64,
-            cpu: exit.usage.cpu(),
-            usage: exit.usage,
-            environment: run.grant.environment.clone(),
-            slots: run.grant.slots(),
-            category: match &exit.fault {
-                Some(fault) if fault.reason == Fault::OVER_RESIDENT_LIMIT => {
-                    Some(join(record.category.as_deref().into_iter().chain([Record::RESIDENT_MEMORY_MARK]), " "))
-                }
-                _ => record.category.clone(),
-            },
-            ..record.clone()
-        };
-        if self.cluster.settings.accounting {
-            self.pending.accounting += &accounting::print(run.map(of_run).as_ref().unwrap_or(record));
-        }
     }
 
     pub fn news(&self, id: JobId, seen: Seen) -> Stored<News> {

@@ -9,13 +9,17 @@ use indexmap::IndexSet;
 
 use super::{Outcome, Spool, refuse};
 use crate::model::cluster::{Cluster, Host};
+use crate::model::complex::Complex;
 use crate::model::config::GLOBAL;
+use crate::model::config::{Config, Kind};
 use crate::model::demand::Demand;
 use crate::model::details::Environment;
 use crate::model::limits;
 use crate::model::resource_map::{self, cuda_name};
 use crate::model::run::{Grant, Items, Run};
 use crate::model::value::Value;
+use crate::model::value::ValueType;
+use crate::syntax::config::fresh;
 use crate::syntax::join;
 use crate::sys::{self, gpus};
 
@@ -26,8 +30,7 @@ pub(super) struct CardsInUse(RefCell<Option<(Instant, BTreeSet<String>)>>);
 impl Spool {
     /// The cluster, and each of the grant's hosts, with its slots there and whether its script runs there.
     fn places<'a>(&'a self, grant: &'a Grant) -> impl Iterator<Item = (&'a Host, u32, bool)> {
-        let hosts =
-            grant.hosts().into_iter().filter_map(|name| self.cluster.host_id(name)).map(|id| &self.cluster.hosts[id]);
+        let hosts = grant.hosts().into_iter().filter_map(|name| self.cluster.host(name));
         let hosts = hosts.map(|host| (host, grant.slots_on(&host.name), host.name == grant.master.instance.host));
         [(&self.cluster.global, grant.slots(), true)].into_iter().chain(hosts)
     }
@@ -51,6 +54,14 @@ impl Spool {
             }
         }
         chosen
+    }
+
+    pub(super) fn find_cards(&mut self, tool: BString) -> Outcome {
+        let (cards, mut config) = (gpus::discover(sys::path(&tool)), self.config.clone());
+        fresh::follow_cards(&mut config, &self.header.host, &self.header.cards, &cards);
+        self.adopt_config(config)?;
+        (self.header.cards, self.header.card_tool) = (cards, Some(tool));
+        Ok(())
     }
 
     fn is_card_in_use(&self, name: &str) -> bool {
@@ -85,9 +96,22 @@ impl Spool {
     }
 
     /// Only what changes is checked, so that a spool with an older mistake in it still works.
-    pub(super) fn check_maps(&self, new: &Cluster) -> Outcome {
+    pub(super) fn check_maps(&self, config: &Config, new: &Cluster) -> Outcome {
+        for queue in config.all(Kind::Queue) {
+            let [now, before] = [Some(queue), self.config.get(Kind::Queue, &queue.name)]
+                .map(|queue| queue?.fields.get("complex_values"));
+            let has_ids = |complex: &Complex, text: &str| {
+                complex.kind == ValueType::Map && text.contains('(') && text.contains(&format!("{}=", complex.name))
+            };
+            if now.is_some_and(|text| now != before && new.complexes.all.iter().any(|complex| has_ids(complex, text))) {
+                return refuse(format!(
+                    "denied: queue \"{}\": ids belong to a host; a queue can only limit their count",
+                    queue.name
+                ));
+            }
+        }
         for host in new.hosts.iter().chain([&new.global]) {
-            let old = self.cluster.host_id(&host.name).map_or(&self.cluster.global, |id| &self.cluster.hosts[id]);
+            let old = self.cluster.host(&host.name).unwrap_or(&self.cluster.global);
             for (id, map) in &host.maps {
                 let (name, count) = (&new.complexes[*id].name, host.offers.get(id));
                 let is_old = |(old_id, old_map): &(_, _)| old_map == map && old.offers.get(old_id) == count;

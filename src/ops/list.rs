@@ -239,6 +239,12 @@ impl Spool {
                 )
             })
         });
+        let unreported = self.scheduler.unreported(id, &instance.settings.load_thresholds).map(|threshold| {
+            (
+                Condition::ALARM,
+                format!("error: no complex attribute for threshold {}", cluster.complexes[threshold.complex].name),
+            )
+        });
         let booked = self
             .reservations
             .values()
@@ -256,7 +262,7 @@ impl Spool {
             load_per_processor: reading("np_load_avg").and_then(Value::number),
             arch: reading("arch").map(|arch| format::value(ValueType::String, arch)),
             condition: situation.conditions[id],
-            explanations: alarms.chain(error).collect(),
+            explanations: alarms.chain(unreported).chain(error).collect(),
             resources: self.resource_views(&cluster.levels(id), query),
         }
     }

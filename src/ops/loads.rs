@@ -13,6 +13,7 @@ use crate::model::cluster::Host;
 use crate::model::complex::Values;
 use crate::model::config::GLOBAL;
 use crate::model::ids::RunId;
+use crate::model::load::Runnable;
 use crate::model::load::{Loads, Sample, Sensed};
 use crate::model::run::Run;
 use crate::model::value::Value;
@@ -21,7 +22,8 @@ use crate::sys::{self, machine};
 impl Spool {
     pub(super) fn read_loads(&self) -> Loads {
         let cluster = &self.cluster;
-        let named = named_values(&machine::sample(), &bound_cores(&self.runs));
+        let mut named = named_values(&machine::sample(&self.proc), &bound_cores(&self.runs));
+        named.extend(self.optional_values());
         let local: Rc<Values> = Rc::new(
             named.into_iter().filter_map(|(name, value)| Some((cluster.complexes.find(name)?, value))).collect(),
         );
@@ -48,6 +50,32 @@ impl Spool {
             scale(Rc::make_mut(&mut loads.hosts[id]), host);
         }
         loads
+    }
+
+    pub(super) fn counts_runnable(&self) -> bool {
+        ["load_runnable", "np_load_runnable"].iter().any(|name| self.cluster.complexes.find(name).is_some())
+    }
+
+    /// Those that are read only once a complex of their name exists. One that cannot be read has no value.
+    fn optional_values(&self) -> Vec<(&'static str, Value)> {
+        let threads = self.counts_runnable().then(|| machine::runnable(&self.proc)).flatten();
+        self.runnable.set(threads.map(|threads| Runnable::after(self.runnable.get(), threads, self.now)));
+        let average = self.runnable.get().map(|runnable| runnable.average);
+        let runnable = [
+            ("load_runnable", average),
+            ("np_load_runnable", average.map(|threads| threads / f64::from(machine::processors()))),
+        ];
+        let pressure = |name: &'static str| {
+            let (resource, extent) = name.strip_prefix("psi_")?.split_once('_')?;
+            self.cluster.complexes.find(name).and_then(|_| machine::pressure(&self.proc, resource, extent))
+        };
+        let pressures = ["psi_cpu_some", "psi_memory_some", "psi_memory_full", "psi_io_some", "psi_io_full"]
+            .map(|name| (name, pressure(name)));
+        runnable
+            .into_iter()
+            .chain(pressures)
+            .filter_map(|(name, number)| Some((name, Value::Number(number?))))
+            .collect()
     }
 
     /// The load sensors' programs, and how often each is asked. Local hosts are one machine, so each runs once.

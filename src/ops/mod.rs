@@ -15,6 +15,7 @@ mod dependencies;
 mod describe;
 mod dispatch;
 mod endings;
+mod fair_share;
 mod import;
 mod items;
 mod jobs;
@@ -26,12 +27,14 @@ mod mail;
 mod objects;
 mod open;
 mod quotas;
+mod records;
 mod reservations;
 mod rights;
 mod select;
 mod situation;
 mod sizes;
 mod spending;
+mod statistics;
 mod submit;
 mod suspension;
 #[cfg(test)]
@@ -50,14 +53,17 @@ pub use open::{Adoption, OpenError};
 use self::commit::Pending;
 use crate::model::cluster::Cluster;
 use crate::model::config::{Config, Mode};
+use crate::model::fair_share::{Amounts, Windows};
 use crate::model::ids::{InstanceId, InstanceName, JobId, ReservationId, RunId};
 use crate::model::job::Job;
 use crate::model::launch::Order;
+use crate::model::load::Runnable;
 use crate::model::load::Sensed;
 use crate::model::queue::{Condition, Switches};
 use crate::model::reservation::Reservation;
 use crate::model::run::Run;
 use crate::model::share_tree::{Spender, Spending};
+use crate::model::statistics::Statistics;
 use crate::model::time::Timestamp;
 use crate::protocol::{Envelope, Notice, Refused, Report, Request, Response, SchedulerStatus, Token};
 use crate::sched::Scheduler;
@@ -96,6 +102,8 @@ pub struct Spool {
     orders: HashMap<RunId, Order>,
     scheduler: Scheduler,
     loads_read: Option<Timestamp>,
+    proc: std::path::PathBuf,
+    runnable: std::cell::Cell<Option<Runnable>>,
     /// Each load sensor's latest report.
     sensed: BTreeMap<String, Vec<Sensed>>,
     /// As of the last tick.
@@ -107,6 +115,10 @@ pub struct Spool {
     spending: Spending,
     running_costs: HashMap<RunId, (Spender, f64)>,
     measured_at: Timestamp,
+    windows: Windows,
+    /// What fair share charges for each second, with the runs of this moment.
+    rates: Amounts,
+    statistics: Statistics,
     /// Something has changed that may let a job start.
     wants_pass: bool,
     now: Timestamp,
@@ -204,8 +216,17 @@ impl Spool {
             Request::Wait { job, seen } => return Ok(Response::News(self.news(job, seen)?)),
             Request::Scheduler => return Ok(Response::Scheduler(self.status(dispatcher))),
             Request::Backup(folder) => return self.back_up(sys::path(&folder)).map(|()| Response::Done),
-            Request::CheckDatabase => return Ok(self.store.check_every_page().map(|()| Response::Done)?),
+            Request::CheckDatabase => {
+                return Ok(self.write_through().and_then(|()| self.store.check_on_disk()).map(|()| Response::Done)?);
+            }
             Request::Collect | Request::StepDown => return Ok(Response::Done),
+            Request::Running => return Ok(self.running_records()?),
+            Request::Shares => return Ok(Response::Shares(self.shares()?)),
+            Request::Statistics { is_scrape } => {
+                return Ok(Response::Statistics(Box::new(self.take_reading(is_scrape))));
+            }
+            Request::ResetStatistics => self.reset_statistics(),
+            Request::FindCards(tool) => self.find_cards(tool).map(|()| Vec::new())?,
         };
         Ok(Response::Report(Report { user: self.caller.name.clone(), host: self.header.host.clone(), notices }))
     }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::commit::{BINS, TALLY, WINDOWS};
 use super::commit::{HEADER, Pending, RESERVATIONS, SENSED, SPENDING, SWITCHES};
 use super::{Header, Spool};
 use crate::model::config::{Config, Kind};
@@ -12,6 +13,7 @@ use crate::model::ids::{InstanceName, RunId};
 use crate::model::job::Job;
 use crate::model::queue::Switches;
 use crate::model::run::Run;
+use crate::model::statistics::Statistics;
 use crate::sched::Scheduler;
 use crate::store::{AccountingFile, Store, StoreError, Stored};
 use crate::syntax::accounting;
@@ -107,6 +109,14 @@ impl Spool {
             (header.host, header.processors) = (host, processors);
         }
         let cluster = Rc::new(resolve(&config)?);
+        let tally = store.fact(TALLY)?;
+        pending.tally = tally.is_none();
+        let closed = store.fact(BINS)?.unwrap_or_default();
+        let statistics = tally.map_or_else(
+            || Statistics::new(sys::now(), cluster.settings.statistics_window),
+            |tally| Statistics { tally, closed },
+        );
+        let windows = store.fact(WINDOWS)?.unwrap_or_default();
         let mut spool = Spool {
             scheduler: Scheduler::new(cluster.clone(), Default::default()),
             sensed: store.fact(SENSED)?.unwrap_or_default(),
@@ -136,10 +146,16 @@ impl Spool {
             immediate: BTreeSet::new(),
             orders: HashMap::default(),
             loads_read: None,
+            proc: machine::PROC.into(),
+            runnable: Default::default(),
+            windows,
+            rates: Default::default(),
+            statistics,
             wants_pass: true,
             now: sys::now(),
             pending,
         };
+        spool.sum_rates();
         spool.repair_accounting()?;
         Ok(spool)
     }

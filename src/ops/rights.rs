@@ -67,9 +67,8 @@ impl Spool {
         let Account { name, group, uid, .. } = &*self.caller;
         match request {
             Configure(change) if changes_only_user_sets(change) => self.require(Rank::Operator, "for this operation"),
-            Configure(_) | Import(_) | ClearUsage(_) | SetMode(_) | Dispatch | CheckDatabase => {
-                self.require(Rank::Manager, "for this operation")
-            }
+            Configure(_) | Import(_) | ClearUsage(_) | SetMode(_) | Dispatch | CheckDatabase | ResetStatistics
+            | FindCards(_) => self.require(Rank::Manager, "for this operation"),
             Backup(_) | StepDown if *uid != self.owner.uid => {
                 refuse(format!("denied: only root can do this, and not \"{name}\""))
             }
@@ -88,7 +87,7 @@ impl Spool {
             Reservations { .. } | WholeConfig | Objects { .. } | List(_) | Describe(_) | Quotas(_) | Wait { .. } => {
                 Ok(())
             }
-            Scheduler | Collect => Ok(()),
+            Scheduler | Collect | Running | Shares | Statistics { .. } => Ok(()),
         }
     }
 

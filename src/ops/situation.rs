@@ -18,6 +18,7 @@ impl Spool {
             self.scheduler.observe(self.read_loads());
             self.loads_read = Some(self.now);
         }
+        self.tell_delivered();
         let conditions = self.cluster.instances.indices().map(|id| self.condition(id)).collect();
         let mut situation = Situation { now: self.now, conditions };
         for subordinate in self
@@ -36,7 +37,12 @@ impl Spool {
         let instance = &self.cluster.instances[id];
         let mut condition = self.switches.get(&instance.name).map_or(Condition::empty(), |switches| switches.condition);
         condition.set(Condition::UNREACHABLE, self.cluster.hosts[instance.host].via.is_none());
-        condition.set(Condition::ALARM, self.scheduler.alarms(id, &instance.settings.load_thresholds).next().is_some());
+        let thresholds = &instance.settings.load_thresholds;
+        let mut unreported = self.scheduler.unreported(id, thresholds);
+        condition.set(
+            Condition::ALARM,
+            self.scheduler.alarms(id, thresholds).next().is_some() || unreported.next().is_some(),
+        );
         condition.set(
             Condition::SUSPEND_ALARM,
             self.scheduler.alarms(id, &instance.settings.suspend_thresholds).next().is_some(),
@@ -52,7 +58,7 @@ impl Spool {
     pub fn tick(&mut self) -> Stored {
         self.look_at_the_clock();
         self.tend_reservations()?;
-        self.measure_running_jobs();
+        self.measure_running_jobs()?;
         let is_changeable = |settings: &QueueSettings| {
             settings.calendar.is_some()
                 || !settings.suspend_thresholds.is_empty()
@@ -60,6 +66,7 @@ impl Spool {
         };
         if self.cluster.instances.iter().any(|instance| is_changeable(&instance.settings))
             || self.runs.values().any(|run| run.throttled)
+            || self.counts_runnable()
         {
             let situation = self.situation();
             self.throttle(&situation)?;

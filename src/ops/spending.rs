@@ -9,6 +9,7 @@ use crate::model::run::{Run, Usage};
 use crate::model::share_tree::Spender;
 use crate::model::time::Timestamp;
 use crate::protocol::{Happened, Notice};
+use crate::store::Stored;
 use crate::syntax::format::GIBIBYTE;
 
 /// How often running jobs' usage is read.
@@ -16,12 +17,11 @@ const MEASURING_INTERVAL: Duration = Duration::from_secs(15);
 
 impl Spool {
     fn cost(&self, run: &Run, usage: &Usage, until: Timestamp) -> (Spender, f64) {
-        let figures = [
-            usage.cpu(),
-            usage.byte_seconds / GIBIBYTE,
-            usage.transferred / GIBIBYTE,
-            until.since(run.started).as_secs_f64() * f64::from(run.grant.slots()),
-        ];
+        let occupied = until.since(run.started).as_secs_f64() * f64::from(run.grant.slots());
+        let is_reserved =
+            self.cluster.host(&run.grant.master.instance.host).is_some_and(|host| host.settings.shares_reserved);
+        let cpu = if is_reserved { occupied } else { usage.cpu() };
+        let figures = [cpu, usage.byte_seconds / GIBIBYTE, usage.transferred / GIBIBYTE, occupied];
         let cost =
             figures.iter().zip(self.cluster.policy.tickets.usage_weights).map(|(figure, weight)| figure * weight).sum();
         ((run.demand.owner.clone(), run.demand.project.clone()), cost)
@@ -43,16 +43,17 @@ impl Spool {
         }
     }
 
-    pub(super) fn measure_running_jobs(&mut self) {
-        if self.cluster.share_tree.is_some() && self.now.since(self.measured_at) >= MEASURING_INTERVAL {
-            self.running_costs = self
-                .runs
-                .values()
-                .map(|run| (run.id, self.cost(run, &self.usage_of(run).unwrap_or_default(), self.now)))
-                .collect();
-            self.measured_at = self.now;
+    pub(super) fn measure_running_jobs(&mut self) -> Stored {
+        if self.now.since(self.measured_at) < MEASURING_INTERVAL {
+            return Ok(());
+        }
+        self.measured_at = self.now;
+        if self.cluster.share_tree.is_some() {
+            let cost = |run: &Run| (run.id, self.cost(run, &self.usage_of(run).unwrap_or_default(), self.now));
+            self.running_costs = self.runs.values().map(cost).collect();
             self.tell_spending();
         }
+        self.charge_running_cpu()
     }
 
     pub(super) fn tell_spending(&mut self) {

@@ -10,6 +10,7 @@ use crate::model::job::{Holds, Job, JobSpec, Tasks};
 use crate::model::refusal::{Horizon, Validation};
 use crate::model::selection::Selection;
 use crate::model::settings::UnknownUsers;
+use crate::model::statistics::Counter;
 use crate::protocol::{Checks, Notice, Refused};
 use crate::syntax::config::fresh;
 use crate::sys::socket::Peer;
@@ -52,6 +53,7 @@ impl Spool {
         }
 
         self.header.last_job = id;
+        self.count(Counter::Submitted, spec.terms.array.map_or(1, |range| range.count().into()));
         self.store.put_details(id, &demand.owner, spec.details)?;
         notices.push(Notice::Submitted { job: id, name: spec.terms.name.clone(), array: spec.terms.array });
         self.jobs.insert(id, Job { id, submitted: self.now, terms: spec.terms, demand, tasks: Tasks::default() });

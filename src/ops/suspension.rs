@@ -144,6 +144,9 @@ impl Spool {
         }
         let situation = self.situation();
         let suspensions = self.suspensions(&situation);
+        for id in self.runs.keys().copied().collect::<Vec<_>>() {
+            self.displace(id, suspensions.get(&id).is_some_and(|cause| *cause != Suspension::Job))?;
+        }
         let order_for = |run: &Run| match (run.doom, suspensions.get(&run.id)) {
             (Some(_), _) => Order::Terminate,
             (None, Some(_)) => Order::Suspend,

@@ -1,7 +1,12 @@
 //! A real spool and the real pass, on a clock that the test sets. Runs end when the test says so.
 
+use std::rc::Rc;
+
+mod alarms;
 mod clock;
+mod fair_share;
 mod requests;
+mod statistics;
 
 use tempfile::TempDir;
 
@@ -15,6 +20,7 @@ use crate::protocol::{self, Change, Checks, Envelope, Request, Response};
 use crate::syntax::job_options::{Item, JobOptions, QSUB};
 use crate::syntax::options::Words;
 use crate::sys::layout::Layout;
+use crate::sys::user::Account;
 use crate::sys::{self, CLOCK};
 
 /// Midnight UTC, and a multiple of four days.
@@ -22,7 +28,7 @@ const START: i64 = 1_800_230_400;
 
 struct Bench {
     spool: Spool,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 fn set_clock(second: i64) {
@@ -51,8 +57,7 @@ impl Bench {
         set_clock(0);
         // In memory, since a simulation commits thousands of times.
         let folder = tempfile::tempdir_in("/dev/shm").unwrap();
-        let mut bench =
-            Bench { spool: Spool::open(&Layout::at(folder.path()), Adoption::IfIdle).unwrap(), _folder: folder };
+        let mut bench = Bench { spool: Spool::open(&Layout::at(folder.path()), Adoption::IfIdle).unwrap(), folder };
         bench.ok(edit(Kind::Queue, "all.q", "slots", &slots.to_string()));
         bench
     }
@@ -77,13 +82,31 @@ impl Bench {
         pass.started.iter().map(|(task, ..)| task.job.0).collect()
     }
 
-    fn run_of(&self, job: u32) -> RunId {
-        self.spool.runs().find(|run| run.id.job.0 == job).unwrap().id
+    fn restart(&mut self) {
+        self.spool.reload().unwrap();
+    }
+
+    /// In a personal spool, its owner is every caller.
+    fn submit_as(&mut self, user: &str, options: &str) {
+        let other = Rc::new(Account { name: user.to_owned(), ..Account::clone(&self.spool.owner) });
+        let owner = std::mem::replace(&mut self.spool.owner, other);
+        self.ok(submission(options));
+        self.spool.owner = owner;
+    }
+
+    fn fake_proc(&mut self, file: &str, text: &str) {
+        self.spool.proc = self.folder.path().join("proc");
+        std::fs::create_dir_all(self.spool.proc.join("pressure")).unwrap();
+        std::fs::write(self.spool.proc.join(file), text).unwrap();
     }
 
     /// Ends the job's first run now, with an exit that `change` may alter.
     fn end(&mut self, job: u32, change: impl FnOnce(&mut Exit)) {
-        let run = self.run_of(job);
+        let run = self.spool.runs().find(|run| run.id.job.0 == job).unwrap().id;
+        self.end_run(run, change);
+    }
+
+    fn end_run(&mut self, run: RunId, change: impl FnOnce(&mut Exit)) {
         let began = self.spool.run(run).map(|run| run.started);
         let mut exit = Exit {
             began,

@@ -55,6 +55,14 @@ pub enum Response {
     News(News),
     Dispatched(Dispatched),
     Scheduler(SchedulerStatus),
+    Running {
+        lines: Vec<String>,
+        /// The accounting file's length. What follows it may be about the same runs.
+        accounted: u64,
+    },
+    /// `None` while fair share is off.
+    Shares(Option<Vec<ShareView>>),
+    Statistics(Box<StatisticsView>),
 }
 
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]

@@ -78,6 +78,16 @@ pub enum Request {
     StepDown,
     /// Only what every request does first: accounts for the runs that have ended.
     Collect,
+    /// What the running jobs' accounting records would be if they ended now.
+    Running,
+    Shares,
+    Statistics {
+        /// It wants the gauges too, and does not count as a reading.
+        is_scrape: bool,
+    },
+    ResetStatistics,
+    /// Looks for graphics cards again, with this program.
+    FindCards(bstr::BString),
 }
 
 impl Request {
@@ -86,7 +96,8 @@ impl Request {
         match self {
             Submit { checks, .. } | Alter { checks, .. } => checks.validation.verdict_horizon().is_none(),
             Reserve { only_verify, .. } => !only_verify,
-            Import(_) | ClearUsage(_) | Unreserve { .. } => true,
+            Import(_) | ClearUsage(_) | Unreserve { .. } | ResetStatistics | FindCards(_) => true,
+            Running | Shares | Statistics { .. } => false,
             Reservations { .. } | WholeConfig | Backup(_) | CheckDatabase | StepDown => false,
             Resubmit { .. } | Delete { .. } | Control { .. } | Configure(_) | SetMode(_) | Dispatch => true,
             Objects { .. } | List(_) | Describe(_) | Quotas(_) | Wait { .. } | Scheduler | Collect => false,

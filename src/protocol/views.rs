@@ -1,10 +1,13 @@
 //! What listings show.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Seen;
 use crate::model::demand::{Demand, Resource};
 use crate::model::details::Details;
+use crate::model::fair_share::{Holder, Position};
 use crate::model::ids::{InstanceName, JobId, TaskId, TaskName};
 use crate::model::is_default;
 use crate::model::job::{Dependency, DependencyKind, Job, TaskState};
@@ -13,6 +16,7 @@ use crate::model::quota::Filter;
 use crate::model::reservation::Reservation;
 use crate::model::run::{Ending, Grant, Items, Usage};
 use crate::model::standing::Standing;
+use crate::model::statistics::Reading;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
 use crate::model::value::ValueType;
@@ -174,4 +178,20 @@ pub struct ReservationView {
     pub is_running: bool,
     /// What is wrong with its queues.
     pub troubles: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ShareView {
+    pub holder: Holder,
+    pub name: String,
+    pub position: Position,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StatisticsView {
+    pub reading: Reading,
+    /// How many are in each state.
+    pub tasks: Vec<(String, u64)>,
+    /// By queue: those in use, and all.
+    pub slots: BTreeMap<String, (u64, u64)>,
 }

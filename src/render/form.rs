@@ -32,3 +32,31 @@ pub(super) fn table(titles: &[&str], rows: impl Iterator<Item = Vec<Cell>>, form
 pub(super) fn or_blank(value: Option<impl ToString>) -> Cell {
     Cell::new(value.map_or(String::new(), |value| value.to_string()))
 }
+
+/// As long as `part` is of `width` cells, in eighths of a cell.
+pub(super) fn bar(part: f64, width: usize) -> String {
+    let eighths = (part.clamp(0.0, 1.0) * 8.0 * width as f64).round() as usize;
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}
+
+pub(super) fn figure(text: impl ToString) -> Cell {
+    Cell::new(text.to_string()).set_alignment(comfy_table::CellAlignment::Right)
+}
+
+/// Others' text, which must not steer the terminal.
+pub(super) fn printable(text: &str) -> Cell {
+    Cell::new(text.replace(char::is_control, " "))
+}
+
+/// So that a spreadsheet takes it for text and not for a formula.
+pub(super) fn inert(text: &str) -> String {
+    let is_formula = text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']);
+    format!("{}{text}", if is_formula { "'" } else { "" })
+}
+
+pub(super) fn csv<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    // Writing to memory cannot fail.
+    std::iter::once(titles.map(str::to_owned)).chain(rows).for_each(|row| _ = writer.write_record(row));
+    String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()
+}

@@ -14,7 +14,9 @@ pub mod notices;
 pub mod quotas;
 pub mod reservations;
 mod rows;
+pub mod statistics;
 pub mod summary;
+pub mod usage;
 mod xml;
 
 use crate::model::queue::Condition;

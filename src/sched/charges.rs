@@ -59,7 +59,12 @@ impl Site<'_> {
         let mut charge = |counted, (units, debit)| {
             charges.push(Charge { counter: ledger.counter(counted, cluster, loads), units, debit })
         };
-        let amounts = needs.amounts.iter().map(|&(id, units, debit)| match cluster.complexes[id].relation {
+        let is_exempt = cluster.is_exempt(self.instance);
+        let amounts = needs
+            .amounts
+            .iter()
+            .filter(|(id, ..)| !is_exempt || cluster.complexes[*id].relation != Relation::Exclusive);
+        let amounts = amounts.map(|&(id, units, debit)| match cluster.complexes[id].relation {
             Relation::Exclusive if units > 0 => (id, (WHOLE, Debit::Once)),
             Relation::Exclusive => (id, (1, Debit::PerSlot)),
             _ => (id, (units, debit)),

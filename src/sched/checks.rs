@@ -27,6 +27,9 @@ impl Site<'_> {
     fn check_type(&self) -> Verdict {
         let (queue, instance) = (&self.cluster.instances[self.instance].settings, self.instance);
         unless(queue.interactive || !self.needs.demand.immediate, || Refusal::NotInteractive(instance))?;
+        unless(!(self.cluster.is_exempt(instance) && self.needs.is_exclusive(self.cluster)), || {
+            Refusal::Exempt(instance)
+        })?;
         match self.environment {
             Some(id) => unless(queue.environments.contains(&id), || Refusal::LacksEnvironment(instance, id)),
             None => unless(queue.batch || self.needs.demand.immediate, || Refusal::NotBatch(instance)),

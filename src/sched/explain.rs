@@ -40,6 +40,9 @@ impl Scheduler {
         situation: &Situation,
         horizon: Horizon,
     ) -> Result<(), Vec<Refusal>> {
+        if let Some(cap) = self.cap_on(demand).filter(|_| horizon == Horizon::Now) {
+            return Err(vec![cap]);
+        }
         let plan = Plan::new(Needs::of(demand, &self.cluster), &self.cluster, &self.loads, &mut self.ledger);
         let open = if horizon == Horizon::Now {
             self.openings(situation).order

@@ -7,6 +7,7 @@ mod charges;
 mod checks;
 mod entitlement;
 mod explain;
+mod fair_share;
 mod ledger;
 mod needs;
 mod offers;
@@ -36,6 +37,7 @@ use self::reserve::Promise;
 use self::timeline::Period;
 use crate::model::cluster::Cluster;
 use crate::model::demand::Demand;
+use crate::model::fair_share::Amounts;
 use crate::model::ids::{InstanceId, JobId, RunId};
 use crate::model::load::{CONSTANT, Loads};
 use crate::model::queue::Condition;
@@ -54,6 +56,8 @@ pub struct Scheduler {
     promises: Vec<Promise>,
     /// For the share tree.
     pub spending: Spending,
+    /// For fair share.
+    pub delivered: Rc<Amounts>,
 }
 
 struct Category {
@@ -87,8 +91,8 @@ pub struct Situation {
 impl Scheduler {
     pub fn new(cluster: Rc<Cluster>, loads: Loads) -> Scheduler {
         let ledger = Ledger::new(&cluster, &loads);
-        let (categories, holdings, booked, promises, spending) = Default::default();
-        Scheduler { cluster, loads, ledger, categories, holdings, booked, promises, spending }
+        let (categories, holdings, booked, promises, spending, delivered) = Default::default();
+        Scheduler { cluster, loads, ledger, categories, holdings, booked, promises, spending, delivered }
     }
 
     pub fn loads(&self) -> &Loads {

@@ -131,6 +131,10 @@ impl Needs {
         self.demand.reserve && !self.demand.immediate && self.demand.reservation.is_none()
     }
 
+    pub(super) fn is_exclusive(&self, cluster: &Cluster) -> bool {
+        self.amounts.iter().any(|(id, units, _)| *units > 0 && cluster.complexes[*id].relation == Relation::Exclusive)
+    }
+
     /// The bytes that the job reserves if it gets so many slots.
     pub fn memory_for(&self, slots: u32) -> Option<u64> {
         self.memory.map(|(bytes, debit)| debit.of(bytes, slots, true) as u64)

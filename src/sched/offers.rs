@@ -104,6 +104,17 @@ impl Scheduler {
         })
     }
 
+    /// Those for which an instance has no value at all.
+    pub fn unreported<'a>(
+        &'a self,
+        instance: InstanceId,
+        thresholds: &'a [Threshold],
+    ) -> impl Iterator<Item = &'a Threshold> {
+        thresholds
+            .iter()
+            .filter(move |threshold| self.offer_at(&self.cluster.levels(instance), threshold.complex).is_none())
+    }
+
     pub fn quota_use(&self) -> impl Iterator<Item = QuotaUse<'_>> {
         self.ledger.all().filter(|(_, counter)| counter.used > 0).filter_map(|(counted, counter)| {
             let Counted::Quota(scope, id) = counted else { return None };

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, btree_map};
+use std::rc::Rc;
 
 use super::place::Search;
 use super::plan::Plan;
@@ -46,13 +47,14 @@ impl Scheduler {
     pub fn pass(&mut self, situation: &Situation) -> Decisions {
         self.categories.retain(|_, category| !category.queue.is_empty());
         let ranking = self.ranking(situation.now);
+        let capped: foldhash::HashSet<_> =
+            self.categories.keys().filter(|demand| self.cap_on(demand).is_some()).map(Rc::as_ptr).collect();
         let categories = std::mem::take(&mut self.categories);
         let mut counts = Counts::default();
         categories.values().for_each(|category| counts.add(category));
-        let heads = categories
-            .values()
-            .filter_map(|category| Head::first(&category.plan, category.queue.iter(), &ranking))
-            .collect();
+        let uncapped = categories.iter().filter(|(demand, _)| !capped.contains(&Rc::as_ptr(demand)));
+        let heads =
+            uncapped.filter_map(|(_, category)| Head::first(&category.plan, category.queue.iter(), &ranking)).collect();
         let starts = self.serve(heads, ranking, situation);
         self.categories = categories;
         Decisions { starts, counts: Counts { reserving: self.promises.len(), ..counts } }

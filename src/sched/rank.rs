@@ -1,4 +1,4 @@
-//! The order in which jobs are considered: POSIX priority, urgency and tickets, weighted and summed.
+//! The order in which jobs are considered: POSIX priority, urgency, tickets and fair share, weighted and summed.
 
 use std::rc::Rc;
 
@@ -7,6 +7,7 @@ use super::needs::Needs;
 use super::tickets::{Group, Treasury};
 use crate::model::cluster::{Cluster, UrgencySlots};
 use crate::model::demand::SlotRanges;
+use crate::model::fair_share::Amounts;
 use crate::model::standing::{Standing, Urgency};
 use crate::model::time::Timestamp;
 
@@ -17,6 +18,7 @@ pub struct Ranking {
     least_urgency: f64,
     most_urgency: f64,
     treasury: Treasury,
+    delivered: Rc<Amounts>,
     most_tickets: f64,
     all_tickets: f64,
 }
@@ -43,6 +45,7 @@ impl Scheduler {
             least_urgency,
             most_urgency,
             all_tickets: treasury.total(),
+            delivered: self.delivered.clone(),
             treasury,
             most_tickets,
         };
@@ -87,8 +90,15 @@ impl Ranking {
         } else {
             (0.5, 0.0)
         };
-        let priority =
-            weights.priority * relative_posix + weights.urgency * relative_urgency + weights.ticket * relative_tickets;
+        let priority = weights.priority * relative_posix
+            + weights.urgency * relative_urgency
+            + weights.ticket * relative_tickets
+            + self
+                .cluster
+                .policy
+                .fair_share
+                .as_ref()
+                .map_or(0.0, |policy| policy.bonus(&self.delivered, &needs.demand));
         Standing { priority, relative_urgency, relative_posix, relative_tickets, urgency, tickets, share }
     }
 

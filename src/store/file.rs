@@ -1,6 +1,7 @@
 //! The database as a file: creating, opening, checking and copying it.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -38,7 +39,26 @@ impl Store {
         outcome
     }
 
-    pub fn check_every_page(&self) -> Stored {
+    /// Fails if the file has been moved or replaced. Its log goes with it, since that would ruin any other file.
+    pub(super) fn check_in_place(&self) -> Stored {
+        if self.path.metadata().is_ok_and(|file| file.ino() == self.inode) {
+            return Ok(());
+        }
+        let _ = self.connection.execute_batch("ROLLBACK");
+        self.empty_log().and(Err(StoreError::Moved))
+    }
+
+    fn empty_log(&self) -> Stored {
+        Ok(self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
+    }
+
+    /// As it is on the disk, and not as it is remembered. What the log has newer copies of is then written over.
+    pub fn check_on_disk(&self) -> Stored {
+        self.connection.execute_batch("PRAGMA shrink_memory")?;
+        self.check_every_page().and_then(|()| self.empty_log())
+    }
+
+    pub(super) fn check_every_page(&self) -> Stored {
         match self.read("PRAGMA quick_check(1)", [], |row| Ok(row.get::<_, String>(0)?))?.pop() {
             Some(finding) if finding != "ok" => self.guarded(|| Err(StoreError::Damaged(finding.replace('\n', " ")))),
             _ => Ok(()),
@@ -55,11 +75,11 @@ impl Store {
 }
 
 fn connect(path: &Path) -> Stored<Store> {
-    File::open(path).on_file("open the spool's database", path)?;
+    let inode = File::open(path).and_then(|file| file.metadata()).on_file("open the spool's database", path)?.ino();
     let connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.set_prepared_statement_cache_capacity(48);
-    Ok(Store { connection })
+    Ok(Store { connection, path: path.to_owned(), inode })
 }
 
 /// SQLite gives its log the database's permissions.

@@ -30,6 +30,8 @@ pub enum StoreError {
          aside to start afresh; `qspool doctor` names the folder"
     )]
     Damaged(String),
+    #[error("the spool's database was moved or replaced while it was open")]
+    Moved,
     #[error("cannot encode a record: {0}")]
     Encode(#[from] rmp_serde::encode::Error),
     #[error(
@@ -60,7 +62,7 @@ impl From<rmp_serde::decode::Error> for StoreError {
 impl StoreError {
     /// Whether waiting cannot mend it.
     pub fn is_lasting(&self) -> bool {
-        matches!(self, StoreError::Damaged(_) | StoreError::Newer(_))
+        matches!(self, StoreError::Damaged(_) | StoreError::Moved | StoreError::Newer(_))
     }
 }
 
@@ -68,6 +70,8 @@ pub type Stored<T = ()> = Result<T, StoreError>;
 
 pub struct Store {
     connection: Connection,
+    path: std::path::PathBuf,
+    inode: u64,
 }
 
 /// Records are MessagePack maps, so that a later release can add fields without a migration.
@@ -106,6 +110,7 @@ impl Store {
     }
 
     pub fn commit(&self) -> Stored {
+        self.check_in_place()?;
         if self.has_uncommitted_writes() {
             self.connection.prepare_cached("COMMIT")?.execute([])?;
         }

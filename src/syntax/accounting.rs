@@ -3,7 +3,7 @@
 //! We write Grid Engine 8.1.9's 45 fields, with times in seconds. We also read Univa's longer lines,
 //! with times in milliseconds, and Open Cluster Scheduler's JSON lines, with times in microseconds.
 
-use serde_json::Value as Json;
+use serde::Deserialize;
 
 use crate::model::accounting::Record;
 use crate::model::demand::{Demand, Requests};
@@ -75,16 +75,16 @@ pub fn category(demand: &Demand) -> Option<String> {
 
 /// `None` for a damaged line.
 pub fn parse(line: &str) -> Option<Record> {
-    if line.starts_with('{') { parse_json(&serde_json::from_str(line).ok()?) } else { parse_fields(line) }
+    if line.starts_with('{') { parse_json(serde_json::from_str(line).ok()?) } else { parse_fields(line) }
 }
 
-fn unless_none(text: &str) -> Option<String> {
-    (!text.is_empty() && text != "NONE").then(|| text.to_owned())
+fn unless_none(text: impl AsRef<str> + Into<String>) -> Option<String> {
+    (!matches!(text.as_ref(), "" | "NONE")).then(|| text.into())
 }
 
 fn parse_fields(line: &str) -> Option<Record> {
     let mut fields = [""; 46];
-    let count = fields.iter_mut().zip(line.split(':')).map(|(field, text)| *field = text).count();
+    let count = fields.iter_mut().zip(line.split([':'])).map(|(field, text)| *field = text).count();
     if count < 43 {
         return None;
     }
@@ -95,7 +95,7 @@ fn parse_fields(line: &str) -> Option<Record> {
     // No date in seconds reaches 1e11, and none in milliseconds since 1973 falls short of it.
     let moment = |number| {
         real(number)
-            .filter(|value| *value > 0.0)
+            .filter(|value| *value > 0.0 && *value < 1e14)
             .map(|value| Timestamp((if value < 1e11 { value * 1e3 } else { value }) as i64))
     };
     Some(Record {
@@ -142,57 +142,112 @@ fn parse_fields(line: &str) -> Option<Record> {
     })
 }
 
-fn parse_json(line: &Json) -> Option<Record> {
-    let text = |key: &str| line[key].as_str().unwrap_or_default().to_owned();
-    let whole = |key: &str| line[key].as_u64().unwrap_or(0) as u32;
-    let moment = |key: &str| line[key].as_i64().filter(|micros| *micros > 0).map(|micros| Timestamp(micros / 1000));
-    let used = |key: &str| {
-        line["usage"]
-            .as_object()
-            .and_then(|groups| groups.values().find_map(|group| group[key].as_f64()))
-            .unwrap_or(0.0)
-    };
+/// Times are in microseconds.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JsonLine {
+    job_number: Option<JobId>,
+    task_number: u32,
+    qname: String,
+    hostname: String,
+    group: String,
+    owner: String,
+    job_name: String,
+    account: String,
+    project: String,
+    department: String,
+    granted_pe: String,
+    pe_taskid: String,
+    category: String,
+    priority: i32,
+    slots: u32,
+    failed: u32,
+    exit_status: u32,
+    arid: u32,
+    submission_time: i64,
+    start_time: i64,
+    end_time: i64,
+    ar_submission_time: i64,
+    usage: JsonUsage,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JsonUsage {
+    rusage: KernelUsage,
+    #[serde(alias = "usage")]
+    eusage: SampledUsage,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct KernelUsage {
+    ru_wallclock: f64,
+    ru_utime: f64,
+    ru_stime: f64,
+    ru_maxrss: f64,
+    ru_minflt: f64,
+    ru_majflt: f64,
+    ru_inblock: f64,
+    ru_oublock: f64,
+    ru_nvcsw: f64,
+    ru_nivcsw: f64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SampledUsage {
+    cpu: f64,
+    mem: f64,
+    io: f64,
+    iow: f64,
+    maxvmem: f64,
+}
+
+fn parse_json(line: JsonLine) -> Option<Record> {
+    let moment = |micros: i64| (micros > 0).then_some(Timestamp(micros / 1000));
+    let JsonUsage { rusage, eusage } = line.usage;
     Some(Record {
-        queue: text("qname"),
-        host: text("hostname"),
-        group: text("group"),
-        owner: text("owner"),
-        name: text("job_name"),
-        job: JobId(u32::try_from(line["job_number"].as_u64()?).ok()?),
-        task: Some(TaskId(whole("task_number"))).filter(|task| task.0 > 0),
-        account: text("account"),
-        priority: line["priority"].as_i64().unwrap_or(0) as i32,
-        submitted: moment("submission_time").unwrap_or_default(),
-        began: moment("start_time"),
-        ended: moment("end_time"),
-        failed: whole("failed"),
-        exit_status: whole("exit_status"),
-        wallclock: used("ru_wallclock"),
-        cpu: used("cpu"),
-        io_wait: used("iow"),
+        queue: line.qname,
+        host: line.hostname,
+        group: line.group,
+        owner: line.owner,
+        name: line.job_name,
+        job: line.job_number?,
+        task: Some(TaskId(line.task_number)).filter(|task| task.0 > 0),
+        account: line.account,
+        priority: line.priority,
+        submitted: moment(line.submission_time).unwrap_or_default(),
+        began: moment(line.start_time),
+        ended: moment(line.end_time),
+        failed: line.failed,
+        exit_status: line.exit_status,
+        wallclock: rusage.ru_wallclock,
+        cpu: eusage.cpu,
+        io_wait: eusage.iow,
         usage: Usage {
-            user_time: used("ru_utime"),
-            system_time: used("ru_stime"),
-            max_resident: used("ru_maxrss") * 1024.0,
-            minor_faults: used("ru_minflt") as u64,
-            major_faults: used("ru_majflt") as u64,
-            blocks_in: used("ru_inblock") as u64,
-            blocks_out: used("ru_oublock") as u64,
-            voluntary_switches: used("ru_nvcsw") as u64,
-            forced_switches: used("ru_nivcsw") as u64,
-            byte_seconds: used("mem") * GIBIBYTE,
-            transferred: used("io") * GIBIBYTE,
-            max_virtual_memory: used("maxvmem"),
+            user_time: rusage.ru_utime,
+            system_time: rusage.ru_stime,
+            max_resident: rusage.ru_maxrss * 1024.0,
+            minor_faults: rusage.ru_minflt as u64,
+            major_faults: rusage.ru_majflt as u64,
+            blocks_in: rusage.ru_inblock as u64,
+            blocks_out: rusage.ru_oublock as u64,
+            voluntary_switches: rusage.ru_nvcsw as u64,
+            forced_switches: rusage.ru_nivcsw as u64,
+            byte_seconds: eusage.mem * GIBIBYTE,
+            transferred: eusage.io * GIBIBYTE,
+            max_virtual_memory: eusage.maxvmem,
             virtual_memory: 0.0,
         },
-        project: unless_none(&text("project")),
-        department: text("department"),
-        environment: unless_none(&text("granted_pe")),
-        slots: whole("slots"),
-        parallel_task: unless_none(&text("pe_taskid")),
-        category: unless_none(&text("category")),
-        reservation: Some(ReservationId(whole("arid"))).filter(|id| id.0 > 0),
-        reservation_submitted: moment("ar_submission_time"),
+        project: unless_none(line.project),
+        department: line.department,
+        environment: unless_none(line.granted_pe),
+        slots: line.slots,
+        parallel_task: unless_none(line.pe_taskid),
+        category: unless_none(line.category),
+        reservation: Some(ReservationId(line.arid)).filter(|id| id.0 > 0),
+        reservation_submitted: moment(line.ar_submission_time),
     })
 }
 

@@ -123,6 +123,21 @@ pub fn date_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     parse().ok_or_else(|| "a time is [[CC]YY]MMDDhhmm[.SS]".to_owned())
 }
 
+/// For our own commands: a month, a day or a time as ISO 8601 has them, or so many hours, days or weeks ago.
+pub fn moment(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let ago = |(suffix, unit): (char, i64)| {
+        Some(Timestamp(now.0 - i64::from(text.strip_suffix(suffix)?.parse::<u32>().ok()?) * unit * 3_600_000))
+    };
+    let zoned = || text.parse::<jiff::Timestamp>().ok().map(|moment| Timestamp(moment.as_millisecond()));
+    let local = || {
+        Timestamp::from_local(
+            text.parse().or_else(|_| format!("{text}-01").parse::<jiff::civil::Date>().map(DateTime::from)).ok()?,
+        )
+    };
+    let found = [('h', 1), ('d', 24), ('w', 168)].into_iter().find_map(ago).or_else(zoned).or_else(local);
+    found.ok_or_else(|| "a moment is like 2027-03, 2027-03-29, 2027-03-29T16:00, or 7d for seven days ago".to_owned())
+}
+
 pub fn priority(text: &str) -> Result<i16, String> {
     text.parse()
         .ok()

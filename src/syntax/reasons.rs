@@ -94,6 +94,13 @@ pub fn describe(refusal: &Refusal, cluster: &Cluster, demand: &Demand) -> String
         }
         Refusal::Reservation(id) => format!("cannot run because advance reservation {id} has too little left"),
         Refusal::UserJobs => "job dropped because of user limitations".to_owned(),
+        Refusal::Capped(holder, name, cap) => {
+            format!("cannot run because {} \"{name}\" has reached its fair-share cap of {cap}", holder.noun())
+        }
+        Refusal::Exempt(instance) => format!(
+            "cannot run as an exclusive job in queue \"{}\", which is one of EXCLUSIVE_EXEMPT_QUEUES",
+            queue(*instance)
+        ),
     }
 }
 

@@ -123,7 +123,16 @@ impl Layout {
         for (path, mode) in secrets.chain(self.shared_modes()) {
             set_mode(&path, mode).on_file("set the permissions of", &path)?;
         }
+        self.mark_as_shared()
+    }
+
+    pub fn mark_as_shared(&self) -> Result<(), FileError> {
         fs::write(self.shared_mark(), "").on_file("write", &self.shared_mark())
+    }
+
+    /// A shared spool's backup is closed to users until it is used in the spool's place.
+    pub fn reopen(&self) -> Result<(), FileError> {
+        if self.sessions().exists() { Ok(()) } else { self.share() }
     }
 
     /// Parents come before what is in them.

@@ -35,12 +35,27 @@ pub fn processors() -> u32 {
     *COUNT.get_or_init(|| std::thread::available_parallelism().map_or(1, |count| count.get() as u32))
 }
 
-pub fn sample() -> Sample {
+/// Where the kernel shows its figures.
+pub const PROC: &str = "/proc";
+
+/// Threads that could run just now, without the one that asks.
+pub fn runnable(proc: &Path) -> Option<f64> {
+    figure(&read(proc.join("stat")), "procs_running").map(|threads| (threads - 1.0).max(0.0))
+}
+
+/// In what percentage of the last minute `some` or all (`full`) tasks were stalled on a resource.
+pub fn pressure(proc: &Path, resource: &str, extent: &str) -> Option<f64> {
+    let figures = read(proc.join("pressure").join(resource));
+    let line = figures.lines().find_map(|line| line.strip_prefix(extent))?;
+    line.split(' ').find_map(|word| word.strip_prefix("avg60="))?.parse().ok()
+}
+
+pub fn sample(proc: &Path) -> Sample {
     let mut load = [0.0; 3];
-    for (average, text) in load.iter_mut().zip(read("/proc/loadavg").split(' ')) {
+    for (average, text) in load.iter_mut().zip(read(proc.join("loadavg")).split(' ')) {
         *average = text.parse().unwrap_or(0.0);
     }
-    let figures = read("/proc/meminfo");
+    let figures = read(proc.join("meminfo"));
     let size = |key| figure(&figures, key).unwrap_or(0.0) * 1024.0;
     let mut memory = Space { total: size("MemTotal:"), free: size("MemAvailable:") };
     let installed = memory.total;

@@ -80,7 +80,11 @@ pub fn raise_limits() {
         Resource::RLIMIT_AS,
         Resource::RLIMIT_NPROC,
     ] {
-        let _ = getrlimit(resource).and_then(|(_, hard)| setrlimit(resource, hard, hard));
+        let unlimited = setrlimit(resource, libc::RLIM_INFINITY, libc::RLIM_INFINITY);
+        let _ = unlimited.or_else(|_| getrlimit(resource).and_then(|(_, hard)| setrlimit(resource, hard, hard)));
+    }
+    if rustix::process::getpriority_process(None).is_ok_and(|nice| nice > 0) {
+        let _ = rustix::process::setpriority_process(None, 0);
     }
     let files = Resource::RLIMIT_NOFILE;
     let _ = getrlimit(files).and_then(|(_, hard)| setrlimit(files, hard.min(MAX_DESCRIPTORS), hard));

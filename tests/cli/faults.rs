@@ -107,3 +107,20 @@ fn a_backup_of_a_live_spool_is_whole_and_starts_nothing_by_itself() {
     cell.await_states("");
     assert_eq!((cell.read("third").as_str(), cell.path("pid").exists()), ("ran\n", false));
 }
+
+#[test]
+fn a_database_that_is_taken_from_under_the_dispatcher_gets_no_further_job() {
+    let cell = Cell::new();
+    cell.ok("qsub -sync y $QUIET true; qsub -h -b y true; mv root/default/spool.db moved");
+    cell.refused("qsub -h -b y true", "is missing");
+    cell.ok("mv moved root/default/spool.db");
+    assert_eq!(cell.states(), "2=hqw");
+}
+
+#[test]
+fn doctor_reads_the_database_from_the_disk() {
+    let cell = Cell::new();
+    cell.ok("qsub -h -b y true; qsub -h -b y true; qspool doctor");
+    cell.ok("tr '\\0' x </dev/zero | dd of=root/default/spool.db bs=4096 seek=1 count=8 conv=notrunc iflag=fullblock");
+    cell.refused("qspool doctor", "damaged");
+}

@@ -6,13 +6,17 @@ const REPORT: &str =
     r#"'echo "$SGE_HGR_gpu|${CUDA_VISIBLE_DEVICES-unset}|$CUDA_DEVICE_ORDER" >>saw.$JOB_ID; sleep 300'"#;
 
 /// Three cards. An outsider computes on those whose UUIDs are in the file `busy`.
-fn with_cards() -> Cell {
-    let cell = Cell::new();
+fn offer_cards(cell: &Cell) {
     let answers = r"--query-gpu=index,uuid) printf '%s, GPU-%s\n' 0 a 1 b 2 c ;;
         --query-gpu=index,uuid,memory.used) printf '%s, GPU-%s, 3\n' 0 a 1 b 2 c ;;";
     let busy = cell.path("busy");
     cell.write("bin/nvidia-smi", format!("#!/bin/sh\ncase $1 in {answers}\n*) cat '{}' ;; esac\n", busy.display()));
     cell.ok("qconf -mattr queue slots 8 all.q");
+}
+
+fn with_cards() -> Cell {
+    let cell = Cell::new();
+    offer_cards(&cell);
     cell
 }
 
@@ -59,4 +63,30 @@ fn a_repeated_id_shares_a_card() {
     (1..=4).for_each(|_| drop(cell.ok(&format!("qsub $QUIET -cwd -l gpu=1 {REPORT}"))));
     assert_eq!(["saw.1", "saw.2", "saw.3"].map(|name| cell.written(name)[..1].to_owned()), ["0", "1", "0"]);
     assert_eq!(cell.states(), "1=r 2=r 3=r 4=qw");
+}
+
+#[test]
+fn cards_that_come_later_are_found_by_init_and_belong_to_hosts() {
+    let cell = with_cards();
+    cell.ok("mv bin/nvidia-smi later; export SGE_ROOT=$PWD/other; qspool scheduler manual; mv later bin/nvidia-smi");
+    let offers = "export SGE_ROOT=$PWD/other; qspool init >/dev/null; qconf -se $(qconf -sel) | grep complex_values";
+    assert!(cell.ok(offers).ends_with(" gpu=3(0 1 2)\n"));
+    cell.refused("qconf -mattr queue complex_values 'gpu=1(1)' all.q", "belong to a host");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_guides_recipe_gives_two_cards_each_and_fair_turns() {
+    let cell = crate::shared::with_users();
+    offer_cards(&cell);
+    let guide = include_str!("../../docs/fairness.md");
+    let recipe = guide.split_once("## A lab").unwrap().1.split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
+    cell.ok(&format!("qspool init --shared; {recipe}"));
+    cell.ok("as ann qsub $QUIET -t 1-3 -l gpu=1 sleep 300");
+    cell.await_states("1=r 1=r 1=qw");
+    cell.ok("as ann qsub $QUIET -l gpu=1 sleep 300; as bob qsub $QUIET -t 1-2 -l gpu=1 sleep 300");
+    cell.await_states("1=r 1=r 1=qw 2=qw 3=r 3=qw");
+    // Ann's jobs are older, but she has had more.
+    cell.ok("qdel 1.1");
+    cell.await_states("1=r 1=qw 2=qw 3=r 3=r");
 }

@@ -18,6 +18,7 @@ mod native;
 mod other_sites;
 mod quota_scenario;
 mod recovery;
+mod reports;
 mod reservations;
 mod shared;
 mod spool;

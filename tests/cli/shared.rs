@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use crate::cell::{Cell, keep_mounts_private, until};
 
 /// Has the users `ann` and `bob`; `as USER COMMAND...` runs a command as one of them, in their home.
-fn with_users() -> Cell {
+pub fn with_users() -> Cell {
     keep_mounts_private();
     let cell = Cell::with_own_binary();
     let home = cell.path("home");
@@ -125,7 +125,7 @@ fn stalled_and_senseless_connections_starve_nobody() {
 #[ignore = "needs root"]
 fn serve_takes_over_and_without_it_users_learn_who_must_act() {
     let cell = shared();
-    cell.ok("qspool install --service=unit; grep -qx \"ExecStart=\\\"$PWD/bin/qspool\\\" serve\" unit");
+    cell.ok("qspool install --service=unit; grep -qx \"ExecStart=\\\"$PWD/bin/qspool\\\" serve --shared\" unit");
     let mut service = cell.command("exec qspool serve 2>/dev/null").spawn().unwrap();
     until("it serves", || cell.json("as ann qspool scheduler status --json")["pid"] == service.id());
     cell.ok(&format!("as ann qsub -h -b y true; kill {}", service.id()));
@@ -141,4 +141,16 @@ fn a_personal_spool_is_closed_to_other_users() {
     cell.ok("install -d -m 777 root; as ann qspool scheduler manual");
     cell.refused("as bob qstat", "another user");
     cell.refused("as bob qspool init --shared", "only root");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_restored_backup_is_shared_again() {
+    let cell = shared();
+    cell.ok("as ann qsub -h -b y true; qspool backup copy");
+    cell.refused("as ann ls $PWD/copy", "denied");
+    cell.kill_all("__dispatcher");
+    cell.ok("rm -r root/default");
+    cell.refused("qspool serve --shared", "no shared spool");
+    cell.ok("mv copy root/default; qspool scheduler auto; as ann qsub -sync y $QUIET true; as ann qstat -j 1");
 }

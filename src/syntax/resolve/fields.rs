@@ -75,12 +75,15 @@ impl<'a> Fields<'a> {
         Ok(self.optional(field))
     }
 
-    /// One value in a list such as `PROFILE=true,MONITOR=1`.
-    pub fn setting(&self, field: &'static str, name: &str) -> Option<&'a str> {
-        let mut all = items(self.text(field))
+    /// The names and values in a list such as `PROFILE=true,MONITOR=1`.
+    pub fn settings(&self, field: &'static str) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+        items(self.text(field))
             .flat_map(|item| item.split(';'))
-            .map(|item| item.split_once('=').unwrap_or((item, "true")));
-        all.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+            .map(|item| item.split_once('=').unwrap_or((item, "true")))
+    }
+
+    pub fn setting(&self, field: &'static str, name: &str) -> Option<&'a str> {
+        self.settings(field).find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 
     pub fn parameter(&self, field: &'static str, name: &str) -> Option<bool> {

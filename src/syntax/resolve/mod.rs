@@ -6,11 +6,13 @@
 mod complexes;
 mod fields;
 mod hosts;
+mod parameters;
 mod people;
 mod queues;
 mod quotas;
 mod settings;
 
+pub use parameters::check_parameters;
 pub use queues::instance_object;
 pub use settings::is_lenient;
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Resolved;
 use super::fields::Fields;
+use super::parameters;
 use crate::model::cluster::Cluster;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::settings::{HostSettings, Policy, Settings, TicketPolicy, UnknownUsers, Weights};
@@ -57,6 +58,13 @@ fn settings(fields: &Fields<'_>) -> Resolved<Settings> {
         load_report_interval: fields.duration("load_report_time")?.max(Duration::from_secs(1)),
         forbid_reschedule: switch("FORBID_RESCHEDULE"),
         forbid_application_error: switch("FORBID_APPERROR"),
+        statistics_window: parameters::statistics_window(fields).unwrap_or_default(),
+        exempt_queues: fields
+            .setting("qmaster_params", "EXCLUSIVE_EXEMPT_QUEUES")
+            .into_iter()
+            .flat_map(|names| names.split(':'))
+            .map(str::to_owned)
+            .collect(),
     })
 }
 
@@ -71,6 +79,8 @@ pub fn for_host(config: &Config, host: &str) -> Resolved<HostSettings> {
         mailer: fields.text("mailer").to_owned(),
         load_sensors: items(fields.text("load_sensor")).map(str::to_owned).collect(),
         use_cgroups: fields.parameter("execd_params", "USE_CGROUPS").unwrap_or(true),
+        accounts_reserved: fields.parameter("execd_params", "ACCT_RESERVED_USAGE").unwrap_or(false),
+        shares_reserved: fields.parameter("execd_params", "SHARETREE_RESERVED_USAGE").unwrap_or(false),
         prolog: fields.command("prolog")?,
         epilog: fields.command("epilog")?,
     })
@@ -87,6 +97,7 @@ fn policy(fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Policy> {
         load_adjustments: fields.values("job_load_adjustments", &cluster.complexes)?,
         adjustment_decay: fields.duration("load_adjustment_decay_time")?.max(Duration::from_millis(1)),
         tickets: tickets(fields)?,
+        fair_share: parameters::fair_share(fields).unwrap_or_default(),
         max_reservations: fields.number("max_reservation")?,
         default_duration: fields.duration("default_duration")?,
         duration_offset: Duration::from_secs(

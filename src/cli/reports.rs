@@ -1,0 +1,119 @@
+//! `qspool usage` and `qspool stats`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::{Args, ValueEnum};
+
+use super::native::Output;
+use super::records::Scan;
+use crate::client::Client;
+use crate::model::accounting::Record;
+use crate::model::occupation::{Grouping, Occupation};
+use crate::model::time::Timestamp;
+use crate::protocol::Request;
+use crate::render::{statistics, usage};
+use crate::syntax::{accounting, arguments};
+use crate::sys;
+
+#[derive(Args)]
+pub struct Usage {
+    /// What to sum by
+    #[arg(long, default_value = "user")]
+    by: By,
+    /// From this moment on: 2027-03, 2027-03-29, 2027-03-29T16:00, or a time ago such as 7d or 12h
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<Timestamp>,
+    /// Up to this moment; a day or month means its beginning
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    until: Option<Timestamp>,
+    /// Read these accounting files, which may be gzipped, and not the spool
+    #[arg(long, value_name = "ACCOUNTING", num_args = 1..)]
+    file: Vec<PathBuf>,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum By {
+    User,
+    Group,
+    Project,
+    Queue,
+    Host,
+    Month,
+}
+
+fn moment(text: &str) -> Result<Timestamp, String> {
+    arguments::moment(text, sys::now())
+}
+
+pub fn usage(Usage { by, since, until, file, csv, output }: Usage) -> Result<String> {
+    if since.zip(until).is_some_and(|(since, until)| since >= until) {
+        bail!("--since must lie before --until");
+    }
+    let (grouping, title) = match by {
+        By::User => (Grouping::User, "USER"),
+        By::Group => (Grouping::Group, "GROUP"),
+        By::Project => (Grouping::Project, "PROJECT"),
+        By::Queue => (Grouping::Queue, "QUEUE"),
+        By::Host => (Grouping::Host, "HOST"),
+        By::Month => (Grouping::Month, "MONTH"),
+    };
+    let mut occupation = Occupation::new(grouping, since, until);
+    let mut add = |record: &Record| {
+        occupation.add(record);
+        Ok(())
+    };
+    let scan = Scan { shows_progress: true, ..Scan::default() };
+    file.iter().try_for_each(|path| scan.run(path, &mut add))?;
+    if file.is_empty() {
+        let mut client = Client::from_environment()?;
+        let (running, accounted) = client.running()?;
+        running.iter().filter_map(|line| accounting::parse(line.trim_end())).try_for_each(|record| add(&record))?;
+        if accounted > 0 {
+            Scan { length: Some(accounted), ..scan }.run(&client.layout.accounting(), add)?;
+        }
+    }
+    let rows = occupation.rows();
+    Ok(if csv {
+        usage::hours_as_csv(&rows)
+    } else {
+        usage::hours(&rows, title, output.form(), std::io::stdout().is_terminal())
+    })
+}
+
+#[derive(Args)]
+pub struct Stats {
+    /// Which of HTCondor's vocabularies; among the old names, JobsSubmitted and its kin are the recent values
+    #[arg(long, default_value = "new")]
+    names: Names,
+    /// Print Prometheus's text format
+    #[arg(long, conflicts_with_all = ["json", "names"])]
+    prometheus: bool,
+    /// Set all counters to zero first
+    #[arg(long)]
+    reset: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Names {
+    New,
+    Old,
+}
+
+pub fn stats(Stats { names, prometheus, reset, output }: Stats) -> Result<String> {
+    let mut client = Client::from_environment()?;
+    if reset {
+        client.call(Request::ResetStatistics)?;
+    }
+    let view = client.statistics(prometheus)?;
+    let listing = || statistics::listing(&statistics::figures(&view.reading, names == Names::Old), output.form());
+    Ok(if prometheus { statistics::prometheus(&view) } else { listing() })
+}

@@ -1,0 +1,89 @@
+//! Each request, with the kind of answer that it gets.
+
+use std::time::Duration;
+use std::{fs, thread};
+
+use super::{Client, ClientError};
+use crate::model::config::{Config, Kind, Object};
+use crate::model::ids::JobId;
+use crate::model::selection::JobName;
+use crate::protocol::*;
+use crate::sys::OnFile;
+
+/// How often a waiter asks while there is no dispatcher to tell it.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+type Answer<T> = Result<T, ClientError>;
+
+macro_rules! ask {
+    ($client:ident, $request:expr, $response:pat => $value:expr) => {
+        if let $response = $client.call($request)? { Ok($value) } else { Err(ClientError::Unreadable) }
+    };
+}
+
+impl Client {
+    pub fn report(&mut self, request: Request) -> Answer<Report> {
+        ask!(self, request, Response::Report(report) => report)
+    }
+
+    pub fn objects(&mut self, kind: Kind, names: &[String]) -> Answer<Vec<Object>> {
+        ask!(self, Request::Objects { kind, names: names.to_vec() }, Response::Objects(objects) => objects)
+    }
+
+    pub fn list(&mut self, query: Query) -> Answer<Listing> {
+        ask!(self, Request::List(Box::new(query)), Response::Listing(listing) => *listing)
+    }
+
+    pub fn describe(&mut self, jobs: Vec<JobName>) -> Answer<Descriptions> {
+        ask!(self, Request::Describe(jobs), Response::Descriptions(found) => found)
+    }
+
+    pub fn quotas(&mut self, query: QuotaQuery) -> Answer<Vec<QuotaLine>> {
+        ask!(self, Request::Quotas(query), Response::Quotas(lines) => lines)
+    }
+
+    pub fn config(&mut self) -> Answer<Config> {
+        ask!(self, Request::WholeConfig, Response::WholeConfig(objects) => objects.into_iter().collect())
+    }
+
+    pub fn reservations(&mut self, names: Vec<String>, users: Vec<String>) -> Answer<Vec<ReservationView>> {
+        ask!(self, Request::Reservations { names, users }, Response::Reservations(views) => views)
+    }
+
+    pub fn dispatch(&mut self) -> Answer<Dispatched> {
+        ask!(self, Request::Dispatch, Response::Dispatched(pass) => pass)
+    }
+
+    /// The running jobs' accounting lines, and how much of the accounting file is about other runs.
+    pub fn running(&mut self) -> Answer<(Vec<String>, u64)> {
+        ask!(self, Request::Running, Response::Running { lines, accounted } => (lines, accounted))
+    }
+
+    pub fn shares(&mut self) -> Answer<Option<Vec<ShareView>>> {
+        ask!(self, Request::Shares, Response::Shares(views) => views)
+    }
+
+    pub fn statistics(&mut self, is_scrape: bool) -> Answer<StatisticsView> {
+        ask!(self, Request::Statistics { is_scrape }, Response::Statistics(view) => *view)
+    }
+
+    /// The first request restarts a missing dispatcher if there is work, so the second gets to see it.
+    pub fn scheduler(&mut self) -> Answer<SchedulerStatus> {
+        self.call(Request::Collect)?;
+        ask!(self, Request::Scheduler, Response::Scheduler(status) => status)
+    }
+
+    /// Returns once there is more to know of the job than `seen`.
+    pub fn wait(&mut self, job: JobId, seen: Seen) -> Answer<News> {
+        loop {
+            // A waiter must not bring back a spool that has been removed.
+            fs::metadata(self.layout.database()).on_file("find the spool's database", &self.layout.database())?;
+            match self.call(Request::Wait { job, seen })? {
+                Response::News(news) if news.seen != seen || news.is_over => return Ok(news),
+                Response::News(_) if self.layout.socket().exists() => {}
+                Response::News(_) => thread::sleep(POLL_INTERVAL),
+                _ => return Err(ClientError::Unreadable),
+            }
+        }
+    }
+}

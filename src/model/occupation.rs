@@ -1,0 +1,175 @@
+//! Core-hours: those that runs have occupied, beside those in which they computed.
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::accounting::Record;
+use super::resource_map;
+use super::time::Timestamp;
+use super::value::ValueType;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grouping {
+    User,
+    Group,
+    Project,
+    Queue,
+    Host,
+    Month,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Hours {
+    pub name: String,
+    /// Each task of an array and each rerun counts.
+    pub jobs: u64,
+    pub occupied_core_hours: f64,
+    pub used_core_hours: f64,
+    pub gpu_hours: f64,
+}
+
+pub struct Occupation {
+    grouping: Grouping,
+    since: Timestamp,
+    until: Timestamp,
+    /// In seconds until they are handed out, so that whole ones add up exactly.
+    sums: HashMap<String, Hours>,
+    /// The last one looked up, with its bounds; neighbouring records mostly share it.
+    month: (std::ops::Range<Timestamp>, String),
+}
+
+impl Occupation {
+    pub fn new(grouping: Grouping, since: Option<Timestamp>, until: Option<Timestamp>) -> Occupation {
+        let (since, until) = (since.unwrap_or_default(), until.unwrap_or(Timestamp(i64::MAX)));
+        Occupation { grouping, since, until, sums: HashMap::default(), month: Default::default() }
+    }
+
+    /// A run counts with the part of it that lies within the period, or within each month.
+    pub fn add(&mut self, record: &Record) {
+        let length = ((record.wallclock * 1e3) as i64).clamp(0, i64::from(u32::MAX) * 1000);
+        // A run that was rescheduled has no start time.
+        let start = record.began.or(record.ended.map(|end| Timestamp(end.0 - length))).unwrap_or(record.submitted);
+        let (mut from, end) = (start.max(self.since), Timestamp(start.0.saturating_add(length)).min(self.until));
+        let is_instant = length == 0 && (self.since..self.until).contains(&start);
+        while from < end || is_instant {
+            let (name, until) = match self.grouping {
+                Grouping::User => (record.owner.as_str(), end),
+                Grouping::Group => (record.group.as_str(), end),
+                Grouping::Project => (record.project.as_deref().unwrap_or("NONE"), end),
+                Grouping::Queue => (record.queue.as_str(), end),
+                Grouping::Host => (record.host.as_str(), end),
+                Grouping::Month => {
+                    if !self.month.0.contains(&from) {
+                        self.month = month_of(from);
+                    }
+                    (self.month.1.as_str(), end.min(self.month.0.end))
+                }
+            };
+            let part = if is_instant { 1.0 } else { (until.0 - from.0) as f64 / length as f64 };
+            match self.sums.get_mut(name) {
+                Some(sum) => sum.add(record, part),
+                None => self.sums.entry(name.to_owned()).or_default().add(record, part),
+            }
+            if until >= end {
+                return;
+            }
+            from = until;
+        }
+    }
+
+    /// Months in their order, and all else with the largest first.
+    pub fn rows(self) -> Vec<Hours> {
+        let row = |(name, sum): (String, Hours)| Hours {
+            name,
+            jobs: sum.jobs,
+            occupied_core_hours: sum.occupied_core_hours / 3600.0,
+            used_core_hours: sum.used_core_hours / 3600.0,
+            gpu_hours: sum.gpu_hours / 3600.0,
+        };
+        let mut rows: Vec<_> = self.sums.into_iter().map(row).collect();
+        rows.sort_by(|left, right| left.name.cmp(&right.name));
+        if self.grouping != Grouping::Month {
+            rows.sort_by(|left, right| right.occupied_core_hours.total_cmp(&left.occupied_core_hours));
+        }
+        rows
+    }
+}
+
+impl Hours {
+    fn add(&mut self, record: &Record, part: f64) {
+        let occupied = f64::from(record.slots) * record.wallclock.max(0.0);
+        // A record does not say whether `ACCT_RESERVED_USAGE` has made it so, but measured time is never that round.
+        let is_reserved = occupied > 0.0 && (record.cpu - occupied).abs() < 1e-6;
+        self.used_core_hours += part * if is_reserved { record.usage.cpu() } else { record.cpu };
+        // Each task of a parallel job has a record that names all of the job's slots.
+        if record.parallel_task.is_none() {
+            self.jobs += 1;
+            self.occupied_core_hours += part * occupied;
+            self.gpu_hours += part * record.wallclock.max(0.0) * record.category.as_deref().map_or(0.0, gpus);
+        }
+    }
+}
+
+/// The cards that a record's category asks for.
+fn gpus(category: &str) -> f64 {
+    let hard = category.split_once("-soft").map_or(category, |(hard, _)| hard);
+    let requests = hard.split_once("-l ").and_then(|(_, rest)| rest.split(' ').next()).unwrap_or_default();
+    let count = |request: &str| {
+        let (_, value) = request.split_once('=').filter(|(name, _)| resource_map::counts_gpus(name))?;
+        ValueType::Int.parse(value)?.number().filter(|count| count.is_finite())
+    };
+    requests.split(',').filter_map(count).fold(0.0, f64::max)
+}
+
+/// In local time.
+fn month_of(moment: Timestamp) -> (std::ops::Range<Timestamp>, String) {
+    let first = moment.local().date().first_of_month();
+    let begin = |day: jiff::civil::Date| Timestamp::from_local(day.into());
+    let end = first.last_of_month().tomorrow().ok().and_then(begin).filter(|end| *end > moment);
+    (begin(first).unwrap_or(moment)..end.unwrap_or(Timestamp(i64::MAX)), first.strftime("%Y-%m").to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(slots: u32, wallclock: f64) -> Record {
+        Record { slots, wallclock, began: Some(Timestamp::from_seconds(1000)), ..Record::default() }
+    }
+
+    /// Jobs, occupied seconds and used seconds.
+    fn sum(records: &[Record], since: i64, until: i64) -> (u64, f64, f64) {
+        let mut occupation =
+            Occupation::new(Grouping::User, Some(Timestamp::from_seconds(since)), Some(Timestamp::from_seconds(until)));
+        records.iter().for_each(|record| occupation.add(record));
+        let row = occupation.rows().pop().unwrap_or_default();
+        (row.jobs, (row.occupied_core_hours * 3600.0).round(), (row.used_core_hours * 3600.0).round())
+    }
+
+    #[test]
+    fn slots_multiply_and_a_parallel_jobs_tasks_add_only_their_cpu() {
+        let task = |wallclock| Record { parallel_task: Some("1.node".into()), cpu: 2.0, ..run(4, wallclock) };
+        let all = |records: &[Record]| sum(records, 0, 100_000);
+        assert_eq!(all(&[run(100, 86_400.0)]), (1, 2400.0 * 3600.0, 0.0));
+        assert_eq!(all(&[run(1, 86_400.0)]), (1, 24.0 * 3600.0, 0.0));
+        assert_eq!(all(&[run(4, 6.0)]), (1, 24.0, 0.0));
+        assert_eq!(all(&[run(1, 6.0), run(1, 6.0), run(1, 6.0)]), (3, 18.0, 0.0));
+        assert_eq!(all(&[run(1, 14.0)]), (1, 14.0, 0.0));
+        assert_eq!(all(&[run(4, 6.0), task(4.0), task(5.0), task(5.0)]), (1, 24.0, 6.0));
+        assert_eq!(all(&[Record { cpu: 20.0, ..run(4, 5.0) }]), (1, 20.0, 0.0));
+        assert_eq!(all(&[Record { began: None, ended: Some(Timestamp(50_000)), ..run(2, 7.0) }]), (1, 14.0, 0.0));
+    }
+
+    #[test]
+    fn a_run_is_split_at_the_periods_edges() {
+        let records = [Record { cpu: 50.0, ..run(2, 100.0) }];
+        assert_eq!(sum(&records, 1020, 1060), (1, 80.0, 20.0));
+        assert_eq!([sum(&records, 0, 1000), sum(&records, 1100, 2000)], [(0, 0.0, 0.0); 2]);
+    }
+
+    #[test]
+    fn only_hard_requests_for_cards_count_as_gpus() {
+        let categories = ["-q a.q -l gpu_mem=8G,gpus=2 -pe smp 4", "-l gpu=TRUE", "-l h_rt=5 -soft -l gpu=1"];
+        assert_eq!(categories.map(gpus), [2.0, 1.0, 0.0]);
+    }
+}

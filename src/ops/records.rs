@@ -1,0 +1,77 @@
+//! Accounting records: of runs that have ended, and of those that go on.
+
+use super::Spool;
+use crate::model::accounting::Record;
+use crate::model::details::Details;
+use crate::model::ids::TaskId;
+use crate::model::job::Job;
+use crate::model::run::{Exit, Fault, Run};
+use crate::protocol::Response;
+use crate::store::Stored;
+use crate::syntax::{accounting, join};
+
+impl Spool {
+    /// The part that no run is needed for.
+    pub(super) fn record(&self, job: &Job, task: TaskId, details: &Details) -> Record {
+        Record {
+            queue: "UNKNOWN".to_owned(),
+            host: "UNKNOWN".to_owned(),
+            group: job.demand.group.clone(),
+            owner: job.demand.owner.clone(),
+            name: job.terms.name.clone(),
+            job: job.id,
+            task: job.task_name(task).task,
+            account: details.account().to_owned(),
+            submitted: job.submitted,
+            project: job.demand.project.clone(),
+            department: self.cluster.department(&job.demand).to_owned(),
+            category: accounting::category(&job.demand),
+            reservation: job.demand.reservation,
+            ..Record::default()
+        }
+    }
+
+    pub(super) fn record_of_run(&self, job: &Job, details: &Details, run: &Run, exit: &Exit) -> Record {
+        let (record, instance) = (self.record(job, run.id.task, details), &run.grant.master.instance);
+        let (wallclock, slots) = (exit.wallclock() as f64, run.grant.slots());
+        let is_reserved = self.cluster.host(&instance.host).is_some_and(|host| host.settings.accounts_reserved);
+        Record {
+            queue: instance.queue.clone(),
+            host: instance.host.clone(),
+            priority: self.cluster.instance(instance).map_or(0, |instance| instance.settings.nice),
+            began: exit.began,
+            ended: exit.began.map(|_| exit.ended),
+            failed: exit.fault.as_ref().map_or(0, |fault| fault.cause as u32),
+            exit_status: exit.status.code().into(),
+            wallclock,
+            cpu: if is_reserved { wallclock * f64::from(slots) } else { exit.usage.cpu() },
+            usage: exit.usage,
+            environment: run.grant.environment.clone(),
+            slots,
+            category: match &exit.fault {
+                Some(fault) if fault.reason == Fault::OVER_RESIDENT_LIMIT => {
+                    Some(join(record.category.as_deref().into_iter().chain([Record::RESIDENT_MEMORY_MARK]), " "))
+                }
+                _ => record.category.clone(),
+            },
+            ..record
+        }
+    }
+
+    pub(super) fn account(&mut self, record: &Record) {
+        if self.cluster.settings.accounting {
+            self.pending.accounting += &accounting::print(record);
+        }
+    }
+
+    pub(super) fn running_records(&mut self) -> Stored<Response> {
+        self.write_through()?;
+        let so_far = |run: &Run| {
+            let exit =
+                Exit { usage: self.usage_of(run).unwrap_or_default(), ..Exit::killed(run.started, self.now, None) };
+            Some(accounting::print(&self.record_of_run(self.jobs.get(&run.id.job)?, &Details::default(), run, &exit)))
+        };
+        let accounted = self.layout.accounting().metadata().map_or(0, |file| file.len());
+        Ok(Response::Running { lines: self.runs.values().filter_map(so_far).collect(), accounted })
+    }
+}

@@ -1,0 +1,116 @@
+//! Our own settings among `params` and `qmaster_params`.
+//!
+//! Those lists are free text, and a spool may hold anything there. So a bad value is refused when it is set, and one
+//! that is stored counts as not set.
+
+use super::Resolved;
+use super::fields::Fields;
+use super::settings::global;
+use crate::model::config::{Config, Kind};
+use crate::model::fair_share::{Aim, Charge, FairShare, Holder, Scope, Target};
+use crate::model::statistics::Window;
+use crate::model::value::parse_seconds;
+
+const MAX_BINS: u64 = 10_000;
+
+pub fn check_parameters(old: &Config, new: &Config) -> Resolved<()> {
+    let check = |kind, field, read: fn(&Fields<'_>) -> Resolved<()>| {
+        let (before, after) = (global(old, kind), global(new, kind));
+        if before.fields.get(field) == after.fields.get(field) { Ok(()) } else { read(&Fields::of(new, kind, &after)) }
+    };
+    check(Kind::Scheduler, "params", |fields| fair_share(fields).map(drop))?;
+    check(Kind::Settings, "qmaster_params", |fields| statistics_window(fields).map(drop))
+}
+
+fn amount(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| (0.0..1e15).contains(number))
+}
+
+fn target(text: &str) -> Option<Target> {
+    let with = |(aim, suffix): &(Aim, &str)| Some(Target { value: amount(text.strip_suffix(suffix)?)?, aim: *aim });
+    Aim::SUFFIXES.iter().find_map(with).filter(|target| target.value <= 100.0 || target.aim == Aim::UsageCap)
+}
+
+pub fn fair_share(fields: &Fields<'_>) -> Resolved<Option<FairShare>> {
+    let (mut charge, mut scope) = (None, Scope::Host);
+    let mut policy = FairShare {
+        charge: Charge::Slots,
+        is_relative: false,
+        interval: 12 * 3600,
+        depth: 8,
+        decay: 1.0,
+        targets: Default::default(),
+        weights: [1.0; 3],
+        weight: 1.0,
+        most: None,
+    };
+    for (key, text) in fields.settings("params") {
+        let expected = |what: &str| fields.error("params", format!("{key} takes {what}, not \"{text}\""));
+        let weight = || amount(text).ok_or_else(|| expected("a number, zero or above"));
+        let (name, word) = (key.to_ascii_uppercase(), text.to_ascii_uppercase());
+        match name.as_str() {
+            "FSPOLICY" => {
+                policy.is_relative = word.ends_with('%');
+                charge = match word.strip_suffix('%').unwrap_or(&word) {
+                    "NONE" => None,
+                    "DEDICATEDPS" => Some(Charge::Slots),
+                    "DEDICATEDPES" => Some(Charge::Equivalents(Scope::Host)),
+                    "UTILIZEDPS" => Some(Charge::Cpu),
+                    _ => return Err(expected("NONE, DEDICATEDPS, DEDICATEDPES or UTILIZEDPS")),
+                };
+            }
+            "FSPESCOPE" if word == "HOST" => scope = Scope::Host,
+            "FSPESCOPE" if word == "CLUSTER" => scope = Scope::Cluster,
+            "FSPESCOPE" => return Err(expected("HOST or CLUSTER")),
+            "FSINTERVAL" => {
+                let seconds = parse_seconds(text).filter(|seconds| (1.0..1e9).contains(seconds));
+                policy.interval = seconds.ok_or_else(|| expected("seconds or h:m:s, one second at least"))? as i64;
+            }
+            "FSDEPTH" => {
+                policy.depth =
+                    text.parse().ok().filter(|depth| (1..=1000).contains(depth)).ok_or_else(|| expected("1 to 1000"))?
+            }
+            "FSDECAY" => {
+                policy.decay = amount(text)
+                    .filter(|decay| *decay > 0.0 && *decay <= 1.0)
+                    .ok_or_else(|| expected("a number above 0, up to 1"))?
+            }
+            "FSWEIGHT" => policy.weight = weight()?,
+            "FSUSERWEIGHT" => policy.weights[Holder::User as usize] = weight()?,
+            "FSGROUPWEIGHT" => policy.weights[Holder::Group as usize] = weight()?,
+            "FSPROJECTWEIGHT" => policy.weights[Holder::Project as usize] = weight()?,
+            "FSCAP" => policy.most = Some(weight()?).filter(|most| *most > 0.0),
+            _ if name.starts_with("FS") => {
+                let unknown = || {
+                    fields.error("params", format!("{key} is no fair-share setting; a target is FSTARGET.user.NAME, or the same with group or project"))
+                };
+                let [_, noun, who] = key.splitn(3, '.').collect::<Vec<_>>()[..] else { return Err(unknown()) };
+                let holder = Holder::ALL.into_iter().find(|holder| holder.noun().eq_ignore_ascii_case(noun));
+                let holder = holder.filter(|_| name.starts_with("FSTARGET.") && !who.is_empty()).ok_or_else(unknown)?;
+                let target =
+                    target(text).ok_or_else(|| expected("a percentage, perhaps with +, - or %, or seconds with ^"))?;
+                policy.targets[holder as usize].insert(who.to_owned(), target);
+            }
+            _ => {}
+        }
+    }
+    let scoped = |charge| if matches!(charge, Charge::Equivalents(_)) { Charge::Equivalents(scope) } else { charge };
+    Ok(charge.map(|charge| FairShare { charge: scoped(charge), ..policy }))
+}
+
+pub fn statistics_window(fields: &Fields<'_>) -> Resolved<Window> {
+    let error = |problem: String| fields.error("qmaster_params", problem);
+    let seconds = |name: &str| {
+        let read =
+            |text: &str| text.parse::<u32>().map_err(|_| error(format!("{name} takes whole seconds, not \"{text}\"")));
+        Ok(fields.setting("qmaster_params", name).map(read).transpose()?.map(u64::from))
+    };
+    let usual = Window::default();
+    let width =
+        seconds("STATISTICS_WINDOW_SECONDS")?.or(seconds("WINDOWED_STAT_WIDTH")?).unwrap_or(usual.bins * usual.quantum);
+    let quantum = seconds("STATISTICS_WINDOW_QUANTUM")?.unwrap_or(usual.quantum);
+    let bins = width.checked_div(quantum).filter(|bins| (1..=MAX_BINS).contains(bins));
+    bins.map(|bins| Window { bins, quantum }).ok_or_else(|| {
+        error(format!("the statistics' window of {width} s must hold 1 to {MAX_BINS} times STATISTICS_WINDOW_QUANTUM, which is {quantum} s"))
+    })
+}

@@ -1,0 +1,87 @@
+//! `qspool usage`, `shares` and `stats`, with real jobs and with other sites' files.
+
+use serde_json::{Value, json};
+
+use crate::cell::{Cell, until};
+
+fn number(rows: &Value, name: &str, key: &str) -> f64 {
+    rows.as_array().unwrap().iter().find(|row| row["name"] == name).unwrap()[key].as_f64().unwrap()
+}
+
+/// In the form of 8.1.9, with half of the occupied time used.
+fn record(owner: &str, slots: u32, start: i64, seconds: i64) -> String {
+    let (end, cpu, unused) = (start + seconds, i64::from(slots) * seconds / 2, "0:".repeat(17));
+    format!(
+        "a.q:n1:lab:{owner}:job:1:sge:0:{start}:{start}:{end}:0:0:{seconds}:{unused}NONE:d:NONE:{slots}:0:{cpu}:0:0:-l gpu=2:0:NONE:0:0:0\n"
+    )
+}
+
+#[test]
+fn sleeping_jobs_occupy_much_use_nothing_and_are_charged_by_their_slots() {
+    let cell = Cell::with_slots(4);
+    cell.write("params", "params FSPOLICY=DEDICATEDPS,FSTARGET.project.wide=60");
+    cell.ok("qconf -Msconf params; for name in wide narrow; do echo name $name >project; qconf -Aprj project; done");
+    cell.ok("qsub -h $QUIET -P wide -pe smp 3 sleep 4; qsub -h $QUIET -P narrow sleep 4; sleep 1; qrls 1,2");
+    until("running jobs count", || cell.json("qspool usage --json")[0]["occupied_core_hours"].as_f64() > Some(0.0));
+    cell.await_states("");
+    let (shares, usage) = (cell.json("qspool shares --json"), cell.json("qspool usage --by project --json"));
+    assert!((number(&shares, "wide", "share") - 75.0).abs() < 5.0, "{shares}");
+    assert!((number(&shares, "narrow", "share") - 25.0).abs() < 5.0, "{shares}");
+    assert!(number(&shares, "wide", "target") == 60.0 && number(&shares, "wide", "delta") < -10.0, "{shares}");
+    assert!(
+        number(&usage, "wide", "occupied_core_hours") * 3600.0 > 11.9
+            && number(&usage, "wide", "used_core_hours") * 3600.0 < 1.0
+    );
+    let stats = cell.json("qspool stats --json");
+    for name in ["JobSubmissionRate", "JobStartRate", "JobCompletionRate", "MeanTimeToStart"] {
+        assert!(stats[name].as_f64() > Some(0.0), "{name}: {stats}");
+    }
+    assert_eq!(cell.json("qspool stats --reset --names old --json")["JobsSubmittedCumulative"], 0);
+}
+
+#[test]
+fn files_are_summed_by_month_whether_gzipped_or_damaged() {
+    let cell = Cell::new();
+    // From two hours before February 2027, UTC.
+    cell.write("first", record("ann", 4, 1_801_432_800, 3 * 3600) + "torn:line\n");
+    cell.write("second", record("bob", 1, 1_801_450_000, 1800));
+    let ran = cell.run("gzip second; TZ=UTC qspool usage --by month --json --file first second.gz");
+    let row = |name, jobs, occupied: f64, gpus| json!({"name": name, "jobs": jobs, "occupied_core_hours": occupied, "used_core_hours": occupied / 2.0, "gpu_hours": gpus});
+    assert_eq!(
+        serde_json::from_str::<Value>(&ran.out).unwrap(),
+        json!([row("2027-01", 1, 8.0, 4.0), row("2027-02", 2, 4.5, 3.0)])
+    );
+    assert!(ran.err.contains("1 damaged line(s) left out, the first of them line 2 of first"), "{ran:?}");
+    let period = "TZ=UTC qspool usage --since 2027-01-31T23:30 --until 2027-02 --json --file first";
+    assert_eq!(number(&cell.json(period), "ann", "occupied_core_hours"), 2.0);
+    assert!(!cell.path("root").exists());
+}
+
+#[test]
+fn a_name_cannot_become_a_formula() {
+    let cell = Cell::new();
+    cell.write("file", record("=SUM(1,\"2\")", 1, 1_800_000_000, 3600));
+    assert_eq!(cell.ok("qspool usage --csv --file file | tail -1"), "\"'=SUM(1,\"\"2\"\")\",1,1,0.5,2\n");
+}
+
+#[test]
+fn prometheus_gets_counters_and_gauges() {
+    let cell = Cell::with_slots(1);
+    cell.ok("qsub $QUIET -t 1-3 sleep 300; qsub -h -b y true");
+    cell.await_states("1=r 1=qw 1=qw 2=hqw");
+    let text = cell.ok("qspool stats --prometheus");
+    for line in [
+        "qspool_jobs_submitted_total 4",
+        "qspool_jobs{state=\"waiting\"} 2",
+        "qspool_jobs{state=\"held\"} 1",
+        "qspool_queue_slots_used{queue=\"all.q\"} 1",
+    ] {
+        assert!(text.lines().any(|own| own == line), "{line}: {text}");
+    }
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn promtool_accepts_the_metrics() {
+    assert_eq!(Cell::new().ok("qspool stats --prometheus | promtool check metrics 2>&1"), "");
+}

@@ -5,6 +5,7 @@
 mod cli;
 mod client;
 mod dispatcher;
+mod estimate;
 mod exec;
 mod model;
 #[cfg(test)]

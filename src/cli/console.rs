@@ -64,6 +64,13 @@ pub fn progress(length: Option<u64>, template: &str) -> ProgressBar {
     length.map_or_else(ProgressBar::hidden, ProgressBar::new).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
+/// A long file, or only so many bytes of it; `-` is standard input.
+pub fn open_with_progress(path: &Path, most: Option<u64>, is_shown: bool) -> io::Result<impl Read + use<>> {
+    let file = File::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
+    let length = most.or(Some(file.metadata()?.len())).filter(|length| is_shown && *length > 0);
+    Ok(progress(length, "reading {wide_bar} {bytes}/{total_bytes}").wrap_read(file.take(most.unwrap_or(u64::MAX))))
+}
+
 /// Prints a report's lines, warnings on standard error. Returns `failure` if part of the request failed, or else 0.
 pub fn report(report: &Report, line: fn(&Notice, &Report) -> String, failure: u8) -> Result<u8> {
     let (warnings, others): (Vec<_>, Vec<_>) =

@@ -1,5 +1,6 @@
 //! The commands. Each parses its words, asks the spool and prints the answer.
 
+mod cache;
 mod config;
 mod console;
 mod doctor;
@@ -91,7 +92,11 @@ fn internal(role: &[u8], spool: &Path) -> Result<u8> {
             process::shed_inheritance();
             Client::new(layout).call(Request::Collect)?;
         }
-        Ok(role::WAKE) => {}
+        Ok(role::FIT) if layout.database().exists() => {
+            process::shed_inheritance();
+            cache::refit(&mut Client::new(layout))?;
+        }
+        Ok(role::WAKE | role::FIT) => {}
         _ => return native::main(),
     }
     Ok(0)

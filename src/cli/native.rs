@@ -92,6 +92,9 @@ enum Command {
     Shares(Output),
     /// Show the scheduler's counters, rates and means
     Stats(reports::Stats),
+    /// Learn what jobs take of the processor's cache, and place them by it
+    #[command(subcommand)]
+    Cache(super::cache::Command),
     /// Check the set-up
     Doctor(Output),
 }
@@ -208,6 +211,7 @@ pub fn main() -> Result<u8> {
         Command::Usage(options) => reports::usage(options)?,
         Command::Shares(output) => usage::shares(client()?.shares()?.as_deref(), output.form()),
         Command::Stats(options) => reports::stats(options)?,
+        Command::Cache(command) => super::cache::main(command)?,
         Command::Doctor(output) => {
             let findings = super::doctor::examine(&mut client()?);
             console::print(doctor::findings(&findings, output.form()))?;

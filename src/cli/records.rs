@@ -1,7 +1,6 @@
 //! Reading an accounting file, in one pass and in constant memory.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::Result;
@@ -23,7 +22,8 @@ pub struct Scan {
     pub job: Option<JobId>,
     /// Only so many of the file's bytes are read.
     pub length: Option<u64>,
-    pub shows_progress: bool,
+    /// Progress is shown, and a file without a single whole record is an error.
+    pub is_for_report: bool,
 }
 
 impl Scan {
@@ -32,19 +32,34 @@ impl Scan {
         // Most lines are of other jobs, and one look for the number spares them being taken apart.
         let needle = self.job.map_or(String::new(), |id| format!(":{id}:"));
         let finder = memchr::memmem::Finder::new(&needle);
-        let (mut number, mut damaged, mut outcome) = (0_u64, None, Ok(()));
+        let (mut number, mut damaged, mut outcome, mut has_records) = (0_u64, None, Ok(()), false);
         let mut each_line = |line: &[u8]| -> io::Result<bool> {
             number += 1;
             let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii();
             if !line.is_empty() && !line.starts_with(b"#") && (line.starts_with(b"{") || finder.find(line).is_some()) {
                 match accounting::parse(&line.to_str_lossy()) {
-                    Some(record) => outcome = visit(&record),
+                    Some(record) => (outcome, has_records) = (visit(&record), true),
                     None => damaged.get_or_insert((number, 0_u64)).1 += 1,
                 }
             }
             Ok(outcome.is_ok())
         };
-        self.open(path).and_then(|mut source| source.for_byte_line(&mut each_line)).on_file("read", path)?;
+        match self.open(path).and_then(|mut source| source.for_byte_line(&mut each_line)) {
+            // Only the decompressor's errors are not the system's.
+            Err(error) if error.raw_os_error().is_none() && has_records => {
+                console::complain(format_args!(
+                    "warning: {} is damaged from line {number} on: {error}",
+                    path.display()
+                ));
+            }
+            read => read.on_file("read", path)?,
+        }
+        if self.is_for_report && damaged.is_some() && !has_records {
+            anyhow::bail!(
+                "{} holds no accounting record. It must be plain text or gzipped; `-` reads a pipe",
+                path.display()
+            );
+        }
         if let Some((first, count)) = damaged {
             let path = path.display();
             console::complain(format_args!(
@@ -56,11 +71,8 @@ impl Scan {
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn BufRead>> {
         const GZIP: &[u8] = b"\x1f\x8b";
-        let file = File::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
-        let length = self.length.or(Some(file.metadata()?.len()).filter(|length| *length > 0));
-        let progress = console::progress(length.filter(|_| self.shows_progress), "{wide_bar} {bytes}/{total_bytes}");
         let mut source =
-            BufReader::with_capacity(BUFFER, progress.wrap_read(file.take(self.length.unwrap_or(u64::MAX))));
+            BufReader::with_capacity(BUFFER, console::open_with_progress(path, self.length, self.is_for_report)?);
         Ok(match source.fill_buf()?.starts_with(GZIP) {
             true => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(source))),
             false => Box::new(source),

@@ -10,6 +10,7 @@ use super::native::Output;
 use super::records::Scan;
 use crate::client::Client;
 use crate::model::accounting::Record;
+use crate::model::config::{Kind, Object};
 use crate::model::occupation::{Grouping, Occupation};
 use crate::model::time::Timestamp;
 use crate::protocol::Request;
@@ -65,14 +66,17 @@ pub fn usage(Usage { by, since, until, file, csv, output }: Usage) -> Result<Str
         By::Month => (Grouping::Month, "MONTH"),
     };
     let mut occupation = Occupation::new(grouping, since, until);
+    let mut client = file.is_empty().then(Client::from_environment).transpose()?;
+    let complexes = client.as_mut().map(|client| client.objects(Kind::Complex, &[])).transpose()?.unwrap_or_default();
+    let is_per_slot = |complex: &Object| complex.fields.get("consumable").is_some_and(|kind| kind == "YES");
+    occupation.per_slot = complexes.into_iter().filter(is_per_slot).map(|complex| complex.name).collect();
     let mut add = |record: &Record| {
         occupation.add(record);
         Ok(())
     };
-    let scan = Scan { shows_progress: true, ..Scan::default() };
+    let scan = Scan { is_for_report: true, ..Scan::default() };
     file.iter().try_for_each(|path| scan.run(path, &mut add))?;
-    if file.is_empty() {
-        let mut client = Client::from_environment()?;
+    if let Some(mut client) = client {
         let (running, accounted) = client.running()?;
         running.iter().filter_map(|line| accounting::parse(line.trim_end())).try_for_each(|record| add(&record))?;
         if accounted > 0 {

@@ -67,6 +67,14 @@ impl Client {
         ask!(self, Request::Statistics { is_scrape }, Response::Statistics(view) => *view)
     }
 
+    pub fn cache(&mut self) -> Answer<CacheView> {
+        ask!(self, Request::Cache, Response::Cache(view) => view)
+    }
+
+    pub fn cache_rows(&mut self, after: i64) -> Answer<Vec<(i64, crate::model::cache::Row)>> {
+        ask!(self, Request::CacheRows { after }, Response::CacheRows(rows) => rows)
+    }
+
     /// The first request restarts a missing dispatcher if there is work, so the second gets to see it.
     pub fn scheduler(&mut self) -> Answer<SchedulerStatus> {
         self.call(Request::Collect)?;

@@ -3,6 +3,7 @@
 mod connections;
 mod keeper;
 mod lock;
+mod sampling;
 mod serve;
 mod start;
 mod verifying;

@@ -18,6 +18,7 @@ use mio::{Events, Interest, Poll, Token, Waker};
 use super::connections::{Connections, LISTENER, WAKER};
 use super::keeper::{Keeper, KeeperError, Kept};
 use super::lock::SpoolLock;
+use super::sampling::Sampling;
 use super::verifying::Verifying;
 use crate::exec::sensors::Sensors;
 use crate::exec::supervisor;
@@ -33,7 +34,7 @@ use crate::sys::{process, tree, user};
 /// How long it stays with nothing to do.
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
 /// How often it looks at what sends no event: the clock, sensors, adopted runs, and whether the spool is still there.
-const ROUND: Duration = Duration::from_secs(1);
+pub(super) const ROUND: Duration = Duration::from_secs(1);
 /// So many runs are launched before commands get their next turn.
 const LAUNCHES_AT_A_TIME: usize = 8;
 /// Requests are taken for so long before they are committed and others are heard.
@@ -77,6 +78,7 @@ struct Dispatcher {
     keeper: Keeper,
     connections: Connections,
     sensors: Sensors,
+    sampling: Sampling,
     verifying: Verifying,
     signals: Inbox,
     /// Answers that wait for the commit.
@@ -111,6 +113,7 @@ pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: 
     let mut dispatcher = Dispatcher {
         connections: Connections::new(listener, poll.registry().try_clone()?, keeper.spool.is_shared())?,
         sensors: Sensors::new(layout),
+        sampling: Sampling::default(),
         verifying: Verifying::new(layout, Waker::new(poll.registry(), WAKER)?),
         layout: layout.clone(),
         tenure,
@@ -166,6 +169,7 @@ impl Dispatcher {
             }
             let (programs, interval) = self.keeper.spool.sensors();
             self.sensors.keep(programs, interval);
+            self.sampling.follow(&self.keeper.spool, &self.layout);
             let timeout = self.timeout();
             match poll.poll(&mut events, Some(timeout)) {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error.into()),
@@ -211,6 +215,7 @@ impl Dispatcher {
         self.keeper.supervisor.repeat_unwritten_orders();
         self.keeper.collect_adopted()?;
         self.sensors.reports().into_iter().for_each(|(program, report)| self.keeper.spool.sense(program, report));
+        self.sampling.collect(&mut self.keeper.spool, &self.layout)?;
         Ok(self.keeper.spool.tick()?)
     }
 

@@ -18,6 +18,7 @@ pub mod meter;
 mod program;
 mod recovery;
 mod run_file;
+pub mod sampler;
 pub mod sensors;
 pub mod shepherd;
 mod streams;
@@ -46,6 +47,8 @@ pub mod role {
     pub const DISPATCHER: &str = "__dispatcher";
     /// What `qspool serve` becomes in a newer binary.
     pub const SERVICE: &str = "__service";
+    /// Fits the cache samples, away from the dispatcher.
+    pub const FIT: &str = "__fit";
     pub const MAIL: &str = "__mail";
     pub const SHEPHERD: &str = "__shepherd";
     /// An ordinary command that asks for nothing, and so restarts a missing dispatcher.

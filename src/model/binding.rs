@@ -49,6 +49,15 @@ pub struct Core {
 }
 
 impl Strategy {
+    /// How many cores it takes, if it leaves the choice to us; zero for one each slot.
+    pub fn movable_cores(&self) -> Option<u32> {
+        match self {
+            Strategy::Linear { count, from: None } => Some(count.unwrap_or(0)),
+            Strategy::Striding { count, from: None, .. } => Some(*count),
+            _ => None,
+        }
+    }
+
     /// `None` if the wanted cores are missing or taken; the job then runs unbound.
     pub fn choose(&self, cores: &[Core], taken: &[CoreName], slots: u32) -> Option<Vec<Core>> {
         let free = |core: &&Core| !taken.contains(&core.name);

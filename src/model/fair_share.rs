@@ -180,11 +180,13 @@ impl Amounts {
 }
 
 /// What has been charged, by the second at which each window begins.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Windows {
     /// Running jobs have been charged up to here. It never goes back.
     pub as_of: Timestamp,
     pub charges: BTreeMap<i64, Amounts>,
+    /// More than the latest window has changed. The others are stored apart, since they seldom do.
+    pub has_past_changed: bool,
 }
 
 impl Windows {
@@ -197,7 +199,8 @@ impl Windows {
         let from = self.as_of;
         self.as_of = from.max(now);
         self.charge(policy, rates, 1.0, from, self.as_of);
-        self.charges = self.charges.split_off(&self.oldest(policy));
+        let kept = self.charges.split_off(&self.oldest(policy));
+        self.has_past_changed |= !std::mem::replace(&mut self.charges, kept).is_empty();
     }
 
     /// Charges `factor` times `rates` for each second of a period, to the windows that it falls in.
@@ -206,6 +209,7 @@ impl Windows {
         while from < until && rates.total > 0.0 {
             let window = policy.window_at(from.seconds());
             let end = until.min(Timestamp::from_seconds(window + policy.interval));
+            self.has_past_changed |= self.charges.keys().next_back() != Some(&window);
             self.charges.entry(window).or_default().add(rates, factor * end.since(from).as_secs_f64());
             from = end;
         }
@@ -213,6 +217,7 @@ impl Windows {
 
     /// After a change of the interval, each window goes where its start now belongs.
     pub fn refile(&mut self, policy: &FairShare) {
+        self.has_past_changed = true;
         for (start, amounts) in std::mem::take(&mut self.charges) {
             self.charges.entry(policy.window_at(start)).or_default().add(&amounts, 1.0);
         }

@@ -37,6 +37,9 @@ pub struct Terms {
     pub rerun: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub dependencies: Vec<Dependency>,
+    /// The cores that it is bound to, if we may choose which; zero for one each slot.
+    #[serde(skip_serializing_if = "is_default")]
+    pub movable_cores: Option<u32>,
 }
 
 impl Terms {
@@ -134,6 +137,9 @@ pub struct Tasks {
     /// Some task has ended badly, which is what `-after_ok` asks.
     #[serde(skip_serializing_if = "is_default")]
     pub failed: bool,
+    /// When it first had to wait for room in a cache.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deferred: Option<Timestamp>,
 }
 
 impl Tasks {

@@ -6,6 +6,7 @@
 pub mod accounting;
 pub mod aliases;
 pub mod binding;
+pub mod cache;
 pub mod calendar;
 pub mod cluster;
 pub mod complex;

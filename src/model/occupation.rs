@@ -29,6 +29,8 @@ pub struct Hours {
 }
 
 pub struct Occupation {
+    /// The resources whose requests count for each slot.
+    pub per_slot: Vec<String>,
     grouping: Grouping,
     since: Timestamp,
     until: Timestamp,
@@ -41,7 +43,7 @@ pub struct Occupation {
 impl Occupation {
     pub fn new(grouping: Grouping, since: Option<Timestamp>, until: Option<Timestamp>) -> Occupation {
         let (since, until) = (since.unwrap_or_default(), until.unwrap_or(Timestamp(i64::MAX)));
-        Occupation { grouping, since, until, sums: HashMap::default(), month: Default::default() }
+        Occupation { per_slot: Vec::new(), grouping, since, until, sums: HashMap::default(), month: Default::default() }
     }
 
     /// A run counts with the part of it that lies within the period, or within each month.
@@ -51,6 +53,7 @@ impl Occupation {
         let start = record.began.or(record.ended.map(|end| Timestamp(end.0 - length))).unwrap_or(record.submitted);
         let (mut from, end) = (start.max(self.since), Timestamp(start.0.saturating_add(length)).min(self.until));
         let is_instant = length == 0 && (self.since..self.until).contains(&start);
+        let cards = record.category.as_deref().map_or(0.0, |category| gpus(category, record.slots, &self.per_slot));
         while from < end || is_instant {
             let (name, until) = match self.grouping {
                 Grouping::User => (record.owner.as_str(), end),
@@ -58,6 +61,7 @@ impl Occupation {
                 Grouping::Project => (record.project.as_deref().unwrap_or("NONE"), end),
                 Grouping::Queue => (record.queue.as_str(), end),
                 Grouping::Host => (record.host.as_str(), end),
+                Grouping::Month if start == Timestamp(0) => ("unknown", end),
                 Grouping::Month => {
                     if !self.month.0.contains(&from) {
                         self.month = month_of(from);
@@ -67,8 +71,8 @@ impl Occupation {
             };
             let part = if is_instant { 1.0 } else { (until.0 - from.0) as f64 / length as f64 };
             match self.sums.get_mut(name) {
-                Some(sum) => sum.add(record, part),
-                None => self.sums.entry(name.to_owned()).or_default().add(record, part),
+                Some(sum) => sum.add(record, cards, part),
+                None => self.sums.entry(name.to_owned()).or_default().add(record, cards, part),
             }
             if until >= end {
                 return;
@@ -96,7 +100,7 @@ impl Occupation {
 }
 
 impl Hours {
-    fn add(&mut self, record: &Record, part: f64) {
+    fn add(&mut self, record: &Record, cards: f64, part: f64) {
         let occupied = f64::from(record.slots) * record.wallclock.max(0.0);
         // A record does not say whether `ACCT_RESERVED_USAGE` has made it so, but measured time is never that round.
         let is_reserved = occupied > 0.0 && (record.cpu - occupied).abs() < 1e-6;
@@ -105,18 +109,19 @@ impl Hours {
         if record.parallel_task.is_none() {
             self.jobs += 1;
             self.occupied_core_hours += part * occupied;
-            self.gpu_hours += part * record.wallclock.max(0.0) * record.category.as_deref().map_or(0.0, gpus);
+            self.gpu_hours += part * record.wallclock.max(0.0) * cards;
         }
     }
 }
 
 /// The cards that a record's category asks for.
-fn gpus(category: &str) -> f64 {
+fn gpus(category: &str, slots: u32, per_slot: &[String]) -> f64 {
     let hard = category.split_once("-soft").map_or(category, |(hard, _)| hard);
     let requests = hard.split_once("-l ").and_then(|(_, rest)| rest.split(' ').next()).unwrap_or_default();
     let count = |request: &str| {
-        let (_, value) = request.split_once('=').filter(|(name, _)| resource_map::counts_gpus(name))?;
-        ValueType::Int.parse(value)?.number().filter(|count| count.is_finite())
+        let (name, value) = request.split_once('=').filter(|(name, _)| resource_map::counts_gpus(name))?;
+        let count = ValueType::Int.parse(value)?.number().filter(|count| count.is_finite())?;
+        Some(count * if per_slot.iter().any(|known| known == name) { f64::from(slots) } else { 1.0 })
     };
     requests.split(',').filter_map(count).fold(0.0, f64::max)
 }
@@ -170,6 +175,6 @@ mod tests {
     #[test]
     fn only_hard_requests_for_cards_count_as_gpus() {
         let categories = ["-q a.q -l gpu_mem=8G,gpus=2 -pe smp 4", "-l gpu=TRUE", "-l h_rt=5 -soft -l gpu=1"];
-        assert_eq!(categories.map(gpus), [2.0, 1.0, 0.0]);
+        assert_eq!(categories.map(|category| gpus(category, 4, &["gpu".to_owned()])), [2.0, 4.0, 0.0]);
     }
 }

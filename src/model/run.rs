@@ -32,7 +32,7 @@ pub struct Run {
     /// Its cores have been taken away, by its queue's suspension or thresholds, so fair share charges nothing.
     #[serde(default)]
     pub displaced: bool,
-    /// Its processor equivalents, if fair share counted them when it started.
+    /// Its processor equivalents, if fair share was on when it started.
     #[serde(default)]
     pub equivalents: Option<f64>,
     /// The CPU seconds that fair share has charged, and until when.

@@ -75,6 +75,8 @@ pub struct Policy {
     pub weights: Weights,
     pub tickets: TicketPolicy,
     pub fair_share: Option<FairShare>,
+    /// How long a job may wait for room in a cache.
+    pub cache_delay: Duration,
     /// How many waiting jobs a pass sets resources aside for.
     pub max_reservations: usize,
     /// How long a job without a time limit is taken to run.

@@ -25,6 +25,7 @@ impl Spool {
         if spec.details.account().contains(|sign: char| sign == ':' || sign.is_control()) {
             return refuse("Colon (':') and control characters not allowed in an account's name");
         }
+        spec.terms.movable_cores = spec.details.binding.as_ref().and_then(|binding| binding.strategy.movable_cores());
         self.check_tasks(spec)?;
         let mut admission =
             Admission { spool: self, lenient: checks.lenient || self.cluster.settings.lenient, notices };

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::mem;
 
 use super::{Header, Spool};
+use crate::model::fair_share::Windows;
 use crate::model::ids::JobId;
 use crate::model::launch::Effect;
 use crate::store::{AccountingFile, Stored};
@@ -17,6 +18,7 @@ pub(super) const SWITCHES: &str = "switches";
 pub(super) const TALLY: &str = "statistics";
 pub(super) const BINS: &str = "statistics bins";
 pub(super) const WINDOWS: &str = "fair share";
+pub(super) const LATEST_WINDOW: &str = "fair share now";
 
 /// What has changed in memory since the last commit.
 #[derive(Default)]
@@ -72,7 +74,11 @@ impl Spool {
         mem::take(&mut pending.switches).then(|| store.set_fact(SWITCHES, &self.switches)).transpose()?;
         mem::take(&mut pending.tally).then(|| store.set_fact(TALLY, &self.statistics.tally)).transpose()?;
         mem::take(&mut pending.bins).then(|| store.set_fact(BINS, &self.statistics.closed)).transpose()?;
-        mem::take(&mut pending.windows).then(|| store.set_fact(WINDOWS, &self.windows)).transpose()?;
+        if mem::take(&mut pending.windows) {
+            let Windows { as_of, charges, has_past_changed } = &mut self.windows;
+            store.set_fact(LATEST_WINDOW, &(as_of, charges.last_key_value()))?;
+            mem::take(has_past_changed).then(|| store.set_fact(WINDOWS, charges)).transpose()?;
+        }
         if self.header != self.pending.stored_header {
             self.store.set_fact(HEADER, &self.header)?;
             self.pending.stored_header = self.header.clone();

@@ -100,7 +100,8 @@ impl Spool {
                             .err()
                             .map_or(Vec::new(), |refusals| spool.worded(&refusals, &job.demand))
                     };
-                    lines.extend(known.entry(job.demand.clone()).or_insert_with(|| refusals(self)).iter().cloned());
+                    let refusals = known.entry(job.demand.clone()).or_insert_with(|| refusals(self));
+                    lines.extend(refusals.iter().cloned().chain(self.deferral(job).filter(|_| refusals.is_empty())));
                     continue;
                 }
             };

@@ -4,8 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use super::{Spool, loads};
-use crate::model::binding::Binding;
+use super::Spool;
 use crate::model::ids::{JobId, RunId, TaskName};
 use crate::model::launch::{Effect, Order};
 use crate::model::queue::{Condition, Switches};
@@ -15,7 +14,7 @@ use crate::protocol::Dispatched;
 use crate::sched::Counts;
 use crate::store::Stored;
 use crate::syntax::format;
-use crate::sys::{self, machine};
+use crate::sys::{self};
 
 impl Spool {
     /// A dispatcher's pass: after a change, or because `schedule_interval` is over. Returns whether it made one.
@@ -71,9 +70,10 @@ impl Spool {
         for (job, grant) in decisions.starts {
             dispatched.started.extend(self.start(job, &grant)?.map(|(task, name)| (task, name, grant)));
         }
+        decisions.deferred.into_iter().for_each(|job| self.defer(job));
         self.give_up_on_immediate_jobs()?;
         self.write_through()?;
-        self.wants_pass = false;
+        self.wants_pass = !dispatched.started.is_empty() && self.has_share_caps();
         if profile {
             dispatched.profile = self.profile(decisions.counts, dispatched.started.len(), decided, began.elapsed());
             self.log(&dispatched.profile);
@@ -87,9 +87,6 @@ impl Spool {
         let Some(position) = self.ready_tasks(job).first() else { return Ok(None) };
         let (task, details) = (job.range().task_at(position), self.store.details(id)?);
         let only = job.range().only(task);
-        let free_cores = |binding: &Binding| {
-            binding.strategy.choose(machine::cores(), &loads::bound_cores(&self.runs), grant.slots_on_master_host())
-        };
         self.header.last_run += 1;
         let mut run = Run {
             id: RunId { job: id, task, serial: self.header.last_run },
@@ -98,7 +95,11 @@ impl Spool {
             demand: job.demand.clone(),
             grant: grant.clone(),
             restarted: job.tasks.restarted.overlaps(&only),
-            cores: details.binding.as_ref().and_then(free_cores).unwrap_or_default(),
+            cores: details
+                .binding
+                .as_ref()
+                .and_then(|binding| self.choose_cores(job, binding, grant))
+                .unwrap_or_default(),
             items: self.choose_items(&job.demand, grant),
             suspended: false,
             throttled: false,
@@ -111,6 +112,7 @@ impl Spool {
         let first_wait =
             (!run.restarted && !job.tasks.tried.overlaps(&only)).then(|| self.now.seconds() - job.submitted.seconds());
         self.scheduler.occupy(run.id, &run.demand, grant, job.submitted, run.started);
+        self.scheduler.set_tenancy(run.id, self.tenancy(&run));
         self.pending.review_orders |= self.cluster.has_subordinates;
         let mail = self.mail_for_start(job, &run, &details);
         let launch = self.launch(job, &run, details);

@@ -164,7 +164,9 @@ impl Spool {
     fn remove_job(&mut self, id: JobId) -> Option<Job> {
         let job = self.jobs.remove(&id)?;
         self.successors.remove(&id);
-        for moment in self.start_time(&job).into_iter().chain(self.resting.remove(&id)) {
+        for moment in
+            self.start_time(&job).into_iter().chain(self.end_of_deferral(&job)).chain(self.resting.remove(&id))
+        {
             self.alarms.remove(&(moment, id));
         }
         Some(job)

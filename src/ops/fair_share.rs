@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::Spool;
+use crate::model::fair_share::{Aim, Scope};
 use crate::model::fair_share::{Amounts, Charge, DEFAULT, Holder};
 use crate::model::ids::RunId;
 use crate::model::run::{Exit, Run};
@@ -22,6 +23,13 @@ impl Spool {
 
     pub(super) fn charges_cpu(&self) -> bool {
         self.charge() == Some(Charge::Cpu)
+    }
+
+    /// Such a cap is waived once nobody else waits, so one job's leaving can let another start.
+    pub(super) fn has_share_caps(&self) -> bool {
+        let mut targets =
+            self.cluster.policy.fair_share.iter().flat_map(|policy| &policy.targets).flat_map(|named| named.values());
+        targets.any(|target| target.aim == Aim::ShareCap)
     }
 
     fn rate(&self, run: &Run) -> Option<Amounts> {
@@ -72,7 +80,8 @@ impl Spool {
     }
 
     pub(super) fn begin_charging(&mut self, run: &mut Run) {
-        if let Some(Charge::Equivalents(scope)) = self.charge() {
+        if let Some(charge) = self.charge() {
+            let scope = if let Charge::Equivalents(scope) = charge { scope } else { Scope::Host };
             run.equivalents = Some(self.scheduler.equivalents(&self.scheduler.needs(&run.demand), &run.grant, scope));
         }
         self.change_rate(run, 1.0);

@@ -90,8 +90,9 @@ impl Spool {
         let Some(job) = self.jobs.get(&id) else { return };
         let ready = if self.resting.contains_key(&id) { 0 } else { self.ready_tasks(job).count() };
         let tasks = if ready > 0 { ready.min(self.room_for_tasks(job)) } else { 0 };
-        self.scheduler.offer(id, &job.demand, Ready { submitted: job.submitted, tasks });
-        self.alarms.extend(self.start_time(job).filter(|moment| *moment > self.now).map(|moment| (moment, id)));
+        self.scheduler.offer(id, &job.demand, Ready { submitted: job.submitted, tasks, cache: self.cache_wish(job) });
+        let moments = self.start_time(job).into_iter().chain(self.end_of_deferral(job).filter(|_| tasks > 0));
+        self.alarms.extend(moments.filter(|moment| *moment > self.now).map(|moment| (moment, id)));
         if job.demand.immediate && !job.tasks.waiting.is_empty() {
             self.immediate.insert(id);
         }
@@ -107,6 +108,7 @@ impl Spool {
         self.scheduler.withdraw(id, &job.demand);
         let result = change(job);
         self.pending.jobs.insert(id);
+        self.wants_pass |= self.has_share_caps();
         self.requeue(id);
         Some(result)
     }

@@ -7,6 +7,7 @@
 mod admit;
 mod alter;
 mod backup;
+mod cache;
 mod commit;
 mod configure;
 mod control;
@@ -119,6 +120,8 @@ pub struct Spool {
     /// What fair share charges for each second, with the runs of this moment.
     rates: Amounts,
     statistics: Statistics,
+    cache: cache::State,
+    footprints: crate::model::cache::Footprints,
     /// Something has changed that may let a job start.
     wants_pass: bool,
     now: Timestamp,
@@ -226,6 +229,12 @@ impl Spool {
                 return Ok(Response::Statistics(Box::new(self.take_reading(is_scrape))));
             }
             Request::ResetStatistics => self.reset_statistics(),
+            Request::SetSampling(sampling) => self.set_sampling(sampling)?,
+            Request::SetFootprints(footprints) => self.set_footprints(footprints)?,
+            Request::Cache => return Ok(Response::Cache(self.cache_view()?)),
+            Request::CacheRows { after } => {
+                return Ok(Response::CacheRows(self.store.cache_rows(&self.cache.hardware.model, after)?));
+            }
             Request::FindCards(tool) => self.find_cards(tool).map(|()| Vec::new())?,
         };
         Ok(Response::Report(Report { user: self.caller.name.clone(), host: self.header.host.clone(), notices }))

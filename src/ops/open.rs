@@ -5,10 +5,13 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::cache;
+use super::commit::LATEST_WINDOW;
 use super::commit::{BINS, TALLY, WINDOWS};
 use super::commit::{HEADER, Pending, RESERVATIONS, SENSED, SPENDING, SWITCHES};
 use super::{Header, Spool};
 use crate::model::config::{Config, Kind};
+use crate::model::fair_share::{Amounts, Windows};
 use crate::model::ids::{InstanceName, RunId};
 use crate::model::job::Job;
 use crate::model::queue::Switches;
@@ -116,7 +119,12 @@ impl Spool {
             || Statistics::new(sys::now(), cluster.settings.statistics_window),
             |tally| Statistics { tally, closed },
         );
-        let windows = store.fact(WINDOWS)?.unwrap_or_default();
+        let (as_of, latest): (_, Option<(i64, Amounts)>) = store.fact(LATEST_WINDOW)?.unwrap_or_default();
+        let mut windows = Windows { as_of, charges: store.fact(WINDOWS)?.unwrap_or_default(), has_past_changed: false };
+        windows.charges.extend(latest);
+        let cache: cache::State = store.fact(cache::STATE)?.unwrap_or_default();
+        let footprints =
+            if cache.is_on { store.fact(cache::FOOTPRINTS)?.unwrap_or_default() } else { Default::default() };
         let mut spool = Spool {
             scheduler: Scheduler::new(cluster.clone(), Default::default()),
             sensed: store.fact(SENSED)?.unwrap_or_default(),
@@ -150,6 +158,8 @@ impl Spool {
             runnable: Default::default(),
             windows,
             rates: Default::default(),
+            cache,
+            footprints,
             statistics,
             wants_pass: true,
             now: sys::now(),
@@ -187,6 +197,7 @@ impl Spool {
     pub(super) fn index_jobs(&mut self) {
         self.scheduler = Scheduler::new(self.cluster.clone(), self.read_loads());
         self.loads_read = Some(self.now);
+        self.scheduler.empty_shelves = self.empty_shelves();
         self.reservations.values().for_each(|reservation| self.scheduler.honour(reservation));
         self.tell_spending();
         for id in self.jobs.keys().copied().collect::<Vec<_>>() {
@@ -196,6 +207,7 @@ impl Spool {
         for run in self.runs.values() {
             let submitted = self.jobs.get(&run.id.job).map_or(run.started, |job| job.submitted);
             self.scheduler.occupy(run.id, &run.demand, &run.grant, submitted, run.started);
+            self.scheduler.set_tenancy(run.id, self.tenancy(run));
         }
         self.pending.review_orders = true;
     }

@@ -68,7 +68,7 @@ impl Spool {
         match request {
             Configure(change) if changes_only_user_sets(change) => self.require(Rank::Operator, "for this operation"),
             Configure(_) | Import(_) | ClearUsage(_) | SetMode(_) | Dispatch | CheckDatabase | ResetStatistics
-            | FindCards(_) => self.require(Rank::Manager, "for this operation"),
+            | FindCards(_) | SetSampling(_) | SetFootprints(_) => self.require(Rank::Manager, "for this operation"),
             Backup(_) | StepDown if *uid != self.owner.uid => {
                 refuse(format!("denied: only root can do this, and not \"{name}\""))
             }
@@ -87,7 +87,7 @@ impl Spool {
             Reservations { .. } | WholeConfig | Objects { .. } | List(_) | Describe(_) | Quotas(_) | Wait { .. } => {
                 Ok(())
             }
-            Scheduler | Collect | Running | Shares | Statistics { .. } => Ok(()),
+            Scheduler | Collect | Running | Shares | Statistics { .. } | Cache | CacheRows { .. } => Ok(()),
         }
     }
 

@@ -67,6 +67,11 @@ impl Spool {
     pub(super) fn clear_usage(&mut self, users: &[String]) -> Vec<Notice> {
         let is_meant = |name: &String| users.is_empty() || users.contains(name);
         self.spending.amounts.retain(|(user, _), _| !is_meant(user));
+        if users.is_empty() {
+            self.advance_windows();
+            self.windows.charges.clear();
+            (self.windows.has_past_changed, self.pending.windows, self.wants_pass) = (true, true, true);
+        }
         self.pending.spending = true;
         self.tell_spending();
         let objects = [Kind::User, Kind::Project]

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 mod alarms;
+mod cache;
 mod clock;
 mod fair_share;
 mod requests;

@@ -63,6 +63,8 @@ pub enum Response {
     /// `None` while fair share is off.
     Shares(Option<Vec<ShareView>>),
     Statistics(Box<StatisticsView>),
+    Cache(CacheView),
+    CacheRows(Vec<(i64, crate::model::cache::Row)>),
 }
 
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::cache::{Footprints, Sampling};
 use crate::model::config::{Edit, Kind, Mode, Object};
 use crate::model::demand::Resource;
 use crate::model::ids::JobId;
@@ -86,6 +87,14 @@ pub enum Request {
         is_scrape: bool,
     },
     ResetStatistics,
+    /// `None` turns cache sampling off.
+    SetSampling(Option<Sampling>),
+    SetFootprints(Footprints),
+    Cache,
+    /// Some of the rows behind this one.
+    CacheRows {
+        after: i64,
+    },
     /// Looks for graphics cards again, with this program.
     FindCards(bstr::BString),
 }
@@ -97,7 +106,8 @@ impl Request {
             Submit { checks, .. } | Alter { checks, .. } => checks.validation.verdict_horizon().is_none(),
             Reserve { only_verify, .. } => !only_verify,
             Import(_) | ClearUsage(_) | Unreserve { .. } | ResetStatistics | FindCards(_) => true,
-            Running | Shares | Statistics { .. } => false,
+            SetSampling(_) | SetFootprints(_) => true,
+            Running | Shares | Statistics { .. } | Cache | CacheRows { .. } => false,
             Reservations { .. } | WholeConfig | Backup(_) | CheckDatabase | StepDown => false,
             Resubmit { .. } | Delete { .. } | Control { .. } | Configure(_) | SetMode(_) | Dispatch => true,
             Objects { .. } | List(_) | Describe(_) | Quotas(_) | Wait { .. } | Scheduler | Collect => false,

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Seen;
+use crate::model::cache::Sampling;
+use crate::model::config::Mode;
 use crate::model::demand::{Demand, Resource};
 use crate::model::details::Details;
 use crate::model::fair_share::{Holder, Position};
@@ -194,4 +196,16 @@ pub struct StatisticsView {
     pub tasks: Vec<(String, u64)>,
     /// By queue: those in use, and all.
     pub slots: BTreeMap<String, (u64, u64)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CacheView {
+    pub is_on: bool,
+    pub sampling: Sampling,
+    /// How the sampler last worked.
+    pub note: String,
+    pub mode: Mode,
+    pub rows: u32,
+    /// Those that placement has an estimate for.
+    pub classes: usize,
 }

@@ -1,6 +1,7 @@
 //! Responses as text. What takes a `form::Form` is our own face; all else is Grid Engine's, to the byte.
 
 pub mod accounting;
+pub mod cache;
 pub mod changes;
 pub mod doctor;
 pub mod form;

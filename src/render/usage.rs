@@ -52,7 +52,7 @@ pub fn hours_as_csv(rows: &[Hours]) -> String {
             [row.occupied_core_hours, row.used_core_hours, row.gpu_hours].map(|hours| hours.to_string());
         [inert(&row.name), row.jobs.to_string(), occupied, used, gpus]
     };
-    form::csv(["name", "jobs", "occupied_core_hours", "used_core_hours", "gpu_hours"], rows.iter().map(row))
+    form::csv(Some(["name", "jobs", "occupied_core_hours", "used_core_hours", "gpu_hours"]), rows.iter().map(row))
 }
 
 pub fn shares(views: Option<&[ShareView]>, form: Form) -> String {

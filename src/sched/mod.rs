@@ -3,6 +3,7 @@
 //! Jobs with equal demands share a category, which has one ordered queue and one `Plan`. So a pass
 //! costs what its categories and its starts cost, never what the backlog does.
 
+mod cache;
 mod charges;
 mod checks;
 mod entitlement;
@@ -28,6 +29,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use index_vec::IndexVec;
 
+pub use cache::{CacheWish, Shelf, Tenancy};
 pub use needs::Needs;
 pub use pass::Counts;
 
@@ -58,6 +60,8 @@ pub struct Scheduler {
     pub spending: Spending,
     /// For fair share.
     pub delivered: Rc<Amounts>,
+    /// This machine's cache domains, if jobs are placed by them.
+    pub empty_shelves: Vec<Shelf>,
 }
 
 struct Category {
@@ -71,6 +75,7 @@ struct Category {
 pub struct Ready {
     pub submitted: Timestamp,
     pub tasks: u32,
+    pub cache: CacheWish,
 }
 
 /// What a run has taken.
@@ -80,6 +85,7 @@ struct Holding {
     shares: Vec<(InstanceId, u32)>,
     submitted: Timestamp,
     started: Timestamp,
+    tenancy: Tenancy,
 }
 
 /// What a decision depends on besides the configuration, the loads and the jobs.
@@ -91,8 +97,8 @@ pub struct Situation {
 impl Scheduler {
     pub fn new(cluster: Rc<Cluster>, loads: Loads) -> Scheduler {
         let ledger = Ledger::new(&cluster, &loads);
-        let (categories, holdings, booked, promises, spending, delivered) = Default::default();
-        Scheduler { cluster, loads, ledger, categories, holdings, booked, promises, spending, delivered }
+        let (categories, holdings, booked, promises, spending, delivered, empty_shelves) = Default::default();
+        Scheduler { cluster, loads, ledger, categories, holdings, booked, promises, spending, delivered, empty_shelves }
     }
 
     pub fn loads(&self) -> &Loads {
@@ -158,7 +164,7 @@ impl Scheduler {
             .shares()
             .filter_map(|share| Some((*self.cluster.instance_ids.get(&share.instance)?, share.slots)))
             .collect();
-        self.holdings.insert(run, Holding { debits, needs, shares, submitted, started });
+        self.holdings.insert(run, Holding { debits, needs, shares, submitted, started, tenancy: Tenancy::default() });
     }
 
     /// The needs that a run was counted with, by which a `Ranking` knows it.

@@ -17,6 +17,8 @@ use crate::model::run::Grant;
 pub struct Decisions {
     /// One for each task to start, in order.
     pub starts: Vec<(JobId, Grant)>,
+    /// The jobs that could have started, and wait for room in a cache.
+    pub deferred: Vec<JobId>,
     pub counts: Counts,
 }
 
@@ -55,9 +57,9 @@ impl Scheduler {
         let uncapped = categories.iter().filter(|(demand, _)| !capped.contains(&Rc::as_ptr(demand)));
         let heads =
             uncapped.filter_map(|(_, category)| Head::first(&category.plan, category.queue.iter(), &ranking)).collect();
-        let starts = self.serve(heads, ranking, situation);
+        let (starts, deferred) = self.serve(heads, ranking, situation);
         self.categories = categories;
-        Decisions { starts, counts: Counts { reserving: self.promises.len(), ..counts } }
+        Decisions { starts, deferred, counts: Counts { reserving: self.promises.len(), ..counts } }
     }
 
     /// Takes the best of the categories' first jobs, again and again, until none is left that fits.
@@ -66,13 +68,13 @@ impl Scheduler {
         mut heads: BinaryHeap<Head<'_>>,
         mut ranking: Ranking,
         situation: &Situation,
-    ) -> Vec<(JobId, Grant)> {
+    ) -> (Vec<(JobId, Grant)>, Vec<JobId>) {
         let may_reserve = |plan: &Plan, promised: usize, scheduler: &Scheduler| {
             plan.needs.may_reserve() && promised < scheduler.cluster.policy.max_reservations
         };
         let looks_ahead = heads.iter().any(|head| may_reserve(head.plan, 0, self));
         let (mut openings, mut timeline) = (self.openings(situation), self.timeline(situation.now, looks_ahead));
-        let (mut starts, mut taken) = (Vec::new(), Vec::new());
+        let (mut starts, mut taken, mut deferred, mut shelves) = (Vec::new(), Vec::new(), Vec::new(), self.shelves());
         self.promises.clear();
         while let Some(mut head) = heads.pop() {
             if head.has_fallen(&ranking) {
@@ -81,15 +83,23 @@ impl Scheduler {
             }
             let (plan, period) = (head.plan, Period::lasting(situation.now, head.plan.needs.duration));
             let free = |counter| timeline.free(&self.ledger, counter, period);
-            if let Some(placement) = (Search {
+            let search = Search {
                 cluster: &self.cluster,
                 loads: &self.loads,
                 horizon: Horizon::Now,
                 open: &openings.order,
                 free,
-            })
-            .place(plan)
-            {
+            };
+            if let Some(usual) = search.place(plan) {
+                let chosen = match &mut shelves {
+                    Some(shelves) => shelves.choose(&search, plan, head.ready.cache, usual),
+                    None => Some(usual),
+                };
+                let Some(placement) = chosen else {
+                    deferred.push(head.job);
+                    heads.extend(Head::first(plan, head.rest, &ranking));
+                    continue;
+                };
                 self.ledger.debit(&placement.debits);
                 openings.follow(self, &placement);
                 if looks_ahead || timeline.is_in_use() {
@@ -111,7 +121,7 @@ impl Scheduler {
             heads.extend(head.next(&ranking));
         }
         taken.iter().for_each(|debits| self.ledger.credit(debits));
-        starts
+        (starts, deferred)
     }
 }
 

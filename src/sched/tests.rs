@@ -39,7 +39,11 @@ fn simulate(
     let mut serials = 0..;
     for _ in 0..3 {
         for job in &world.jobs {
-            scheduler.offer(job.id, &job.demand, Ready { submitted: Timestamp(0), tasks: job.tasks });
+            scheduler.offer(
+                job.id,
+                &job.demand,
+                Ready { submitted: Timestamp(0), tasks: job.tasks, cache: Default::default() },
+            );
         }
         let starts = scheduler.pass(&situation).starts;
         let mut naive = Naive::new(&world, running.iter().map(|(run, grant)| (run.job, grant.clone())).collect());

@@ -131,7 +131,13 @@ pub fn moment(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     let zoned = || text.parse::<jiff::Timestamp>().ok().map(|moment| Timestamp(moment.as_millisecond()));
     let local = || {
         Timestamp::from_local(
-            text.parse().or_else(|_| format!("{text}-01").parse::<jiff::civil::Date>().map(DateTime::from)).ok()?,
+            text.parse()
+                .or_else(|_| {
+                    format!("{text}-01{}", if text.len() == 4 { "-01" } else { "" })
+                        .parse::<jiff::civil::Date>()
+                        .map(DateTime::from)
+                })
+                .ok()?,
         )
     };
     let found = [('h', 1), ('d', 24), ('w', 168)].into_iter().find_map(ago).or_else(zoned).or_else(local);

@@ -2,6 +2,7 @@
 
 pub mod accounting;
 pub mod arguments;
+pub mod cache_rows;
 pub mod config;
 pub mod directives;
 pub mod format;

@@ -4,11 +4,13 @@ use std::fmt::Debug;
 
 use bstr::ByteSlice;
 
+use super::cache_rows;
 use super::config::shape::PerHost;
 use super::config::{self, calendar, fresh, quota, subordinates};
 use super::job_options::{Item, JobOptions, QSUB};
 use super::{accounting, arguments, directives, format, job_list, join, jsv, resolve, yaml};
 use crate::model::binding::{Binding, BindingEffect};
+use crate::model::cache::{Presence, Row};
 use crate::model::calendar::Entry;
 use crate::model::config::{Config, GLOBAL, Kind};
 use crate::model::job::JobSpec;
@@ -255,4 +257,34 @@ fn a_scripts_directives_and_its_jsv_parameters() {
         assert_eq!(reread(&first).map(|second| jsv::parameters(&second)), Ok(jsv::parameters(&first)));
         true
     });
+}
+
+#[test]
+fn cache_rows() {
+    let parse = |text: &str| {
+        let mut lines = Vec::new();
+        let keep = |line: cache_rows::Line<'_>| {
+            let runs = line.run.map(|(run, class, fraction)| Presence {
+                run: run.to_owned(),
+                class: class.to_owned(),
+                fraction,
+            });
+            lines.push((1, Row { readings: line.readings, runs: Vec::from_iter(runs), ..Row::default() }));
+            Ok(())
+        };
+        cache_rows::read(text.as_bytes(), keep).map(|()| lines)
+    };
+    round_trip(
+        &["row,run,class,fraction,occupancy_mib,bandwidth_mbs\n1,a,\"x,y\",0.5,3,\n2,,,,2,100\n"],
+        parse,
+        |rows| {
+            let quoted = |line: [String; 6]| join(line.map(|field| format!("\"{}\"", field.replace('"', "\"\""))), ",");
+            join(
+                [cache_rows::HEADER.join(",")]
+                    .into_iter()
+                    .chain(rows.iter().flat_map(|(at, row)| cache_rows::lines(*at, row)).map(quoted)),
+                "\n",
+            )
+        },
+    );
 }

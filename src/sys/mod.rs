@@ -8,6 +8,7 @@ pub mod layout;
 pub mod lock;
 pub mod machine;
 pub mod process;
+pub mod resctrl;
 pub mod session;
 pub mod signals;
 pub mod socket;

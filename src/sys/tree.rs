@@ -41,11 +41,23 @@ pub struct Process {
     /// In bytes.
     pub virtual_memory: f64,
     pub resident_memory: f64,
+    /// Without its children's, and the CPU on which it last ran.
+    pub own_time: f64,
+    pub processor: usize,
 }
 
 impl Process {
-    fn read(pid: u32) -> Option<Process> {
-        let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    pub fn read(pid: u32) -> Option<Process> {
+        Process::read_from(pid, &format!("/proc/{pid}/stat"))
+    }
+
+    pub fn threads(&self) -> impl Iterator<Item = Process> + use<> {
+        let folder = format!("/proc/{}/task", self.identity.pid);
+        numbered_entries(&folder).filter_map(move |id| Process::read_from(id, &format!("{folder}/{id}/stat")))
+    }
+
+    fn read_from(pid: u32, path: &str) -> Option<Process> {
+        let line = fs::read(path).ok()?;
         // The name in brackets may hold anything. Fields are numbered as in proc_pid_stat(5).
         let fields: Vec<&str> = line.rsplit_once_str(") ")?.1.to_str().ok()?.split(' ').collect();
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
@@ -57,6 +69,8 @@ impl Process {
             is_zombie: fields.first() == Some(&"Z"),
             user_time: (field(14)? + field(16)?) as f64 / ticks,
             system_time: (field(15)? + field(17)?) as f64 / ticks,
+            own_time: (field(14)? + field(15)?) as f64 / ticks,
+            processor: field(39).unwrap_or(0) as usize,
             virtual_memory: field(23)? as f64,
             resident_memory: field(24)? as f64 * sysconf(SysconfVar::PAGE_SIZE).ok()?? as f64,
         })
@@ -113,7 +127,10 @@ pub fn everything() -> Vec<Process> {
 
 /// All our descendants, parents before their children.
 pub fn descendants() -> Vec<Process> {
-    let own = std::process::id();
+    descendants_of(std::process::id())
+}
+
+pub fn descendants_of(own: u32) -> Vec<Process> {
     // Kernels built without the `children` files cost us a look at every process.
     let all = (!fs::exists(format!("/proc/{own}/task/{own}/children")).unwrap_or(false)).then(everything);
     let children = |pid: u32| -> Vec<Process> {

@@ -1,6 +1,7 @@
 //! The commands, tried from outside. Each test has a spool of its own. Those that need root are marked as ignored.
 
 mod accounting;
+mod cache;
 mod cell;
 mod configuration;
 mod containment;

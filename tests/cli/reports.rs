@@ -85,3 +85,12 @@ fn prometheus_gets_counters_and_gauges() {
 fn promtool_accepts_the_metrics() {
     assert_eq!(Cell::new().ok("qspool stats --prometheus | promtool check metrics 2>&1"), "");
 }
+
+#[test]
+fn a_cut_archive_gives_what_it_has_and_a_file_without_records_is_an_error() {
+    let cell = Cell::new();
+    cell.write("file", (0..5000).map(|at| record("ann", 1, 1_800_000_000 + at, 3600)).collect::<String>());
+    let ran = cell.run("gzip <file | head -c 20000 >cut.gz; qspool usage --since 2027 --file cut.gz");
+    assert!(ran.status == 0 && ran.out.contains("ann") && ran.err.contains("cut.gz is damaged from line"), "{ran:?}");
+    cell.refused("echo text | qspool usage --file -", "holds no accounting record");
+}

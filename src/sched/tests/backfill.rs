@@ -52,7 +52,11 @@ fn course(seed: u64, reserve: bool) -> Course {
     loop {
         let now = situation.now;
         for job in world.jobs.iter().filter(|job| job.id != WIDE || now > Timestamp(0)) {
-            scheduler.offer(job.id, &job.demand, Ready { submitted: Timestamp(0), tasks: job.tasks });
+            scheduler.offer(
+                job.id,
+                &job.demand,
+                Ready { submitted: Timestamp(0), tasks: job.tasks, cache: Default::default() },
+            );
         }
         let starts = scheduler.pass(&situation).starts;
         if starts.iter().any(|(job, _)| *job == WIDE) {

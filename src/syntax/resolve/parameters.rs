@@ -3,23 +3,40 @@
 //! Those lists are free text, and a spool may hold anything there. So a bad value is refused when it is set, and one
 //! that is stored counts as not set.
 
+use std::time::Duration;
+
 use super::Resolved;
 use super::fields::Fields;
 use super::settings::global;
 use crate::model::config::{Config, Kind};
 use crate::model::fair_share::{Aim, Charge, FairShare, Holder, Scope, Target};
 use crate::model::statistics::Window;
+use crate::model::time::finite_duration;
 use crate::model::value::parse_seconds;
 
 const MAX_BINS: u64 = 10_000;
+pub const USUAL_CACHE_DELAY: Duration = Duration::from_secs(300);
 
 pub fn check_parameters(old: &Config, new: &Config) -> Resolved<()> {
     let check = |kind, field, read: fn(&Fields<'_>) -> Resolved<()>| {
         let (before, after) = (global(old, kind), global(new, kind));
         if before.fields.get(field) == after.fields.get(field) { Ok(()) } else { read(&Fields::of(new, kind, &after)) }
     };
-    check(Kind::Scheduler, "params", |fields| fair_share(fields).map(drop))?;
-    check(Kind::Settings, "qmaster_params", |fields| statistics_window(fields).map(drop))
+    check(Kind::Scheduler, "params", |fields| fair_share(fields).and(cache_delay(fields)).map(drop))?;
+    check(Kind::Settings, "qmaster_params", |fields| statistics_window(fields).and(check_names(fields)))
+}
+
+/// Others' names may stand here too, so only those that look like ours are checked.
+fn check_names(fields: &Fields<'_>) -> Resolved<()> {
+    let is_astray = |key: &&str| {
+        let key = key.to_ascii_uppercase();
+        key.starts_with("FS")
+            || key.strip_prefix("STATISTICS_").is_some_and(|rest| !["WINDOW_SECONDS", "WINDOW_QUANTUM"].contains(&rest))
+    };
+    let astray = fields.settings("qmaster_params").map(|(key, _)| key).find(is_astray);
+    astray.map_or(Ok(()), |key| {
+        Err(fields.error("qmaster_params", format!("{key} is misspelt, or belongs in the scheduler's params")))
+    })
 }
 
 fn amount(text: &str) -> Option<f64> {
@@ -80,6 +97,9 @@ pub fn fair_share(fields: &Fields<'_>) -> Resolved<Option<FairShare>> {
             "FSGROUPWEIGHT" => policy.weights[Holder::Group as usize] = weight()?,
             "FSPROJECTWEIGHT" => policy.weights[Holder::Project as usize] = weight()?,
             "FSCAP" => policy.most = Some(weight()?).filter(|most| *most > 0.0),
+            _ if name.starts_with("STATISTICS_") => {
+                return Err(fields.error("params", format!("{key} belongs in qmaster_params")));
+            }
             _ if name.starts_with("FS") => {
                 let unknown = || {
                     fields.error("params", format!("{key} is no fair-share setting; a target is FSTARGET.user.NAME, or the same with group or project"))
@@ -113,4 +133,10 @@ pub fn statistics_window(fields: &Fields<'_>) -> Resolved<Window> {
     bins.map(|bins| Window { bins, quantum }).ok_or_else(|| {
         error(format!("the statistics' window of {width} s must hold 1 to {MAX_BINS} times STATISTICS_WINDOW_QUANTUM, which is {quantum} s"))
     })
+}
+
+pub fn cache_delay(fields: &Fields<'_>) -> Resolved<Duration> {
+    let Some(text) = fields.setting("params", "CACHE_MAX_DELAY") else { return Ok(USUAL_CACHE_DELAY) };
+    let delay = parse_seconds(text).and_then(finite_duration);
+    delay.ok_or_else(|| fields.error("params", format!("CACHE_MAX_DELAY takes seconds or h:m:s, not \"{text}\"")))
 }

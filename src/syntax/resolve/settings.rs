@@ -98,6 +98,7 @@ fn policy(fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Policy> {
         adjustment_decay: fields.duration("load_adjustment_decay_time")?.max(Duration::from_millis(1)),
         tickets: tickets(fields)?,
         fair_share: parameters::fair_share(fields).unwrap_or_default(),
+        cache_delay: parameters::cache_delay(fields).unwrap_or(parameters::USUAL_CACHE_DELAY),
         max_reservations: fields.number("max_reservation")?,
         default_duration: fields.duration("default_duration")?,
         duration_offset: Duration::from_secs(

@@ -7,6 +7,7 @@ mod client;
 mod dispatcher;
 mod estimate;
 mod exec;
+mod link;
 mod model;
 #[cfg(test)]
 mod mutation;

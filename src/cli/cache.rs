@@ -55,7 +55,10 @@ pub enum Command {
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|number| *number > 0.0 && *number < 1e9).ok_or("it takes a number above zero")
+    text.parse()
+        .ok()
+        .filter(|number| *number > 0.0 && *number < 1e9)
+        .ok_or("it takes a plain number above zero, without a unit")
 }
 
 pub fn main(command: Command) -> Result<String> {
@@ -122,14 +125,25 @@ fn read_spool(client: &mut Client) -> Result<Observations> {
 fn read_file(path: &Path, cache_mebibytes: f64) -> Result<Observations> {
     let source = console::open_with_progress(path, None, true).on_file("read", path)?;
     let (mut observations, mut rows) = (Observations::default(), HashMap::<Box<str>, u32>::default());
+    let (mut seen, mut largest) = (foldhash::HashSet::default(), 0.0_f64);
     let add = |line: cache_rows::Line<'_>| {
         let row = *rows.entry(line.row.into()).or_insert_with(|| observations.add_row(line.readings, cache_mebibytes));
         if observations.readings(row) != line.readings {
             return Err(format!("its readings differ from those on an earlier line of row {}", line.row));
         }
-        line.run.into_iter().for_each(|(run, class, fraction)| observations.add_run(row, run, class, fraction));
-        Ok(())
+        largest = largest.max(line.readings.occupancy.unwrap_or(0.0));
+        match line.run {
+            Some((run, class, fraction)) if !seen.insert((row, observations.add_run(row, run, class, fraction))) => {
+                Err(format!("run {run} is in row {} twice", line.row))
+            }
+            _ => Ok(()),
+        }
     };
     cache_rows::read(source, add).with_context(|| path.display().to_string())?;
+    if largest > 1.25 * cache_mebibytes {
+        console::complain(format_args!(
+            "warning: a reading of {largest} MiB does not fit a cache of {cache_mebibytes}; check --cache-mib and the unit"
+        ));
+    }
     Ok(observations)
 }

@@ -5,6 +5,8 @@ mod config;
 mod console;
 mod doctor;
 mod editor;
+mod hosts;
+mod inherit;
 mod install;
 mod jobs;
 mod native;
@@ -32,6 +34,7 @@ use self::console::Exit;
 use crate::client::Client;
 use crate::dispatcher::{self, Tenure};
 use crate::exec::{mail, role, shepherd};
+use crate::link;
 use crate::protocol::Request;
 use crate::syntax::options::{OptionError, Parsed, Stop, Table, Words};
 use crate::sys::layout::Layout;
@@ -72,6 +75,9 @@ pub fn main() -> ExitCode {
     let outcome = match (command(own_name), words.get(1..).unwrap_or_default()) {
         (Some(command), _) => command(from(1)),
         (None, [role, spool]) if role.starts_with(b"__") => internal(role, sys::path(spool)),
+        (None, [role, spool, name]) if role == role::LINK => {
+            link::main(Layout::at(sys::path(spool)), name.to_string()).map(|()| 0).map_err(Into::into)
+        }
         (None, [first, ..]) if first == "submit" => qsub::main(from(2)),
         (None, rest) => {
             rest.first().and_then(|first| command(first)).map_or_else(native::main, |command| command(from(2)))
@@ -85,6 +91,9 @@ fn internal(role: &[u8], spool: &Path) -> Result<u8> {
     match role.to_str() {
         Ok(role::DISPATCHER) => dispatcher::take_over(&layout, Tenure::WhileWanted)?,
         Ok(role::SERVICE) => dispatcher::take_over(&layout, Tenure::Service)?,
+        Ok(role::AGENT) => link::agent::main(spool)?,
+        Ok(role::BATCH) => return Ok(link::batch::main(spool)?),
+        Ok(role::TASK) => crate::exec::task::main()?,
         Ok(role::MAIL) => mail::main()?,
         Ok(role::SHEPHERD) => shepherd::main(layout)?,
         // The spool may have been removed since, and must not come back.

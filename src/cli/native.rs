@@ -3,9 +3,11 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
+use anyhow::Context;
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 
+use super::hosts;
 use super::reports;
 use super::{config, console, install, qconf, spool};
 use crate::client::Client;
@@ -50,9 +52,9 @@ enum Command {
     /// The whole configuration as one YAML file
     #[command(subcommand)]
     Config(config::Command),
-    /// Add execution hosts
+    /// Add, show and remove execution hosts
     #[command(subcommand)]
-    Host(Host),
+    Host(hosts::Command),
     /// Make one scheduling pass, now
     Dispatch,
     /// Choose whether jobs start by themselves
@@ -74,6 +76,14 @@ enum Command {
         /// As root: open the spool to all users, and start its dispatcher
         #[arg(long)]
         shared: bool,
+        /// Run jobs only there, and none on this machine
+        #[arg(long)]
+        via: Option<hosts::Via>,
+        /// That host's name [default: the partition's]
+        #[arg(long, requires = "via")]
+        name: Option<String>,
+        #[command(flatten)]
+        access: hosts::Access,
     },
     /// Be the spool's dispatcher, in the foreground, until stopped
     Serve {
@@ -144,23 +154,6 @@ enum Quota {
 }
 
 #[derive(Subcommand)]
-enum Host {
-    /// Add a host, which joins @allhosts
-    Add {
-        name: String,
-        /// How its jobs are run
-        #[arg(long)]
-        via: Via,
-    },
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Via {
-    /// On this machine
-    Local,
-}
-
-#[derive(Subcommand)]
 enum Scheduler {
     /// Jobs start by themselves (the default)
     Auto,
@@ -198,14 +191,19 @@ pub fn main() -> Result<u8> {
         }
         Command::Queue(command) => return queue(&mut client()?, command),
         Command::Quota(command) => return quota(&mut client()?, command),
-        Command::Host(Host::Add { name, via: Via::Local }) => {
-            return change(&mut client()?, Request::Configure(Change::AddLocalHost(name)));
-        }
+        Command::Host(command) => return hosts::main(&mut client()?, command),
         Command::Config(command) => return config::main(&mut client()?, command),
         Command::Dispatch => native::dispatched(&client()?.dispatch()?),
         Command::Scheduler(command) => scheduler(&mut client()?, command)?,
         Command::Install { prefix, service } => return install::install(prefix, service).map(|()| 0),
-        Command::Init { adopt, shared } => spool::init(shared, adopt)?,
+        Command::Init { adopt, shared, via, name, access } => {
+            let name = via
+                .map(|_| name.or(access.partition.clone()).context("--via needs --partition or --name"))
+                .transpose()?;
+            let (mut client, text) = spool::init(shared, adopt)?;
+            via.zip(name).map(|(via, name)| hosts::add(&mut client, name, via, access, true)).transpose()?;
+            text
+        }
         Command::Serve { shared } => return spool::serve(shared).map(|()| 0),
         Command::Backup { folder } => spool::backup(&folder)?,
         Command::Usage(options) => reports::usage(options)?,
@@ -222,7 +220,7 @@ pub fn main() -> Result<u8> {
 }
 
 /// Unlike Grid Engine's commands, ours always say what failed on standard error.
-fn change(client: &mut Client, request: Request) -> Result<u8> {
+pub fn change(client: &mut Client, request: Request) -> Result<u8> {
     let mut report = client.report(request)?;
     let failures: Vec<_> = report.notices.extract_if(.., |notice| notice.is_failure()).collect();
     console::report(&report, notices::line, 1)?;

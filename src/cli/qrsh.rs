@@ -29,8 +29,9 @@ use crate::sys::{OnFile, socket, user};
 /// What a terminal takes for the end of input.
 const END_OF_INPUT: u8 = 4;
 
-pub fn qrsh(words: Words) -> Result<u8> {
-    main(&QRSH, words, "QRLOGIN")
+pub fn qrsh(mut words: Words) -> Result<u8> {
+    let words = words.take_all();
+    super::inherit::main(&words).unwrap_or_else(|| main(&QRSH, Words::new(words), "QRLOGIN"))
 }
 
 pub fn qlogin(words: Words) -> Result<u8> {

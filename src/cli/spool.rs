@@ -15,7 +15,7 @@ use crate::sys::gpus;
 use crate::sys::layout::{self, Layout};
 use crate::sys::{self, OnFile, process, user};
 
-pub fn init(is_shared: bool, adopt: bool) -> Result<String> {
+pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
     let mut client = Client::new(if is_shared { Layout::for_sharing()? } else { Layout::from_environment()? });
     client.adoption = if adopt { Adoption::Always } else { Adoption::IfIdle };
     if is_shared && !client.layout.is_shared() {
@@ -26,7 +26,7 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<String> {
     }
     let status = client.scheduler()?;
     let advice = "It is open to all users. `qspool install --service` writes a unit that starts it after a reboot.\n";
-    Ok(format!("The spool is {}\n{}", status.spool, if status.shared { advice } else { "" }))
+    Ok((client, format!("The spool is {}\n{}", status.spool, if status.shared { advice } else { "" })))
 }
 
 fn share(client: &mut Client) -> Result<()> {

@@ -67,6 +67,14 @@ impl Client {
         ask!(self, Request::Statistics { is_scrape }, Response::Statistics(view) => *view)
     }
 
+    pub fn link(&mut self, name: &str, report: LinkReport) -> Answer<LinkOrders> {
+        ask!(self, Request::Link(name.to_owned(), Box::new(report)), Response::LinkOrders(orders) => *orders)
+    }
+
+    pub fn task(&mut self, request: TaskRequest) -> Answer<crate::model::launch::Task> {
+        ask!(self, Request::Inherit(Box::new(request)), Response::Task(task) => *task)
+    }
+
     pub fn cache(&mut self) -> Answer<CacheView> {
         ask!(self, Request::Cache, Response::Cache(view) => view)
     }
@@ -85,10 +93,11 @@ impl Client {
     pub fn wait(&mut self, job: JobId, seen: Seen) -> Answer<News> {
         loop {
             // A waiter must not bring back a spool that has been removed.
-            fs::metadata(self.layout.database()).on_file("find the spool's database", &self.layout.database())?;
+            let (is_away, database) = (self.layout.outpost_mark().exists(), self.layout.database());
+            (!is_away).then(|| fs::metadata(&database).on_file("find the spool's database", &database)).transpose()?;
             match self.call(Request::Wait { job, seen })? {
                 Response::News(news) if news.seen != seen || news.is_over => return Ok(news),
-                Response::News(_) if self.layout.socket().exists() => {}
+                Response::News(_) if !is_away && self.layout.socket().exists() => {}
                 Response::News(_) => thread::sleep(POLL_INTERVAL),
                 _ => return Err(ClientError::Unreadable),
             }

@@ -1,6 +1,7 @@
 //! How a command reaches the spool: through the dispatcher's socket, or else by taking the lock itself.
 
 mod calls;
+pub mod mailbox;
 
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
@@ -39,6 +40,8 @@ pub enum ClientError {
     Elsewhere(String),
     #[error("the shared spool {} has no dispatcher; root must start one, with `qspool serve` or `systemctl start qspool`", .0.display())]
     NotServed(PathBuf),
+    #[error("the spool cannot be reached from this host just now")]
+    CutOff,
     #[error("{0}. The request was sent, and may have taken effect")]
     Unanswered(Box<ClientError>),
     #[error("the request is larger than {} MiB", limits::REQUEST >> 20)]
@@ -73,10 +76,14 @@ impl Client {
         }
     }
 
-    fn exchange(&mut self, envelope: Envelope) -> Result<Vec<u8>, ClientError> {
+    pub fn exchange(&mut self, envelope: Envelope) -> Result<Vec<u8>, ClientError> {
         let frame = Some(protocol::encode(&envelope))
             .filter(|frame| frame.len() <= limits::REQUEST)
             .ok_or(ClientError::TooLarge)?;
+        if self.layout.mailbox().is_dir() {
+            return mailbox::exchange(&self.layout, &frame, matches!(envelope.request, Request::Wait { .. }));
+        }
+        self.remember_ssh_agent();
         let is_waiter = matches!(envelope.request, Request::Wait { .. });
         let may_take_long = is_waiter || matches!(envelope.request, Request::Backup(_) | Request::CheckDatabase);
         let (mut began, mut pause, mut was_sent) = (Instant::now(), Duration::from_micros(250), false);
@@ -89,7 +96,9 @@ impl Client {
                     Err(_) => {}
                 }
             }
-            let obstacle = if user::uid() != user::ROOT && self.layout.is_shared() {
+            let obstacle = if self.layout.outpost_mark().exists() {
+                (!is_waiter && began.elapsed() >= PATIENCE).then_some(ClientError::CutOff)
+            } else if user::uid() != user::ROOT && self.layout.is_shared() {
                 // Its job goes on, so a waiter sits out any absence of the dispatcher.
                 let patience = if was_sent { PATIENCE } else { RESTART_TIME };
                 let is_hopeless = began.elapsed() >= patience || (!was_sent && !self.layout.socket().exists());
@@ -107,6 +116,15 @@ impl Client {
                 None => thread::sleep(if began.elapsed() < PATIENCE { pause } else { calls::POLL_INTERVAL }),
             }
             pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// Links have no environment of their own. It fails, harmlessly, for all but the spool's owner.
+    fn remember_ssh_agent(&self) {
+        let (path, agent) = (self.layout.ssh_agent(), std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from));
+        if let Some(agent) = agent.filter(|agent| fs::read_link(&path).ok().as_ref() != Some(agent)) {
+            let _ = fs::remove_file(&path);
+            let _ = std::os::unix::fs::symlink(agent, path);
         }
     }
 
@@ -170,7 +188,8 @@ impl Client {
         let (is_change, enclosing) = (envelope.token.is_some(), Enclosing::find(&self.layout));
         process::set_usual_umask();
         let mut keeper = Keeper::open(&self.layout, self.adoption, None)?;
-        if matches!(envelope.request, Request::Dispatch) {
+        let is_pass = matches!(envelope.request, Request::Dispatch);
+        if is_pass {
             keeper.read_sensors_once(&self.layout);
         }
         let answer = if is_change {
@@ -180,10 +199,13 @@ impl Client {
         } else {
             keeper.answer_reader(envelope)?
         };
-        let has_effects = keeper.supervisor.is_busy();
+        let links = keeper.spool.links(is_pass);
+        let has_effects = keeper.supervisor.is_busy() || !links.is_empty();
         if enclosing.is_some() {
             // Whatever a command within a job starts would be counted and killed with that job.
             keeper.supervisor.drop_launches();
+        } else {
+            keeper.supervisor.keep_links(links);
         }
         // The change is on disk, so it is acknowledged whatever fails from here on; recovery sees to the rest.
         let _ = keeper.finish();

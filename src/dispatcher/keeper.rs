@@ -9,7 +9,7 @@ use crate::exec::supervisor::Supervisor;
 use crate::exec::{Finding, furnish};
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Effect;
-use crate::model::run::{Cause, Exit, Fault, Usage};
+use crate::model::run::{Cause, Exit, Fault};
 use crate::ops::{Adoption, OpenError, Spool};
 use crate::protocol::Envelope;
 use crate::store::StoreError;
@@ -53,6 +53,11 @@ pub struct Keeper {
     dropped: Vec<RunId>,
 }
 
+/// Links look after the others.
+fn local_runs(spool: &Spool) -> BTreeSet<RunId> {
+    spool.runs().filter(|run| run.remote.is_none()).map(|run| run.id).collect()
+}
+
 impl Keeper {
     /// Opens the spool, whose lock the caller holds. `collect_adopted` catches up with what its runs have done.
     pub fn open(layout: &Layout, adoption: Adoption, registry: Option<Registry>) -> Kept<Keeper> {
@@ -69,7 +74,7 @@ impl Keeper {
         let spool = Spool::open(layout, adoption)?;
         // The spool works with stale settings too.
         let _ = furnish::follow_root(layout);
-        let supervisor = Supervisor::new(layout, registry, spool.runs().map(|run| run.id).collect());
+        let supervisor = Supervisor::new(layout, registry, local_runs(&spool));
         Ok(Keeper { spool, supervisor, dropped: Vec::new() })
     }
 
@@ -77,7 +82,7 @@ impl Keeper {
     pub fn reload(&mut self) -> Kept {
         self.spool.reload()?;
         self.supervisor.drop_launches();
-        self.supervisor.adopted = self.spool.runs().map(|run| run.id).collect();
+        self.supervisor.adopted = local_runs(&self.spool);
         Ok(())
     }
 
@@ -121,13 +126,7 @@ impl Keeper {
                 return Ok(());
             }
             Finding::Ended(exit) => exit,
-            Finding::Lost(last_seen) => {
-                let fault = Fault::new(Cause::Lost, "its shepherd died, or its machine restarted");
-                let (usage, seen) = last_seen.unwrap_or((Usage::default(), started));
-                // Nobody is charged for the time that the machine was down.
-                let ended = if is_of_this_boot { sys::now() } else { seen.max(started) };
-                Exit { usage, ..Exit::killed(started, ended, Some(fault)) }
-            }
+            Finding::Lost(last_seen) => crate::exec::lost(last_seen, started, is_of_this_boot),
             Finding::NotBegun => match self.spool.relaunch(id)?.filter(|_| self.may_relaunch(id)) {
                 Some(launch) => {
                     self.supervisor.adopted.remove(&id);

@@ -213,6 +213,7 @@ impl Dispatcher {
             return Ok(());
         }
         self.keeper.supervisor.repeat_unwritten_orders();
+        self.keeper.supervisor.keep_links(self.keeper.spool.links(true));
         self.keeper.collect_adopted()?;
         self.sensors.reports().into_iter().for_each(|(program, report)| self.keeper.spool.sense(program, report));
         self.sampling.collect(&mut self.keeper.spool, &self.layout)?;
@@ -286,7 +287,6 @@ impl Dispatcher {
             && let Some((connection, peer, frame)) =
                 self.connections.next_request(|uid| self.verifying.is_busy_with(uid))
         {
-            self.last_activity = Instant::now();
             if protocol::peek(&frame).is_some_and(|(_, version)| version > protocol::VERSION) {
                 self.meet_newer_command(connection, peer);
                 continue;
@@ -314,6 +314,10 @@ impl Dispatcher {
 
     fn receive(&mut self, asker: Asker, request: Request) -> Kept {
         let is_owner = asker.peer.uid == user::uid();
+        // A link stays for as long as the dispatcher does, so it must not keep that here in turn.
+        if !matches!(request, Request::Link(..)) {
+            self.last_activity = Instant::now();
+        }
         match request {
             Request::Wait { job, seen } => {
                 self.waiters.entry(job).or_default().push((asker.connection, seen));

@@ -48,17 +48,19 @@ impl Observations {
         self.rows[row as usize].0
     }
 
-    pub fn add_run(&mut self, row: u32, run: &str, class: &str, fraction: f64) {
+    /// Returns the run's number.
+    pub fn add_run(&mut self, row: u32, run: &str, class: &str, fraction: f64) -> u32 {
         let class =
             self.classes.get_index_of(class).unwrap_or_else(|| self.classes.insert_full(class.to_owned()).0) as u32;
         let next = self.runs.len() as u32;
         let run = *self.runs.entry((class, run.into())).or_insert(next);
         self.entries.extend((fraction > 0.0).then_some(Entry { row, class, run, fraction }));
+        run
     }
 
     pub fn add(&mut self, row: &Row) {
         let number = self.add_row(row.readings, row.cache_mebibytes);
-        row.runs.iter().for_each(|present| self.add_run(number, &present.run, &present.class, present.fraction));
+        row.runs.iter().for_each(|present| _ = self.add_run(number, &present.run, &present.class, present.fraction));
     }
 
     /// In the order of the classes' names.

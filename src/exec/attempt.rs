@@ -102,7 +102,7 @@ fn prepare(
 }
 
 /// Another spool or host may have the usual name, so the folder is created exclusively.
-fn make_scratch(usual: &BString) -> io::Result<BString> {
+pub(super) fn make_scratch(usual: &BString) -> io::Result<BString> {
     let mut path = usual.clone();
     loop {
         match DirBuilder::new().mode(0o700).create(sys::path(&path)) {

@@ -20,7 +20,7 @@ pub(super) fn send(mail: &Mail, layout: &Layout) -> io::Result<()> {
 /// Standard input holds the mail.
 pub fn main() -> io::Result<()> {
     process::shed_inheritance();
-    let mail: Mail = protocol::decode(&protocol::read_frame(&mut io::stdin())?).map_err(io::Error::other)?;
+    let mail: Mail = protocol::receive(io::stdin())?;
     // An address that begins with a dash would be read as an option.
     for address in mail.to.iter().filter(|address| !address.starts_with('-')) {
         let mut command = Command::new(&mail.mailer);

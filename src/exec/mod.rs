@@ -13,8 +13,10 @@
 
 mod attempt;
 pub mod furnish;
+pub mod links;
 pub mod mail;
 pub mod meter;
+pub mod outpost;
 mod program;
 mod recovery;
 mod run_file;
@@ -23,12 +25,13 @@ pub mod sensors;
 pub mod shepherd;
 mod streams;
 pub mod supervisor;
+pub mod task;
 pub mod verifier;
 mod watch;
 
 use std::io;
 
-pub use recovery::Finding;
+pub use recovery::{Finding, lost};
 
 use crate::sys::confinement::Confinement;
 use crate::sys::user;
@@ -49,6 +52,11 @@ pub mod role {
     pub const SERVICE: &str = "__service";
     /// Fits the cache samples, away from the dispatcher.
     pub const FIT: &str = "__fit";
+    /// The spool's end of the way to another host, and the ends there: over SSH, and as a job of Slurm's.
+    pub const LINK: &str = "__link";
+    pub const AGENT: &str = "__agent";
+    pub const BATCH: &str = "__batch";
+    pub const TASK: &str = "__task";
     pub const MAIL: &str = "__mail";
     pub const SHEPHERD: &str = "__shepherd";
     /// An ordinary command that asks for nothing, and so restarts a missing dispatcher.

@@ -8,6 +8,7 @@ use super::run_file::{RunFile, Story};
 use super::{meter, shepherd};
 use crate::model::ids::RunId;
 use crate::model::launch::Order;
+use crate::model::run::{Cause, Fault};
 use crate::model::run::{Exit, Usage};
 use crate::model::time::Timestamp;
 use crate::sys::cgroup::Cgroup;
@@ -23,6 +24,15 @@ pub enum Finding {
     NotBegun,
     /// Nothing is left of it by the time this is reported. It has the last sample of its usage, and that one's time.
     Lost(Option<(Usage, Timestamp)>),
+}
+
+/// For `Finding::Lost`.
+pub fn lost(last_seen: Option<(Usage, Timestamp)>, started: Timestamp, is_of_this_boot: bool) -> Exit {
+    let fault = Fault::new(Cause::Lost, "its shepherd died, or its machine restarted");
+    let (usage, seen) = last_seen.unwrap_or((Usage::default(), started));
+    // Nobody is charged for the time that the machine was down.
+    let ended = if is_of_this_boot { sys::now() } else { seen.max(started) };
+    Exit { usage, ..Exit::killed(started, ended, Some(fault)) }
 }
 
 pub fn examine(layout: &Layout, run: RunId, is_of_this_boot: bool) -> Result<Finding, FileError> {

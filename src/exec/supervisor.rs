@@ -84,7 +84,7 @@ impl Supervisor {
 
     /// Leaves the launches for the next holder of the lock, whose recovery finds them.
     pub fn drop_launches(&mut self) {
-        self.effects.retain(|effect| !matches!(effect, Effect::Launch(_)));
+        self.effects.retain(|effect| !matches!(effect, Effect::Launch(_) | Effect::Wake(_)));
     }
 
     /// Carries out effects until `launches` runs are launched, and returns those that could not be.
@@ -113,6 +113,7 @@ impl Supervisor {
                     self.adopted.remove(&run);
                     let _ = fs::remove_file(self.layout.run_file(run));
                 }
+                Effect::Wake(link) => super::links::wake(&self.layout, &link),
                 // A missing mailer never fails a job.
                 Effect::Mail(mail) => drop(mail::send(&mail, &self.layout)),
             }
@@ -168,6 +169,15 @@ impl Supervisor {
         }
         self.idle.extend(finished.map(|_| (token, Instant::now())));
         finished
+    }
+
+    /// For a holder that watches no sockets.
+    pub fn hear_all(&mut self) {
+        self.shepherds.keys().copied().collect::<Vec<_>>().into_iter().for_each(|token| _ = self.hear(token));
+    }
+
+    pub fn keep_links(&self, links: BTreeSet<String>) {
+        links.iter().for_each(|link| _ = super::links::keep(&self.layout, link));
     }
 
     /// Lets the shepherds go that have waited long enough, and returns how long until the next one has.

@@ -1,6 +1,7 @@
 //! One record of the accounting file.
 
 use super::ids::{JobId, ReservationId, TaskId};
+use super::run::Exit;
 use super::run::Usage;
 use super::time::Timestamp;
 
@@ -38,6 +39,19 @@ pub struct Record {
 }
 
 impl Record {
+    pub fn ended_as(self, exit: &Exit) -> Record {
+        Record {
+            began: exit.began,
+            ended: exit.began.map(|_| exit.ended),
+            failed: exit.fault.as_ref().map_or(0, |fault| fault.cause as u32),
+            exit_status: exit.status.code().into(),
+            wallclock: exit.wallclock() as f64,
+            cpu: exit.usage.cpu(),
+            usage: exit.usage,
+            ..self
+        }
+    }
+
     /// Ends the category of a job that was killed for its resident memory; the format has no field for it.
     pub const RESIDENT_MEMORY_MARK: &str = "-killed_for resident_memory";
 }

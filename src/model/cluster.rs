@@ -13,6 +13,7 @@ use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, Que
 use super::pattern::{self, Pattern, wildcard_matches};
 use super::queue::Instance;
 use super::quota::ActiveRule;
+use super::remote::{Route, Way};
 use super::resource_map::ResourceMap;
 use super::settings::{HostSettings, Policy, Settings};
 use super::share_tree::Node;
@@ -50,6 +51,8 @@ pub struct Host {
     pub name: String,
     /// How jobs get there; `None` while they cannot.
     pub via: Option<Via>,
+    /// Unless it is local.
+    pub route: Option<Route>,
     pub offers: Values,
     /// The ids behind those of its offers that are resource maps.
     pub maps: Vec<(ComplexId, ResourceMap)>,
@@ -61,6 +64,17 @@ pub struct Host {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Via {
     Local,
+    Ssh,
+    Slurm,
+}
+
+impl From<&Route> for Via {
+    fn from(route: &Route) -> Via {
+        match route.way {
+            Way::Ssh { .. } => Via::Ssh,
+            Way::Slurm { .. } => Via::Slurm,
+        }
+    }
 }
 
 /// A parallel environment.
@@ -73,6 +87,10 @@ pub struct Environment {
     pub start: Option<String>,
     pub stop: Option<String>,
     pub job_is_first_task: bool,
+    /// Its jobs may start tasks with `qrsh -inherit`.
+    pub is_tight: bool,
+    /// Such tasks get no accounting records of their own.
+    pub sums_tasks: bool,
     pub urgency_slots: UrgencySlots,
 }
 
@@ -180,6 +198,10 @@ impl Cluster {
 
     pub fn host(&self, name: &str) -> Option<&Host> {
         self.host_id(name).map(|id| &self.hosts[id])
+    }
+
+    pub fn environment_of(&self, grant: &super::run::Grant) -> Option<&Environment> {
+        self.environment_id(grant.environment.as_ref()?).map(|id| &self.environments[id])
     }
 
     pub fn is_exempt(&self, instance: InstanceId) -> bool {

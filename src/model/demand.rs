@@ -26,6 +26,9 @@ pub struct Demand {
     /// Starts at once or never (`-now y`), and needs an interactive queue.
     #[serde(skip_serializing_if = "is_default")]
     pub immediate: bool,
+    /// Its streams are those of a `qrsh` or `qlogin` on this machine.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attached: bool,
     /// Resources are set aside for it while it waits (`-R y`).
     #[serde(skip_serializing_if = "is_default")]
     pub reserve: bool,

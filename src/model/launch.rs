@@ -47,6 +47,22 @@ pub struct Launch {
     pub placeholders: Placeholders,
 }
 
+/// A command that a parallel job starts on one of its hosts, with `qrsh -inherit`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    /// The name of the link that starts it.
+    pub link: String,
+    pub owner: Option<Credentials>,
+    pub command: BString,
+    pub environment: Environment,
+    pub directory: BString,
+    pub scratch: BString,
+    pub limits: Limits,
+    pub nice: i32,
+    /// Its accounting line as far as it is known beforehand, if it gets one.
+    pub record: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Credentials {
     pub uid: u32,
@@ -183,4 +199,6 @@ pub enum Effect {
     /// The run is accounted for, so its files can go.
     Forget(RunId),
     Mail(Mail),
+    /// The link of this name has news to fetch.
+    Wake(String),
 }

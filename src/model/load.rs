@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use index_vec::IndexVec;
+use serde::{Deserialize, Serialize};
 
 use super::binding::Core;
 use super::complex::Values;
@@ -11,7 +12,7 @@ use super::time::Timestamp;
 use super::value::Value;
 
 /// One look at a machine. Sizes are in bytes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     pub arch: String,
     /// As many as our affinity and cgroup allow.
@@ -38,7 +39,7 @@ impl Runnable {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Space {
     pub total: f64,
     pub free: f64,

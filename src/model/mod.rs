@@ -24,6 +24,7 @@ pub mod pattern;
 pub mod queue;
 pub mod quota;
 pub mod refusal;
+pub mod remote;
 pub mod reservation;
 pub mod resource_map;
 pub mod run;

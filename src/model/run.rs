@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::binding::Core;
 use super::demand::Demand;
 use super::ids::{InstanceName, JobId, RunId, TaskId};
+use super::remote::Remote;
 use super::tasks::{TaskRange, TaskSet};
 use super::time::Timestamp;
 
@@ -38,7 +39,16 @@ pub struct Run {
     /// The CPU seconds that fair share has charged, and until when.
     #[serde(default)]
     pub charged: Option<(f64, Timestamp)>,
+    #[serde(default)]
+    pub remote: Option<Remote>,
     pub doom: Option<Doom>,
+}
+
+impl Run {
+    /// It holds its slots here, and has not begun on its host.
+    pub fn is_on_its_way(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| !remote.has_begun)
+    }
 }
 
 /// The ids of a resource map that a run holds, such as its graphics cards.
@@ -171,6 +181,8 @@ impl Fault {
 pub enum Cause {
     /// The host could not prepare the run.
     Setup = 1,
+    /// Slurm will not take the job.
+    Rejected = 7,
     Prolog = 8,
     ParallelStart = 10,
     /// The `qrsh` or `qlogin` that wanted the job has gone.

@@ -26,6 +26,7 @@ impl Spool {
             return refuse("Colon (':') and control characters not allowed in an account's name");
         }
         spec.terms.movable_cores = spec.details.binding.as_ref().and_then(|binding| binding.strategy.movable_cores());
+        spec.demand.attached = spec.details.session.is_some();
         self.check_tasks(spec)?;
         let mut admission =
             Admission { spool: self, lenient: checks.lenient || self.cluster.settings.lenient, notices };

@@ -56,8 +56,8 @@ impl Spool {
 
     /// `None` turns it off. Rows and estimates stay.
     pub(super) fn set_sampling(&mut self, wanted: Option<Sampling>) -> Outcome<Vec<Notice>> {
-        if wanted.as_ref().is_some_and(|sampling| !(0.05..=150.0).contains(&sampling.interval.as_secs_f64())) {
-            return refuse("denied: the interval must be 0.05 to 150 seconds");
+        if wanted.as_ref().is_some_and(|sampling| !(0.05..=120.0).contains(&sampling.interval.as_secs_f64())) {
+            return refuse("denied: the interval must be 0.05 to 120 seconds");
         }
         if self.cache.is_on && wanted.as_ref() != Some(&self.cache.sampling) {
             Resctrl::find(&self.cache.sampling).iter().for_each(|resctrl| resctrl.remove_units(&[]));
@@ -107,7 +107,7 @@ impl Spool {
                 cpus,
             })
         };
-        self.runs.values().filter_map(watched).collect()
+        self.runs.values().filter(|run| run.remote.is_none()).filter_map(watched).collect()
     }
 
     /// Until some class has an estimate, placement is as usual.

@@ -7,6 +7,7 @@ use super::{Header, Spool};
 use crate::model::fair_share::Windows;
 use crate::model::ids::JobId;
 use crate::model::launch::Effect;
+use crate::model::run::Run;
 use crate::store::{AccountingFile, Stored};
 use crate::syntax::accounting;
 
@@ -35,6 +36,8 @@ pub(super) struct Pending {
     pub accounting: String,
     /// Some run may have to be stopped, resumed or killed.
     pub review_orders: bool,
+    /// The links that have news to fetch.
+    pub links: BTreeSet<String>,
     pub committed: Committed,
 }
 
@@ -55,6 +58,7 @@ pub struct Committed {
 impl Spool {
     pub fn commit(&mut self) -> Stored<Committed> {
         self.write_through()?;
+        self.pending.committed.effects.extend(mem::take(&mut self.pending.links).into_iter().map(Effect::Wake));
         Ok(mem::take(&mut self.pending.committed))
     }
 
@@ -89,6 +93,14 @@ impl Spool {
                 .append(accounting::HEADER, &lines)?;
         }
         self.store.commit()
+    }
+
+    /// A link asks for its runs and their orders, so it only needs waking.
+    pub(super) fn cause_for(&mut self, run: &Run, effect: Effect) {
+        match run.remote {
+            Some(_) => _ = self.pending.links.insert(run.grant.master.instance.host.clone()),
+            None => self.cause(effect),
+        }
     }
 
     pub(super) fn cause(&mut self, effect: Effect) {

@@ -6,14 +6,17 @@ use super::{Outcome, Spool, refuse};
 use crate::model::cluster::{Cluster, DEFAULT_DEPARTMENT};
 use crate::model::config::{Config, Edit, GLOBAL, Kind, Object};
 use crate::model::queue::Condition;
+use crate::model::run::Run;
 use crate::model::share_tree::Node;
 use crate::protocol::{Change, Effected, Happened, Notice, Refused};
 use crate::syntax::config::object::check_name;
 use crate::syntax::config::schema::{Schema, VIA};
+use crate::syntax::config::shape::PerHost;
 use crate::syntax::config::{attribute, complexes, fresh, quota, share_tree};
 use crate::syntax::items;
 use crate::syntax::resolve::check_parameters;
 use crate::syntax::resolve::resolve;
+use crate::syntax::route;
 
 /// A copy of the configuration that is being changed. Errors are reasons for refusing.
 struct Draft {
@@ -51,6 +54,7 @@ impl Spool {
         let old = std::mem::replace(&mut self.cluster, Rc::new(cluster));
         self.config = config;
         self.follow_policy();
+        self.follow_routes(&old)?;
         self.advance_statistics();
         self.switches.retain(|name, _| self.cluster.instance_ids.contains_key(name));
         for instance in self
@@ -73,6 +77,18 @@ impl Spool {
             if let Some(share) = run.grant.shares().find(|share| new.instance(&share.instance).is_none()) {
                 return refuse(format!("denied: job {} is still running in queue \"{}\"", run.id.job, share.instance));
             }
+        }
+        let has_moved = |run: &&Run| {
+            [&*self.cluster, new]
+                .map(|cluster| cluster.host(&run.grant.master.instance.host).map(|host| &host.route))
+                .windows(2)
+                .any(|routes| routes[0] != routes[1])
+        };
+        if let Some(run) = self.runs.values().find(has_moved) {
+            return refuse(format!(
+                "denied: the way to {} cannot change while job {} is there",
+                run.grant.master.instance.host, run.id.job
+            ));
         }
         self.check_reservations_against(new)?;
         let old = &self.cluster;
@@ -132,7 +148,13 @@ impl Draft {
                 self.config = objects.into_iter().collect();
                 Ok(())
             }
-            Change::AddLocalHost(name) => self.add_local_host(&name),
+            Change::AddLocalHost(name) => self.add_host(&name, route::LOCAL),
+            Change::AddHost { name, via, slots, gpus, replaces } => {
+                self.add_host(&name, &via)?;
+                self.size_host(&name, slots, gpus)?;
+                replaces.iter().try_for_each(|old| self.remove_host(old))
+            }
+            Change::RemoveHost(name) => self.remove_host(&name),
             Change::AddRule { set, rule } => self.add_rule(&set, &rule),
             Change::RemoveRule { set, rule } => self.remove_rule(&set, &rule),
         }
@@ -276,11 +298,43 @@ impl Draft {
         Ok(())
     }
 
-    fn add_local_host(&mut self, name: &str) -> Drafted {
+    fn size_host(&mut self, name: &str, slots: Option<u32>, gpus: u32) -> Drafted {
+        if let Some((slots, mut queue)) = slots.zip(self.config.get(Kind::Queue, fresh::ALL_QUEUE).cloned()) {
+            attribute::edit(Kind::Queue, &mut queue, Some(name), Edit::Replace, "slots", &slots.to_string())?;
+            self.config.put(Kind::Queue, queue);
+        }
+        if gpus > 0 {
+            fresh::add_gpu_complex(&mut self.config);
+            let mut host = self.existing(Kind::Host, name)?;
+            attribute::edit(Kind::Host, &mut host, None, Edit::Modify, "complex_values", &format!("gpu={gpus}"))?;
+            self.config.put(Kind::Host, host);
+        }
+        Ok(())
+    }
+
+    fn remove_host(&mut self, name: &str) -> Drafted {
+        self.remove(Kind::Host, name)?;
+        [Kind::Settings, Kind::AdminHost, Kind::SubmitHost]
+            .into_iter()
+            .for_each(|kind| _ = self.config.remove(kind, name));
+        let users = self.config.everything().filter(|(kind, _)| matches!(kind, Kind::HostGroup | Kind::Queue));
+        for (kind, mut object) in users.map(|(kind, object)| (kind, object.clone())).collect::<Vec<_>>() {
+            attribute::edit(kind, &mut object, None, Edit::Delete, "hostlist", name)?;
+            for (_, value) in object.fields.iter_mut().filter(|(field, _)| Schema::of(kind).varies_by_host(field)) {
+                let mut values = PerHost::parse(value)?;
+                values.overrides.retain(|(place, _)| place != name);
+                *value = values.to_string();
+            }
+            self.config.put(kind, object);
+        }
+        Ok(())
+    }
+
+    fn add_host(&mut self, name: &str, via: &str) -> Drafted {
         match self.config.get(Kind::Host, name).filter(|host| host.name != GLOBAL && !host.fields.contains_key(VIA)) {
             // `qconf -Ae` has described it, and now it can be reached.
-            Some(described) => self.put(Kind::Host, described.clone().with(VIA, "local"), Happened::Modified),
-            None => self.add(Kind::Host, fresh::local_host(name))?,
+            Some(described) => self.put(Kind::Host, described.clone().with(VIA, via), Happened::Modified),
+            None => self.add(Kind::Host, Object::named(name).with(VIA, via))?,
         }
         let mut all =
             self.existing(Kind::HostGroup, fresh::ALL_HOSTS).unwrap_or_else(|_| Object::named(fresh::ALL_HOSTS));

@@ -4,6 +4,7 @@ use super::{Outcome, Spool, refuse};
 use crate::model::ids::{RunId, TaskName};
 use crate::model::job::Job;
 use crate::model::launch::{Effect, Order};
+use crate::model::run::Run;
 use crate::model::run::{self, Doom, Exit};
 use crate::model::selection::Selection;
 use crate::model::tasks::TaskRange;
@@ -61,9 +62,11 @@ impl Spool {
     /// With `force` the run ends here and now, whether or not its shepherd can be reached.
     pub(super) fn stop_run(&mut self, id: RunId, doom: Doom, force: bool) -> Stored {
         self.change_run(id, |run| run.doom = Some(doom))?;
-        let Some(run) = self.runs.get(&id).filter(|_| force) else { return Ok(()) };
-        let exit = Exit::killed(run.started, self.now, None);
-        self.cause(Effect::Order(id, Order::KillNow));
+        // One that no link has fetched yet needs nobody's consent.
+        let is_unsent = |run: &Run| run.remote.as_ref().is_some_and(|remote| remote.sent.is_none());
+        let Some(run) = self.runs.get(&id).filter(|run| force || is_unsent(run)).cloned() else { return Ok(()) };
+        let exit = Exit::killed(if run.is_on_its_way() { self.now } else { run.started }, self.now, None);
+        self.cause_for(&run, Effect::Order(id, Order::KillNow));
         self.end_run(id, exit)
     }
 }

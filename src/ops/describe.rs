@@ -22,8 +22,10 @@ impl Spool {
     pub(super) fn describe(&mut self, names: &[JobName]) -> Outcome<Descriptions> {
         let situation = self.situation();
         let gives_reasons = self.cluster.policy.job_info;
-        let mut descriptions =
-            Descriptions { closures: gives_reasons.then(|| self.closures(&situation)), ..Descriptions::default() };
+        // Where a run is can be said even while the scheduler keeps its reasons back.
+        let has_remote_runs = self.runs.values().any(|run| run.remote.is_some());
+        let closures = if gives_reasons { Some(self.closures(&situation)) } else { has_remote_runs.then(Vec::new) };
+        let mut descriptions = Descriptions { closures, ..Descriptions::default() };
         let mut known = HashMap::default();
         let mut reasons_of = |spool: &mut Spool, job: &Job| {
             if gives_reasons { spool.reasons(job, &situation, &mut known) } else { Vec::new() }
@@ -37,7 +39,8 @@ impl Spool {
         }
         let ids: std::collections::BTreeSet<JobId> = names.iter().flat_map(|name| self.find_jobs(name)).collect();
         for mut job in ids.iter().filter_map(|id| self.jobs.get(id).cloned()).collect::<Vec<_>>() {
-            let reasons = reasons_of(self, &job);
+            let mut reasons = reasons_of(self, &job);
+            reasons.extend(self.runs_of(job.id).filter_map(|run| self.whereabouts(run)));
             let mut details = self.store.details(job.id)?;
             if !self.may_act_as(&job.demand.owner) {
                 (details.exported, details.variables, details.origin.variables, details.session) = Default::default();
@@ -54,7 +57,11 @@ impl Spool {
                     .map(|resource| self.typed(resource))
                     .collect(),
                 successors: self.successors_of(job.id),
-                runs: self.runs_of(job.id).map(|run| self.run_view(run, true)).collect(),
+                runs: self
+                    .runs_of(job.id)
+                    .filter(|run| !run.is_on_its_way())
+                    .map(|run| self.run_view(run, true))
+                    .collect(),
                 reasons,
                 details,
                 job,

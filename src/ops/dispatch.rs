@@ -8,6 +8,7 @@ use super::Spool;
 use crate::model::ids::{JobId, RunId, TaskName};
 use crate::model::launch::{Effect, Order};
 use crate::model::queue::{Condition, Switches};
+use crate::model::remote::Remote;
 use crate::model::run::{Grant, Outcome, Run};
 use crate::model::statistics::Counter;
 use crate::protocol::Dispatched;
@@ -55,6 +56,7 @@ impl Spool {
             || self.scheduler.waits_on_load()
             || (self.scheduler.has_ready_jobs()
                 && (!self.reservations.is_empty()
+                    || self.cluster.hosts.iter().any(|host| host.route.is_some())
                     || self.cluster.policy.fair_share.is_some()
                     || !self.sensors().0.is_empty()
                     || waits_on_alarm(self)))
@@ -87,6 +89,11 @@ impl Spool {
         let Some(position) = self.ready_tasks(job).first() else { return Ok(None) };
         let (task, details) = (job.range().task_at(position), self.store.details(id)?);
         let only = job.range().only(task);
+        let remote = self
+            .cluster
+            .host(&grant.master.instance.host)
+            .and_then(|host| host.route.as_ref())
+            .map(|_| Remote { ticket: getrandom::u64().unwrap_or(self.header.last_run), ..Remote::default() });
         self.header.last_run += 1;
         let mut run = Run {
             id: RunId { job: id, task, serial: self.header.last_run },
@@ -98,14 +105,16 @@ impl Spool {
             cores: details
                 .binding
                 .as_ref()
+                .filter(|_| remote.is_none())
                 .and_then(|binding| self.choose_cores(job, binding, grant))
                 .unwrap_or_default(),
             items: self.choose_items(&job.demand, grant),
             suspended: false,
             throttled: false,
-            displaced: false,
+            displaced: remote.is_some(),
             equivalents: None,
             charged: None,
+            remote: remote.clone(),
             doom: None,
         };
         let started = (job.task_name(task), job.terms.name.clone());
@@ -115,7 +124,8 @@ impl Spool {
         self.scheduler.set_tenancy(run.id, self.tenancy(&run));
         self.pending.review_orders |= self.cluster.has_subordinates;
         let mail = self.mail_for_start(job, &run, &details);
-        let launch = self.launch(job, &run, details);
+        let launch = remote.is_none().then(|| self.launch(job, &run, details)).flatten();
+        self.pending.links.extend(remote.map(|_| grant.master.instance.host.clone()));
         self.pending
             .committed
             .effects

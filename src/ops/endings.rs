@@ -33,13 +33,7 @@ impl Spool {
     pub fn end_run(&mut self, id: RunId, mut exit: Exit) -> Stored {
         self.read_jobs()?;
         self.look_at_the_clock();
-        let Some(run) = self.runs.remove(&id) else { return Ok(()) };
-        self.store.remove_run(id)?;
-        self.scheduler.vacate(id);
-        self.orders.remove(&id);
-        self.cause(Effect::Forget(id));
-        self.wants_pass = true;
-        self.pending.review_orders |= self.cluster.has_subordinates;
+        let Some(run) = self.release(id)? else { return Ok(()) };
         self.charge_for(&run, &exit.usage, exit.ended);
         self.end_charging(&run, &exit);
         let Some(job) = self.jobs.get(&id.job).cloned() else { return Ok(()) };
@@ -62,6 +56,19 @@ impl Spool {
             self.switch(instance, Condition::ERROR, true, Some(why));
         }
         self.follow(fate, &job, &run, exit, details.origin.uid)
+    }
+
+    /// Frees all that a run holds.
+    pub(super) fn release(&mut self, id: RunId) -> Stored<Option<Run>> {
+        let Some(run) = self.runs.remove(&id) else { return Ok(None) };
+        self.store.remove_run(id)?;
+        self.scheduler.vacate(id);
+        self.orders.remove(&id);
+        self.remote_usage.remove(&id);
+        self.cause_for(&run, Effect::Forget(id));
+        self.wants_pass = true;
+        self.pending.review_orders |= self.cluster.has_subordinates;
+        Ok(Some(run))
     }
 
     /// The shepherd's fault, or the one that the exit status or an order amounts to.
@@ -90,7 +97,7 @@ impl Spool {
             Some(Cause::Rescheduled) => Fate::Restart,
             Some(Cause::Lost) if self.is_rerunnable(run) => Fate::Restart,
             Some(Cause::Setup | Cause::Prolog | Cause::ParallelStart) => Fate::Return,
-            Some(Cause::Streams | Cause::Shell | Cause::Directory | Cause::Application) => Fate::Park,
+            Some(Cause::Rejected | Cause::Streams | Cause::Shell | Cause::Directory | Cause::Application) => Fate::Park,
             _ => Fate::Finish,
         }
     }
@@ -200,7 +207,7 @@ impl Spool {
             |job: &Job| job.errors().into_iter().map(|(task, reason)| (job.task_name(task), reason.clone())).collect();
         let errors = job.filter(|_| tasks_in_error != seen.tasks_in_error).map_or(Vec::new(), errors_of);
         let started = seen.started
-            || self.runs_of(id).next().is_some()
+            || self.runs_of(id).any(|run| !run.is_on_its_way())
             || endings.iter().any(|ending| matches!(ending.outcome, Outcome::Ran { .. }));
         let seen = Seen { endings: positions.last().copied().unwrap_or(seen.endings), tasks_in_error, started };
         Ok(News { seen, endings, errors, is_over: job.is_none() })

@@ -105,6 +105,17 @@ impl Spool {
         }
     }
 
+    /// For a run that has begun and ended on its host between two reports.
+    pub(super) fn charge_unseen(&mut self, run: &Run, began: Timestamp, ended: Timestamp) {
+        self.advance_windows();
+        if let (Some(rate), Some(policy)) =
+            (self.rate(&Run { displaced: false, ..run.clone() }), &self.cluster.policy.fair_share)
+        {
+            self.windows.charge(policy, &rate, 1.0, began.max(run.started), ended.min(self.now));
+            self.pending.windows = true;
+        }
+    }
+
     /// Spreads what a run has used since its last report over the time between. Returns the run's new mark.
     fn charge_cpu(&mut self, run: &Run, cpu: f64, reported: Timestamp) -> Option<(f64, Timestamp)> {
         let (charged, since) = run.charged.unwrap_or((0.0, run.started));

@@ -8,6 +8,7 @@ use bstr::BString;
 use indexmap::IndexSet;
 
 use super::{Outcome, Spool, refuse};
+use crate::model::cluster::Via;
 use crate::model::cluster::{Cluster, Host};
 use crate::model::complex::Complex;
 use crate::model::config::GLOBAL;
@@ -37,7 +38,8 @@ impl Spool {
 
     pub(super) fn choose_items(&self, demand: &std::rc::Rc<Demand>, grant: &Grant) -> Vec<Items> {
         let mut chosen = Vec::new();
-        for (host, slots, is_master) in self.places(grant) {
+        // Slurm chooses its own.
+        for (host, slots, is_master) in self.places(grant).filter(|(host, ..)| host.via != Some(Via::Slurm)) {
             for (id, map) in &host.maps {
                 let complex = &self.cluster.complexes[*id];
                 let count =
@@ -48,7 +50,8 @@ impl Spool {
                 let others = self.runs.values().flat_map(|run| &run.items);
                 let others = others.filter(|items| items.resource == complex.name && items.host == host.name);
                 let held: Vec<_> = others.flat_map(|items| &items.ids).collect();
-                let has_choice = resource_map::is_of_gpus(complex) && map.ids.len() > held.len() + count;
+                let has_choice =
+                    host.route.is_none() && resource_map::is_of_gpus(complex) && map.ids.len() > held.len() + count;
                 let ids = map.choose(count, &held, |id| has_choice && self.is_card_in_use(cuda_name(id)));
                 chosen.push(Items { resource: complex.name.clone(), host: host.name.clone(), ids });
             }

@@ -16,6 +16,7 @@ use crate::model::tasks::TaskRange;
 use crate::model::value::ValueType;
 use crate::store::Stored;
 use crate::syntax::join;
+use crate::sys::layout::Layout;
 use crate::sys::socket::Peer;
 use crate::sys::user::Account;
 use crate::sys::{self, machine};
@@ -29,6 +30,8 @@ const STALE: [&str; 8] =
 /// One run, with all that describing it needs.
 struct Context<'a> {
     spool: &'a Spool,
+    /// The spool's, or that of the outpost where the run is.
+    layout: &'a Layout,
     job: &'a Job,
     run: &'a Run,
     details: &'a Details,
@@ -55,7 +58,11 @@ impl Spool {
         let listed_home = account.home.as_ref().filter(|home| self.is_shared || home.is_dir()).map(sys::bytes);
         let home = listed_home.or_else(|| details.origin.variable("HOME").cloned()).unwrap_or_else(|| "/".into());
         let instance = self.cluster.instance(&run.grant.master.instance)?;
-        Some(Context { spool: self, job, run, details: &details, instance, account: &account, home }.launch(script))
+        let layout = &self.layout_for(run);
+        Some(
+            Context { spool: self, layout, job, run, details: &details, instance, account: &account, home }
+                .launch(script),
+        )
     }
 }
 
@@ -117,7 +124,7 @@ impl Context<'_> {
             || details.origin.variable("SHELL").cloned().or_else(|| self.account.shell.as_ref().map(sys::bytes));
         let own_shell = details.session.as_ref().filter(|_| !matches!(body, Body::Script(_))).and_then(|_| own_shell());
         let asked_path = details.variables.get(BStr::new("PATH")).cloned().flatten();
-        let programs = sys::bytes(self.spool.layout.programs());
+        let programs = sys::bytes(self.layout.programs());
         Program {
             body,
             arguments: details.arguments.clone(),
@@ -175,7 +182,7 @@ impl Context<'_> {
 
     /// From the weakest to the strongest: `-V`, the account and `-v`.
     fn environment(&self) -> Environment {
-        let Context { spool, job, details, instance, .. } = *self;
+        let Context { job, details, instance, .. } = *self;
         let mut environment = details.exported.clone().unwrap_or_default();
         environment.retain(|name, _| {
             !STALE.iter().any(|stale| name == stale || (stale.ends_with('_') && name.starts_with(stale.as_bytes())))
@@ -197,7 +204,7 @@ impl Context<'_> {
         );
         ["USER", "LOGNAME"].into_iter().for_each(|name| set(name, job.demand.owner.as_str().into()));
         environment.extend(details.variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
-        let usual_path = || bstr::join(":", [&sys::bytes(spool.layout.programs())[..], DEFAULT_PATH.as_bytes()]).into();
+        let usual_path = || bstr::join(":", [&sys::bytes(self.layout.programs())[..], DEFAULT_PATH.as_bytes()]).into();
         environment.entry("PATH".into()).or_insert_with(usual_path);
         environment
     }
@@ -224,7 +231,7 @@ impl Context<'_> {
             ("QUEUE", instance.name.queue.clone()),
             ("RESTARTED", u8::from(run.restarted).to_string()),
             ("SGE_ACCOUNT", details.account().to_owned()),
-            ("SGE_CELL", spool.layout.cell.clone()),
+            ("SGE_CELL", self.layout.cell.clone()),
             ("SGE_CLUSTER_NAME", CLUSTER_NAME.to_owned()),
             ("SGE_O_HOST", details.origin.host.clone()),
             ("SGE_TASK_ID", self.task_or("undefined")),
@@ -236,17 +243,17 @@ impl Context<'_> {
             ("PWD", Some(directory.clone())),
             (
                 "JOB_SCRIPT",
-                Some(if is_script { sys::bytes(spool.layout.job_script(run.id)) } else { details.command.clone() }),
+                Some(if is_script { sys::bytes(self.layout.job_script(run.id)) } else { details.command.clone() }),
             ),
-            ("SGE_BINARY_PATH", Some(sys::bytes(spool.layout.programs()))),
-            ("SGE_JOB_SPOOL_DIR", Some(sys::bytes(spool.layout.job_folder(run.id)))),
+            ("SGE_BINARY_PATH", Some(sys::bytes(self.layout.programs()))),
+            ("SGE_JOB_SPOOL_DIR", Some(sys::bytes(self.layout.job_folder(run.id)))),
             ("SGE_O_WORKDIR", Some(details.origin.directory.clone())),
-            ("SGE_ROOT", Some(sys::bytes(&spool.layout.root))),
-            ("QSPOOL_ROOT", details.origin.variable("QSPOOL_ROOT").map(|_| sys::bytes(&spool.layout.root))),
+            ("SGE_ROOT", Some(sys::bytes(&self.layout.root))),
+            ("QSPOOL_ROOT", details.origin.variable("QSPOOL_ROOT").map(|_| sys::bytes(&self.layout.root))),
             ("SGE_CWD_PATH", details.directory.as_ref().map(|_| directory.clone())),
             ("SGE_BINDING", (!run.cores.is_empty()).then(|| join(self.threads(), " ").into())),
             ("PE", run.grant.environment.as_deref().map(BString::from)),
-            ("PE_HOSTFILE", run.grant.environment.as_ref().map(|_| sys::bytes(spool.layout.host_file(run.id)))),
+            ("PE_HOSTFILE", run.grant.environment.as_ref().map(|_| sys::bytes(self.layout.host_file(run.id)))),
         ];
         let mut environment = spool.item_variables(run);
         environment.extend(texts.map(|(name, value)| (name.into(), value.into())));
@@ -318,13 +325,7 @@ impl Context<'_> {
     fn hooks(&self) -> (Vec<Hook>, Vec<Hook>) {
         let cluster = &self.spool.cluster;
         let (queue, host) = (&self.instance.settings, &cluster.hosts[self.instance.host].settings);
-        let environment = self
-            .run
-            .grant
-            .environment
-            .as_deref()
-            .and_then(|name| cluster.environment_id(name))
-            .map(|id| &cluster.environments[id]);
+        let environment = cluster.environment_of(&self.run.grant);
         let hooks = |list: [(HookKind, Option<&String>); 2]| {
             list.into_iter().filter_map(|(kind, command)| Some(Hook { kind, command: command?.clone() })).collect()
         };
@@ -350,12 +351,12 @@ impl Context<'_> {
         placeholders.add("queue", self.instance.name.queue.as_str());
         placeholders.add("processors", "UNDEFINED");
         placeholders.add("merge_stderr", u8::from(self.details.merge).to_string());
-        placeholders.add("sge_root", sys::bytes(&self.spool.layout.root));
-        placeholders.add("sge_cell", self.spool.layout.cell.as_str());
+        placeholders.add("sge_root", sys::bytes(&self.layout.root));
+        placeholders.add("sge_cell", self.layout.cell.as_str());
         if let Some(environment) = &self.run.grant.environment {
             placeholders.add("pe", environment.as_str());
             placeholders.add("pe_slots", self.run.grant.slots().to_string());
-            placeholders.add("pe_hostfile", sys::bytes(self.spool.layout.host_file(self.run.id)));
+            placeholders.add("pe_hostfile", sys::bytes(self.layout.host_file(self.run.id)));
         }
         placeholders
     }

@@ -130,7 +130,7 @@ impl Spool {
                             .scheduler
                             .needs_of_run(run.id)
                             .and_then(|needs| needs.memory_for(run.grant.slots())),
-                        run: Some(Box::new(self.run_view(run, query.with_standing))),
+                        run: (!run.is_on_its_way()).then(|| Box::new(self.run_view(run, query.with_standing))),
                         ..row
                     });
                 }
@@ -210,13 +210,15 @@ impl Spool {
     }
 
     pub(super) fn run_view(&self, run: &Run, with_usage: bool) -> RunView {
-        let environment = run.grant.environment.as_deref().and_then(|name| self.cluster.environment_id(name));
         let cores: Vec<_> = run.cores.iter().map(|core| core.name).collect();
         RunView {
             task: run.id.task,
             started: run.started,
             grant: run.grant.clone(),
-            script_takes_slot: environment.is_none_or(|id| self.cluster.environments[id].job_is_first_task),
+            script_takes_slot: self
+                .cluster
+                .environment_of(&run.grant)
+                .is_none_or(|environment| environment.job_is_first_task),
             items: run.items.clone(),
             usage: with_usage.then(|| self.usage_of(run)).flatten(),
             binding: (!cores.is_empty()).then(|| binding::topology(machine::cores(), &cores)),
@@ -262,7 +264,11 @@ impl Spool {
             load_per_processor: reading("np_load_avg").and_then(Value::number),
             arch: reading("arch").map(|arch| format::value(ValueType::String, arch)),
             condition: situation.conditions[id],
-            explanations: alarms.chain(unreported).chain(error).collect(),
+            explanations: alarms
+                .chain(unreported)
+                .chain(error)
+                .chain(self.unreachable(&cluster.hosts[instance.host]).map(|why| (Condition::UNREACHABLE, why)))
+                .collect(),
             resources: self.resource_views(&cluster.levels(id), query),
         }
     }
@@ -330,7 +336,7 @@ impl Spool {
 
 fn state_of(job: &Job, run: &Run, suspension: Option<Suspension>) -> TaskState {
     TaskState {
-        phase: suspension.map_or(Phase::Running, Phase::Suspended),
+        phase: if run.is_on_its_way() { Phase::Waiting } else { suspension.map_or(Phase::Running, Phase::Suspended) },
         holds: job.tasks.holds_on(&job.range().only(run.id.task)),
         restarted: run.restarted,
         deleting: run.doom == Some(Doom::Delete),

@@ -10,11 +10,13 @@ use index_vec::index_vec;
 use super::Spool;
 use crate::model::binding::{self, CoreName};
 use crate::model::cluster::Host;
+use crate::model::cluster::Via;
 use crate::model::complex::Values;
 use crate::model::config::GLOBAL;
 use crate::model::ids::RunId;
 use crate::model::load::Runnable;
 use crate::model::load::{Loads, Sample, Sensed};
+use crate::model::remote::Contact;
 use crate::model::run::Run;
 use crate::model::value::Value;
 use crate::sys::{self, machine};
@@ -24,10 +26,18 @@ impl Spool {
         let cluster = &self.cluster;
         let mut named = named_values(&machine::sample(&self.proc), &bound_cores(&self.runs));
         named.extend(self.optional_values());
-        let local: Rc<Values> = Rc::new(
-            named.into_iter().filter_map(|(name, value)| Some((cluster.complexes.find(name)?, value))).collect(),
-        );
-        let hosts = cluster.hosts.iter().map(|host| host.via.map_or_else(Rc::default, |_| local.clone())).collect();
+        let resolved = |named: Vec<(&str, Value)>| -> Rc<Values> {
+            Rc::new(
+                named.into_iter().filter_map(|(name, value)| Some((cluster.complexes.find(name)?, value))).collect(),
+            )
+        };
+        let local = resolved(named);
+        let of_host = |host: &Host| match (host.via, self.contacts.get(&host.name)) {
+            (Some(Via::Local), _) => local.clone(),
+            (Some(_), Some(Contact::Up { sample, .. })) => resolved(named_values(sample, &[])),
+            _ => Rc::default(),
+        };
+        let hosts = cluster.hosts.iter().map(of_host).collect();
         let mut loads =
             Loads { global: Values::default(), hosts, reported: index_vec![false; cluster.complexes.all.len()] };
         local.keys().for_each(|id| loads.reported[*id] = true);

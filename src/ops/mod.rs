@@ -22,6 +22,7 @@ mod items;
 mod jobs;
 mod launch;
 mod lenient;
+mod links;
 mod list;
 mod loads;
 mod mail;
@@ -38,6 +39,7 @@ mod spending;
 mod statistics;
 mod submit;
 mod suspension;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
@@ -61,6 +63,7 @@ use crate::model::launch::Order;
 use crate::model::load::Runnable;
 use crate::model::load::Sensed;
 use crate::model::queue::{Condition, Switches};
+use crate::model::remote::Contact;
 use crate::model::reservation::Reservation;
 use crate::model::run::Run;
 use crate::model::share_tree::{Spender, Spending};
@@ -121,6 +124,9 @@ pub struct Spool {
     rates: Amounts,
     statistics: Statistics,
     cache: cache::State,
+    /// By host: the last word of its link.
+    contacts: BTreeMap<String, Contact>,
+    remote_usage: HashMap<RunId, crate::model::run::Usage>,
     footprints: crate::model::cache::Footprints,
     /// Something has changed that may let a job start.
     wants_pass: bool,
@@ -144,6 +150,8 @@ struct Header {
     /// The ids of the graphics cards that were found on that host, and the program that found them.
     cards: Vec<String>,
     card_tool: Option<BString>,
+    /// Random, and made when it is first needed.
+    id: u64,
 }
 
 /// Why an operation did not happen.
@@ -229,6 +237,11 @@ impl Spool {
                 return Ok(Response::Statistics(Box::new(self.take_reading(is_scrape))));
             }
             Request::ResetStatistics => self.reset_statistics(),
+            Request::Link(name, report) => {
+                return Ok(Response::LinkOrders(Box::new(self.hear_link(&name, *report, dispatcher.is_some())?)));
+            }
+            Request::Inherit(request) => return Ok(Response::Task(Box::new(self.grant_task(*request)?))),
+            Request::AccountTask(line) => self.account_task(&line),
             Request::SetSampling(sampling) => self.set_sampling(sampling)?,
             Request::SetFootprints(footprints) => self.set_footprints(footprints)?,
             Request::Cache => return Ok(Response::Cache(self.cache_view()?)),

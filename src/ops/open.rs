@@ -72,7 +72,11 @@ impl Spool {
         let (host, boot, processors) = (machine::host_name(), machine::boot_id(), machine::processors());
         let mut runs: BTreeMap<RunId, Run> = store.runs()?.into_iter().map(|run| (run.id, run)).collect();
         // A new name on the same kernel is a new container, and the same name on a new kernel is a reboot.
-        if host != stored.host && boot != stored.boot && !runs.is_empty() && adoption == Adoption::IfIdle {
+        if host != stored.host
+            && boot != stored.boot
+            && runs.values().any(|run| run.remote.is_none())
+            && adoption == Adoption::IfIdle
+        {
             return Err(OpenError::Elsewhere(stored.host));
         }
         let stored_config = store.config()?;
@@ -125,6 +129,7 @@ impl Spool {
         let cache: cache::State = store.fact(cache::STATE)?.unwrap_or_default();
         let footprints =
             if cache.is_on { store.fact(cache::FOOTPRINTS)?.unwrap_or_default() } else { Default::default() };
+        let contacts = store.fact(super::links::CONTACTS)?.unwrap_or_default();
         let mut spool = Spool {
             scheduler: Scheduler::new(cluster.clone(), Default::default()),
             sensed: store.fact(SENSED)?.unwrap_or_default(),
@@ -158,6 +163,8 @@ impl Spool {
             runnable: Default::default(),
             windows,
             rates: Default::default(),
+            contacts,
+            remote_usage: HashMap::default(),
             cache,
             footprints,
             statistics,
@@ -176,7 +183,10 @@ impl Spool {
             accounting::parse(line).is_some_and(|record| {
                 let is_its = |job: Job| job.submitted.seconds() == record.submitted.seconds();
                 let runs = self.runs_of(record.job).any(|run| record.task.is_none_or(|task| task == run.id.task));
-                (runs || record.slots == 0) && self.store.job(record.job).is_ok_and(|job| job.is_some_and(is_its))
+                let is_of_live_job = || self.store.job(record.job).is_ok_and(|job| job.is_some_and(is_its));
+                // A parallel job's task may end after the job, and its link then repeats the line.
+                ((runs || record.slots == 0) && is_of_live_job())
+                    || (record.parallel_task.is_some() && self.cluster.host(&record.host).is_some())
             })
         };
         AccountingFile { store: &self.store, path: &self.layout.accounting() }

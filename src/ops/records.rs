@@ -32,20 +32,14 @@ impl Spool {
     }
 
     pub(super) fn record_of_run(&self, job: &Job, details: &Details, run: &Run, exit: &Exit) -> Record {
-        let (record, instance) = (self.record(job, run.id.task, details), &run.grant.master.instance);
-        let (wallclock, slots) = (exit.wallclock() as f64, run.grant.slots());
+        let (record, instance) = (self.record(job, run.id.task, details).ended_as(exit), &run.grant.master.instance);
+        let slots = run.grant.slots();
         let is_reserved = self.cluster.host(&instance.host).is_some_and(|host| host.settings.accounts_reserved);
         Record {
             queue: instance.queue.clone(),
             host: instance.host.clone(),
             priority: self.cluster.instance(instance).map_or(0, |instance| instance.settings.nice),
-            began: exit.began,
-            ended: exit.began.map(|_| exit.ended),
-            failed: exit.fault.as_ref().map_or(0, |fault| fault.cause as u32),
-            exit_status: exit.status.code().into(),
-            wallclock,
-            cpu: if is_reserved { wallclock * f64::from(slots) } else { exit.usage.cpu() },
-            usage: exit.usage,
+            cpu: if is_reserved { record.wallclock * f64::from(slots) } else { record.cpu },
             environment: run.grant.environment.clone(),
             slots,
             category: match &exit.fault {
@@ -72,6 +66,9 @@ impl Spool {
             Some(accounting::print(&self.record_of_run(self.jobs.get(&run.id.job)?, &Details::default(), run, &exit)))
         };
         let accounted = self.layout.accounting().metadata().map_or(0, |file| file.len());
-        Ok(Response::Running { lines: self.runs.values().filter_map(so_far).collect(), accounted })
+        Ok(Response::Running {
+            lines: self.runs.values().filter(|run| !run.is_on_its_way()).filter_map(so_far).collect(),
+            accounted,
+        })
     }
 }

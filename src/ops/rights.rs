@@ -69,7 +69,7 @@ impl Spool {
             Configure(change) if changes_only_user_sets(change) => self.require(Rank::Operator, "for this operation"),
             Configure(_) | Import(_) | ClearUsage(_) | SetMode(_) | Dispatch | CheckDatabase | ResetStatistics
             | FindCards(_) | SetSampling(_) | SetFootprints(_) => self.require(Rank::Manager, "for this operation"),
-            Backup(_) | StepDown if *uid != self.owner.uid => {
+            Backup(_) | StepDown | Link(..) | AccountTask(_) if *uid != self.owner.uid => {
                 refuse(format!("denied: only root can do this, and not \"{name}\""))
             }
             Reserve { .. } | Unreserve { .. } if !self.cluster.in_user_set("arusers", name, group) => {
@@ -83,7 +83,7 @@ impl Spool {
             // What the site's JSV script has set is the site's own wish.
             Submit { spec, checks } if !checks.is_verified => self.may_submit(spec),
             Submit { .. } | Resubmit { .. } | Alter { .. } | Delete { .. } | Control { .. } => Ok(()),
-            Reserve { .. } | Unreserve { .. } | Backup(_) | StepDown => Ok(()),
+            Reserve { .. } | Unreserve { .. } | Backup(_) | StepDown | Link(..) | AccountTask(_) | Inherit(_) => Ok(()),
             Reservations { .. } | WholeConfig | Objects { .. } | List(_) | Describe(_) | Quotas(_) | Wait { .. } => {
                 Ok(())
             }

@@ -36,7 +36,7 @@ impl Spool {
     fn condition(&self, id: InstanceId) -> Condition {
         let instance = &self.cluster.instances[id];
         let mut condition = self.switches.get(&instance.name).map_or(Condition::empty(), |switches| switches.condition);
-        condition.set(Condition::UNREACHABLE, self.cluster.hosts[instance.host].via.is_none());
+        condition.set(Condition::UNREACHABLE, self.unreachable(&self.cluster.hosts[instance.host]).is_some());
         let thresholds = &instance.settings.load_thresholds;
         let mut unreported = self.scheduler.unreported(id, thresholds);
         condition.set(

@@ -29,7 +29,11 @@ impl Spool {
 
     /// As its shepherd last sampled it.
     pub(super) fn usage_of(&self, run: &Run) -> Option<Usage> {
-        meter::published(&self.layout.usage_file(run.id))
+        if run.remote.is_some() {
+            self.remote_usage.get(&run.id).copied()
+        } else {
+            meter::published(&self.layout.usage_file(run.id))
+        }
     }
 
     pub(super) fn charge_for(&mut self, run: &Run, usage: &Usage, ended: Timestamp) {

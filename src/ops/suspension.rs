@@ -145,7 +145,8 @@ impl Spool {
         let situation = self.situation();
         let suspensions = self.suspensions(&situation);
         for id in self.runs.keys().copied().collect::<Vec<_>>() {
-            self.displace(id, suspensions.get(&id).is_some_and(|cause| *cause != Suspension::Job))?;
+            let is_away = self.runs.get(&id).is_some_and(Run::is_on_its_way);
+            self.displace(id, is_away || suspensions.get(&id).is_some_and(|cause| *cause != Suspension::Job))?;
         }
         let order_for = |run: &Run| match (run.doom, suspensions.get(&run.id)) {
             (Some(_), _) => Order::Terminate,
@@ -159,7 +160,7 @@ impl Spool {
                 Some(_) if order != Order::Terminate => self.mail_suspension(id, order)?,
                 _ => {}
             }
-            self.cause(Effect::Order(id, order));
+            self.runs.get(&id).cloned().iter().for_each(|run| self.cause_for(run, Effect::Order(id, order)));
         }
         Ok(())
     }

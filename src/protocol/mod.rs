@@ -3,6 +3,7 @@
 //! A frame is its length and the sender's protocol version, as two little-endian `u32`s, then a
 //! MessagePack map. It runs over any byte stream. A dispatcher answers every version up to its own.
 
+mod link;
 mod notice;
 mod request;
 mod views;
@@ -12,6 +13,7 @@ use std::io::{self, Read};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use link::*;
 pub use notice::*;
 pub use request::*;
 pub use views::*;
@@ -64,6 +66,8 @@ pub enum Response {
     Shares(Option<Vec<ShareView>>),
     Statistics(Box<StatisticsView>),
     Cache(CacheView),
+    LinkOrders(Box<LinkOrders>),
+    Task(Box<crate::model::launch::Task>),
     CacheRows(Vec<(i64, crate::model::cache::Row)>),
 }
 
@@ -118,7 +122,25 @@ pub fn decode<T: DeserializeOwned>(frame: &[u8]) -> Result<T, rmp_serde::decode:
 pub fn read_frame(stream: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut frame = vec![0; HEADER];
     stream.read_exact(&mut frame)?;
-    frame.resize(peek(&frame).map_or(HEADER, |(size, _)| size), 0);
-    stream.read_exact(&mut frame[HEADER..])?;
-    Ok(frame)
+    // The length is the sender's word, so memory is taken only as the bytes come.
+    let length = peek(&frame).map_or(0, |(size, _)| size - HEADER);
+    frame.reserve(length.min(1 << 20));
+    if stream.take(length as u64).read_to_end(&mut frame)? < length {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    } else {
+        Ok(frame)
+    }
+}
+
+pub fn send(mut stream: impl io::Write, message: &impl Serialize) -> io::Result<()> {
+    stream.write_all(&encode(message))
+}
+
+/// From a sender who may be anybody, so within the limit on requests.
+pub fn receive_frame(stream: impl Read) -> io::Result<Vec<u8>> {
+    read_frame(&mut stream.take(crate::model::limits::REQUEST as u64))
+}
+
+pub fn receive<T: DeserializeOwned>(stream: impl Read) -> io::Result<T> {
+    decode(&receive_frame(stream)?).map_err(io::Error::other)
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{LinkReport, TaskRequest};
 use crate::model::cache::{Footprints, Sampling};
 use crate::model::config::{Edit, Kind, Mode, Object};
 use crate::model::demand::Resource;
@@ -87,6 +88,11 @@ pub enum Request {
         is_scrape: bool,
     },
     ResetStatistics,
+    /// From the link of this name.
+    Link(String, Box<LinkReport>),
+    Inherit(Box<TaskRequest>),
+    /// From a link: the accounting line of a parallel job's task.
+    AccountTask(String),
     /// `None` turns cache sampling off.
     SetSampling(Option<Sampling>),
     SetFootprints(Footprints),
@@ -106,7 +112,9 @@ impl Request {
             Submit { checks, .. } | Alter { checks, .. } => checks.validation.verdict_horizon().is_none(),
             Reserve { only_verify, .. } => !only_verify,
             Import(_) | ClearUsage(_) | Unreserve { .. } | ResetStatistics | FindCards(_) => true,
-            SetSampling(_) | SetFootprints(_) => true,
+            SetSampling(_) | SetFootprints(_) | AccountTask(_) => true,
+            // A report says how things are, and can be repeated without a token.
+            Link(..) | Inherit(_) => false,
             Running | Shares | Statistics { .. } | Cache | CacheRows { .. } => false,
             Reservations { .. } | WholeConfig | Backup(_) | CheckDatabase | StepDown => false,
             Resubmit { .. } | Delete { .. } | Control { .. } | Configure(_) | SetMode(_) | Dispatch => true,
@@ -176,6 +184,17 @@ pub enum Change {
         sets: Vec<String>,
     },
     AddLocalHost(String),
+    AddHost {
+        name: String,
+        via: String,
+        /// In `all.q`, if not the usual number.
+        slots: Option<u32>,
+        gpus: u32,
+        /// It takes this machine's place.
+        replaces: Option<String>,
+    },
+    /// With all that names it.
+    RemoveHost(String),
     AddRule {
         set: String,
         rule: String,

@@ -41,7 +41,7 @@ pub fn status(view: &CacheView, found: Result<(Hardware, Vec<String>), String>, 
         },
     );
     format!(
-        "hardware: {hardware}\nsampling: {sampling}\nlearnt:   {} rows; placement knows {} classes\n",
+        "hardware: {hardware}\nsampling: {sampling}\nlearnt:   {} rows; placement knows {} class(es)\n",
         view.rows, view.classes
     )
 }

@@ -6,6 +6,7 @@ use comfy_table::{Cell, Color};
 use serde::Serialize;
 
 use super::form::{Form, json, or_blank, table};
+use crate::model::config::GLOBAL;
 use crate::model::config::{Kind, Mode, Object};
 use crate::model::ids::{JobId, TaskId, TaskName};
 use crate::model::job::Phase;
@@ -16,6 +17,7 @@ use crate::model::time::Timestamp;
 use crate::protocol::{Dispatched, InstanceView, Listing, QuotaLine, Row, SchedulerStatus};
 use crate::syntax::config::quota;
 use crate::syntax::config::schema::Schema;
+use crate::syntax::config::schema::VIA;
 use crate::syntax::{format, join};
 
 #[derive(Clone, Serialize)]
@@ -206,6 +208,41 @@ pub fn queues(instances: &[InstanceView], form: Form) -> String {
         ]
     };
     table(&["QUEUE", "HOST", "STATE", "USED", "SLOTS"], instances.iter().map(row), form)
+}
+
+pub fn hosts(hosts: &[Object], instances: &[InstanceView], form: Form) -> String {
+    #[derive(Serialize)]
+    struct Host<'a> {
+        name: &'a str,
+        via: Option<&'a str>,
+        slots: u64,
+        used: u64,
+        /// Why it cannot be reached.
+        unreachable: Option<&'a String>,
+    }
+    let mut all = Vec::new();
+    for host in hosts.iter().filter(|host| host.name != GLOBAL) {
+        let own = || instances.iter().filter(|view| view.name.host == host.name);
+        let why = own().flat_map(|view| &view.explanations).find(|(condition, _)| *condition == Condition::UNREACHABLE);
+        all.push(Host {
+            name: &host.name,
+            via: host.fields.get(VIA).and_then(|via| via.split(' ').next()),
+            slots: own().map(|view| u64::from(view.slots)).sum(),
+            used: own().map(|view| u64::from(view.used)).sum(),
+            unreachable: why.map(|(_, why)| why),
+        });
+    }
+    let row = |host: &Host<'_>| {
+        let state = host
+            .unreachable
+            .map_or(Cell::new("up").fg(Color::Green), |why| Cell::new(format!("unreachable: {why}")).fg(Color::Red));
+        vec![Cell::new(host.name), or_blank(host.via), Cell::new(host.used), Cell::new(host.slots), state]
+    };
+    if form == Form::Json {
+        json(&all)
+    } else {
+        table(&["HOST", "VIA", "USED", "SLOTS", "STATE"], all.iter().map(row), form)
+    }
 }
 
 pub fn quotas(sets: &[Object], usage: &[QuotaLine], form: Form) -> String {

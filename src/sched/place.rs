@@ -8,6 +8,7 @@ use super::charges::Charge;
 use super::checks;
 use super::ledger::{CounterId, Debits};
 use super::plan::{Plan, Role, Seat, Way};
+use crate::model::cluster::Via;
 use crate::model::cluster::{Allocation, Cluster};
 use crate::model::complex::{Debit, Units};
 use crate::model::ids::{EnvironmentId, HostId, InstanceId};
@@ -102,8 +103,30 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
 
     /// Takes as many slots as the allocation rule yields, up to `wanted`.
     fn fill<'p>(&'p self, plan: &'p Plan, way: &'p Way, order: &[InstanceId], wanted: u32) -> Draft<'p, F> {
+        let is_slurms = |id: &InstanceId| self.cluster.hosts[self.cluster.instances[*id].host].via == Some(Via::Slurm);
+        if plan.needs.demand.parallel.is_none() || !order.iter().any(is_slurms) {
+            return self.allocate(plan, way, way.allocation, order, wanted);
+        }
+        // A job is wholly within one partition or wholly outside, and Slurm spreads the slots over its nodes.
+        let (partitions, hosts): (Vec<_>, Vec<_>) = order.iter().copied().partition(is_slurms);
+        let (there, here) = (
+            self.allocate(plan, way, Allocation::OneHost, &partitions, wanted),
+            self.allocate(plan, way, way.allocation, &hosts, wanted),
+        );
+        let is_first = order.first().is_some_and(is_slurms);
+        if (there.slots, is_first) > (here.slots, false) { there } else { here }
+    }
+
+    fn allocate<'p>(
+        &'p self,
+        plan: &'p Plan,
+        way: &'p Way,
+        rule: Allocation,
+        order: &[InstanceId],
+        wanted: u32,
+    ) -> Draft<'p, F> {
         let mut draft = Draft::new(self, plan, way);
-        match way.allocation {
+        match rule {
             Allocation::FillUp => drop(draft.take(order, wanted)),
             Allocation::OneHost => {
                 for host in self.by_host(way, order).values() {
@@ -201,6 +224,7 @@ impl<'a, F: Fn(CounterId) -> Units> Draft<'a, F> {
         let Search { cluster, loads, horizon, .. } = *self.search;
         match self.room(charges) {
             0 => 0,
+
             _ if (*relies_on_load || self.watches_load)
                 && checks::check_loads(cluster, loads, &self.plan.needs, instance, horizon).is_err() =>
             {

@@ -51,7 +51,13 @@ pub fn read(source: impl Read, mut visit: impl FnMut(Line<'_>) -> Result<(), Str
             true if record.iter().all(str::is_empty) => {}
             true if has_header => parse(&record).and_then(&mut visit).map_err(at_line)?,
             true if record == HEADER[..] => has_header = true,
-            _ => return Err(at_line(format!("the header must be {}", HEADER.join(",")))),
+            _ => {
+                return Err(at_line(format!(
+                    "the header must be {}, and not {:.80}",
+                    HEADER.join(","),
+                    format!("{:?}", super::join(&record, ","))
+                )));
+            }
         }
     }
 }

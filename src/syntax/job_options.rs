@@ -203,7 +203,7 @@ const OTHER_VERSIONS: &[Opt<JobOptions>] = &[
 #[rustfmt::skip]
 const INTERACTIVE: &[Opt<JobOptions>] = &[
     opt("-display", "display", "set DISPLAY in the job", |o, w| o.set(Setting::Variables(vec![("DISPLAY".into(), Some(w.bytes()?))]))),
-    opt("-inherit", "", "start a task within a parallel job", |_, w| w.unsupported("a parallel job starts its own processes")),
+    opt("-inherit", "", "within a parallel job: run the command on the host that comes before it", |_, w| w.unsupported("it goes only with -cwd, -noshell, -nostdin, -v, -V, -verbose and -wd")),
     opt("-noshell", "", "start the command without a shell", |o, _| o.set(Setting::NoShell(true))),
     opt("-nostdin", "", "give the command no input", |o, _| o.add(Item::NoInput)),
     opt("-verbose", "", "report on the job's way to a slot", |o, _| o.add(Item::Verbose)),

@@ -14,6 +14,7 @@ pub mod reasons;
 pub mod resolve;
 #[cfg(test)]
 mod round_trips;
+pub mod route;
 pub mod yaml;
 
 use std::borrow::Cow;

@@ -8,6 +8,7 @@ use super::cache_rows;
 use super::config::shape::PerHost;
 use super::config::{self, calendar, fresh, quota, subordinates};
 use super::job_options::{Item, JobOptions, QSUB};
+use super::route;
 use super::{accounting, arguments, directives, format, job_list, join, jsv, resolve, yaml};
 use crate::model::binding::{Binding, BindingEffect};
 use crate::model::cache::{Presence, Row};
@@ -152,6 +153,11 @@ fn parts_of_objects() {
     );
     round_trip(&["a.q=2, b.q", "slots=4(a.q:1:lr, b.q)"], subordinates::parse, ToString::to_string);
     round_trip(&["1,[@big=8],[node=a b]"], PerHost::parse, ToString::to_string);
+    round_trip(
+        &["ssh address=a@b qspool='/my bin/q' -- -p 22", "slurm partition=main conf=/c qspool=q folder=/f"],
+        route::parse,
+        |found| found.as_ref().map_or(route::LOCAL.to_owned(), route::print),
+    );
 }
 
 const SITE: &str = r#"

@@ -15,9 +15,8 @@ const IDLE_MEBIBYTES: f64 = 512.0;
 
 /// WSL2 keeps it in a folder that not every `PATH` has.
 pub fn find_tool() -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&path).chain(["/usr/bin", "/usr/lib/wsl/lib"].map(PathBuf::from));
-    folders.map(|folder| folder.join("nvidia-smi")).find(|tool| tool.is_absolute() && tool.is_file())
+    let usual = ["/usr/bin/nvidia-smi", "/usr/lib/wsl/lib/nvidia-smi"].map(PathBuf::from);
+    super::find_program("nvidia-smi").or_else(|| usual.into_iter().find(|tool| tool.is_file()))
 }
 
 /// The cards' numbers. A tool that fails prints words, and so finds none.

@@ -65,6 +65,10 @@ impl Layout {
         Ok(Layout::at(&root.join(cell)))
     }
 
+    pub fn outpost(root: &Path) -> Layout {
+        Layout::at(&root.join("default"))
+    }
+
     pub fn at(folder: &Path) -> Layout {
         let cell = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Layout { root: folder.parent().unwrap_or(folder).to_owned(), cell, folder: folder.to_owned() }
@@ -136,7 +140,7 @@ impl Layout {
     }
 
     /// Parents come before what is in them.
-    fn shared_modes(&self) -> [(PathBuf, u32); 8] {
+    fn shared_modes(&self) -> [(PathBuf, u32); 9] {
         [
             (self.folder.clone(), 0o755),
             (self.common(""), 0o755),
@@ -145,6 +149,7 @@ impl Layout {
             (self.scheduler_folder(), 0o755),
             (self.runs(), PRIVATE),
             (self.active_jobs(), 0o711),
+            (self.links(), 0o711),
             (self.sessions(), 0o1733),
         ]
     }
@@ -217,6 +222,33 @@ impl Layout {
 
     pub fn usage_file(&self, run: RunId) -> PathBuf {
         self.job_folder(run).join("usage")
+    }
+
+    pub fn links(&self) -> PathBuf {
+        self.folder.join("spool/links")
+    }
+
+    pub fn link_socket(&self, link: &str) -> PathBuf {
+        self.links().join(format!("{link}.socket"))
+    }
+
+    pub fn link_lock(&self, link: &str) -> PathBuf {
+        self.links().join(format!("{link}.lock"))
+    }
+
+    /// Leads to the owner's latest `SSH_AUTH_SOCK`.
+    pub fn ssh_agent(&self) -> PathBuf {
+        self.links().join("agent")
+    }
+
+    /// It is there in an outpost: a folder that is laid out like a spool, for runs on another host.
+    pub fn outpost_mark(&self) -> PathBuf {
+        self.folder.join("outpost")
+    }
+
+    /// It is there in an outpost from which no socket leads to the spool.
+    pub fn mailbox(&self) -> PathBuf {
+        self.folder.join("mailbox")
     }
 
     /// Where `qrsh` and `qlogin` listen for their jobs.

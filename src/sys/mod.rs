@@ -86,6 +86,20 @@ pub fn sync_folder_of(path: &Path) -> io::Result<()> {
     fs::File::open(path.parent().unwrap_or(path))?.sync_all()
 }
 
+/// So that a reader finds the file whole, or not at all.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let fresh = path.with_extension("new");
+    let mut file = process::open_without_waiting(fs::File::options().write(true).create(true).truncate(true), &fresh)?;
+    io::Write::write_all(&mut file, bytes).and_then(|()| fs::rename(&fresh, path))
+}
+
+/// The first of that name on `PATH`.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_absolute() && path.is_file())
+}
+
 pub fn is_disk_full(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }

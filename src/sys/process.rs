@@ -55,6 +55,17 @@ pub fn spawn_detached(mut command: Command) -> io::Result<()> {
     ended.map(drop)
 }
 
+/// Has the command inherit a descriptor, and with it any lock on that.
+pub fn hold_during(command: &mut Command, file: &File) {
+    let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
+    // SAFETY: between fork and exec the closure makes one system call, which is harmless on any descriptor.
+    unsafe {
+        command.pre_exec(move || {
+            if libc::fcntl(descriptor, libc::F_SETFD, 0) < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+        })
+    };
+}
+
 /// Drops what a background process inherited from whoever started it. Call it before opening anything.
 pub fn shed_inheritance() {
     let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();

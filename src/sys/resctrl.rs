@@ -13,9 +13,8 @@ const PREFIX: &str = "qspool-";
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Missing {
     #[error(
-        "this processor or kernel cannot monitor its cache, as most virtual machines cannot. Collect rows on one that can; `qspool cache fit` works anywhere"
-    )]
-    Hardware,
+        "this processor or kernel cannot monitor its cache, as most virtual machines cannot (there is nothing in {}). Collect rows on one that can; `qspool cache fit` works anywhere", .0.display())]
+    Hardware(PathBuf),
     #[error("resctrl is not mounted. As root: mount -t resctrl resctrl {}", .0.display())]
     Mount(PathBuf),
     #[error("resctrl is mounted, but this processor offers it no L3 monitoring")]
@@ -91,7 +90,8 @@ impl Resctrl {
             .find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim().to_owned()));
         match () {
             // The kernel makes the mount point only where the processor has the feature.
-            () if !root.is_dir() || domains.is_empty() => Err(Missing::Hardware),
+            () if !root.is_dir() => Err(Missing::Hardware(root)),
+            () if domains.is_empty() => Err(Missing::Hardware(super::path(&sampling.cpus).join("cpu*/cache"))),
             () if !root.join("info").is_dir() => Err(Missing::Mount(root)),
             () if !root.join("info/L3_MON").is_dir() => Err(Missing::Monitoring),
             () => Ok(Resctrl { root, hardware: Hardware { model: model.unwrap_or_default(), domains } }),
@@ -162,6 +162,10 @@ impl Resctrl {
 }
 
 impl Unit {
+    pub fn exists(&self) -> bool {
+        self.group.is_dir()
+    }
+
     /// `None` for a word such as `Unavailable`, and for a missing file.
     pub fn read(&self, event: &str) -> Option<u64> {
         number(self.group.join(format!("mon_data/mon_L3_{:02}/{event}", self.domain)))
@@ -197,7 +201,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let found = [&[][..], &[("nothing", "")], &[("info/L3/cbm_mask", "ff")]]
             .map(|files| machine(folder.path(), files).err().unwrap());
-        assert_eq!(found, [Missing::Hardware, Missing::Mount(folder.path().join("resctrl")), Missing::Monitoring]);
+        assert_eq!(
+            found,
+            [
+                Missing::Hardware(folder.path().join("resctrl")),
+                Missing::Mount(folder.path().join("resctrl")),
+                Missing::Monitoring
+            ]
+        );
     }
 
     #[test]

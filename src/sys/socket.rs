@@ -19,6 +19,11 @@ pub fn connect(path: &Path) -> io::Result<UnixStream> {
     through_folder(path, |short| UnixStream::connect(short))
 }
 
+/// Connects and hangs up, without ever waiting.
+pub fn knock(path: &Path) -> io::Result<()> {
+    through_folder(path, |short| mio::net::UnixStream::connect(short)).map(drop)
+}
+
 /// Replaces any socket that is there, with no moment at which the path is missing.
 pub fn listen(path: &Path, mode: u32) -> io::Result<UnixListener> {
     let fresh = path.with_extension("new");

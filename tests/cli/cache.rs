@@ -135,6 +135,7 @@ fn a_bad_line_is_named_by_its_number() {
         ("2,b,,1,3,", "line 3: run, class and fraction"),
         ("2,b,x,1,3", "line 3: it has 5 fields"),
         ("1,b,x,1,4,", "line 3: its readings differ"),
+        ("1,a,x,1,3,", "line 3: run a is in row 1 twice"),
         ("\n\n2,b,x,-1,3,", "line 5: fraction"),
     ] {
         for end in ["\n", "\r\n"] {

@@ -9,16 +9,23 @@ use std::process::Command;
 use std::time::Instant;
 
 use generator::{PAIRS, Random, Scenario};
-use nix::sys::resource::{UsageWho, getrusage};
 use serde_json::Value;
 
 const EVENTS: [&str; 2] = ["occupancy_mib", "bandwidth_mbs"];
 
 /// By class, and the seconds that it took.
 fn fit(scenario: &Scenario, seed: u64) -> (Vec<Value>, f64) {
+    fit_under(&["env"], scenario, seed)
+}
+
+fn fit_under(wrapper: &[&str], scenario: &Scenario, seed: u64) -> (Vec<Value>, f64) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, scenario.csv(seed)).unwrap();
-    let mut command = Command::new(std::env::var("QSPOOL").unwrap_or(env!("CARGO_BIN_EXE_qspool").to_owned()));
+    let mut command = Command::new(wrapper[0]);
+    command
+        .args(&wrapper[1..])
+        .stderr(std::process::Stdio::inherit())
+        .arg(std::env::var("QSPOOL").unwrap_or(env!("CARGO_BIN_EXE_qspool").to_owned()));
     let began = Instant::now();
     let output =
         command.args(["cache", "fit", "--json", "--cache-mib", &scenario.cache.to_string()]).arg(file.path()).output();
@@ -117,5 +124,9 @@ fn the_whole_table() {
         3,
         &[(3.5, 94.0..=96.0), (4.3, 94.0..=96.0)],
     );
-    println!("most memory {} MB", getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() / 1000);
+    fit_under(
+        &["/usr/bin/time", "-f", "the large fit's memory: %M kB"],
+        &Scenario { classes: 10_000, blocks: 300_000, ..PAIRS },
+        1,
+    );
 }

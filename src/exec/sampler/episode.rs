@@ -18,6 +18,8 @@ struct Episode {
     runs: Vec<Presence>,
     samples: Vec<Readings>,
     seconds: f64,
+    /// The first of an idle spell ends as soon as it makes a row, since the dispatcher will not stay for long.
+    is_brief: bool,
 }
 
 impl Episodes {
@@ -39,6 +41,7 @@ impl Episodes {
         };
         let goes_on = |episode: &&mut Episode| {
             episode.seconds + elapsed <= LONGEST_SECONDS
+                && !(episode.is_brief && episode.samples.len() >= FEWEST_SAMPLES)
                 && episode.runs.iter().map(|present| &present.run).eq(runs.iter().map(|present| &present.run))
         };
         if let Some(episode) = self.current.as_mut().filter(goes_on) {
@@ -47,8 +50,11 @@ impl Episodes {
             episode.seconds += elapsed;
             return None;
         }
+        let is_brief = runs.is_empty() && self.current.as_ref().is_none_or(|before| !before.runs.is_empty());
         let runs = runs.into_iter().map(|present| Presence { fraction: 0.0, ..present }).collect();
-        self.current.replace(Episode { runs, samples: Vec::new(), seconds: elapsed })?.into_row(self.cache_mebibytes)
+        self.current
+            .replace(Episode { runs, samples: Vec::new(), seconds: elapsed, is_brief })?
+            .into_row(self.cache_mebibytes)
     }
 }
 
@@ -87,10 +93,10 @@ mod tests {
         let short = [Some(9), Some(9), None, Some(9)].map(|reading| add("a", reading));
         let long = [Some(30), Some(4), None, Some(5), Some(9)].map(|reading| add("b", reading));
         assert!(short.iter().chain(&long).all(Option::is_none));
-        let rows: Vec<_> = (0..61).filter_map(|_| add("", Some(2))).collect();
+        let rows: Vec<_> = (0..65).filter_map(|_| add("", Some(2))).collect();
         assert_eq!(
             rows.iter().map(|row| (row.readings.occupancy, row.runs.len())).collect::<Vec<_>>(),
-            [(Some(6.0), 1), (Some(2.0), 0)]
+            [(Some(6.0), 1), (Some(2.0), 0), (Some(2.0), 0)]
         );
         assert_eq!((rows[0].runs[0].fraction, rows[0].readings.bandwidth), (0.5, None));
     }

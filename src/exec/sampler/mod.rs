@@ -58,7 +58,9 @@ impl Thread {
         };
         let make_units = || resctrl.make_units(|path| std::fs::create_dir(path));
         match make_units() {
-            Ok(units) => self.sample(&resctrl, &units, format!("{} groups of CPUs", units.len()), || false),
+            Ok(units) => self.sample(&resctrl, &units, format!("{} group(s) of CPUs", units.len()), || {
+                !units.iter().all(Unit::exists)
+            }),
             Err(why) => self.sample(&resctrl, &resctrl.whole_domains(), format!("whole domains, since {why}"), || {
                 make_units().is_ok()
             }),

@@ -11,7 +11,7 @@ use crate::model::resource_map::ResourceMap;
 use crate::syntax::{is_none, items};
 
 pub const ALL_HOSTS: &str = "@allhosts";
-const ALL_QUEUE: &str = "all.q";
+pub const ALL_QUEUE: &str = "all.q";
 
 /// Each row gives the columns that several complexes share, then their names and shortcuts.
 const COMPLEXES: [(&str, &str); 15] = [
@@ -93,6 +93,14 @@ pub fn follow_processors(config: &mut Config, old: u32, new: u32) {
     }
 }
 
+/// Returns whether the name was free.
+pub fn add_gpu_complex(config: &mut Config) -> bool {
+    let is_taken = config.all(Kind::Complex).any(|complex| super::complexes::row(complex)[..2].contains(&"gpu"));
+    // `JOB` makes `gpu=1` one card for a parallel job too.
+    let complex = parse_row(&["gpu", "gpu", "RSMAP", "<=", "YES", "JOB", "0", "0"]).ok();
+    complex.filter(|_| !is_taken).map(|complex| config.put(Kind::Complex, complex)).is_some()
+}
+
 /// Offers the machine's graphics cards as `gpu`, unless the administrator has chosen what to offer.
 pub fn follow_cards(config: &mut Config, host: &str, old: &[String], new: &[String]) {
     const FIELD: &str = "complex_values";
@@ -101,13 +109,7 @@ pub fn follow_cards(config: &mut Config, host: &str, old: &[String], new: &[Stri
     let mut entries = Shape::Pairs.split(Schema::of(Kind::Host).value(&object, FIELD)).unwrap_or_default();
     let is_ours = match entry(old) {
         Some(ours) => entries.extract_if(.., |entry| *entry == ours).count() > 0,
-        None => {
-            let is_taken =
-                config.all(Kind::Complex).any(|complex| super::complexes::row(complex)[..2].contains(&"gpu"));
-            // `JOB` makes `gpu=1` one card for a parallel job too.
-            let complex = parse_row(&["gpu", "gpu", "RSMAP", "<=", "YES", "JOB", "0", "0"]).ok();
-            complex.filter(|_| !is_taken && !new.is_empty()).map(|complex| config.put(Kind::Complex, complex)).is_some()
-        }
+        None => !new.is_empty() && add_gpu_complex(config),
     };
     if is_ours {
         entries.extend(entry(new));

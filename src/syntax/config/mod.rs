@@ -81,7 +81,7 @@ fn logical_lines(text: &str) -> Vec<(usize, String)> {
             continued &= !line.is_empty();
             continue;
         }
-        let content = line.strip_suffix('\\').unwrap_or(line).trim_end();
+        let content = line.trim_end_matches(|sign: char| sign == '\\' || sign.is_whitespace());
         match lines.last_mut().filter(|_| continued) {
             Some((_, joined)) if joined.ends_with(',') => *joined += content,
             Some((_, joined)) => *joined += &format!(" {content}"),

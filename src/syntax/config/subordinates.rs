@@ -12,7 +12,11 @@ pub fn parse(text: &str) -> Result<Subordinates, String> {
             item.split_once('=')
                 .map_or(Ok((item.to_owned(), None)), |(queue, slots)| Ok((queue.to_owned(), Some(count(slots)?))))
         };
-        return items(text).map(entry).collect::<Result<_, String>>().map(Subordinates::Whole);
+        return items(text)
+            .filter(|item| !crate::syntax::is_none(item))
+            .map(entry)
+            .collect::<Result<_, String>>()
+            .map(Subordinates::Whole);
     };
     let malformed = || format!("\"{text}\" is not of the form slots=N(queue:sequence:sr|lr,...)");
     let (slots, list) = head.strip_prefix("slots=").zip(list.trim_end().strip_suffix(')')).ok_or_else(malformed)?;

@@ -12,6 +12,7 @@ use crate::model::value::{Value, ValueType};
 use crate::syntax::config::schema::VIA;
 use crate::syntax::config::shape::split_pairs;
 use crate::syntax::items;
+use crate::syntax::route;
 
 /// How deeply host groups may nest.
 const MAX_DEPTH: usize = 32;
@@ -42,10 +43,18 @@ fn host(config: &Config, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Hos
     };
     let is_map = |id: &ComplexId| complexes[*id].kind == ValueType::Map && complexes[*id].consumable.is_some();
     let maps = fields.pairs("complex_values", complexes)?.into_iter().filter(|(id, ..)| is_map(id));
+    let route = fields
+        .object
+        .fields
+        .get(VIA)
+        .map(|text| route::parse(text))
+        .transpose()
+        .map_err(|problem| fields.error(VIA, problem))?;
     Ok(Host {
         maps: maps.map(|(id, _, text)| (id, ResourceMap::parse(text).unwrap_or_default())).collect(),
         name: fields.name(),
-        via: (fields.text(VIA) == "local").then_some(Via::Local),
+        via: route.as_ref().map(|route| route.as_ref().map_or(Via::Local, Via::from)),
+        route: route.flatten(),
         offers,
         load_scaling: split_pairs(fields.text("load_scaling")).into_iter().map(scaling).collect::<Resolved<_>>()?,
         access: fields.access()?,

@@ -260,6 +260,8 @@ fn environment(fields: &Fields<'_>) -> Resolved<Environment> {
         start: fields.command("start_proc_args")?,
         stop: fields.command("stop_proc_args")?,
         job_is_first_task: fields.truth("job_is_first_task")?,
+        is_tight: fields.truth("control_slaves")?,
+        sums_tasks: fields.truth("accounting_summary")?,
         urgency_slots: fields.parsed("urgency_slots", urgency_slots)?,
     })
 }

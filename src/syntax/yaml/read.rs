@@ -161,8 +161,11 @@ fn object(kind: Kind, mut object: Object, place: &Place<'_>) -> Read<Object> {
     for (key, entry) in &entries {
         match (kind, key.as_str()) {
             (Kind::Queue | Kind::Settings, OVERRIDES) => {}
-            (Kind::Host, VIA) if entry.scalar()? == "local" => object.set(VIA, "local"),
-            (Kind::Host, VIA) => return Err(entry.error("the only way to a host is \"local\"")),
+            (Kind::Host, VIA) => {
+                let text = entry.scalar()?;
+                crate::syntax::route::parse(&text).map_err(|problem| entry.error(problem))?;
+                object.set(VIA, text);
+            }
             (Kind::QuotaSet, RULES) => {
                 let rule = |item: &Place<'_>| quota::parse_rule(&item.scalar()?).map_err(|problem| item.error(problem));
                 quota::set_rules(&mut object, &entry.items()?.iter().map(rule).collect::<Read<Vec<_>>>()?);

@@ -1,0 +1,95 @@
+//! Running jobs away from the spool. The run files here are all the state there is, so any process can take over.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use super::supervisor::Supervisor;
+use super::{Finding, furnish, meter, recovery};
+use crate::model::ids::RunId;
+use crate::model::launch::{Effect, Launch, Order};
+use crate::model::remote::Progress;
+use crate::model::run::Exit;
+use crate::model::time::Timestamp;
+use crate::sys::layout::Layout;
+use crate::sys::{self, FileError, OnFile};
+
+pub struct Outpost {
+    layout: Layout,
+    supervisor: Supervisor,
+    runs: BTreeMap<RunId, Known>,
+}
+
+struct Known {
+    order: Order,
+    is_of_this_boot: bool,
+    began: Timestamp,
+    /// Kept, since a lost run's usage can be read only once.
+    exit: Option<Exit>,
+}
+
+impl Outpost {
+    /// Runs that are not `wanted` are killed.
+    pub fn open(layout: &Layout, wanted: BTreeSet<RunId>) -> Result<Outpost, FileError> {
+        fs::write(layout.outpost_mark(), "").on_file("write", &layout.outpost_mark())?;
+        furnish::refresh(layout)?;
+        Ok(Outpost { layout: layout.clone(), supervisor: Supervisor::new(layout, None, wanted), runs: BTreeMap::new() })
+    }
+
+    /// `wanted` has each run that should be here, with its order and whether it was sent on this boot.
+    pub fn follow(&mut self, wanted: &BTreeMap<RunId, (Order, bool)>, launches: Vec<Launch>) {
+        for id in self.runs.keys().copied().filter(|id| !wanted.contains_key(id)).collect::<Vec<_>>() {
+            self.runs.remove(&id);
+            self.supervisor.enqueue([Effect::Order(id, Order::KillNow), Effect::Forget(id)]);
+        }
+        let launches: Vec<_> =
+            launches.into_iter().filter(|launch| !self.layout.run_file(launch.run).exists()).collect();
+        let launched: BTreeSet<_> = launches.iter().map(|launch| launch.run).collect();
+        self.supervisor.enqueue(launches.into_iter().map(|launch| Effect::Launch(Box::new(launch))));
+        for (&id, &(order, is_of_this_boot)) in wanted {
+            let began = || {
+                self.layout
+                    .run_file(id)
+                    .metadata()
+                    .and_then(|file| file.created())
+                    .map_or_else(|_| sys::now(), sys::timestamp)
+            };
+            let is_news = launched.contains(&id) || self.runs.get(&id).is_none_or(|known| known.order != order);
+            self.runs.entry(id).or_insert_with(|| Known { order, is_of_this_boot, began: began(), exit: None }).order =
+                order;
+            self.supervisor.enqueue(is_news.then_some(Effect::Order(id, order)));
+        }
+        for (id, fault) in self.supervisor.carry_out(usize::MAX) {
+            self.runs
+                .get_mut(&id)
+                .into_iter()
+                .for_each(|known| known.exit = Some(Exit::without_start(fault.clone(), sys::now())));
+        }
+    }
+
+    /// A run whose file cannot be read just now is left out.
+    pub fn progress(&mut self) -> Vec<(RunId, Progress)> {
+        self.supervisor.hear_all();
+        self.supervisor.dismiss_idle(false);
+        self.supervisor.repeat_unwritten_orders();
+        let of_run = |(id, known): (&RunId, &mut Known)| {
+            let exit = match known
+                .exit
+                .clone()
+                .map_or_else(|| self.supervisor.examine(*id, known.is_of_this_boot), |exit| Ok(Finding::Ended(exit)))
+                .ok()?
+            {
+                Finding::Running => {
+                    return Some((
+                        *id,
+                        Progress::Running { began: known.began, usage: meter::published(&self.layout.usage_file(*id)) },
+                    ));
+                }
+                Finding::NotBegun => return Some((*id, Progress::Missing)),
+                Finding::Ended(exit) => exit,
+                Finding::Lost(last_seen) => recovery::lost(last_seen, known.began, known.is_of_this_boot),
+            };
+            Some((*id, Progress::Ended(known.exit.insert(exit).clone())))
+        };
+        self.runs.iter_mut().filter_map(of_run).collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! The process that sees one task of a parallel job through. All of the task's processes end with it.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use bstr::{BStr, BString};
+
+use super::{attempt, role};
+use crate::model::launch::Task;
+use crate::model::run::{Cause, Exit, Fault, Status, Usage};
+use crate::protocol::{self, TaskTraffic};
+use crate::sys::confinement::Confinement;
+use crate::sys::layout::Layout;
+use crate::sys::process::{self, Reaped};
+use crate::sys::signals::{Inbox, Signal, wait_for_input};
+use crate::sys::{self, os_str, tree, user};
+
+/// Returns the stream on which it expects its `Task`.
+pub fn spawn(layout: &Layout) -> io::Result<UnixStream> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let mut command = process::own_program(role::TASK, &layout.folder);
+    command.stdin(std::os::fd::OwnedFd::from(theirs));
+    process::spawn_detached(command).map(|()| ours)
+}
+
+pub fn main() -> io::Result<()> {
+    process::shed_inheritance();
+    let children = Inbox::open(&[Signal::SIGCHLD])?;
+    let stream = UnixStream::from(process::take_passed_descriptors()?.0);
+    process::adopt_orphans()?;
+    let mut task: Task = protocol::receive(&stream)?;
+    task.owner = task.owner.map(user::with_groups);
+    let scratch = user::act_as(task.owner.as_ref(), || attempt::make_scratch(&task.scratch)).and_then(|made| made);
+    let exit = scratch.and_then(|scratch| {
+        let exit = run(&task, &scratch, &stream, &children);
+        user::act_as(task.owner.as_ref(), || sys::remove_tree(sys::path(&scratch))).and(exit)
+    });
+    let unstarted =
+        |error| Fault::new(Cause::Shell, format!("cannot start it in {}: {}", task.directory, sys::describe(&error)));
+    protocol::send(
+        &stream,
+        &TaskTraffic::Exit(exit.unwrap_or_else(|error| Exit::without_start(unstarted(error), sys::now()))),
+    )
+}
+
+fn kill_all() {
+    tree::descendants().iter().for_each(|process| tree::send(process.identity.pid, Signal::SIGKILL));
+}
+
+fn run(task: &Task, scratch: &BString, stream: &UnixStream, children: &Inbox) -> io::Result<Exit> {
+    let shell = task.environment.get(BStr::new("SHELL")).map_or(&b"/bin/sh"[..], |shell| shell);
+    let mut command = Command::new(os_str(shell));
+    command
+        .arg("-c")
+        .arg(os_str(&task.command))
+        .env_clear()
+        .envs(task.environment.iter().map(|(name, value)| (os_str(name), os_str(value))));
+    command
+        .env("TMPDIR", os_str(scratch))
+        .env("TMP", os_str(scratch))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let (user, directory) = (task.owner.clone(), Some(task.directory.clone()));
+    Confinement { user, directory, limits: task.limits.clone(), nice: task.nice, ..Confinement::default() }
+        .impose_on(&mut command)?;
+    let (began, stopwatch, sender) = (sys::now(), Instant::now(), Arc::new(Mutex::new(stream.try_clone()?)));
+    let mut child = command.spawn()?;
+    let (input, orders) = (child.stdin.take(), stream.try_clone()?);
+    thread::Builder::new().spawn(move || obey(orders, input))?;
+    let outputs = [
+        child.stdout.take().map(|output| pump(output, TaskTraffic::Output, sender.clone())),
+        child.stderr.take().map(|errors| pump(errors, TaskTraffic::Errors, sender)),
+    ];
+    let (mut usage, mut status) = (Usage::default(), None);
+    loop {
+        match process::reap(&mut usage) {
+            Reaped::Child(pid, ended) => status = status.or((pid == child.id()).then_some(ended)),
+            Reaped::NoChildren => break,
+            Reaped::NoneEnded => {
+                status.iter().for_each(|_| kill_all());
+                wait_for_input(&[std::os::fd::AsFd::as_fd(children)], status.map(|_| Duration::from_millis(50)));
+                while children.take().is_some() {}
+            }
+        }
+    }
+    outputs.into_iter().flatten().flatten().for_each(|thread| _ = thread.join());
+    let (status, lasted) = (status.unwrap_or(Status::KILLED), Some(stopwatch.elapsed()));
+    Ok(Exit { began: Some(began), ended: sys::now(), lasted, status, fault: None, usage })
+}
+
+/// Input is written by a further thread, so that a task which does not read can still be killed.
+fn obey(stream: UnixStream, input: Option<impl Write + Send + 'static>) {
+    let (sender, chunks) = std::sync::mpsc::sync_channel::<BString>(1024);
+    let feed = move |mut input| {
+        chunks.iter().take_while(|chunk| !chunk.is_empty()).try_for_each(|chunk| Write::write_all(&mut input, &chunk))
+    };
+    let _ = thread::Builder::new().spawn(move || input.map(feed));
+    while let Ok(TaskTraffic::Input(chunk)) = protocol::receive(&stream) {
+        let _ = sender.send(chunk);
+    }
+    kill_all();
+}
+
+fn pump(
+    mut from: impl Read + Send + 'static,
+    wrap: fn(BString) -> TaskTraffic,
+    to: Arc<Mutex<UnixStream>>,
+) -> io::Result<thread::JoinHandle<()>> {
+    thread::Builder::new().spawn(move || {
+        let mut buffer = vec![0; 1 << 16];
+        while let Ok(read @ 1..) = from.read(&mut buffer) {
+            let _ = to.lock().map(|stream| protocol::send(&*stream, &wrap(buffer[..read].into())));
+        }
+    })
+}

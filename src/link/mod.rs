@@ -1,0 +1,80 @@
+//! Links: one process for each host that is reached over SSH or through Slurm.
+//!
+//! A link is a client of the spool. It reports what it sees on its host and is told all that should be there, so it keeps
+//! nothing that must survive it. It stays while its host has runs or the spool has a dispatcher.
+
+pub mod agent;
+pub mod batch;
+mod relay;
+pub mod slurm;
+pub mod ssh;
+mod wire;
+
+use std::fs::File;
+use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub use self::relay::reach;
+use self::wire::Wire;
+use crate::client::Client;
+use crate::model::remote::{Route, Way};
+use crate::protocol::{LOCAL_LINK, LinkOrders, LinkReport};
+use crate::sys::layout::Layout;
+use crate::sys::{process, socket};
+
+enum Event {
+    /// The spool has news.
+    Woken,
+    /// From the agent on the connection of this number; `None` once that has ended.
+    Agent(u64, Option<LinkReport>),
+}
+
+/// What the link's threads share.
+struct Link {
+    layout: Layout,
+    name: String,
+    events: Sender<Event>,
+    /// To the agent, while there is one.
+    wire: Mutex<Option<Arc<Wire>>>,
+    streams: AtomicUsize,
+}
+
+/// Standard input is the link's lock.
+pub fn main(layout: Layout, name: String) -> io::Result<()> {
+    process::shed_inheritance();
+    let lock = File::from(process::take_passed_descriptors()?.0);
+    let (listener, (events, inbox)) = (socket::listen(&layout.link_socket(&name), 0o666)?, mpsc::channel());
+    let link = Arc::new(Link { layout, name, events, wire: Mutex::new(None), streams: AtomicUsize::new(0) });
+    let accepting = link.clone();
+    std::thread::Builder::new()
+        .spawn(move || listener.incoming().flatten().for_each(|stream| relay::admit(&accepting, stream)))?;
+    let orders = link.sync(LinkReport::default(), None);
+    match orders.as_ref().and_then(|orders| orders.route.clone()).zip(orders) {
+        Some((route @ Route { way: Way::Ssh { .. }, .. }, orders)) => ssh::keep(&link, &inbox, &route, orders),
+        Some((route, orders)) => slurm::keep(&link, &inbox, &route, orders, &lock),
+        None => while link.name == LOCAL_LINK && link.serves_tasks(&inbox) {},
+    }
+    Ok(())
+}
+
+impl Link {
+    /// `None` means that the link is to end. One that ends for a passing fault is started again.
+    fn sync(&self, report: LinkReport, route: Option<&Route>) -> Option<LinkOrders> {
+        // A spool that has been removed must not come back.
+        let orders =
+            self.layout.database().exists().then(|| Client::new(self.layout.clone()).link(&self.name, report))?.ok()?;
+        route.is_none_or(|route| orders.route.as_ref() == Some(route)).then_some(orders)
+    }
+
+    fn is_needed(&self, orders: &LinkOrders) -> bool {
+        orders.is_wanted || self.streams.load(Ordering::SeqCst) > 0
+    }
+
+    fn serves_tasks(&self, inbox: &Receiver<Event>) -> bool {
+        inbox.recv_timeout(Duration::from_secs(1)).is_ok()
+            || self.sync(LinkReport::default(), None).is_some_and(|orders| self.is_needed(&orders))
+    }
+}

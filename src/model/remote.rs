@@ -1,0 +1,85 @@
+//! Hosts that are reached over SSH or through Slurm, and what is known of the runs there.
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::RunId;
+use super::launch::Credentials;
+use super::load::Sample;
+use super::run::{Exit, Usage};
+use super::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    pub way: Way,
+    /// Further options for `ssh` or `sbatch`.
+    pub options: Vec<String>,
+    /// The path of `ssh`, or the folder of Slurm's commands. A link has no `PATH` to search.
+    pub tool: String,
+    /// The path of qspool there.
+    pub program: String,
+    /// Where runs keep their files, if not in the usual place.
+    pub folder: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Way {
+    Ssh { address: String },
+    Slurm { partition: String, configuration: Option<String> },
+}
+
+/// How a link finds its host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Contact {
+    /// Slurm has no boot id.
+    Up {
+        boot: String,
+        sample: Sample,
+    },
+    Down(String),
+}
+
+/// What is stored of a run on such a host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Remote {
+    /// A secret that names the run's folder and its job in Slurm.
+    pub ticket: u64,
+    /// The host's boot id when a link first got the run. From then on it may be running, whatever we hear.
+    pub sent: Option<String>,
+    pub has_begun: bool,
+    /// In a shared spool, once it is sent.
+    pub owner: Option<Credentials>,
+    /// Slurm's id for it, and its reason while it waits there.
+    pub slurm: Option<(String, String)>,
+}
+
+impl Remote {
+    pub fn name(&self, run: RunId) -> String {
+        format!("{run}.{:016x}", self.ticket)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Progress {
+    /// The host has not heard of it, so it can be handed over again.
+    Missing,
+    /// Slurm's id for it, and its reason while it waits there.
+    InSlurm(String, String),
+    Running {
+        began: Timestamp,
+        usage: Option<Usage>,
+    },
+    Ended(Exit),
+}
+
+/// What Slurm is asked for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Wishes {
+    pub name: String,
+    pub slots: u32,
+    /// `None` keeps all slots on one node, and zero leaves their spread to Slurm.
+    pub slots_per_node: Option<u32>,
+    /// In bytes, for all slots.
+    pub memory: Option<u64>,
+    pub gpus: u32,
+}

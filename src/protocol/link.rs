@@ -1,0 +1,77 @@
+//! What a link exchanges: with the spool, with its agent on another host, and with a parallel job's task.
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use crate::model::details::Environment;
+use crate::model::ids::{JobId, RunId, TaskId};
+use crate::model::launch::{Credentials, Launch, Order};
+use crate::model::remote::{Contact, Progress, Remote, Route, Wishes};
+use crate::model::run::Exit;
+
+/// The link that starts tasks on local hosts. No host can have this name.
+pub const LOCAL_LINK: &str = ".local";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LinkReport {
+    /// `None` if there is no news of it. Runs are handed out only with a host that is up.
+    pub contact: Option<Contact>,
+    pub runs: Vec<(RunId, Progress)>,
+}
+
+/// All that should be on the host. It is the same however often it is asked for, but for the launches.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LinkOrders {
+    pub route: Option<Route>,
+    /// The folder for runs' files.
+    pub folder: BString,
+    /// Tells this spool's jobs in Slurm from all others.
+    pub spool: u64,
+    pub is_shared: bool,
+    /// Even without runs.
+    pub is_wanted: bool,
+    pub runs: Vec<WantedRun>,
+    pub launches: Vec<(Launch, Wishes)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WantedRun {
+    pub id: RunId,
+    pub order: Order,
+    pub remote: Remote,
+}
+
+/// Between a link and its agent.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    Orders(Box<LinkOrders>),
+    Report(LinkReport),
+    /// A stream begins: from the agent, a command's with its user; from the link, a task's.
+    Open(u64, Option<Credentials>),
+    Data(u64, BString),
+    /// The stream's last data has been passed on, so more may come.
+    Taken(u64),
+    Close(u64),
+}
+
+/// `qrsh -inherit`
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskRequest {
+    pub job: JobId,
+    pub task: TaskId,
+    pub host: String,
+    pub command: BString,
+    pub variables: Environment,
+    pub directory: Option<BString>,
+}
+
+/// Between `qrsh -inherit` and its task, once the request is granted.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum TaskTraffic {
+    /// None at all ends the input.
+    Input(BString),
+    Output(BString),
+    Errors(BString),
+    Kill,
+    Exit(Exit),
+}

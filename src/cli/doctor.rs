@@ -5,9 +5,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::client::{Client, ClientError};
+use crate::model::config::Mode;
+use crate::model::queue::Condition;
 use crate::protocol::Request;
+use crate::protocol::{Query, States};
 use crate::render::doctor::{Finding, Health};
 use crate::syntax::format;
+use crate::syntax::join;
+use crate::sys;
 use crate::sys::layout::Layout;
 use crate::sys::user::{self, Account};
 use crate::sys::{cgroup, session};
@@ -25,6 +30,12 @@ pub fn examine(client: &mut Client) -> Vec<Finding> {
     }
     // A shared spool's runs get their cgroups from root.
     findings.extend((!client.layout.is_shared() || user::uid() == user::ROOT).then(containment));
+    findings.push(path());
+    if findings[0].health != Health::Broken {
+        findings.extend(work(client).unwrap_or_else(|error| {
+            vec![Finding { health: Health::Broken, ..Finding::fine("jobs", error.to_string()) }]
+        }));
+    }
     findings
 }
 
@@ -82,4 +93,74 @@ fn containment() -> Finding {
             None => "no cgroup can be had, so each job's shepherd keeps track of its processes".to_owned(),
         },
     )
+}
+
+fn path() -> Finding {
+    let ours = std::env::current_exe().and_then(fs::canonicalize).ok();
+    match sys::find_program("qsub") {
+        None => Finding::fine("path", "there is no qsub on PATH")
+            .cured_by("Run `qspool install`, and put the folder that it names on PATH."),
+        Some(found) if fs::canonicalize(&found).ok() == ours => {
+            Finding::fine("path", format!("qsub is {}", found.display()))
+        }
+        Some(other) => Finding::fine("path", format!("another qsub comes first on PATH: {}", other.display()))
+            .cured_by("Run `qspool install`, and put the folder that it names earlier on PATH."),
+    }
+}
+
+fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
+    let listing = client.list(Query {
+        users: vec!["*".to_owned()],
+        states: States::live(),
+        with_instances: true,
+        ..Query::default()
+    })?;
+    let mut findings = Vec::new();
+    let mut report = |topic, fine: &str, found: Vec<String>, problem: &str, cure| {
+        let more = found.len().checked_sub(6).map_or(String::new(), |rest| format!(" and {} more", rest + 1));
+        let listed = Finding::fine(topic, format!("{problem}: {}{more}", join(found.iter().take(5), "; ")));
+        findings.push(if found.is_empty() { Finding::fine(topic, fine) } else { listed.cured_by(cure) });
+    };
+    let explained = |condition| {
+        listing.instances.iter().flat_map(move |view| {
+            view.explanations
+                .iter()
+                .filter(move |(which, _)| *which == condition)
+                .map(move |(_, why)| (&view.name, why))
+        })
+    };
+    let unreachable: std::collections::BTreeSet<_> =
+        explained(Condition::UNREACHABLE).map(|(name, why)| format!("{} ({why})", name.host)).collect();
+    report(
+        "hosts",
+        "all can be reached",
+        unreachable.into_iter().collect(),
+        "unreachable",
+        "Mend the way there, or run `qspool host remove HOST`.",
+    );
+    let in_error = explained(Condition::ERROR).map(|(name, why)| format!("{name} ({why})")).collect();
+    report(
+        "queues",
+        "none is in the error state",
+        in_error,
+        "in the error state",
+        "Mend the cause, then run `qmod -cq QUEUE`.",
+    );
+    let hopeless = client.hopeless()?.iter().map(ToString::to_string).collect();
+    report("jobs", "each can run in time", hopeless, "these can never run", "`qspool why JOB` says what to change.");
+    let parked = listing.rows.iter().filter(|row| row.error.is_some()).map(|row| row.job.to_string()).collect();
+    report(
+        "errors",
+        "no job is in the error state",
+        parked,
+        "jobs in the error state",
+        "`qspool why JOB` names the cause; then run `qmod -cj JOB`.",
+    );
+    if client.scheduler()?.mode == Mode::Manual {
+        findings.push(
+            Finding::fine("scheduler", "it is in manual mode, so nothing starts by itself")
+                .cured_by("Unless you meant that, run `qspool scheduler auto`."),
+        );
+    }
+    Ok(findings)
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use super::console;
 use crate::exec::furnish::COMMANDS;
 use crate::syntax::join;
+use crate::sys::FileError;
 use crate::sys::layout::Layout;
 use crate::sys::{self, OnFile};
 
@@ -17,6 +18,11 @@ const UNIT_MARK: &str = "# Written by `qspool install --service`.";
 
 pub fn install(prefix: Option<PathBuf>, service: Option<Option<PathBuf>>) -> Result<()> {
     let binary = env::current_exe().and_then(fs::canonicalize).context("cannot find this program's own file")?;
+    let share = prefix
+        .clone()
+        .or_else(|| binary.ancestors().skip(1).find(|folder| !folder.ends_with("bin")).map(Path::to_owned))
+        .unwrap_or_default()
+        .join("share");
     let folder = prefix.map_or_else(|| binary.parent().unwrap_or(&binary).to_owned(), |prefix| prefix.join("bin"));
     let links: Vec<PathBuf> = COMMANDS
         .iter()
@@ -41,6 +47,11 @@ pub fn install(prefix: Option<PathBuf>, service: Option<Option<PathBuf>>) -> Res
         let _ = fs::remove_file(link);
         symlink(&binary, link).on_file("create", link)?;
     }
+    // The commands work without these, as they must where only the links are ours to make.
+    match write_manual(&share) {
+        Ok(()) => console::print(format!("The manual pages and completions are below {}\n", share.display()))?,
+        Err(error) => console::complain(format_args!("warning: {error}")),
+    }
     let is_on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default())
         .any(|entry| fs::canonicalize(entry).ok() == fs::canonicalize(&folder).ok());
     console::print(format!(
@@ -48,6 +59,22 @@ pub fn install(prefix: Option<PathBuf>, service: Option<Option<PathBuf>>) -> Res
         folder.display(),
         if is_on_path { "" } else { ", which is not on your PATH yet" }
     ))
+}
+
+fn write_manual(share: &Path) -> Result<(), FileError> {
+    for (name, text) in super::manual::pages().into_iter().chain(super::complete::scripts()) {
+        let path = share.join(name);
+        if path.symlink_metadata().is_ok()
+            && !fs::read_to_string(&path).is_ok_and(|old| old.contains(super::manual::MARK))
+        {
+            console::complain(format_args!("warning: {} is not qspool's, and stays", path.display()));
+        } else {
+            fs::create_dir_all(path.parent().unwrap_or(share))
+                .and_then(|()| fs::write(&path, text))
+                .on_file("write", &path)?;
+        }
+    }
+    Ok(())
 }
 
 fn unit(binary: &Path, layout: &Layout) -> Result<String> {

@@ -17,7 +17,7 @@ use crate::syntax::options::{Opt, Parsed, Table, Words, opt, set};
 use crate::sys;
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     jobs: JobList,
     force: bool,
     holds: Option<Holds>,
@@ -40,10 +40,10 @@ const FORCE: &[Opt<Options>] =
 const HOLDS: &[Opt<Options>] =
     &[opt("-h", "u|o|s", "which holds: the user's (the default), an operator's, the system's", holds)];
 
-const QDEL: Table<Options> = Table { command: "qdel", operands: "job_task_list", options: &[WHICH, FORCE] };
-const QHOLD: Table<Options> = Table { command: "qhold", options: &[WHICH, HOLDS], ..QDEL };
-const QRLS: Table<Options> = Table { command: "qrls", ..QHOLD };
-const QRESUB: Table<Options> = Table { command: "qresub", ..QHOLD };
+pub const QDEL: Table<Options> = Table { command: "qdel", operands: "job_task_list", options: &[WHICH, FORCE] };
+pub const QHOLD: Table<Options> = Table { command: "qhold", options: &[WHICH, HOLDS], ..QDEL };
+pub const QRLS: Table<Options> = Table { command: "qrls", ..QHOLD };
+pub const QRESUB: Table<Options> = Table { command: "qresub", ..QHOLD };
 
 /// `failure` is Grid Engine's exit status for a job that is not there.
 fn act(

@@ -1,14 +1,18 @@
 //! The commands. Each parses its words, asks the spool and prints the answer.
 
 mod cache;
+mod complete;
 mod config;
 mod console;
 mod doctor;
+mod drmaa;
 mod editor;
+mod follow;
 mod hosts;
 mod inherit;
 mod install;
 mod jobs;
+mod manual;
 mod native;
 mod qacct;
 mod qconf;
@@ -23,6 +27,7 @@ mod reports;
 mod reservations;
 mod spool;
 mod submission;
+mod top;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -36,35 +41,41 @@ use crate::dispatcher::{self, Tenure};
 use crate::exec::{mail, role, shepherd};
 use crate::link;
 use crate::protocol::Request;
+use crate::syntax::job_options;
+use crate::syntax::options::Outline;
 use crate::syntax::options::{OptionError, Parsed, Stop, Table, Words};
 use crate::sys::layout::Layout;
 use crate::sys::{self, process, signals};
 
 /// Returns the exit status.
 type Command = fn(Words) -> Result<u8>;
+type Describe = fn() -> Outline;
+
+/// Grid Engine's commands, each with its options as the manual and the completions need them.
+#[rustfmt::skip]
+const COMMANDS: [(&str, Command, Describe); 18] = [
+    ("qacct", qacct::main, || qacct::QACCT.outline()),
+    ("qalter", jobs::qalter, || job_options::QALTER.outline()),
+    ("qconf", qconf::main, || qconf::QCONF.outline()),
+    ("qdel", jobs::qdel, || jobs::QDEL.outline()),
+    ("qhold", jobs::qhold, || jobs::QHOLD.outline()),
+    ("qhost", qhost::main, || qhost::QHOST.outline()),
+    ("qlogin", qrsh::qlogin, || job_options::QLOGIN.outline()),
+    ("qmod", qmod::main, || qmod::QMOD.outline()),
+    ("qquota", qquota::main, || qquota::QQUOTA.outline()),
+    ("qrdel", reservations::qrdel, || reservations::QRDEL.outline()),
+    ("qresub", jobs::qresub, || jobs::QRESUB.outline()),
+    ("qrls", jobs::qrls, || jobs::QRLS.outline()),
+    ("qrsh", qrsh::qrsh, || job_options::QRSH.outline()),
+    ("qrstat", reservations::qrstat, || reservations::QRSTAT.outline()),
+    ("qrsub", reservations::qrsub, || reservations::QRSUB.outline()),
+    ("qselect", qstat::qselect, || qstat::QSELECT.outline()),
+    ("qstat", qstat::main, || qstat::QSTAT.outline()),
+    ("qsub", qsub::main, || job_options::QSUB.outline()),
+];
 
 fn command(name: &[u8]) -> Option<Command> {
-    Some(match name {
-        b"qacct" => qacct::main,
-        b"qalter" => jobs::qalter,
-        b"qconf" => qconf::main,
-        b"qdel" => jobs::qdel,
-        b"qhold" => jobs::qhold,
-        b"qhost" => qhost::main,
-        b"qlogin" => qrsh::qlogin,
-        b"qmod" => qmod::main,
-        b"qquota" => qquota::main,
-        b"qrdel" => reservations::qrdel,
-        b"qrstat" => reservations::qrstat,
-        b"qrsub" => reservations::qrsub,
-        b"qresub" => jobs::qresub,
-        b"qrls" => jobs::qrls,
-        b"qrsh" => qrsh::qrsh,
-        b"qselect" => qstat::qselect,
-        b"qstat" => qstat::main,
-        b"qsub" => qsub::main,
-        _ => return None,
-    })
+    COMMANDS.iter().find(|(known, ..)| known.as_bytes() == name).map(|(_, main, _)| *main)
 }
 
 pub fn main() -> ExitCode {
@@ -74,11 +85,17 @@ pub fn main() -> ExitCode {
     let from = |start: usize| Words::new(words.iter().skip(start).cloned());
     let outcome = match (command(own_name), words.get(1..).unwrap_or_default()) {
         (Some(command), _) => command(from(1)),
+        (None, [first, rest @ ..]) if first == "__complete" => complete::main(rest),
+        (None, [only]) if only == "__drmaa" => drmaa::main(),
         (None, [role, spool]) if role.starts_with(b"__") => internal(role, sys::path(spool)),
         (None, [role, spool, name]) if role == role::LINK => {
             link::main(Layout::at(sys::path(spool)), name.to_string()).map(|()| 0).map_err(Into::into)
         }
-        (None, [first, ..]) if first == "submit" => qsub::main(from(2)),
+        (None, [first, rest @ ..])
+            if first == "submit" && !rest.first().is_some_and(|word| word.starts_with(b"--retry-failed")) =>
+        {
+            qsub::main(from(2))
+        }
         (None, rest) => {
             rest.first().and_then(|first| command(first)).map_or_else(native::main, |command| command(from(2)))
         }

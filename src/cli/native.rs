@@ -7,12 +7,13 @@ use anyhow::Context;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
+use super::follow;
 use super::hosts;
 use super::reports;
 use super::{config, console, install, qconf, spool};
 use crate::client::Client;
 use crate::model::config::{Kind, Mode};
-use crate::protocol::{self, Action, Change, Finished, Query, QuotaQuery, Request, States, Subject};
+use crate::protocol::{self, Action, Change, Query, QuotaQuery, Request, Subject};
 use crate::render::doctor::{self, Health};
 use crate::render::form::Form;
 use crate::render::native;
@@ -26,7 +27,7 @@ use crate::render::usage;
     version,
     after_help = "Each of Grid Engine's commands is a subcommand too: `qspool qstat -f` is `qstat -f`."
 )]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -34,15 +35,26 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Submit a job; takes qsub's options, which `qspool submit -help` lists
-    Submit,
+    Submit {
+        /// In place of those options: submit the failed tasks of this job anew
+        #[arg(long, value_name = "JOB")]
+        retry_failed: String,
+    },
     /// Show jobs, with their full names
-    List {
-        /// Include finished jobs
-        #[arg(long, short)]
-        all: bool,
+    List(follow::List),
+    /// Say what a job waits for, or how it has ended
+    Why {
+        /// Its number or name
+        job: String,
         #[command(flatten)]
         output: Output,
     },
+    /// Wait until jobs have ended; the exit status is that of the first task that has failed
+    Wait(follow::Wait),
+    /// Show a job's output and errors
+    Logs(follow::Logs),
+    /// Watch hosts, queues, quotas and jobs
+    Top,
     /// Show, enable and disable queues
     #[command(subcommand)]
     Queue(Queue),
@@ -60,9 +72,9 @@ enum Command {
     /// Choose whether jobs start by themselves
     #[command(subcommand)]
     Scheduler(Scheduler),
-    /// Link qsub, qstat and the others to this binary
+    /// Link qsub, qstat and the others to this binary, and write the manual pages and completions
     Install {
-        /// The links go into PREFIX/bin [default: beside this binary]
+        /// The links go into PREFIX/bin and the rest below PREFIX/share [default: beside this binary]
         prefix: Option<PathBuf>,
         /// Also write a systemd unit for the shared spool [default: /etc/systemd/system/qspool.service]
         #[arg(long, value_name = "FILE", require_equals = true, num_args = 0..=1)]
@@ -181,14 +193,12 @@ pub fn main() -> Result<u8> {
     let command = Cli::parse().command;
     let client = Client::from_environment;
     let text = match command {
-        Command::Submit => return super::qsub::main(Default::default()),
-        Command::List { all, output } => {
-            let states = States { finished: if all { Finished::All } else { Finished::None }, ..States::live() };
-            native::jobs(
-                &client()?.list(Query { users: vec!["*".to_owned()], states, ..Query::default() })?,
-                output.form(),
-            )
-        }
+        Command::Submit { retry_failed } => return follow::retry(&mut client()?, &retry_failed),
+        Command::List(options) => return follow::list(&mut client()?, options),
+        Command::Why { job, output } => follow::why(&mut client()?, &job, output.form())?,
+        Command::Wait(options) => return follow::wait(&mut client()?, options),
+        Command::Logs(options) => return follow::logs(&mut client()?, &options).map(|()| 0),
+        Command::Top => return super::top::main(client()?).map(|()| 0),
         Command::Queue(command) => return queue(&mut client()?, command),
         Command::Quota(command) => return quota(&mut client()?, command),
         Command::Host(command) => return hosts::main(&mut client()?, command),

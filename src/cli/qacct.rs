@@ -24,7 +24,7 @@ use crate::syntax::{self, arguments};
 use crate::sys::{self, user};
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     file: Option<PathBuf>,
     /// What to group by, each perhaps narrowed to one value.
     columns: BTreeMap<Column, Option<String>>,
@@ -87,7 +87,7 @@ fn time(words: &mut Words) -> Parsed<Option<Timestamp>> {
 }
 
 #[rustfmt::skip]
-const QACCT: Table<Options> = Table { command: "qacct", operands: "[file]", options: &[&[
+pub const QACCT: Table<Options> = Table { command: "qacct", operands: "[file]", options: &[&[
     opt("-A", "[account]", "sum by account, or for this one", |o, w| o.column(w, Column::Account)),
     opt("-ar", "[ar_id]", "sum by advance reservation, or for this one", |o, w| o.column(w, Column::Reservation)),
     opt("-b", "date_time", "only jobs that started from then on", |o, w| set(&mut o.begin, time(w)?)),

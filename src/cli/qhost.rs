@@ -10,7 +10,7 @@ use crate::syntax::arguments;
 use crate::syntax::options::{Table, Words, opt, push, set};
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     query: Query,
     style: Style,
     hosts: Vec<String>,
@@ -19,7 +19,7 @@ struct Options {
 }
 
 #[rustfmt::skip]
-const QHOST: Table<Options> = Table { command: "qhost", operands: "", options: &[&[
+pub const QHOST: Table<Options> = Table { command: "qhost", operands: "", options: &[&[
     opt("-F", "[resource,...]", "add what is left of resources", |o, w| set(&mut o.query.with_resources, Some(w.optional_lists()?))),
     opt("-h", "host_list", "only these hosts", |o, w| push(&mut o.hosts, w.lists()?)),
     opt("-j", "", "add the jobs on each host", |o, _| set(&mut o.jobs, true)),

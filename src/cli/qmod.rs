@@ -12,7 +12,7 @@ use crate::syntax::arguments;
 use crate::syntax::options::{OptionError, Parsed, Table, Words, opt, push, set};
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     commands: Vec<Command>,
     force: bool,
 }
@@ -31,7 +31,7 @@ impl Options {
 }
 
 #[rustfmt::skip]
-const QMOD: Table<Options> = Table { command: "qmod", operands: "", options: &[&[
+pub const QMOD: Table<Options> = Table { command: "qmod", operands: "", options: &[&[
     opt("-c", "jobs_or_queues", "clear the error state", |o, w| o.add(w, ClearError, Either)),
     opt("-cj", "job_list", "take jobs out of the error state", |o, w| o.add(w, ClearError, Jobs)),
     opt("-cq", "queue_list", "take queues out of the error state", |o, w| o.add(w, ClearError, Queues)),

@@ -9,13 +9,13 @@ use crate::render::quotas;
 use crate::syntax::options::{Table, Words, opt, push, set};
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     query: QuotaQuery,
     xml: bool,
 }
 
 #[rustfmt::skip]
-const QQUOTA: Table<Options> = Table { command: "qquota", operands: "", options: &[&[
+pub const QQUOTA: Table<Options> = Table { command: "qquota", operands: "", options: &[&[
     opt("-u", "user_list", "the rules for these users; * for all", |o, w| push(&mut o.query.members[0], w.lists()?)),
     opt("-P", "project_list", "only rules that concern these projects", |o, w| push(&mut o.query.members[1], w.lists()?)),
     opt("-pe", "environment_list", "only rules that concern these parallel environments", |o, w| push(&mut o.query.members[2], w.lists()?)),

@@ -17,7 +17,7 @@ use crate::syntax::options::{Opt, Parsed, Table, Words, opt, push, set};
 use crate::syntax::{arguments, directives, join};
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     query: Query,
     style: Style,
     states: Option<States>,
@@ -133,8 +133,8 @@ const LISTING: &[Opt<Options>] = &[
     opt("-xml", "", "print XML", |o, _| set(&mut o.xml, true)),
 ];
 
-const QSTAT: Table<Options> = Table { command: "qstat", operands: "", options: &[QUEUES, LISTING] };
-const QSELECT: Table<Options> = Table { command: "qselect", operands: "", options: &[QUEUES] };
+pub const QSTAT: Table<Options> = Table { command: "qstat", operands: "", options: &[QUEUES, LISTING] };
+pub const QSELECT: Table<Options> = Table { command: "qselect", operands: "", options: &[QUEUES] };
 
 pub fn main(words: Words) -> Result<u8> {
     let (mut client, mut options) = (Client::from_environment()?, Options::default());

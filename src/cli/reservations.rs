@@ -19,7 +19,7 @@ use crate::syntax::{arguments, directives, job_options};
 use crate::sys;
 
 #[derive(Default)]
-struct Wish {
+pub struct Wish {
     booking: Booking,
     demand: Demand,
     start: Option<Timestamp>,
@@ -45,7 +45,7 @@ fn only_verify(text: &str) -> Result<bool, String> {
 }
 
 #[rustfmt::skip]
-const QRSUB: Table<Wish> = Table { command: "qrsub", operands: "", options: &[&[
+pub const QRSUB: Table<Wish> = Table { command: "qrsub", operands: "", options: &[&[
     opt("-a", "date_time", "when it begins; by default, now", |o, w| set(&mut o.start, time(w)?)),
     opt("-A", "account", "label it", |o, w| set(&mut o.booking.account, Some(w.text()?))),
     opt("-ckpt", "name", "refused", |_, w| w.unsupported("there is no checkpointing")),
@@ -99,7 +99,7 @@ pub fn qrsub(words: Words) -> Result<u8> {
 }
 
 #[derive(Default)]
-struct Choice {
+pub struct Choice {
     names: Vec<String>,
     users: Vec<String>,
     explain: bool,
@@ -108,7 +108,7 @@ struct Choice {
 }
 
 #[rustfmt::skip]
-const QRSTAT: Table<Choice> = Table { command: "qrstat", operands: "", options: &[&[
+pub const QRSTAT: Table<Choice> = Table { command: "qrstat", operands: "", options: &[&[
     opt("-ar", "ar_list", "all about these reservations", |o, w| push(&mut o.names, w.lists()?)),
     opt("-explain", "", "say what is wrong with a reservation's queues", |o, _| set(&mut o.explain, true)),
     opt("-u", "user_list", "the reservations of these users; * for all", |o, w| push(&mut o.users, w.lists()?)),
@@ -116,7 +116,7 @@ const QRSTAT: Table<Choice> = Table { command: "qrstat", operands: "", options: 
 ]] };
 
 #[rustfmt::skip]
-const QRDEL: Table<Choice> = Table { command: "qrdel", operands: "ar_list", options: &[&[
+pub const QRDEL: Table<Choice> = Table { command: "qrdel", operands: "ar_list", options: &[&[
     opt("-f", "", "drop its running jobs at once", |o, _| set(&mut o.force, true)),
     opt("-u", "user_list", "the reservations of these users", |o, w| push(&mut o.users, w.list()?)),
 ]] };

@@ -75,6 +75,28 @@ impl Client {
         ask!(self, Request::Inherit(Box::new(request)), Response::Task(task) => *task)
     }
 
+    /// Everybody's, finished ones too.
+    pub fn find(&mut self, jobs: Vec<JobName>) -> Answer<Listing> {
+        self.list(Query {
+            users: vec!["*".to_owned()],
+            states: States { finished: Finished::All, ..States::live() },
+            jobs,
+            ..Query::default()
+        })
+    }
+
+    pub fn why(&mut self, job: JobId) -> Answer<Explanation> {
+        ask!(self, Request::Why(job), Response::Why(explanation) => explanation)
+    }
+
+    pub fn hopeless(&mut self) -> Answer<Vec<JobId>> {
+        ask!(self, Request::Hopeless, Response::Jobs(jobs) => jobs)
+    }
+
+    pub fn logs(&mut self, job: JobId) -> Answer<Vec<Log>> {
+        ask!(self, Request::Logs(job), Response::Logs(logs) => logs)
+    }
+
     pub fn cache(&mut self) -> Answer<CacheView> {
         ask!(self, Request::Cache, Response::Cache(view) => view)
     }

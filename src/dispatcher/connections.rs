@@ -121,10 +121,6 @@ impl Connections {
         self.listener.into()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.open.is_empty()
-    }
-
     pub fn is_open(&self, token: Token) -> bool {
         self.open.contains_key(&token)
     }

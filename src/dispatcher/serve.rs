@@ -196,7 +196,7 @@ impl Dispatcher {
 
     fn is_idle(&mut self) -> bool {
         let stays = self.tenure == Tenure::Service || self.keeper.spool.is_shared();
-        if stays || !self.connections.is_empty() || self.keeper.spool.has_future() || self.trouble.is_some() {
+        if stays || !self.waiters.is_empty() || self.keeper.spool.has_future() || self.trouble.is_some() {
             self.last_activity = Instant::now();
         }
         self.last_activity.elapsed() >= IDLE_LIFETIME

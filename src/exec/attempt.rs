@@ -116,7 +116,7 @@ pub(super) fn make_scratch(usual: &BString) -> io::Result<BString> {
 }
 
 fn run(shepherd: &Shepherd, file: &RunFile, launch: &Launch, command: Command, streams: OpenStreams) -> Exit {
-    let mut watch = Watch::new(shepherd, file, launch, streams.session.as_ref());
+    let mut watch = Watch::new(shepherd, file, launch, streams.session.as_ref().or(shepherd.lifeline.as_ref()));
     let mut exit = match launch.before.iter().try_for_each(|hook| run_hook(hook, launch, &streams, &mut watch)) {
         _ if watch.is_doomed() => Exit::killed(sys::now(), sys::now(), None),
         Ok(()) => run_program(shepherd, file, launch, command, &streams, &mut watch)

@@ -32,6 +32,7 @@ mod watch;
 use std::io;
 
 pub use recovery::{Finding, lost};
+pub use streams::file_of;
 
 use crate::sys::confinement::Confinement;
 use crate::sys::user;

@@ -65,6 +65,10 @@ impl RunFile {
         lock::unlock(&self.0)
     }
 
+    pub fn is_removed(&self) -> bool {
+        self.0.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) == 0)
+    }
+
     pub fn sync(&self) -> io::Result<()> {
         self.0.sync_data()
     }

@@ -32,6 +32,10 @@ pub(super) struct Shepherd {
     pub inbox: Inbox,
     /// Where runs get their cgroups.
     pub cgroups: Option<PathBuf>,
+    /// Away from the spool, a run whose file has gone is taken for lost, and must not go on.
+    pub is_in_outpost: bool,
+    /// Under Slurm, a run ends with the process that reports on it.
+    pub lifeline: Option<UnixStream>,
 }
 
 /// Standard input is a socket to whoever started us.
@@ -41,7 +45,9 @@ pub fn main(layout: Layout) -> io::Result<()> {
     let mut supervisor = UnixStream::from(process::take_passed_descriptors()?.0);
     process::adopt_orphans()?;
     let identity = Identity::of(std::process::id()).ok_or(io::ErrorKind::NotFound)?;
-    let shepherd = Shepherd { layout, identity, inbox, cgroups: cgroup::usable_parent() };
+    let (is_in_outpost, lifeline) =
+        (layout.outpost_mark().exists(), layout.mailbox().is_dir().then(|| supervisor.try_clone()).transpose()?);
+    let shepherd = Shepherd { layout, identity, inbox, cgroups: cgroup::usable_parent(), is_in_outpost, lifeline };
     while let Ok(Some((byte, mut descriptors))) = socket::receive_descriptors(&supervisor) {
         let Some(file) = descriptors.pop().filter(|_| byte == message::RUN).map(RunFile::from) else { return Ok(()) };
         shepherd.see_through(&file)?;

@@ -95,13 +95,13 @@ fn unopened(what: &str, path: &BString, error: &io::Error) -> Fault {
     Fault::new(Cause::Streams, format!("error: can't open {what} file \"{path}\": {}", sys::describe(error)))
 }
 
-fn open_output(destination: &Destination) -> Result<(File, BString), Fault> {
+pub fn file_of(destination: &Destination) -> BString {
     let given = sys::path(&destination.path);
-    let path = if given.is_dir() {
-        sys::bytes(given.join(sys::path(&destination.default_name)))
-    } else {
-        destination.path.clone()
-    };
+    if given.is_dir() { sys::bytes(given.join(sys::path(&destination.default_name))) } else { destination.path.clone() }
+}
+
+fn open_output(destination: &Destination) -> Result<(File, BString), Fault> {
+    let path = file_of(destination);
     let file = process::open_without_waiting(File::options().append(true).create(true), sys::path(&path))
         .map_err(|error| unopened("output", &path, &error))?;
     Ok((file, path))

@@ -245,6 +245,9 @@ impl<'a> Watch<'a> {
         let stopwatch = Instant::now();
         let Reading { usage, resident } = self.meter.sample(self.cgroup.as_ref());
         meter::publish(&self.shepherd.layout.usage_file(self.launch.run), &usage);
+        if self.shepherd.is_in_outpost && self.file.is_removed() {
+            self.signal_all(Signal::SIGKILL);
+        }
         let limits = [Limited::Cpu, Limited::Virtual].map(|what| self.launch.limits.of(what));
         let is_limited = limits.iter().any(|limit| limit.soft.is_finite() || limit.hard.is_finite());
         let usual = (self.began.elapsed() / 10)

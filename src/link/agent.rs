@@ -67,7 +67,8 @@ pub fn main(root: &Path) -> io::Result<()> {
 
     let (boot, mut orders, mut heard) = (machine::boot_id(), Some(first), Instant::now());
     let mut told = None::<(Instant, Vec<_>)>;
-    while heard.elapsed() < SILENCE {
+    // If somebody has cleaned the outpost away, the next agent makes it anew.
+    while heard.elapsed() < SILENCE && layout.outpost_mark().exists() {
         if let Some(LinkOrders { runs, launches, .. }) = orders.take() {
             let _ = owners
                 .lock()

@@ -40,6 +40,13 @@ impl Folder {
         protocol::decode(&read_plain_file(&self.0.join(name))?).map_err(io::Error::other)
     }
 
+    /// Takes the claim, if the job has not: a link stands where its folder would. Returns whether it is so taken.
+    pub fn recall(&self) -> bool {
+        let claim = self.layout().folder;
+        let _ = std::os::unix::fs::symlink("recalled", &claim);
+        claim.is_symlink()
+    }
+
     pub fn is_claimed(&self) -> bool {
         self.layout().folder.exists()
     }

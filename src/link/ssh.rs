@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
 use super::wire::Wire;
@@ -13,6 +14,8 @@ use super::{Event, Link, agent, relay};
 use crate::exec::role;
 use crate::model::remote::{Contact, Route, Way};
 use crate::protocol::{LinkOrders, LinkReport, Message};
+use crate::sys::signals::Signal;
+use crate::sys::tree::Identity;
 use crate::sys::{self, process};
 
 /// An agent reports far more often than this.
@@ -61,6 +64,13 @@ impl Connection {
         let mut connection =
             start().map_err(|error| format!("cannot start {}: {}", route.tool, sys::describe(&error)))?;
         let mut output = BufReader::new(connection.ssh.stdout.take().ok_or("ssh has no output")?);
+        // A login may hang, as on a home folder's dead server, while the connection itself is well.
+        let (ssh, (_greeted, waiting)) = (Identity::of(connection.ssh.id()), std::sync::mpsc::channel::<()>());
+        let watchdog = move || {
+            ssh.filter(|_| waiting.recv_timeout(SILENCE) == Err(RecvTimeoutError::Timeout))
+                .map(|ssh| ssh.signal(Signal::SIGKILL))
+        };
+        std::thread::Builder::new().spawn(watchdog).map_err(|error| error.to_string())?;
         // Profiles may print anything first.
         let lines = (&mut output).take(1 << 20).split(b'\n').map_while(Result::ok);
         let greeting =

@@ -63,7 +63,7 @@ impl fmt::Display for RunId {
 }
 
 /// A job, or one task of an array: `7` or `7.3`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TaskName {
     pub job: JobId,
     pub task: Option<TaskId>,

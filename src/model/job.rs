@@ -137,6 +137,9 @@ pub struct Tasks {
     /// Some task has ended badly, which is what `-after_ok` asks.
     #[serde(skip_serializing_if = "is_default")]
     pub failed: bool,
+    /// Some task has failed by itself, so the job is kept for a retry.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retryable: bool,
     /// When it first had to wait for room in a cache.
     #[serde(skip_serializing_if = "is_default")]
     pub deferred: Option<Timestamp>,

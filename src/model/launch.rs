@@ -140,7 +140,7 @@ pub enum StartMode {
     FromInput,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Streams {
     /// No `errors` means that they are merged into the output.
     Files { input: Option<BString>, output: Destination, errors: Option<Destination>, terminal: bool },
@@ -149,7 +149,7 @@ pub enum Streams {
 }
 
 /// A file, or a folder in which the file gets its default name.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Destination {
     pub path: BString,
     pub default_name: BString,

@@ -47,6 +47,10 @@ pub struct Remote {
     /// The host's boot id when a link first got the run. From then on it may be running, whatever we hear.
     pub sent: Option<String>,
     pub has_begun: bool,
+    /// It wants a warning or has an epilog, so it is not cancelled at once.
+    pub needs_time: bool,
+    /// It has been held or changed, and is to wait here again unless it has begun.
+    pub is_recalled: bool,
     /// In a shared spool, once it is sent.
     pub owner: Option<Credentials>,
     /// Slurm's id for it, and its reason while it waits there.
@@ -63,6 +67,8 @@ impl Remote {
 pub enum Progress {
     /// The host has not heard of it, so it can be handed over again.
     Missing,
+    /// It has not begun, and now never can.
+    Recalled,
     /// Slurm's id for it, and its reason while it waits there.
     InSlurm(String, String),
     Running {

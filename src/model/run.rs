@@ -238,6 +238,15 @@ pub struct Ending {
     pub submitted: Timestamp,
     pub ended: Timestamp,
     pub outcome: Outcome,
+    /// Of its last run, if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traces: Option<Box<Traces>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Traces {
+    pub usage: Usage,
+    pub streams: super::launch::Streams,
 }
 
 impl Ending {
@@ -275,6 +284,11 @@ impl Outcome {
             Outcome::Withdrawn => None,
             Outcome::Failed { .. } => Some(1),
         }
+    }
+
+    /// By itself, and not because somebody deleted it.
+    pub fn failed(&self) -> bool {
+        !self.succeeded() && !matches!(self, Outcome::Withdrawn | Outcome::Ran { deleted: true, .. })
     }
 
     pub fn succeeded(&self) -> bool {

@@ -34,8 +34,22 @@ pub struct Settings {
     /// Exit status 100 is an ordinary one.
     pub forbid_application_error: bool,
     pub statistics_window: Window,
+    pub history: History,
     /// Their jobs neither wait for exclusive jobs nor keep them waiting.
     pub exempt_queues: Vec<String>,
+}
+
+/// How much is remembered of finished jobs.
+#[derive(Clone, Copy, Debug)]
+pub struct History {
+    pub records: u32,
+    pub days: Option<u32>,
+}
+
+impl Default for History {
+    fn default() -> History {
+        History { records: 100_000, days: None }
+    }
 }
 
 /// What a submission by a user without a user object leads to.

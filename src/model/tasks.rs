@@ -131,6 +131,10 @@ impl TaskSet {
         self.0.iter().flat_map(Range::clone)
     }
 
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u32>> + '_ {
+        self.0.iter().cloned()
+    }
+
     pub fn overlaps(&self, other: &TaskSet) -> bool {
         !self.and(other).is_empty()
     }

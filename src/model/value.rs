@@ -90,7 +90,7 @@ fn parse_scaled(text: &str) -> Option<f64> {
     for (suffixes, base) in [("kmgt", 1000_f64), ("KMGT", 1024_f64)] {
         for (power, suffix) in (1..).zip(suffixes.chars()) {
             if let Some(digits) = text.strip_suffix(suffix) {
-                return Some(parse_decimal(digits)? * base.powi(power));
+                return Some(parse_decimal(digits)? * base.powi(power)).filter(|number| number.is_finite());
             }
         }
     }
@@ -146,7 +146,7 @@ mod tests {
     fn the_case_of_a_suffix_picks_the_base() {
         assert_eq!(number(ValueType::Memory, "1.5g"), Some(1.5e9));
         assert_eq!(number(ValueType::Memory, "2K"), Some(2048.0));
-        for bad in ["1GB", "-1G", "lots", "", "G", "nan", "inf"] {
+        for bad in ["1GB", "-1G", "lots", "", "G", "nan", "inf", "1e308k"] {
             assert_eq!(number(ValueType::Memory, bad), None, "{bad}");
         }
     }

@@ -44,6 +44,11 @@ impl Spool {
                     notices.extend(spool.change_holds(&job, tasks, *set, *release));
                 }
             }
+            let sets_hold =
+                holds.iter().any(|setting| matches!(setting, Setting::Holds { set, .. } if !set.is_empty()));
+            if (sets_hold || !others.is_empty()) && checks.validation.verdict_horizon().is_none() {
+                spool.recall(&job, &spool.tasks_within(&job, tasks))?;
+            }
             Ok(notices.into_iter().chain(later).collect())
         })
     }

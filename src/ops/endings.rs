@@ -9,6 +9,7 @@ use crate::model::ids::{JobId, RunId};
 use crate::model::job::{DependencyKind, Job};
 use crate::model::launch::Effect;
 use crate::model::queue::Condition;
+use crate::model::run::Traces;
 use crate::model::run::{Cause, Doom, Ending, Exit, Fault, Outcome, Run, Status};
 use crate::model::tasks::TaskSet;
 use crate::protocol::{News, Seen};
@@ -55,7 +56,7 @@ impl Spool {
             );
             self.switch(instance, Condition::ERROR, true, Some(why));
         }
-        self.follow(fate, &job, &run, exit, details.origin.uid)
+        self.follow(fate, &job, &run, exit, &details)
     }
 
     /// Frees all that a run holds.
@@ -102,7 +103,7 @@ impl Spool {
         }
     }
 
-    fn follow(&mut self, fate: Fate, job: &Job, run: &Run, exit: Exit, uid: u32) -> Stored {
+    fn follow(&mut self, fate: Fate, job: &Job, run: &Run, exit: Exit, details: &Details) -> Stored {
         let (task, reason) = (job.range().only(run.id.task), exit.fault.map(|fault| fault.reason));
         if fate == Fate::Finish {
             let (instance, slots, deleted) =
@@ -111,14 +112,16 @@ impl Spool {
                 Some(began) => Outcome::Ran { instance, slots, began, status: exit.status, deleted, reason },
                 None => Outcome::Failed { reason: reason.unwrap_or_default() },
             };
-            self.end_tasks(job.id, task, outcome)?;
+            let traces = self.streams(job, run, details).map(|streams| Box::new(Traces { usage: exit.usage, streams }));
+            self.end_tasks_with(job.id, task, outcome, traces)?;
             return self.settle(job.id);
         }
         if fate == Fate::Restart && run.doom.is_none() && exit.status == Status::Exited(99) {
             self.resting.insert(job.id, self.now + REST);
             self.alarms.insert((self.now + REST, job.id));
         }
-        let dated = format!("{} [{}]: {}", format::listing_time(self.now), uid, reason.unwrap_or_default());
+        let dated =
+            format!("{} [{}]: {}", format::listing_time(self.now), details.origin.uid, reason.unwrap_or_default());
         self.change_job(job.id, |job| {
             job.tasks.waiting.add(&task);
             job.tasks.tried.add(&task);
@@ -133,6 +136,10 @@ impl Spool {
 
     /// Records that tasks have ended for good. `settle` must follow.
     pub(super) fn end_tasks(&mut self, id: JobId, tasks: TaskSet, outcome: Outcome) -> Stored {
+        self.end_tasks_with(id, tasks, outcome, None)
+    }
+
+    fn end_tasks_with(&mut self, id: JobId, tasks: TaskSet, outcome: Outcome, traces: Option<Box<Traces>>) -> Stored {
         let ended = self.now;
         let ending = self.change_job(id, |job| {
             job.tasks.waiting.remove(&tasks);
@@ -140,8 +147,19 @@ impl Spool {
             job.tasks.tried.remove(&tasks);
             job.tasks.clear_errors(&tasks);
             job.tasks.failed |= !outcome.succeeded();
+            job.tasks.retryable |= outcome.failed();
             let (name, owner) = (job.terms.name.clone(), job.demand.owner.clone());
-            Ending { job: id, name, owner, array: job.terms.array, tasks, submitted: job.submitted, ended, outcome }
+            Ending {
+                job: id,
+                name,
+                owner,
+                array: job.terms.array,
+                tasks,
+                submitted: job.submitted,
+                ended,
+                outcome,
+                traces,
+            }
         });
         ending.map_or(Ok(()), |ending| self.store.add_ending(&ending))
     }
@@ -154,6 +172,11 @@ impl Spool {
                 self.runs_of(id).next().is_none() && self.jobs.get(&id).is_some_and(|job| job.tasks.waiting.is_empty());
             let successors = self.successors_of(id);
             let gone = is_over.then(|| self.remove_job(id)).flatten();
+            if let Some(job) = gone.as_ref().filter(|job| job.tasks.retryable) {
+                self.store.retire_job(job)?;
+                self.pending.jobs.remove(&id);
+                self.pending.committed.jobs.insert(id);
+            }
             for (kind, successor) in successors {
                 match (kind, &gone) {
                     (DependencyKind::Success, Some(job)) if job.tasks.failed => {

@@ -53,23 +53,34 @@ impl Spool {
 
     pub(super) fn launch(&self, job: &Job, run: &Run, mut details: Details) -> Option<Launch> {
         let script = details.script.take();
+        self.in_context(job, run, &details, |context| context.launch(script))
+    }
+
+    pub(super) fn streams(&self, job: &Job, run: &Run, details: &Details) -> Option<Streams> {
+        self.in_context(job, run, details, |context| context.streams(&context.directory()))
+    }
+
+    fn in_context<T>(
+        &self,
+        job: &Job,
+        run: &Run,
+        details: &Details,
+        describe: impl FnOnce(&Context<'_>) -> T,
+    ) -> Option<T> {
         let account = self.account_of(Peer { uid: details.origin.uid, gid: details.origin.gid });
         // A shared spool's dispatcher must not wait for a home folder's file server.
         let listed_home = account.home.as_ref().filter(|home| self.is_shared || home.is_dir()).map(sys::bytes);
         let home = listed_home.or_else(|| details.origin.variable("HOME").cloned()).unwrap_or_else(|| "/".into());
         let instance = self.cluster.instance(&run.grant.master.instance)?;
         let layout = &self.layout_for(run);
-        Some(
-            Context { spool: self, layout, job, run, details: &details, instance, account: &account, home }
-                .launch(script),
-        )
+        Some(describe(&Context { spool: self, layout, job, run, details, instance, account: &account, home }))
     }
 }
 
 impl Context<'_> {
     fn launch(&self, script: Option<BString>) -> Launch {
         let (settings, id) = (&self.instance.settings, self.run.id);
-        let directory = self.details.directory.as_ref().map_or(self.home.clone(), |path| self.path(path));
+        let directory = self.directory();
         let is_pinned = self.details.binding.as_ref().is_some_and(|binding| binding.effect == BindingEffect::Set);
         let (before, after) = self.hooks();
         Launch {
@@ -101,6 +112,10 @@ impl Context<'_> {
             methods: settings.methods.clone(),
             placeholders: self.hook_placeholders(),
         }
+    }
+
+    fn directory(&self) -> BString {
+        self.details.directory.as_ref().map_or(self.home.clone(), |path| self.path(path))
     }
 
     fn task_or(&self, otherwise: &str) -> String {

@@ -10,9 +10,11 @@ use super::Spool;
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::{Allocation, Cluster, Host, Via};
 use crate::model::ids::RunId;
+use crate::model::job::Job;
 use crate::model::launch::Launch;
 use crate::model::remote::{Contact, Progress, Remote, Wishes};
 use crate::model::run::{Cause, Exit, Fault, Run};
+use crate::model::tasks::TaskSet;
 use crate::protocol::{LOCAL_LINK, LinkOrders, LinkReport, WantedRun};
 use crate::store::Stored;
 use crate::sys;
@@ -140,16 +142,36 @@ impl Spool {
             for run in
                 self.runs_on(host).iter().filter(|run| run.remote.as_ref().is_some_and(|remote| remote.sent.is_none()))
             {
-                self.release(run.id)?;
-                self.change_job(run.id.job, |job| {
-                    let task = job.range().only(run.id.task);
-                    job.tasks.waiting.add(&task);
-                    job.tasks.tried.add(&task);
-                });
+                self.take_back(run.id)?;
             }
             return Ok(None);
         };
         Ok(Some(boot))
+    }
+
+    fn take_back(&mut self, run: RunId) -> Stored {
+        self.release(run)?;
+        self.change_job(run.job, |job| {
+            let task = job.range().only(run.task);
+            job.tasks.waiting.add(&task);
+            job.tasks.tried.add(&task);
+        });
+        Ok(())
+    }
+
+    /// These tasks show as waiting, so a hold or a change must still reach them.
+    pub(super) fn recall(&mut self, job: &Job, tasks: &TaskSet) -> Stored {
+        let is_meant =
+            |run: &&Run| run.is_on_its_way() && run.doom.is_none() && tasks.overlaps(&job.range().only(run.id.task));
+        for run in self.runs_of(job.id).filter(is_meant).cloned().collect::<Vec<_>>() {
+            if run.remote.as_ref().is_some_and(|remote| remote.sent.is_none()) {
+                self.take_back(run.id)?;
+            } else {
+                self.change_run(run.id, |run| run.remote.iter_mut().for_each(|remote| remote.is_recalled = true))?;
+                self.pending.links.insert(run.grant.master.instance.host);
+            }
+        }
+        Ok(())
     }
 
     /// Returns whether the run is to be handed out again.
@@ -158,9 +180,10 @@ impl Spool {
         let Some((mut remote, run)) = run.and_then(|run| Some((run.remote.clone()?, run))) else { return Ok(false) };
         let mut started = run.started;
         match progress {
-            Progress::Missing if run.doom.is_some() => {
+            Progress::Missing | Progress::Recalled if run.doom.is_some() => {
                 return self.end_run(id, Exit::killed(self.now, self.now, None)).map(|()| false);
             }
+            Progress::Recalled => return self.take_back(id).map(|()| false),
             Progress::Missing if boot.is_none() || (!remote.has_begun && remote.sent.as_ref() == boot) => {
                 return Ok(true);
             }
@@ -210,10 +233,12 @@ impl Spool {
             let (Some(job), details) = (self.jobs.get(&run.id.job), self.store.details(run.id.job)?) else { continue };
             bytes += details.script.as_ref().map_or(0, |script| script.len());
             let owner = self.account_of(Peer { uid: details.origin.uid, gid: details.origin.gid });
-            launches.extend(self.launch(job, &run, details).map(|launch| (launch, self.wishes(&run, &job.terms.name))));
+            let launch = self.launch(job, &run, details);
+            let needs_time = launch.as_ref().is_some_and(|launch| launch.wants_warning || !launch.after.is_empty());
+            launches.extend(launch.map(|launch| (launch, self.wishes(&run, &job.terms.name))));
             let (sent, owner) = (Some(boot.to_owned()), self.credentials(owner.uid, owner.gid));
             self.change_run(run.id, |run| {
-                run.remote = run.remote.take().map(|remote| Remote { sent, owner, ..remote })
+                run.remote = run.remote.take().map(|remote| Remote { sent, owner, needs_time, ..remote })
             })?;
             if bytes > BYTES_AT_A_TIME {
                 break;

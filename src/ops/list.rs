@@ -1,5 +1,6 @@
 //! Listings of jobs, queue instances and hosts.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -9,6 +10,7 @@ use super::{Outcome, Spool, refuse};
 use crate::model::binding;
 use crate::model::cluster::Level;
 use crate::model::demand::{Demand, Requests, Resource};
+use crate::model::ids::JobId;
 use crate::model::ids::{HostId, InstanceId};
 use crate::model::job::{Holds, Job, Phase, Suspension, TaskState};
 use crate::model::queue::Condition;
@@ -32,7 +34,8 @@ impl Spool {
         let situation = self.situation();
         let wanted = self.selection_needs(&query.queues.resources)?;
         let mask = self.instances_passing(&query.queues, &wanted, &situation)?;
-        let mut listing = Listing { rows: self.rows(query, &mask, &situation)?, ..Listing::default() };
+        let named = (!query.jobs.is_empty()).then(|| self.jobs_past_or_present(&query.jobs)).transpose()?;
+        let mut listing = Listing { rows: self.rows(query, named.as_ref(), &mask, &situation)?, ..Listing::default() };
         if query.with_instances {
             let mut used: IndexVec<InstanceId, u32> = index_vec![0; mask.len()];
             for share in self.runs.values().flat_map(|run| run.grant.shares()) {
@@ -48,11 +51,12 @@ impl Spool {
             listing.hosts = self.host_views(names, &*self.selection_needs(&query.host_resources)?, query)?;
         }
         if query.states.finished != Finished::None {
-            listing.finished = self.store.latest_endings(if query.states.finished == Finished::All {
-                u32::MAX
-            } else {
-                self.cluster.settings.finished_jobs
-            })?;
+            let most =
+                if query.states.finished == Finished::All { u32::MAX } else { self.cluster.settings.finished_jobs };
+            listing.finished = match named {
+                Some(ids) => ids.into_iter().map(|id| self.endings(id)).collect::<Result<Vec<_>, _>>()?.concat(),
+                None => self.store.latest_endings(most)?,
+            };
             listing.finished.retain(|ending| self.is_owned_by(&ending.owner, "", &query.users));
         }
         Ok(listing)
@@ -98,14 +102,24 @@ impl Spool {
         Ok(cluster.instances.indices().map(passes).collect())
     }
 
-    fn rows(&self, query: &Query, mask: &Mask, situation: &Situation) -> Outcome<Vec<Row>> {
+    fn rows(
+        &self,
+        query: &Query,
+        named: Option<&BTreeSet<JobId>>,
+        mask: &Mask,
+        situation: &Situation,
+    ) -> Outcome<Vec<Row>> {
         let (mut ranking, suspensions) = (self.scheduler.ranking(self.now), self.suspensions(situation));
         // A queue's passing state hides no waiting job.
         let is_filtered = QueueFilter { condition: None, ..query.queues.clone() } != QueueFilter::default();
         // Jobs share one copy of their demand, so its address serves as a key.
         let mut known = HashMap::<*const Demand, (Rc<Needs>, bool, bool)>::default();
         let mut rows = Vec::new();
-        for job in self.jobs.values() {
+        let jobs: Vec<_> = named.map_or_else(
+            || self.jobs.values().collect(),
+            |ids| ids.iter().filter_map(|id| self.jobs.get(id)).collect(),
+        );
+        for job in jobs {
             let (needs, is_listed, may_go_there) = known.entry(Rc::as_ptr(&job.demand)).or_insert_with(|| {
                 let needs = self.scheduler.needs(&job.demand);
                 let may_go_there = !is_filtered || self.scheduler.may_use_any(&needs, mask);

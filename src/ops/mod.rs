@@ -17,6 +17,7 @@ mod describe;
 mod dispatch;
 mod endings;
 mod fair_share;
+mod history;
 mod import;
 mod items;
 mod jobs;
@@ -42,6 +43,7 @@ mod suspension;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod why;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -119,6 +121,7 @@ pub struct Spool {
     spending: Spending,
     running_costs: HashMap<RunId, (Spender, f64)>,
     measured_at: Timestamp,
+    pruned_at: Timestamp,
     windows: Windows,
     /// What fair share charges for each second, with the runs of this moment.
     rates: Amounts,
@@ -237,6 +240,10 @@ impl Spool {
                 return Ok(Response::Statistics(Box::new(self.take_reading(is_scrape))));
             }
             Request::ResetStatistics => self.reset_statistics(),
+            Request::Why(job) => return Ok(Response::Why(self.why(job)?)),
+            Request::Hopeless => return Ok(Response::Jobs(self.hopeless_jobs())),
+            Request::Logs(job) => return Ok(Response::Logs(self.logs(job)?)),
+            Request::Retry(job) => self.retry(job)?,
             Request::Link(name, report) => {
                 return Ok(Response::LinkOrders(Box::new(self.hear_link(&name, *report, dispatcher.is_some())?)));
             }
@@ -271,7 +278,7 @@ impl Spool {
         self.alarms.clear();
         self.resting.clear();
         self.throttled_at.clear();
-        self.measured_at = Timestamp::default();
+        (self.measured_at, self.pruned_at) = Default::default();
         self.index_jobs();
     }
 

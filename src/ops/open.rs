@@ -139,6 +139,7 @@ impl Spool {
             throttled_at: HashMap::default(),
             running_costs: HashMap::default(),
             measured_at: Default::default(),
+            pruned_at: Default::default(),
             layout: layout.clone(),
             store,
             is_shared: layout.is_shared(),

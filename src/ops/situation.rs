@@ -59,6 +59,7 @@ impl Spool {
         self.look_at_the_clock();
         self.tend_reservations()?;
         self.measure_running_jobs()?;
+        self.prune_history()?;
         let is_changeable = |settings: &QueueSettings| {
             settings.calendar.is_some()
                 || !settings.suspend_thresholds.is_empty()

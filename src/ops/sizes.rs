@@ -63,7 +63,7 @@ pub(super) fn check_request(request: &Request) -> Outcome {
         Request::List(query) => {
             let (queues, optional) = (&query.queues, query.with_hosts.iter().chain(&query.with_resources).flatten());
             let resources = queues.resources.iter().chain(&query.host_resources).map(|resource| &resource.value);
-            check_words(optional.chain(resources), limits::LIST)?;
+            check_words(optional.chain(resources).chain(patterns(query.jobs.iter())), limits::LIST)?;
             words(&[&query.users, &queues.names, &queues.environments, &queues.users])
         }
         Request::Describe(names) => {

@@ -11,6 +11,7 @@ use crate::model::refusal::{Horizon, Validation};
 use crate::model::selection::Selection;
 use crate::model::settings::UnknownUsers;
 use crate::model::statistics::Counter;
+use crate::model::tasks::{TaskRange, TaskSet};
 use crate::protocol::{Checks, Notice, Refused};
 use crate::syntax::config::fresh;
 use crate::sys::socket::Peer;
@@ -25,7 +26,12 @@ impl Spool {
             && settings.max_jobs.or(settings.max_user_jobs).is_none()
     }
 
-    pub(super) fn submit(&mut self, mut spec: JobSpec, checks: Checks) -> Outcome<Vec<Notice>> {
+    pub(super) fn submit(&mut self, spec: JobSpec, checks: Checks) -> Outcome<Vec<Notice>> {
+        let tasks = spec.terms.array.unwrap_or(TaskRange::SINGLE).all();
+        self.submit_tasks(spec, tasks, checks)
+    }
+
+    pub(super) fn submit_tasks(&mut self, mut spec: JobSpec, tasks: TaskSet, checks: Checks) -> Outcome<Vec<Notice>> {
         let Some(id) = self.header.last_job.0.checked_add(1).map(JobId) else {
             return refuse("the spool has used up its job numbers");
         };
@@ -53,14 +59,14 @@ impl Spool {
         }
 
         self.header.last_job = id;
-        self.count(Counter::Submitted, spec.terms.array.map_or(1, |range| range.count().into()));
+        self.count(Counter::Submitted, tasks.count().into());
         self.store.put_details(id, &demand.owner, spec.details)?;
         notices.push(Notice::Submitted { job: id, name: spec.terms.name.clone(), array: spec.terms.array });
         self.jobs.insert(id, Job { id, submitted: self.now, terms: spec.terms, demand, tasks: Tasks::default() });
         self.link_to_predecessors(id);
         self.change_job(id, |job| {
-            job.tasks.waiting = job.range().all();
-            job.tasks.change_holds(&job.range().all(), spec.holds, Holds::empty());
+            job.tasks.change_holds(&tasks, spec.holds, Holds::empty());
+            job.tasks.waiting = tasks;
         });
         self.check_finished_predecessors(id)?;
         Ok(notices)

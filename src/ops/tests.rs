@@ -6,6 +6,7 @@ mod alarms;
 mod cache;
 mod clock;
 mod fair_share;
+mod history;
 mod requests;
 mod statistics;
 

@@ -88,6 +88,13 @@ pub enum Request {
         is_scrape: bool,
     },
     ResetStatistics,
+    Why(JobId),
+    /// The waiting jobs that no queue can ever run.
+    Hopeless,
+    /// Where the job's tasks write, or have written.
+    Logs(JobId),
+    /// Submits a job's failed tasks anew.
+    Retry(JobId),
     /// From the link of this name.
     Link(String, Box<LinkReport>),
     Inherit(Box<TaskRequest>),
@@ -112,7 +119,8 @@ impl Request {
             Submit { checks, .. } | Alter { checks, .. } => checks.validation.verdict_horizon().is_none(),
             Reserve { only_verify, .. } => !only_verify,
             Import(_) | ClearUsage(_) | Unreserve { .. } | ResetStatistics | FindCards(_) => true,
-            SetSampling(_) | SetFootprints(_) | AccountTask(_) => true,
+            SetSampling(_) | SetFootprints(_) | AccountTask(_) | Retry(_) => true,
+            Why(_) | Hopeless | Logs(_) => false,
             // A report says how things are, and can be repeated without a token.
             Link(..) | Inherit(_) => false,
             Running | Shares | Statistics { .. } | Cache | CacheRows { .. } => false,
@@ -238,6 +246,8 @@ pub struct Query {
     pub with_resources: Option<Vec<String>>,
     pub with_standing: bool,
     pub with_requests: bool,
+    /// Only these, if any are named. A name stands for the live jobs that have it, or else for the caller's latest.
+    pub jobs: Vec<JobName>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ use crate::model::is_default;
 use crate::model::job::{Dependency, DependencyKind, Job, TaskState};
 use crate::model::queue::Condition;
 use crate::model::quota::Filter;
+use crate::model::refusal::Point;
 use crate::model::reservation::Reservation;
 use crate::model::run::{Ending, Grant, Items, Usage};
 use crate::model::standing::Standing;
@@ -208,4 +209,20 @@ pub struct CacheView {
     pub rows: u32,
     /// Those that placement has an estimate for.
     pub classes: usize,
+}
+
+/// Of one job.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Explanation {
+    pub id: JobId,
+    pub name: String,
+    pub points: Vec<Point>,
+    /// Of the first task that has failed, or else of the last that has ended.
+    pub log: Option<Log>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Log {
+    pub task: TaskName,
+    pub streams: crate::model::launch::Streams,
 }

@@ -17,7 +17,9 @@ pub mod reservations;
 mod rows;
 pub mod statistics;
 pub mod summary;
+pub mod top;
 pub mod usage;
+pub mod why;
 mod xml;
 
 use crate::model::queue::Condition;

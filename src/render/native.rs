@@ -121,9 +121,11 @@ impl From<&Ending> for Tasks {
     }
 }
 
-pub fn jobs(listing: &Listing, form: Form) -> String {
+/// Only tasks with one of these statuses are shown, unless there are none.
+pub fn jobs(listing: &Listing, statuses: &[String], form: Form) -> String {
     let mut all: Vec<Tasks> =
         listing.finished.iter().map(Tasks::from).chain(listing.rows.iter().map(Tasks::from)).collect();
+    all.retain(|tasks| statuses.is_empty() || statuses.iter().any(|status| status == tasks.model.status));
     all.sort_by_key(|tasks| (tasks.model.id, tasks.ids.as_ref().map(|(_, set)| set.first())));
     if form == Form::Json {
         let each = |Tasks { model, ids }: Tasks| match ids {

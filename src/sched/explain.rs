@@ -1,5 +1,6 @@
 //! Why a job does not start, from the checks and the search that the pass itself uses.
 
+use std::cmp::Reverse;
 use std::rc::Rc;
 
 use index_vec::IndexVec;
@@ -15,8 +16,10 @@ use super::{Scheduler, Situation};
 use crate::model::complex::Units;
 use crate::model::demand::Demand;
 use crate::model::ids::InstanceId;
+use crate::model::ids::JobId;
 use crate::model::queue::Condition;
 use crate::model::refusal::{Horizon, Offer, Refusal, Source};
+use crate::model::time::Timestamp;
 use crate::model::value::Value;
 
 impl Scheduler {
@@ -92,6 +95,27 @@ impl Scheduler {
             refusals.extend(way.environment.map(|id| Refusal::TooFewSlots(id, search.most_slots(&plan, way))));
         }
         Err(refusals)
+    }
+
+    /// How many ready jobs the pass considers before this one, and the first of them.
+    pub fn ahead(
+        &self,
+        job: JobId,
+        demand: &Rc<Demand>,
+        submitted: Timestamp,
+        now: Timestamp,
+    ) -> (usize, Option<JobId>) {
+        let ranking = self.ranking(now);
+        let own = ranking.standing(&self.needs(demand), None, submitted).priority;
+        let ahead = self.categories.values().flat_map(|category| {
+            let ranked = category.queue.iter().map(|(id, ready)| {
+                (ranking.standing(&category.plan.needs, None, ready.submitted).priority, Reverse(*id))
+            });
+            ranked.take_while(|other| *other > (own, Reverse(job)))
+        });
+        let (count, first) = ahead
+            .fold((0, None), |(count, first), next| (count + 1, if Some(next) > first { Some(next) } else { first }));
+        (count, first.map(|(_, Reverse(id))| id))
     }
 
     /// Whether the configuration lets a job go to any of the marked instances.

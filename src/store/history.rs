@@ -32,6 +32,24 @@ impl Store {
             .flatten())
     }
 
+    /// Forgets some of the oldest jobs that have left the spool. `is_due` gets a job's last ending, and how many have come since.
+    /// Returns whether more may be due.
+    pub fn prune_history(&self, is_due: impl Fn(&Ending, i64) -> bool) -> Stored<bool> {
+        const AT_A_TIME: u32 = 500;
+        let sql = "SELECT record, (SELECT max(id) FROM history) - id FROM history AS own
+                   WHERE job NOT IN (SELECT id FROM jobs) AND id = (SELECT max(id) FROM history WHERE job = own.job)
+                   ORDER BY id LIMIT ?";
+        let oldest = self.read(sql, [AT_A_TIME], |row| Ok((decode::<Ending>(row, 0)?, row.get(1)?)))?;
+        let due: Vec<_> =
+            oldest.iter().take_while(|(ending, later)| is_due(ending, *later)).map(|(ending, _)| ending.job).collect();
+        for job in &due {
+            self.write("DELETE FROM history WHERE job = ?", [job.0])?;
+            self.write("DELETE FROM failed_jobs WHERE id = ?", [job.0])?;
+            self.remove_details(*job)?;
+        }
+        Ok(due.len() == AT_A_TIME as usize)
+    }
+
     /// For each name that a user's finished jobs have had, the latest of them.
     pub fn latest_by_name(&self, owner: &str) -> Stored<Vec<(String, JobId)>> {
         self.read("SELECT name, max(job) FROM history WHERE owner = ? GROUP BY name", [owner], |row| {

@@ -24,16 +24,21 @@ struct Record<'a> {
 
 impl Store {
     pub fn all_jobs(&self) -> Stored<Vec<Job>> {
-        self.jobs(JobId(0)..=JobId(u32::MAX))
+        self.jobs("SELECT id, demand, record FROM jobs", [])
     }
 
     pub fn job(&self, id: JobId) -> Stored<Option<Job>> {
-        Ok(self.jobs(id..=id)?.pop())
+        Ok(self.jobs("SELECT id, demand, record FROM jobs WHERE id = ?", [id.0])?.pop())
     }
 
-    fn jobs(&self, ids: std::ops::RangeInclusive<JobId>) -> Stored<Vec<Job>> {
+    /// One that has left the spool with failed tasks. Its details are still there too.
+    pub fn failed_job(&self, id: JobId) -> Stored<Option<Job>> {
+        Ok(self.jobs("SELECT id, demand, record FROM failed_jobs WHERE id = ?", [id.0])?.pop())
+    }
+
+    fn jobs(&self, sql: &str, values: impl rusqlite::Params) -> Stored<Vec<Job>> {
         let mut demands = HashMap::<Vec<u8>, Rc<Demand>>::default();
-        self.read("SELECT id, demand, record FROM jobs WHERE id BETWEEN ? AND ?", [ids.start().0, ids.end().0], |row| {
+        self.read(sql, values, |row| {
             let encoded = row.get_ref(1)?.as_blob().map_err(rusqlite::Error::from)?;
             let demand = match demands.get(encoded) {
                 Some(known) => known.clone(),
@@ -45,9 +50,19 @@ impl Store {
     }
 
     pub fn put_job(&self, job: &Job) -> Stored {
+        self.put("REPLACE INTO jobs VALUES (?, ?, ?)", job)
+    }
+
+    /// In place of `remove_job`.
+    pub fn retire_job(&self, job: &Job) -> Stored {
+        self.put("REPLACE INTO failed_jobs VALUES (?, ?, ?)", job)?;
+        self.write("DELETE FROM jobs WHERE id = ?", [job.id.0])
+    }
+
+    fn put(&self, sql: &str, job: &Job) -> Stored {
         let record =
             Record { submitted: job.submitted, terms: Cow::Borrowed(&job.terms), tasks: Cow::Borrowed(&job.tasks) };
-        self.write("REPLACE INTO jobs VALUES (?, ?, ?)", params![job.id.0, encode(&job.demand)?, encode(&record)?])
+        self.write(sql, params![job.id.0, encode(&job.demand)?, encode(&record)?])
     }
 
     pub fn remove_job(&self, job: JobId) -> Stored {

@@ -23,6 +23,7 @@ const MIGRATIONS: [&str; 2] = [
     CREATE TABLE answers (id INTEGER PRIMARY KEY, token BLOB NOT NULL UNIQUE, reply BLOB NOT NULL);
     INSERT INTO answers (token, reply) SELECT token, reply FROM replies;
     DROP TABLE replies;
+    CREATE TABLE failed_jobs (id INTEGER PRIMARY KEY, demand BLOB NOT NULL, record BLOB NOT NULL);
     CREATE TABLE cache_rows (id INTEGER PRIMARY KEY, model TEXT NOT NULL, record BLOB NOT NULL);
 ",
 ];

@@ -144,6 +144,40 @@ pub fn moment(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     found.ok_or_else(|| "a moment is like 2027-03, 2027-03-29, 2027-03-29T16:00, or 7d for seven days ago".to_owned())
 }
 
+/// DRMAA's `[[[[CC]YY/]MM/]DD] hh:mm[:ss] [{-|+}UU:uu]`. What is left out is chosen so that the time lies ahead.
+pub fn partial_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let parse = || {
+        let mut words: Vec<_> = text.split_whitespace().collect();
+        let zone = words.pop_if(|word| word.starts_with(['+', '-']));
+        let clock: jiff::civil::Time = words.pop()?.parse().ok()?;
+        let given: Vec<i16> = words
+            .pop()
+            .map_or(Some(Vec::new()), |date| date.split('/').rev().map(|part| part.parse().ok()).collect())?;
+        let at = |day: jiff::civil::Date| match zone {
+            Some(zone) => format!("{day}T{clock}{zone}")
+                .parse::<jiff::Timestamp>()
+                .ok()
+                .map(|moment| Timestamp(moment.as_millisecond())),
+            None => Timestamp::from_local(day.to_datetime(clock)),
+        };
+        if let [day, month, year] = given[..] {
+            return at(jiff::civil::Date::new(
+                if year < 100 { year + 2000 } else { year },
+                month.try_into().ok()?,
+                day.try_into().ok()?,
+            )
+            .ok()?);
+        }
+        let is_meant = |day: &jiff::civil::Date| [day.day(), day.month()].map(i16::from).starts_with(&given);
+        let days = std::iter::successors(now.local().date().yesterday().ok(), |day| day.tomorrow().ok()).take(3000);
+        days.filter(is_meant)
+            .filter_map(at)
+            .find(|moment| moment.seconds() + 60 > now.seconds())
+            .filter(|_| words.is_empty())
+    };
+    parse().ok_or_else(|| "a time is [[[[CC]YY/]MM/]DD] hh:mm[:ss] [{-|+}UU:uu]".to_owned())
+}
+
 pub fn priority(text: &str) -> Result<i16, String> {
     text.parse()
         .ok()

@@ -1,6 +1,7 @@
 //! Grid Engine's texts, to and from `model`.
 
 pub mod accounting;
+pub mod advice;
 pub mod arguments;
 pub mod cache_rows;
 pub mod config;

@@ -63,6 +63,13 @@ pub struct Table<T: 'static> {
     pub options: &'static [&'static [Opt<T>]],
 }
 
+/// A table without its parsers.
+pub struct Outline {
+    pub operands: &'static str,
+    /// Each option, what it takes and what it does.
+    pub rows: Vec<(&'static str, &'static str, &'static str)>,
+}
+
 /// Where a run of options ended.
 #[derive(Debug, PartialEq)]
 pub enum Stop {
@@ -91,14 +98,18 @@ impl<T> Table<T> {
         Ok(if words.rest.is_empty() { Stop::End } else { Stop::Operand })
     }
 
-    pub fn help(&self) -> String {
+    pub fn outline(&self) -> Outline {
         let mut rows: Vec<_> = self.rows().map(|row| (row.name, row.takes, row.help)).collect();
         rows.push(("-help", "", "show this list"));
         rows.sort_by_key(|(name, ..)| (name.to_ascii_lowercase(), std::cmp::Reverse(*name)));
+        Outline { operands: self.operands, rows }
+    }
+
+    pub fn help(&self) -> String {
         // Tools tell Grid Engine's dialects apart by this first line.
         let mut text =
             format!("SGE 8.1.9\n{}\n", format!("usage: {} [options] {}", self.command, self.operands).trim_end());
-        for (name, takes, help) in rows {
+        for (name, takes, help) in self.outline().rows {
             let _ = writeln!(text, "   {:<40} {help}", format!("[{}]", format!("{name} {takes}").trim_end()));
         }
         text

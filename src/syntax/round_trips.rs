@@ -14,6 +14,7 @@ use crate::model::binding::{Binding, BindingEffect};
 use crate::model::cache::{Presence, Row};
 use crate::model::calendar::Entry;
 use crate::model::config::{Config, GLOBAL, Kind};
+use crate::model::demand::Resource;
 use crate::model::job::JobSpec;
 use crate::model::pattern::Pattern;
 use crate::model::resource_map::ResourceMap;
@@ -54,6 +55,18 @@ fn small_arguments() {
         |moment| moment.local().strftime("%Y%m%d%H%M.%S").to_string(),
     );
     round_trip(&["abe", "n"], arguments::mail_events, |events| events.letters());
+    let is_in_reach = |moment: &Timestamp| (0..2_000_000_000_000_i64).contains(&moment.0) && moment.0 % 1000 == 0;
+    let reach = |moment: Result<Timestamp, String>| moment.ok().filter(is_in_reach).ok_or(());
+    round_trip(
+        &["2027/03/29 16:24:12 +01:00", "29 16:24", "16:24"],
+        |text| reach(arguments::partial_time(text, NOW)),
+        |moment| moment.local().strftime("%Y/%m/%d %H:%M:%S %:z").to_string(),
+    );
+    round_trip(
+        &["2027-03", "2027-03-29T16:00", "7d"],
+        |text| reach(arguments::moment(text, NOW)),
+        |moment| moment.local().strftime("%Y-%m-%dT%H:%M:%S%:z").to_string(),
+    );
     round_trip(&["linear:2:0,1", "striding:2:4", "explicit:0,0:1,1"], arguments::binding_strategy, |strategy| {
         Binding { effect: BindingEffect::Set, strategy: strategy.clone() }.to_string().replace("set ", "")
     });
@@ -61,7 +74,10 @@ fn small_arguments() {
 
 #[test]
 fn requests_and_variables() {
-    round_trip(&["h_rt=1:0:0,excl", "os=a | b,mem=1G"], arguments::resources, |all| {
+    // A value with a `=` of its own cannot be printed so that it stays one.
+    let is_printable = |all: &Vec<Resource>| all.iter().all(|resource| !resource.value.contains('='));
+    let resources = |text: &str| arguments::resources(text).ok().filter(is_printable).ok_or(());
+    round_trip(&["h_rt=1:0:0,excl", "os=a | b,mem=1G"], resources, |all| {
         if all.is_empty() { "NONE".to_owned() } else { join(all, ",").replace("=TRUE", "") }
     });
     round_trip(

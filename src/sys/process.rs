@@ -184,6 +184,12 @@ pub fn open_without_waiting(options: &mut std::fs::OpenOptions, path: &Path) -> 
     Ok(file)
 }
 
+/// Whether the pipe on standard output still has its other end.
+pub fn has_reader() -> bool {
+    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+    poll(&mut [PollFd::new(io::stdout().as_fd(), PollFlags::empty())], PollTimeout::ZERO) != Ok(1)
+}
+
 /// Has reads fail where they would wait.
 pub fn never_block(pipe: &impl AsFd) -> io::Result<()> {
     Ok(fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map(drop)?)

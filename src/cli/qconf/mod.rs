@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use self::table::{Intent, QCONF, Step};
+pub use self::table::QCONF;
+use self::table::{Intent, Step};
 use super::console::{self, Exit};
 use super::{editor, no_operand, parse, usage};
 use crate::client::Client;

@@ -36,6 +36,8 @@ const SURVEY_INTERVAL: Duration = Duration::from_secs(60);
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a run's last word may take to show through NFS.
 const LATE_WORD: Duration = Duration::from_secs(75);
+/// A controller that was killed gives out its last ids again. For so long, nodes may cancel such jobs as duplicates.
+const AFTERMATH: Duration = Duration::from_secs(600);
 /// With a controller that answers, so many refusals are final.
 const MOST_REFUSALS: u32 = 3;
 
@@ -47,7 +49,6 @@ struct Memory {
     /// A listing from before this says nothing of the run.
     submitted: Option<Instant>,
     refusals: (u32, String),
-    wants_time: bool,
     cancel_at: Option<Instant>,
     /// Since when Slurm has been done with it, and its folder has not changed.
     silent_since: Option<Instant>,
@@ -63,6 +64,8 @@ struct Partition<'a> {
     listing: (Instant, Result<HashMap<String, Vec<Job>>, String>),
     survey: Option<(Instant, Result<Sample, String>)>,
     poll_after: Duration,
+    /// When `squeue` last failed.
+    last_outage: Option<Instant>,
     requests_in_hand: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
@@ -79,6 +82,7 @@ pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, ord
         listing,
         survey: None,
         poll_after: Duration::ZERO,
+        last_outage: None,
         requests_in_hand,
     };
     let (mut told, mut synced, mut is_woken) = (Vec::new(), Instant::now(), true);
@@ -132,6 +136,7 @@ impl Partition<'_> {
         self.listing = (Instant::now(), self.tools.jobs(&self.prefix(), self.orders.is_shared));
         self.poll_after = (self.poll_after * 2).clamp(HURRIED_POLL, POLL_INTERVAL);
         if self.listing.1.is_err() {
+            self.last_outage = Some(Instant::now());
             self.memories.values_mut().for_each(|memory| memory.refusals.0 = 0);
         } else if self.survey.as_ref().is_none_or(|(when, found)| found.is_err() || when.elapsed() >= SURVEY_INTERVAL) {
             self.survey = Some((Instant::now(), self.tools.survey().map(|(sample, _)| sample)));
@@ -147,17 +152,21 @@ impl Partition<'_> {
         }
     }
 
-    /// Of several, one that is not over.
+    /// Of several, one that is not over, or else the latest.
     fn job_of(&self, run: &WantedRun) -> Option<Job> {
         let owner = run.remote.owner.as_ref().map_or_else(user::uid, |owner| owner.uid);
         let jobs = self.listing.1.as_ref().ok()?.get(&run.remote.name(run.id))?;
-        jobs.iter().filter(|job| job.uid == owner).min_by_key(|job| job.is_over()).cloned()
+        jobs.iter().filter(|job| job.uid == owner).max_by_key(|job| (!job.is_over(), job.id.len(), &job.id)).cloned()
     }
 
     fn look(&mut self) -> Vec<(RunId, Progress)> {
         let mut all = Vec::new();
         for run in self.orders.runs.clone() {
             let (folder, job) = (self.folder(&run), self.job_of(&run));
+            if run.remote.is_recalled && user::act_as(run.remote.owner.as_ref(), || folder.recall()).unwrap_or(false) {
+                all.push((run.id, Progress::Recalled));
+                continue;
+            }
             let read = || {
                 (folder.read::<Progress>("progress").ok(), folder.is_claimed(), mailbox::unanswered(&folder.layout()))
             };
@@ -191,6 +200,9 @@ impl Partition<'_> {
     /// For a run that Slurm is done with, or does not know.
     fn verdict(&mut self, id: RunId, job: Option<Job>, word: Option<Progress>, is_claimed: bool) -> Option<Progress> {
         let (memory, now) = (self.memories.entry(id).or_default(), sys::now());
+        let is_aftermath = self.last_outage.is_some_and(|when| when.elapsed() < AFTERMATH);
+        let is_duplicate = |job: &Job| job.state == "CANCELLED" && job.has_nodes && is_aftermath && !is_claimed;
+        let job = job.filter(|job| !is_duplicate(job));
         let fault = job.as_ref().and_then(|Job { id, state, .. }| match state.as_str() {
             "COMPLETED" | "FAILED" => None,
             "CANCELLED" => Some(Fault::new(Cause::Signal, format!("Slurm job {id} was cancelled"))),
@@ -222,6 +234,17 @@ impl Partition<'_> {
             }
             (None, None) => match job {
                 Some(job) if job.state == "COMPLETED" && !is_overdue => return None,
+                // Slurm takes some jobs that no node can hold, and fails them a moment later.
+                Some(Job { id, reason, .. })
+                    if !["None", "NonZeroExitCode", "JobLaunchFailure", "RaisedSignal"]
+                        .iter()
+                        .any(|start| reason.starts_with(start)) =>
+                {
+                    Exit::without_start(
+                        Fault::new(Cause::Rejected, format!("Slurm job {id} failed before it began: {reason}")),
+                        now,
+                    )
+                }
                 Some(job) => {
                     let (folder, program) =
                         (&self.orders.folder, self.orders.route.as_ref().map_or("", |route| &route.program));
@@ -273,7 +296,7 @@ impl Partition<'_> {
                 memory.order = run.order;
             }
             // A job that wants a warning or an epilog gets time to end by its order.
-            let grace = Duration::from_secs(if memory.wants_time && run.remote.has_begun { 90 } else { 0 });
+            let grace = Duration::from_secs(if run.remote.needs_time && run.remote.has_begun { 90 } else { 0 });
             let is_due = run.order == Order::Terminate
                 && *memory.cancel_at.get_or_insert_with(|| Instant::now() + grace) <= Instant::now();
             if let Some(job) = job.filter(|job| is_due && !job.is_over()) {
@@ -301,12 +324,17 @@ impl Partition<'_> {
         let made = made.map_err(|error| format!("cannot write in {}: {}", base.display(), sys::describe(&error)));
         let outcome = made.and_then(|()| self.tools.submit(launch, wishes, &folder.0, &comment, self.lock));
         let memory = self.memories.entry(run.id).or_default();
-        (memory.submitted, memory.wants_time) =
-            (Some(Instant::now()), launch.wants_warning || !launch.after.is_empty());
+        memory.submitted = Some(Instant::now());
         match &outcome {
             Ok(id) => {
                 let uid = run.remote.owner.as_ref().map_or_else(user::uid, |owner| owner.uid);
-                let job = Job { id: id.clone(), uid, state: "PENDING".to_owned(), reason: "None".to_owned() };
+                let job = Job {
+                    id: id.clone(),
+                    uid,
+                    state: "PENDING".to_owned(),
+                    reason: "None".to_owned(),
+                    has_nodes: false,
+                };
                 self.listing.1.iter_mut().for_each(|jobs| _ = jobs.insert(run.remote.name(run.id), vec![job.clone()]));
                 self.poll_after = self.poll_after.min(Duration::from_secs(1));
             }

@@ -27,6 +27,7 @@ pub struct Job {
     pub uid: u32,
     pub state: String,
     pub reason: String,
+    pub has_nodes: bool,
 }
 
 impl Job {
@@ -107,17 +108,20 @@ impl Tools<'_> {
     pub fn jobs(&self, prefix: &str, of_all_users: bool) -> Result<HashMap<String, Vec<Job>>, String> {
         let mut command = self.command("squeue");
         command
-            .args(["--noheader", "--all", "--states=all", "--format=%i|%U|%T|%k|%r"])
+            .args(["--noheader", "--all", "--states=all", "--format=%i|%U|%T|%N|%k|%r"])
             .args((!of_all_users).then(|| format!("--user={}", user::uid())));
         let mut jobs = HashMap::<String, Vec<Job>>::default();
         for line in output(&mut command)?.lines() {
-            let [id, uid, state, comment, reason] = line.splitn(5, '|').collect::<Vec<_>>()[..] else { continue };
+            let [id, uid, state, nodes, comment, reason] = line.splitn(6, '|').collect::<Vec<_>>()[..] else {
+                continue;
+            };
             if let (Some(name), Ok(_), Ok(uid)) = (comment.strip_prefix(prefix), id.parse::<u64>(), uid.parse()) {
                 jobs.entry(name.to_owned()).or_default().push(Job {
                     id: id.to_owned(),
                     uid,
                     state: state.to_owned(),
                     reason: reason.to_owned(),
+                    has_nodes: !nodes.is_empty(),
                 });
             }
         }
@@ -159,14 +163,10 @@ impl Tools<'_> {
                 .impose_on(command)
         };
         prepare(&mut command).map_err(|error| error.to_string())?;
-        Ok(output(&mut command)?
-            .lines()
-            .next_back()
-            .unwrap_or_default()
-            .split(';')
-            .next()
-            .unwrap_or_default()
-            .to_owned())
+        let said = output(&mut command)?;
+        let id =
+            said.lines().next_back().and_then(|line| line.split(';').next()).filter(|id| id.parse::<u64>().is_ok());
+        id.map(str::to_owned).ok_or_else(|| "sbatch named no job".to_owned())
     }
 }
 
@@ -181,13 +181,20 @@ fn requests(launch: &Launch, Wishes { name, slots, slots_per_node, memory, gpus 
         }
         Some(each) => {
             options.push(format!("--ntasks={slots}"));
-            options.extend((*each > 0).then(|| format!("--ntasks-per-node={each}")));
+            // By itself, the count for each node would be only a maximum.
+            let exactly = slots
+                .checked_div(*each)
+                .map(|nodes| [format!("--nodes={}", nodes.max(1)), format!("--ntasks-per-node={each}")]);
+            options.extend(exactly.into_iter().flatten());
             options
                 .extend(memory.map(|bytes| format!("--mem-per-cpu={}M", mebibytes(bytes.div_ceil((*slots).into())))));
             options.extend((*gpus > 0).then(|| format!("--gpus={gpus}")));
         }
     }
     let time = finite_duration(launch.limits.of(Limited::RunTime).hard);
-    options.extend(time.map(|limit| format!("--time={}", limit.as_secs().div_ceil(60).max(1))));
+    // Slurm's limit covers the hooks and a warning's time too.
+    let hooks = (launch.before.len() + launch.after.len()) as u64 * 300
+        + if launch.wants_warning { launch.grace.as_secs() } else { 0 };
+    options.extend(time.map(|limit| format!("--time={}", (limit.as_secs() + hooks).div_ceil(60).max(1))));
     options
 }

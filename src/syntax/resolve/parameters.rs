@@ -10,6 +10,7 @@ use super::fields::Fields;
 use super::settings::global;
 use crate::model::config::{Config, Kind};
 use crate::model::fair_share::{Aim, Charge, FairShare, Holder, Scope, Target};
+use crate::model::settings::History;
 use crate::model::statistics::Window;
 use crate::model::time::finite_duration;
 use crate::model::value::parse_seconds;
@@ -23,7 +24,9 @@ pub fn check_parameters(old: &Config, new: &Config) -> Resolved<()> {
         if before.fields.get(field) == after.fields.get(field) { Ok(()) } else { read(&Fields::of(new, kind, &after)) }
     };
     check(Kind::Scheduler, "params", |fields| fair_share(fields).and(cache_delay(fields)).map(drop))?;
-    check(Kind::Settings, "qmaster_params", |fields| statistics_window(fields).and(check_names(fields)))
+    check(Kind::Settings, "qmaster_params", |fields| {
+        statistics_window(fields).and(history(fields)).and(check_names(fields))
+    })
 }
 
 /// Others' names may stand here too, so only those that look like ours are checked.
@@ -118,13 +121,21 @@ pub fn fair_share(fields: &Fields<'_>) -> Resolved<Option<FairShare>> {
     Ok(charge.map(|charge| FairShare { charge: scoped(charge), ..policy }))
 }
 
+fn whole_number(fields: &Fields<'_>, name: &str) -> Resolved<Option<u32>> {
+    let read = |text: &str| {
+        text.parse().map_err(|_| fields.error("qmaster_params", format!("{name} takes a whole number, not \"{text}\"")))
+    };
+    fields.setting("qmaster_params", name).map(read).transpose()
+}
+
+pub fn history(fields: &Fields<'_>) -> Resolved<History> {
+    let records = whole_number(fields, "HISTORY_RECORDS")?.unwrap_or(History::default().records);
+    Ok(History { records, days: whole_number(fields, "HISTORY_DAYS")? })
+}
+
 pub fn statistics_window(fields: &Fields<'_>) -> Resolved<Window> {
     let error = |problem: String| fields.error("qmaster_params", problem);
-    let seconds = |name: &str| {
-        let read =
-            |text: &str| text.parse::<u32>().map_err(|_| error(format!("{name} takes whole seconds, not \"{text}\"")));
-        Ok(fields.setting("qmaster_params", name).map(read).transpose()?.map(u64::from))
-    };
+    let seconds = |name| Ok(whole_number(fields, name)?.map(u64::from));
     let usual = Window::default();
     let width =
         seconds("STATISTICS_WINDOW_SECONDS")?.or(seconds("WINDOWED_STAT_WIDTH")?).unwrap_or(usual.bins * usual.quantum);

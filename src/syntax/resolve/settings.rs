@@ -59,6 +59,7 @@ fn settings(fields: &Fields<'_>) -> Resolved<Settings> {
         forbid_reschedule: switch("FORBID_RESCHEDULE"),
         forbid_application_error: switch("FORBID_APPERROR"),
         statistics_window: parameters::statistics_window(fields).unwrap_or_default(),
+        history: parameters::history(fields).unwrap_or_default(),
         exempt_queues: fields
             .setting("qmaster_params", "EXCLUSIVE_EXEMPT_QUEUES")
             .into_iter()

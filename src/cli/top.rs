@@ -1,0 +1,236 @@
+//! `qspool top`. Threads talk to the spool, so keys never wait for it.
+
+use std::io::IsTerminal;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use ratatui::DefaultTerminal;
+use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
+
+use super::follow;
+use crate::client::Client;
+use crate::model::ids::{JobId, TaskId};
+use crate::model::job::Holds;
+use crate::model::selection::{JobName, JobTasks, Selection};
+use crate::model::setting::Setting;
+use crate::model::tasks::TaskRange;
+use crate::protocol::{Checks, Query, QuotaQuery, Request, Row, States};
+use crate::render::form::Form;
+use crate::render::notices;
+use crate::render::top::{self, Screen, Snapshot};
+use crate::syntax::join;
+
+const REFRESH: Duration = Duration::from_secs(1);
+
+enum News {
+    Key(Event),
+    Snapshot(Box<Snapshot>),
+    Detail(Pane, String),
+    Message(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pane {
+    Why,
+    Output,
+}
+
+/// A running task by itself, or else a whole job.
+type Target = (JobId, Option<TaskId>);
+
+enum Wish {
+    Show(Pane, Target),
+    Hold(Target),
+    Release(Target),
+    Delete(Target),
+}
+
+fn target(row: &Row) -> Target {
+    (row.job, row.run.as_ref().filter(|_| row.tasks.is_some()).map(|run| run.task))
+}
+
+pub fn main(mut client: Client) -> Result<()> {
+    if !std::io::stdout().is_terminal() || !std::io::stdin().is_terminal() {
+        bail!("top needs a terminal; `qspool list` prints the jobs once");
+    }
+    let screen = Screen { snapshot: snapshot(&mut client)?, ..Screen::default() };
+    let ((news, inbox), (wishes, wished), (nudge, nudged)) = (mpsc::channel(), mpsc::channel(), mpsc::channel());
+    let (watching, serving, mut watcher) = (news.clone(), news.clone(), Client::new(client.layout.clone()));
+    thread::Builder::new().spawn(move || watch(&mut watcher, &watching, &nudged))?;
+    thread::Builder::new().spawn(move || serve(&mut client, &serving, &wished, &nudge))?;
+    let mut terminal = ratatui::try_init()?;
+    let keys = thread::Builder::new()
+        .spawn(move || while event::read().is_ok_and(|event| news.send(News::Key(event)).is_ok()) {});
+    let outcome = keys
+        .map_err(Into::into)
+        .and_then(|keys| converse(&mut terminal, screen, &inbox, &wishes, || keys.is_finished()));
+    ratatui::restore();
+    outcome
+}
+
+fn snapshot(client: &mut Client) -> Result<Snapshot> {
+    let (everyone, mut quotas) = (vec!["*".to_owned()], QuotaQuery::default());
+    quotas.members[0].clone_from(&everyone);
+    let listing =
+        client.list(Query { users: everyone, states: States::live(), with_instances: true, ..Query::default() })?;
+    Ok(Snapshot { listing, quotas: client.quotas(quotas)?, statistics: client.statistics(true)? })
+}
+
+/// A long list is fetched more seldom, so that watching takes a small part of the dispatcher's time.
+fn watch(client: &mut Client, news: &Sender<News>, nudged: &Receiver<()>) {
+    let mut pause = REFRESH;
+    while nudged.recv_timeout(pause) != Err(mpsc::RecvTimeoutError::Disconnected) {
+        nudged.try_iter().for_each(drop);
+        let began = Instant::now();
+        let _ = news.send(
+            snapshot(client)
+                .map_or_else(|error| News::Message(error.to_string()), |taken| News::Snapshot(Box::new(taken))),
+        );
+        pause = REFRESH.max(began.elapsed() * 10);
+    }
+}
+
+fn serve(client: &mut Client, news: &Sender<News>, wishes: &Receiver<Wish>, nudge: &Sender<()>) {
+    while let Ok(first) = wishes.recv() {
+        let mut waiting: Vec<_> = [first].into_iter().chain(wishes.try_iter()).collect();
+        // Of the jobs that the cursor has passed over, only the last is still of interest.
+        let shown = waiting.extract_if(.., |wish| matches!(wish, Wish::Show(..))).last();
+        for wish in waiting.into_iter().chain(shown) {
+            let is_change = !matches!(wish, Wish::Show(..));
+            let _ = news.send(fulfil(client, wish).unwrap_or_else(|error| News::Message(error.to_string())));
+            let _ = is_change.then(|| nudge.send(()));
+        }
+    }
+}
+
+fn fulfil(client: &mut Client, wish: Wish) -> Result<News> {
+    let selection = |(job, task): Target| {
+        let tasks = task.and_then(|task| TaskRange::new(task.0, task.0, 1).ok());
+        Selection { jobs: vec![JobTasks { job: JobName::Number(job), tasks }], users: Vec::new() }
+    };
+    let holds = |target, set, release| Request::Alter {
+        jobs: selection(target),
+        settings: vec![Setting::Holds { set, release }],
+        checks: Checks::default(),
+    };
+    let report = client.report(match wish {
+        Wish::Show(Pane::Why, (job, _)) => {
+            return Ok(News::Detail(Pane::Why, follow::explain(client, job, Form::Plain)?));
+        }
+        Wish::Show(Pane::Output, (job, task)) => {
+            let log = client.logs(job)?.into_iter().rfind(|log| task.is_none() || log.task.task == task);
+            let mut files = log.as_ref().and_then(follow::files).map_or(Vec::new(), Vec::from);
+            files.dedup();
+            let text = join(files.iter().flat_map(|path| follow::tail(path, 50)), "\n");
+            return Ok(News::Detail(
+                Pane::Output,
+                if text.is_empty() { "There is no output yet, or none that you may read.".to_owned() } else { text },
+            ));
+        }
+        Wish::Hold(target) => holds(target, Holds::USER, Holds::empty()),
+        Wish::Release(target) => holds(target, Holds::empty(), Holds::USER),
+        Wish::Delete(target) => Request::Delete { jobs: selection(target), force: false },
+    })?;
+    Ok(News::Message(
+        report.notices.first().map_or("Nothing needed changing.".to_owned(), |notice| notices::line(notice, &report)),
+    ))
+}
+
+fn converse(
+    terminal: &mut DefaultTerminal,
+    screen: Screen,
+    inbox: &Receiver<News>,
+    wishes: &Sender<Wish>,
+    has_hung_up: impl Fn() -> bool,
+) -> Result<()> {
+    let mut state = State { screen, pane: None, doomed: None };
+    while !has_hung_up() {
+        terminal.draw(|frame| top::draw(frame, &mut state.screen))?;
+        for news in inbox.recv_timeout(REFRESH).into_iter().chain(inbox.try_iter()) {
+            match news {
+                News::Key(Event::Key(key))
+                    if key.code == KeyCode::Char('q')
+                        || (key.code, key.modifiers) == (KeyCode::Char('c'), KeyModifiers::CONTROL) =>
+                {
+                    return Ok(());
+                }
+                News::Key(Event::Key(key)) => state.press(key).into_iter().try_for_each(|wish| wishes.send(wish)).ok(),
+                News::Snapshot(snapshot) => state.refresh(*snapshot).and_then(|wish| wishes.send(wish).ok()),
+                News::Detail(pane, text) if state.pane == Some(pane) => {
+                    state.screen.detail.replace((if pane == Pane::Why { "Why" } else { "Output" }, text)).map(drop)
+                }
+                News::Message(text) if state.doomed.is_none() => state.screen.message.replace(text).map(drop),
+                News::Key(_) | News::Detail(..) | News::Message(_) => None,
+            };
+        }
+    }
+    Ok(())
+}
+
+struct State {
+    screen: Screen,
+    pane: Option<Pane>,
+    /// What the question on the screen is about.
+    doomed: Option<Target>,
+}
+
+impl State {
+    fn target(&self) -> Option<Target> {
+        self.screen.snapshot.listing.rows.get(self.screen.selected).map(target)
+    }
+
+    fn show(&self) -> Option<Wish> {
+        Some(Wish::Show(self.pane?, self.target()?))
+    }
+
+    /// The cursor stays with its job.
+    fn refresh(&mut self, snapshot: Snapshot) -> Option<Wish> {
+        let (before, rows) = (self.target(), &snapshot.listing.rows);
+        let is_same = |at: &usize| rows.get(*at).map(target) == before;
+        let moved = || {
+            (0..rows.len())
+                .find(is_same)
+                .or_else(|| rows.iter().position(|row| before.is_some_and(|(job, _)| job == row.job)))
+        };
+        self.screen.selected = Some(self.screen.selected)
+            .filter(is_same)
+            .or_else(moved)
+            .unwrap_or(self.screen.selected)
+            .min(rows.len().saturating_sub(1));
+        self.screen.snapshot = snapshot;
+        self.show()
+    }
+
+    fn press(&mut self, key: KeyEvent) -> Option<Wish> {
+        self.screen.message = None;
+        if let Some(target) = self.doomed.take() {
+            return (key.code == KeyCode::Char('y')).then_some(Wish::Delete(target));
+        }
+        let (selected, page, last) =
+            (self.screen.selected, self.screen.page, self.screen.snapshot.listing.rows.len().saturating_sub(1));
+        let toggled = |pane| Some(pane).filter(|_| self.pane != Some(pane));
+        match key.code {
+            KeyCode::Up | KeyCode::Char('k') => self.screen.selected = selected.saturating_sub(1),
+            KeyCode::Down | KeyCode::Char('j') => self.screen.selected = last.min(selected + 1),
+            KeyCode::PageUp => self.screen.selected = selected.saturating_sub(page),
+            KeyCode::PageDown => self.screen.selected = last.min(selected + page),
+            KeyCode::Home | KeyCode::Char('g') => self.screen.selected = 0,
+            KeyCode::End | KeyCode::Char('G') => self.screen.selected = last,
+            KeyCode::Enter | KeyCode::Char('w') => self.pane = toggled(Pane::Why),
+            KeyCode::Char('o') => self.pane = toggled(Pane::Output),
+            KeyCode::Esc => self.pane = None,
+            KeyCode::Char('h') => return self.target().map(Wish::Hold),
+            KeyCode::Char('r') => return self.target().map(Wish::Release),
+            KeyCode::Char('d') => {
+                self.doomed = self.target();
+                let name = |(job, task)| crate::model::ids::TaskName { job, task };
+                self.screen.message = self.doomed.map(|target| format!("Delete job {}? y/n", name(target)));
+            }
+            _ => {}
+        }
+        self.screen.detail.take_if(|_| self.pane.is_none());
+        self.show()
+    }
+}

@@ -1,0 +1,56 @@
+//! `qspool wait`, `logs`, `list` and `submit --retry-failed`.
+
+use crate::cell::{Cell, GATED, until};
+
+#[test]
+fn wait_gives_the_first_failures_status() {
+    let cell = Cell::with_slots(2);
+    cell.ok("qsub $QUIET -N good true; qsub $QUIET -t 1-4 'exit $((SGE_TASK_ID == 3 ? 9 : 0))'; qsub $QUIET -o /no/file true");
+    let statuses = ["good", "1 2.1-4:1", "3", "1 44"].map(|jobs| cell.run(&format!("qspool wait {jobs}")).status);
+    assert_eq!(statuses, [0, 9, 1, 2]);
+    cell.ok("qdel 3; qsub $QUIET -cwd 'sleep 0.3; qsub $QUIET -cwd \"sleep 0.3; echo >inner\"'; qspool wait --all; test -e inner");
+}
+
+#[test]
+fn logs_follow_a_job_to_its_end_and_outlive_it() {
+    let cell = Cell::with_slots(2);
+    cell.ok(&format!("mkdir out; qsub -h -V -cwd -o out -b y 'echo one; {GATED}; echo two; echo oops >&2'"));
+    cell.refused("qspool logs 1", "has not run");
+    let mut follower = cell.command("qspool logs -f 1 >seen 2>errors").spawn().unwrap();
+    cell.ok("qrls 1");
+    until("the first line is shown", || cell.read("seen") == "one\n");
+    cell.write("go", "");
+    assert!(follower.wait().unwrap().success());
+    assert_eq!((cell.read("seen"), cell.read("errors")), ("one\ntwo\n".into(), "oops\n".into()));
+    cell.ok("qsub -sync y -V -cwd -j y -t 1-3 -b y 'echo task $SGE_TASK_ID'");
+    assert_eq!(
+        (cell.ok("qspool logs 2.2"), cell.ok("qspool logs 2")),
+        ("task 2\n".into(), "task 1\ntask 2\ntask 3\n".into())
+    );
+}
+
+#[test]
+fn only_failed_tasks_are_tried_again_and_list_finds_them() {
+    let cell = Cell::with_slots(2);
+    cell.write(
+        "job.sh",
+        "echo $SGE_TASK_ID/$SGE_TASK_LAST $WORD >>ran.$JOB_ID; [ -e mended ] || [ $((SGE_TASK_ID % 3)) != 0 ]",
+    );
+    cell.run("WORD=kept qsub -sync y -V -cwd -j y -o /dev/null -t 1-10 job.sh");
+    let tasks = |filter: &str| {
+        cell.json(&format!("qspool list --json {filter}"))
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|task| task["task"].to_string())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(
+        [tasks("--state failed"), tasks("1 7 -s done,running -q all.q"), tasks("1 --user nobody")],
+        ["3 6 9", "1 2 4 5 7 8 10", ""]
+    );
+    cell.ok("rm job.sh; touch mended; qspool submit --retry-failed 1; qspool wait 2");
+    assert_eq!(cell.ok("sort ran.2"), "3/10 kept\n6/10 kept\n9/10 kept\n");
+    cell.refused("qspool submit --retry-failed 2", "no task of job 2 has failed");
+}

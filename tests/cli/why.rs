@@ -1,0 +1,198 @@
+//! The words of `qspool why`, for each kind of reason.
+
+use crate::cell::Cell;
+
+/// Makes each submission in turn, with a pass behind it, and checks what is said of its job.
+#[track_caller]
+fn check(cell: &Cell, cases: &[(&str, &str)]) {
+    let host = cell.ok("qconf -sel").trim().to_owned();
+    for (script, words) in cases {
+        let job = cell.ok(&format!(
+            "submit() {{ qsub -terse $QUIET \"$@\" sleep 300 >last; }}; {script} >/dev/null; cut -d. -f1 last"
+        ));
+        let said = cell
+            .ok(&format!("qspool dispatch >/dev/null; qspool why {job}"))
+            .replace(&host, "HOST")
+            .replace(&cell.ok("id -un").trim().to_owned(), "USER");
+        let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(said.contains(&words.replace("JOB", job.trim())), "{script}: {said}");
+    }
+}
+
+fn manual(slots: u32) -> Cell {
+    let cell = Cell::with_slots(slots);
+    cell.ok("qspool scheduler manual");
+    cell
+}
+
+#[test]
+fn holds_dependencies_and_times() {
+    check(
+        &manual(1),
+        &[
+            ("submit -h -N first", "Job 1 (first) It is under a user's hold. Try: qrls 1"),
+            (
+                "submit -h; qhold -h o,s 2",
+                "It is under an operator's hold. Try: qrls -h o 2 It is under a manager's hold. Try: qrls -h s 2",
+            ),
+            ("submit -hold_jid first", "It waits for job 1 (first) to end. Try: qspool why 1"),
+            ("submit -after_ok 1", "It waits for job 1 (first) to succeed."),
+            (
+                "submit -h -t 1-4 -N array; submit -t 1-4 -hold_jid_ad 5",
+                "These tasks wait: 1-4:1. It waits for job 5 (array) task by task.",
+            ),
+            ("submit -a 206901020304", "It may not start before 01/02/2069 03:04:00."),
+            ("submit -t 1-3 -tc 1", "As many of its tasks run as -tc 1 allows. Try: qalter -tc MORE JOB"),
+        ],
+    );
+}
+
+#[test]
+fn what_is_used_up_just_now() {
+    let complex = "(qconf -sc; echo 'licence lic INT <= YES YES 0 0') >sc; qconf -Mc sc; qconf -mattr exechost complex_values licence=3 global";
+    let half = "$(($(SGE_SINGLE_LINE=1 qconf -se $(qconf -sel) | grep -o 'mem_total=[0-9]*' | cut -d= -f2) * 6 / 10))M";
+    let scheduler = |line: &str| format!("echo '{line}' >sched; qconf -Msconf sched");
+    let cell = manual(3);
+    cell.ok(complex);
+    check(
+        &cell,
+        &[
+            (&format!("submit -l licence=2,h_vmem={half}"), "It has been running in all.q@HOST since"),
+            ("submit -l licence=2", "It needs licence=2, and the cluster has 1 left."),
+            (&format!("submit -l h_vmem={half}"), "that host HOST has unreserved."),
+            ("submit -pe smp 3", "It needs 3 slots, and smp can give 2 now."),
+            (
+                "qspool quota add cap 'users {*} to slots=1' >/dev/null; submit",
+                "The quota rule cap/1 (users {*} to slots=1) leaves no room for USER: 1 of 1 slots in use. Try: qspool quota list",
+            ),
+            ("qspool quota remove cap", "It has been running"),
+            (
+                &format!("{} >/dev/null; submit", scheduler("maxujobs 1")),
+                "USER has as many jobs running as maxujobs allows.",
+            ),
+            (
+                &scheduler("params FSPOLICY=DEDICATEDPS,FSTARGET.user.DEFAULT=0^"),
+                "The user USER has reached a fair-share cap of 0^. Try: qspool shares",
+            ),
+            (
+                &scheduler("params none").replace("qconf -M", "qconf -mattr queue slots 2 all.q >/dev/null; qconf -M"),
+                "All 2 slots of all.q@HOST are in use.",
+            ),
+            (
+                "true",
+                "The scheduler is in manual mode, so nothing starts by itself. Try: qspool dispatch It can run in time. 3 jobs are ahead of it, the first being job 4.",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn what_is_reserved_for_a_wider_job() {
+    let cell = Cell::with_slots(2);
+    cell.ok("echo max_reservation 1 >sched; qconf -Msconf sched");
+    cell.ok(
+        "qsub $QUIET -l h_rt=600 sleep 300; qsub $QUIET -R y -pe smp 2 -l h_rt=600 true; qsub $QUIET -l h_rt=900 true",
+    );
+    let words = "What is free is reserved for a time before it would end.\n    Try: qalter -l h_rt=SHORTER 3";
+    crate::cell::until("job 3 gives way", || cell.ok("qspool why 3").contains(words));
+}
+
+#[test]
+fn closed_queues_and_suspensions() {
+    let calendar = "printf 'calendar_name shut\\nweek off\\n' >calendar; qconf -Acal calendar >/dev/null; qconf -mattr queue calendar shut all.q";
+    let cell = manual(1);
+    check(
+        &cell,
+        &[
+            ("qmod -d all.q >/dev/null; submit", "Queue all.q@HOST is disabled. Try: qmod -e all.q@HOST"),
+            ("qmod -sq all.q -e all.q", "Queue all.q@HOST is suspended. Try: qmod -usq all.q@HOST"),
+            (&format!("qmod -usq all.q >/dev/null; {calendar}"), "Queue all.q@HOST is closed by its calendar."),
+            (
+                "{ qconf -mattr queue load_thresholds np_load_avg=0 all.q; qconf -mattr queue calendar NONE all.q; }",
+                "Queue all.q@HOST is overloaded. Try: qstat -explain a",
+            ),
+            ("qconf -rattr queue load_thresholds NONE all.q", "It has been running"),
+            ("qmod -sj 1", "It is suspended. Try: qmod -usj 1"),
+            ("qmod -usj 1 -sq all.q", "It is suspended with its queue all.q@HOST."),
+            (
+                "{ echo hostname far >far; qconf -Ae far; qconf -aattr queue hostlist far all.q; submit -l h=far; }",
+                "Queue all.q@far cannot be reached: no way to it is known",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn what_can_never_run() {
+    let never = "It can never run, as things are configured.";
+    let set = |field: &str| format!("qconf -rattr queue {field} all.q");
+    let cell = manual(2);
+    cell.ok("(qconf -sc; echo 'big big BOOL == FORCED NO 0 0') >sc; qconf -Mc sc; echo name lab >lab; qconf -Aprj lab; qconf -au nobody others");
+    check(
+        &cell,
+        &[
+            ("submit -pe smp 5", "It needs 5 slots, and smp can give 2 at most. Try: qalter -pe smp 2 1"),
+            ("submit -l arch=vax", &format!("{never} It needs arch=vax, and host HOST has lx-")),
+            ("submit -l gpus=1,h_vmem=1M", "It asks for gpus, which is not offered there. Try: qalter -l RESOURCES 3"),
+            ("submit -l h_vmem=900T", "that host HOST has in all."),
+            (
+                &format!("{} >/dev/null; submit -h -pe mpi 1", set("pe_list smp")),
+                "Queue all.q does not offer the parallel environment mpi. Try: qconf -aattr queue pe_list mpi all.q",
+            ),
+            ("qconf -rattr pe user_lists others mpi", "USER may not use the parallel environment mpi."),
+            (
+                &format!("submit -h; {}", set("complex_values big=true")),
+                "Only jobs that ask for big may use queue all.q@HOST. Try: qalter -l big=VALUE JOB",
+            ),
+            (
+                &set("projects lab"),
+                "Jobs without a project have no access to queue all.q@HOST. Try: qalter -P PROJECT JOB",
+            ),
+            (&set("user_lists others"), "USER has no access to queue all.q@HOST."),
+            (&set("qtype INTERACTIVE"), "Queue all.q@HOST takes no batch jobs."),
+        ],
+    );
+    assert!(cell.ok("qspool doctor").contains("these can never run: 1; 2; 3; 4; 5 and 1 more"));
+}
+
+#[test]
+fn how_a_job_has_ended() {
+    let cell = Cell::with_slots(4);
+    cell.ok("qsub -V -cwd -b y 'seq 30 >&2; exit 3'; qsub $QUIET -l h_rt=1 sleep 300; qsub $QUIET -after_ok 1 true; qsub -h -b y true; qdel 4");
+    cell.ok(
+        "qsub $QUIET -t 1-5 'exit $((SGE_TASK_ID / 4))'; qsub $QUIET 'kill -SEGV $$'; qsub $QUIET -wd /no/folder true",
+    );
+    cell.await_states("7=Eqw");
+    for (job, words) in (1..).zip([
+        "failed with exit status 3.\n    Try: qspool submit --retry-failed 1\n  The end of",
+        "failed: it exceeded its run time limit.",
+        "never ran, since job 1, which it needed (-after_ok), did not succeed.",
+        "deleted before it ran.",
+        "Tasks 4,5: failed with exit status 1.\n    Try: qspool submit --retry-failed 5\n  Tasks 1-3:1: succeeded.",
+        "failed: it died through signal SEGV (11).",
+        "It is in the error state: can't chdir to /no/folder: No such file or directory.\n    Try: qmod -cj 7",
+    ]) {
+        let said = cell.ok(&format!("qspool why {job}"));
+        assert!(said.contains(words), "{said}");
+    }
+    assert_eq!(
+        cell.json("qspool why 1 --json")["error_tail"],
+        serde_json::json!((21..=30).map(|line| line.to_string()).collect::<Vec<_>>())
+    );
+    cell.refused("qspool why 99", "there is no job 99");
+}
+
+#[test]
+fn a_queue_in_error_and_a_foreign_qsub_come_with_their_cures() {
+    let cell = Cell::new();
+    cell.write("other/qsub", "");
+    cell.ok("qconf -mattr queue prolog /bin/false all.q; qsub $QUIET true");
+    crate::cell::until("the queue is in error", || {
+        cell.ok("qspool why 1").contains("is in the error state: queue all.q marked QERROR")
+    });
+    let findings = cell.ok("PATH=$PWD/other:$PATH qspool doctor");
+    assert!(
+        findings.contains("another qsub comes first on PATH") && findings.contains("then run `qmod -cq QUEUE`"),
+        "{findings}"
+    );
+}

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -103,6 +104,7 @@ pub fn synchronize(jobs: &[String], seconds: Option<u64>, dispose: bool) -> Outc
 
 /// Each result is handed out once, even among threads.
 pub fn wait(job: &str, seconds: Option<u64>) -> Outcome<(String, Value)> {
+    let began = Instant::now();
     loop {
         let take = |session: &mut Session| {
             let known = if job == ANY {
@@ -119,6 +121,12 @@ pub fn wait(job: &str, seconds: Option<u64>) -> Outcome<(String, Value)> {
         if jobs.is_empty() || with(|session| session.disposed.contains(job))? {
             return Err(Failure(Code::InvalidJob, format!("the result of {job} has been handed out already")));
         }
-        collect(&jobs, false, seconds)?;
+        // Another thread may add to the session, so its jobs are looked up anew each second.
+        let left = seconds.map(|seconds| seconds.saturating_sub(began.elapsed().as_secs()));
+        let slice = if job == ANY { Some(left.map_or(1, |left| left.min(1))) } else { left };
+        match collect(&jobs, false, slice) {
+            Err(Failure(Code::Timeout, _)) if slice != left => {}
+            outcome => outcome?,
+        }
     }
 }

@@ -10,11 +10,15 @@ use super::manual::MARK;
 use super::{COMMANDS, console, native};
 use crate::client::Client;
 use crate::model::config::{GLOBAL, Kind};
+use crate::protocol::Finished;
 use crate::protocol::{Query, States};
 use crate::syntax::options::Outline;
 
 /// A word, and what it means.
 type Candidate = (String, String);
+
+/// What `qspool`'s own commands take: finished jobs too.
+const ANY_JOB: &str = "any_job";
 
 const BASH: &str = r#"_qspool() {
   # Bash splits words at @, = and colons too, so the line is split anew.
@@ -131,9 +135,12 @@ fn of_native(before: &[String], typed: &str) -> Vec<Candidate> {
             .collect();
     }
     match command.get_arguments().find(is_last).or_else(|| command.get_positionals().next()) {
-        Some(argument) if argument.get_possible_values().is_empty() => {
-            values(&argument.get_value_names().and_then(<[_]>::first).map_or(String::new(), |name| name.to_lowercase()))
-        }
+        Some(argument) if argument.get_possible_values().is_empty() => values(
+            &argument
+                .get_value_names()
+                .and_then(<[_]>::first)
+                .map_or(String::new(), |name| name.to_lowercase().replace("job", ANY_JOB)),
+        ),
         Some(argument) => argument
             .get_possible_values()
             .iter()
@@ -178,10 +185,12 @@ fn values(takes: &str) -> Vec<Candidate> {
         }));
     }
     if first.contains("job") {
-        let rows = client
-            .list(Query { states: States::live(), ..Query::default() })
-            .map_or(Vec::new(), |listing| listing.rows);
-        found.extend(rows.into_iter().map(|row| (row.job.to_string(), row.name)));
+        let finished = if first == ANY_JOB { Finished::Recent } else { Finished::None };
+        let listing = client
+            .list(Query { states: States { finished, ..States::live() }, ..Query::default() })
+            .unwrap_or_default();
+        found.extend(listing.rows.into_iter().map(|row| (row.job.to_string(), row.name.into())));
+        found.extend(listing.finished.into_iter().map(|ending| (ending.job.to_string(), ending.name)));
     }
     found.into_iter().collect()
 }

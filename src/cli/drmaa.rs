@@ -22,7 +22,9 @@ use crate::model::tasks::TaskRange;
 use crate::protocol::{self, Action, Checks, Listing, Notice, Request, Row, Subject};
 use crate::render::notices;
 use crate::syntax::job_list::job_tasks;
+use crate::syntax::job_options::JobOptions;
 use crate::syntax::job_options::QSUB;
+use crate::syntax::options::Stop;
 use crate::syntax::options::Words;
 use crate::syntax::{arguments, format};
 use crate::sys;
@@ -88,10 +90,13 @@ fn submit(client: &mut Client, template: &BTreeMap<String, Vec<String>>, bulk: O
     let (invalid, denied) =
         (|why: String| Failure("value", why), |error: anyhow::Error| Failure("denied", error.to_string()));
     let mut words: Vec<String> = ["-b", "y", "-shell", "n"].map(str::to_owned).into();
-    words.extend(
-        shell_words::split(one("native_specification").map_or("", String::as_str))
-            .map_err(|error| invalid(error.to_string()))?,
-    );
+    let native = shell_words::split(one("native_specification").map_or("", String::as_str))
+        .map_err(|error| invalid(error.to_string()))?;
+    let stop = QSUB.read(&mut JobOptions::new(sys::now()), &mut Words::new(native.iter().cloned().map(Into::into)));
+    if stop.map_err(|error| Failure("denied", error.to_string()))? != Stop::End {
+        return Err(Failure("denied", "the native specification holds a word that belongs to no option".to_owned()));
+    }
+    words.extend(native);
     let options = [
         ("-N", one("job_name").map(|name| made_valid(name))),
         ("-j", one("join_files").cloned()),

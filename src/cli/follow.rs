@@ -1,34 +1,29 @@
-//! Following one's jobs: `qspool list`, `why`, `wait`, `logs` and `submit --retry-failed`.
+//! Following one's jobs: `qspool list`, `why` and `submit --retry-failed`.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::time::Duration;
 
-use anyhow::{Result, bail};
-use bstr::{BString, ByteSlice};
+use anyhow::{Result, ensure};
 use clap::Args;
 use indexmap::IndexMap;
 
 use super::console::{self, Exit};
+use super::logs::{files, tail};
 use super::native::{Output, change};
 use crate::client::Client;
-use crate::exec::file_of;
-use crate::model::ids::{JobId, TaskId, TaskName};
-use crate::model::launch::Streams;
+use crate::model::ids::JobId;
 use crate::model::selection::{JobName, JobTasks};
-use crate::protocol::{Finished, Listing, Log, Query, QueueFilter, Request, Seen, States};
+use crate::model::tasks::{TaskRange, TaskSet};
+use crate::protocol::{Finished, Listing, Query, QueueFilter, Request, States};
 use crate::render::form::Form;
-use crate::render::{native, notices, why};
+use crate::render::native_jobs;
+use crate::render::why;
 use crate::syntax::job_list::job_tasks;
-use crate::sys::{self, OnFile, process};
 
 const STATUSES: [&str; 9] =
     ["waiting", "held", "error", "running", "suspended", "stopping", "done", "failed", "deleted"];
-const FOLLOWING_INTERVAL: Duration = Duration::from_millis(200);
 
 /// `-terse` prints an array as `7.1-9:1`, so a range may follow a number.
-fn parse(words: &[String]) -> Result<Vec<JobTasks>> {
+pub fn parse(words: &[String]) -> Result<Vec<JobTasks>> {
     Ok(words
         .iter()
         .flat_map(|word| word.split([',', ' ', '\n']))
@@ -37,7 +32,7 @@ fn parse(words: &[String]) -> Result<Vec<JobTasks>> {
         .collect::<Result<_, _>>()?)
 }
 
-fn ids_in(listing: &Listing) -> BTreeSet<JobId> {
+pub fn ids_in(listing: &Listing) -> BTreeSet<JobId> {
     listing.rows.iter().map(|row| row.job).chain(listing.finished.iter().map(|ending| ending.job)).collect()
 }
 
@@ -45,7 +40,11 @@ fn ids_in(listing: &Listing) -> BTreeSet<JobId> {
 fn unknown<'a>(names: &'a [JobName], listing: &Listing) -> Option<&'a JobName> {
     let (ids, titles) = (
         ids_in(listing),
-        listing.rows.iter().map(|row| &row.name).chain(listing.finished.iter().map(|ending| &ending.name)),
+        listing
+            .rows
+            .iter()
+            .map(|row| row.name.as_str())
+            .chain(listing.finished.iter().map(|ending| ending.name.as_str())),
     );
     names.iter().find(|name| match name {
         JobName::Number(id) => !ids.contains(id),
@@ -53,7 +52,7 @@ fn unknown<'a>(names: &'a [JobName], listing: &Listing) -> Option<&'a JobName> {
     })
 }
 
-fn find_all(client: &mut Client, words: &[String]) -> Result<Listing> {
+pub fn find_all(client: &mut Client, words: &[String]) -> Result<Listing> {
     let names: Vec<_> = parse(words)?.into_iter().map(|named| named.job).collect();
     if names.is_empty() {
         return Err(Exit::with(2, "error: no job is named").into());
@@ -64,7 +63,11 @@ fn find_all(client: &mut Client, words: &[String]) -> Result<Listing> {
 }
 
 /// Of several jobs with one name, the latest.
-fn find_one(client: &mut Client, word: &str) -> Result<JobId> {
+pub fn find_one(client: &mut Client, word: &str) -> Result<JobId> {
+    if parse(&[word.to_owned()])?.len() > 1 {
+        return Err(Exit::with(2, "error: name only one job").into());
+    }
+
     Ok(ids_in(&find_all(client, &[word.to_owned()])?).pop_last().unwrap_or_default())
 }
 
@@ -90,45 +93,59 @@ pub struct List {
 }
 
 pub fn list(client: &mut Client, List { jobs, all, user, state, queue, output }: List) -> Result<u8> {
-    let jobs: Vec<_> = parse(&jobs)?.into_iter().map(|named| named.job).collect();
+    let named = parse(&jobs)?;
+    let jobs: Vec<_> = named.iter().map(|named| named.job.clone()).collect();
     let wants_finished = all || !jobs.is_empty() || state.iter().any(|status| STATUSES[6..].contains(&status.as_str()));
     let states = States { finished: if wants_finished { Finished::All } else { Finished::None }, ..States::live() };
     let (with_instances, queues) = (!queue.is_empty(), QueueFilter { names: queue, ..QueueFilter::default() });
-    let mut listing = client.list(Query { users: user, states, queues, with_instances, jobs, ..Query::default() })?;
+    let mut listing = client.list(Query {
+        users: user,
+        states,
+        queues,
+        with_instances,
+        jobs,
+        with_namesakes: true,
+        ..Query::default()
+    })?;
+    keep_named_tasks(&mut listing, &named);
     let was_there = |outcome: &_| matches!(outcome, crate::model::run::Outcome::Ran { instance, .. } if listing.instances.iter().any(|view| view.name == *instance));
     listing.finished = std::mem::take(&mut listing.finished)
         .into_iter()
         .filter(|ending| !with_instances || was_there(&ending.outcome))
         .collect();
-    console::print(native::jobs(&listing, &state, output.form())).map(|()| 0)
+    console::print(native_jobs::jobs(&listing, &state, output.form())).map(|()| 0)
+}
+
+/// Narrows the arrays that are named only with ranges.
+fn keep_named_tasks(listing: &mut Listing, named: &[JobTasks]) {
+    let mut ranges = IndexMap::<JobId, Option<Vec<TaskRange>>>::new();
+    for JobTasks { job, tasks } in named {
+        if let JobName::Number(id) = job {
+            let known = ranges.entry(*id).or_insert(Some(Vec::new()));
+            *known = known.take().zip(*tasks).map(|(known, range)| [known, vec![range]].concat());
+        }
+    }
+    let narrow = |job: JobId, array: TaskRange, tasks: &mut TaskSet| {
+        if let Some(Some(ranges)) = ranges.get(&job) {
+            *tasks =
+                ranges.iter().flat_map(|range| tasks.and(&array.select(*range)).ranges().collect::<Vec<_>>()).collect();
+        }
+        !tasks.is_empty()
+    };
+    listing.rows.retain_mut(|row| row.tasks.as_mut().is_none_or(|(array, tasks)| narrow(row.job, *array, tasks)));
+    listing.finished.retain_mut(|ending| ending.array.is_none_or(|array| narrow(ending.job, array, &mut ending.tasks)));
 }
 
 pub fn retry(client: &mut Client, job: &str) -> Result<u8> {
-    let job = find_one(client, job)?;
-    change(client, Request::Retry(job))
-}
-
-/// Output and errors, which may be one file. An interactive job has none.
-pub fn files(log: &Log) -> Option<[BString; 2]> {
-    let Streams::Files { output, errors, .. } = &log.streams else { return None };
-    Some([output, errors.as_ref().unwrap_or(output)].map(file_of))
-}
-
-/// A job may write to a device or a pipe, which must not be read.
-fn open(path: &BString) -> io::Result<Option<File>> {
-    let file = process::open_without_waiting(File::options().read(true), sys::path(path))?;
-    Ok(file.metadata()?.is_file().then_some(file))
-}
-
-pub fn tail(path: &BString, lines: usize) -> Vec<String> {
-    let mut bytes = Vec::new();
-    let mut read = |mut file: File| {
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(16 << 10)))?;
-        file.take(16 << 10).read_to_end(&mut bytes)
-    };
-    let _ = open(path).and_then(|file| file.map(&mut read).transpose());
-    let all: Vec<_> = bytes.lines().collect();
-    all[all.len().saturating_sub(lines)..].iter().map(|line| line.to_str_lossy().into_owned()).collect()
+    let id = find_one(client, job)?;
+    if let Some(range) = parse(&[job.to_owned()])?.pop().and_then(|named| named.tasks) {
+        let array = client.find(vec![JobName::Number(id)])?.finished.first().and_then(|ending| ending.array);
+        ensure!(
+            array.is_none_or(|array| array.select(range) == array.all()),
+            "all failed tasks are tried again, so name the job as {id}"
+        );
+    }
+    change(client, Request::Retry(id))
 }
 
 pub fn why(client: &mut Client, job: &str, form: Form) -> Result<String> {
@@ -140,116 +157,4 @@ pub fn explain(client: &mut Client, job: JobId, form: Form) -> Result<String> {
     let found = client.why(job)?;
     let errors = found.log.as_ref().and_then(files).map(|[_, errors]| (errors.to_string(), tail(&errors, 10)));
     Ok(why::explanation(&found, errors.as_ref(), form))
-}
-
-#[derive(Args)]
-pub struct Wait {
-    /// Numbers, names or patterns
-    #[arg(value_name = "JOB", required_unless_present = "all")]
-    jobs: Vec<String>,
-    /// All your jobs, and any that they submit
-    #[arg(long, short, conflicts_with = "jobs")]
-    all: bool,
-}
-
-/// A task in the error state would never end, so it ends the wait.
-pub fn wait(client: &mut Client, Wait { jobs, all }: Wait) -> Result<u8> {
-    let own = |client: &mut Client| client.list(Query { states: States::live(), ..Query::default() });
-    let mut listing = if all { own(client)? } else { find_all(client, &jobs)? };
-    let (progress, mut status) = (console::progress(Some(0), "{wide_bar} {pos}/{len} tasks, {elapsed} {msg}"), 0);
-    let mut failures = 0_u64;
-    while !ids_in(&listing).is_empty() {
-        let live = listing.rows.iter().map(|row| row.tasks.as_ref().map_or(1, |(_, tasks)| tasks.count()));
-        progress
-            .inc_length(live.chain(listing.finished.iter().map(|ending| ending.tasks.count())).map(u64::from).sum());
-        for job in ids_in(&listing) {
-            let mut seen = Seen { started: true, ..Seen::default() };
-            loop {
-                let news = client.wait(job, seen)?;
-                for ending in &news.endings {
-                    let (line, code) =
-                        notices::ending(TaskName { job, task: ending.task_ids().next().flatten() }, ending);
-                    if !ending.outcome.succeeded() {
-                        (status, failures) = (
-                            if status == 0 { code.max(1) } else { status },
-                            failures + u64::from(ending.tasks.count()),
-                        );
-                        progress.suspend(|| console::complain(line));
-                        progress.set_message(format!("{failures} failed"));
-                    }
-                    progress.inc(ending.tasks.count().into());
-                }
-                if let Some((task, reason)) = news.errors.first() {
-                    bail!("job {task} is in the error state, and would wait for ever: {reason}");
-                } else if news.is_over {
-                    break;
-                }
-                seen = news.seen;
-            }
-        }
-        listing = if all { own(client)? } else { Listing::default() };
-    }
-    Ok(status)
-}
-
-#[derive(Args)]
-pub struct Logs {
-    /// Its number or name; 7.3 is one task of an array
-    job: String,
-    /// Go on until the job has ended
-    #[arg(long, short)]
-    follow: bool,
-}
-
-/// Errors go to standard error. With several tasks, each file's part gets a heading there too.
-pub fn logs(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()> {
-    let (job, range) =
-        (find_one(client, word)?, parse(std::slice::from_ref(word))?.pop().and_then(|named| named.tasks));
-    let is_meant = |task: Option<TaskId>| range.zip(task).is_none_or(|(range, task)| range.position_of(task).is_some());
-    let (mut shown, mut last) = (IndexMap::<BString, u64>::new(), None);
-    loop {
-        // It is asked first, so that nothing written before the end is missed.
-        let rows = client
-            .list(Query {
-                users: vec!["*".to_owned()],
-                states: States::live(),
-                jobs: vec![JobName::Number(job)],
-                ..Query::default()
-            })?
-            .rows;
-        let is_live = rows.iter().any(|row| {
-            row.tasks.as_ref().is_none_or(|(all, tasks)| tasks.positions().any(|at| is_meant(Some(all.task_at(at)))))
-        });
-        let logs: Vec<_> = client.logs(job)?.into_iter().filter(|log| is_meant(log.task.task)).collect();
-        let has_headings =
-            logs.iter().any(|log| log.task.task.is_some()) && range.is_none_or(|range| range.count() > 1);
-        for (path, is_errors) in logs.iter().filter_map(files).flat_map(|paths| paths.into_iter().zip([false, true])) {
-            let position = shown.entry(path.clone()).or_default();
-            let mut file = match open(&path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound && is_live => continue,
-                opened => match opened.on_file("read", sys::path(&path))? {
-                    Some(file) if file.metadata()?.len() > *position => file,
-                    _ => continue,
-                },
-            };
-            if has_headings && last.replace(path.clone()).as_ref() != Some(&path) {
-                console::complain(format_args!("==> {path} <=="));
-            }
-            file.seek(SeekFrom::Start(*position))?;
-            let mut buffer = vec![0; 1 << 16];
-            while let read @ 1.. = file.read(&mut buffer)? {
-                *position += read as u64;
-                if is_errors {
-                    _ = io::Write::write_all(&mut io::stderr(), &buffer[..read])
-                } else {
-                    console::print(&buffer[..read])?
-                }
-            }
-        }
-        match (*follow && is_live, logs.is_empty()) {
-            (true, _) => std::thread::sleep(FOLLOWING_INTERVAL),
-            (false, true) => bail!("job {word} has not run; `qspool why {job}` says why"),
-            (false, false) => return Ok(()),
-        }
-    }
 }

@@ -12,6 +12,7 @@ mod hosts;
 mod inherit;
 mod install;
 mod jobs;
+mod logs;
 mod manual;
 mod native;
 mod qacct;
@@ -28,6 +29,7 @@ mod reservations;
 mod spool;
 mod submission;
 mod top;
+mod wait;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -50,9 +50,9 @@ enum Command {
         output: Output,
     },
     /// Wait until jobs have ended; the exit status is that of the first task that has failed
-    Wait(follow::Wait),
+    Wait(super::wait::Wait),
     /// Show a job's output and errors
-    Logs(follow::Logs),
+    Logs(super::logs::Logs),
     /// Watch hosts, queues, quotas and jobs
     Top,
     /// Show, enable and disable queues
@@ -196,8 +196,8 @@ pub fn main() -> Result<u8> {
         Command::Submit { retry_failed } => return follow::retry(&mut client()?, &retry_failed),
         Command::List(options) => return follow::list(&mut client()?, options),
         Command::Why { job, output } => follow::why(&mut client()?, &job, output.form())?,
-        Command::Wait(options) => return follow::wait(&mut client()?, options),
-        Command::Logs(options) => return follow::logs(&mut client()?, &options).map(|()| 0),
+        Command::Wait(options) => return super::wait::main(&mut client()?, options),
+        Command::Logs(options) => return super::logs::main(&mut client()?, &options).map(|()| 0),
         Command::Top => return super::top::main(client()?).map(|()| 0),
         Command::Queue(command) => return queue(&mut client()?, command),
         Command::Quota(command) => return quota(&mut client()?, command),

@@ -11,8 +11,10 @@ use super::parse;
 use super::records::Scan;
 use crate::client::Client;
 use crate::model::accounting::Record;
+use crate::model::accounting::Whereabouts;
 use crate::model::demand::Resource;
 use crate::model::ids::InstanceName;
+use crate::model::ids::JobId;
 use crate::model::pattern;
 use crate::model::selection::JobName;
 use crate::model::tasks::TaskRange;
@@ -172,12 +174,29 @@ fn settle_places(options: &mut Options) -> Result<()> {
 
 /// Visits the records that the options admit.
 fn scan(options: &Options, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
-    let own = || -> Result<PathBuf> {
-        let mut client = Client::from_environment()?;
-        client.call(Request::Collect)?;
-        Ok(Some(client.layout.accounting()).filter(|path| path.exists()).unwrap_or("/dev/null".into()))
-    };
     let job = if let Some(Some(JobName::Number(id))) = options.jobs { Some(id) } else { None };
-    let path = options.file.clone().map_or_else(own, Ok)?;
-    Scan { job, ..Scan::default() }.run(&path, |record| if options.admits(record) { visit(record) } else { Ok(()) })
+    let (path, only) = options.file.clone().map_or_else(|| own_file(job), |path| Ok((path, None)))?;
+    Scan { job, only, ..Scan::default() }
+        .run(&path, |record| if options.admits(record) { visit(record) } else { Ok(()) })
+}
+
+/// The spool's file, and where in it the job is.
+fn own_file(job: Option<JobId>) -> Result<(PathBuf, Option<Whereabouts>)> {
+    const MOST_UNINDEXED: u64 = 256 << 10;
+    let mut client = Client::from_environment()?;
+    let found = match job {
+        Some(job) => Some(client.accounted(job)?),
+        None => client.call(Request::Collect).map(|_| None)?,
+    };
+    let path = client.layout.accounting();
+    let Ok(file) = path.metadata() else { return Ok(("/dev/null".into(), None)) };
+    match job.zip(found) {
+        // Without the index, as on a full disk, it is only slower.
+        Some((job, found))
+            if file.len() > found.rest + MOST_UNINDEXED && client.call(Request::IndexAccounting).is_ok() =>
+        {
+            Ok((path, Some(client.accounted(job)?)))
+        }
+        other => Ok((path, other.map(|(_, found)| found))),
+    }
 }

@@ -32,6 +32,7 @@ pub fn main(words: Words) -> Result<u8> {
     }
     // Held back from before the submission, so that no interrupt leaves a job behind.
     let interrupts = submission.sync.then(|| Inbox::open(&[Signal::SIGINT, Signal::SIGTERM])).transpose()?;
+    submission.checks.is_awaited = submission.sync;
     let Some((job, label)) = announce(&submission.send("qsub", &mut client)?, submission.terse)? else { return Ok(0) };
     if submission.spec.demand.immediate && !await_start(&mut client, job, &label)? {
         return Ok(1);

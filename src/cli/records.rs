@@ -1,6 +1,11 @@
 //! Reading an accounting file, in one pass and in constant memory.
 
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::Read;
 use std::io::{self, BufRead, BufReader};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,6 +15,7 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::console;
 use crate::model::accounting::Record;
+use crate::model::accounting::Whereabouts;
 use crate::model::ids::JobId;
 use crate::syntax::accounting;
 use crate::sys::OnFile;
@@ -20,6 +26,8 @@ const BUFFER: usize = 1 << 18;
 pub struct Scan {
     /// Other jobs' records may be left out.
     pub job: Option<JobId>,
+    /// All else may be left unread.
+    pub only: Option<Whereabouts>,
     /// Only so many of the file's bytes are read.
     pub length: Option<u64>,
     /// Progress is shown, and a file without a single whole record is an error.
@@ -61,21 +69,46 @@ impl Scan {
             );
         }
         if let Some((first, count)) = damaged {
-            let path = path.display();
-            console::complain(format_args!(
-                "warning: {count} damaged line(s) left out, the first of them line {first} of {path}"
-            ));
+            let is_whole = self.only.as_ref().is_none_or(|only| only.rest == 0);
+            let place = if is_whole { format!("the first of them line {first} of") } else { "in".to_owned() };
+            console::complain(format_args!("warning: {count} damaged line(s) left out, {place} {}", path.display()));
         }
         outcome
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn BufRead>> {
         const GZIP: &[u8] = b"\x1f\x8b";
+        if let Some(Whereabouts { inode, spans, rest: rest @ 1.. }) = &self.only
+            && let Some(file) =
+                File::open(path).ok().filter(|file| file.metadata().is_ok_and(|file| file.ino() == *inode))
+        {
+            let spans = spans.iter().cloned().chain(Some(*rest..u64::MAX)).collect();
+            return Ok(Box::new(BufReader::with_capacity(BUFFER / 4, Excerpts { file, spans })));
+        }
         let mut source =
             BufReader::with_capacity(BUFFER, console::open_with_progress(path, self.length, self.is_for_report)?);
         Ok(match source.fill_buf()?.starts_with(GZIP) {
             true => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(source))),
             false => Box::new(source),
         })
+    }
+}
+
+/// Parts of a file, read as one.
+struct Excerpts {
+    file: File,
+    spans: VecDeque<Range<u64>>,
+}
+
+impl Read for Excerpts {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(span) = self.spans.front_mut() else { return Ok(0) };
+        let most = (span.end - span.start).min(buffer.len() as u64) as usize;
+        let read = self.file.read_at(&mut buffer[..most], span.start)?;
+        span.start += read as u64;
+        if span.is_empty() {
+            self.spans.pop_front();
+        }
+        Ok(read)
     }
 }

@@ -121,9 +121,9 @@ fn fulfil(client: &mut Client, wish: Wish) -> Result<News> {
         }
         Wish::Show(Pane::Output, (job, task)) => {
             let log = client.logs(job)?.into_iter().rfind(|log| task.is_none() || log.task.task == task);
-            let mut files = log.as_ref().and_then(follow::files).map_or(Vec::new(), Vec::from);
+            let mut files = log.as_ref().and_then(super::logs::files).map_or(Vec::new(), Vec::from);
             files.dedup();
-            let text = join(files.iter().flat_map(|path| follow::tail(path, 50)), "\n");
+            let text = join(files.iter().flat_map(|path| super::logs::tail(path, 50)), "\n");
             return Ok(News::Detail(
                 Pane::Output,
                 if text.is_empty() { "There is no output yet, or none that you may read.".to_owned() } else { text },
@@ -226,7 +226,15 @@ impl State {
             KeyCode::Char('d') => {
                 self.doomed = self.target();
                 let name = |(job, task)| crate::model::ids::TaskName { job, task };
-                self.screen.message = self.doomed.map(|target| format!("Delete job {}? y/n", name(target)));
+                let is_array = self
+                    .screen
+                    .snapshot
+                    .listing
+                    .rows
+                    .get(selected)
+                    .is_some_and(|row| row.tasks.is_some() && row.run.is_none());
+                let extent = if is_array { " with all its tasks, running ones too" } else { "" };
+                self.screen.message = self.doomed.map(|target| format!("Delete job {}{extent}? y/n", name(target)));
             }
             _ => {}
         }

@@ -6,7 +6,9 @@ use std::{fs, thread};
 use super::{Client, ClientError};
 use crate::model::config::{Config, Kind, Object};
 use crate::model::ids::JobId;
+use crate::model::ids::TaskName;
 use crate::model::selection::JobName;
+use crate::model::selection::JobTasks;
 use crate::protocol::*;
 use crate::sys::OnFile;
 
@@ -91,6 +93,14 @@ impl Client {
 
     pub fn hopeless(&mut self) -> Answer<Vec<JobId>> {
         ask!(self, Request::Hopeless, Response::Jobs(jobs) => jobs)
+    }
+
+    pub fn stuck(&mut self, jobs: Vec<JobTasks>) -> Answer<Option<(TaskName, String)>> {
+        ask!(self, Request::Stuck(jobs), Response::Stuck(found) => found)
+    }
+
+    pub fn accounted(&mut self, job: JobId) -> Answer<crate::model::accounting::Whereabouts> {
+        ask!(self, Request::Accounted(job), Response::Accounted(found) => found)
     }
 
     pub fn logs(&mut self, job: JobId) -> Answer<Vec<Log>> {

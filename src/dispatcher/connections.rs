@@ -40,6 +40,7 @@ impl Connection {
     /// Returns whether a request has become whole. An error means that the connection is over.
     fn receive(&mut self) -> io::Result<bool> {
         let (before, room) = (self.received.len(), (limits::REQUEST + 1).saturating_sub(self.received.len()));
+        self.received.reserve(2048);
         match (&self.stream).take(room as u64).read_to_end(&mut self.received) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             // It has closed, failed, or sent too much.

@@ -2,8 +2,9 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, fchown};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Instant;
 
 use bstr::{BStr, BString};
@@ -16,7 +17,8 @@ use super::watch::{Part, Watch};
 use crate::model::launch::{Body, Hook, HookKind, Launch, Order};
 use crate::model::run::{Cause, Exit, Fault, Status};
 use crate::sys::cgroup::{self, Cgroup};
-use crate::sys::confinement::{self, Confinement};
+use crate::sys::confinement::Confinement;
+use crate::sys::spawn::Invocation;
 use crate::sys::tree::Identity;
 use crate::sys::{self, FileError, OnFile, layout, user};
 
@@ -35,10 +37,17 @@ pub fn make(shepherd: &Shepherd, file: &RunFile, mut launch: Launch) -> Exit {
             })?
         })
         .map(|(command, streams)| run(shepherd, file, &launch, command, streams));
-    if let Some(scratch) = scratch {
-        let _ = user::act_as(owner.as_ref(), || sys::remove_tree(sys::path(&scratch)));
+    match (scratch, &owner) {
+        (Some(scratch), None) => shepherd.scratch.put_away(sys::path(&scratch), layout::PRIVATE),
+        (Some(scratch), Some(owner)) => _ = user::act_as(Some(owner), || sys::remove_tree(sys::path(&scratch))),
+        (None, _) => {}
     }
-    sys::remove_tree(&layout.job_folder(launch.run));
+    let files = [
+        matches!(launch.program.body, Body::Script(_)).then(|| layout.job_script(launch.run)),
+        launch.host_file.as_ref().map(|_| layout.host_file(launch.run)),
+    ];
+    files.into_iter().flatten().for_each(|path| _ = fs::remove_file(path));
+    shepherd.job_folder.put_away(&layout.job_folder(launch.run), job_folder_mode(&launch));
     exit.unwrap_or_else(|fault| Exit::without_start(fault, sys::now()))
 }
 
@@ -46,12 +55,19 @@ fn unprepared(error: FileError) -> Fault {
     Fault::new(Cause::Setup, error.to_string())
 }
 
+fn job_folder_mode(launch: &Launch) -> u32 {
+    if launch.owner.is_some() { 0o755 } else { layout::PRIVATE }
+}
+
 /// The folder stays the shepherd's, so that it can write there without following a link of the job's.
 fn make_job_folder(shepherd: &Shepherd, launch: &Launch) -> Result<(), FileError> {
     let (layout, run) = (&shepherd.layout, launch.run);
     let folder = layout.job_folder(run);
-    let mode = if launch.owner.is_some() { 0o755 } else { layout::PRIVATE };
-    shepherd.once_there_is_room(|| layout::make_folder(&folder, mode)).on_file("create", &folder)?;
+    if !shepherd.job_folder.take_as(&folder) {
+        shepherd
+            .once_there_is_room(|| layout::make_folder(&folder, job_folder_mode(launch)))
+            .on_file("create", &folder)?;
+    }
     if let Body::Script(script) = &launch.program.body {
         let path = layout.job_script(run);
         let write = || {
@@ -74,12 +90,17 @@ fn prepare(
     file: &RunFile,
     launch: &mut Launch,
     scratch: &mut Option<BString>,
-) -> Result<(Command, OpenStreams), Fault> {
+) -> Result<(Invocation, OpenStreams), Fault> {
     // Looking into it needs the same permission as changing into it.
     fs::metadata(sys::path(&launch.directory).join(".")).map_err(|error| {
         Fault::new(Cause::Directory, format!("error: can't chdir to {}: {}", launch.directory, sys::describe(&error)))
     })?;
-    let made = make_scratch(&launch.scratch).on_file("create", sys::path(&launch.scratch)).map_err(unprepared)?;
+    let made = if shepherd.scratch.take_as(sys::path(&launch.scratch)) {
+        Ok(launch.scratch.clone())
+    } else {
+        make_scratch(&launch.scratch)
+    };
+    let made = made.on_file("create", sys::path(&launch.scratch)).map_err(unprepared)?;
     let scratch = scratch.insert(made).clone();
     let _ = file.append(&Entry::Scratch(scratch.clone()));
     let streams = OpenStreams::open(&launch.streams, &shepherd.layout)?;
@@ -115,7 +136,7 @@ pub(super) fn make_scratch(usual: &BString) -> io::Result<BString> {
     }
 }
 
-fn run(shepherd: &Shepherd, file: &RunFile, launch: &Launch, command: Command, streams: OpenStreams) -> Exit {
+fn run(shepherd: &Shepherd, file: &RunFile, launch: &Launch, command: Invocation, streams: OpenStreams) -> Exit {
     let mut watch = Watch::new(shepherd, file, launch, streams.session.as_ref().or(shepherd.lifeline.as_ref()));
     let mut exit = match launch.before.iter().try_for_each(|hook| run_hook(hook, launch, &streams, &mut watch)) {
         _ if watch.is_doomed() => Exit::killed(sys::now(), sys::now(), None),
@@ -136,24 +157,24 @@ fn run_program(
     shepherd: &Shepherd,
     file: &RunFile,
     launch: &Launch,
-    mut command: Command,
+    command: Invocation,
     streams: &OpenStreams,
     watch: &mut Watch<'_>,
 ) -> Result<Exit, Fault> {
     let unopened = |error: io::Error| Fault::new(Cause::Streams, sys::describe(&error));
-    streams.attach(&mut command).map_err(unopened)?;
-    if program::reads_script_from_input(launch) {
-        command.stdin(fs::File::open(shepherd.layout.job_script(launch.run)).map_err(unopened)?);
-    }
-    Confinement {
+    let script = program::reads_script_from_input(launch)
+        .then(|| fs::File::open(shepherd.layout.job_script(launch.run)))
+        .transpose()
+        .map_err(unopened)?;
+    let [input, output, errors] = &streams.files;
+    let descriptors = [script.as_ref().unwrap_or(input), output, errors].map(AsFd::as_fd);
+    let bounds = Confinement {
         limits: launch.limits.clone(),
         nice: launch.nice,
         threads: launch.threads.clone(),
         terminal: streams.terminal,
         ..program::confinement(launch)
-    }
-    .impose_on(&mut command)
-    .map_err(unopened)?;
+    };
     // What the hooks have started is theirs, and may serve the epilog.
     let hooks_processes = if launch.before.is_empty() {
         Vec::new()
@@ -162,9 +183,9 @@ fn run_program(
     };
     watch.cgroup = make_cgroup(shepherd, file, launch);
     let (began, stopwatch) = (sys::now(), Instant::now());
-    let started = confinement::spawn(&mut command, watch.cgroup.as_ref());
+    let started = command.spawn(descriptors, bounds, watch.cgroup.as_ref());
     let started = started.map_err(|error| program::not_started(&command, launch, &error));
-    drop(command);
+
     let status = started.map(|pid| {
         Identity::of(pid).iter().for_each(|session| drop(file.append(&Entry::Started(*session))));
         watch.until_end_of(pid, Part::Program)
@@ -184,8 +205,10 @@ fn run_program(
 /// It is named in the run's file first, so that recovery finds it.
 fn make_cgroup(shepherd: &Shepherd, file: &RunFile, launch: &Launch) -> Option<Cgroup> {
     let parent = shepherd.cgroups.as_ref().filter(|_| launch.may_use_cgroup)?;
-    let path = cgroup::path_for(parent, &shepherd::mark(shepherd.identity, launch.run));
-    file.append(&Entry::Cgroup(path.clone())).and_then(|()| Cgroup::create(&path)).ok()
+    let kept = shepherd.cgroup.lock().ok()?.take();
+    let new = || cgroup::path_for(parent, &shepherd::mark(shepherd.identity, launch.run));
+    let path = kept.as_ref().map_or_else(new, |kept| kept.path.clone());
+    file.append(&Entry::Cgroup(path.clone())).and_then(|()| kept.map_or_else(|| Cgroup::create(&path), Ok)).ok()
 }
 
 fn run_hook(hook: &Hook, launch: &Launch, streams: &OpenStreams, watch: &mut Watch<'_>) -> Result<(), Fault> {

@@ -1,8 +1,4 @@
-//! Measuring what a run's processes use together, and the file in which others can read it.
-
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+//! Measuring what a run's processes use together.
 
 use crate::model::run::Usage;
 use crate::sys::cgroup::Cgroup;
@@ -37,7 +33,7 @@ impl Meter {
         if processes.len() > 1 && resident > now.max_resident {
             resident = processes.iter().map(Process::proportional_memory).sum();
         }
-        raise_to(&mut now, cgroup);
+        raise_to(&mut now, cgroup.and_then(Cgroup::cpu_times));
         now.byte_seconds += (now.cpu() - self.sampled_cpu).max(0.0) * now.virtual_memory;
         now.max_virtual_memory = now.max_virtual_memory.max(now.virtual_memory);
         now.max_resident = now.max_resident.max(resident);
@@ -48,27 +44,14 @@ impl Meter {
     }
 
     /// Once all its processes have ended.
-    pub fn settle(&mut self, cgroup: &Cgroup) {
-        raise_to(&mut self.usage, Some(cgroup));
+    pub fn settle(&mut self, in_cgroup: Option<(f64, f64)>) {
+        raise_to(&mut self.usage, in_cgroup);
     }
 }
 
 /// A cgroup also counts the children that their parents never waited for.
-fn raise_to(usage: &mut Usage, cgroup: Option<&Cgroup>) {
-    if let Some((user, system)) =
-        cgroup.and_then(Cgroup::cpu_times).filter(|(user, system)| user + system > usage.cpu())
-    {
+fn raise_to(usage: &mut Usage, in_cgroup: Option<(f64, f64)>) {
+    if let Some((user, system)) = in_cgroup.filter(|(user, system)| user + system > usage.cpu()) {
         (usage.user_time, usage.system_time) = (user, system);
     }
-}
-
-/// It is written over in place, so a reader never finds it empty.
-pub(super) fn publish(path: &Path, usage: &Usage) {
-    let file = File::options().write(true).create(true).truncate(false).open(path);
-    let _ = file.and_then(|file| file.write_all_at(&rmp_serde::to_vec_named(usage).unwrap_or_default(), 0));
-}
-
-/// As the run's shepherd last sampled it.
-pub fn published(path: &Path) -> Option<Usage> {
-    rmp_serde::from_slice(&fs::read(path).ok()?).ok()
 }

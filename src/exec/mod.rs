@@ -23,6 +23,7 @@ mod run_file;
 pub mod sampler;
 pub mod sensors;
 pub mod shepherd;
+mod spare;
 mod streams;
 pub mod supervisor;
 pub mod task;

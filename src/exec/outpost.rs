@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use super::supervisor::Supervisor;
-use super::{Finding, furnish, meter, recovery};
+use super::{Finding, furnish, recovery};
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
 use crate::model::remote::Progress;
 use crate::model::run::Exit;
 use crate::model::time::Timestamp;
 use crate::sys::layout::Layout;
+use crate::sys::usage_file;
 use crate::sys::{self, FileError, OnFile};
 
 pub struct Outpost {
@@ -81,7 +82,7 @@ impl Outpost {
                 Finding::Running => {
                     return Some((
                         *id,
-                        Progress::Running { began: known.began, usage: meter::published(&self.layout.usage_file(*id)) },
+                        Progress::Running { began: known.began, usage: usage_file::read(&self.layout.usage_file(*id)) },
                     ));
                 }
                 Finding::NotBegun => return Some((*id, Progress::Missing)),

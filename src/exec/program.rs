@@ -1,25 +1,23 @@
 //! The command line that starts a job: which interpreter, and whether as a login shell.
 
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use bstr::{BString, ByteSlice};
 
-use crate::model::details::Environment;
 use crate::model::launch::{Body, Launch, Placeholders, Program, StartMode, user_and_program};
 use crate::model::run::{Cause, Fault};
 use crate::sys::confinement::Confinement;
 use crate::sys::layout::Layout;
-use crate::sys::{self, os_str};
+use crate::sys::spawn::Invocation;
+use crate::sys::{self};
 
 /// Shells that can read our prelude.
 const BOURNE_SHELLS: [&str; 7] = ["bash", "sh", "dash", "ash", "ksh", "mksh", "zsh"];
 const C_SHELLS: [&str; 2] = ["csh", "tcsh"];
 
 /// It looks at files that the job names, so it is called as the job's owner.
-pub fn command(launch: &Launch, layout: &Layout) -> Command {
+pub fn command(launch: &Launch, layout: &Layout) -> Invocation {
     let program = &launch.program;
     let interpreter = Interpreter::for_program(program);
     let script = sys::bytes(layout.job_script(launch.run));
@@ -28,9 +26,9 @@ pub fn command(launch: &Launch, layout: &Layout) -> Command {
     if let Some(starter) = launch.methods.starter.as_ref().filter(|_| !matches!(program.body, Body::Login)) {
         let (mut command, _) = site_program(starter, launch, &launch.placeholders);
         let first = if let Body::ShellCommand(name) | Body::Direct(name) = &program.body { name } else { &script };
-        command.arg(os_str(first)).args(program.arguments.iter().map(|argument| os_str(argument)));
+        command.args([first]).args(&program.arguments);
         command
-            .env("SGE_STARTER_SHELL_PATH", os_str(&interpreter.path))
+            .env("SGE_STARTER_SHELL_PATH", &interpreter.path)
             .env("SGE_STARTER_USE_LOGIN_SHELL", interpreter.is_login.to_string());
         command.env(
             "SGE_STARTER_SHELL_START_MODE",
@@ -45,7 +43,7 @@ pub fn command(launch: &Launch, layout: &Layout) -> Command {
         Body::Script(_) if reads_script_from_input(launch) => interpreter.command(launch, layout, Task::Input),
         Body::Script(_) => interpreter.command(launch, layout, Task::Script(script)),
     };
-    command.args(program.arguments.iter().map(|argument| os_str(argument)));
+    command.args(&program.arguments);
     command
 }
 
@@ -55,8 +53,8 @@ pub fn reads_script_from_input(launch: &Launch) -> bool {
         && launch.methods.starter.is_none()
 }
 
-pub fn not_started(command: &Command, launch: &Launch, error: &io::Error) -> Fault {
-    let (name, cause) = (command.get_program().display(), sys::describe(error));
+pub fn not_started(command: &Invocation, launch: &Launch, error: &io::Error) -> Fault {
+    let (name, cause) = (&command.program, sys::describe(error));
     let what = if matches!(launch.program.body, Body::Direct(_)) || launch.methods.starter.is_some() {
         "unable to execute"
     } else {
@@ -66,14 +64,9 @@ pub fn not_started(command: &Command, launch: &Launch, error: &io::Error) -> Fau
 }
 
 /// A program that starts in the job's environment.
-fn in_job(program: &[u8], launch: &Launch) -> Command {
-    let mut command = Command::new(os_str(program));
-    command.env_clear().envs(variables(&launch.environment)).envs(variables(&launch.facts));
-    command
-}
-
-fn variables(environment: &Environment) -> impl Iterator<Item = (&OsStr, &OsStr)> {
-    environment.iter().map(|(name, value)| (os_str(name), os_str(value)))
+fn in_job(program: &[u8], launch: &Launch) -> Invocation {
+    let variables = launch.environment.iter().chain(&launch.facts);
+    Invocation::new(program, variables.map(|(name, value)| (name.clone(), value.clone())).collect())
 }
 
 /// As the job's owner, in the job's folder.
@@ -83,23 +76,28 @@ pub fn confinement(launch: &Launch) -> Confinement {
 
 /// Also returns the user that `user@/path` names. Placeholders are filled in after the words are split, so a
 /// job's name stays one word.
-fn site_program(line: &str, launch: &Launch, placeholders: &Placeholders) -> (Command, Option<String>) {
+fn site_program(line: &str, launch: &Launch, placeholders: &Placeholders) -> (Invocation, Option<String>) {
     let words = shell_words::split(line).unwrap_or_default();
     let (user, program) = user_and_program(words.first().map_or("", String::as_str));
     let mut command = in_job(&placeholders.fill_in(program.as_bytes()), launch);
-    command.args(words.iter().skip(1).map(|word| os_str(&placeholders.fill_in(word.as_bytes())).to_owned()));
+    command.args(words.iter().skip(1).map(|word| placeholders.fill_in(word.as_bytes())));
     (command, user.map(str::to_owned))
 }
 
 /// A hook or method, ready to start. Only a shared spool has other users to run it as.
 pub fn site_command(line: &str, launch: &Launch, placeholders: &Placeholders) -> io::Result<Command> {
-    let (mut command, user) = site_program(line, launch, placeholders);
-    let Some(name) = user.filter(|_| launch.owner.is_some()) else {
-        return confinement(launch).impose_on(&mut command).map(|()| command);
+    let (mut invocation, user) = site_program(line, launch, placeholders);
+    let bounds = match user.filter(|_| launch.owner.is_some()) {
+        None => confinement(launch),
+        Some(name) => {
+            // With a variable such as `LD_PRELOAD`, or its folder, the job's owner would become that user.
+            invocation.environment.clone_from(&launch.facts);
+            invocation.env("PATH", super::SYSTEM_PATH);
+            super::as_site_user(&name)?
+        }
     };
-    // With a variable such as `LD_PRELOAD`, or its folder, the job's owner would become that user.
-    command.env_clear().envs(variables(&launch.facts)).env("PATH", super::SYSTEM_PATH);
-    super::as_site_user(&name)?.impose_on(&mut command).map(|()| command)
+    let mut command = invocation.command();
+    bounds.impose_on(&mut command).map(|()| command)
 }
 
 /// What an interpreter is to do.
@@ -168,7 +166,7 @@ impl Interpreter {
         }
     }
 
-    fn command(&self, launch: &Launch, layout: &Layout, task: Task) -> Command {
+    fn command(&self, launch: &Launch, layout: &Layout, task: Task) -> Invocation {
         let (name, prelude) = (base_name(&self.path), layout.shell_prelude());
         let mut command = in_job(&self.path, launch);
         let reads_bash_env = name == "bash"
@@ -177,23 +175,24 @@ impl Interpreter {
             && !matches!(task, Task::Converse)
             && (reads_bash_env || !matches!(task, Task::Input));
         if has_prelude {
-            command
-                .env("QSPOOL_PRELUDE", &prelude)
-                .envs(self.is_login.then(|| ("QSPOOL_PATH", os_str(&launch.program.path_front))));
+            command.env("QSPOOL_PRELUDE", sys::bytes(prelude));
+            if self.is_login {
+                command.env("QSPOOL_PATH", &launch.program.path_front);
+            }
         }
         if has_prelude && reads_bash_env {
             // Bash reads `BASH_ENV` by itself, so the script is run and not sourced.
             let own = launch.environment.get(b"BASH_ENV".as_bstr()).map_or(&b""[..], |path| path);
-            command.env("QSPOOL_BASH_ENV", os_str(own)).env("BASH_ENV", "$QSPOOL_PRELUDE");
+            command.env("QSPOOL_BASH_ENV", own).env("BASH_ENV", "$QSPOOL_PRELUDE");
         }
         if has_prelude && self.is_login && name == "bash" {
             // The prelude reads the profiles, since one of them may point `BASH_ENV` elsewhere. At the first
             // level, Debian's logout script clears the console and may spoil the exit status.
             command.args(["--noprofile", "--login"]).env("QSPOOL_PROFILE", "1").env("SHLVL", "1");
         } else if has_prelude && self.is_login {
-            command.arg("-l");
+            command.args(["-l"]);
         } else if self.is_login || matches!(task, Task::Converse) {
-            command.arg0(format!("-{name}"));
+            command.arguments[0] = format!("-{name}").into();
         }
         let sources_prelude = has_prelude && !reads_bash_env;
         // Flags such as `-eu` are meant for the job, and a profile would trip over them.
@@ -202,15 +201,15 @@ impl Interpreter {
                 && matches!(&option[..], [b'-', flags @ ..] if flags.iter().all(|flag| b"aefuvxC".contains(flag)))
         };
         let (later, now): (Vec<_>, Vec<_>) = self.options.iter().partition(is_for_later);
-        command.args(now.into_iter().map(|option| os_str(option)));
+        command.args(now);
         let flags = later.into_iter().flat_map(|option| [b"set ", &option[..], b"; "].concat()).collect::<Vec<u8>>();
-        let sourced = |line: &[u8]| os_str(&[b". \"$QSPOOL_PRELUDE\"; ", &flags[..], line].concat()).to_owned();
+        let sourced = |line: &[u8]| [b". \"$QSPOOL_PRELUDE\"; ", &flags[..], line].concat();
         match (task, sources_prelude) {
-            (Task::Script(path), true) => command.arg("-c").arg(sourced(b". \"$0\"")).arg(os_str(&path)),
-            (Task::Script(path), false) => command.arg(os_str(&path)),
-            (Task::Line(line), true) => command.arg("-c").arg(sourced(&line)),
-            (Task::Line(line), false) => command.arg("-c").arg(os_str(&line)),
-            (Task::Input, _) => command.arg("-s"),
+            (Task::Script(path), true) => command.args(["-c"]).args([sourced(b". \"$0\"")]).args([path]),
+            (Task::Script(path), false) => command.args([path]),
+            (Task::Line(line), true) => command.args(["-c"]).args([sourced(&line)]),
+            (Task::Line(line), false) => command.args(["-c"]).args([line]),
+            (Task::Input, _) => command.args(["-s"]),
             (Task::Converse, _) => &mut command,
         };
         command

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::{fs, io};
 
 use super::run_file::{RunFile, Story};
-use super::{meter, shepherd};
+use super::shepherd;
 use crate::model::ids::RunId;
 use crate::model::launch::Order;
 use crate::model::run::{Cause, Fault};
@@ -15,6 +15,7 @@ use crate::sys::cgroup::Cgroup;
 use crate::sys::layout::Layout;
 use crate::sys::signals::Signal;
 use crate::sys::tree::{self, Process};
+use crate::sys::usage_file;
 use crate::sys::{self, FileError, OnFile, user};
 
 #[derive(Debug)]
@@ -59,7 +60,7 @@ pub fn examine(layout: &Layout, run: RunId, is_of_this_boot: bool) -> Result<Fin
     }
     let usage = layout.usage_file(run);
     let last_seen =
-        meter::published(&usage).zip(fs::metadata(&usage).and_then(|file| file.modified()).ok().map(sys::timestamp));
+        usage_file::read(&usage).zip(fs::metadata(&usage).and_then(|file| file.modified()).ok().map(sys::timestamp));
     sys::remove_tree(&layout.job_folder(run));
     Ok(Finding::Lost(last_seen))
 }

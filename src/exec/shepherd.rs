@@ -3,12 +3,15 @@
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::attempt;
 use super::run_file::{Entry, RunFile};
+use super::spare::Spare;
 use super::{message, role};
 use crate::model::ids::RunId;
+use crate::sys::cgroup::Cgroup;
 use crate::sys::layout::Layout;
 use crate::sys::signals::{Inbox, Signal};
 use crate::sys::tree::Identity;
@@ -36,6 +39,10 @@ pub(super) struct Shepherd {
     pub is_in_outpost: bool,
     /// Under Slurm, a run ends with the process that reports on it.
     pub lifeline: Option<UnixStream>,
+    pub job_folder: Spare,
+    pub scratch: Spare,
+    /// The last run's, which takes far less than a new one.
+    pub cgroup: Mutex<Option<Cgroup>>,
 }
 
 /// Standard input is a socket to whoever started us.
@@ -47,7 +54,18 @@ pub fn main(layout: Layout) -> io::Result<()> {
     let identity = Identity::of(std::process::id()).ok_or(io::ErrorKind::NotFound)?;
     let (is_in_outpost, lifeline) =
         (layout.outpost_mark().exists(), layout.mailbox().is_dir().then(|| supervisor.try_clone()).transpose()?);
-    let shepherd = Shepherd { layout, identity, inbox, cgroups: cgroup::usable_parent(), is_in_outpost, lifeline };
+    let [job_folder, scratch] = ["job", "scratch"].map(|purpose| Spare::new(&layout, purpose));
+    let shepherd = Shepherd {
+        layout,
+        job_folder,
+        scratch,
+        cgroup: Mutex::default(),
+        identity,
+        inbox,
+        cgroups: cgroup::usable_parent(),
+        is_in_outpost,
+        lifeline,
+    };
     while let Ok(Some((byte, mut descriptors))) = socket::receive_descriptors(&supervisor) {
         let Some(file) = descriptors.pop().filter(|_| byte == message::RUN).map(RunFile::from) else { return Ok(()) };
         shepherd.see_through(&file)?;
@@ -60,6 +78,12 @@ pub fn main(layout: Layout) -> io::Result<()> {
     }
     // A socket with nobody behind it is what a dispatcher leaves when it dies.
     if shepherd.layout.socket().exists() { shepherd.wake_the_spool() } else { Ok(()) }
+}
+
+impl Drop for Shepherd {
+    fn drop(&mut self) {
+        self.cgroup.get_mut().into_iter().flatten().for_each(|cgroup| cgroup.remove());
+    }
 }
 
 impl Shepherd {

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
-use std::sync::{Arc, Barrier};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -22,7 +21,7 @@ const NOWHERE: &str = "/dev/null";
 const SESSION_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct OpenStreams {
-    files: [File; 3],
+    pub files: [File; 3],
     pub paths: [BString; 3],
     /// Which of them is a terminal.
     pub terminal: Option<i32>,
@@ -66,14 +65,7 @@ impl OpenStreams {
         }
         let mut output = std::mem::replace(&mut self.files[1], slave);
         // Reading fails once the last process has closed the terminal.
-        let ours = Arc::new(Barrier::new(2));
-        let theirs = ours.clone();
-        self.copier = Some(thread::Builder::new().spawn(move || {
-            theirs.wait();
-            drop(io::copy(&mut master, &mut output));
-        })?);
-        // A thread allocates while it starts, and the job must not be spawned then.
-        ours.wait();
+        self.copier = Some(thread::Builder::new().spawn(move || drop(io::copy(&mut master, &mut output)))?);
         self.terminal = Some(1);
         Ok(self)
     }

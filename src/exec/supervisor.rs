@@ -126,6 +126,7 @@ impl Supervisor {
             let unfurnished = |error: FileError| io::Error::new(error.cause.kind(), error);
             furnish::refresh(&self.layout).map_err(unfurnished).inspect_err(|_| self.is_furnished = false)?;
             cgroup::usable_parent().iter().for_each(|parent| cgroup::sweep(parent));
+            super::spare::sweep(&self.layout);
         }
         let file = RunFile::create(&self.layout.run_file(launch.run), launch)?;
         loop {

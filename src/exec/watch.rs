@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use super::meter::{self, Meter, Reading};
+use super::meter::{Meter, Reading};
 use super::program::site_command;
 use super::run_file::RunFile;
 use super::shepherd::{self, Shepherd};
@@ -19,6 +19,7 @@ use crate::sys::cgroup::Cgroup;
 use crate::sys::process::{self, Reaped};
 use crate::sys::signals::{Signal, wait_for_input};
 use crate::sys::tree::{self, Identity};
+use crate::sys::usage_file;
 
 /// Usage is sampled often at first, and later at the longer interval unless a limit hangs on it.
 const FIRST_SAMPLE: Duration = Duration::from_millis(250);
@@ -244,7 +245,7 @@ impl<'a> Watch<'a> {
     fn sample(&mut self) {
         let stopwatch = Instant::now();
         let Reading { usage, resident } = self.meter.sample(self.cgroup.as_ref());
-        meter::publish(&self.shepherd.layout.usage_file(self.launch.run), &usage);
+        usage_file::write(&self.shepherd.layout.usage_file(self.launch.run), &usage);
         if self.shepherd.is_in_outpost && self.file.is_removed() {
             self.signal_all(Signal::SIGKILL);
         }
@@ -275,8 +276,10 @@ impl<'a> Watch<'a> {
     pub fn kill_what_is_left(&mut self, spared: &[Identity]) {
         self.kill_descendants(spared);
         if let Some(cgroup) = self.cgroup.take() {
-            self.meter.settle(&cgroup);
-            cgroup.remove();
+            let used = cgroup.cpu_times();
+            self.meter.settle(used);
+            let kept = cgroup.recycle(used);
+            let _ = self.shepherd.cgroup.lock().map(|mut spare| *spare = kept);
         }
     }
 

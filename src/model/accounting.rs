@@ -55,3 +55,12 @@ impl Record {
     /// Ends the category of a job that was killed for its resident memory; the format has no field for it.
     pub const RESIDENT_MEMORY_MARK: &str = "-killed_for resident_memory";
 }
+
+/// Where in the accounting file with this inode a job's lines can be.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Whereabouts {
+    pub inode: u64,
+    pub spans: Vec<std::ops::Range<u64>>,
+    /// And anywhere from here on.
+    pub rest: u64,
+}

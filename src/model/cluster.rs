@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use index_vec::IndexVec;
@@ -112,7 +113,7 @@ pub enum UrgencySlots {
 }
 
 /// Who may use something. Users are named through user sets.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Access {
     pub users: Vec<String>,
     pub barred_users: Vec<String>,
@@ -168,6 +169,29 @@ pub const DEFAULT_DEPARTMENT: &str = "defaultdepartment";
 pub const CLUSTER_NAME: &str = "qspool";
 
 impl Cluster {
+    /// Fills in each instance's `twin`, once all else is resolved.
+    pub fn find_twins(&mut self) {
+        /// So that hosts which are all different cost no more than a few comparisons each.
+        const MOST_TRIED: usize = 32;
+        let mut firsts = Vec::new();
+        for id in self.instances.indices() {
+            let twin = firsts.iter().rev().take(MOST_TRIED).copied().find(|first| self.are_twins(*first, id));
+            firsts.extend(twin.is_none().then_some(id));
+            self.instances[id].twin = twin.unwrap_or(id);
+        }
+    }
+
+    fn are_twins(&self, left: InstanceId, right: InstanceId) -> bool {
+        let [one, other] = [left, right].map(|id| &self.instances[id]);
+        let [here, there] = [one, other].map(|instance| &self.hosts[instance.host]);
+        let offers =
+            |host| self.offers(Level::Host(host)).iter().filter(|(id, _)| self.complexes[**id].name != "hostname");
+        Rc::ptr_eq(&one.settings, &other.settings)
+            && (here.via, &here.access) == (there.via, &there.access)
+            && offers(one.host).eq(offers(other.host))
+            && self.rules.iter().all(|rule| rule.covers[left] == rule.covers[right])
+    }
+
     pub fn levels(&self, instance: InstanceId) -> [Level; 3] {
         [Level::Global, Level::Host(self.instances[instance].host), Level::Queue(instance)]
     }
@@ -247,7 +271,9 @@ impl Cluster {
 
     /// Whether a wildcard for hosts, or one for host groups behind `@`, names the host.
     pub fn names_host(&self, wildcard: &str, host: HostId) -> bool {
-        if wildcard.starts_with('@') {
+        if wildcard == "*" {
+            return true;
+        } else if wildcard.starts_with('@') {
             return self
                 .host_groups
                 .iter()

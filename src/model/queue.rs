@@ -20,6 +20,8 @@ pub struct Instance {
     pub settings: Rc<QueueSettings>,
     /// The instances that it suspends as a whole, each once it has so many slots in use.
     pub subdues: Vec<(InstanceId, u32)>,
+    /// The first instance of its queue that any job gets the same answers from, unless it asks for a host by name.
+    pub twin: InstanceId,
 }
 
 #[derive(Clone, Debug)]

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::ids::TaskId;
 use super::limits;
@@ -112,7 +113,7 @@ impl fmt::Display for TaskRange {
 /// Positions within a job's `TaskRange`, as ordered ranges that do not touch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct TaskSet(Vec<Range<u32>>);
+pub struct TaskSet(SmallVec<[Range<u32>; 2]>);
 
 impl TaskSet {
     pub fn is_empty(&self) -> bool {
@@ -156,7 +157,7 @@ impl TaskSet {
     }
 
     pub fn without(&self, other: &TaskSet) -> TaskSet {
-        let mut kept = Vec::with_capacity(self.0.len());
+        let mut kept = SmallVec::with_capacity(self.0.len());
         for range in &self.0 {
             let mut start = range.start;
             let cuts = &other.0[other.0.partition_point(|cut| cut.end <= start)..];
@@ -176,7 +177,7 @@ impl TaskSet {
 
 impl FromIterator<Range<u32>> for TaskSet {
     fn from_iter<I: IntoIterator<Item = Range<u32>>>(ranges: I) -> TaskSet {
-        let mut ranges: Vec<_> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
+        let mut ranges: SmallVec<[_; 2]> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
         ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;

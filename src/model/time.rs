@@ -1,8 +1,10 @@
 //! Moments on the wall clock.
 
 use std::ops::Add;
+use std::sync::OnceLock;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 /// Milliseconds since 1970.
@@ -26,13 +28,11 @@ impl Timestamp {
 
     /// In the local time zone.
     pub fn local(self) -> jiff::ZonedDateTime {
-        jiff::Timestamp::from_millisecond(self.0)
-            .unwrap_or(jiff::Timestamp::MAX)
-            .to_zoned_datetime(jiff::tz::TimeZone::system())
+        jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX).to_zoned_datetime(zone())
     }
 
     pub fn from_local(moment: jiff::civil::DateTime) -> Option<Timestamp> {
-        Some(Timestamp(moment.to_zoned_datetime(jiff::tz::TimeZone::system()).ok()?.timestamp().as_millisecond()))
+        Some(Timestamp(moment.to_zoned_datetime(zone()).ok()?.timestamp().as_millisecond()))
     }
 }
 
@@ -42,6 +42,14 @@ impl Add<Duration> for Timestamp {
     fn add(self, duration: Duration) -> Timestamp {
         Timestamp(self.0.saturating_add(i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)))
     }
+}
+
+/// `TimeZone::system` lists every zone that is installed, which takes as long as all the rest of a `qstat`.
+fn zone() -> TimeZone {
+    static ZONE: OnceLock<TimeZone> = OnceLock::new();
+    let of_machine = || TimeZone::tzif("Local", &std::fs::read("/etc/localtime").ok()?).ok();
+    ZONE.get_or_init(|| std::env::var_os("TZ").is_none().then(of_machine).flatten().unwrap_or_else(TimeZone::system))
+        .clone()
 }
 
 /// `None` for infinity, and for whatever is too long to tell from it.

@@ -8,7 +8,7 @@ use crate::model::fair_share::Windows;
 use crate::model::ids::JobId;
 use crate::model::launch::Effect;
 use crate::model::run::Run;
-use crate::store::{AccountingFile, Stored};
+use crate::store::Stored;
 use crate::syntax::accounting;
 
 pub(super) const HEADER: &str = "header";
@@ -67,10 +67,15 @@ impl Spool {
         if mem::take(&mut self.pending.review_orders) {
             self.review_orders()?;
         }
-        for id in mem::take(&mut self.pending.jobs) {
-            self.jobs.get(&id).map_or_else(|| self.store.remove_job(id), |job| self.store.put_job(job))?;
-            self.pending.committed.jobs.insert(id);
+        let (mut changed, mut gone) = (mem::take(&mut self.pending.jobs), Vec::new());
+        for id in &changed {
+            match self.jobs.get(id) {
+                Some(job) => self.store.put_job(job)?,
+                None => gone.push(*id),
+            }
         }
+        self.store.remove_jobs(&gone)?;
+        self.pending.committed.jobs.append(&mut changed);
         let (store, pending) = (&self.store, &mut self.pending);
         mem::take(&mut pending.reservations).then(|| store.set_fact(RESERVATIONS, &self.reservations)).transpose()?;
         mem::take(&mut pending.sensed).then(|| store.set_fact(SENSED, &self.sensed)).transpose()?;
@@ -89,8 +94,7 @@ impl Spool {
         }
         let lines = mem::take(&mut self.pending.accounting);
         if !lines.is_empty() {
-            AccountingFile { store: &self.store, path: &self.layout.accounting() }
-                .append(accounting::HEADER, &lines)?;
+            self.accounting_file().append(accounting::HEADER, &lines)?;
         }
         self.store.commit()
     }

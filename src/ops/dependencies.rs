@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use super::{Outcome, Spool, refuse};
 use crate::model::ids::JobId;
+use crate::model::ids::TaskName;
 use crate::model::job::{Dependency, DependencyKind, JobSpec};
 use crate::model::pattern;
 use crate::model::selection::JobName;
+use crate::model::selection::JobTasks;
 use crate::protocol::{Checks, Notice};
 
 impl Spool {
@@ -107,13 +109,17 @@ impl Spool {
     pub(super) fn link_to_predecessors(&mut self, id: JobId) {
         let predecessors = self.jobs.get(&id).into_iter().flat_map(|job| job.terms.predecessors());
         for predecessor in predecessors.filter(|predecessor| self.jobs.contains_key(predecessor)) {
-            self.successors.entry(predecessor).or_default().insert(id);
+            self.successors.insert((predecessor, id));
         }
+    }
+
+    pub(super) fn edges_from(&self, id: JobId) -> impl Iterator<Item = (JobId, JobId)> {
+        self.successors.range((id, JobId(0))..=(id, JobId(u32::MAX))).copied()
     }
 
     /// The jobs that wait for this one, and in which way.
     pub(super) fn successors_of(&self, id: JobId) -> Vec<(DependencyKind, JobId)> {
-        let jobs = self.successors.get(&id).into_iter().flatten().filter_map(|successor| self.jobs.get(successor));
+        let jobs = self.edges_from(id).filter_map(|(_, successor)| self.jobs.get(&successor));
         let ways = jobs.flat_map(|job| job.terms.dependencies.iter().map(move |dependency| (dependency, job.id)));
         ways.filter(|(dependency, _)| dependency.jobs.binary_search(&id).is_ok())
             .map(|(dependency, job)| (dependency.kind, job))
@@ -134,6 +140,31 @@ impl Spool {
             }
         }
         Ok(())
+    }
+
+    /// A task in the error state, with the reason, that keeps these from ever ending.
+    pub(super) fn first_stuck(&self, jobs: &[JobTasks]) -> Option<(TaskName, String)> {
+        let named = jobs.iter().flat_map(|named| self.find_jobs(&named.job).into_iter().map(|id| (id, named.tasks)));
+        let (mut ahead, mut seen): (Vec<_>, _) = (named.collect(), BTreeSet::new());
+        while let Some((id, range)) = ahead.pop() {
+            let Some(job) = self.jobs.get(&id) else { continue };
+            let meant = self.tasks_within(job, range);
+            if let Some((at, why)) =
+                job.tasks.errors.iter().find_map(|(why, tasks)| Some((tasks.and(&meant).first()?, why)))
+            {
+                return Some((job.task_name(job.range().task_at(at)), why.clone()));
+            }
+            // Task by task, only some of a predecessor's tasks may matter.
+            let whole = job
+                .terms
+                .dependencies
+                .iter()
+                .filter(|dependency| range.is_none() || dependency.kind != DependencyKind::EachTask);
+            ahead.extend(
+                whole.flat_map(|dependency| &dependency.jobs).filter(|id| seen.insert(**id)).map(|id| (*id, None)),
+            );
+        }
+        None
     }
 
     /// A job's dependencies without the predecessors that have ended.

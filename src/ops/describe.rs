@@ -20,17 +20,17 @@ use crate::syntax::reasons;
 
 impl Spool {
     pub(super) fn describe(&mut self, names: &[JobName]) -> Outcome<Descriptions> {
-        let situation = self.situation();
-        let gives_reasons = self.cluster.policy.job_info;
+        let situation = self.cluster.policy.job_info.then(|| self.situation());
         // Where a run is can be said even while the scheduler keeps its reasons back.
         let has_remote_runs = self.runs.values().any(|run| run.remote.is_some());
-        let closures = if gives_reasons { Some(self.closures(&situation)) } else { has_remote_runs.then(Vec::new) };
+        let closures =
+            situation.as_ref().map(|situation| self.closures(situation)).or_else(|| has_remote_runs.then(Vec::new));
         let mut descriptions = Descriptions { closures, ..Descriptions::default() };
         let mut known = HashMap::default();
         let mut reasons_of = |spool: &mut Spool, job: &Job| {
-            if gives_reasons { spool.reasons(job, &situation, &mut known) } else { Vec::new() }
+            situation.as_ref().map_or(Vec::new(), |situation| spool.reasons(job, situation, &mut known))
         };
-        if names.is_empty() {
+        if names.is_empty() && situation.is_some() {
             let mut by_reason = BTreeMap::<String, Vec<JobId>>::new();
             for job in self.jobs.values().cloned().collect::<Vec<_>>() {
                 reasons_of(self, &job).into_iter().for_each(|reason| by_reason.entry(reason).or_default().push(job.id));
@@ -64,7 +64,7 @@ impl Spool {
                     .collect(),
                 reasons,
                 details,
-                job,
+                job: *job,
             });
         }
         Ok(descriptions)

@@ -62,11 +62,22 @@ impl Spool {
                     || waits_on_alarm(self)))
     }
 
+    /// Whether there is something to look after even while no job runs or waits.
+    pub fn needs_every_round(&self) -> bool {
+        self.cache.is_on
+            || self.counts_runnable()
+            || !self.reservations.is_empty()
+            || !self.sensed.is_empty()
+            || !self.contacts.is_empty()
+    }
+
     /// One pass, through its durable commit.
     pub(super) fn dispatch(&mut self, profile: bool) -> Stored<Dispatched> {
         let began = Instant::now();
-        let situation = self.situation();
-        let decisions = self.scheduler.pass(&situation);
+        let decisions = self.scheduler.pass_if_all_is_ruled_out().unwrap_or_else(|| {
+            let situation = self.situation();
+            self.scheduler.pass(&situation)
+        });
         let decided = began.elapsed();
         let mut dispatched = Dispatched::default();
         for (job, grant) in decisions.starts {

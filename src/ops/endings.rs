@@ -191,9 +191,9 @@ impl Spool {
         Ok(())
     }
 
-    fn remove_job(&mut self, id: JobId) -> Option<Job> {
+    fn remove_job(&mut self, id: JobId) -> Option<Box<Job>> {
         let job = self.jobs.remove(&id)?;
-        self.successors.remove(&id);
+        self.edges_from(id).collect::<Vec<_>>().iter().for_each(|edge| _ = self.successors.remove(edge));
         for moment in
             self.start_time(&job).into_iter().chain(self.end_of_deferral(&job)).chain(self.resting.remove(&id))
         {
@@ -228,7 +228,7 @@ impl Spool {
         let tasks_in_error = job.map_or(0, |job| job.tasks.in_error().count());
         let errors_of =
             |job: &Job| job.errors().into_iter().map(|(task, reason)| (job.task_name(task), reason.clone())).collect();
-        let errors = job.filter(|_| tasks_in_error != seen.tasks_in_error).map_or(Vec::new(), errors_of);
+        let errors = job.filter(|_| tasks_in_error != seen.tasks_in_error).map_or(Vec::new(), |job| errors_of(job));
         let started = seen.started
             || self.runs_of(id).any(|run| !run.is_on_its_way())
             || endings.iter().any(|ending| matches!(ending.outcome, Outcome::Ran { .. }));

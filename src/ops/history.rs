@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use super::{Outcome, Spool, refuse};
 use crate::model::ids::{JobId, TaskName};
+use crate::model::job::DependencyKind;
 use crate::model::pattern;
+use crate::model::run;
 use crate::model::run::Ending;
 use crate::model::selection::JobName;
 use crate::model::tasks::TaskSet;
 use crate::protocol::{Checks, Log, Notice};
 use crate::store::Stored;
+use crate::syntax::join;
 
 const PRUNING_INTERVAL: Duration = Duration::from_secs(60);
 /// Whatever the settings say, a waiter gets this long to hear of an end.
@@ -25,14 +28,25 @@ pub(super) fn log_of(ending: &Ending) -> Option<Log> {
 
 impl Spool {
     /// A number stands for itself, whether or not there is such a job.
-    pub(super) fn jobs_past_or_present(&self, names: &[JobName]) -> Stored<BTreeSet<JobId>> {
+    pub(super) fn jobs_past_or_present(&self, names: &[JobName], with_namesakes: bool) -> Stored<BTreeSet<JobId>> {
         let mut ids = BTreeSet::new();
         for name in names {
             match (name, self.find_jobs(name)) {
                 (JobName::Number(id), _) => _ = ids.insert(*id),
-                (JobName::Pattern(wanted), live) if live.is_empty() => {
-                    let latest = self.store.latest_by_name(&self.caller.name)?.into_iter();
-                    ids.extend(latest.filter(|(name, _)| pattern::matches(wanted, name)).map(|(_, id)| id));
+                (JobName::Pattern(wanted), live) if live.is_empty() || with_namesakes => {
+                    let owner = &self.caller.name;
+                    let finished = if with_namesakes {
+                        self.store.names_of_finished(owner)?
+                    } else {
+                        self.store.latest_by_name(owner)?
+                    };
+                    ids.extend(
+                        finished
+                            .into_iter()
+                            .filter(|(name, _)| pattern::matches(wanted, name))
+                            .map(|(_, id)| id)
+                            .chain(live),
+                    );
                 }
                 (_, live) => ids.extend(live),
             }
@@ -72,6 +86,16 @@ impl Spool {
             }
             Some(job) => job,
         };
+        if let Some(needed) = job
+            .terms
+            .dependency(DependencyKind::Success)
+            .filter(|_| endings.iter().any(|ending| matches!(ending.outcome, run::Outcome::Failed { .. })))
+        {
+            return refuse(format!(
+                "job {id} needed job {} to succeed; try that again, and submit this one anew with -after_ok",
+                join(&needed.jobs, ", ")
+            ));
+        }
         let mut spec = job.spec(self.store.details(id)?);
         if spec.details.session.is_some() {
             return refuse("denied: only batch jobs can be tried again");

@@ -64,7 +64,7 @@ impl Spool {
             lines += if text.starts_with('#') { "" } else { &text };
             line.clear();
             if lines.len() > CHUNK {
-                AccountingFile { store: &self.store, path: &own }
+                AccountingFile { store: &self.store, path: own.clone() }
                     .append(accounting::HEADER, &std::mem::take(&mut lines))?;
             }
         }

@@ -1,5 +1,7 @@
 //! A job's waiting tasks: what holds them, and which of them the scheduler is offered.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::Spool;
 use crate::model::ids::{JobId, RunId};
 use crate::model::job::{DependencyKind, Holds, Job, Phase, TaskState};
@@ -7,6 +9,8 @@ use crate::model::run::Run;
 use crate::model::tasks::TaskSet;
 use crate::model::time::Timestamp;
 use crate::sched::Ready;
+
+pub(super) type Groups = SmallVec<[(TaskState, TaskSet); 1]>;
 
 impl Spool {
     pub(super) fn runs_of(&self, job: JobId) -> impl Iterator<Item = &Run> {
@@ -66,9 +70,9 @@ impl Spool {
     }
 
     /// The job's waiting tasks, grouped by their state.
-    pub(super) fn waiting_groups(&self, job: &Job) -> Vec<(TaskState, TaskSet)> {
-        let mut groups =
-            vec![(TaskState { holds: self.holds_on_all(job), ..TaskState::default() }, job.tasks.waiting.clone())];
+    pub(super) fn waiting_groups(&self, job: &Job) -> Groups {
+        let mut groups: Groups =
+            smallvec![(TaskState { holds: self.holds_on_all(job), ..TaskState::default() }, job.tasks.waiting.clone())];
         let mut split = |by: &TaskSet, mark: &dyn Fn(&mut TaskState)| {
             for at in 0..if by.is_empty() { 0 } else { groups.len() } {
                 let mut marked = (groups[at].0, groups[at].1.and(by));
@@ -90,13 +94,17 @@ impl Spool {
         let Some(job) = self.jobs.get(&id) else { return };
         let ready = if self.resting.contains_key(&id) { 0 } else { self.ready_tasks(job).count() };
         let tasks = if ready > 0 { ready.min(self.room_for_tasks(job)) } else { 0 };
-        self.scheduler.offer(id, &job.demand, Ready { submitted: job.submitted, tasks, cache: self.cache_wish(job) });
+        let is_first = self.scheduler.offer(
+            id,
+            &job.demand,
+            Ready { submitted: job.submitted, tasks, cache: self.cache_wish(job) },
+        );
         let moments = self.start_time(job).into_iter().chain(self.end_of_deferral(job).filter(|_| tasks > 0));
         self.alarms.extend(moments.filter(|moment| *moment > self.now).map(|moment| (moment, id)));
         if job.demand.immediate && !job.tasks.waiting.is_empty() {
             self.immediate.insert(id);
         }
-        self.wants_pass |= tasks > 0 || job.demand.immediate;
+        self.wants_pass |= is_first || job.demand.immediate || (tasks > 0 && (job.demand.reserve || self.cache.is_on));
     }
 
     /// The one way to change a job: it is then stored and offered anew.

@@ -1,4 +1,4 @@
-//! Listings of jobs, queue instances and hosts.
+//! Listings: which queue instances and jobs a query selects, and the jobs' rows.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -6,25 +6,18 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use index_vec::{IndexVec, index_vec};
 
+use super::jobs::Groups;
 use super::{Outcome, Spool, refuse};
 use crate::model::binding;
-use crate::model::cluster::Level;
 use crate::model::demand::{Demand, Requests, Resource};
+use crate::model::ids::InstanceId;
 use crate::model::ids::JobId;
-use crate::model::ids::{HostId, InstanceId};
 use crate::model::job::{Holds, Job, Phase, Suspension, TaskState};
-use crate::model::queue::Condition;
-use crate::model::refusal::{Offer, Source};
 use crate::model::run::{Doom, Run};
 use crate::model::standing::Standing;
 use crate::model::tasks::TaskSet;
-use crate::model::value::{Value, ValueType};
-use crate::protocol::{
-    Finished, HostView, InstanceView, Listing, OfferView, Query, QueueFilter, RequestsView, Row, RunView, StandingView,
-    States,
-};
+use crate::protocol::{Finished, Listing, Query, QueueFilter, RequestsView, Row, RunView, StandingView, States};
 use crate::sched::{Needs, Situation};
-use crate::syntax::{format, reasons};
 use crate::sys::{machine, user};
 
 type Mask = IndexVec<InstanceId, bool>;
@@ -34,7 +27,9 @@ impl Spool {
         let situation = self.situation();
         let wanted = self.selection_needs(&query.queues.resources)?;
         let mask = self.instances_passing(&query.queues, &wanted, &situation)?;
-        let named = (!query.jobs.is_empty()).then(|| self.jobs_past_or_present(&query.jobs)).transpose()?;
+        let named = (!query.jobs.is_empty())
+            .then(|| self.jobs_past_or_present(&query.jobs, query.with_namesakes))
+            .transpose()?;
         let mut listing = Listing { rows: self.rows(query, named.as_ref(), &mask, &situation)?, ..Listing::default() };
         if query.with_instances {
             let mut used: IndexVec<InstanceId, u32> = index_vec![0; mask.len()];
@@ -55,7 +50,7 @@ impl Spool {
                 if query.states.finished == Finished::All { u32::MAX } else { self.cluster.settings.finished_jobs };
             listing.finished = match named {
                 Some(ids) => ids.into_iter().map(|id| self.endings(id)).collect::<Result<Vec<_>, _>>()?.concat(),
-                None => self.store.latest_endings(most)?,
+                None => self.store.latest_endings(most, query.finished_after)?,
             };
             listing.finished.retain(|ending| self.is_owned_by(&ending.owner, "", &query.users));
         }
@@ -114,11 +109,12 @@ impl Spool {
         let is_filtered = QueueFilter { condition: None, ..query.queues.clone() } != QueueFilter::default();
         // Jobs share one copy of their demand, so its address serves as a key.
         let mut known = HashMap::<*const Demand, (Rc<Needs>, bool, bool)>::default();
-        let mut rows = Vec::new();
+
         let jobs: Vec<_> = named.map_or_else(
             || self.jobs.values().collect(),
             |ids| ids.iter().filter_map(|id| self.jobs.get(id)).collect(),
         );
+        let mut rows = Vec::with_capacity(jobs.len());
         for job in jobs {
             let (needs, is_listed, may_go_there) = known.entry(Rc::as_ptr(&job.demand)).or_insert_with(|| {
                 let needs = self.scheduler.needs(&job.demand);
@@ -149,7 +145,7 @@ impl Spool {
                     });
                 }
             }
-            let groups = if *is_listed && *may_go_there { self.waiting_groups(job) } else { Vec::new() };
+            let groups = if *is_listed && *may_go_there { self.waiting_groups(job) } else { Groups::new() };
             for (state, tasks) in folded(groups.into_iter().filter(|(state, _)| includes(query.states, *state))) {
                 let standing = if state.holds.is_empty() {
                     ranking.standing(needs, None, job.submitted)
@@ -197,8 +193,8 @@ impl Spool {
         };
         Ok(Row {
             job: job.id,
-            name: job.terms.name.clone(),
-            owner: job.demand.owner.clone(),
+            name: job.terms.name.as_str().into(),
+            owner: job.demand.owner.as_str().into(),
             state,
             priority: standing.priority,
             submitted: job.submitted,
@@ -238,114 +234,6 @@ impl Spool {
             binding: (!cores.is_empty()).then(|| binding::topology(machine::cores(), &cores)),
         }
     }
-
-    fn instance_view(&self, id: InstanceId, used: u32, query: &Query, situation: &Situation) -> InstanceView {
-        let (cluster, instance) = (&self.cluster, &self.cluster.instances[id]);
-        let reading = |name| self.scheduler.loads().on(instance.host, cluster.complexes.find(name)?);
-        let thresholds = [
-            (Condition::ALARM, "load", &instance.settings.load_thresholds),
-            (Condition::SUSPEND_ALARM, "suspend", &instance.settings.suspend_thresholds),
-        ];
-        let alarms = thresholds.into_iter().flat_map(|(condition, kind, thresholds)| {
-            let passed = self.scheduler.alarms(id, thresholds);
-            passed.map(move |(threshold, offer)| {
-                (
-                    condition,
-                    format!("alarm {} {kind}-threshold={}", reasons::offer(&offer, cluster), threshold.as_written),
-                )
-            })
-        });
-        let unreported = self.scheduler.unreported(id, &instance.settings.load_thresholds).map(|threshold| {
-            (
-                Condition::ALARM,
-                format!("error: no complex attribute for threshold {}", cluster.complexes[threshold.complex].name),
-            )
-        });
-        let booked = self
-            .reservations
-            .values()
-            .filter(|reservation| reservation.is_running(self.now))
-            .flat_map(|reservation| reservation.grant.shares());
-        let error =
-            self.switches.get(&instance.name).and_then(|switches| Some((Condition::ERROR, switches.error.clone()?)));
-        InstanceView {
-            name: instance.name.clone(),
-            types: instance.settings.type_letters(),
-            slots: instance.settings.slots,
-            used,
-            reserved: booked.filter(|share| share.instance == instance.name).map(|share| share.slots).sum(),
-            load: reading("load_avg").and_then(Value::number),
-            load_per_processor: reading("np_load_avg").and_then(Value::number),
-            arch: reading("arch").map(|arch| format::value(ValueType::String, arch)),
-            condition: situation.conditions[id],
-            explanations: alarms
-                .chain(unreported)
-                .chain(error)
-                .chain(self.unreachable(&cluster.hosts[instance.host]).map(|why| (Condition::UNREACHABLE, why)))
-                .collect(),
-            resources: self.resource_views(&cluster.levels(id), query),
-        }
-    }
-
-    fn host_views(&self, names: &[String], wanted: &Needs, query: &Query) -> Outcome<Vec<HostView>> {
-        let cluster = &self.cluster;
-        let is_named = |name: &String, host: HostId| cluster.names_host(name, host);
-        if let Some(unknown) =
-            names.iter().find(|name| *name != "global" && !cluster.hosts.indices().any(|host| is_named(name, host)))
-        {
-            return refuse(format!("can't resolve hostname \"{unknown}\""));
-        }
-        let hosts =
-            cluster.hosts.indices().filter(|host| names.is_empty() || names.iter().any(|name| is_named(name, *host)));
-        let view = |host: Option<HostId>| {
-            let levels = Vec::from_iter([Level::Global].into_iter().chain(host.map(Level::Host)));
-            let readings = host.into_iter().flat_map(|host| {
-                self.scheduler.loads().hosts[host].iter().map(move |(id, value)| (host, *id, value.clone()))
-            });
-            let readings = readings.map(|(host, complex, value)| {
-                self.offer_view(&Offer { level: Level::Host(host), source: Source::Load, complex, value })
-            });
-            let name = host.map_or(&cluster.global, |host| &cluster.hosts[host]).name.clone();
-            self.scheduler.has_left(wanted, &levels).then(|| HostView {
-                name,
-                readings: readings.collect(),
-                resources: self.resource_views(&levels, query),
-            })
-        };
-        Ok([None].into_iter().chain(hosts.map(Some)).filter_map(view).collect())
-    }
-
-    fn resource_views(&self, levels: &[Level], query: &Query) -> Vec<OfferView> {
-        let Some(names) = &query.with_resources else { return Vec::new() };
-        let is_asked = |offer: &&Offer| {
-            names.is_empty() || names.iter().any(|name| self.cluster.complexes.find(name) == Some(offer.complex))
-        };
-        let mut views: Vec<_> =
-            self.scheduler.offers(levels).iter().filter(is_asked).map(|offer| self.offer_view(offer)).collect();
-        // Grid Engine counts the host's name among the queue's values.
-        if let Some(mut host_name) = views
-            .iter()
-            .position(|view| view.name == "hostname")
-            .map(|at| views.remove(at))
-            .filter(|_| levels.len() == 3)
-        {
-            host_name.origin = "qf".to_owned();
-            views
-                .insert(views.iter().position(|view| view.name == "qname").map_or(views.len(), |at| at + 1), host_name);
-        }
-        views
-    }
-
-    fn offer_view(&self, offer: &Offer) -> OfferView {
-        let complex = &self.cluster.complexes[offer.complex];
-        OfferView {
-            name: complex.name.clone(),
-            origin: reasons::origin(offer),
-            kind: complex.kind,
-            text: format::value(complex.kind, &offer.value),
-            number: offer.value.number(),
-        }
-    }
 }
 
 fn state_of(job: &Job, run: &Run, suspension: Option<Suspension>) -> TaskState {
@@ -368,9 +256,9 @@ fn includes(states: States, state: TaskState) -> bool {
 }
 
 /// Joins the groups that differ only in the kinds of their holds, since they look alike.
-fn folded(groups: impl Iterator<Item = (TaskState, TaskSet)>) -> Vec<(TaskState, TaskSet)> {
+fn folded(groups: impl Iterator<Item = (TaskState, TaskSet)>) -> Groups {
     let look = |state: &TaskState| (state.phase, state.restarted, (state.holds - Holds::TIME).is_empty());
-    let mut folded: Vec<(TaskState, TaskSet)> = Vec::new();
+    let mut folded = Groups::new();
     for (state, tasks) in groups {
         match folded.iter_mut().find(|(other, _)| look(other) == look(&state)) {
             Some((_, others)) => others.add(&tasks),

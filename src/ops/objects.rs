@@ -1,6 +1,6 @@
 //! Configuration objects as `qconf` shows them.
 
-use super::configure::no_such;
+use super::draft::no_such;
 use super::{Outcome, Spool, refuse};
 use crate::model::config::{Kind, Object};
 use crate::model::ids::ComplexId;

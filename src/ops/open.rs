@@ -18,7 +18,7 @@ use crate::model::queue::Switches;
 use crate::model::run::Run;
 use crate::model::statistics::Statistics;
 use crate::sched::Scheduler;
-use crate::store::{AccountingFile, Store, StoreError, Stored};
+use crate::store::{Store, StoreError, Stored};
 use crate::syntax::accounting;
 use crate::syntax::config::fresh;
 use crate::syntax::resolve::{ConfigError, resolve};
@@ -102,7 +102,7 @@ impl Spool {
                         .for_each(|items| items.host = host.clone());
                     store.put_run(run)?;
                 }
-                for mut job in store.all_jobs()? {
+                for (_, mut job) in store.all_jobs()? {
                     Rc::make_mut(&mut job.demand).rename_host(&stored.host, &host);
                     store.put_job(&job)?;
                 }
@@ -154,7 +154,7 @@ impl Spool {
             jobs: BTreeMap::new(),
             has_read_jobs: false,
             runs,
-            successors: HashMap::default(),
+            successors: BTreeSet::new(),
             alarms: BTreeSet::new(),
             resting: HashMap::default(),
             immediate: BTreeSet::new(),
@@ -182,7 +182,7 @@ impl Spool {
         let is_of_live_run = |line: &str| {
             // Tasks that fail with their predecessor get lines without having had a run.
             accounting::parse(line).is_some_and(|record| {
-                let is_its = |job: Job| job.submitted.seconds() == record.submitted.seconds();
+                let is_its = |job: Box<Job>| job.submitted.seconds() == record.submitted.seconds();
                 let runs = self.runs_of(record.job).any(|run| record.task.is_none_or(|task| task == run.id.task));
                 let is_of_live_job = || self.store.job(record.job).is_ok_and(|job| job.is_some_and(is_its));
                 // A parallel job's task may end after the job, and its link then repeats the line.
@@ -190,14 +190,13 @@ impl Spool {
                     || (record.parallel_task.is_some() && self.cluster.host(&record.host).is_some())
             })
         };
-        AccountingFile { store: &self.store, path: &self.layout.accounting() }
-            .cut_back(accounting::HEADER, is_of_live_run)
+        self.accounting_file().cut_back(accounting::HEADER, is_of_live_run)
     }
 
     pub fn read_jobs(&mut self) -> Stored {
         if !self.has_read_jobs {
-            let mut jobs: BTreeMap<_, _> = self.store.all_jobs()?.into_iter().map(|job| (job.id, job)).collect();
-            jobs.append(&mut self.jobs);
+            let mut jobs = BTreeMap::from_iter(self.store.all_jobs()?);
+            jobs.extend(std::mem::take(&mut self.jobs));
             (self.jobs, self.has_read_jobs) = (jobs, true);
             self.index_jobs();
         }

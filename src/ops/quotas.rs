@@ -20,7 +20,7 @@ impl Spool {
         let mut lines = Vec::new();
         for usage in self.scheduler.quota_use() {
             let line = self.quota_line(
-                usage.scope,
+                &usage.scope,
                 usage.complex,
                 Some(number(usage.complex, usage.used)),
                 number(usage.complex, usage.limit),

@@ -1,5 +1,7 @@
 //! Accounting records: of runs that have ended, and of those that go on.
 
+use bstr::ByteSlice;
+
 use super::Spool;
 use crate::model::accounting::Record;
 use crate::model::details::Details;
@@ -7,6 +9,7 @@ use crate::model::ids::TaskId;
 use crate::model::job::Job;
 use crate::model::run::{Exit, Fault, Run};
 use crate::protocol::Response;
+use crate::store::AccountingFile;
 use crate::store::Stored;
 use crate::syntax::{accounting, join};
 
@@ -56,6 +59,16 @@ impl Spool {
         if self.cluster.settings.accounting {
             self.pending.accounting += &accounting::print(record);
         }
+    }
+
+    pub(super) fn accounting_file(&self) -> AccountingFile<'_> {
+        AccountingFile { store: &self.store, path: self.layout.accounting() }
+    }
+
+    pub(super) fn index_accounting(&self, most_bytes: u64) -> Stored {
+        self.accounting_file().extend_index(most_bytes, |line| {
+            Some(accounting::parse(line.to_str_lossy().trim_start_matches('\u{feff}').trim_ascii())?.job)
+        })
     }
 
     pub(super) fn running_records(&mut self) -> Stored<Response> {

@@ -8,7 +8,6 @@ use crate::model::cluster::Cluster;
 use crate::model::demand::Demand;
 use crate::model::details::MailEvents;
 use crate::model::ids::{JobId, ReservationId};
-use crate::model::job::Job;
 use crate::model::launch::{Effect, Mail};
 use crate::model::pattern;
 use crate::model::queue::Condition;
@@ -119,7 +118,7 @@ impl Spool {
 
     /// Its jobs end with it.
     fn end_reservation(&mut self, id: ReservationId, force: bool, events: MailEvents, what: &str) -> Stored {
-        for job in self.jobs.values().filter(|job| job.demand.reservation == Some(id)).cloned().collect::<Vec<Job>>() {
+        for job in self.jobs.values().filter(|job| job.demand.reservation == Some(id)).cloned().collect::<Vec<_>>() {
             self.delete_tasks(&job, None, force)?;
         }
         self.mail_of_reservation(id, events, what);

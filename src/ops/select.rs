@@ -14,7 +14,7 @@ type Target = (JobId, Option<TaskRange>);
 impl Spool {
     pub(super) fn jobs_named<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a Job> {
         let pattern = Pattern::parse(wanted).ok();
-        self.jobs.values().filter(move |job| {
+        self.jobs.values().map(AsRef::as_ref).filter(move |job| {
             job.terms.name == wanted || pattern.as_ref().is_some_and(|pattern| pattern.matches(&job.terms.name))
         })
     }
@@ -46,7 +46,7 @@ impl Spool {
         let mut notices = Vec::new();
         for target in self.select(selection) {
             match target.map(|(id, tasks)| (self.jobs.get(&id).cloned(), tasks)) {
-                Ok((Some(job), tasks)) => match act(self, job, tasks) {
+                Ok((Some(job), tasks)) => match act(self, *job, tasks) {
                     Ok(more) => notices.extend(more),
                     Err(Failure::Refused(refused)) => notices.push(Notice::Denied(refused.reason)),
                     Err(failure) => return Err(failure),

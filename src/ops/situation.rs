@@ -21,6 +21,13 @@ impl Spool {
         self.tell_delivered();
         let conditions = self.cluster.instances.indices().map(|id| self.condition(id)).collect();
         let mut situation = Situation { now: self.now, conditions };
+        for (name, switches) in self.switches.iter().filter(|(_, switches)| !switches.condition.is_empty()) {
+            self.cluster
+                .instance_ids
+                .get(name)
+                .into_iter()
+                .for_each(|id| situation.conditions[*id] |= switches.condition);
+        }
         for subordinate in self
             .cluster
             .instances
@@ -35,7 +42,7 @@ impl Spool {
 
     fn condition(&self, id: InstanceId) -> Condition {
         let instance = &self.cluster.instances[id];
-        let mut condition = self.switches.get(&instance.name).map_or(Condition::empty(), |switches| switches.condition);
+        let mut condition = Condition::empty();
         condition.set(Condition::UNREACHABLE, self.unreachable(&self.cluster.hosts[instance.host]).is_some());
         let thresholds = &instance.settings.load_thresholds;
         let mut unreported = self.scheduler.unreported(id, thresholds);
@@ -60,6 +67,7 @@ impl Spool {
         self.tend_reservations()?;
         self.measure_running_jobs()?;
         self.prune_history()?;
+        self.index_accounting(1 << 20)?;
         let is_changeable = |settings: &QueueSettings| {
             settings.calendar.is_some()
                 || !settings.suspend_thresholds.is_empty()

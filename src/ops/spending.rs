@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::Spool;
-use crate::exec::meter;
 use crate::model::config::Kind;
 use crate::model::run::{Run, Usage};
 use crate::model::share_tree::Spender;
@@ -11,6 +10,7 @@ use crate::model::time::Timestamp;
 use crate::protocol::{Happened, Notice};
 use crate::store::Stored;
 use crate::syntax::format::GIBIBYTE;
+use crate::sys::usage_file;
 
 /// How often running jobs' usage is read.
 const MEASURING_INTERVAL: Duration = Duration::from_secs(15);
@@ -32,7 +32,7 @@ impl Spool {
         if run.remote.is_some() {
             self.remote_usage.get(&run.id).copied()
         } else {
-            meter::published(&self.layout.usage_file(run.id))
+            usage_file::read(&self.layout.usage_file(run.id))
         }
     }
 

@@ -62,7 +62,8 @@ impl Spool {
         self.count(Counter::Submitted, tasks.count().into());
         self.store.put_details(id, &demand.owner, spec.details)?;
         notices.push(Notice::Submitted { job: id, name: spec.terms.name.clone(), array: spec.terms.array });
-        self.jobs.insert(id, Job { id, submitted: self.now, terms: spec.terms, demand, tasks: Tasks::default() });
+        self.jobs
+            .insert(id, Box::new(Job { id, submitted: self.now, terms: spec.terms, demand, tasks: Tasks::default() }));
         self.link_to_predecessors(id);
         self.change_job(id, |job| {
             job.tasks.change_holds(&tasks, spec.holds, Holds::empty());

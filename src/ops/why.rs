@@ -42,10 +42,10 @@ impl Spool {
         let mut points = Vec::new();
         if let Some(job) = &job {
             let situation = self.situation();
-            points.extend(self.of_runs(job, &situation));
             for (state, tasks) in self.waiting_groups(job) {
                 points.extend(self.of_waiting(job, state, &tasks, &situation));
             }
+            points.extend(self.of_runs(job, &situation));
         }
         points.extend(of_endings(&endings));
         let log = endings
@@ -171,11 +171,11 @@ impl Spool {
             points.push(Point::new("Nothing stands in its way, so it starts with the next pass."));
         }
         points.push(Point::new(match self.scheduler.ahead(job.id, &job.demand, job.submitted, self.now) {
-            (1, Some(first)) => format!("It can run in time. Job {first} is ahead of it."),
+            (1, Some(first)) => format!("It can run some day. Job {first} is ahead of it."),
             (count, Some(first)) => {
-                format!("It can run in time. {count} jobs are ahead of it, the first being job {first}.")
+                format!("It can run some day. {count} jobs are ahead of it, the first being job {first}.")
             }
-            (_, None) => "It can run in time. No job is ahead of it.".to_owned(),
+            (_, None) => "It can run some day. No job is ahead of it.".to_owned(),
         }));
         points
     }
@@ -190,7 +190,7 @@ impl Spool {
     fn detail(&self, refusal: &Refusal) -> Option<String> {
         match refusal {
             Refusal::Quota(scope) => {
-                let counters = self.scheduler.quota_use().filter(|counter| counter.scope == scope).map(|counter| {
+                let counters = self.scheduler.quota_use().filter(|counter| counter.scope == *scope).map(|counter| {
                     let complex = &self.cluster.complexes[counter.complex];
                     let [used, limit] =
                         [counter.used, counter.limit].map(|number| format::value(complex.kind, &Value::Number(number)));
@@ -220,7 +220,7 @@ impl Spool {
 
 /// Tasks that have ended alike share a sentence, and failures come first.
 fn of_endings(endings: &[Ending]) -> Vec<Point> {
-    let mut alike = IndexMap::<(bool, String), Vec<std::ops::Range<u32>>>::new();
+    let mut alike = IndexMap::<(bool, bool, String), Vec<std::ops::Range<u32>>>::new();
     for ending in endings {
         let how = match &ending.outcome {
             run::Outcome::Withdrawn => "deleted before it ran".to_owned(),
@@ -233,16 +233,24 @@ fn of_endings(endings: &[Ending]) -> Vec<Point> {
                 format!("killed by SIG{}", signals::short_name(*signal))
             }
         };
-        alike.entry((ending.outcome.failed(), how)).or_default().extend(ending.tasks.ranges());
+        // A copy would meet the same limit, or lack the same predecessor.
+        let is_hopeless = match &ending.outcome {
+            run::Outcome::Ran { reason, .. } => reason.as_ref().is_some_and(|reason| reason.ends_with(" limit")),
+            _ => true,
+        };
+        alike
+            .entry((ending.outcome.failed(), ending.outcome.failed() && !is_hopeless, how))
+            .or_default()
+            .extend(ending.tasks.ranges());
     }
-    alike.sort_by(|(left, _), _, (right, _), _| right.cmp(left));
+    alike.sort_by(|(left, ..), _, (right, ..), _| right.cmp(left));
     let Some(Ending { job, array, ended, .. }) = endings.last() else { return Vec::new() };
-    let point = |((has_failed, how), ranges): ((bool, String), Vec<_>)| {
+    let point = |((_, is_worth_retrying, how), ranges): ((bool, bool, String), Vec<_>)| {
         let point = Point::new(match array {
             Some(range) => format!("Tasks {:.200}: {how}.", range.describe(&ranges.into_iter().collect())),
             None => format!("It ended at {}: {how}.", format::listing_time(*ended)),
         });
-        if has_failed { point.cured_by(format!("qspool submit --retry-failed {job}")) } else { point }
+        if is_worth_retrying { point.cured_by(format!("qspool submit --retry-failed {job}")) } else { point }
     };
     few(alike.into_iter().map(point).collect(), "kinds of end")
 }

@@ -69,6 +69,8 @@ pub enum Response {
     Why(Explanation),
     Jobs(Vec<crate::model::ids::JobId>),
     Logs(Vec<Log>),
+    Accounted(crate::model::accounting::Whereabouts),
+    Stuck(Option<(crate::model::ids::TaskName, String)>),
     LinkOrders(Box<LinkOrders>),
     Task(Box<crate::model::launch::Task>),
     CacheRows(Vec<(i64, crate::model::cache::Row)>),

@@ -11,6 +11,7 @@ use crate::model::job::{Holds, JobSpec};
 use crate::model::queue::Condition;
 use crate::model::refusal::Validation;
 use crate::model::reservation::Booking;
+use crate::model::selection::JobTasks;
 use crate::model::selection::{JobName, Selection};
 use crate::model::setting::Setting;
 
@@ -91,6 +92,8 @@ pub enum Request {
     Why(JobId),
     /// The waiting jobs that no queue can ever run.
     Hopeless,
+    /// The first task in the error state among these jobs and all that they wait for.
+    Stuck(Vec<JobTasks>),
     /// Where the job's tasks write, or have written.
     Logs(JobId),
     /// Submits a job's failed tasks anew.
@@ -100,6 +103,9 @@ pub enum Request {
     Inherit(Box<TaskRequest>),
     /// From a link: the accounting line of a parallel job's task.
     AccountTask(String),
+    /// Where the job's accounting lines are.
+    Accounted(JobId),
+    IndexAccounting,
     /// `None` turns cache sampling off.
     SetSampling(Option<Sampling>),
     SetFootprints(Footprints),
@@ -119,8 +125,8 @@ impl Request {
             Submit { checks, .. } | Alter { checks, .. } => checks.validation.verdict_horizon().is_none(),
             Reserve { only_verify, .. } => !only_verify,
             Import(_) | ClearUsage(_) | Unreserve { .. } | ResetStatistics | FindCards(_) => true,
-            SetSampling(_) | SetFootprints(_) | AccountTask(_) | Retry(_) => true,
-            Why(_) | Hopeless | Logs(_) => false,
+            SetSampling(_) | SetFootprints(_) | AccountTask(_) | Retry(_) | IndexAccounting => true,
+            Why(_) | Hopeless | Stuck(_) | Logs(_) | Accounted(_) => false,
             // A report says how things are, and can be repeated without a token.
             Link(..) | Inherit(_) => false,
             Running | Shares | Statistics { .. } | Cache | CacheRows { .. } => false,
@@ -142,6 +148,8 @@ pub struct Checks {
     pub advise: bool,
     /// The script that `jsv_url` names has passed the job.
     pub is_verified: bool,
+    /// The command goes on to wait for the job, so its start matters more than its number.
+    pub is_awaited: bool,
 }
 
 /// One option of `qmod`.
@@ -248,6 +256,10 @@ pub struct Query {
     pub with_requests: bool,
     /// Only these, if any are named. A name stands for the live jobs that have it, or else for the caller's latest.
     pub jobs: Vec<JobName>,
+    /// A name stands for all of the caller's finished jobs that have it, too.
+    pub with_namesakes: bool,
+    /// Of finished jobs, only those with a higher number.
+    pub finished_after: JobId,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

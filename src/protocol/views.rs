@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::Seen;
@@ -72,8 +73,8 @@ pub struct OfferView {
 #[serde(default)]
 pub struct Row {
     pub job: JobId,
-    pub name: String,
-    pub owner: String,
+    pub name: CompactString,
+    pub owner: CompactString,
     pub state: TaskState,
     pub priority: f64,
     pub submitted: Timestamp,

@@ -148,8 +148,8 @@ pub fn xml(listing: &Listing, style: &Style) -> String {
                 let mut values = vec![
                     ("priority", format!("'{:.6}'", row.priority)),
                     ("qinstance_name", instance.clone()),
-                    ("job_name", row.name.clone()),
-                    ("job_owner", row.owner.clone()),
+                    ("job_name", row.name.to_string()),
+                    ("job_owner", row.owner.to_string()),
                     ("job_state", row.state.letters()),
                     ("start_time", line.time().seconds().to_string()),
                 ];

@@ -1,5 +1,9 @@
 //! `qstat`'s listing as text.
 
+use compact_str::ToCompactString;
+
+use super::put_blanks;
+use super::rows::Repeated;
 use super::rows::{self, Line, Part};
 use super::{Style, put};
 use crate::model::ids::InstanceName;
@@ -8,7 +12,11 @@ use crate::protocol::{InstanceView, Listing, RequestsView, Row, StandingView};
 use crate::syntax::{format, join};
 
 pub fn render(listing: &Listing, style: &Style) -> String {
-    let mut page = Page { text: String::new(), style };
+    let mut page = Page {
+        text: String::with_capacity(128 * listing.rows.len()),
+        style,
+        repeated: Repeated::new(format::listing_time),
+    };
     let others = rows::not_running(&listing.rows, &listing.finished);
     if !style.by_instance {
         let all = listing.rows.iter().filter(|row| row.run.is_some()).chain(others.iter().map(AsRef::as_ref));
@@ -42,9 +50,27 @@ pub fn render(listing: &Listing, style: &Style) -> String {
 struct Page<'a> {
     text: String,
     style: &'a Style,
+    repeated: Repeated,
 }
 
 impl Page<'_> {
+    /// Cut or filled to the width, with a blank behind it.
+    fn column(&mut self, text: &str, width: usize) {
+        let (length, end) = if text.is_ascii() {
+            (text.len().min(width), text.len().min(width))
+        } else {
+            (text.chars().count().min(width), text.char_indices().nth(width).map_or(text.len(), |(at, _)| at))
+        };
+        self.text += &text[..end];
+        put_blanks(&mut self.text, width + 1 - length);
+    }
+
+    fn number(&mut self, number: u32, width: usize) {
+        let digits = number.to_compact_string();
+        put_blanks(&mut self.text, width.saturating_sub(digits.len()));
+        self.column(&digits, digits.len());
+    }
+
     fn header(&mut self) {
         let Style { extended, urgency, priority, each_slot, task_columns, queue_width, .. } = *self.style;
         let queue = format!("{:<queue_width$} ", "queue");
@@ -114,37 +140,33 @@ impl Page<'_> {
 
     fn row(&mut self, row: &Row, instance: Option<&InstanceName>) {
         let is_here = |name: &InstanceName| Some(name) == instance;
-        let mut job_width = 0;
+        let mut job_columns = 0..0;
         for line in rows::lines(row, self.style, instance.map(|_| &is_here as _)) {
             if line.is_repeat {
-                put!(self.text, "{:job_width$}", "");
+                let width = self.text[job_columns.clone()].chars().count();
+                put_blanks(&mut self.text, width);
             } else {
                 let start = self.text.len();
                 self.job_columns(&line);
-                job_width = self.text[start..].chars().count();
+                job_columns = start..self.text.len();
             }
             if !self.style.by_instance {
-                put!(
-                    self.text,
-                    "{:<width$.width$} ",
-                    line.instance.map_or(String::new(), ToString::to_string),
-                    width = self.style.queue_width
-                );
+                self.column(&line.instance.map_or(String::new(), ToString::to_string), self.style.queue_width);
             }
             match self.style.each_slot {
                 true => put!(self.text, "{:<7}", line.part.map_or("", Part::word)),
-                false => put!(self.text, "{:5} ", line.slots),
+                false => self.number(line.slots, 5),
             }
-            put!(self.text, "{}\n", line.tasks.as_deref().unwrap_or("       "));
+            self.text.extend([line.tasks.as_deref().unwrap_or("       "), "\n"]);
             row.requests.iter().filter(|_| !line.is_repeat).for_each(|requests| self.requests(row, requests));
         }
     }
 
     fn job_columns(&mut self, line: &Line<'_>) {
         let (Style { extended, urgency, priority, .. }, row) = (*self.style, line.row);
-        let none = StandingView::default();
-        let StandingView { standing, demand, department } = row.standing.as_deref().unwrap_or(&none);
-        put!(self.text, "{:7} {:7.5} ", row.job.0, row.priority);
+        let StandingView { standing, demand, department } = rows::standing(row);
+        self.number(row.job.0, 7);
+        self.text.extend([self.repeated.priority(row.priority), " "]);
         let relative = [
             (urgency || priority, standing.relative_urgency),
             (priority, standing.relative_posix),
@@ -160,13 +182,14 @@ impl Page<'_> {
         if priority {
             put!(self.text, "{:5} ", demand.priority);
         }
-        put!(self.text, "{:<10.10} {:<12.12} ", row.name, row.owner);
+        self.column(&row.name, 10);
+        self.column(&row.owner, 12);
         if extended {
             put!(self.text, "{:<16.16} {department:<10.10} ", demand.project.as_deref().unwrap_or("NA"));
         }
-        put!(self.text, "{:<5.5} ", row.state.letters());
+        self.column(&row.state.letters(), 5);
         if !extended || urgency {
-            put!(self.text, "{} ", format::listing_time(line.time()));
+            self.text.extend([self.repeated.time(line.time()), " "]);
         }
         if urgency {
             put!(self.text, "{:19} ", demand.deadline.map_or(String::new(), format::listing_time));
@@ -201,7 +224,7 @@ impl Page<'_> {
     fn requests(&mut self, row: &Row, RequestsView { demand, contributions, dependencies, binding }: &RequestsView) {
         const CONTINUED: &str = "\n                         ";
         let mut fact = |label: &str, value: String| put!(self.text, "       {label:<17} {value}\n");
-        fact("Full jobname:", row.name.clone());
+        fact("Full jobname:", row.name.to_string());
         row.run.iter().for_each(|run| fact("Master Queue:", run.grant.master.instance.to_string()));
         demand
             .parallel

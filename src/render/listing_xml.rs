@@ -1,6 +1,7 @@
 //! `qstat`'s listing as XML.
 
 use super::Style;
+use super::rows::Repeated;
 use super::rows::{self, Line};
 use super::xml::{Xml, escape};
 use crate::model::ids::InstanceName;
@@ -9,10 +10,15 @@ use crate::protocol::{InstanceView, Listing, RequestsView, Row, StandingView};
 use crate::syntax::format;
 
 pub fn render(listing: &Listing, style: &Style) -> String {
+    let repeated = &mut Repeated::new(format::iso_time);
     Xml::document("job_info", "qstat", |xml| {
         xml.element("queue_info", |xml| {
             if !style.by_instance {
-                return listing.rows.iter().filter(|row| row.run.is_some()).for_each(|row| job(xml, row, style, None));
+                return listing
+                    .rows
+                    .iter()
+                    .filter(|row| row.run.is_some())
+                    .for_each(|row| job(xml, repeated, row, style, None));
             }
             let running = rows::by_instance(&listing.rows);
             for view in listing.instances.iter().filter(|view| !style.hide_empty || running.contains_key(&view.name)) {
@@ -22,12 +28,14 @@ pub fn render(listing: &Listing, style: &Style) -> String {
                         .get(&view.name)
                         .into_iter()
                         .flatten()
-                        .for_each(|row| job(xml, row, style, Some(&view.name)));
+                        .for_each(|row| job(xml, repeated, row, style, Some(&view.name)));
                 });
             }
         });
         xml.element("job_info", |xml| {
-            rows::not_running(&listing.rows, &listing.finished).iter().for_each(|row| job(xml, row, style, None))
+            rows::not_running(&listing.rows, &listing.finished)
+                .iter()
+                .for_each(|row| job(xml, repeated, row, style, None))
         });
     })
 }
@@ -58,7 +66,7 @@ fn instance(xml: &mut Xml, view: &InstanceView, style: &Style) {
     });
 }
 
-fn job(xml: &mut Xml, row: &Row, style: &Style, instance: Option<&InstanceName>) {
+fn job(xml: &mut Xml, repeated: &mut Repeated, row: &Row, style: &Style, instance: Option<&InstanceName>) {
     let is_here = |name: &InstanceName| Some(name) == instance;
     let tag = match row.state.phase {
         Phase::Finished => "job_list state=\"zombie\"",
@@ -67,9 +75,9 @@ fn job(xml: &mut Xml, row: &Row, style: &Style, instance: Option<&InstanceName>)
     };
     for line in rows::lines(row, style, instance.map(|_| &is_here as _)) {
         xml.element(tag, |xml| {
-            columns(xml, &line, style);
+            columns(xml, repeated, &line, style);
             if !style.by_instance {
-                xml.value("queue_name", line.instance.map_or(String::new(), ToString::to_string));
+                xml.text("queue_name", &line.instance.map_or(String::new(), ToString::to_string));
             }
             line.part.iter().for_each(|part| xml.value("master", part.word()));
             xml.value("slots", line.slots);
@@ -79,23 +87,22 @@ fn job(xml: &mut Xml, row: &Row, style: &Style, instance: Option<&InstanceName>)
     }
 }
 
-fn columns(xml: &mut Xml, line: &Line<'_>, style: &Style) {
+fn columns(xml: &mut Xml, repeated: &mut Repeated, line: &Line<'_>, style: &Style) {
     let (Style { extended, urgency, priority, .. }, row) = (*style, line.row);
-    let none = StandingView::default();
-    let StandingView { standing, demand, department } = row.standing.as_deref().unwrap_or(&none);
+    let StandingView { standing, demand, department } = rows::standing(row);
     let figures = |xml: &mut Xml, decimals: usize, figures: &[(bool, &str, f64)]| {
         figures
             .iter()
             .filter(|(shown, ..)| *shown)
             .for_each(|(_, tag, figure)| xml.value(tag, format_args!("{figure:.decimals$}")));
     };
-    xml.value("JB_job_number", row.job);
+    xml.value("JB_job_number", row.job.0);
     let relative = [
         (extended || priority, "JAT_ntix", standing.relative_tickets),
         (priority, "JB_nppri", standing.relative_posix),
         (urgency || priority, "JB_nurg", standing.relative_urgency),
     ];
-    figures(xml, 5, &[(true, "JAT_prio", row.priority)]);
+    xml.text("JAT_prio", repeated.priority(row.priority));
     figures(xml, 5, &relative);
     let parts = standing.urgency;
     figures(
@@ -108,18 +115,15 @@ fn columns(xml: &mut Xml, line: &Line<'_>, style: &Style) {
             (priority, "JB_priority", demand.priority.into()),
         ],
     );
-    xml.value("JB_name", &row.name);
-    xml.value("JB_owner", &row.owner);
+    xml.text("JB_name", &row.name);
+    xml.text("JB_owner", &row.owner);
     if extended {
         xml.value("JB_project", demand.project.as_deref().unwrap_or_default());
         xml.value("JB_department", department);
     }
-    xml.value("state", row.state.letters());
+    xml.text("state", &row.state.letters());
     if row.run.is_some() || !extended || urgency {
-        xml.value(
-            if row.run.is_some() { "JAT_start_time" } else { "JB_submission_time" },
-            format::iso_time(line.time()),
-        );
+        xml.text(if row.run.is_some() { "JAT_start_time" } else { "JB_submission_time" }, repeated.time(line.time()));
     }
     demand
         .deadline

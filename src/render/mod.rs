@@ -11,6 +11,7 @@ pub mod job_xml;
 pub mod listing;
 pub mod listing_xml;
 pub mod native;
+pub mod native_jobs;
 pub mod notices;
 pub mod quotas;
 pub mod reservations;
@@ -31,6 +32,12 @@ macro_rules! put {
     }};
 }
 use put;
+
+/// Much quicker than a width in `put!`, which adds one blank at a time.
+fn put_blanks(text: &mut String, count: usize) {
+    const BLANKS: &str = "                                ";
+    (0..count).step_by(BLANKS.len()).for_each(|done| text.push_str(&BLANKS[..BLANKS.len().min(count - done)]));
+}
 
 /// What `qstat`'s options ask to be shown.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,8 +1,10 @@
 //! How a listing's rows become lines, which text and XML share.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use indexmap::IndexMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::Style;
 use crate::model::ids::{InstanceName, JobId};
@@ -10,6 +12,7 @@ use crate::model::job::{Phase, TaskState};
 use crate::model::run::Ending;
 use crate::model::time::Timestamp;
 use crate::protocol::Row;
+use crate::protocol::StandingView;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
@@ -40,8 +43,45 @@ impl Line<'_> {
     }
 }
 
+/// The texts of the last line's priority and time, which take longer to print than all else and are often the next one's too.
+pub struct Repeated {
+    print_time: fn(Timestamp) -> String,
+    priority: (f64, String),
+    second: (Option<i64>, String),
+}
+
+impl Repeated {
+    pub fn new(print_time: fn(Timestamp) -> String) -> Repeated {
+        Repeated { print_time, priority: (f64::NAN, String::new()), second: (None, String::new()) }
+    }
+
+    pub fn priority(&mut self, priority: f64) -> &str {
+        if self.priority.0.to_bits() != priority.to_bits() || priority.is_nan() {
+            self.priority = (priority, format!("{priority:.5}"));
+        }
+        &self.priority.1
+    }
+
+    pub fn time(&mut self, time: Timestamp) -> &str {
+        if self.second.0 != Some(time.seconds()) {
+            self.second = (Some(time.seconds()), (self.print_time)(time));
+        }
+        &self.second.1
+    }
+}
+
+/// All zeroes if it was not asked for.
+pub fn standing(row: &Row) -> &StandingView {
+    static NONE: LazyLock<StandingView> = LazyLock::new(StandingView::default);
+    row.standing.as_deref().unwrap_or(&NONE)
+}
+
 /// A row's lines: all of them, or those in the instances that `within` accepts.
-pub fn lines<'a>(row: &'a Row, style: &Style, within: Option<&dyn Fn(&InstanceName) -> bool>) -> Vec<Line<'a>> {
+pub fn lines<'a>(
+    row: &'a Row,
+    style: &Style,
+    within: Option<&dyn Fn(&InstanceName) -> bool>,
+) -> SmallVec<[Line<'a>; 1]> {
     let tasks = || row.tasks.as_ref().map(|(range, set)| range.describe(set));
     let line = |instance, slots, part, is_repeat| Line { row, instance, slots, part, is_repeat, tasks: tasks() };
     let Some(run) = &row.run else {
@@ -57,13 +97,13 @@ pub fn lines<'a>(row: &'a Row, style: &Style, within: Option<&dyn Fn(&InstanceNa
                 };
                 set.positions().map(single).collect()
             }
-            None => vec![line(None, row.slots, None, false)],
+            None => smallvec![line(None, row.slots, None, false)],
         };
     };
     if within.is_none() && !style.each_slot {
-        return vec![line(Some(&run.grant.master.instance), row.slots, None, false)];
+        return smallvec![line(Some(&run.grant.master.instance), row.slots, None, false)];
     }
-    let mut lines = Vec::new();
+    let mut lines = SmallVec::new();
     for (at, share) in
         run.grant.shares().enumerate().filter(|(_, share)| within.is_none_or(|within| within(&share.instance)))
     {
@@ -102,8 +142,8 @@ pub fn not_running<'a>(rows: &'a [Row], finished: &[Ending]) -> Vec<Cow<'a, Row>
     for ending in finished {
         let row = ended.entry(ending.job).or_insert_with(|| Row {
             job: ending.job,
-            name: ending.name.clone(),
-            owner: ending.owner.clone(),
+            name: ending.name.as_str().into(),
+            owner: ending.owner.as_str().into(),
             state: TaskState { phase: Phase::Finished, ..TaskState::default() },
             submitted: ending.submitted,
             slots: 1,

@@ -1,8 +1,12 @@
 //! Writing XML in Grid Engine's layout, which scripts read line by line.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
+use compact_str::ToCompactString;
+
 use super::put;
+use super::put_blanks;
 
 pub const SCHEMAS: &str = "http://arc.liv.ac.uk/repos/darcs/sge/source/dist/util/resources/schemas";
 
@@ -31,20 +35,30 @@ impl Xml {
 
     /// Markup that is already escaped.
     pub fn line(&mut self, markup: impl Display) {
-        put!(self.text, "{:indent$}{markup}\n", "", indent = self.step * self.depth);
+        put_blanks(&mut self.text, self.step * self.depth);
+        put!(self.text, "{markup}\n");
     }
 
     /// `tag` is a name, with any attributes behind it.
     pub fn element(&mut self, tag: &str, content: impl FnOnce(&mut Xml)) {
-        self.line(format_args!("<{tag}>"));
+        self.parts(["<", tag, ">\n"]);
         self.depth += 1;
         content(self);
         self.depth -= 1;
-        self.line(format_args!("</{}>", name_of(tag)));
+        self.parts(["</", name_of(tag), ">\n"]);
     }
 
     pub fn value(&mut self, tag: &str, value: impl Display) {
-        self.line(format_args!("<{tag}>{}</{}>", escape(&value.to_string()), name_of(tag)));
+        self.text(tag, &value.to_compact_string());
+    }
+
+    pub fn text(&mut self, tag: &str, text: &str) {
+        self.parts(["<", tag, ">", &escape(text), "</", name_of(tag), ">\n"]);
+    }
+
+    fn parts<const N: usize>(&mut self, parts: [&str; N]) {
+        put_blanks(&mut self.text, self.step * self.depth);
+        self.text.extend(parts);
     }
 
     /// Nothing at all for an empty list.
@@ -63,11 +77,14 @@ impl Xml {
 }
 
 fn name_of(tag: &str) -> &str {
-    tag.split(' ').next().unwrap_or(tag)
+    tag.bytes().position(|byte| byte == b' ').map_or(tag, |end| &tag[..end])
 }
 
 /// Characters that XML cannot hold at all become U+FFFD.
-pub fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'<' | b'>' | b'&' | b'"' | b'\'')) {
+        return text.into();
+    }
     let mut escaped = String::with_capacity(text.len());
     for sign in text.chars() {
         match sign {
@@ -81,5 +98,5 @@ pub fn escape(text: &str) -> String {
             _ => escaped.push(sign),
         }
     }
-    escaped
+    escaped.into()
 }

@@ -25,7 +25,7 @@ use crate::model::value::Value;
 impl Scheduler {
     /// Why each instance that takes no job at all takes none.
     pub fn closures(&self, situation: &Situation) -> Vec<Refusal> {
-        let open: foldhash::HashSet<_> = self.openings(situation).order.into_iter().collect();
+        let open: foldhash::HashSet<_> = self.unordered_openings(situation).order.into_iter().collect();
         let closure = |id: InstanceId| match situation.conditions[id] {
             _ if open.contains(&id) => None,
             condition if !condition.is_empty() => Some(Refusal::Closed(id, condition)),
@@ -76,21 +76,16 @@ impl Scheduler {
                 let site = Site { cluster: &self.cluster, needs: &plan.needs, environment: way.environment, instance };
                 let verdict = || -> Verdict {
                     roles[instance].ok_or(Refusal::NotRequested(instance))?;
-                    site.check_configuration()?;
+                    way.seat(instance).map_or_else(|| site.check_configuration(), |_| Ok(()))?;
                     checks::check_loads(&self.cluster, &self.loads, &plan.needs, instance, horizon)?;
-                    let everywhere = way.everywhere.iter().map(|charge| (charge, demand.min_slots()));
-                    let mut charges = everywhere.chain(
-                        way.seat(instance)
-                            .iter()
-                            .flat_map(|seat| &seat.charges)
-                            .map(|charge| (charge, 1))
-                            .collect::<Vec<_>>(),
-                    );
+                    let everywhere = way.everywhere.iter().map(|charge| (*charge, demand.min_slots()));
+                    let own = way.seat(instance).into_iter().flat_map(|seat| seat.charges_on(instance, &self.cluster));
+                    let mut charges = everywhere.chain(own.map(|charge| (charge, 1)));
                     let short = charges.find(|(charge, slots)| charge.cost(*slots, true, 0) > free(charge.counter));
                     short
                         .map_or(Ok(()), |(charge, _)| Err(self.shortage(charge.counter, free(charge.counter), horizon)))
                 };
-                refusals.extend(verdict().err());
+                refusals.extend(verdict().err().filter(|refusal| refusals.last() != Some(refusal)));
             }
             refusals.extend(way.environment.map(|id| Refusal::TooFewSlots(id, search.most_slots(&plan, way))));
         }
@@ -134,7 +129,8 @@ impl Scheduler {
             return Refusal::SetAside;
         }
         let free = free.max(0);
-        match self.ledger.counted(counter) {
+        let Some(counted) = self.ledger.counted(counter) else { return Refusal::SetAside };
+        match &counted {
             Counted::Resource(level, complex) => {
                 let value = Value::Number(super::offers::remaining(&self.cluster.complexes[*complex], free));
                 Refusal::Offers(Offer { level: *level, source: Source::Consumable, complex: *complex, value })

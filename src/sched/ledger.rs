@@ -1,9 +1,11 @@
 //! Counters: everything that has a capacity, from a queue's slots to one user's share of a quota.
 
+use std::mem;
+use std::ops::Range;
 use std::rc::Rc;
 
 use index_vec::IndexVec;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, map::Entry};
 
 use crate::model::cluster::{Cluster, Level};
 use crate::model::complex::{UNLIMITED, Units};
@@ -29,6 +31,47 @@ pub enum Counted {
     Reserved(ReservationId, CounterId),
 }
 
+/// Counters that differ only in their host, or only in their queue instance, lie side by side in a row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Axis {
+    Single,
+    Hosts,
+    Instances,
+}
+
+impl Axis {
+    pub fn offset(self, instance: InstanceId, host: HostId) -> usize {
+        match self {
+            Axis::Single => 0,
+            Axis::Hosts => host.index(),
+            Axis::Instances => instance.index(),
+        }
+    }
+}
+
+impl Counted {
+    /// Moves it to another position in its row. Returns the row's axis, and the position that it had.
+    fn move_to(&mut self, offset: usize) -> (Axis, usize) {
+        match self {
+            Counted::Resource(Level::Queue(instance), _) => {
+                (Axis::Instances, mem::replace(instance, offset.into()).index())
+            }
+            Counted::Resource(Level::Host(host), _)
+            | Counted::Memory(host)
+            | Counted::Quota(QuotaScope { host: Some(host), .. }, _) => {
+                (Axis::Hosts, mem::replace(host, offset.into()).index())
+            }
+            _ => (Axis::Single, 0),
+        }
+    }
+
+    fn at(&self, offset: usize) -> Counted {
+        let mut member = self.clone();
+        member.move_to(offset);
+        member
+    }
+}
+
 pub type Debits = Vec<(CounterId, Units)>;
 
 #[derive(Clone, Copy, Debug)]
@@ -39,10 +82,11 @@ pub struct Counter {
 
 #[derive(Default)]
 pub struct Ledger {
-    keys: IndexSet<Counted, foldhash::fast::RandomState>,
+    /// By what each row's first counter counts.
+    rows: IndexMap<Counted, Range<usize>, foldhash::fast::RandomState>,
     counters: IndexVec<CounterId, Counter>,
-    /// Those whose capacity follows from load values.
-    variable: Vec<CounterId>,
+    /// The rows whose capacities follow from load values.
+    variable: Vec<usize>,
     slots: IndexVec<InstanceId, CounterId>,
 }
 
@@ -56,22 +100,30 @@ impl Ledger {
         ledger
     }
 
-    /// Finds a counter, or makes it.
-    pub fn counter(&mut self, counted: Counted, cluster: &Cluster, loads: &Loads) -> CounterId {
-        let (index, is_new) = self.keys.insert_full(counted);
-        let id = CounterId::new(index);
-        if is_new {
-            let (capacity, varies) = capacity(&self.keys[index], cluster, loads);
-            self.counters.push(Counter { capacity, used: 0 });
-            self.variable.extend(varies.then_some(id));
+    /// Finds a counter, or makes its row.
+    pub fn counter(&mut self, mut counted: Counted, cluster: &Cluster, loads: &Loads) -> CounterId {
+        let (axis, offset) = counted.move_to(0);
+        if let Some(row) = self.rows.get(&counted) {
+            return CounterId::new(row.start + offset);
         }
-        id
+        let length = match axis {
+            Axis::Single => 1,
+            Axis::Hosts => cluster.hosts.len(),
+            Axis::Instances => cluster.instances.len(),
+        };
+        let start = self.counters.len();
+        self.counters
+            .extend((0..length).map(|at| Counter { capacity: capacity(&counted.at(at), cluster, loads).0, used: 0 }));
+        self.variable.extend(capacity(&counted, cluster, loads).1.then_some(self.rows.len()));
+        self.rows.insert(counted, start..start + length);
+        CounterId::new(start + offset)
     }
 
     /// Gives an advance reservation counters of its own, as large as what it has booked.
     pub fn set_aside(&mut self, reservation: ReservationId, debits: &Debits) {
         for &(counter, capacity) in debits {
-            if self.keys.insert(Counted::Reserved(reservation, counter)) {
+            if let Entry::Vacant(row) = self.rows.entry(Counted::Reserved(reservation, counter)) {
+                row.insert(self.counters.len()..self.counters.len() + 1);
                 self.counters.push(Counter { capacity, used: 0 });
             }
         }
@@ -83,25 +135,54 @@ impl Ledger {
         if counter == self.slots[instance] {
             self.set_aside(reservation, &vec![(counter, 0)]);
         }
-        self.keys.get_index_of(&Counted::Reserved(reservation, counter)).map_or(counter, CounterId::new)
+        self.rows.get(&Counted::Reserved(reservation, counter)).map_or(counter, |row| CounterId::new(row.start))
     }
 
-    pub fn find(&self, counted: &Counted) -> Option<Counter> {
-        self.keys.get_index_of(counted).map(|index| self.counters[index])
+    pub fn find(&self, mut counted: Counted) -> Option<Counter> {
+        let (_, offset) = counted.move_to(0);
+        self.rows.get(&counted).map(|row| self.counters[row.start + offset])
     }
 
     pub fn reassess(&mut self, cluster: &Cluster, loads: &Loads) {
-        for &id in &self.variable {
-            self.counters[id].capacity = capacity(&self.keys[id.index()], cluster, loads).0;
+        for (first, row) in self.variable.iter().filter_map(|index| self.rows.get_index(*index)) {
+            for (offset, id) in row.clone().enumerate() {
+                self.counters[id].capacity = capacity(&first.at(offset), cluster, loads).0;
+            }
         }
     }
 
-    pub fn counted(&self, id: CounterId) -> &Counted {
-        &self.keys[id.index()]
+    fn row_of(&self, id: CounterId) -> Option<(&Counted, &Range<usize>)> {
+        self.rows.get_index(self.rows.partition_point(|_, row| row.end <= id.index()))
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (&Counted, Counter)> {
-        self.keys.iter().zip(self.counters.iter().copied())
+    pub fn counted(&self, id: CounterId) -> Option<Counted> {
+        self.row_of(id).map(|(first, row)| first.at(id.index() - row.start))
+    }
+
+    /// The axis of a counter's row, and the row's first counter.
+    pub fn locate(&self, id: CounterId) -> (Axis, CounterId) {
+        self.row_of(id).map_or((Axis::Single, id), |(first, row)| (first.clone().move_to(0).0, row.start.into()))
+    }
+
+    pub fn in_use(&self) -> impl Iterator<Item = (Counted, Counter)> {
+        self.rows.iter().flat_map(|(first, row)| {
+            let members = row.clone().map(|id| self.counters[id]).enumerate();
+            members.filter(|(_, counter)| counter.used > 0).map(|(offset, counter)| (first.at(offset), counter))
+        })
+    }
+
+    /// Whether this counter has so much left or, along an axis, any of its row.
+    pub fn has_room(&self, id: CounterId, axis: Axis, units: Units) -> bool {
+        let row = (axis != Axis::Single)
+            .then(|| self.row_of(id))
+            .flatten()
+            .map_or(id.index()..id.index() + 1, |(_, row)| row.clone());
+        self.counters.raw[row].iter().any(|counter| counter.capacity.saturating_sub(counter.used) >= units)
+    }
+
+    /// Whether nothing but runs changes what is left of a counter.
+    pub fn is_constant(&self, id: CounterId) -> bool {
+        self.variable.binary_search(&self.rows.partition_point(|_, row| row.end <= id.index())).is_err()
     }
 
     pub fn slots(&self, instance: InstanceId) -> CounterId {

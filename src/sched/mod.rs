@@ -115,14 +115,19 @@ impl Scheduler {
     }
 
     /// Puts a job in its category's queue, or takes it out if it has no ready task.
-    pub fn offer(&mut self, job: JobId, demand: &Rc<Demand>, ready: Ready) {
+    ///
+    /// Returns whether it is the first there. Any other has no better chance than the first has.
+    pub fn offer(&mut self, job: JobId, demand: &Rc<Demand>, ready: Ready) -> bool {
         if ready.tasks == 0 {
-            return self.withdraw(job, demand);
+            self.withdraw(job, demand);
+            return false;
         }
         let Scheduler { cluster, loads, ledger, categories, .. } = self;
         let new =
             || Category { plan: Plan::new(Needs::of(demand, cluster), cluster, loads, ledger), queue: BTreeMap::new() };
-        categories.entry(demand.clone()).or_insert_with(new).queue.insert(job, ready);
+        let queue = &mut categories.entry(demand.clone()).or_insert_with(new).queue;
+        queue.insert(job, ready);
+        queue.first_key_value().is_some_and(|(first, _)| *first == job)
     }
 
     pub fn withdraw(&mut self, job: JobId, demand: &Demand) {

@@ -13,8 +13,8 @@ use crate::model::refusal::{Offer, QuotaScope, Source};
 use crate::model::value::{Relation, Value};
 
 /// One allowance of a quota rule that running jobs count against.
-pub struct QuotaUse<'a> {
-    pub scope: &'a QuotaScope,
+pub struct QuotaUse {
+    pub scope: QuotaScope,
     pub complex: ComplexId,
     pub used: f64,
     pub limit: f64,
@@ -37,7 +37,7 @@ impl Scheduler {
             let configured = self.cluster.offers(level).get(&id).map(|value| match complex.consumable {
                 None => (Source::Fixed, value.clone()),
                 Some(_) => {
-                    let counter = self.ledger.find(&Counted::Resource(level, id));
+                    let counter = self.ledger.find(Counted::Resource(level, id));
                     (
                         Source::Consumable,
                         counter.map_or(value.clone(), |counter| {
@@ -115,13 +115,13 @@ impl Scheduler {
             .filter(move |threshold| self.offer_at(&self.cluster.levels(instance), threshold.complex).is_none())
     }
 
-    pub fn quota_use(&self) -> impl Iterator<Item = QuotaUse<'_>> {
-        self.ledger.all().filter(|(_, counter)| counter.used > 0).filter_map(|(counted, counter)| {
+    pub fn quota_use(&self) -> impl Iterator<Item = QuotaUse> {
+        self.ledger.in_use().filter_map(|(counted, counter)| {
             let Counted::Quota(scope, id) = counted else { return None };
-            let complex = &self.cluster.complexes[*id];
+            let complex = &self.cluster.complexes[id];
             Some(QuotaUse {
                 scope,
-                complex: *id,
+                complex: id,
                 used: complex.number(counter.used),
                 limit: complex.number(counter.capacity),
             })

@@ -18,6 +18,13 @@ pub struct Openings {
 
 impl Scheduler {
     pub(super) fn openings(&self, situation: &Situation) -> Openings {
+        let mut openings = self.unordered_openings(situation);
+        openings.load = self.cluster.hosts.indices().map(|host| openings.formula(self, host)).collect();
+        openings.sort(self);
+        openings
+    }
+
+    pub(super) fn unordered_openings(&self, situation: &Situation) -> Openings {
         let (cluster, policy) = (&self.cluster, &self.cluster.policy);
         let mut openings =
             Openings { order: Vec::new(), recent: index_vec![0.0; cluster.hosts.len()], load: IndexVec::new() };
@@ -28,13 +35,11 @@ impl Scheduler {
                 openings.recent[cluster.instances[*instance].host] += unseen * f64::from(*slots)
             });
         }
-        openings.load = cluster.hosts.indices().map(|host| openings.formula(self, host)).collect();
         openings.order = cluster
             .instances
             .indices()
             .filter(|id| situation.conditions[*id].is_empty() && openings.has_room(self, *id))
             .collect();
-        openings.sort(self);
         openings
     }
 

@@ -45,6 +45,20 @@ impl Counts {
 }
 
 impl Scheduler {
+    /// The whole pass if full counters rule out every category, for which neither loads nor queues' states matter.
+    pub fn pass_if_all_is_ruled_out(&mut self) -> Option<Decisions> {
+        self.categories.retain(|_, category| !category.queue.is_empty());
+        let mut counts = Counts::default();
+        for category @ Category { plan, .. } in self.categories.values() {
+            if plan.needs.may_reserve() || !plan.is_ruled_out(&self.ledger, |id| self.ledger.is_constant(id)) {
+                return None;
+            }
+            counts.add(category);
+        }
+        self.promises.clear();
+        Some(Decisions { counts, ..Decisions::default() })
+    }
+
     /// Decides, and takes nothing: whoever commits the starts reports them through `occupy`.
     pub fn pass(&mut self, situation: &Situation) -> Decisions {
         self.categories.retain(|_, category| !category.queue.is_empty());
@@ -90,7 +104,8 @@ impl Scheduler {
                 open: &openings.order,
                 free,
             };
-            if let Some(usual) = search.place(plan) {
+
+            if let Some(usual) = (!plan.is_ruled_out(&self.ledger, |_| true)).then(|| search.place(plan)).flatten() {
                 let chosen = match &mut shelves {
                     Some(shelves) => shelves.choose(&search, plan, head.ready.cache, usual),
                     None => Some(usual),

@@ -66,8 +66,8 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
             Some(parallel) => parallel.slots.largest_up_to(limit),
             None => (limit > 0).then_some(1),
         };
-        let mut wanted =
-            acceptable(Draft::new(self, plan, way).room(&way.everywhere)).filter(|_| !way.seats.is_empty())?;
+        let mut wanted = acceptable(Draft::new(self, plan, way).room(way.everywhere.iter().copied()))
+            .filter(|_| !way.seats.is_empty())?;
         let order = self.order(plan, way);
         loop {
             let draft = self.fill(plan, way, &order, wanted);
@@ -193,11 +193,11 @@ impl<'a, F: Fn(CounterId) -> Units> Draft<'a, F> {
     }
 
     fn borne(&self, counter: CounterId) -> Units {
-        self.borne.get(&counter).copied().unwrap_or(0)
+        if self.slots == 0 { 0 } else { self.borne.get(&counter).copied().unwrap_or(0) }
     }
 
     /// How many further slots these charges allow.
-    fn room(&self, charges: &[Charge]) -> u32 {
+    fn room(&self, charges: impl Iterator<Item = Charge>) -> u32 {
         let mut room = u32::MAX;
         for charge in charges {
             let borne = self.borne(charge.counter);
@@ -215,14 +215,14 @@ impl<'a, F: Fn(CounterId) -> Units> Draft<'a, F> {
     }
 
     fn room_on(&self, instance: InstanceId) -> u32 {
-        let Some(Seat { charges, role, relies_on_load }) = self.way.seat(instance) else { return 0 };
+        let Some(seat @ Seat { role, relies_on_load, .. }) = self.way.seat(instance) else { return 0 };
         let by_role = match (role, self.slots) {
             (Role::NotMaster, 0) | (Role::MasterOnly, 1..) => return 0,
             (Role::MasterOnly, 0) => 1,
             _ => u32::MAX,
         };
         let Search { cluster, loads, horizon, .. } = *self.search;
-        match self.room(charges) {
+        match self.room(seat.charges_on(instance, cluster)) {
             0 => 0,
 
             _ if (*relies_on_load || self.watches_load)
@@ -230,7 +230,7 @@ impl<'a, F: Fn(CounterId) -> Units> Draft<'a, F> {
             {
                 0
             }
-            room => room.min(by_role).min(self.room(&self.way.everywhere)),
+            room => room.min(by_role).min(self.room(self.way.everywhere.iter().copied())),
         }
     }
 
@@ -241,9 +241,14 @@ impl<'a, F: Fn(CounterId) -> Units> Draft<'a, F> {
             if taken == wanted {
                 break;
             }
-            let slots = self.room_on(instance).min(wanted - taken);
-            let Some(seat) = self.way.seat(instance).filter(|_| slots > 0) else { continue };
-            for charge in self.way.everywhere.iter().chain(&seat.charges) {
+            let Some(seat) = self.way.seat(instance) else { continue };
+            // On a busy cluster most instances end here, which takes less than counting their room.
+            let is_full = |charge: Charge| charge.cost(1, true, 0) > (self.search.free)(charge.counter).max(0);
+            if self.slots == 0 && seat.charges_on(instance, self.search.cluster).any(is_full) {
+                continue;
+            }
+            let slots @ 1.. = self.room_on(instance).min(wanted - taken) else { continue };
+            for charge in self.way.everywhere.iter().copied().chain(seat.charges_on(instance, self.search.cluster)) {
                 let borne = self.borne.entry(charge.counter).or_default();
                 *borne += charge.cost(slots, self.slots == 0, *borne);
             }

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use index_vec::IndexVec;
+use index_vec::{IndexVec, index_vec};
 
 use super::charges::{Charge, Site};
 use super::checks::{self, Verdict};
-use super::ledger::Ledger;
+use super::ledger::{Axis, CounterId, Ledger};
 use super::needs::Needs;
 use crate::model::cluster::{Allocation, Cluster};
 use crate::model::ids::{EnvironmentId, InstanceId};
@@ -26,13 +26,15 @@ pub struct Way {
     pub allocation: Allocation,
     /// Charged wherever the job goes, so one full counter here rules out every instance.
     pub everywhere: Vec<Charge>,
-    /// By instance; empty if the job can go nowhere.
-    pub seats: IndexVec<InstanceId, Option<Seat>>,
+    /// Twins share one. It is empty if the job can go nowhere.
+    pub seats: Vec<Seat>,
+    /// By instance: its seat's position, or one that there is no seat at.
+    seating: IndexVec<InstanceId, u32>,
 }
 
 pub struct Seat {
-    /// Without those of `everywhere`.
-    pub charges: Box<[Charge]>,
+    /// Without those of `everywhere`. Each names the first counter of its row.
+    charges: Vec<(Charge, Axis)>,
     pub role: Role,
     /// Some request has no configured value here, so a load value must meet it.
     pub relies_on_load: bool,
@@ -59,6 +61,19 @@ impl Plan {
         Plan { ways, wished_queues: (!wished.is_empty()).then(|| cluster.instance_mask(wished)), needs: Rc::new(needs) }
     }
 
+    /// Whether each seat has a charge that no counter of its row has room for. `counts` picks the counters to go by.
+    pub fn is_ruled_out(&self, ledger: &Ledger, counts: impl Fn(CounterId) -> bool) -> bool {
+        let is_full = |charge: &Charge, axis| {
+            charge.cost(1, true, 0) > 0
+                && !ledger.has_room(charge.counter, axis, charge.cost(1, true, 0))
+                && counts(charge.counter)
+        };
+        self.ways.iter().all(|way| {
+            way.everywhere.iter().any(|charge| is_full(charge, Axis::Single))
+                || way.seats.iter().all(|seat| seat.charges.iter().any(|(charge, axis)| is_full(charge, *axis)))
+        })
+    }
+
     pub fn has_wishes(&self) -> bool {
         self.wished_queues.is_some() || !self.needs.soft.is_empty()
     }
@@ -73,28 +88,59 @@ impl Way {
         loads: &Loads,
         ledger: &mut Ledger,
     ) -> Way {
-        let mut seat = |instance| {
-            let site = Site { cluster, needs, environment, instance };
-            let role = roles[instance].filter(|_| site.check_configuration().is_ok())?;
-            let relies_on_load = needs.hard.iter().any(|need| !checks::is_configured(cluster, need, instance));
-            Some(Seat { charges: site.charges(loads, ledger).into(), role, relies_on_load })
+        let asks_for_host = needs.hard.iter().any(|need| cluster.complexes[need.complex].name == "hostname");
+        let has_twins = !asks_for_host && needs.demand.reservation.is_none();
+        let (mut seats, mut known) = (Vec::new(), index_vec![[None; 3]; cluster.instances.len()]);
+        let mut position = |instance: InstanceId| {
+            let (role, first) = (roles[instance]?, if has_twins { cluster.instances[instance].twin } else { instance });
+            *known[first][role as usize].get_or_insert_with(|| {
+                seats.push(Seat::new(Site { cluster, needs, environment, instance }, role, loads, ledger)?);
+                Some(seats.len() as u32 - 1)
+            })
         };
-        let mut seats: IndexVec<InstanceId, Option<Seat>> = cluster.instances.indices().map(&mut seat).collect();
-        let mut everywhere = seats.iter().flatten().next().map_or(Vec::new(), |seat| seat.charges.to_vec());
-        everywhere.retain(|charge| seats.iter().flatten().all(|seat| seat.charges.contains(charge)));
-        for seat in seats.iter_mut().flatten() {
-            seat.charges = seat.charges.iter().filter(|charge| !everywhere.contains(charge)).copied().collect();
-        }
-        if seats.iter().all(Option::is_none) {
-            seats = IndexVec::new();
-        }
+        let seating = cluster.instances.indices().map(|instance| position(instance).unwrap_or(u32::MAX)).collect();
         // A serial job is a job with one slot.
         let allocation = environment.map_or(Allocation::FillUp, |id| cluster.environments[id].allocation);
-        Way { environment, allocation, everywhere, seats }
+        let mut way = Way { environment, allocation, everywhere: Vec::new(), seats, seating };
+        way.gather_common_charges(cluster);
+        way
+    }
+
+    fn gather_common_charges(&mut self, cluster: &Cluster) {
+        let seated = || cluster.instances.indices().filter_map(|instance| Some((instance, self.seat(instance)?)));
+        let Some((first, seat)) = seated().next() else { return };
+        let is_common = |(charge, axis): &(Charge, Axis)| {
+            let offset = |instance| axis.offset(instance, cluster.instances[instance].host);
+            self.seats.iter().all(|seat| seat.charges.contains(&(*charge, *axis)))
+                && (*axis == Axis::Single || seated().all(|(instance, _)| offset(instance) == offset(first)))
+        };
+        let common = Seat { charges: seat.charges.iter().copied().filter(is_common).collect(), ..*seat };
+        self.everywhere = common.charges_on(first, cluster).collect();
+        self.seats.iter_mut().for_each(|seat| seat.charges.retain(|charge| !common.charges.contains(charge)));
     }
 
     pub fn seat(&self, instance: InstanceId) -> Option<&Seat> {
-        self.seats.get(instance)?.as_ref()
+        self.seats.get(self.seating[instance] as usize)
+    }
+}
+
+impl Seat {
+    fn new(site: Site<'_>, role: Role, loads: &Loads, ledger: &mut Ledger) -> Option<Seat> {
+        site.check_configuration().ok()?;
+        let relies_on_load =
+            site.needs.hard.iter().any(|need| !checks::is_configured(site.cluster, need, site.instance));
+        let charges = site.charges(loads, ledger).into_iter().map(|charge| {
+            let (axis, counter) = ledger.locate(charge.counter);
+            (Charge { counter, ..charge }, axis)
+        });
+        Some(Seat { charges: charges.collect(), role, relies_on_load })
+    }
+
+    pub fn charges_on(&self, instance: InstanceId, cluster: &Cluster) -> impl Iterator<Item = Charge> {
+        let host = cluster.instances[instance].host;
+        self.charges
+            .iter()
+            .map(move |(charge, axis)| Charge { counter: charge.counter + axis.offset(instance, host), ..*charge })
     }
 }
 

@@ -77,10 +77,12 @@ impl Timeline {
     }
 
     /// The least that is free at any moment of a period.
+    #[inline]
     pub fn free(&self, ledger: &Ledger, counter: CounterId, period: Period) -> Units {
-        if !self.is_in_use() {
-            return ledger.free(counter);
-        }
+        if self.is_in_use() { self.free_beside_bookings(ledger, counter, period) } else { ledger.free(counter) }
+    }
+
+    fn free_beside_bookings(&self, ledger: &Ledger, counter: CounterId, period: Period) -> Units {
         let bookings = self.bookings.get(&counter).map_or(&[][..], Vec::as_slice);
         let free_at = |moment: Timestamp| {
             let booked = bookings.iter().filter(|(booked, _)| (booked.start..booked.end).contains(&moment));

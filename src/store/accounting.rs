@@ -6,8 +6,9 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::PathBuf;
 
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::{Store, Stored};
@@ -17,41 +18,41 @@ const MARK: &str = "accounting";
 
 /// Where the file ended at the last commit. The last line tells it from a rotated or edited one, even in a copy.
 #[derive(Default, Serialize, Deserialize)]
-struct Mark {
-    length: u64,
-    last_line: String,
+pub(super) struct Mark {
+    pub length: u64,
+    pub last_line: BString,
 }
 
 impl Mark {
-    fn is_in(&self, file: &File) -> bool {
+    pub fn is_in(&self, file: &File) -> bool {
         let mut found = vec![0; self.last_line.len()];
         let start = self.length.saturating_sub(found.len() as u64);
-        file.read_exact_at(&mut found, start).is_ok() && found == self.last_line.as_bytes()
+        file.read_exact_at(&mut found, start).is_ok() && found == self.last_line
     }
 }
 
 pub struct AccountingFile<'a> {
     pub store: &'a Store,
-    pub path: &'a Path,
+    pub path: PathBuf,
 }
 
 impl AccountingFile<'_> {
     /// `header` begins a new file.
     pub fn append(&self, header: &str, lines: &str) -> Stored {
         let append = || -> io::Result<Mark> {
-            let folder = self.path.parent().unwrap_or(self.path);
-            fs::create_dir_all(folder)?;
-            let mut file = File::options().append(true).create(true).open(self.path)?;
+            let open = || File::options().append(true).create(true).open(&self.path);
+            let mut file = open()
+                .or_else(|_| fs::create_dir_all(self.path.parent().unwrap_or(&self.path)).and_then(|()| open()))?;
             let is_new = file.metadata()?.len() == 0;
             file.write_all(format!("{}{lines}", if is_new { header } else { "" }).as_bytes())?;
             file.sync_data()?;
             if is_new {
-                sys::sync_folder_of(self.path)?;
+                sys::sync_folder_of(&self.path)?;
             }
-            let last_line = lines.split_inclusive('\n').next_back().unwrap_or_default().to_owned();
+            let last_line = lines.split_inclusive('\n').next_back().unwrap_or_default().into();
             file.metadata().map(|now| Mark { length: now.len(), last_line })
         };
-        self.store.set_fact(MARK, &append().on_file("write to", self.path)?)
+        self.store.set_fact(MARK, &append().on_file("write to", &self.path)?)
     }
 
     /// Cuts off what follows the committed length, if all of it is about runs that have not ended.
@@ -61,15 +62,15 @@ impl AccountingFile<'_> {
         let mark: Mark = self.store.fact(MARK)?.unwrap_or_default();
 
         let Ok(now) = self.path.metadata() else { return Ok(()) };
-        let holds = |mark: &Mark| File::open(self.path).is_ok_and(|file| mark.is_in(&file));
+        let holds = |mark: &Mark| File::open(&self.path).is_ok_and(|file| mark.is_in(&file));
         let committed = match () {
             () if holds(&mark) => mark.length,
             // It has been rotated, and begun anew by an append that may never have been committed.
-            () if holds(&Mark { length: header.len() as u64, last_line: header.to_owned() }) => header.len() as u64,
+            () if holds(&Mark { length: header.len() as u64, last_line: header.into() }) => header.len() as u64,
             () => return Ok(()),
         };
         let cut = || -> io::Result<()> {
-            let mut file = File::options().read(true).write(true).open(self.path)?;
+            let mut file = File::options().read(true).write(true).open(&self.path)?;
             file.seek(SeekFrom::Start(committed))?;
             let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
             // A last line without its end is a torn write.
@@ -81,7 +82,7 @@ impl AccountingFile<'_> {
             }
             file.set_len(committed)
         };
-        if now.len() > committed { Ok(cut().on_file("repair", self.path)?) } else { Ok(()) }
+        if now.len() > committed { Ok(cut().on_file("repair", &self.path)?) } else { Ok(()) }
     }
 }
 
@@ -96,11 +97,11 @@ mod tests {
         let recovered = |tail: &str| {
             let store = Store::open(&database).unwrap();
             File::options().append(true).create(true).open(&path).unwrap().write_all(tail.as_bytes()).unwrap();
-            AccountingFile { store: &store, path: &path }.cut_back("# head\n", |line| line == "live").unwrap();
+            AccountingFile { store: &store, path: path.clone() }.cut_back("# head\n", |line| line == "live").unwrap();
             fs::read_to_string(&path).unwrap()
         };
         let store = Store::open(&database).unwrap();
-        AccountingFile { store: &store, path: &path }.append("# head\n", "live\n").unwrap();
+        AccountingFile { store: &store, path: path.clone() }.append("# head\n", "live\n").unwrap();
         store.commit().unwrap();
         drop(store);
         assert_eq!(recovered("live\nli"), "# head\nlive\n");

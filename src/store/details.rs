@@ -1,6 +1,7 @@
 //! Jobs' details. A `-V` environment is stored as a shared base and the job's difference from it.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use bstr::BString;
 use rusqlite::params;
@@ -33,21 +34,19 @@ impl Store {
     }
 
     pub fn put_details(&self, job: JobId, owner: &str, mut details: Details) -> Stored {
-        self.remove_details(job)?;
+        self.remove_details(job, job)?;
         let shared = details.exported.take().map(|environment| self.share(owner, &environment)).transpose()?;
         let (base, difference) = shared.unzip();
         self.write("INSERT INTO details VALUES (?, ?, ?, ?)", params![job.0, base, difference, encode(&details)?])
     }
 
-    pub(super) fn remove_details(&self, job: JobId) -> Stored {
-        self.begin()?;
-        for base in self
-            .read("DELETE FROM details WHERE job = ? RETURNING environment", [job.0], |row| {
-                Ok(row.get::<_, Option<i64>>(0)?)
-            })?
-            .into_iter()
-            .flatten()
-        {
+    pub(super) fn remove_details(&self, first: JobId, last: JobId) -> Stored {
+        let sql = "SELECT environment FROM details WHERE job BETWEEN ? AND ?";
+        let found = self.read(sql, [first.0, last.0], |row| Ok(row.get::<_, Option<i64>>(0)?))?;
+        if !found.is_empty() {
+            self.write("DELETE FROM details WHERE job BETWEEN ? AND ?", [first.0, last.0])?;
+        }
+        for base in found.into_iter().flatten().collect::<BTreeSet<_>>() {
             self.write(
                 "DELETE FROM environments WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM details WHERE environment = ?1)",
                 [base],
@@ -103,7 +102,7 @@ mod tests {
         assert_eq!(bases(), 1);
         for job in 1..=5 {
             assert_eq!(store.details(JobId(job)).unwrap(), details(job));
-            store.remove_job(JobId(job)).unwrap();
+            store.remove_jobs(&[JobId(job)]).unwrap();
         }
         assert_eq!(bases(), 0);
     }

@@ -18,10 +18,10 @@ impl Store {
         self.read(sql, params![job.0, after], |row| Ok((row.get(0)?, decode(row, 1)?)))
     }
 
-    /// The endings of the last `jobs` jobs that have any, oldest first.
-    pub fn latest_endings(&self, jobs: u32) -> Stored<Vec<Ending>> {
-        let sql = "SELECT record FROM history WHERE job IN (SELECT DISTINCT job FROM history ORDER BY job DESC LIMIT ?) ORDER BY id";
-        self.read(sql, [jobs], |row| decode(row, 0))
+    /// The endings of the last `jobs` jobs behind `after` that have any, oldest first.
+    pub fn latest_endings(&self, jobs: u32, after: JobId) -> Stored<Vec<Ending>> {
+        let sql = "SELECT record FROM history WHERE job IN (SELECT DISTINCT job FROM history WHERE job > ? ORDER BY job DESC LIMIT ?) ORDER BY id";
+        self.read(sql, [after.0, jobs], |row| decode(row, 0))
     }
 
     /// Whether all that has ended of a job succeeded, or `None` if nothing has.
@@ -45,9 +45,15 @@ impl Store {
         for job in &due {
             self.write("DELETE FROM history WHERE job = ?", [job.0])?;
             self.write("DELETE FROM failed_jobs WHERE id = ?", [job.0])?;
-            self.remove_details(*job)?;
+            self.remove_details(*job, *job)?;
         }
         Ok(due.len() == AT_A_TIME as usize)
+    }
+
+    pub fn names_of_finished(&self, owner: &str) -> Stored<Vec<(String, JobId)>> {
+        self.read("SELECT DISTINCT name, job FROM history WHERE owner = ?", [owner], |row| {
+            Ok((row.get(0)?, JobId(row.get(1)?)))
+        })
     }
 
     /// For each name that a user's finished jobs have had, the latest of them.

@@ -23,20 +23,20 @@ struct Record<'a> {
 }
 
 impl Store {
-    pub fn all_jobs(&self) -> Stored<Vec<Job>> {
+    pub fn all_jobs(&self) -> Stored<Vec<(JobId, Box<Job>)>> {
         self.jobs("SELECT id, demand, record FROM jobs", [])
     }
 
-    pub fn job(&self, id: JobId) -> Stored<Option<Job>> {
-        Ok(self.jobs("SELECT id, demand, record FROM jobs WHERE id = ?", [id.0])?.pop())
+    pub fn job(&self, id: JobId) -> Stored<Option<Box<Job>>> {
+        Ok(self.jobs("SELECT id, demand, record FROM jobs WHERE id = ?", [id.0])?.pop().map(|(_, job)| job))
     }
 
     /// One that has left the spool with failed tasks. Its details are still there too.
-    pub fn failed_job(&self, id: JobId) -> Stored<Option<Job>> {
-        Ok(self.jobs("SELECT id, demand, record FROM failed_jobs WHERE id = ?", [id.0])?.pop())
+    pub fn failed_job(&self, id: JobId) -> Stored<Option<Box<Job>>> {
+        Ok(self.jobs("SELECT id, demand, record FROM failed_jobs WHERE id = ?", [id.0])?.pop().map(|(_, job)| job))
     }
 
-    fn jobs(&self, sql: &str, values: impl rusqlite::Params) -> Stored<Vec<Job>> {
+    fn jobs(&self, sql: &str, values: impl rusqlite::Params) -> Stored<Vec<(JobId, Box<Job>)>> {
         let mut demands = HashMap::<Vec<u8>, Rc<Demand>>::default();
         self.read(sql, values, |row| {
             let encoded = row.get_ref(1)?.as_blob().map_err(rusqlite::Error::from)?;
@@ -45,7 +45,8 @@ impl Store {
                 None => demands.entry(encoded.to_vec()).or_insert(Rc::new(decode(row, 1)?)).clone(),
             };
             let Record { submitted, terms, tasks } = decode(row, 2)?;
-            Ok(Job { id: JobId(row.get(0)?), submitted, terms: terms.into_owned(), demand, tasks: tasks.into_owned() })
+            let id = JobId(row.get(0)?);
+            Ok((id, Box::new(Job { id, submitted, terms: terms.into_owned(), demand, tasks: tasks.into_owned() })))
         })
     }
 
@@ -53,7 +54,7 @@ impl Store {
         self.put("REPLACE INTO jobs VALUES (?, ?, ?)", job)
     }
 
-    /// In place of `remove_job`.
+    /// In place of `remove_jobs`.
     pub fn retire_job(&self, job: &Job) -> Stored {
         self.put("REPLACE INTO failed_jobs VALUES (?, ?, ?)", job)?;
         self.write("DELETE FROM jobs WHERE id = ?", [job.id.0])
@@ -65,9 +66,14 @@ impl Store {
         self.write(sql, params![job.id.0, encode(&job.demand)?, encode(&record)?])
     }
 
-    pub fn remove_job(&self, job: JobId) -> Stored {
-        self.remove_details(job)?;
-        self.write("DELETE FROM jobs WHERE id = ?", [job.0])
+    /// `jobs` are in order. Neighbours go in one step.
+    pub fn remove_jobs(&self, jobs: &[JobId]) -> Stored {
+        for neighbours in jobs.chunk_by(|left, right| left.0 + 1 == right.0) {
+            let (first, last) = (neighbours[0], neighbours[neighbours.len() - 1]);
+            self.remove_details(first, last)?;
+            self.write("DELETE FROM jobs WHERE id BETWEEN ? AND ?", [first.0, last.0])?;
+        }
+        Ok(())
     }
 
     pub fn runs(&self) -> Stored<Vec<Run>> {

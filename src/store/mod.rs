@@ -4,6 +4,7 @@
 //! memory. The first write begins a transaction, and `commit` makes it durable.
 
 mod accounting;
+mod accounting_index;
 mod cache;
 mod details;
 mod file;

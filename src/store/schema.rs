@@ -25,6 +25,9 @@ const MIGRATIONS: [&str; 2] = [
     DROP TABLE replies;
     CREATE TABLE failed_jobs (id INTEGER PRIMARY KEY, demand BLOB NOT NULL, record BLOB NOT NULL);
     CREATE TABLE cache_rows (id INTEGER PRIMARY KEY, model TEXT NOT NULL, record BLOB NOT NULL);
+    CREATE TABLE accounting_index (
+        job INTEGER NOT NULL, start INTEGER NOT NULL, end INTEGER NOT NULL, PRIMARY KEY (job, start)
+    ) WITHOUT ROWID;
 ",
 ];
 

@@ -1,6 +1,9 @@
 //! Refusals in our own plain words, each with the command that would help.
 
+use std::borrow::Cow;
+
 use super::{format, join, reasons};
+use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::{Cluster, Level};
 use crate::model::demand::Demand;
 use crate::model::ids::{InstanceId, JobId};
@@ -24,8 +27,13 @@ impl Advisor<'_> {
             Level::Host(host) => format!("host {}", cluster.hosts[host].name),
             Level::Queue(instance) => format!("queue {}", queue(instance)),
         };
-        let ask_for_less = |point: Point| {
-            if horizon == Horizon::Ever { point.cured_by(format!("qalter -l RESOURCES {job}")) } else { point }
+        // `qalter -l` replaces all requests, so the others are named again.
+        let request = |name: &str, value: &str| {
+            let others = demand.hard.resources.iter().filter(|resource| resource.name != name).map(ToString::to_string);
+            format!("qalter -l {} {job}", plain_or_quoted(&join(others.chain([format!("{name}={value}")]), ",")))
+        };
+        let ask_for = |name: &str, value, point: Point| {
+            if horizon == Horizon::Ever { point.cured_by(request(name, value)) } else { point }
         };
         let cured = |text: String, cure: String| Point::new(text).cured_by(cure);
         Some(match refusal {
@@ -75,32 +83,44 @@ impl Advisor<'_> {
             }
             Refusal::Forced(level, id) => {
                 let name = &cluster.complexes[*id].name;
-                cured(
-                    format!("Only jobs that ask for {name} may use {}.", place(*level)),
-                    format!("qalter -l {name}=VALUE {job}"),
-                )
+                cured(format!("Only jobs that ask for {name} may use {}.", place(*level)), request(name, "VALUE"))
+            }
+            // `TooFewSlots` says it better.
+            Refusal::Offers(offer) if demand.parallel.is_some() && cluster.complexes[offer.complex].name == "slots" => {
+                return None;
             }
             Refusal::Offers(Offer { level, source, complex, value }) => {
                 let complex = &cluster.complexes[*complex];
                 let asked = demand.hard.resources.iter().find(|resource| resource.name == complex.name);
                 let asked = asked.map_or(complex.name.clone(), |resource| resource.to_string());
                 let left = if *source == Source::Consumable && horizon == Horizon::Now { " left" } else { "" };
-                ask_for_less(Point::new(format!(
-                    "It needs {asked}, and {} has {}{left}.",
-                    place(*level),
-                    format::value(complex.kind, value)
-                )))
+                ask_for(
+                    &complex.name,
+                    "VALUE",
+                    Point::new(format!(
+                        "It needs {asked}, and {} has {}{left}.",
+                        place(*level),
+                        format::value(complex.kind, value)
+                    )),
+                )
             }
-            Refusal::Unoffered(_, name) => {
-                ask_for_less(Point::new(format!("It asks for {name}, which is not offered there.")))
-            }
+            Refusal::Unoffered(instance, name) => cured(
+                format!("It asks for {name}, which queue {} does not offer.", queue(*instance)),
+                format!("qstat -F {name}"),
+            ),
             Refusal::Memory(host, bytes) => {
                 let (size, which) =
                     (format::size(*bytes, 1), if horizon == Horizon::Now { "unreserved" } else { "in all" });
-                ask_for_less(Point::new(format!(
-                    "It needs more memory than the {size} that {} has {which}.",
-                    place(Level::Host(*host))
-                )))
+                let is_memory = |name: &&String| matches!(aliases::meaning(name), Some(Meaning::Memory(_)));
+                let name = demand.hard.resources.iter().map(|resource| &resource.name).find(is_memory)?;
+                ask_for(
+                    name,
+                    "LESS",
+                    Point::new(format!(
+                        "It needs more memory than the {size} that {} has {which}.",
+                        place(Level::Host(*host))
+                    )),
+                )
             }
             Refusal::Quota(scope) => {
                 let (rule, members) =
@@ -118,14 +138,21 @@ impl Advisor<'_> {
                 "qspool shares".to_owned(),
             ),
             Refusal::Exempt(instance) => Point::new(format!("Queue {} takes no exclusive jobs.", queue(*instance))),
-            Refusal::SetAside => cured(
-                "What is free is reserved for a time before it would end.".to_owned(),
-                format!("qalter -l h_rt=SHORTER {job}"),
-            ),
+            Refusal::SetAside => {
+                cured("What is free is reserved for a time before it would end.".to_owned(), request("h_rt", "SHORTER"))
+            }
             Refusal::Reservation(id) => {
                 cured(format!("Advance reservation {id} has too little left."), format!("qrstat -ar {id}"))
             }
         })
+    }
+}
+
+fn plain_or_quoted(word: &str) -> Cow<'_, str> {
+    if word.chars().all(|sign| sign.is_ascii_alphanumeric() || "=,._:-".contains(sign)) {
+        word.into()
+    } else {
+        shell_words::quote(word)
     }
 }
 

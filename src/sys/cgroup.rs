@@ -1,18 +1,25 @@
-//! A cgroup (version 2) for one run, below our own. It needs no controller, only the right to make a folder there.
+//! A cgroup (version 2) for one run at a time, below our own. It needs no controller, only the right to make a folder there.
 
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use super::lock;
 use super::machine::{figure, read};
 
 const PREFIX: &str = "qspool-";
 
 pub struct Cgroup {
-    path: PathBuf,
+    pub path: PathBuf,
+    /// It is locked while a shepherd has use for it.
     folder: File,
+    /// The user and system seconds of earlier runs.
+    used_before: (f64, f64),
+    is_touched: AtomicBool,
 }
 
 /// This process's group, as `/proc/self/cgroup` names it.
@@ -42,8 +49,9 @@ pub fn sweep(parent: &Path) {
     let groups = fs::read_dir(parent).into_iter().flatten().flatten();
     for group in groups.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)) {
         // One that has used no time yet is about to get its process.
+        let was_used = |found: &Cgroup| found.cpu_times().is_some_and(|(user, system)| user + system > 0.0);
         if Cgroup::open(&group.path())
-            .is_ok_and(|found| found.cpu_times().is_some_and(|(user, system)| user + system > 0.0))
+            .is_ok_and(|found| was_used(&found) && lock::try_lock(&found.folder).unwrap_or(false))
         {
             let _ = fs::remove_dir(group.path());
         }
@@ -52,26 +60,51 @@ pub fn sweep(parent: &Path) {
 
 impl Cgroup {
     pub fn create(path: &Path) -> io::Result<Cgroup> {
-        fs::create_dir(path).and_then(|()| Cgroup::open(path))
+        fs::create_dir(path).and_then(|()| Cgroup::open(path)).inspect(|made| _ = lock::try_lock(&made.folder))
     }
 
     pub fn open(path: &Path) -> io::Result<Cgroup> {
-        Ok(Cgroup { path: path.to_owned(), folder: File::open(path)? })
+        Ok(Cgroup {
+            path: path.to_owned(),
+            folder: File::open(path)?,
+            used_before: (0.0, 0.0),
+            is_touched: false.into(),
+        })
     }
 
     /// All at once, so that no process forks in between. Kernels before 5.14 cannot.
     pub fn kill(&self) {
-        let _ = fs::write(self.path.join("cgroup.kill"), "1");
+        self.control("cgroup.kill", "1");
     }
 
     pub fn freeze(&self, is_frozen: bool) {
-        let _ = fs::write(self.path.join("cgroup.freeze"), if is_frozen { "1" } else { "0" });
+        self.control("cgroup.freeze", if is_frozen { "1" } else { "0" });
     }
 
-    /// User and system seconds of every process that has ever been in it.
+    fn control(&self, file: &str, value: &str) {
+        self.is_touched.store(true, Ordering::Relaxed);
+        let _ = fs::write(self.path.join(file), value);
+    }
+
+    /// User and system seconds of every process that has been in it during this run.
     pub fn cpu_times(&self) -> Option<(f64, f64)> {
         let figures = read(self.path.join("cpu.stat"));
-        Some((figure(&figures, "user_usec")? / 1e6, figure(&figures, "system_usec")? / 1e6))
+        let (user, system) = self.used_before;
+        Some((figure(&figures, "user_usec")? / 1e6 - user, figure(&figures, "system_usec")? / 1e6 - system))
+    }
+
+    /// Keeps it for a further run if it is as good as new, given what this run has used. Otherwise it is removed.
+    pub fn recycle(mut self, used: Option<(f64, f64)>) -> Option<Cgroup> {
+        let is_empty = || {
+            self.folder.metadata().is_ok_and(|found| found.nlink() == 2)
+                && read(self.path.join("cgroup.events")) == "populated 0\nfrozen 0\n"
+        };
+        let Some((user, system)) = used.filter(|_| !self.is_touched.load(Ordering::Relaxed) && is_empty()) else {
+            self.remove();
+            return None;
+        };
+        self.used_before = (self.used_before.0 + user, self.used_before.1 + system);
+        Some(self)
     }
 
     /// Kills what is left in it. One that does not empty soon stays for `sweep`.

@@ -203,7 +203,7 @@ impl Layout {
         self.runs().join(run.to_string())
     }
 
-    fn active_jobs(&self) -> PathBuf {
+    pub fn active_jobs(&self) -> PathBuf {
         self.folder.join("spool/active_jobs")
     }
 

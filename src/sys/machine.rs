@@ -1,6 +1,7 @@
 //! What this machine is and how busy it is, within the limits of our affinity and cgroup.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -74,7 +75,9 @@ pub fn sample(proc: &Path) -> Sample {
 }
 
 pub(super) fn read(path: impl AsRef<Path>) -> String {
-    fs::read_to_string(path).unwrap_or_default()
+    // The kernel's files have no size to go by, and would be read in many small steps.
+    let mut text = String::with_capacity(4096);
+    fs::File::open(path).and_then(|file| file.take(u64::MAX).read_to_string(&mut text)).map_or(String::new(), |_| text)
 }
 
 /// The number behind a line's first word.

@@ -7,13 +7,16 @@ pub mod gpus;
 pub mod layout;
 pub mod lock;
 pub mod machine;
+mod math;
 pub mod process;
 pub mod resctrl;
 pub mod session;
 pub mod signals;
 pub mod socket;
+pub mod spawn;
 pub mod terminal;
 pub mod tree;
+pub mod usage_file;
 pub mod user;
 
 use std::ffi::OsStr;

@@ -32,6 +32,10 @@ pub fn unblock_all() {
     let _ = SigSet::empty().thread_set_mask();
 }
 
+pub fn heed_broken_pipes() {
+    set_disposition(libc::SIGPIPE, libc::SIG_DFL);
+}
+
 pub fn ignore_broken_pipes() {
     set_disposition(libc::SIGPIPE, libc::SIG_IGN);
 }

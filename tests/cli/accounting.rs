@@ -31,3 +31,25 @@ fn usage_covers_the_whole_process_tree() {
     let cpu: f64 = cell.ok("qacct -j 1 | awk '/^cpu/ { print $2 + 0 }'").trim().parse().unwrap();
     assert!(cpu >= 0.9, "{cpu}");
 }
+
+#[test]
+fn a_job_is_found_in_a_long_file_however_that_changes() {
+    let cell = Cell::new();
+    cell.ok("qsub -sync y $QUIET true");
+    let file = "$(qspool scheduler status --json | sed -n 's/.*\"spool\": \"\\(.*\\)\".*/\\1/p')/common/accounting";
+    let lines = |first: u32| {
+        format!(
+            "tail -1 {file} | awk -F: -v OFS=: '{{ for (n = 0; n < 4000; n++) {{ $6 = {first} + n % 3000; print }} }}'"
+        )
+    };
+    let count = |job: u32| cell.run(&format!("qacct -j {job}")).out.matches("jobnumber").count();
+    cell.ok(&format!("{} >more; cat more >>{file}", lines(1000)));
+    assert_eq!([1, 1500, 3999, 5000].map(count), [1, 2, 1, 0]);
+    cell.ok("qsub -sync y $QUIET true");
+    assert_eq!(count(2), 1);
+    // Rewritten in place, and then rotated.
+    cell.ok(&format!("{} >other; cat other more >{file}", lines(7000)));
+    assert_eq!([1, 1500, 7000].map(count), [0, 2, 2]);
+    cell.ok(&format!("mv more {file}"));
+    assert_eq!([1500, 7000].map(count), [2, 0]);
+}

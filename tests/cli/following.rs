@@ -54,3 +54,29 @@ fn only_failed_tasks_are_tried_again_and_list_finds_them() {
     assert_eq!(cell.ok("sort ran.2"), "3/10 kept\n6/10 kept\n9/10 kept\n");
     cell.refused("qspool submit --retry-failed 2", "no task of job 2 has failed");
 }
+
+#[test]
+fn wait_and_list_honour_tasks_and_miss_no_failure() {
+    let cell = Cell::with_slots(2);
+    cell.run("qsub -sync y $QUIET -N same -t 1-3 'test $SGE_TASK_ID != 2' || qsub -sync y $QUIET -N same true");
+    assert_eq!(
+        ["1.1", "1.2", "1.1 1.3", "1.99"].map(|jobs| cell.run(&format!("qspool wait {jobs}")).status),
+        [0, 1, 0, 2]
+    );
+    let count = |jobs: &str| cell.json(&format!("qspool list --json {jobs}")).as_array().unwrap().len();
+    assert_eq!(["same", "1.2-3"].map(count), [4, 2]);
+    cell.refused("qspool submit --retry-failed 1.1", "name the job as 1");
+    cell.ok("qsub $QUIET -after_ok 1 true");
+    cell.refused("qspool submit --retry-failed 3", "needed job 1 to succeed");
+    let outer = "qsub $QUIET 'sleep 0.5; qsub -sync y $QUIET exit 9; true'";
+    assert_eq!(cell.run(&format!("{outer}; qspool wait --all")).status, 9);
+}
+
+#[test]
+fn nobody_waits_behind_a_job_in_the_error_state() {
+    let cell = Cell::new();
+    cell.ok("qsub -h $QUIET true; qsub $QUIET -o /no/file true; qsub $QUIET -hold_jid 2 true");
+    for command in ["wait 1 2", "wait 3", "logs -f 3"] {
+        cell.refused(&format!("qspool {command}"), "job 2 is in the error state");
+    }
+}

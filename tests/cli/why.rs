@@ -12,7 +12,8 @@ fn check(cell: &Cell, cases: &[(&str, &str)]) {
         ));
         let said = cell
             .ok(&format!("qspool dispatch >/dev/null; qspool why {job}"))
-            .replace(&host, "HOST")
+            .replace(&format!("@{host}"), "@HOST")
+            .replace(&format!("host {host}"), "host HOST")
             .replace(&cell.ok("id -un").trim().to_owned(), "USER");
         let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(said.contains(&words.replace("JOB", job.trim())), "{script}: {said}");
@@ -80,7 +81,7 @@ fn what_is_used_up_just_now() {
             ),
             (
                 "true",
-                "The scheduler is in manual mode, so nothing starts by itself. Try: qspool dispatch It can run in time. 3 jobs are ahead of it, the first being job 4.",
+                "The scheduler is in manual mode, so nothing starts by itself. Try: qspool dispatch It can run some day. 3 jobs are ahead of it, the first being job 4.",
             ),
         ],
     );
@@ -133,8 +134,8 @@ fn what_can_never_run() {
         &[
             ("submit -pe smp 5", "It needs 5 slots, and smp can give 2 at most. Try: qalter -pe smp 2 1"),
             ("submit -l arch=vax", &format!("{never} It needs arch=vax, and host HOST has lx-")),
-            ("submit -l gpus=1,h_vmem=1M", "It asks for gpus, which is not offered there. Try: qalter -l RESOURCES 3"),
-            ("submit -l h_vmem=900T", "that host HOST has in all."),
+            ("submit -l gpus=1,h_vmem=1M", "It asks for gpus, which queue all.q@HOST does not offer."),
+            ("submit -l h_vmem=900T,h_rt=9", "that host HOST has in all. Try: qalter -l h_rt=9,h_vmem=LESS 4"),
             (
                 &format!("{} >/dev/null; submit -h -pe mpi 1", set("pe_list smp")),
                 "Queue all.q does not offer the parallel environment mpi. Try: qconf -aattr queue pe_list mpi all.q",

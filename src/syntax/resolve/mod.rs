@@ -39,5 +39,6 @@ pub fn resolve(config: &Config) -> Resolved<Cluster> {
     hosts::resolve(config, &mut cluster)?;
     queues::resolve(config, &mut cluster)?;
     quotas::resolve(config, &mut cluster)?;
+    cluster.find_twins();
     Ok(cluster)
 }

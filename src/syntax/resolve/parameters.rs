@@ -34,6 +34,7 @@ fn check_names(fields: &Fields<'_>) -> Resolved<()> {
     let is_astray = |key: &&str| {
         let key = key.to_ascii_uppercase();
         key.starts_with("FS")
+            || key.strip_prefix("HISTORY_").is_some_and(|rest| !["DAYS", "RECORDS"].contains(&rest))
             || key.strip_prefix("STATISTICS_").is_some_and(|rest| !["WINDOW_SECONDS", "WINDOW_QUANTUM"].contains(&rest))
     };
     let astray = fields.settings("qmaster_params").map(|(key, _)| key).find(is_astray);

@@ -48,8 +48,14 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
             let settings = known.get(&choice).cloned().map_or_else(|| settings_for(&choice, cluster), Ok)?;
             known.insert(choice, settings.clone());
             let name = InstanceName { queue: fields.name(), host: cluster.hosts[host].name.clone() };
-            let id =
-                cluster.instances.push(Instance { name: name.clone(), queue, host, settings, subdues: Vec::new() });
+            let id = cluster.instances.push(Instance {
+                name: name.clone(),
+                queue,
+                host,
+                settings,
+                subdues: Vec::new(),
+                twin: cluster.instances.next_idx(),
+            });
             cluster.instance_ids.insert(name, id);
         }
     }

@@ -4,6 +4,8 @@
 //! connection closes asks again with the same token, so the next holder of the lock simply goes on.
 //! When a write fails, as on a full disk, it goes back to its last commit and only reads until there is room.
 
+mod requests;
+
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
@@ -24,12 +26,12 @@ use crate::exec::sensors::Sensors;
 use crate::exec::supervisor;
 use crate::model::config::Mode;
 use crate::model::ids::{JobId, RunId};
-use crate::ops::{Adoption, Spool};
-use crate::protocol::{self, Envelope, Refused, Request, Response, Seen};
+use crate::ops::Adoption;
+use crate::protocol::{self, Refused, Response, Seen};
 use crate::sys::layout::Layout;
 use crate::sys::signals::{Inbox, Signal};
 use crate::sys::socket::Peer;
-use crate::sys::{process, tree, user};
+use crate::sys::{process, tree};
 
 /// How long it stays with nothing to do.
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
@@ -37,8 +39,6 @@ const IDLE_LIFETIME: Duration = Duration::from_secs(60);
 pub(super) const ROUND: Duration = Duration::from_secs(1);
 /// So many runs are launched before commands get their next turn.
 const LAUNCHES_AT_A_TIME: usize = 8;
-/// Requests are taken for so long before they are committed and others are heard.
-const ANSWERING_AT_A_TIME: Duration = Duration::from_millis(10);
 /// After a failed write, it tries again once the disk has so many bytes free.
 const ROOM_TO_GO_ON: u64 = 64 << 10;
 
@@ -83,6 +83,8 @@ struct Dispatcher {
     signals: Inbox,
     /// Answers that wait for the commit.
     answers: Vec<(Asker, Vec<u8>)>,
+    /// One of them is for a command that should not have to wait for a pass.
+    is_answer_urgent: bool,
     waiters: HashMap<JobId, Vec<(Token, Seen)>>,
     /// Jobs whose waiters may have news.
     changed: BTreeSet<JobId>,
@@ -127,6 +129,7 @@ pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: 
         last_pass: now,
         last_round: now,
         has_more_to_accept: false,
+        is_answer_urgent: false,
         trouble: None,
         last_logged: String::new(),
         farewell: None,
@@ -158,7 +161,7 @@ impl Dispatcher {
         let mut events = Events::with_capacity(256);
         loop {
             self.make_progress()?;
-            let is_round_due = self.last_round.elapsed() >= ROUND;
+            let is_round_due = self.last_round.elapsed() >= self.round();
             if let Some(farewell) = self.farewell.take() {
                 return Ok(farewell);
             } else if (is_round_due && (!lock.is_in_place() || self.is_idle())) || !self.is_wanted() {
@@ -195,11 +198,21 @@ impl Dispatcher {
     }
 
     fn is_idle(&mut self) -> bool {
-        let stays = self.tenure == Tenure::Service || self.keeper.spool.is_shared();
-        if stays || !self.waiters.is_empty() || self.keeper.spool.has_future() || self.trouble.is_some() {
+        if !self.waiters.is_empty() || self.keeper.spool.has_future() || self.trouble.is_some() {
             self.last_activity = Instant::now();
         }
-        self.last_activity.elapsed() >= IDLE_LIFETIME
+        !self.stays() && self.last_activity.elapsed() >= IDLE_LIFETIME
+    }
+
+    fn stays(&self) -> bool {
+        self.tenure == Tenure::Service || self.keeper.spool.is_shared()
+    }
+
+    /// Rounds grow rare while nothing can happen by itself, so that an idle spool costs nothing.
+    fn round(&self) -> Duration {
+        let idle = self.last_round.saturating_duration_since(self.last_activity);
+        let longest = if self.stays() { IDLE_LIFETIME } else { IDLE_LIFETIME.saturating_sub(idle) };
+        if self.keeper.spool.needs_every_round() { ROUND } else { (idle / 2).min(longest).max(ROUND) }
     }
 
     fn make_round(&mut self) -> Kept {
@@ -261,7 +274,7 @@ impl Dispatcher {
         [next_pass, alarm, has_work.then_some(Duration::ZERO), self.keeper.supervisor.dismiss_idle(false)]
             .into_iter()
             .flatten()
-            .fold(ROUND.saturating_sub(self.last_round.elapsed()), Duration::min)
+            .fold(self.round().saturating_sub(self.last_round.elapsed()), Duration::min)
     }
 
     /// Returns the run whose shepherd has finished with it.
@@ -275,117 +288,18 @@ impl Dispatcher {
         None
     }
 
-    fn take_requests(&mut self) -> Kept {
-        let began = Instant::now();
-        while let Some((asker, verdict)) = self.verifying.next_verdict() {
-            match verdict {
-                Ok((spec, checks)) => self.answer(asker, Request::Submit { spec, checks })?,
-                Err(refused) => self.connections.send(asker.connection, refusal(refused)),
-            }
-        }
-        while began.elapsed() < ANSWERING_AT_A_TIME
-            && let Some((connection, peer, frame)) =
-                self.connections.next_request(|uid| self.verifying.is_busy_with(uid))
-        {
-            if protocol::peek(&frame).is_some_and(|(_, version)| version > protocol::VERSION) {
-                self.meet_newer_command(connection, peer);
-                continue;
-            }
-            match protocol::decode::<Envelope>(&frame) {
-                Ok(Envelope { token, request }) => self.receive(Asker { connection, peer, token }, request)?,
-                Err(error) => self
-                    .connections
-                    .send(connection, refusal(format!("the dispatcher cannot read the request: {error}"))),
-            }
-        }
-        Ok(())
-    }
-
-    /// The command asks again once its connection has closed.
-    fn meet_newer_command(&mut self, connection: Token, peer: Peer) {
-        match process::replacement() {
-            Some(program) => self.farewell = Some(Farewell::Upgrade(program)),
-            None if peer.uid == user::uid() => self.farewell = Some(Farewell::MakeWay),
-            None => self
-                .connections
-                .send(connection, refusal("this command is newer than the spool's dispatcher; root must upgrade that")),
-        }
-    }
-
-    fn receive(&mut self, asker: Asker, request: Request) -> Kept {
-        let is_owner = asker.peer.uid == user::uid();
-        // A link stays for as long as the dispatcher does, so it must not keep that here in turn.
-        if !matches!(request, Request::Link(..)) {
-            self.last_activity = Instant::now();
-        }
-        match request {
-            Request::Wait { job, seen } => {
-                self.waiters.entry(job).or_default().push((asker.connection, seen));
-                self.changed.insert(job);
-                Ok(())
-            }
-            Request::Submit { spec, mut checks } if !is_owner => {
-                checks.is_verified = false;
-                let spool = &mut self.keeper.spool;
-                let is_new = |spool: &Spool| spool.first_answer(asker.token).is_ok_and(|answer| answer.is_none());
-                let Some(script) =
-                    spool.verifier().filter(|_| is_new(spool) && spool.objection(&spec, asker.peer).is_none())
-                else {
-                    return self.answer(asker, Request::Submit { spec, checks });
-                };
-                let account = (*spool.account_of(asker.peer)).clone();
-                if self.verifying.begin(asker, account, script, spec, checks).is_err() {
-                    self.connections.close(asker.connection);
-                }
-                Ok(())
-            }
-            Request::StepDown if is_owner && self.tenure == Tenure::Service => {
-                self.connections.send(
-                    asker.connection,
-                    refusal(format!("`qspool serve` is running already, as process {}", std::process::id())),
-                );
-                Ok(())
-            }
-            Request::StepDown if is_owner => {
-                self.farewell = Some(Farewell::MakeWay);
-                self.answer(asker, request)
-            }
-            _ => self.answer(asker, request),
-        }
-    }
-
-    fn answer(&mut self, asker: Asker, request: Request) -> Kept {
-        if request.changes_something() && !self.can_write() {
-            let first_answer = self.keeper.spool.first_answer(asker.token)?;
-            self.connections.send(
-                asker.connection,
-                first_answer.unwrap_or_else(|| refusal(self.trouble.clone().unwrap_or_default())),
-            );
-            return Ok(());
-        }
-        // It is listed before anything can fail, so that `fall_back` finds it.
-        self.answers.push((asker, Vec::new()));
-        if matches!(request, Request::Collect) && self.trouble.is_none() {
-            self.keeper.collect_adopted()?;
-        }
-        let answer = self.keeper.spool.answer(Envelope { token: asker.token, request }, Some(asker.peer))?;
-        self.answers.pop();
-        self.answers.push((asker, answer));
-        Ok(())
-    }
-
     fn send_answers(&mut self) {
         self.answers.drain(..).for_each(|(asker, answer)| self.connections.send(asker.connection, answer));
     }
 
-    /// Commands are answered before the pass, so that none waits for it. Ended runs share the pass's commit.
+    /// Commands are answered before the pass, so that none waits for it. Ended runs and awaited jobs share the pass's commit.
     fn make_progress(&mut self) -> Kept {
         if self.trouble.is_some() {
             self.send_answers();
             return self.tell_waiters();
         }
         loop {
-            if !self.answers.is_empty() {
+            if std::mem::take(&mut self.is_answer_urgent) {
                 self.changed.extend(self.keeper.commit()?);
                 self.send_answers();
             }
@@ -395,6 +309,7 @@ impl Dispatcher {
                 self.last_pass = Instant::now();
             }
             self.changed.extend(self.keeper.commit()?);
+            self.send_answers();
             self.tell_waiters()?;
             if !self.keeper.carry_out(LAUNCHES_AT_A_TIME)? {
                 return Ok(());

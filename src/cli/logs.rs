@@ -1,0 +1,115 @@
+//! `qspool logs`, and the ends of jobs' output for other commands.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use bstr::{BString, ByteSlice};
+use clap::Args;
+use indexmap::IndexMap;
+
+use super::console::{self};
+use super::follow::{find_one, parse};
+use crate::client::Client;
+use crate::exec::file_of;
+use crate::model::ids::TaskId;
+use crate::model::launch::Streams;
+use crate::model::selection::{JobName, JobTasks};
+use crate::protocol::{Log, Query, States};
+use crate::sys::{self, OnFile, process};
+
+const FOLLOWING_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Output and errors, which may be one file. An interactive job has none.
+pub fn files(log: &Log) -> Option<[BString; 2]> {
+    let Streams::Files { output, errors, .. } = &log.streams else { return None };
+    Some([output, errors.as_ref().unwrap_or(output)].map(file_of))
+}
+
+/// A job may write to a device or a pipe, which must not be read.
+fn open(path: &BString) -> io::Result<Option<File>> {
+    let file = process::open_without_waiting(File::options().read(true), sys::path(path))?;
+    Ok(file.metadata()?.is_file().then_some(file))
+}
+
+pub fn tail(path: &BString, lines: usize) -> Vec<String> {
+    let mut bytes = Vec::new();
+    let mut read = |mut file: File| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(16 << 10)))?;
+        file.take(16 << 10).read_to_end(&mut bytes)
+    };
+    let _ = open(path).and_then(|file| file.map(&mut read).transpose());
+    let all: Vec<_> = bytes.lines().collect();
+    all[all.len().saturating_sub(lines)..].iter().map(|line| line.to_str_lossy().into_owned()).collect()
+}
+
+#[derive(Args)]
+pub struct Logs {
+    /// Its number or name; 7.3 is one task of an array
+    job: String,
+    /// Go on until the job has ended
+    #[arg(long, short)]
+    follow: bool,
+}
+
+/// Errors go to standard error. With several tasks, each file's part gets a heading there too.
+pub fn main(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()> {
+    let (job, range) =
+        (find_one(client, word)?, parse(std::slice::from_ref(word))?.pop().and_then(|named| named.tasks));
+    let is_meant = |task: Option<TaskId>| range.zip(task).is_none_or(|(range, task)| range.position_of(task).is_some());
+    let (mut shown, mut last) = (IndexMap::<BString, u64>::new(), None);
+    let watch = || {
+        super::wait::give_up_when_stuck(
+            client.layout.clone(),
+            vec![JobTasks { job: JobName::Number(job), tasks: range }],
+        )
+    };
+    let (_stop, mut unread) = (follow.then(watch).transpose()?, None);
+    loop {
+        // It is asked first, so that nothing written before the end is missed.
+        let rows = client
+            .list(Query {
+                users: vec!["*".to_owned()],
+                states: States::live(),
+                jobs: vec![JobName::Number(job)],
+                ..Query::default()
+            })?
+            .rows;
+        let is_live = rows.iter().any(|row| {
+            row.tasks.as_ref().is_none_or(|(all, tasks)| tasks.positions().any(|at| is_meant(Some(all.task_at(at)))))
+        });
+        let logs: Vec<_> = client.logs(job)?.into_iter().filter(|log| is_meant(log.task.task)).collect();
+        let has_headings =
+            logs.iter().any(|log| log.task.task.is_some()) && range.is_none_or(|range| range.count() > 1);
+        for (path, is_errors) in logs.iter().filter_map(files).flat_map(|paths| paths.into_iter().zip([false, true])) {
+            let position = shown.entry(path.clone()).or_default();
+            let mut file = match open(&path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound && is_live => continue,
+                Ok(Some(file)) if file.metadata()?.len() > *position => file,
+                opened => {
+                    unread = unread.or(opened.on_file("read", sys::path(&path)).err());
+                    continue;
+                }
+            };
+            if has_headings && last.replace(path.clone()).as_ref() != Some(&path) {
+                console::complain(format_args!("==> {path} <=="));
+            }
+            file.seek(SeekFrom::Start(*position))?;
+            let mut buffer = vec![0; 1 << 16];
+            while let read @ 1.. = file.read(&mut buffer)? {
+                *position += read as u64;
+                if is_errors {
+                    _ = io::Write::write_all(&mut io::stderr(), &buffer[..read])
+                } else {
+                    console::print(&buffer[..read])?
+                }
+            }
+        }
+        match (*follow && is_live, logs.is_empty()) {
+            (true, _) => std::thread::sleep(FOLLOWING_INTERVAL),
+            (false, true) => bail!("job {word} has not run; `qspool why {job}` says why"),
+            (false, false) => return unread.map_or(Ok(()), |error| Err(error.into())),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! `qspool wait`.
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::Args;
+use indicatif::ProgressBar;
+
+use super::console::{self, Exit};
+use super::follow::{find_all, ids_in, parse};
+use crate::client::Client;
+use crate::model::ids::{JobId, TaskName};
+use crate::model::selection::{JobName, JobTasks};
+use crate::model::tasks::{TaskRange, TaskSet};
+use crate::protocol::{Finished, Listing, Query, Seen, States};
+use crate::render::notices;
+use crate::sys::layout::Layout;
+
+#[derive(Args)]
+pub struct Wait {
+    /// Numbers, names or patterns; 7.3 is one task of an array
+    #[arg(value_name = "JOB", required_unless_present = "all")]
+    jobs: Vec<String>,
+    /// All your jobs that have not ended, and any that they submit
+    #[arg(long, short, conflicts_with = "jobs")]
+    all: bool,
+}
+
+struct Tally {
+    progress: ProgressBar,
+    /// Of the first task that has failed.
+    status: u8,
+    failures: u64,
+}
+
+pub fn main(client: &mut Client, Wait { jobs, all }: Wait) -> Result<u8> {
+    let (named, began) = (parse(&jobs)?, crate::sys::now());
+    let own = Query { states: States::live(), ..Query::default() };
+    let mut listing = if all { client.list(own)? } else { find_all(client, &jobs)? };
+    let progress = console::progress(Some(0), "{wide_bar} {pos}/{len} tasks, {elapsed} {msg}");
+    let mut tally = Tally { progress, status: 0, failures: 0 };
+    while let Some(last) = ids_in(&listing).pop_last() {
+        let awaited = awaited(&listing, &named)?;
+        tally.progress.inc_length(awaited.iter().map(|(_, tasks)| u64::from(tasks.count())).sum());
+        let _stop = give_up_when_stuck(client.layout.clone(), if all { whole(&awaited) } else { named.clone() })?;
+        awaited.into_iter().try_for_each(|(job, tasks)| tally.follow(client, job, tasks))?;
+        if !all {
+            break;
+        }
+        // A job may have come and gone meanwhile.
+        let states = States { finished: Finished::All, ..States::live() };
+        listing = client.list(Query { states, finished_after: last, ..Query::default() })?;
+        listing.finished.retain(|ending| ending.ended >= began);
+    }
+    Ok(tally.status)
+}
+
+fn whole(awaited: &[(JobId, TaskSet)]) -> Vec<JobTasks> {
+    awaited.iter().map(|(job, _)| JobTasks { job: JobName::Number(*job), tasks: None }).collect()
+}
+
+/// Each job with those of its tasks that are meant, ended or not.
+fn awaited(listing: &Listing, named: &[JobTasks]) -> Result<Vec<(JobId, TaskSet)>> {
+    let single = || (TaskRange::SINGLE, TaskRange::SINGLE.all());
+    let live = listing.rows.iter().map(|row| (row.job, row.tasks.clone().unwrap_or_else(single)));
+    let ended = listing
+        .finished
+        .iter()
+        .map(|ending| (ending.job, (ending.array.unwrap_or(TaskRange::SINGLE), ending.tasks.clone())));
+    let mut jobs = std::collections::BTreeMap::<JobId, (TaskRange, Vec<_>)>::new();
+    live.chain(ended)
+        .for_each(|(job, (range, tasks))| jobs.entry(job).or_insert((range, Vec::new())).1.extend(tasks.ranges()));
+    let mut wanted = std::collections::HashMap::<JobId, Vec<_>>::new();
+    for JobTasks { job, tasks } in named {
+        if let JobName::Number(id) = job {
+            wanted.entry(*id).or_default().push(*tasks);
+        }
+    }
+    let narrow = |(job, (range, ranges)): (JobId, (TaskRange, Vec<_>))| {
+        let parts = wanted.get(&job).map_or(&[None][..], Vec::as_slice).iter();
+        let meant: TaskSet =
+            parts.flat_map(|part| range.select(part.unwrap_or(range)).ranges().collect::<Vec<_>>()).collect();
+        let tasks = Some(meant.and(&ranges.into_iter().collect())).filter(|tasks| !tasks.is_empty());
+        Ok((job, tasks.ok_or_else(|| Exit::with(2, format!("error: job {job} has no such task")))?))
+    };
+    jobs.into_iter().map(narrow).collect()
+}
+
+impl Tally {
+    fn follow(&mut self, client: &mut Client, job: JobId, tasks: TaskSet) -> Result<()> {
+        let (mut seen, mut left) = (Seen { started: true, ..Seen::default() }, tasks.count());
+        while left > 0 {
+            let news = client.wait(job, seen)?;
+            for ending in &news.endings {
+                let ended = ending.tasks.and(&tasks);
+                let Some(first) = ended.first() else { continue };
+                if !ending.outcome.succeeded() {
+                    let task = ending.array.map(|range| range.task_at(first));
+                    let (line, code) = notices::ending(TaskName { job, task }, ending);
+                    self.status = if self.status == 0 { code.max(1) } else { self.status };
+                    self.failures += u64::from(ended.count());
+                    self.progress.suspend(|| console::complain(line));
+                    self.progress.set_message(format!("{} failed", self.failures));
+                }
+                self.progress.inc(ended.count().into());
+                left = left.saturating_sub(ended.count());
+            }
+            (seen, left) = (news.seen, if news.is_over { 0 } else { left });
+        }
+        Ok(())
+    }
+}
+
+/// Ends the command once one of the tasks, or a job that they wait for, is in the error state. It watches until the
+/// result is dropped.
+pub fn give_up_when_stuck(layout: Layout, jobs: Vec<JobTasks>) -> Result<mpsc::Sender<()>> {
+    let ((stop, stopped), mut client, mut pause) = (mpsc::channel(), Client::new(layout), Duration::from_millis(100));
+    std::thread::Builder::new().spawn(move || {
+        // A spool that has been removed must not come back.
+        while stopped.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout) && client.layout.folder.exists() {
+            let asked = Instant::now();
+            if let Ok(Some((task, reason))) = client.stuck(jobs.clone()) {
+                console::complain(format_args!(
+                    "error: job {task} is in the error state, so this would wait for ever: {reason}"
+                ));
+                std::process::exit(1);
+            }
+            pause = (pause * 2).min(Duration::from_secs(5)).max(asked.elapsed() * 20);
+        }
+    })?;
+    Ok(stop)
+}

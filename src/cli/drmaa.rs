@@ -17,9 +17,8 @@ use crate::model::ids::{JobId, TaskName};
 use crate::model::job::{Holds, Phase, Suspension, made_valid};
 use crate::model::run::{Ending, Outcome, Status};
 use crate::model::selection::{JobName, JobTasks, Selection};
-use crate::model::setting::Setting;
 use crate::model::tasks::TaskRange;
-use crate::protocol::{self, Action, Checks, Listing, Notice, Request, Row, Subject};
+use crate::protocol::{self, Action, Listing, Notice, Request, Row, Subject};
 use crate::render::notices;
 use crate::syntax::job_list::job_tasks;
 use crate::syntax::job_options::JobOptions;
@@ -268,11 +267,7 @@ fn selection(jobs: &[String]) -> Answer<Selection> {
 /// With several jobs, those that have ended meanwhile are no fault.
 fn control(client: &mut Client, names: &[String], action: &str) -> Answer<()> {
     let jobs = selection(names)?;
-    let holds = |set, release| Request::Alter {
-        jobs: jobs.clone(),
-        settings: vec![Setting::Holds { set, release }],
-        checks: Checks::default(),
-    };
+    let holds = |set, release| Request::holds(jobs.clone(), set, release);
     let switch = |action| Request::Control {
         commands: vec![protocol::Command { action, subject: Subject::Jobs, names: names.to_vec() }],
         force: false,

@@ -1,13 +1,12 @@
 //! Following one's jobs: `qspool list`, `why` and `submit --retry-failed`.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Result, ensure};
 use clap::Args;
 use indexmap::IndexMap;
 
-use super::console::{self, Exit};
+use super::console;
 use super::logs::{files, tail};
+use super::naming::{find_one, numbered, parse};
 use super::native::{Output, change};
 use crate::client::Client;
 use crate::model::ids::JobId;
@@ -17,59 +16,9 @@ use crate::protocol::{Finished, Listing, Query, QueueFilter, Request, States};
 use crate::render::form::Form;
 use crate::render::native_jobs;
 use crate::render::why;
-use crate::syntax::job_list::job_tasks;
 
 const STATUSES: [&str; 9] =
     ["waiting", "held", "error", "running", "suspended", "stopping", "done", "failed", "deleted"];
-
-/// `-terse` prints an array as `7.1-9:1`, so a range may follow a number.
-pub fn parse(words: &[String]) -> Result<Vec<JobTasks>> {
-    Ok(words
-        .iter()
-        .flat_map(|word| word.split([',', ' ', '\n']))
-        .filter(|name| !name.is_empty())
-        .map(job_tasks)
-        .collect::<Result<_, _>>()?)
-}
-
-pub fn ids_in(listing: &Listing) -> BTreeSet<JobId> {
-    listing.rows.iter().map(|row| row.job).chain(listing.finished.iter().map(|ending| ending.job)).collect()
-}
-
-/// The first of the names that nothing in the listing has.
-fn unknown<'a>(names: &'a [JobName], listing: &Listing) -> Option<&'a JobName> {
-    let (ids, titles) = (
-        ids_in(listing),
-        listing
-            .rows
-            .iter()
-            .map(|row| row.name.as_str())
-            .chain(listing.finished.iter().map(|ending| ending.name.as_str())),
-    );
-    names.iter().find(|name| match name {
-        JobName::Number(id) => !ids.contains(id),
-        JobName::Pattern(wanted) => !titles.clone().any(|title| crate::model::pattern::matches(wanted, title)),
-    })
-}
-
-pub fn find_all(client: &mut Client, words: &[String]) -> Result<Listing> {
-    let names: Vec<_> = parse(words)?.into_iter().map(|named| named.job).collect();
-    if names.is_empty() {
-        return Err(Exit::with(2, "error: no job is named").into());
-    }
-    let listing = client.find(names.clone())?;
-    unknown(&names, &listing)
-        .map_or(Ok(listing), |name| Err(Exit::with(2, format!("error: there is no job {name}")).into()))
-}
-
-/// Of several jobs with one name, the latest.
-pub fn find_one(client: &mut Client, word: &str) -> Result<JobId> {
-    if parse(&[word.to_owned()])?.len() > 1 {
-        return Err(Exit::with(2, "error: name only one job").into());
-    }
-
-    Ok(ids_in(&find_all(client, &[word.to_owned()])?).pop_last().unwrap_or_default())
-}
 
 #[derive(Args)]
 pub struct List {
@@ -119,11 +68,9 @@ pub fn list(client: &mut Client, List { jobs, all, user, state, queue, output }:
 /// Narrows the arrays that are named only with ranges.
 fn keep_named_tasks(listing: &mut Listing, named: &[JobTasks]) {
     let mut ranges = IndexMap::<JobId, Option<Vec<TaskRange>>>::new();
-    for JobTasks { job, tasks } in named {
-        if let JobName::Number(id) = job {
-            let known = ranges.entry(*id).or_insert(Some(Vec::new()));
-            *known = known.take().zip(*tasks).map(|(known, range)| [known, vec![range]].concat());
-        }
+    for (job, tasks) in numbered(named, listing) {
+        let known = ranges.entry(job).or_insert(Some(Vec::new()));
+        *known = known.take().zip(tasks).map(|(known, range)| [known, vec![range]].concat());
     }
     let narrow = |job: JobId, array: TaskRange, tasks: &mut TaskSet| {
         if let Some(Some(ranges)) = ranges.get(&job) {

@@ -7,8 +7,7 @@ use super::{parse, submission, usage};
 use crate::client::Client;
 use crate::model::job::{Holds, JobSpec};
 use crate::model::selection::Selection;
-use crate::model::setting::Setting;
-use crate::protocol::{Checks, Request};
+use crate::protocol::Request;
 use crate::render::{self, notices};
 use crate::syntax::arguments;
 use crate::syntax::job_list::JobList;
@@ -65,20 +64,16 @@ fn act(
     )
 }
 
-fn hold_request(jobs: Selection, set: Holds, release: Holds) -> Request {
-    Request::Alter { jobs, settings: vec![Setting::Holds { set, release }], checks: Checks::default() }
-}
-
 pub fn qdel(words: Words) -> Result<u8> {
     act(&QDEL, words, 1, |jobs, options| Request::Delete { jobs, force: options.force })
 }
 
 pub fn qhold(words: Words) -> Result<u8> {
-    act(&QHOLD, words, 3, |jobs, options| hold_request(jobs, options.holds.unwrap_or(Holds::USER), Holds::empty()))
+    act(&QHOLD, words, 3, |jobs, options| Request::holds(jobs, options.holds.unwrap_or(Holds::USER), Holds::empty()))
 }
 
 pub fn qrls(words: Words) -> Result<u8> {
-    act(&QRLS, words, 3, |jobs, options| hold_request(jobs, Holds::empty(), options.holds.unwrap_or(Holds::USER)))
+    act(&QRLS, words, 3, |jobs, options| Request::holds(jobs, Holds::empty(), options.holds.unwrap_or(Holds::USER)))
 }
 
 pub fn qresub(words: Words) -> Result<u8> {

@@ -10,12 +10,12 @@ use clap::Args;
 use indexmap::IndexMap;
 
 use super::console::{self};
-use super::follow::{find_one, parse};
+use super::naming::{find_one, parse};
 use crate::client::Client;
 use crate::exec::file_of;
 use crate::model::ids::TaskId;
 use crate::model::launch::Streams;
-use crate::model::selection::{JobName, JobTasks};
+use crate::model::selection::JobName;
 use crate::protocol::{Log, Query, States};
 use crate::sys::{self, OnFile, process};
 
@@ -59,12 +59,7 @@ pub fn main(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()
         (find_one(client, word)?, parse(std::slice::from_ref(word))?.pop().and_then(|named| named.tasks));
     let is_meant = |task: Option<TaskId>| range.zip(task).is_none_or(|(range, task)| range.position_of(task).is_some());
     let (mut shown, mut last) = (IndexMap::<BString, u64>::new(), None);
-    let watch = || {
-        super::wait::give_up_when_stuck(
-            client.layout.clone(),
-            vec![JobTasks { job: JobName::Number(job), tasks: range }],
-        )
-    };
+    let watch = || super::wait::give_up_when_stuck(client.layout.clone(), &[(job, range)]);
     let (_stop, mut unread) = (follow.then(watch).transpose()?, None);
     loop {
         // It is asked first, so that nothing written before the end is missed.

@@ -14,6 +14,7 @@ mod install;
 mod jobs;
 mod logs;
 mod manual;
+mod naming;
 mod native;
 mod qacct;
 mod qconf;
@@ -31,6 +32,9 @@ mod submission;
 mod top;
 mod wait;
 
+use crate::model::time::Timestamp;
+use crate::syntax::arguments;
+use crate::syntax::directives;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -145,6 +149,28 @@ fn parse<T>(
             Stop::Operand => operand(parsed, &mut words).map_err(misuse)?,
         }
     }
+}
+
+fn time(words: &mut Words) -> Parsed<Option<Timestamp>> {
+    words.parsed(|text| arguments::date_time(text, sys::now())).map(Some)
+}
+
+/// Reads the options in the spool's file of this name, then in the user's, and calls `after_each`.
+fn read_defaults<T>(
+    table: &Table<T>,
+    parsed: &mut T,
+    layout: &Layout,
+    name: &str,
+    after_each: fn(&mut T),
+) -> Result<()> {
+    for path in [layout.common(name)].into_iter().chain(std::env::home_dir().map(|home| home.join(format!(".{name}"))))
+    {
+        let text = console::read_if_present(&path)?.unwrap_or_default();
+        directives::read_file(table, parsed, &text)
+            .map_err(|error| Exit::with(1, format!("{}: {}: {error}", table.command, path.display())))?;
+        after_each(parsed);
+    }
+    Ok(())
 }
 
 fn no_operand<T>(_: &mut T, words: &mut Words) -> Parsed {

@@ -1,5 +1,6 @@
 //! `qacct`: it reads the accounting file itself, in one pass and in constant memory.
 
+use super::time;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -82,10 +83,6 @@ impl Options {
                 wanted.as_ref().is_none_or(|wanted| pattern::matches(wanted, column.of(record).trim_start()))
             })
     }
-}
-
-fn time(words: &mut Words) -> Parsed<Option<Timestamp>> {
-    words.parsed(|text| arguments::date_time(text, sys::now())).map(Some)
 }
 
 #[rustfmt::skip]

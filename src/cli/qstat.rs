@@ -1,5 +1,6 @@
 //! `qstat`, and `qselect`, which shares its ways to choose queues.
 
+use crate::model::limits;
 use std::env;
 
 use anyhow::Result;
@@ -14,7 +15,7 @@ use crate::protocol::{Finished, Listing, Query, States};
 use crate::render::{self, Style};
 use crate::syntax::job_list::job_tasks;
 use crate::syntax::options::{Opt, Parsed, Table, Words, opt, push, set};
-use crate::syntax::{arguments, directives, join};
+use crate::syntax::{arguments, join};
 
 #[derive(Default)]
 pub struct Options {
@@ -138,14 +139,9 @@ pub const QSELECT: Table<Options> = Table { command: "qselect", operands: "", op
 
 pub fn main(words: Words) -> Result<u8> {
     let (mut client, mut options) = (Client::from_environment()?, Options::default());
-    for path in
-        [client.layout.common("sge_qstat")].into_iter().chain(env::home_dir().map(|home| home.join(".sge_qstat")))
-    {
-        let text = console::read_if_present(&path)?.unwrap_or_default();
-        directives::read_file(&QSTAT, &mut options, &text)
-            .map_err(|error| Exit::with(1, format!("qstat: {}: {error}", path.display())))?;
-        options.has_default_users = true;
-    }
+    super::read_defaults(&QSTAT, &mut options, &client.layout, "sge_qstat", |options| {
+        options.has_default_users = true
+    })?;
     parse(&QSTAT, &mut options, words, no_operand)?;
     let Options { mut query, mut style, states, jobs, summary, xml, .. } = options;
     if let Some(jobs) = jobs {
@@ -173,8 +169,8 @@ fn queue_width(listing: &Listing) -> usize {
         .map(|view| &view.name)
         .chain(listing.rows.iter().flat_map(|row| &row.run).map(|run| &run.grant.master.instance));
     match env::var("SGE_LONG_QNAMES").ok().and_then(|text| text.parse::<i32>().ok()) {
-        Some(-1) => names.map(|name| name.to_string().len()).fold(30, usize::max),
-        Some(width) => width.clamp(10, 1024) as usize,
+        Some(-1) => names.map(|name| name.to_string().len()).fold(30, usize::max).min(limits::COLUMN),
+        Some(width) => (width.max(10) as usize).min(limits::COLUMN),
         None => 30,
     }
 }

@@ -76,11 +76,20 @@ impl Scan {
         outcome
     }
 
+    /// It need not, once somebody has sorted the file in place.
+    fn begins_own_line(&self, file: &File, start: u64) -> bool {
+        let mut bytes = [0; 4096];
+        let length = file.read_at(&mut bytes, start.saturating_sub(1)).unwrap_or(0);
+        let line = if start == 0 { Some(&bytes[..length]) } else { bytes[..length].strip_prefix(b"\n") };
+        line.and_then(|line| ByteSlice::lines(line).next()).and_then(accounting::job_of) == self.job
+    }
+
     fn open(&self, path: &Path) -> io::Result<Box<dyn BufRead>> {
         const GZIP: &[u8] = b"\x1f\x8b";
         if let Some(Whereabouts { inode, spans, rest: rest @ 1.. }) = &self.only
             && let Some(file) =
                 File::open(path).ok().filter(|file| file.metadata().is_ok_and(|file| file.ino() == *inode))
+            && spans.iter().all(|span| self.begins_own_line(&file, span.start))
         {
             let spans = spans.iter().cloned().chain(Some(*rest..u64::MAX)).collect();
             return Ok(Box::new(BufReader::with_capacity(BUFFER / 4, Excerpts { file, spans })));

@@ -1,5 +1,6 @@
 //! `qrsub`, `qrstat` and `qrdel`.
 
+use super::time;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -14,8 +15,8 @@ use crate::model::time::{Timestamp, finite_duration};
 use crate::model::value::parse_seconds;
 use crate::protocol::{Notice, Request};
 use crate::render::{notices, reservations};
-use crate::syntax::options::{Parsed, Table, Words, opt, push, set};
-use crate::syntax::{arguments, directives, job_options};
+use crate::syntax::options::{Table, Words, opt, push, set};
+use crate::syntax::{arguments, job_options};
 use crate::sys;
 
 #[derive(Default)]
@@ -27,10 +28,6 @@ pub struct Wish {
     duration: Option<Duration>,
     only_verify: bool,
     terse: bool,
-}
-
-fn time(words: &mut Words) -> Parsed<Option<Timestamp>> {
-    words.parsed(|text| arguments::date_time(text, sys::now())).map(Some)
 }
 
 fn duration(text: &str) -> Result<Option<Duration>, String> {
@@ -67,14 +64,7 @@ pub const QRSUB: Table<Wish> = Table { command: "qrsub", operands: "", options: 
 
 pub fn qrsub(words: Words) -> Result<u8> {
     let (mut client, mut wish) = (Client::from_environment()?, Wish::default());
-    for path in [client.layout.common("sge_ar_request")]
-        .into_iter()
-        .chain(std::env::home_dir().map(|home| home.join(".sge_ar_request")))
-    {
-        let text = console::read_if_present(&path)?.unwrap_or_default();
-        directives::read_file(&QRSUB, &mut wish, &text)
-            .map_err(|error| Exit::with(1, format!("qrsub: {}: {error}", path.display())))?;
-    }
+    super::read_defaults(&QRSUB, &mut wish, &client.layout, "sge_ar_request", |_| ())?;
     parse(&QRSUB, &mut wish, words, no_operand)?;
     let now = Timestamp::from_seconds(sys::now().seconds());
     let (start, end) = match (wish.start, wish.end, wish.duration) {

@@ -14,9 +14,8 @@ use crate::client::Client;
 use crate::model::ids::{JobId, TaskId};
 use crate::model::job::Holds;
 use crate::model::selection::{JobName, JobTasks, Selection};
-use crate::model::setting::Setting;
 use crate::model::tasks::TaskRange;
-use crate::protocol::{Checks, Query, QuotaQuery, Request, Row, States};
+use crate::protocol::{Query, QuotaQuery, Request, Row, States};
 use crate::render::form::Form;
 use crate::render::notices;
 use crate::render::top::{self, Screen, Snapshot};
@@ -110,11 +109,7 @@ fn fulfil(client: &mut Client, wish: Wish) -> Result<News> {
         let tasks = task.and_then(|task| TaskRange::new(task.0, task.0, 1).ok());
         Selection { jobs: vec![JobTasks { job: JobName::Number(job), tasks }], users: Vec::new() }
     };
-    let holds = |target, set, release| Request::Alter {
-        jobs: selection(target),
-        settings: vec![Setting::Holds { set, release }],
-        checks: Checks::default(),
-    };
+    let holds = |target, set, release| Request::holds(selection(target), set, release);
     let report = client.report(match wish {
         Wish::Show(Pane::Why, (job, _)) => {
             return Ok(News::Detail(Pane::Why, follow::explain(client, job, Form::Plain)?));

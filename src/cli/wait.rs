@@ -1,5 +1,6 @@
 //! `qspool wait`.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use clap::Args;
 use indicatif::ProgressBar;
 
 use super::console::{self, Exit};
-use super::follow::{find_all, ids_in, parse};
+use super::naming::{find_all, ids_in, numbered, parse};
 use crate::client::Client;
 use crate::model::ids::{JobId, TaskName};
 use crate::model::selection::{JobName, JobTasks};
@@ -41,9 +42,14 @@ pub fn main(client: &mut Client, Wait { jobs, all }: Wait) -> Result<u8> {
     let progress = console::progress(Some(0), "{wide_bar} {pos}/{len} tasks, {elapsed} {msg}");
     let mut tally = Tally { progress, status: 0, failures: 0 };
     while let Some(last) = ids_in(&listing).pop_last() {
-        let awaited = awaited(&listing, &named)?;
+        let meant = if all {
+            ids_in(&listing).into_iter().map(|job| (job, None)).collect()
+        } else {
+            numbered(&named, &listing)
+        };
+        let awaited = awaited(&listing, &meant)?;
         tally.progress.inc_length(awaited.iter().map(|(_, tasks)| u64::from(tasks.count())).sum());
-        let _stop = give_up_when_stuck(client.layout.clone(), if all { whole(&awaited) } else { named.clone() })?;
+        let _stop = give_up_when_stuck(client.layout.clone(), &meant)?;
         awaited.into_iter().try_for_each(|(job, tasks)| tally.follow(client, job, tasks))?;
         if !all {
             break;
@@ -56,27 +62,19 @@ pub fn main(client: &mut Client, Wait { jobs, all }: Wait) -> Result<u8> {
     Ok(tally.status)
 }
 
-fn whole(awaited: &[(JobId, TaskSet)]) -> Vec<JobTasks> {
-    awaited.iter().map(|(job, _)| JobTasks { job: JobName::Number(*job), tasks: None }).collect()
-}
-
 /// Each job with those of its tasks that are meant, ended or not.
-fn awaited(listing: &Listing, named: &[JobTasks]) -> Result<Vec<(JobId, TaskSet)>> {
+fn awaited(listing: &Listing, meant: &[(JobId, Option<TaskRange>)]) -> Result<Vec<(JobId, TaskSet)>> {
     let single = || (TaskRange::SINGLE, TaskRange::SINGLE.all());
     let live = listing.rows.iter().map(|row| (row.job, row.tasks.clone().unwrap_or_else(single)));
     let ended = listing
         .finished
         .iter()
         .map(|ending| (ending.job, (ending.array.unwrap_or(TaskRange::SINGLE), ending.tasks.clone())));
-    let mut jobs = std::collections::BTreeMap::<JobId, (TaskRange, Vec<_>)>::new();
+    let mut jobs = BTreeMap::<JobId, (TaskRange, Vec<_>)>::new();
     live.chain(ended)
         .for_each(|(job, (range, tasks))| jobs.entry(job).or_insert((range, Vec::new())).1.extend(tasks.ranges()));
-    let mut wanted = std::collections::HashMap::<JobId, Vec<_>>::new();
-    for JobTasks { job, tasks } in named {
-        if let JobName::Number(id) = job {
-            wanted.entry(*id).or_default().push(*tasks);
-        }
-    }
+    let mut wanted = HashMap::<JobId, Vec<_>>::new();
+    meant.iter().for_each(|(job, tasks)| wanted.entry(*job).or_default().push(*tasks));
     let narrow = |(job, (range, ranges)): (JobId, (TaskRange, Vec<_>))| {
         let parts = wanted.get(&job).map_or(&[None][..], Vec::as_slice).iter();
         let meant: TaskSet =
@@ -114,7 +112,8 @@ impl Tally {
 
 /// Ends the command once one of the tasks, or a job that they wait for, is in the error state. It watches until the
 /// result is dropped.
-pub fn give_up_when_stuck(layout: Layout, jobs: Vec<JobTasks>) -> Result<mpsc::Sender<()>> {
+pub fn give_up_when_stuck(layout: Layout, jobs: &[(JobId, Option<TaskRange>)]) -> Result<mpsc::Sender<()>> {
+    let jobs: Vec<_> = jobs.iter().map(|&(job, tasks)| JobTasks { job: JobName::Number(job), tasks }).collect();
     let ((stop, stopped), mut client, mut pause) = (mpsc::channel(), Client::new(layout), Duration::from_millis(100));
     std::thread::Builder::new().spawn(move || {
         // A spool that has been removed must not come back.

@@ -1,15 +1,17 @@
 //! A run's empty folder is kept for the shepherd's next run, since renaming is far quicker than removing and making one.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::fs::{CWD, Dir, Mode, OFlags, RenameFlags, flistxattr, fstat, ioctl_getflags, open, renameat_with};
+use rustix::process::getegid;
 
 use crate::sys::{self, layout::Layout, user};
 
 const PREFIX: &str = ".spare-";
+/// Extents and inline data, which ext4 sets by itself. `chattr` sets the others.
+const OWN_FLAGS: u32 = 0x0008_0000 | 0x1000_0000;
 
 pub struct Spare {
     path: PathBuf,
@@ -39,11 +41,7 @@ impl Spare {
 
     /// The folder is gone afterwards. It is kept only if it is ours, and as it was made.
     pub fn put_away(&self, folder: &Path, mode: u32) {
-        let is_as_new = |found: fs::Metadata| {
-            found.is_dir() && found.mode() & 0o7777 == mode && found.uid() == user::uid() && found.len() <= 4096
-        };
-        let is_empty = || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
-        if folder.symlink_metadata().is_ok_and(is_as_new) && is_empty() && rename(folder, &self.path) {
+        if is_as_new(folder, mode).unwrap_or(false) && rename(folder, &self.path) {
             self.replace_home(folder.parent().map(Path::to_owned));
         } else {
             sys::remove_tree(folder);
@@ -63,6 +61,17 @@ pub fn sweep(layout: &Layout) {
     for spare in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)) {
         let _ = fs::remove_dir(spare.path());
     }
+}
+
+fn is_as_new(folder: &Path, mode: u32) -> rustix::io::Result<bool> {
+    let folder = open(folder, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    let found = fstat(&folder)?;
+    Ok((found.st_mode & 0o7777, found.st_uid, found.st_gid) == (mode, user::uid(), getegid().as_raw())
+        && found.st_size <= 4096
+        // Access lists are attributes.
+        && flistxattr(&folder, &mut [0_u8; 0]).unwrap_or(0) == 0
+        && ioctl_getflags(&folder).map_or(0, |flags| flags.bits()) & !OWN_FLAGS == 0
+        && Dir::new(folder)?.count() == 2)
 }
 
 fn rename(from: &Path, to: &Path) -> bool {

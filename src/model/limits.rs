@@ -24,3 +24,5 @@ pub const TASKS: u32 = 10_000_000;
 pub const TASK_ID: u32 = i32::MAX as u32;
 /// Ids of one resource map.
 pub const MAP_IDS: usize = 65_536;
+/// A table's column is padded no wider; a longer value sticks out.
+pub const COLUMN: usize = 1024;

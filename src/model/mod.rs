@@ -1,4 +1,4 @@
-//! Types and units. Nothing here does I/O.
+//! Types and units. Nothing here does I/O, but for looking up the time zone.
 //!
 //! Whatever derives `Serialize` is stored in spools or sent between releases by field name, so a
 //! field may be added (with a default) but never renamed.

@@ -21,6 +21,11 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// `number` counts from 1 within the set.
+    pub fn title(&self, set: &str, number: usize) -> String {
+        format!("{set}/{}", self.name.clone().unwrap_or(number.to_string()))
+    }
+
     /// In the order in which they are written.
     pub fn filters(&self) -> [Option<&Filter>; 5] {
         [&self.users, &self.projects, &self.environments, &self.queues, &self.hosts].map(Option::as_ref)

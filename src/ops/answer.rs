@@ -1,10 +1,11 @@
 //! Which operation answers each request.
 
 use super::{Failure, Outcome, Spool, sizes};
+use crate::protocol;
 use crate::protocol::{Envelope, Report, Request, Response, Token};
 use crate::store::Stored;
+use crate::sys;
 use crate::sys::socket::Peer;
-use crate::{protocol, sys};
 
 impl Spool {
     /// Returns the encoded response, which must not be sent before the next commit.

@@ -114,6 +114,8 @@ impl Spool {
         }
         let job = self.jobs.get_mut(&id)?;
         self.scheduler.withdraw(id, &job.demand);
+        // What was set aside for it may now go to others.
+        self.wants_pass |= job.demand.reserve;
         let result = change(job);
         self.pending.jobs.insert(id);
         self.wants_pass |= self.has_share_caps();

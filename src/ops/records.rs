@@ -1,7 +1,5 @@
 //! Accounting records: of runs that have ended, and of those that go on.
 
-use bstr::ByteSlice;
-
 use super::Spool;
 use crate::model::accounting::Record;
 use crate::model::details::Details;
@@ -66,9 +64,7 @@ impl Spool {
     }
 
     pub(super) fn index_accounting(&self, most_bytes: u64) -> Stored {
-        self.accounting_file().extend_index(most_bytes, |line| {
-            Some(accounting::parse(line.to_str_lossy().trim_start_matches('\u{feff}').trim_ascii())?.job)
-        })
+        self.accounting_file().extend_index(most_bytes, accounting::job_of)
     }
 
     pub(super) fn running_records(&mut self) -> Stored<Response> {

@@ -119,6 +119,10 @@ pub enum Request {
 }
 
 impl Request {
+    pub fn holds(jobs: Selection, set: Holds, release: Holds) -> Request {
+        Request::Alter { jobs, settings: vec![Setting::Holds { set, release }], checks: Checks::default() }
+    }
+
     pub fn changes_something(&self) -> bool {
         use Request::*;
         match self {

@@ -1,5 +1,6 @@
 //! `qacct`: single records, and sums over many.
 
+use crate::model::limits;
 use std::collections::BTreeMap;
 
 use super::put;
@@ -175,6 +176,7 @@ impl Sums {
                 .chain(wanted)
                 .map(|value| value.chars().count())
                 .fold(column.title().len(), usize::max)
+                .min(limits::COLUMN)
         };
         let widths: Vec<usize> = self.columns.iter().enumerate().map(width).collect();
         let keys = |cells: Vec<&str>| {

@@ -8,7 +8,7 @@ use crate::model::value::ValueType;
 use crate::protocol::{HostView, Listing, OfferView};
 use crate::syntax::format;
 
-/// Each column's title, load value and width. Those for sockets, cores and threads come second to fourth.
+/// Each column's title, load value and width.
 const COLUMNS: [(&str, &str, usize); 9] = [
     ("NCPU", "num_proc", 3),
     ("NSOC", "m_socket", 4),

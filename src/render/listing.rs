@@ -17,9 +17,10 @@ pub fn render(listing: &Listing, style: &Style) -> String {
         style,
         repeated: Repeated::new(format::listing_time),
     };
-    let others = rows::not_running(&listing.rows, &listing.finished);
+    let finished = rows::finished(&listing.finished);
+    let others = rows::waiting(&listing.rows).chain(&finished);
     if !style.by_instance {
-        let all = listing.rows.iter().filter(|row| row.run.is_some()).chain(others.iter().map(AsRef::as_ref));
+        let all = listing.rows.iter().filter(|row| row.run.is_some()).chain(others);
         for (at, row) in all.enumerate() {
             if at == 0 {
                 page.header();
@@ -38,11 +39,13 @@ pub fn render(listing: &Listing, style: &Style) -> String {
         page.instance(instance, at == 0);
         running.get(&instance.name).into_iter().flatten().for_each(|row| page.row(row, Some(&instance.name)));
     }
-    for part in
-        others.chunk_by(|left, right| (left.state.phase == Phase::Finished) == (right.state.phase == Phase::Finished))
-    {
-        page.banner(part[0].state.phase == Phase::Finished);
-        part.iter().for_each(|row| page.row(row, None));
+    let mut part = None;
+    for row in others {
+        let is_finished = row.state.phase == Phase::Finished;
+        if part.replace(is_finished) != Some(is_finished) {
+            page.banner(is_finished);
+        }
+        page.row(row, None);
     }
     page.text
 }

@@ -33,8 +33,8 @@ pub fn render(listing: &Listing, style: &Style) -> String {
             }
         });
         xml.element("job_info", |xml| {
-            rows::not_running(&listing.rows, &listing.finished)
-                .iter()
+            rows::waiting(&listing.rows)
+                .chain(&rows::finished(&listing.finished))
                 .for_each(|row| job(xml, repeated, row, style, None))
         });
     })

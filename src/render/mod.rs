@@ -1,4 +1,4 @@
-//! Responses as text. What takes a `form::Form` is our own face; all else is Grid Engine's, to the byte.
+//! Responses as text. For the q* commands it is Grid Engine's, to the byte.
 
 pub mod accounting;
 pub mod cache;

@@ -94,7 +94,7 @@ pub fn quotas(sets: &[Object], usage: &[QuotaLine], form: Form) -> String {
     let mut rules = Vec::new();
     for set in sets {
         for (number, rule) in (1..).zip(quota::rules(set).unwrap_or_default()) {
-            let title = format!("{}/{}", set.name, rule.name.clone().unwrap_or(number.to_string()));
+            let title = rule.title(&set.name, number);
             let describe = |line: &QuotaLine| {
                 Some(
                     format!(

@@ -1,6 +1,5 @@
 //! How a listing's rows become lines, which text and XML share.
 
-use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
@@ -136,10 +135,14 @@ pub fn by_instance(rows: &[Row]) -> IndexMap<&InstanceName, Vec<&Row>> {
     grouped
 }
 
-/// The rows that do not run: those that wait, then one for each job that has finished tasks.
-pub fn not_running<'a>(rows: &'a [Row], finished: &[Ending]) -> Vec<Cow<'a, Row>> {
+pub fn waiting(rows: &[Row]) -> impl Iterator<Item = &Row> {
+    rows.iter().filter(|row| row.run.is_none())
+}
+
+/// One for each job that has finished tasks.
+pub fn finished(endings: &[Ending]) -> Vec<Row> {
     let mut ended = IndexMap::<JobId, Row>::new();
-    for ending in finished {
+    for ending in endings {
         let row = ended.entry(ending.job).or_insert_with(|| Row {
             job: ending.job,
             name: ending.name.as_str().into(),
@@ -152,5 +155,5 @@ pub fn not_running<'a>(rows: &'a [Row], finished: &[Ending]) -> Vec<Cow<'a, Row>
         });
         row.tasks.iter_mut().for_each(|(_, tasks)| tasks.add(&ending.tasks));
     }
-    rows.iter().filter(|row| row.run.is_none()).map(Cow::Borrowed).chain(ended.into_values().map(Cow::Owned)).collect()
+    ended.into_values().collect()
 }

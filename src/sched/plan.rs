@@ -63,10 +63,12 @@ impl Plan {
 
     /// Whether each seat has a charge that no counter of its row has room for. `counts` picks the counters to go by.
     pub fn is_ruled_out(&self, ledger: &Ledger, counts: impl Fn(CounterId) -> bool) -> bool {
-        let is_full = |charge: &Charge, axis| {
-            charge.cost(1, true, 0) > 0
-                && !ledger.has_room(charge.counter, axis, charge.cost(1, true, 0))
-                && counts(charge.counter)
+        // Seats that are not twins still share rows, and a row is as long as there are hosts.
+        let mut rows = foldhash::HashMap::default();
+        let mut is_full = |charge: &Charge, axis| {
+            let cost = charge.cost(1, true, 0);
+            let look = || cost > 0 && !ledger.has_room(charge.counter, axis, cost) && counts(charge.counter);
+            if axis == Axis::Single { look() } else { *rows.entry((charge.counter, cost)).or_insert_with(look) }
         };
         self.ways.iter().all(|way| {
             way.everywhere.iter().any(|charge| is_full(charge, Axis::Single))

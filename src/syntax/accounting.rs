@@ -251,6 +251,10 @@ fn parse_json(line: JsonLine) -> Option<Record> {
     })
 }
 
+pub fn job_of(line: &[u8]) -> Option<JobId> {
+    Some(parse(String::from_utf8_lossy(line).trim_start_matches('\u{feff}').trim_ascii())?.job)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

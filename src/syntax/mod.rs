@@ -1,4 +1,4 @@
-//! Grid Engine's texts, to and from `model`.
+//! Texts, mostly Grid Engine's, to and from `model`.
 
 pub mod accounting;
 pub mod advice;

@@ -41,8 +41,9 @@ pub struct Process {
     /// In bytes.
     pub virtual_memory: f64,
     pub resident_memory: f64,
-    /// Without its children's, and the CPU on which it last ran.
+    /// Without its children's.
     pub own_time: f64,
+    /// Where it last ran.
     pub processor: usize,
 }
 

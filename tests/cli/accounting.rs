@@ -50,6 +50,16 @@ fn a_job_is_found_in_a_long_file_however_that_changes() {
     // Rewritten in place, and then rotated.
     cell.ok(&format!("{} >other; cat other more >{file}", lines(7000)));
     assert_eq!([1, 1500, 7000].map(count), [0, 2, 2]);
+    cell.ok(&format!("{{ sed '$d' {file} | sort -t: -k6,6n; tail -1 {file}; }} >sorted; cat sorted >{file}"));
+    assert_eq!([1500, 7000].map(count), [2, 2], "it is sorted in place, and its last line has stayed");
     cell.ok(&format!("mv more {file}"));
     assert_eq!([1500, 7000].map(count), [2, 0]);
+}
+
+#[test]
+fn a_very_long_name_sticks_out_of_its_column() {
+    let cell = Cell::new();
+    let (plain, long) = ("q:h:g:OWNER:n:1:a:0:1:2:3:0:0:1".to_owned() + &":0".repeat(31), "o".repeat(70_000));
+    cell.write("records", plain.replace("OWNER", &long));
+    assert!(cell.ok("qacct -f records -o").contains(&long));
 }

@@ -64,12 +64,19 @@ fn wait_and_list_honour_tasks_and_miss_no_failure() {
         [0, 1, 0, 2]
     );
     let count = |jobs: &str| cell.json(&format!("qspool list --json {jobs}")).as_array().unwrap().len();
-    assert_eq!(["same", "1.2-3"].map(count), [4, 2]);
+    assert_eq!(["same", "1.2-3", "same 1.1"].map(count), [4, 2, 4]);
     cell.refused("qspool submit --retry-failed 1.1", "name the job as 1");
     cell.ok("qsub $QUIET -after_ok 1 true");
     cell.refused("qspool submit --retry-failed 3", "needed job 1 to succeed");
     let outer = "qsub $QUIET 'sleep 0.5; qsub -sync y $QUIET exit 9; true'";
     assert_eq!(cell.run(&format!("{outer}; qspool wait --all")).status, 9);
+}
+
+#[test]
+fn a_name_means_the_whole_array_beside_one_of_its_tasks() {
+    let cell = Cell::with_slots(2);
+    cell.ok("qsub $QUIET -N array -t 1-2 'exit $((SGE_TASK_ID * 3 - 3))'");
+    assert_eq!(cell.run("qspool wait array 1.1").status, 3);
 }
 
 #[test]

@@ -52,3 +52,21 @@ fn a_spool_of_format_1_opens_whole() {
     assert_eq!(cell.read("log"), "hello 1\nhello 2\nafterwards\n");
     assert_eq!(cell.ok("qsub -terse -h -b y true"), "4\n");
 }
+
+/// The fixture has an array with a failed task, a held job behind it, a quota set, a project and fair share.
+#[test]
+fn a_spool_of_format_2_opens_whole() {
+    let cell = Cell::new();
+    cell.ok(concat!("cp -r '", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-2' root; chmod -R go= root"));
+    assert_eq!(cell.states(), "2=hqw 3=hqw");
+    assert!(cell.ok("qacct -j 1 -t 2").contains("exit_status  3"));
+    assert_eq!(cell.run("qspool wait 1").status, 3);
+    assert!(cell.ok("qconf -srqs per_user").contains("users {*} to slots=2"));
+    assert!(cell.ok("qconf -ssconf").contains("FSPOLICY=DEDICATEDPS"));
+    assert_eq!(cell.json("qspool stats --json --names old")["JobsStarted"], 3);
+    cell.ok("qalter -cwd -o log 2,3; qrls 2; qspool scheduler auto");
+    cell.await_states("");
+    assert_eq!(cell.read("log"), "hello\nafterwards\n");
+    cell.ok("qspool scheduler manual; qspool submit --retry-failed 1");
+    assert_eq!(cell.json("qspool list --json 4")[0]["tasks"], "2");
+}

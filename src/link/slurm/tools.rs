@@ -1,5 +1,6 @@
 //! Slurm's commands. They get an environment of our own, so nobody's `SBATCH_*` or `SQUEUE_*` steers them.
 
+use crate::model::cache::MEBIBYTE;
 use std::fs::File;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -87,7 +88,7 @@ impl Tools<'_> {
         let (mut sample, mut gpus) = (Sample { arch: machine::arch(), ..Sample::default() }, 0_u32);
         for line in text.lines().collect::<std::collections::BTreeSet<_>>() {
             let [_, cpus, mebibytes, resources] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { continue };
-            let total = sample.memory.total + mebibytes.parse::<f64>().unwrap_or(0.0) * 1024.0 * 1024.0;
+            let total = sample.memory.total + mebibytes.parse::<f64>().unwrap_or(0.0) * MEBIBYTE;
             // What is free there is Slurm's business.
             sample.memory = Space { total, free: total };
             sample.processors = sample.processors.saturating_add(cpus.parse().unwrap_or(0));

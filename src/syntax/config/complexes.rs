@@ -3,6 +3,7 @@
 use super::schema::Schema;
 use super::{Loaded, TextError};
 use crate::model::config::{Kind, Object};
+use crate::model::limits;
 
 /// Each title, with the least width of its column.
 const COLUMNS: [(&str, usize); 8] = [
@@ -65,7 +66,7 @@ pub(super) fn print(objects: &[Object]) -> String {
     // The first three columns and the default keep two blanks more than their longest value needs.
     let width = |column: usize| {
         let margin = if matches!(column, 0..=2 | 6) { 3 } else { 0 };
-        rows.iter().map(|row| row[column].len() + margin).fold(COLUMNS[column].1, usize::max)
+        rows.iter().map(|row| row[column].len() + margin).fold(COLUMNS[column].1, usize::max).min(limits::COLUMN)
     };
     let widths: Vec<usize> = (0..COLUMNS.len()).map(width).collect();
     let line =

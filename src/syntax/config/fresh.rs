@@ -1,4 +1,4 @@
-//! The configuration of a new spool, and what changes in it when the machine does.
+//! The configuration of a new spool, and what changes in it when hosts come and go.
 
 use super::complexes::parse_row;
 use super::schema::{Schema, VIA};

@@ -1,5 +1,6 @@
 //! Objects of `key value` lines: queues, hosts, projects, settings and most others.
 
+use crate::model::job::is_keyword;
 use std::collections::BTreeSet;
 
 use super::schema::Schema;
@@ -83,7 +84,7 @@ pub fn check_name(kind: Kind, name: &str) -> Result<(), String> {
         Some(sign) => Err(format!("{sign:?} is not allowed in the name \"{name}\"")),
         None if bare.is_empty() || bare.len() > 512 => Err("a name has 1 to 512 characters".to_owned()),
         None if bare.starts_with(['.', '-']) => Err(format!("the name \"{name}\" may not begin with a dot or a dash")),
-        None if ["none", "all", "template"].contains(&bare.to_lowercase().as_str()) && kind != Kind::HostGroup => {
+        None if is_keyword(bare) && kind != Kind::HostGroup => {
             Err(format!("the keyword \"{name}\" is not allowed as a name"))
         }
         None => Ok(()),

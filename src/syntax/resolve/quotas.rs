@@ -19,7 +19,7 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
             if let Some(name) = &rule.name {
                 check_name(Kind::QuotaSet, name).map_err(|problem| fields.error("limit", problem))?;
             }
-            let title = format!("{}/{}", fields.object.name, rule.name.clone().unwrap_or(number.to_string()));
+            let title = rule.title(&fields.object.name, number);
             if active.iter().any(|earlier| earlier.title == title) {
                 return Err(fields.error("limit", format!("two rules are called \"{title}\"")));
             }

@@ -107,9 +107,11 @@ impl Spool {
     }
 
     pub(super) fn link_to_predecessors(&mut self, id: JobId) {
-        let predecessors = self.jobs.get(&id).into_iter().flat_map(|job| job.terms.predecessors());
-        for predecessor in predecessors.filter(|predecessor| self.jobs.contains_key(predecessor)) {
-            self.successors.insert((predecessor, id));
+        for dependency in self.jobs.get(&id).into_iter().flat_map(|job| &job.terms.dependencies) {
+            for predecessor in dependency.jobs.iter().filter(|predecessor| self.jobs.contains_key(predecessor)) {
+                self.successors.insert((*predecessor, id));
+                self.followed_by_task.extend((dependency.kind == DependencyKind::EachTask).then_some(predecessor));
+            }
         }
     }
 

@@ -170,6 +170,9 @@ impl Spool {
         while let Some(id) = unsettled.pop() {
             let is_over =
                 self.runs_of(id).next().is_none() && self.jobs.get(&id).is_some_and(|job| job.tasks.waiting.is_empty());
+            if !is_over && !self.followed_by_task.contains(&id) {
+                continue;
+            }
             let successors = self.successors_of(id);
             let gone = is_over.then(|| self.remove_job(id)).flatten();
             if let Some(job) = gone.as_ref().filter(|job| job.tasks.retryable) {
@@ -193,6 +196,7 @@ impl Spool {
 
     fn remove_job(&mut self, id: JobId) -> Option<Box<Job>> {
         let job = self.jobs.remove(&id)?;
+        self.followed_by_task.remove(&id);
         self.edges_from(id).collect::<Vec<_>>().iter().for_each(|edge| _ = self.successors.remove(edge));
         for moment in
             self.start_time(&job).into_iter().chain(self.end_of_deferral(&job)).chain(self.resting.remove(&id))

@@ -102,6 +102,8 @@ pub struct Spool {
     runs: BTreeMap<RunId, Run>,
     /// Each live job with each that waits for it.
     successors: BTreeSet<(JobId, JobId)>,
+    /// Jobs that some other has waited for task by task. Only the last task's end matters to the others' successors.
+    followed_by_task: BTreeSet<JobId>,
     /// When to look again at jobs that wait for a time.
     alarms: BTreeSet<(Timestamp, JobId)>,
     /// Jobs that have just been requeued, and until when they stand back.

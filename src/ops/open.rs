@@ -155,6 +155,7 @@ impl Spool {
             has_read_jobs: false,
             runs,
             successors: BTreeSet::new(),
+            followed_by_task: BTreeSet::new(),
             alarms: BTreeSet::new(),
             resting: HashMap::default(),
             immediate: BTreeSet::new(),

@@ -171,7 +171,7 @@ pub fn adopt_orphans() -> io::Result<()> {
 
 /// A nameless file that holds `text`, ready to be a command's standard input.
 pub fn input_holding(text: &[u8]) -> io::Result<File> {
-    let file = File::from(nix::sys::memfd::memfd_create(c"input", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?);
+    let file = File::from(rustix::fs::memfd_create(c"input", rustix::fs::MemfdFlags::CLOEXEC)?);
     file.write_all_at(text, 0)?;
     Ok(file)
 }

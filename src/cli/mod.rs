@@ -87,7 +87,8 @@ fn command(name: &[u8]) -> Option<Command> {
 pub fn main() -> ExitCode {
     signals::restore_child_signal();
     let words: Vec<BString> = std::env::args_os().map(sys::bytes).collect();
-    let own_name = words.first().and_then(|path| path.rsplit_str("/").next()).unwrap_or_default();
+    // Not bstr's search, whose first use asks the processor for its features: that is slow in a virtual machine.
+    let own_name = words.first().and_then(|path| path.rsplit(|byte| *byte == b'/').next()).unwrap_or_default();
     let from = |start: usize| Words::new(words.iter().skip(start).cloned());
     let outcome = match (command(own_name), words.get(1..).unwrap_or_default()) {
         (Some(command), _) => command(from(1)),

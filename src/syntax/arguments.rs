@@ -60,11 +60,12 @@ pub fn paths(text: &[u8]) -> Result<PathList, String> {
     let parse = |item: &[u8]| {
         let names_host =
             |(host, _): &(&[u8], &[u8])| host.iter().all(|sign| sign.is_ascii_alphanumeric() || b"._-".contains(sign));
-        let (host, path) = item.split_once_str(":").filter(names_host).unwrap_or((b"", item));
+        let colon = item.iter().position(|byte| *byte == b':');
+        let (host, path) = colon.map(|at| (&item[..at], &item[at + 1..])).filter(names_host).unwrap_or((b"", item));
         let host = (!host.is_empty()).then(|| host.to_str_lossy().into_owned());
         if path.is_empty() { Err("a path is empty".to_owned()) } else { Ok(HostPath { host, path: path.into() }) }
     };
-    let list: Vec<HostPath> = text.split_str(",").map(parse).collect::<Result<_, _>>()?;
+    let list: Vec<HostPath> = text.split(|byte| *byte == b',').map(parse).collect::<Result<_, _>>()?;
     if list.iter().filter(|entry| entry.host.is_none()).count() > 1 {
         return Err("only one path may be without a host, and a path cannot hold a comma".to_owned());
     }

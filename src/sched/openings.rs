@@ -1,9 +1,12 @@
 //! The queue instances that can take a job, in the order in which they are tried.
 
+use std::cmp::Ordering;
+
 use index_vec::{IndexVec, index_vec};
 
 use super::place::Placement;
 use super::{Scheduler, Situation};
+use crate::model::cluster::Cluster;
 use crate::model::ids::{ComplexId, HostId, InstanceId};
 use crate::model::value::Relation;
 
@@ -20,8 +23,9 @@ impl Scheduler {
     pub(super) fn openings(&self, situation: &Situation) -> Openings {
         let mut openings = self.unordered_openings(situation);
         openings.load = self.cluster.hosts.indices().map(|host| openings.formula(self, host)).collect();
-        openings.sort(self);
-        openings
+        let mut order = std::mem::take(&mut openings.order);
+        order.sort_by(|left, right| openings.compare(&self.cluster, *left, *right));
+        Openings { order, ..openings }
     }
 
     pub(super) fn unordered_openings(&self, situation: &Situation) -> Openings {
@@ -98,37 +102,28 @@ impl Openings {
             })
     }
 
-    fn sort(&mut self, scheduler: &Scheduler) {
-        let instances = &scheduler.cluster.instances;
-        self.order.sort_by(|&left, &right| {
-            let by_load = self.load[instances[left].host].total_cmp(&self.load[instances[right].host]);
-            let by_sequence = instances[left].settings.sequence.cmp(&instances[right].settings.sequence);
-            if scheduler.cluster.policy.sort_by_sequence {
-                by_sequence.then(by_load)
-            } else {
-                by_load.then(by_sequence)
-            }
+    fn compare(&self, cluster: &Cluster, left: InstanceId, right: InstanceId) -> Ordering {
+        let instances = &cluster.instances;
+        let by_load = self.load[instances[left].host].total_cmp(&self.load[instances[right].host]);
+        let by_sequence = instances[left].settings.sequence.cmp(&instances[right].settings.sequence);
+        if cluster.policy.sort_by_sequence { by_sequence.then(by_load) } else { by_load.then(by_sequence) }
             .then(left.cmp(&right))
-        });
     }
 
-    /// Follows a start that the ledger has been debited for.
+    /// Follows a start that the ledger has been debited for. Only its hosts' instances change places.
     pub fn follow(&mut self, scheduler: &Scheduler, placement: &Placement) {
-        let (cluster, mut is_sorted) = (&scheduler.cluster, true);
+        let cluster = &scheduler.cluster;
         for (&instance, &slots) in &placement.shares {
             let host = cluster.instances[instance].host;
+            let mut moved: Vec<_> = self.order.extract_if(.., |id| cluster.instances[*id].host == host).collect();
             self.recent[host] += if cluster.policy.load_adjustments.is_empty() { 0.0 } else { f64::from(slots) };
-            let load = self.formula(scheduler, host);
-            is_sorted &= std::mem::replace(&mut self.load[host], load) == load;
+            self.load[host] = self.formula(scheduler, host);
             let subdued: Vec<_> = scheduler.subdued_by(instance).collect();
-            let mut order = std::mem::take(&mut self.order);
-            order.retain(|id| {
-                cluster.instances[*id].host != host || (!subdued.contains(id) && self.has_room(scheduler, *id))
-            });
-            self.order = order;
-        }
-        if !is_sorted {
-            self.sort(scheduler);
+            moved.retain(|id| !subdued.contains(id) && self.has_room(scheduler, *id));
+            for id in moved {
+                let place = self.order.partition_point(|other| self.compare(cluster, *other, id).is_lt());
+                self.order.insert(place, id);
+            }
         }
     }
 }

@@ -82,7 +82,10 @@ pub fn main(words: &[BString]) -> Result<u8> {
     let outline = |name: &str| {
         COMMANDS.iter().find(|(known, ..)| *known == name.replace("submit", "qsub")).map(|(.., outline)| outline())
     };
-    let (done, last) = typed.split_at(typed.rfind(',').map_or(0, |at| at + 1));
+    // In `--state=fa` the option counts as a word of its own.
+    let glued = typed.split_once('=').map(|(option, _)| option).filter(|option| option.starts_with("--"));
+    let (done, last) = typed.split_at(typed.rfind(',').or(glued.map(str::len)).map_or(0, |at| at + 1));
+    let before = &[before, &Vec::from_iter(glued.map(str::to_owned))].concat();
     let is_retry = before.get(1).unwrap_or(typed).starts_with("--");
     let candidates = match (
         outline(command.rsplit('/').next().unwrap_or_default()),

@@ -31,7 +31,10 @@ pub enum Command {
     /// Show each host, and why one cannot be reached
     List(Output),
     /// Remove a host that runs no job, from all queues and groups too
-    Remove { name: String },
+    Remove {
+        #[arg(value_name = "HOST")]
+        name: String,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -116,14 +116,14 @@ impl Hours {
 
 /// The cards that a record's category asks for.
 fn gpus(category: &str, slots: u32, per_slot: &[String]) -> f64 {
-    let hard = category.split_once("-soft").map_or(category, |(hard, _)| hard);
-    let requests = hard.split_once("-l ").and_then(|(_, rest)| rest.split(' ').next()).unwrap_or_default();
+    let hard = category.split([' ']).take_while(|word| *word != "-soft");
+    let requests = hard.skip_while(|word| *word != "-l").nth(1).unwrap_or_default();
     let count = |request: &str| {
-        let (name, value) = request.split_once('=').filter(|(name, _)| resource_map::counts_gpus(name))?;
+        let (name, value) = request.split_once(['=']).filter(|(name, _)| resource_map::counts_gpus(name))?;
         let count = ValueType::Int.parse(value)?.number().filter(|count| count.is_finite())?;
         Some(count * if per_slot.iter().any(|known| known == name) { f64::from(slots) } else { 1.0 })
     };
-    requests.split(',').filter_map(count).fold(0.0, f64::max)
+    requests.split([',']).filter_map(count).fold(0.0, f64::max)
 }
 
 /// In local time.

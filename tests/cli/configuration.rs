@@ -9,6 +9,7 @@ printf 'name no\nfshare 100\n' >f; qconf -Aprj f
 printf 'calendar_name nights\nweek mon-fri=6-20\n' >f; qconf -Acal f
 printf 'qname long.q\nhostlist @far\nslots 2,[node2=4]\nprojects no\ncalendar nights\nprolog /bin/echo a: #b\n' >f; qconf -Aq f
 qconf -au ann,007 staff
+qconf -sconf | sed 's/^qmaster_params.*/qmaster_params HISTORY_DAYS=9/' >global; qconf -Mconf global
 qconf -astnode /no=10
 qspool quota add limits users '{@staff}' hosts '!@far' to 'slots=3'
 "#;
@@ -31,9 +32,12 @@ fn an_error_names_its_line_and_changes_nothing() {
     let (cell, fresh) = (Cell::new(), Cell::new());
     cell.ok(SITE);
     let (exported, before) = (cell.ok("qspool config export"), fresh.ok("qspool config export"));
-    for (good, bad) in
-        [("calendar: nights", "calendar: days"), ("fshare: 100", "fshair: 100"), ("fshare: 100", "fshare: many")]
-    {
+    for (good, bad) in [
+        ("calendar: nights", "calendar: days"),
+        ("fshare: 100", "fshair: 100"),
+        ("fshare: 100", "fshare: many"),
+        ("HISTORY_DAYS=9", "HISTORY_DAYS=abc"),
+    ] {
         let line = exported.lines().position(|line| line.contains(good)).unwrap() + 1;
         fresh.write("site.yaml", exported.replace(good, bad));
         fresh.refused("qspool config apply site.yaml", &format!("line {line}"));

@@ -38,7 +38,8 @@ fn with_things_to_complete() -> Cell {
 }
 
 /// What is typed, and the line that Tab makes of it.
-const LINES: [(&str, &str); 7] = [
+const LINES: [(&str, &str); 8] = [
+    ("qspool list --state=fa", "qspool list --state=failed"),
     ("qsub -hold_jid_", "qsub -hold_jid_ad"),
     ("qsub -P g", "qsub -P genome"),
     ("qsub -l h_rt=1,mem_f", "qsub -l h_rt=1,mem_free="),

@@ -63,10 +63,10 @@ fn a_spool_of_format_2_opens_whole() {
     assert_eq!(cell.run("qspool wait 1").status, 3);
     assert!(cell.ok("qconf -srqs per_user").contains("users {*} to slots=2"));
     assert!(cell.ok("qconf -ssconf").contains("FSPOLICY=DEDICATEDPS"));
-    assert_eq!(cell.json("qspool stats --json --names old")["JobsStarted"], 3);
+    assert_eq!(cell.json("qspool stats --json --names old")["JobsStartedCumulative"], 3);
     cell.ok("qalter -cwd -o log 2,3; qrls 2; qspool scheduler auto");
     cell.await_states("");
     assert_eq!(cell.read("log"), "hello\nafterwards\n");
     cell.ok("qspool scheduler manual; qspool submit --retry-failed 1");
-    assert_eq!(cell.json("qspool list --json 4")[0]["tasks"], "2");
+    assert_eq!(cell.json("qspool list --json 4")[0]["task"], 2);
 }

@@ -9,7 +9,7 @@ use crate::syntax::config::object::check_name;
 use crate::syntax::config::schema::{Schema, VIA};
 use crate::syntax::config::shape::Shape;
 use crate::syntax::config::{TextError, fresh, quota, share_tree};
-use crate::syntax::resolve::{ConfigError, resolve};
+use crate::syntax::resolve::{ConfigError, check_parameters, resolve};
 use crate::syntax::{decode, join};
 
 type Read<T = ()> = Result<T, TextError>;
@@ -58,7 +58,7 @@ pub fn read(file: &[u8], present: &Config) -> Read<Config> {
         );
     }
     share_tree::follow_projects(&mut config);
-    resolve(&config).map_err(|error| {
+    resolve(&config).and_then(|_| check_parameters(present, &config)).map_err(|error| {
         let path = override_at_fault(&value, &error).unwrap_or_else(|| path_of(&error));
         TextError { line: locate::line(text, &path), problem: error.to_string() }
     })?;

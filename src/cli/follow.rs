@@ -6,10 +6,11 @@ use indexmap::IndexMap;
 
 use super::console;
 use super::logs::{files, tail};
-use super::naming::{find_one, numbered, parse};
+use super::naming::{find_one, numbered, parse, tasks_in};
 use super::native::{Output, change};
 use crate::client::Client;
 use crate::model::ids::JobId;
+use crate::model::job::Holds;
 use crate::model::selection::{JobName, JobTasks};
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::protocol::{Finished, Listing, Query, QueueFilter, Request, States};
@@ -83,25 +84,25 @@ fn keep_named_tasks(listing: &mut Listing, named: &[JobTasks]) {
     listing.finished.retain_mut(|ending| ending.array.is_none_or(|array| narrow(ending.job, array, &mut ending.tasks)));
 }
 
-pub fn retry(client: &mut Client, job: &str) -> Result<u8> {
+pub fn retry(client: &mut Client, job: &str, is_held: bool) -> Result<u8> {
     let id = find_one(client, job)?;
-    if let Some(range) = parse(&[job.to_owned()])?.pop().and_then(|named| named.tasks) {
+    if let Some(range) = tasks_in(job)? {
         let array = client.find(vec![JobName::Number(id)])?.finished.first().and_then(|ending| ending.array);
         ensure!(
             array.is_none_or(|array| array.select(range) == array.all()),
             "all failed tasks are tried again, so name the job as {id}"
         );
     }
-    change(client, Request::Retry(id))
+    change(client, Request::Retry(id, if is_held { Holds::USER } else { Holds::empty() }))
 }
 
-pub fn why(client: &mut Client, job: &str, form: Form) -> Result<String> {
-    let job = find_one(client, job)?;
-    explain(client, job, form)
+pub fn why(client: &mut Client, word: &str, form: Form) -> Result<String> {
+    let job = find_one(client, word)?;
+    explain(client, job, tasks_in(word)?, form)
 }
 
-pub fn explain(client: &mut Client, job: JobId, form: Form) -> Result<String> {
-    let found = client.why(job)?;
+pub fn explain(client: &mut Client, job: JobId, tasks: Option<TaskRange>, form: Form) -> Result<String> {
+    let found = client.why(job, tasks)?;
     let errors = found.log.as_ref().and_then(files).map(|[_, errors]| (errors.to_string(), tail(&errors, 10)));
     Ok(why::explanation(&found, errors.as_ref(), form))
 }

@@ -71,7 +71,7 @@ pub struct Access {
 
 pub fn main(client: &mut Client, command: Command) -> Result<u8> {
     match command {
-        Command::Add { name, via, access } => add(client, name, via, access, false),
+        Command::Add { name, via, access } => change(client, Request::Configure(addition(name, via, access)?)),
         Command::Remove { name } => change(client, Request::Configure(Change::RemoveHost(name))),
         Command::List(output) => {
             let instances = client.list(Query { with_instances: true, ..Query::default() })?.instances;
@@ -81,7 +81,7 @@ pub fn main(client: &mut Client, command: Command) -> Result<u8> {
 }
 
 /// The host is tried first, so that a mistake shows now and changes nothing.
-pub fn add(client: &mut Client, name: String, via: Via, access: Access, is_alone: bool) -> Result<u8> {
+pub fn addition(name: String, via: Via, access: Access) -> Result<Change> {
     let slots = access.slots;
     let (via, found, gpus) = match route_to(&name, via, access)? {
         None => (route::LOCAL.to_owned(), None, 0),
@@ -96,9 +96,15 @@ pub fn add(client: &mut Client, name: String, via: Via, access: Access, is_alone
             (text, Some(processors), gpus)
         }
     };
+    Ok(Change::AddHost { name, via, slots: slots.or(found), gpus, replaces: None })
+}
+
+pub fn add_in_place_of_this_machine(client: &mut Client, mut addition: Change) -> Result<u8> {
     let own = machine::host_name();
-    let replaces = (is_alone && client.config()?.get(Kind::Host, &own).is_some()).then_some(own);
-    change(client, Request::Configure(Change::AddHost { name, via, slots: slots.or(found), gpus, replaces }))
+    if let Change::AddHost { replaces, .. } = &mut addition {
+        *replaces = client.config()?.get(Kind::Host, &own).map(|_| own);
+    }
+    change(client, Request::Configure(addition))
 }
 
 fn route_to(name: &str, via: Via, access: Access) -> Result<Option<Route>> {

@@ -10,7 +10,7 @@ use clap::Args;
 use indexmap::IndexMap;
 
 use super::console::{self};
-use super::naming::{find_one, parse};
+use super::naming::{find_one, tasks_in};
 use crate::client::Client;
 use crate::exec::file_of;
 use crate::model::ids::TaskId;
@@ -55,8 +55,7 @@ pub struct Logs {
 
 /// Errors go to standard error. With several tasks, each file's part gets a heading there too.
 pub fn main(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()> {
-    let (job, range) =
-        (find_one(client, word)?, parse(std::slice::from_ref(word))?.pop().and_then(|named| named.tasks));
+    let (job, range) = (find_one(client, word)?, tasks_in(word)?);
     let is_meant = |task: Option<TaskId>| range.zip(task).is_none_or(|(range, task)| range.position_of(task).is_some());
     let (mut shown, mut last) = (IndexMap::<BString, u64>::new(), None);
     let watch = || super::wait::give_up_when_stuck(client.layout.clone(), &[(job, range)]);
@@ -81,7 +80,7 @@ pub fn main(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()
             let position = shown.entry(path.clone()).or_default();
             let mut file = match open(&path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound && is_live => continue,
-                Ok(Some(file)) if file.metadata()?.len() > *position => file,
+                Ok(Some(file)) if file.metadata()?.len() != *position => file,
                 opened => {
                     unread = unread.or(opened.on_file("read", sys::path(&path)).err());
                     continue;
@@ -89,6 +88,10 @@ pub fn main(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()
             };
             if has_headings && last.replace(path.clone()).as_ref() != Some(&path) {
                 console::complain(format_args!("==> {path} <=="));
+            }
+            if file.metadata()?.len() < *position {
+                console::complain(format_args!("warning: {path} has been cut, and is shown from its start"));
+                *position = 0;
             }
             file.seek(SeekFrom::Start(*position))?;
             let mut buffer = vec![0; 1 << 16];

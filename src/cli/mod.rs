@@ -99,7 +99,8 @@ pub fn main() -> ExitCode {
             link::main(Layout::at(sys::path(spool)), name.to_string()).map(|()| 0).map_err(Into::into)
         }
         (None, [first, rest @ ..])
-            if first == "submit" && !rest.first().is_some_and(|word| word.starts_with(b"--retry-failed")) =>
+            if first == "submit"
+                && !rest.first().is_some_and(|word| word.starts_with(b"--retry-failed") || word == "--hold") =>
         {
             qsub::main(from(2))
         }

@@ -23,6 +23,10 @@ pub fn parse(words: &[String]) -> Result<Vec<JobTasks>> {
         .collect::<Result<_, _>>()?)
 }
 
+pub fn tasks_in(word: &str) -> Result<Option<TaskRange>> {
+    Ok(parse(&[word.to_owned()])?.pop().and_then(|named| named.tasks))
+}
+
 pub fn ids_in(listing: &Listing) -> BTreeSet<JobId> {
     listing.rows.iter().map(|row| row.job).chain(listing.finished.iter().map(|ending| ending.job)).collect()
 }

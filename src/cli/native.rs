@@ -39,6 +39,9 @@ enum Command {
         /// In place of those options: submit the failed tasks of this job anew
         #[arg(long, value_name = "JOB")]
         retry_failed: String,
+        /// Hold the copy, so that qalter can raise its limits before qrls
+        #[arg(long)]
+        hold: bool,
     },
     /// Show jobs, with their full names
     List(follow::List),
@@ -193,7 +196,7 @@ pub fn main() -> Result<u8> {
     let command = Cli::parse().command;
     let client = Client::from_environment;
     let text = match command {
-        Command::Submit { retry_failed } => return follow::retry(&mut client()?, &retry_failed),
+        Command::Submit { retry_failed, hold } => return follow::retry(&mut client()?, &retry_failed, hold),
         Command::List(options) => return follow::list(&mut client()?, options),
         Command::Why { job, output } => follow::why(&mut client()?, &job, output.form())?,
         Command::Wait(options) => return super::wait::main(&mut client()?, options),
@@ -210,9 +213,10 @@ pub fn main() -> Result<u8> {
             let name = via
                 .map(|_| name.or(access.partition.clone()).context("--via needs --partition or --name"))
                 .transpose()?;
+            let host = via.zip(name).map(|(via, name)| hosts::addition(name, via, access)).transpose()?;
             let (mut client, text) = spool::init(shared, adopt)?;
-            via.zip(name).map(|(via, name)| hosts::add(&mut client, name, via, access, true)).transpose()?;
-            text
+            let status = host.map_or(Ok(0), |host| hosts::add_in_place_of_this_machine(&mut client, host))?;
+            return console::print(text).map(|()| status);
         }
         Command::Serve { shared } => return spool::serve(shared).map(|()| 0),
         Command::Backup { folder } => spool::backup(&folder)?,

@@ -61,6 +61,9 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
     if submission.verify {
         return console::print(submission.verified()).map(|()| 0);
     }
+    if client.layout.outpost_mark().exists() {
+        return Err(Exit::with(1, format!("{command}: a session can be opened only on the spool's own machine")).into());
+    }
     submission.verbose |= command == "qlogin";
     client.call(Request::Collect)?;
     let signals = Inbox::open(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGWINCH])?;

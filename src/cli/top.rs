@@ -112,7 +112,7 @@ fn fulfil(client: &mut Client, wish: Wish) -> Result<News> {
     let holds = |target, set, release| Request::holds(selection(target), set, release);
     let report = client.report(match wish {
         Wish::Show(Pane::Why, (job, _)) => {
-            return Ok(News::Detail(Pane::Why, follow::explain(client, job, Form::Plain)?));
+            return Ok(News::Detail(Pane::Why, follow::explain(client, job, None, Form::Plain)?));
         }
         Wish::Show(Pane::Output, (job, task)) => {
             let log = client.logs(job)?.into_iter().rfind(|log| task.is_none() || log.task.task == task);

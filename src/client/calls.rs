@@ -9,6 +9,7 @@ use crate::model::ids::JobId;
 use crate::model::ids::TaskName;
 use crate::model::selection::JobName;
 use crate::model::selection::JobTasks;
+use crate::model::tasks::TaskRange;
 use crate::protocol::*;
 use crate::sys::OnFile;
 
@@ -87,8 +88,8 @@ impl Client {
         })
     }
 
-    pub fn why(&mut self, job: JobId) -> Answer<Explanation> {
-        ask!(self, Request::Why(job), Response::Why(explanation) => explanation)
+    pub fn why(&mut self, job: JobId, tasks: Option<TaskRange>) -> Answer<Explanation> {
+        ask!(self, Request::Why(job, tasks), Response::Why(explanation) => explanation)
     }
 
     pub fn hopeless(&mut self) -> Answer<Vec<JobId>> {

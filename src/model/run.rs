@@ -41,7 +41,18 @@ pub struct Run {
     pub charged: Option<(f64, Timestamp)>,
     #[serde(default)]
     pub remote: Option<Remote>,
+    /// Set once `qalter` has changed its job.
+    #[serde(default)]
+    pub original: Option<Box<Original>>,
     pub doom: Option<Doom>,
+}
+
+/// What a run began with, and goes on with whatever becomes of its job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Original {
+    pub name: String,
+    pub account: String,
+    pub streams: Option<super::launch::Streams>,
 }
 
 impl Run {

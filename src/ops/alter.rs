@@ -3,13 +3,17 @@
 use std::rc::Rc;
 
 use super::{Outcome, Spool, refuse};
-use crate::model::demand::Strength;
+use crate::model::complex::Complex;
+use crate::model::demand::{Demand, Strength};
+use crate::model::details::Details;
 use crate::model::ids::TaskName;
 use crate::model::job::{DependencyKind, Holds, Job, Terms};
+use crate::model::run::{Original, Run};
 use crate::model::selection::Selection;
 use crate::model::setting::Setting;
 use crate::model::tasks::TaskRange;
 use crate::protocol::{Checks, Notice};
+use crate::store::Stored;
 use crate::syntax::jsv;
 
 impl Spool {
@@ -91,7 +95,9 @@ impl Spool {
         }
         self.validate(&demand, checks, &mut notices)?;
         self.check_reservation(&demand)?;
+        self.check_consumables_in_use(job, &demand)?;
 
+        self.keep_originals(job, &old.details)?;
         self.store.put_details(job.id, &demand.owner, spec.details)?;
         let mut changes: Vec<_> = settings.iter().flat_map(|setting| self.reports(job, setting, &spec.terms)).collect();
         changes.sort_by_key(|(rank, _)| *rank);
@@ -101,6 +107,36 @@ impl Spool {
         self.link_to_predecessors(job.id);
         self.check_finished_predecessors(job.id)?;
         Ok(notices)
+    }
+
+    fn check_consumables_in_use(&self, job: &Job, new: &Demand) -> Outcome {
+        if self.runs_of(job.id).all(Run::is_on_its_way) {
+            return Ok(());
+        }
+        let (old, new) = (self.scheduler.needs(&job.demand), self.scheduler.needs(&Rc::new(new.clone())));
+        let consumables =
+            self.cluster.complexes.all.iter_enumerated().filter(|(_, complex)| complex.consumable.is_some());
+        let objection = |(id, Complex { name, .. }): (_, &Complex)| match (old.asked(id), new.asked(id)) {
+            (before, after) if before == after => None,
+            (None, _) => Some(format!(
+                "resource request on consumable \"{name}\" of running job was not contained in former resource request"
+            )),
+            (_, None) => Some(format!(
+                "former resource request on consumable \"{name}\" of running job missing in new resource request"
+            )),
+            _ => Some(format!("can't change consumable resource request \"{name}\" of running job")),
+        };
+        consumables.filter_map(objection).next().map_or(Ok(()), |why| refuse(format!("denied: {why}")))
+    }
+
+    fn keep_originals(&mut self, job: &Job, details: &Details) -> Stored {
+        for mut run in self.runs_of(job.id).filter(|run| run.original.is_none()).cloned().collect::<Vec<_>>() {
+            let (name, account) = (job.terms.name.clone(), details.account().to_owned());
+            run.original = Some(Box::new(Original { name, account, streams: self.streams(job, &run, details) }));
+            self.store.put_run(&run)?;
+            self.runs.insert(run.id, run);
+        }
+        Ok(())
     }
 
     /// What to say of one setting, each with its place in Grid Engine's order.

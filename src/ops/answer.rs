@@ -80,13 +80,13 @@ impl Spool {
                 return Ok(Response::Statistics(Box::new(self.take_reading(is_scrape))));
             }
             Request::ResetStatistics => self.reset_statistics(),
-            Request::Why(job) => return Ok(Response::Why(self.why(job)?)),
+            Request::Why(job, tasks) => return Ok(Response::Why(self.why(job, tasks)?)),
             Request::Hopeless => return Ok(Response::Jobs(self.hopeless_jobs())),
             Request::Stuck(jobs) => return Ok(Response::Stuck(self.first_stuck(&jobs))),
             Request::Accounted(job) => return Ok(Response::Accounted(self.accounting_file().whereabouts(job)?)),
             Request::IndexAccounting => self.index_accounting(128 << 20).map(|()| Vec::new())?,
             Request::Logs(job) => return Ok(Response::Logs(self.logs(job)?)),
-            Request::Retry(job) => self.retry(job)?,
+            Request::Retry(job, holds) => self.retry(job, holds)?,
             Request::Link(name, report) => {
                 return Ok(Response::LinkOrders(Box::new(self.hear_link(&name, *report, dispatcher.is_some())?)));
             }

@@ -126,6 +126,7 @@ impl Spool {
             equivalents: None,
             charged: None,
             remote: remote.clone(),
+            original: None,
             doom: None,
         };
         let started = (job.task_name(task), job.terms.name.clone());

@@ -8,13 +8,14 @@ use crate::model::details::Details;
 use crate::model::ids::{JobId, RunId};
 use crate::model::job::{DependencyKind, Job};
 use crate::model::launch::Effect;
-use crate::model::queue::Condition;
+use crate::model::queue::{Condition, Limited};
 use crate::model::run::Traces;
 use crate::model::run::{Cause, Doom, Ending, Exit, Fault, Outcome, Run, Status};
 use crate::model::tasks::TaskSet;
 use crate::protocol::{News, Seen};
 use crate::store::Stored;
 use crate::syntax::format;
+use crate::sys::signals::{self, Signal};
 
 /// A job that asks for another run gets it after this pause, so that one which always asks does not spin.
 const REST: Duration = Duration::from_secs(1);
@@ -86,7 +87,7 @@ impl Spool {
             }
             (_, Status::Signalled(signal)) => Some(Fault::new(
                 Cause::Signal,
-                format!("it died through signal {} ({signal})", crate::sys::signals::short_name(signal)),
+                format!("it died through signal {} ({signal})", signals::short_name(signal)),
             )),
             _ => None,
         }
@@ -103,8 +104,26 @@ impl Spool {
         }
     }
 
+    /// These limits show only as a signal, or as a shell's exit status for one.
+    fn limit_met(&self, job: &Job, run: &Run, exit: &Exit, details: &Details) -> Option<&'static str> {
+        let signal = Signal::try_from(i32::from(exit.status.code()) - 128).ok()?;
+        let is_unexplained = exit.fault.as_ref().is_none_or(|fault| fault.cause == Cause::Signal);
+        let limits = self.limits(job, run, details).filter(|_| is_unexplained)?;
+        let [cpu, time, file] = [Limited::Cpu, Limited::RunTime, Limited::FileSize].map(|what| limits.of(what));
+        match signal {
+            // The kernel counts CPU time in ticks, which on a busy machine stray from our count.
+            Signal::SIGKILL if exit.usage.cpu() + 0.5 >= 0.9 * cpu.hard => Some("CPU time"),
+            Signal::SIGXCPU if cpu.soft < cpu.hard => Some("soft CPU time"),
+            Signal::SIGXCPU if cpu.hard.is_finite() => Some("CPU time"),
+            Signal::SIGUSR1 if (exit.wallclock() + 1) as f64 >= time.soft => Some("soft run time"),
+            Signal::SIGXFSZ if file.soft.min(file.hard).is_finite() => Some("file size"),
+            _ => None,
+        }
+    }
+
     fn follow(&mut self, fate: Fate, job: &Job, run: &Run, exit: Exit, details: &Details) -> Stored {
-        let (task, reason) = (job.range().only(run.id.task), exit.fault.map(|fault| fault.reason));
+        let limit = self.limit_met(job, run, &exit, details).map(|limit| format!("it exceeded its {limit} limit"));
+        let (task, reason) = (job.range().only(run.id.task), limit.or(exit.fault.map(|fault| fault.reason)));
         if fate == Fate::Finish {
             let (instance, slots, deleted) =
                 (run.grant.master.instance.clone(), run.grant.slots(), run.doom == Some(Doom::Delete));
@@ -215,7 +234,7 @@ impl Spool {
             self.account(&Record {
                 failed: Cause::Setup as u32,
                 exit_status: 1,
-                ..self.record(&job, job.range().task_at(position), &details)
+                ..self.record(&job, &job.demand, job.range().task_at(position), &details)
             });
         }
         self.end_tasks(

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Outcome, Spool, refuse};
 use crate::model::ids::{JobId, TaskName};
-use crate::model::job::DependencyKind;
+use crate::model::job::{DependencyKind, Holds, JobSpec};
 use crate::model::pattern;
 use crate::model::run;
 use crate::model::run::Ending;
@@ -73,7 +73,7 @@ impl Spool {
     }
 
     /// The new job has the old one's range, so `SGE_TASK_FIRST` and `SGE_TASK_LAST` stay as they were.
-    pub(super) fn retry(&mut self, id: JobId) -> Outcome<Vec<Notice>> {
+    pub(super) fn retry(&mut self, id: JobId, holds: Holds) -> Outcome<Vec<Notice>> {
         let endings = self.endings(id)?;
         let failed: TaskSet =
             endings.iter().filter(|ending| ending.outcome.failed()).flat_map(|ending| ending.tasks.ranges()).collect();
@@ -96,7 +96,7 @@ impl Spool {
                 join(&needed.jobs, ", ")
             ));
         }
-        let mut spec = job.spec(self.store.details(id)?);
+        let mut spec = JobSpec { holds, ..job.spec(self.store.details(id)?) };
         if spec.details.session.is_some() {
             return refuse("denied: only batch jobs can be tried again");
         }

@@ -60,6 +60,10 @@ impl Spool {
         self.in_context(job, run, details, |context| context.streams(&context.directory()))
     }
 
+    pub(super) fn limits(&self, job: &Job, run: &Run, details: &Details) -> Option<Limits> {
+        self.in_context(job, run, details, |context| context.limits())
+    }
+
     fn in_context<T>(
         &self,
         job: &Job,
@@ -176,6 +180,8 @@ impl Context<'_> {
         let details = self.details;
         if let Some(socket) = &details.session {
             return Streams::Session(socket.clone());
+        } else if let Some(streams) = self.run.original.as_ref().and_then(|original| original.streams.clone()) {
+            return streams;
         }
         let given = |paths: &PathList| {
             paths

@@ -2,10 +2,11 @@
 
 use super::Spool;
 use crate::model::accounting::Record;
+use crate::model::demand::Demand;
 use crate::model::details::Details;
 use crate::model::ids::TaskId;
 use crate::model::job::Job;
-use crate::model::run::{Exit, Fault, Run};
+use crate::model::run::{Exit, Fault, Original, Run};
 use crate::protocol::Response;
 use crate::store::AccountingFile;
 use crate::store::Stored;
@@ -13,27 +14,32 @@ use crate::syntax::{accounting, join};
 
 impl Spool {
     /// The part that no run is needed for.
-    pub(super) fn record(&self, job: &Job, task: TaskId, details: &Details) -> Record {
+    pub(super) fn record(&self, job: &Job, demand: &Demand, task: TaskId, details: &Details) -> Record {
         Record {
             queue: "UNKNOWN".to_owned(),
             host: "UNKNOWN".to_owned(),
-            group: job.demand.group.clone(),
-            owner: job.demand.owner.clone(),
+            group: demand.group.clone(),
+            owner: demand.owner.clone(),
             name: job.terms.name.clone(),
             job: job.id,
             task: job.task_name(task).task,
             account: details.account().to_owned(),
             submitted: job.submitted,
-            project: job.demand.project.clone(),
-            department: self.cluster.department(&job.demand).to_owned(),
-            category: accounting::category(&job.demand),
-            reservation: job.demand.reservation,
+            project: demand.project.clone(),
+            department: self.cluster.department(demand).to_owned(),
+            category: accounting::category(demand),
+            reservation: demand.reservation,
             ..Record::default()
         }
     }
 
     pub(super) fn record_of_run(&self, job: &Job, details: &Details, run: &Run, exit: &Exit) -> Record {
-        let (record, instance) = (self.record(job, run.id.task, details).ended_as(exit), &run.grant.master.instance);
+        let (record, instance) =
+            (self.record(job, &run.demand, run.id.task, details).ended_as(exit), &run.grant.master.instance);
+        let record = match run.original.as_deref() {
+            Some(Original { name, account, .. }) => Record { name: name.clone(), account: account.clone(), ..record },
+            None => record,
+        };
         let slots = run.grant.slots();
         let is_reserved = self.cluster.host(&instance.host).is_some_and(|host| host.settings.accounts_reserved);
         Record {

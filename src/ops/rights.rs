@@ -84,7 +84,7 @@ impl Spool {
             Submit { spec, checks } if !checks.is_verified => self.may_submit(spec),
             Submit { .. } | Resubmit { .. } | Alter { .. } | Delete { .. } | Control { .. } => Ok(()),
             Reserve { .. } | Unreserve { .. } | Backup(_) | StepDown | Link(..) | AccountTask(_) | Inherit(_) => Ok(()),
-            Why(_) | Hopeless | Stuck(_) | Logs(_) | Retry(_) | Accounted(_) | IndexAccounting => Ok(()),
+            Why(..) | Hopeless | Stuck(_) | Logs(_) | Retry(..) | Accounted(_) | IndexAccounting => Ok(()),
             Reservations { .. } | WholeConfig | Objects { .. } | List(_) | Describe(_) | Quotas(_) | Wait { .. } => {
                 Ok(())
             }

@@ -12,7 +12,7 @@ use crate::model::ids::JobId;
 use crate::model::job::{DependencyKind, Holds, Job, Phase, Suspension, TaskState};
 use crate::model::refusal::{Horizon, Point, Refusal};
 use crate::model::run::{self, Ending, Status};
-use crate::model::tasks::TaskSet;
+use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::value::Value;
 use crate::protocol::Explanation;
 use crate::sched::Situation;
@@ -32,31 +32,43 @@ fn few(mut points: Vec<Point>, noun: &str) -> Vec<Point> {
 }
 
 impl Spool {
-    pub(super) fn why(&mut self, id: JobId) -> Outcome<Explanation> {
-        let (job, endings) = (self.jobs.get(&id).cloned(), self.endings(id)?);
+    pub(super) fn why(&mut self, id: JobId, range: Option<TaskRange>) -> Outcome<Explanation> {
+        let (job, mut endings) = (self.jobs.get(&id).cloned(), self.endings(id)?);
         let Some(name) =
             job.as_ref().map(|job| &job.terms.name).or(endings.first().map(|ending| &ending.name)).cloned()
         else {
             return refuse(format!("there is no job {id}, or it is no longer remembered"));
         };
+        let narrow = |array: Option<TaskRange>, tasks: &mut TaskSet| {
+            array.zip(range).into_iter().for_each(|(array, range)| *tasks = tasks.and(&array.select(range)));
+            !tasks.is_empty()
+        };
+        endings.retain_mut(|ending| narrow(ending.array, &mut ending.tasks));
         let mut points = Vec::new();
         if let Some(job) = &job {
             let situation = self.situation();
-            for (state, tasks) in self.waiting_groups(job) {
-                points.extend(self.of_waiting(job, state, &tasks, &situation));
+            for (state, mut tasks) in self.waiting_groups(job) {
+                if narrow(job.terms.array, &mut tasks) {
+                    points.extend(self.of_waiting(job, state, &tasks, &situation));
+                }
             }
-            points.extend(self.of_runs(job, &situation));
+            let is_meant = |run: &&run::Run| narrow(job.terms.array, &mut job.range().only(run.id.task));
+            points.extend(self.of_runs(job, self.runs_of(id).filter(is_meant).collect(), &situation));
         }
+        let is_over = points.is_empty();
         points.extend(of_endings(&endings));
+        if let Some(range) = range.filter(|_| points.is_empty()) {
+            return refuse(format!("job {id} has no task in {range}"));
+        }
         let log = endings
             .iter()
             .find(|ending| ending.outcome.failed())
-            .or(endings.last().filter(|_| job.is_none()))
+            .or(endings.last().filter(|_| is_over))
             .and_then(history::log_of);
         Ok(Explanation { id, name, points: points.into_iter().collect::<IndexSet<_>>().into_iter().collect(), log })
     }
 
-    fn of_runs(&self, job: &Job, situation: &Situation) -> Vec<Point> {
+    fn of_runs(&self, job: &Job, runs: Vec<&run::Run>, situation: &Situation) -> Vec<Point> {
         let suspensions = self.suspensions(situation);
         let point = |run: &run::Run| {
             let (task, instance) = (job.task_name(run.id.task), &run.grant.master.instance);
@@ -81,7 +93,7 @@ impl Spool {
                 )),
             }
         };
-        few(self.runs_of(job.id).map(point).collect(), "tasks run")
+        few(runs.into_iter().map(point).collect(), "tasks run")
     }
 
     fn of_waiting(&mut self, job: &Job, state: TaskState, tasks: &TaskSet, situation: &Situation) -> Vec<Point> {
@@ -107,7 +119,7 @@ impl Spool {
                     .then(|| Point::new(format!("It is under {whose} hold.")).cured_by(format!("qrls {letter}{id}"))),
             );
         }
-        points.extend(self.of_predecessors(job, state.holds));
+        points.extend(self.of_predecessors(job, state.holds, situation));
         if let Some(start) = self.start_time(job).filter(|_| state.holds.contains(Holds::TIME)) {
             points.push(Point::new(format!("It may not start before {}.", format::listing_time(start))));
         }
@@ -120,7 +132,7 @@ impl Spool {
         points
     }
 
-    fn of_predecessors(&self, job: &Job, holds: Holds) -> Vec<Point> {
+    fn of_predecessors(&mut self, job: &Job, holds: Holds, situation: &Situation) -> Vec<Point> {
         let mut points = Vec::new();
         for dependency in &job.terms.dependencies {
             let (hold, how) = match dependency.kind {
@@ -129,7 +141,11 @@ impl Spool {
                 DependencyKind::EachTask => (Holds::TASKS, "task by task"),
             };
             for other in dependency.jobs.iter().filter_map(|id| self.jobs.get(id)).filter(|_| holds.contains(hold)) {
-                let point = Point::new(format!("It waits for job {} ({}) {how}.", other.id, other.terms.name));
+                let is_hopeless = points.len() <= MOST
+                    && !other.tasks.waiting.is_empty()
+                    && self.scheduler.explain(&other.demand, situation, Horizon::Ever).is_err();
+                let outlook = if is_hopeless { " That job can never run, as things are configured." } else { "" };
+                let point = Point::new(format!("It waits for job {} ({}) {how}.{outlook}", other.id, other.terms.name));
                 points.push(point.cured_by(format!("qspool why {}", other.id)));
             }
         }

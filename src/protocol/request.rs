@@ -14,6 +14,7 @@ use crate::model::reservation::Booking;
 use crate::model::selection::JobTasks;
 use crate::model::selection::{JobName, Selection};
 use crate::model::setting::Setting;
+use crate::model::tasks::TaskRange;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
@@ -89,7 +90,7 @@ pub enum Request {
         is_scrape: bool,
     },
     ResetStatistics,
-    Why(JobId),
+    Why(JobId, Option<TaskRange>),
     /// The waiting jobs that no queue can ever run.
     Hopeless,
     /// The first task in the error state among these jobs and all that they wait for.
@@ -97,7 +98,7 @@ pub enum Request {
     /// Where the job's tasks write, or have written.
     Logs(JobId),
     /// Submits a job's failed tasks anew.
-    Retry(JobId),
+    Retry(JobId, Holds),
     /// From the link of this name.
     Link(String, Box<LinkReport>),
     Inherit(Box<TaskRequest>),
@@ -129,8 +130,8 @@ impl Request {
             Submit { checks, .. } | Alter { checks, .. } => checks.validation.verdict_horizon().is_none(),
             Reserve { only_verify, .. } => !only_verify,
             Import(_) | ClearUsage(_) | Unreserve { .. } | ResetStatistics | FindCards(_) => true,
-            SetSampling(_) | SetFootprints(_) | AccountTask(_) | Retry(_) | IndexAccounting => true,
-            Why(_) | Hopeless | Stuck(_) | Logs(_) | Accounted(_) => false,
+            SetSampling(_) | SetFootprints(_) | AccountTask(_) | Retry(..) | IndexAccounting => true,
+            Why(..) | Hopeless | Stuck(_) | Logs(_) | Accounted(_) => false,
             // A report says how things are, and can be repeated without a token.
             Link(..) | Inherit(_) => false,
             Running | Shares | Statistics { .. } | Cache | CacheRows { .. } => false,

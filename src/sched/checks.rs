@@ -57,10 +57,10 @@ impl Site<'_> {
         for rule in self.governing_rules() {
             for (id, allowance) in &self.cluster.rules[rule].limits {
                 let complex = &self.cluster.complexes[*id];
-                if let (None, Allowance::Fixed(limit), Some(need)) =
-                    (complex.consumable, allowance, self.needs.hard.iter().find(|need| need.complex == *id))
-                {
-                    unless(need.is_met_by(limit, complex), || Refusal::Quota(self.scope(rule)))?;
+                if let (None, Allowance::Fixed(limit)) = (complex.consumable, allowance) {
+                    let aliased = self.needs.memory_aliases_for(*id, &self.cluster.complexes);
+                    let mut needs = self.needs.hard.iter().filter(|need| need.complex == *id).chain(&aliased);
+                    unless(needs.all(|need| need.is_met_by(limit, complex)), || Refusal::Quota(self.scope(rule)))?;
                 }
             }
         }

@@ -92,7 +92,7 @@ impl Scheduler {
         Err(refusals)
     }
 
-    /// How many ready jobs the pass considers before this one, and the first of them.
+    /// How many ready jobs that can ever run the pass considers before this one, and the first of them.
     pub fn ahead(
         &self,
         job: JobId,
@@ -102,12 +102,15 @@ impl Scheduler {
     ) -> (usize, Option<JobId>) {
         let ranking = self.ranking(now);
         let own = ranking.standing(&self.needs(demand), None, submitted).priority;
-        let ahead = self.categories.values().flat_map(|category| {
-            let ranked = category.queue.iter().map(|(id, ready)| {
-                (ranking.standing(&category.plan.needs, None, ready.submitted).priority, Reverse(*id))
+        let (open, free) = (&Vec::from_iter(self.cluster.instances.indices()), |id| self.ledger.get(id).capacity);
+        let search = Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Ever, open, free };
+        let ahead =
+            self.categories.values().filter(|category| search.place(&category.plan).is_some()).flat_map(|category| {
+                let ranked = category.queue.iter().map(|(id, ready)| {
+                    (ranking.standing(&category.plan.needs, None, ready.submitted).priority, Reverse(*id))
+                });
+                ranked.take_while(|other| *other > (own, Reverse(job)))
             });
-            ranked.take_while(|other| *other > (own, Reverse(job)))
-        });
         let (count, first) = ahead
             .fold((0, None), |(count, first), next| (count + 1, if Some(next) > first { Some(next) } else { first }));
         (count, first.map(|(_, Reverse(id))| id))

@@ -11,7 +11,7 @@ use crate::model::ids::{ComplexId, RuleId};
 use crate::model::pattern::{self, Pattern};
 use crate::model::quota::{Filter, Rule};
 use crate::model::time::finite_duration;
-use crate::model::value::{Relation, Value};
+use crate::model::value::{Relation, Value, ValueType};
 
 #[derive(Debug)]
 pub struct Needs {
@@ -86,7 +86,9 @@ impl Needs {
         let (hard, unknown) = resolve(&demand.hard.resources, complexes);
         let asked = |id: ComplexId| hard.iter().find(|need| need.complex == id);
         let amount = |(id, complex): (ComplexId, &Complex)| {
-            let units = complex.units(asked(id).and_then(Need::number).unwrap_or(complex.default));
+            let number = asked(id).and_then(Need::number).unwrap_or(complex.default);
+            // Ids are given out whole.
+            let units = complex.units(if complex.kind == ValueType::Map { number.ceil() } else { number });
             // Every job counts against an exclusive resource, since any job keeps an exclusive one out.
             (units > 0 || complex.relation == Relation::Exclusive).then_some((id, units, complex.consumable?))
         };
@@ -144,6 +146,14 @@ impl Needs {
     pub fn consumes(&self, complex: ComplexId, slots: u32, is_master: bool) -> Units {
         let amount = self.amounts.iter().find(|(id, ..)| *id == complex);
         amount.map_or(0, |(_, units, debit)| debit.of(*units, slots, is_master))
+    }
+
+    /// Requests under other sites' names for the kind of memory that a complex is.
+    pub(super) fn memory_aliases_for(&self, id: ComplexId, complexes: &Complexes) -> Vec<Need> {
+        let Some(meaning @ Meaning::Memory(_)) = aliases::meaning(&complexes[id].name) else { return Vec::new() };
+        let is_alias = |name: &str| complexes.find(name).is_none() && aliases::meaning(name) == Some(meaning);
+        let requests = self.demand.hard.resources.iter().filter(|resource| is_alias(&resource.name));
+        requests.filter_map(|resource| Need::of(resource, id, complexes)).collect()
     }
 
     /// The number that the job asks of a complex, by its own name or an alias.

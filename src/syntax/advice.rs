@@ -89,6 +89,14 @@ impl Advisor<'_> {
             Refusal::Offers(offer) if demand.parallel.is_some() && cluster.complexes[offer.complex].name == "slots" => {
                 return None;
             }
+            Refusal::Offers(Offer { level: Level::Queue(instance), complex, .. })
+                if horizon == Horizon::Ever && cluster.complexes[*complex].name == "slots" =>
+            {
+                cured(
+                    format!("Queue {} has no slots.", queue(*instance)),
+                    format!("qconf -mq {}", queue(*instance).queue),
+                )
+            }
             Refusal::Offers(Offer { level, source, complex, value }) => {
                 let complex = &cluster.complexes[*complex];
                 let asked = demand.hard.resources.iter().find(|resource| resource.name == complex.name);

@@ -87,3 +87,40 @@ fn nobody_waits_behind_a_job_in_the_error_state() {
         cell.refused(&format!("qspool {command}"), "job 2 is in the error state");
     }
 }
+
+#[test]
+fn a_run_keeps_the_name_files_and_bill_that_it_began_with() {
+    let cell = Cell::with_slots(1);
+    cell.ok("echo name other >project; qconf -Aprj project");
+    cell.ok("echo licence lic INT '<=' YES YES 0 0 | cat <(qconf -sc) - >all; qconf -Mc all");
+    cell.ok("qconf -mattr exechost complex_values licence=4 global");
+    cell.ok(&format!("qsub -V -cwd -N before -A first -l lic=2 -b y 'echo one; {GATED}'"));
+    until("it has begun", || cell.read("before.o1") == "one\n");
+    cell.refused("qalter -l lic=1 1", "can't change consumable resource request \"licence\"");
+    cell.refused("qalter -l h_rt=900 1", "missing in new resource request");
+    cell.ok("qalter -N between 1; qalter -N after -A second -P other -o elsewhere -l licence=2,h_rt=900 1");
+    cell.ok("touch go; qspool wait 1");
+    assert_eq!(cell.ok("qspool logs 1"), "one\n");
+    let record = cell.ok("qacct -j 1 | grep -E '^(project|jobname|account|category)' | xargs");
+    assert_eq!(record, "project NONE jobname before account first category -l licence=2\n");
+}
+
+#[test]
+fn logs_start_again_when_a_file_is_cut() {
+    let cell = Cell::with_slots(1);
+    cell.ok(&format!("qsub -V -cwd -o log -b y 'echo a long line; {GATED}; echo short >log'"));
+    let mut follower = cell.command("qspool logs -f 1 >seen 2>errors").spawn().unwrap();
+    until("the first line is shown", || cell.read("seen") == "a long line\n");
+    cell.write("go", "");
+    assert!(follower.wait().unwrap().success());
+    assert_eq!(cell.read("seen"), "a long line\nshort\n");
+}
+
+#[test]
+fn a_held_retry_can_get_a_higher_limit() {
+    let cell = Cell::with_slots(1);
+    cell.run("qsub -sync y -V -cwd -l h_fsize=1K -b y 'head -c 9000 /dev/zero >large'");
+    cell.ok("qspool submit --hold --retry-failed 1");
+    assert_eq!(cell.states(), "2=hqw");
+    cell.ok("qalter -l h_fsize=1M 2; qrls 2; qspool wait 2");
+}

@@ -32,6 +32,14 @@ fn each_job_sees_only_its_own_cards() {
 }
 
 #[test]
+fn part_of_a_card_takes_all_of_it() {
+    let cell = with_cards();
+    cell.ok(&format!("qsub $QUIET -cwd -l gpu=0.1 {REPORT}; qsub $QUIET -cwd -l gpus=1.5 {REPORT}"));
+    assert_eq!(["saw.1", "saw.2"].map(|name| cell.written(name)), ["0|0|PCI_BUS_ID", "1 2|1,2|PCI_BUS_ID"]);
+    assert_eq!(cell.run("qsub -w p -l gpu=1 -b y true").status, 1);
+}
+
+#[test]
 fn cards_are_freed_by_any_kind_of_end_and_held_through_a_restart() {
     let cell = with_cards();
     cell.ok("qsub $QUIET -l gpu=3 -o /no/such/file true; qsub $QUIET -l gpu=3,h_rt=1 sleep 300");

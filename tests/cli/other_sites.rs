@@ -82,3 +82,12 @@ fn lenient_mode_drops_gpus_and_queues_that_are_not_there() {
         "{ran:?}"
     );
 }
+
+#[test]
+fn a_quota_on_memory_holds_for_its_other_names() {
+    let cell = Cell::with_slots(1);
+    cell.ok("qspool quota add small 'users {*} to mem_free=2M,h_vmem=2M'");
+    let verdicts = ["ram_free=3M", "mem=3M", "ram_free=2M", "mem=2M"]
+        .map(|request| cell.run(&format!("qsub -w v -l {request} -b y true")).status);
+    assert_eq!(verdicts, [1, 1, 0, 0]);
+}

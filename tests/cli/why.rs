@@ -81,7 +81,7 @@ fn what_is_used_up_just_now() {
             ),
             (
                 "true",
-                "The scheduler is in manual mode, so nothing starts by itself. Try: qspool dispatch It can run some day. 3 jobs are ahead of it, the first being job 4.",
+                "The scheduler is in manual mode, so nothing starts by itself. Try: qspool dispatch It can run some day. 2 jobs are ahead of it, the first being job 2.",
             ),
         ],
     );
@@ -195,5 +195,43 @@ fn a_queue_in_error_and_a_foreign_qsub_come_with_their_cures() {
     assert!(
         findings.contains("another qsub comes first on PATH") && findings.contains("then run `qmod -cq QUEUE`"),
         "{findings}"
+    );
+}
+
+#[test]
+fn a_limit_that_ends_a_job_by_a_signal_is_named() {
+    let cell = Cell::with_slots(4);
+    let cases = [
+        ("h_cpu=1", "while :; do :; done", "its CPU time limit"),
+        ("s_cpu=1", "while :; do :; done", "its soft CPU time limit"),
+        ("s_rt=1", "sleep 100", "its soft run time limit"),
+        ("h_fsize=1K", "head -c 9000 /dev/zero >large", "its file size limit"),
+        ("h_cpu=100", "kill -9 $$", "signal KILL"),
+    ];
+    cases.iter().for_each(|(limit, command, _)| drop(cell.ok(&format!("qsub $QUIET -cwd -l {limit} '{command}'"))));
+    cell.await_states("");
+    for (job, (.., words)) in (1..).zip(cases) {
+        let why = cell.ok(&format!("qspool why {job}"));
+        assert!(why.contains(words), "{why}");
+    }
+}
+
+#[test]
+fn only_the_named_tasks_are_explained() {
+    let cell = Cell::with_slots(2);
+    cell.run("qsub -sync y -V -cwd -t 1-3 -b y 'echo error $SGE_TASK_ID >&2; exit $SGE_TASK_ID'");
+    let why = cell.ok("qspool why 1.3");
+    assert!(why.contains("exit status 3") && why.contains("error 3") && !why.contains("status 1"), "{why}");
+    cell.refused("qspool why 1.9", "has no task");
+}
+
+#[test]
+fn a_job_that_can_never_run_is_not_ahead_and_its_successor_is_told() {
+    let cell = Cell::with_slots(2);
+    cell.ok("qspool scheduler manual; qsub $QUIET -pe smp 9 true; qsub $QUIET -hold_jid 1 true; qsub $QUIET true");
+    assert!(cell.ok("qspool why 2").contains("That job can never run"));
+    assert!(cell.ok("qspool why 3").contains("No job is ahead of it"));
+    assert!(
+        cell.ok("qconf -rattr queue slots 0 all.q; qspool why 3").contains("has no slots.\n    Try: qconf -mq all.q")
     );
 }

@@ -240,6 +240,10 @@ impl Partition<'_> {
                         .iter()
                         .any(|start| reason.starts_with(start)) =>
                 {
+                    let reason = reason.replace(
+                        "BadConstraints",
+                        "no node has the slots, memory or features that it asks for (BadConstraints)",
+                    );
                     Exit::without_start(
                         Fault::new(Cause::Rejected, format!("Slurm job {id} failed before it began: {reason}")),
                         now,

@@ -14,7 +14,7 @@ fn check(cell: &Cell, cases: &[(&str, &str)]) {
             .ok(&format!("qspool dispatch >/dev/null; qspool why {job}"))
             .replace(&format!("@{host}"), "@HOST")
             .replace(&format!("host {host}"), "host HOST")
-            .replace(&cell.ok("id -un").trim().to_owned(), "USER");
+            .replace(cell.json(&format!("qspool list --json {job}"))[0]["owner"].as_str().unwrap(), "USER");
         let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(said.contains(&words.replace("JOB", job.trim())), "{script}: {said}");
     }

@@ -20,11 +20,12 @@ impl ResourceMap {
             return Some(ResourceMap { ids: (0..count).map(|id| id.to_string()).collect() });
         };
         let mut ids = Vec::new();
-        for word in list.strip_suffix(')')?.split_whitespace() {
+        // Univa writes an id's properties behind it, in square brackets.
+        let words = list.strip_suffix(')')?.split_whitespace().filter_map(|word| word.split('[').next());
+        for word in words.filter(|word| !word.is_empty()) {
             match word.split_once('-').and_then(|(low, high)| Some(low.parse::<u32>().ok()?..=high.parse().ok()?)) {
                 Some(range) => ids.extend(range.take(limits::MAP_IDS + 1).map(|id| id.to_string())),
-                // Univa writes an id's properties behind it, in square brackets.
-                None => ids.extend(word.split('[').next().filter(|id| !id.is_empty()).map(str::to_owned)),
+                None => ids.push(word.to_owned()),
             }
             if ids.len() > limits::MAP_IDS {
                 return None;

@@ -80,9 +80,12 @@ fn requests_and_variables() {
     round_trip(&["h_rt=1:0:0,excl", "os=a | b,mem=1G"], resources, |all| {
         if all.is_empty() { "NONE".to_owned() } else { join(all, ",").replace("=TRUE", "") }
     });
+    let is_quotable = |(_, value): &(_, Option<bstr::BString>)| {
+        value.as_ref().is_none_or(|value| !value.contains(&b'"') || !value.contains(&b'\''))
+    };
     round_trip(
         &["A=1,B", "A='x,y',B=\"z\""],
-        |text| arguments::assignments(text.replace('"', "").as_bytes()),
+        |text| arguments::assignments(text.as_bytes()).ok().filter(|all| all.iter().all(is_quotable)).ok_or(()),
         |all| {
             let quoted =
                 |value: &String| if value.contains('\'') { format!("\"{value}\"") } else { format!("'{value}'") };
@@ -116,7 +119,7 @@ fn values_and_maps() {
         round_trip(&samples, |text| kind.parse(text).ok_or(()), |value| format::value(ValueType::Int, value));
     }
     round_trip(
-        &["2(0 1)", "4(0-3)", "2(a[x=1] a)", "3"],
+        &["2(0 1)", "4(0-3)", "2(a[x=1] a)", "4(0-3[x=1])", "3"],
         |text| ResourceMap::parse(text).ok_or(()),
         ToString::to_string,
     );
@@ -168,7 +171,7 @@ fn parts_of_objects() {
         ToString::to_string,
     );
     round_trip(&["a.q=2, b.q", "slots=4(a.q:1:lr, b.q)"], subordinates::parse, ToString::to_string);
-    round_trip(&["1,[@big=8],[node=a b]"], PerHost::parse, ToString::to_string);
+    round_trip(&["1,[@big=8],[node=a b]", "1, ,[node=2]"], PerHost::parse, ToString::to_string);
     round_trip(
         &["ssh address=a@b qspool='/my bin/q' -- -p 22", "slurm partition=main conf=/c qspool=q folder=/f"],
         route::parse,

@@ -114,7 +114,8 @@ impl PerHost {
         if default.starts_with('[') {
             return Err(format!("\"{text}\" lacks the value for all other hosts, which comes first"));
         }
-        let default = if rest.is_empty() { default } else { default.trim_end().trim_end_matches(',').trim_end() };
+        let is_separator = |sign: char| sign == ',' || sign.is_whitespace();
+        let default = if rest.is_empty() { default } else { default.trim_end_matches(is_separator) };
         let mut overrides: Vec<(String, String)> = Vec::new();
         while !rest.is_empty() {
             let closes = |at: &usize| rest[at + 1..].trim_start().chars().next().is_none_or(|next| next == ',');

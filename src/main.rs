@@ -9,6 +9,7 @@ mod estimate;
 mod exec;
 mod link;
 mod model;
+mod msgpack;
 #[cfg(test)]
 mod mutation;
 mod ops;

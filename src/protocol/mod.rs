@@ -20,6 +20,7 @@ pub use views::*;
 
 use crate::model::config::{Kind, Mode, Object};
 use crate::model::time::Timestamp;
+use crate::msgpack::{self, DecodeError};
 
 pub const VERSION: u32 = 2;
 
@@ -106,8 +107,7 @@ pub struct SchedulerStatus {
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
     let mut frame = vec![0; HEADER];
-    // Writing plain data to memory cannot fail.
-    let _ = rmp_serde::encode::write_named(&mut frame, message);
+    msgpack::encode_into(&mut frame, message);
     let length = u32::try_from(frame.len() - HEADER).unwrap_or(u32::MAX);
     frame[..4].copy_from_slice(&length.to_le_bytes());
     frame[4..HEADER].copy_from_slice(&VERSION.to_le_bytes());
@@ -120,8 +120,8 @@ pub fn peek(bytes: &[u8]) -> Option<(usize, u32)> {
     Some((HEADER + u32::from_le_bytes(*length) as usize, u32::from_le_bytes(*rest.first_chunk()?)))
 }
 
-pub fn decode<T: DeserializeOwned>(frame: &[u8]) -> Result<T, rmp_serde::decode::Error> {
-    rmp_serde::from_slice(frame.get(HEADER..).unwrap_or_default())
+pub fn decode<T: DeserializeOwned>(frame: &[u8]) -> Result<T, DecodeError> {
+    msgpack::decode(frame.get(HEADER..).unwrap_or_default())
 }
 
 pub fn read_frame(stream: &mut impl Read) -> io::Result<Vec<u8>> {

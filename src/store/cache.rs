@@ -10,7 +10,7 @@ const PAGE: u32 = 2000;
 
 impl Store {
     pub fn add_cache_row(&self, model: &str, row: &Row) -> Stored {
-        self.write("INSERT INTO cache_rows (model, record) VALUES (?, ?)", params![model, encode(row)?])?;
+        self.write("INSERT INTO cache_rows (model, record) VALUES (?, ?)", params![model, encode(row)])?;
         self.write("DELETE FROM cache_rows WHERE id <= ?", [self.connection.last_insert_rowid() - KEPT])
     }
 

@@ -37,7 +37,7 @@ impl Store {
         self.remove_details(job, job)?;
         let shared = details.exported.take().map(|environment| self.share(owner, &environment)).transpose()?;
         let (base, difference) = shared.unzip();
-        self.write("INSERT INTO details VALUES (?, ?, ?, ?)", params![job.0, base, difference, encode(&details)?])
+        self.write("INSERT INTO details VALUES (?, ?, ?, ?)", params![job.0, base, difference, encode(&details)])
     }
 
     pub(super) fn remove_details(&self, first: JobId, last: JobId) -> Stored {
@@ -57,10 +57,10 @@ impl Store {
 
     /// Returns a base's id, and the encoded difference from it.
     fn share(&self, owner: &str, environment: &Environment) -> Stored<(i64, Vec<u8>)> {
-        let whole = encode(environment)?;
+        let whole = encode(environment);
         let sql = "SELECT id, record FROM environments WHERE owner = ? ORDER BY id DESC LIMIT ?";
         let candidates = self.read(sql, params![owner, BASES_TRIED], |row| {
-            Ok((row.get(0)?, encode(&difference(&decode(row, 1)?, environment))?))
+            Ok((row.get(0)?, encode(&difference(&decode(row, 1)?, environment))))
         })?;
         if let Some(close) = candidates
             .into_iter()
@@ -70,7 +70,7 @@ impl Store {
             return Ok(close);
         }
         self.write("INSERT INTO environments (owner, record) VALUES (?, ?)", params![owner, whole])?;
-        Ok((self.connection.last_insert_rowid(), encode(&Difference::new())?))
+        Ok((self.connection.last_insert_rowid(), encode(&Difference::new())))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::model::run::Ending;
 impl Store {
     pub fn add_ending(&self, ending: &Ending) -> Stored {
         let sql = "INSERT INTO history (job, owner, name, succeeded, record) VALUES (?, ?, ?, ?, ?)";
-        self.write(sql, params![ending.job.0, ending.owner, ending.name, ending.outcome.succeeded(), encode(ending)?])
+        self.write(sql, params![ending.job.0, ending.owner, ending.name, ending.outcome.succeeded(), encode(ending)])
     }
 
     /// A job's endings with their positions in the history, from behind the position `after`.

@@ -63,7 +63,7 @@ impl Store {
     fn put(&self, sql: &str, job: &Job) -> Stored {
         let record =
             Record { submitted: job.submitted, terms: Cow::Borrowed(&job.terms), tasks: Cow::Borrowed(&job.tasks) };
-        self.write(sql, params![job.id.0, encode(&job.demand)?, encode(&record)?])
+        self.write(sql, params![job.id.0, encode(&job.demand), encode(&record)])
     }
 
     /// `jobs` are in order. Neighbours go in one step.
@@ -81,7 +81,7 @@ impl Store {
     }
 
     pub fn put_run(&self, run: &Run) -> Stored {
-        self.write("REPLACE INTO runs VALUES (?, ?)", params![run.id.serial as i64, encode(run)?])
+        self.write("REPLACE INTO runs VALUES (?, ?)", params![run.id.serial as i64, encode(run)])
     }
 
     pub fn remove_run(&self, run: RunId) -> Stored {

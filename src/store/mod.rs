@@ -19,6 +19,7 @@ use serde::de::DeserializeOwned;
 pub use accounting::AccountingFile;
 
 use crate::model::config::{Config, Kind, Object};
+use crate::msgpack::{self, DecodeError, encode};
 use crate::sys::FileError;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,8 +35,6 @@ pub enum StoreError {
     Damaged(String),
     #[error("the spool's database was moved or replaced while it was open")]
     Moved,
-    #[error("cannot encode a record: {0}")]
-    Encode(#[from] rmp_serde::encode::Error),
     #[error(
         "the spool has format {0}, which a newer qspool wrote; this one reads up to {known}. Upgrade qspool to use it",
         known = schema::VERSION
@@ -55,8 +54,8 @@ impl From<rusqlite::Error> for StoreError {
     }
 }
 
-impl From<rmp_serde::decode::Error> for StoreError {
-    fn from(error: rmp_serde::decode::Error) -> StoreError {
+impl From<DecodeError> for StoreError {
+    fn from(error: DecodeError) -> StoreError {
         StoreError::Damaged(format!("a record cannot be read: {error}"))
     }
 }
@@ -76,13 +75,8 @@ pub struct Store {
     inode: u64,
 }
 
-/// Records are MessagePack maps, so that a later release can add fields without a migration.
-fn encode(record: &impl Serialize) -> Stored<Vec<u8>> {
-    Ok(rmp_serde::to_vec_named(record)?)
-}
-
 fn decode<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> Stored<T> {
-    Ok(rmp_serde::from_slice(row.get_ref(column)?.as_blob().map_err(rusqlite::Error::from)?)?)
+    Ok(msgpack::decode(row.get_ref(column)?.as_blob().map_err(rusqlite::Error::from)?)?)
 }
 
 impl Store {
@@ -133,7 +127,7 @@ impl Store {
     }
 
     pub fn set_fact(&self, name: &str, record: &impl Serialize) -> Stored {
-        self.write("REPLACE INTO facts VALUES (?, ?)", params![name, encode(record)?])
+        self.write("REPLACE INTO facts VALUES (?, ?)", params![name, encode(record)])
     }
 
     pub fn config(&self) -> Stored<Config> {
@@ -161,7 +155,7 @@ impl Store {
             .filter(|(kind, object)| old.get(*kind, &object.name) != Some(object) || is_reordered(*kind))
         {
             let sql = "INSERT INTO objects (key, record) VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET record = excluded.record";
-            self.write(sql, params![key(kind, object), encode(&(kind, object))?])?;
+            self.write(sql, params![key(kind, object), encode(&(kind, object))])?;
         }
         Ok(())
     }

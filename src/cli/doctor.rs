@@ -15,13 +15,14 @@ use crate::syntax::join;
 use crate::sys;
 use crate::sys::layout::Layout;
 use crate::sys::user::{self, Account};
-use crate::sys::{cgroup, session};
+use crate::sys::{cgroup, file_system, session};
 
 /// Less free space than this is worth a warning.
 const LOW_SPACE: u64 = 100 << 20;
 
 pub fn examine(client: &mut Client) -> Vec<Finding> {
     let mut findings = vec![spool(client)];
+    findings.extend(file_system(&client.layout));
     findings.extend(disk(&client.layout));
     if client.layout.is_shared() {
         findings.push(commands(&client.layout));
@@ -47,6 +48,24 @@ fn spool(client: &mut Client) -> Finding {
         Err(ClientError::Refused(_)) => Finding::fine("spool", format!("{place} answers")),
         Err(error) => Finding { health: Health::Broken, ..Finding::fine("spool", format!("{place}: {error}")) },
     }
+}
+
+fn file_system(layout: &Layout) -> Option<Finding> {
+    let (mount, folder) = (file_system::mount_of(&layout.folder)?, fs::File::open(&layout.folder).ok()?);
+    let finding = |locks: &str| Finding::fine("file system", format!("{}: {locks}", mount.kind));
+    let broken = |locks: &str| Finding {
+        health: Health::Broken,
+        ..finding(locks).cured_by("Mount it with locks, even local ones, or set QSPOOL_ROOT to a folder elsewhere.")
+    };
+    const ONE_MACHINE: &str = "other machines are refused while one holds the spool";
+    Some(match (file_system::locks_exclude(&layout.folder), mount.local_locks) {
+        (Err(error), _) if sys::lock::is_unsupported(&error) => broken("it has no flock"),
+        (Err(error), _) => finding(&format!("its locks were not tried ({})", sys::describe(&error))),
+        (Ok(false), _) => broken("its locks keep nobody out"),
+        (Ok(true), _) if file_system::is_local(&folder) => finding("its locks work"),
+        (Ok(true), Some(option)) => finding(&format!("its locks work on this machine only ({option}); {ONE_MACHINE}")),
+        (Ok(true), None) => finding(&format!("its locks work on this machine; {ONE_MACHINE}")),
+    })
 }
 
 fn disk(layout: &Layout) -> Option<Finding> {

@@ -31,7 +31,7 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
 
 fn share(client: &mut Client) -> Result<()> {
     process::set_usual_umask();
-    client.layout.claim()?;
+    client.layout.make_own_folder()?;
     client.layout.check_for_sharing()?;
     let _lock = client.take_lock()?;
     furnish::refresh(&client.layout)?;

@@ -9,17 +9,17 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use crate::dispatcher::{self, Keeper, KeeperError, SpoolLock};
+use crate::dispatcher::{self, Attempt, Keeper, KeeperError, LockError, SpoolLock};
 use crate::exec::shepherd::Enclosing;
 use crate::model::limits;
 use crate::ops::Adoption;
 use crate::protocol::{self, Envelope, Refused, Request, Response, Token};
 use crate::sys::layout::{Layout, LayoutError};
-use crate::sys::{self, FileError, process, socket, user};
+use crate::sys::{self, FileError, claim, machine, process, socket, user};
 
 /// How long a command tries before it names the lock's holder and gives up.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// How long before it believes that the holder is on another machine; the lock's file may be stale.
+/// How long it waits for a holder on another machine, which may be a command that is soon done.
 const DOUBT: Duration = Duration::from_secs(2);
 /// How long a user of a shared spool waits for a dispatcher that systemd may be restarting.
 const RESTART_TIME: Duration = Duration::from_secs(5);
@@ -36,7 +36,12 @@ pub enum ClientError {
     Keeper(#[from] KeeperError),
     #[error("the spool is held by {0}, which has not answered for {seconds} s", seconds = PATIENCE.as_secs())]
     Busy(String),
-    #[error("the spool is in use on the machine \"{0}\"; run commands there")]
+    #[error(transparent)]
+    Lock(#[from] LockError),
+    #[error(
+        "the spool is in use on the machine \"{0}\"; run commands there. If that machine is down, its owner can \
+         take the spool over with `qspool init --adopt`"
+    )]
     Elsewhere(String),
     #[error("the shared spool {} has no dispatcher; root must start one, with `qspool serve` or `systemctl start qspool`", .0.display())]
     NotServed(PathBuf),
@@ -100,13 +105,12 @@ impl Client {
                 (!is_waiter && began.elapsed() >= PATIENCE).then_some(ClientError::CutOff)
             } else if user::uid() != user::ROOT && self.layout.is_shared() {
                 // Its job goes on, so a waiter sits out any absence of the dispatcher.
-                let patience = if was_sent { PATIENCE } else { RESTART_TIME };
-                let is_hopeless = began.elapsed() >= patience || (!was_sent && !self.layout.socket().exists());
-                (is_hopeless && !is_waiter).then(|| ClientError::NotServed(self.layout.folder.clone()))
-            } else if let Some(lock) = self.try_lock()? {
-                return Ok(self.keep_spool(lock, envelope)?);
+                self.absent_dispatcher(began, was_sent).filter(|_| !is_waiter)
             } else {
-                self.holder_in_the_way(began)
+                match self.try_lock()? {
+                    Attempt::Taken(lock) => return Ok(self.keep_spool(lock, envelope)?),
+                    failed => self.holder_in_the_way(failed, began),
+                }
             };
             match obstacle {
                 Some(error) if was_sent && envelope.token.is_some() => {
@@ -128,12 +132,30 @@ impl Client {
         }
     }
 
-    fn try_lock(&self) -> Result<Option<SpoolLock>, ClientError> {
-        self.layout.claim()?;
-        Ok(SpoolLock::try_take(&self.layout)?)
+    fn try_lock(&self) -> Result<Attempt, ClientError> {
+        self.layout.make_own_folder()?;
+        Ok(SpoolLock::try_take(&self.layout, self.adoption)?)
     }
 
-    fn holder_in_the_way(&self, since: Instant) -> Option<ClientError> {
+    /// For a user of a shared spool, who cannot start one. `None` while it is worth waiting.
+    fn absent_dispatcher(&self, since: Instant, was_sent: bool) -> Option<ClientError> {
+        let holder = claim::find(&self.layout).map(|rival| rival.claimant);
+        let patience = match holder {
+            Some(holder) if holder.boot != machine::boot_id() && holder.host != machine::host_name() => {
+                return Some(ClientError::Elsewhere(holder.host));
+            }
+            _ if was_sent => PATIENCE,
+            None if !self.layout.socket().exists() => Duration::ZERO,
+            _ => RESTART_TIME,
+        };
+        (since.elapsed() >= patience).then(|| ClientError::NotServed(self.layout.folder.clone()))
+    }
+
+    /// `None` while it is worth waiting.
+    fn holder_in_the_way(&self, failed: Attempt, since: Instant) -> Option<ClientError> {
+        if let Attempt::Elsewhere(host) = failed {
+            return (since.elapsed() >= DOUBT).then_some(ClientError::Elsewhere(host));
+        }
         match SpoolLock::holder(&self.layout) {
             Some(holder) if since.elapsed() >= DOUBT && holder.is_on_another_machine() => {
                 Some(ClientError::Elsewhere(holder.host))
@@ -150,14 +172,15 @@ impl Client {
     pub fn take_lock(&mut self) -> Result<SpoolLock, ClientError> {
         let (began, frame) = (Instant::now(), protocol::encode(&Envelope { token: None, request: Request::StepDown }));
         loop {
-            if let Some(lock) = self.try_lock()? {
-                return Ok(lock);
-            }
+            let failed = match self.try_lock()? {
+                Attempt::Taken(lock) => return Ok(lock),
+                failed => failed,
+            };
             let answer = self.connect().and_then(|connection| self.ask(connection, &frame, false));
             if let Ok(Ok(Response::Refused(refused))) = answer.map(|answer| protocol::decode(&answer)) {
                 return Err(refused.into());
             }
-            self.holder_in_the_way(began).map_or(Ok(()), Err)?;
+            self.holder_in_the_way(failed, began).map_or(Ok(()), Err)?;
             thread::sleep(Duration::from_millis(1));
         }
     }
@@ -187,7 +210,7 @@ impl Client {
     fn keep_spool(&self, lock: SpoolLock, envelope: Envelope) -> Result<Vec<u8>, KeeperError> {
         let (is_change, enclosing) = (envelope.token.is_some(), Enclosing::find(&self.layout));
         process::set_usual_umask();
-        let mut keeper = Keeper::open(&self.layout, self.adoption, None)?;
+        let mut keeper = Keeper::open(&self.layout, &lock, self.adoption, None)?;
         let is_pass = matches!(envelope.request, Request::Dispatch);
         if is_pass {
             keeper.read_sensors_once(&self.layout);

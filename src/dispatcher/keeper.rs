@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use mio::Registry;
 
+use super::lock::{LockError, SpoolLock};
 use crate::exec::sensors::Sensors;
 use crate::exec::supervisor::Supervisor;
 use crate::exec::{Finding, furnish};
@@ -25,6 +26,8 @@ pub enum KeeperError {
     #[error(transparent)]
     Layout(#[from] LayoutError),
     #[error(transparent)]
+    Lock(#[from] LockError),
+    #[error(transparent)]
     File(#[from] FileError),
     #[error("the dispatcher failed: {}", sys::describe(.0))]
     System(#[from] std::io::Error),
@@ -37,7 +40,7 @@ impl KeeperError {
             KeeperError::Open(error) => error.is_lasting(),
             KeeperError::Store(error) => error.is_lasting(),
             KeeperError::File(_) => false,
-            KeeperError::Layout(_) | KeeperError::System(_) => true,
+            KeeperError::Layout(_) | KeeperError::Lock(_) | KeeperError::System(_) => true,
         }
     }
 }
@@ -59,8 +62,8 @@ fn local_runs(spool: &Spool) -> BTreeSet<RunId> {
 }
 
 impl Keeper {
-    /// Opens the spool, whose lock the caller holds. `collect_adopted` catches up with what its runs have done.
-    pub fn open(layout: &Layout, adoption: Adoption, registry: Option<Registry>) -> Kept<Keeper> {
+    /// Opens the spool. `collect_adopted` catches up with what its runs have done.
+    pub fn open(layout: &Layout, lock: &SpoolLock, adoption: Adoption, registry: Option<Registry>) -> Kept<Keeper> {
         if layout.is_shared() {
             layout.check_for_sharing()?;
             layout.reopen()?;
@@ -71,7 +74,7 @@ impl Keeper {
             }
             furnish::refresh(layout)?;
         }
-        let spool = Spool::open(layout, adoption)?;
+        let spool = Spool::open(layout, Some(lock.own_claim().clone()), adoption)?;
         // The spool works with stale settings too.
         let _ = furnish::follow_root(layout);
         let supervisor = Supervisor::new(layout, registry, local_runs(&spool));

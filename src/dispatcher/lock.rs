@@ -1,15 +1,50 @@
-//! The spool's lock. Its file says who holds it, for whoever has to wait.
+//! The right to open the spool's database: a file lock against this machine's processes, then the claim against other
+//! machines. The lock's file says which process holds it, for whoever has to wait.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use crate::ops::Adoption;
+use crate::sys::claim::{self, Claim, Claimant, Liveness};
 use crate::sys::layout::Layout;
-use crate::sys::{FileError, OnFile, lock, machine};
+use crate::sys::{self, FileError, OnFile, file_system, lock, machine};
 
-pub struct SpoolLock(File);
+/// On a network file system a dispatcher touches the lock's file each second. After so long without, it counts as dead.
+const SILENCE: Duration = Duration::from_secs(3);
+const LISTENING_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum LockError {
+    #[error(
+        "the spool's file system ({kind}) has no working flock: {}. Mount it with locks, even local ones \
+         (Lustre: flock or localflock; NFS: nolock), or set QSPOOL_ROOT to a folder elsewhere",
+        sys::describe(cause)
+    )]
+    Unsupported { kind: String, cause: io::Error },
+    #[error(transparent)]
+    File(#[from] FileError),
+}
+
+pub struct SpoolLock {
+    file: File,
+    claim: Claim,
+    is_local: bool,
+    /// Another process goes on with the claim.
+    is_passed_on: bool,
+}
+
+pub enum Attempt {
+    Taken(SpoolLock),
+    /// Another process has the lock, or the claim is just changing hands.
+    Busy,
+    /// The machine of this name has the claim.
+    Elsewhere(String),
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Holder {
@@ -25,8 +60,8 @@ impl Holder {
 }
 
 impl SpoolLock {
-    /// Never waits.
-    pub fn try_take(layout: &Layout) -> Result<Option<SpoolLock>, FileError> {
+    /// It waits only to see whether a holder on a network file system is dead.
+    pub fn try_take(layout: &Layout, adoption: Adoption) -> Result<Attempt, LockError> {
         let path = layout.lock();
         let file = File::options()
             .write(true)
@@ -35,32 +70,117 @@ impl SpoolLock {
             .mode(0o600)
             .open(&path)
             .on_file("open the spool's lock", &path)?;
-        Ok(lock::try_lock(&file).on_file("lock", &path)?.then(|| SpoolLock::from(OwnedFd::from(file))))
+        match lock::try_lock(&file) {
+            Ok(true) => Ok(SpoolLock::claim(layout, file, adoption)?),
+            Ok(false) => Ok(Attempt::Busy),
+            Err(cause) if lock::is_unsupported(&cause) => {
+                let kind = file_system::mount_of(&layout.folder).map_or("unknown".to_owned(), |mount| mount.kind);
+                Err(LockError::Unsupported { kind, cause })
+            }
+            Err(cause) => Err(FileError { action: "lock", path, cause }.into()),
+        }
+    }
+
+    /// For a lock that another process has handed over.
+    pub fn inherit(layout: &Layout, descriptor: OwnedFd) -> Result<Attempt, FileError> {
+        SpoolLock::claim(layout, descriptor.into(), Adoption::IfIdle)
+    }
+
+    fn claim(layout: &Layout, file: File, adoption: Adoption) -> Result<Attempt, FileError> {
+        let own = Claimant::own(&file).on_file("read", &layout.lock())?;
+        let claim = Claim::new(layout, &own);
+        let take = || -> io::Result<Option<Attempt>> {
+            if claim.take_if_free()? {
+                return Ok(unclaimed_holder(layout, &own, adoption));
+            }
+            let Some(rival) = claim::find(layout) else {
+                return Ok(if claim.create()? {
+                    unclaimed_holder(layout, &own, adoption)
+                } else {
+                    Some(Attempt::Busy)
+                });
+            };
+            let is_dead = match own.liveness_of(&rival.claimant) {
+                Liveness::Dead => true,
+                Liveness::Unknown if adoption == Adoption::IfIdle => false,
+                Liveness::LikelyDead | Liveness::Unknown => !shows_life(layout),
+            };
+            if !is_dead {
+                return Ok(Some(Attempt::Elsewhere(rival.claimant.host)));
+            }
+            Ok((!claim.take_from(&rival)?).then_some(Attempt::Busy))
+        };
+        if let Some(obstacle) = take().on_file("claim the spool in", &layout.claim_folder())? {
+            claim.release();
+            return Ok(obstacle);
+        }
+        let holder = Holder { pid: std::process::id(), host: own.host, boot: own.boot };
+        // Padded, so that it covers the last holder's line without a truncation.
+        let _ = serde_json::to_string(&holder).map(|line| file.write_all_at(format!("{line:<160}\n").as_bytes(), 0));
+        if !own.is_local {
+            // Other machines get to see the line only once it is flushed.
+            let _ = file.sync_data();
+        }
+        Ok(Attempt::Taken(SpoolLock { file, claim, is_local: own.is_local, is_passed_on: false }))
     }
 
     pub fn holder(layout: &Layout) -> Option<Holder> {
         serde_json::from_slice(&fs::read(layout.lock()).ok()?).ok()
     }
 
-    /// Whether the file is still the spool's, which it is not once the spool has been removed.
-    pub fn is_in_place(&self) -> bool {
-        self.0.metadata().is_ok_and(|file| file.nlink() > 0)
+    pub fn own_claim(&self) -> &Claim {
+        &self.claim
+    }
+
+    /// Whether the file is still the spool's.
+    pub fn is_in_place(&self, layout: &Layout) -> bool {
+        sys::is_at(&self.file, &layout.lock())
+    }
+
+    /// Whether other machines may be looking for signs of life.
+    pub fn is_watched(&self) -> bool {
+        !self.is_local
+    }
+
+    pub fn show_life(&self) {
+        let _ = self.file.set_modified(SystemTime::now());
+    }
+
+    /// Gives `start` a copy of the descriptor. If that succeeds, the claim stays for whoever has the copy.
+    pub fn pass_on(mut self, start: impl FnOnce(OwnedFd) -> io::Result<()>) -> io::Result<()> {
+        start(self.file.try_clone()?.into())?;
+        self.is_passed_on = true;
+        Ok(())
     }
 }
 
-/// Signs a lock that has just been taken or handed over.
-impl From<OwnedFd> for SpoolLock {
-    fn from(descriptor: OwnedFd) -> SpoolLock {
-        let file = File::from(descriptor);
-        let holder = Holder { pid: std::process::id(), host: machine::host_name(), boot: machine::boot_id() };
-        // Padded, so that it covers the last holder's line without a truncation.
-        let _ = serde_json::to_string(&holder).map(|line| file.write_all_at(format!("{line:<160}\n").as_bytes(), 0));
-        SpoolLock(file)
+impl Drop for SpoolLock {
+    fn drop(&mut self) {
+        if !self.is_passed_on {
+            self.claim.release();
+        }
     }
 }
 
-impl From<SpoolLock> for OwnedFd {
-    fn from(lock: SpoolLock) -> OwnedFd {
-        lock.0.into()
+/// A holder without a claim, as of a release before claims, shows by the database's log and the lock's line.
+fn unclaimed_holder(layout: &Layout, own: &Claimant, adoption: Adoption) -> Option<Attempt> {
+    if own.is_local || adoption == Adoption::Always {
+        return None;
     }
+    // Opening the folder has NFS forget which files it has found missing there, the database among them.
+    let _ = File::open(&layout.folder);
+    let holder = SpoolLock::holder(layout).filter(Holder::is_on_another_machine)?;
+    layout.database_log().exists().then_some(Attempt::Elsewhere(holder.host))
+}
+
+fn shows_life(layout: &Layout) -> bool {
+    let touched = || File::open(layout.lock()).and_then(|file| file.metadata()?.modified()).ok();
+    let (began, first) = (Instant::now(), touched());
+    while began.elapsed() < SILENCE {
+        std::thread::sleep(LISTENING_PAUSE);
+        if touched() != first {
+            return true;
+        }
+    }
+    false
 }

@@ -9,6 +9,6 @@ mod start;
 mod verifying;
 
 pub use keeper::{Keeper, KeeperError};
-pub use lock::SpoolLock;
+pub use lock::{Attempt, LockError, SpoolLock};
 pub use serve::Tenure;
 pub use start::{serve_here, start, take_over};

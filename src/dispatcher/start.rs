@@ -6,9 +6,10 @@ use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 
 use super::keeper::Kept;
-use super::lock::SpoolLock;
+use super::lock::{Attempt, SpoolLock};
 use super::serve::{self, Ending, Tenure};
 use crate::exec::role;
+use crate::ops::Adoption;
 use crate::sys::layout::Layout;
 use crate::sys::{process, socket};
 
@@ -18,16 +19,25 @@ fn listen(layout: &Layout) -> io::Result<UnixListener> {
 
 /// Starts a dispatcher, and hands it the lock and a socket that commands can already connect to.
 pub fn start(layout: &Layout, lock: SpoolLock) -> io::Result<()> {
-    let mut command = process::own_program(role::DISPATCHER, &layout.folder);
-    command.stdin(OwnedFd::from(lock)).stdout(OwnedFd::from(listen(layout)?));
-    process::spawn_detached(command)
+    lock.pass_on(|descriptor| {
+        let mut command = process::own_program(role::DISPATCHER, &layout.folder);
+        command.stdin(descriptor).stdout(OwnedFd::from(listen(layout)?));
+        process::spawn_detached(command)
+    })
 }
 
 /// In a process that was handed the lock and the socket as its standard input and output.
 pub fn take_over(layout: &Layout, tenure: Tenure) -> Kept {
     process::shed_inheritance();
     let (lock, listener) = process::take_passed_descriptors()?;
-    hold(layout, lock.into(), listener.into(), tenure)
+    // A spool that has been removed meanwhile must not come back.
+    if !layout.lock().exists() {
+        return Ok(());
+    }
+    match SpoolLock::inherit(layout, lock)? {
+        Attempt::Taken(lock) => hold(layout, lock, listener.into(), tenure),
+        Attempt::Busy | Attempt::Elsewhere(_) => Ok(()),
+    }
 }
 
 /// This process becomes the dispatcher, until it is told to stop.
@@ -36,18 +46,23 @@ pub fn serve_here(layout: &Layout, lock: SpoolLock) -> Kept {
     hold(layout, lock, listen(layout)?, Tenure::Service)
 }
 
-fn hold(layout: &Layout, lock: SpoolLock, listener: UnixListener, tenure: Tenure) -> Kept {
-    match serve::serve(layout, &lock, listener, tenure)? {
-        Ending::Leave => Ok(()),
-        Ending::Become(program, listener) => {
-            let role = if tenure == Tenure::Service { role::SERVICE } else { role::DISPATCHER };
-            let mut command = process::in_role(&program, role, &layout.folder);
-            Err(command
-                .stdin(OwnedFd::from(lock))
-                .stdout(listener)
-                .stderr(std::process::Stdio::inherit())
-                .exec()
-                .into())
+fn hold(layout: &Layout, mut lock: SpoolLock, mut listener: UnixListener, tenure: Tenure) -> Kept {
+    loop {
+        match serve::serve(layout, &lock, listener, tenure)? {
+            Ending::Leave => return Ok(()),
+            Ending::Reopen if lock.is_in_place(layout) => {}
+            Ending::Reopen => {
+                drop(lock);
+                let Attempt::Taken(new) = SpoolLock::try_take(layout, Adoption::IfIdle)? else { return Ok(()) };
+                lock = new;
+            }
+            Ending::Become(program, listener) => {
+                let role = if tenure == Tenure::Service { role::SERVICE } else { role::DISPATCHER };
+                let mut command = process::in_role(&program, role, &layout.folder);
+                command.stdout(listener).stderr(std::process::Stdio::inherit());
+                return Ok(lock.pass_on(|descriptor| Err(command.stdin(descriptor).exec()))?);
+            }
         }
+        listener = listen(layout)?;
     }
 }

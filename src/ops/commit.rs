@@ -62,6 +62,12 @@ impl Spool {
         Ok(mem::take(&mut self.pending.committed))
     }
 
+    /// Mends the database's log and the claim if they were removed, and fails if the spool is no longer ours.
+    pub fn check_files(&mut self) -> Stored {
+        self.write_through()?;
+        self.store.check_files()
+    }
+
     /// Commits, and keeps the effects for the next `commit` to hand out.
     pub(super) fn write_through(&mut self) -> Stored {
         if mem::take(&mut self.pending.review_orders) {

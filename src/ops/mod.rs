@@ -5,6 +5,7 @@
 //! After a store error the memory is ahead of the disk, so the `Spool` must be reloaded.
 
 mod admit;
+mod adoption;
 mod alter;
 mod answer;
 mod backup;
@@ -56,7 +57,8 @@ use foldhash::HashMap;
 use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
 
-pub use open::{Adoption, OpenError};
+pub use adoption::Adoption;
+pub use open::OpenError;
 
 use self::commit::Pending;
 use crate::model::cluster::Cluster;

@@ -1,16 +1,16 @@
-//! Opening a spool: creating it, adopting it on another machine, and reading its state.
+//! Opening a spool: creating it, and reading its state.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::adoption::{Adoption, Move};
 use super::cache;
 use super::commit::LATEST_WINDOW;
 use super::commit::{BINS, TALLY, WINDOWS};
 use super::commit::{HEADER, Pending, RESERVATIONS, SENSED, SPENDING, SWITCHES};
 use super::{Header, Spool};
-use crate::model::config::{Config, Kind};
 use crate::model::fair_share::{Amounts, Windows};
 use crate::model::ids::{InstanceName, RunId};
 use crate::model::job::Job;
@@ -22,6 +22,7 @@ use crate::store::{Store, StoreError, Stored};
 use crate::syntax::accounting;
 use crate::syntax::config::fresh;
 use crate::syntax::resolve::{ConfigError, resolve};
+use crate::sys::claim::Claim;
 use crate::sys::layout::Layout;
 use crate::sys::user::{self, Account};
 use crate::sys::{self, gpus, machine};
@@ -36,6 +37,11 @@ pub enum OpenError {
         "the spool has jobs running on the machine \"{0}\"; use it there, or give them up with `qspool init --adopt`"
     )]
     Elsewhere(String),
+    #[error(
+        "this machine is the spool's host \"{host}\", and its commands work on \"{master}\"; run them there, or move \
+         the spool here with `qspool init --adopt`"
+    )]
+    OnOtherHost { host: String, master: String },
 }
 
 impl OpenError {
@@ -45,17 +51,10 @@ impl OpenError {
     }
 }
 
-/// When a spool that another machine used last becomes this one's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Adoption {
-    IfIdle,
-    Always,
-}
-
 impl Spool {
-    /// The caller holds the spool's lock.
-    pub fn open(layout: &Layout, adoption: Adoption) -> Result<Spool, OpenError> {
-        Spool::read(layout, Rc::new(Store::open(&layout.database())?), adoption)
+    /// The caller holds the spool's lock. Nothing is committed once its claim is lost.
+    pub fn open(layout: &Layout, claim: Option<Claim>, adoption: Adoption) -> Result<Spool, OpenError> {
+        Spool::read(layout, Rc::new(Store::open(&layout.database())?.guarded_by(claim)), adoption)
     }
 
     /// Goes back to the last commit.
@@ -71,41 +70,17 @@ impl Spool {
         let owner = Rc::new(Account::own(|| if is_new { user::name_from_environment() } else { stored.owner.clone() }));
         let (host, boot, processors) = (machine::host_name(), machine::boot_id(), machine::processors());
         let mut runs: BTreeMap<RunId, Run> = store.runs()?.into_iter().map(|run| (run.id, run)).collect();
-        // A new name on the same kernel is a new container, and the same name on a new kernel is a reboot.
-        if host != stored.host
-            && boot != stored.boot
-            && runs.values().any(|run| run.remote.is_none())
-            && adoption == Adoption::IfIdle
-        {
-            return Err(OpenError::Elsewhere(stored.host));
-        }
         let stored_config = store.config()?;
         let mut config = if is_new { fresh::config(&host, processors, &owner.name) } else { stored_config.clone() };
         let mut switches: BTreeMap<InstanceName, Switches> = store.fact(SWITCHES)?.unwrap_or_default();
         let mut header = Header { owner: owner.name.clone(), boot, ..stored.clone() };
         let mut pending = Pending::new(stored.clone());
+        let contacts = store.fact(super::links::CONTACTS)?.unwrap_or_default();
         if host != stored.host {
-            if !is_new && config.get(Kind::Host, &host).is_none() {
-                config = moved(&config, &stored, &host, processors);
-                let renamed = |name: &InstanceName| InstanceName {
-                    host: if name.host == stored.host { &host } else { &name.host }.clone(),
-                    ..name.clone()
-                };
-                switches = switches.into_iter().map(|(name, switches)| (renamed(&name), switches)).collect();
-                for run in runs.values_mut() {
-                    std::iter::once(&mut run.grant.master)
-                        .chain(&mut run.grant.others)
-                        .for_each(|share| share.instance = renamed(&share.instance));
-                    run.items
-                        .iter_mut()
-                        .filter(|items| items.host == stored.host)
-                        .for_each(|items| items.host = host.clone());
-                    store.put_run(run)?;
-                }
-                for (_, mut job) in store.all_jobs()? {
-                    Rc::make_mut(&mut job.demand).rename_host(&stored.host, &host);
-                    store.put_job(&job)?;
-                }
+            (header.host, header.processors) = (host.clone(), processors);
+            if !is_new {
+                Move { from: &stored, to: &header, config: &mut config, switches: &mut switches, runs: &mut runs }
+                    .make(&store, &contacts, adoption)?;
                 pending.switches = true;
             }
             let tool = gpus::find_tool();
@@ -113,7 +88,6 @@ impl Spool {
             header.card_tool = tool.map(sys::bytes);
             fresh::follow_cards(&mut config, &host, &stored.cards, &header.cards);
             store.change_config(&stored_config, &config)?;
-            (header.host, header.processors) = (host, processors);
         }
         let cluster = Rc::new(resolve(&config)?);
         let tally = store.fact(TALLY)?;
@@ -129,7 +103,6 @@ impl Spool {
         let cache: cache::State = store.fact(cache::STATE)?.unwrap_or_default();
         let footprints =
             if cache.is_on { store.fact(cache::FOOTPRINTS)?.unwrap_or_default() } else { Default::default() };
-        let contacts = store.fact(super::links::CONTACTS)?.unwrap_or_default();
         let mut spool = Spool {
             scheduler: Scheduler::new(cluster.clone(), Default::default()),
             sensed: store.fact(SENSED)?.unwrap_or_default(),
@@ -222,10 +195,4 @@ impl Spool {
         }
         self.pending.review_orders = true;
     }
-}
-
-fn moved(config: &Config, from: &Header, host: &str, processors: u32) -> Config {
-    let mut config = fresh::rename_host(config, &from.host, host);
-    fresh::follow_processors(&mut config, from.processors, processors);
-    config
 }

@@ -59,7 +59,8 @@ impl Bench {
         set_clock(0);
         // In memory, since a simulation commits thousands of times.
         let folder = tempfile::tempdir_in("/dev/shm").unwrap();
-        let mut bench = Bench { spool: Spool::open(&Layout::at(folder.path()), Adoption::IfIdle).unwrap(), folder };
+        let mut bench =
+            Bench { spool: Spool::open(&Layout::at(folder.path()), None, Adoption::IfIdle).unwrap(), folder };
         bench.ok(edit(Kind::Queue, "all.q", "slots", &slots.to_string()));
         bench
     }

@@ -39,6 +39,7 @@ pub struct AccountingFile<'a> {
 impl AccountingFile<'_> {
     /// `header` begins a new file.
     pub fn append(&self, header: &str, lines: &str) -> Stored {
+        self.store.check_claim()?;
         let append = || -> io::Result<Mark> {
             let open = || File::options().append(true).create(true).open(&self.path);
             let mut file = open()

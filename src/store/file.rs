@@ -3,13 +3,14 @@
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::{Store, StoreError, Stored, schema};
-use crate::sys::{self, OnFile};
+use crate::sys::claim::Claim;
+use crate::sys::{self, OnFile, inode_of};
 
 impl Store {
     /// Creates a missing database. One that is damaged, or of a newer format, is not written to.
@@ -23,7 +24,34 @@ impl Store {
         store.keep_untouched(false);
         store.connection.pragma_update(None, "journal_mode", "WAL")?;
         store.connection.pragma_update(None, "synchronous", "FULL")?;
-        schema::migrate(&store).map(|()| store)
+        schema::migrate(&store)?;
+        store.log_inode.set(inode_of(&log_of(path)));
+        Ok(store)
+    }
+
+    pub fn guarded_by(self, claim: Option<Claim>) -> Store {
+        Store { claim, ..self }
+    }
+
+    /// Once another holder has the spool, the log is theirs, and must be neither written nor removed.
+    pub(super) fn check_claim(&self) -> Stored {
+        self.guarded(
+            || if self.claim.as_ref().is_none_or(Claim::confirm) { Ok(()) } else { Err(StoreError::TakenOver) },
+        )
+    }
+
+    /// A log that was removed is still open here, so all that it holds goes into the database, and a new one begins.
+    pub(super) fn keep_log_in_place(&self) -> Stored {
+        let log = log_of(&self.path);
+        if inode_of(&log) != self.log_inode.get() {
+            self.check_in_place()?;
+            self.connection.pragma_update(None, "journal_mode", "DELETE")?;
+            self.connection.pragma_update(None, "journal_mode", "WAL")?;
+            // The first reading creates it.
+            self.connection.pragma_query_value(None, "user_version", |_| Ok(()))?;
+            self.log_inode.set(inode_of(&log));
+        }
+        Ok(())
     }
 
     /// Closing a database would otherwise copy its write-ahead log into it.
@@ -41,7 +69,7 @@ impl Store {
 
     /// Fails if the file has been moved or replaced. Its log goes with it, since that would ruin any other file.
     pub(super) fn check_in_place(&self) -> Stored {
-        if self.path.metadata().is_ok_and(|file| file.ino() == self.inode) {
+        if inode_of(&self.path) == Some(self.inode) {
             return Ok(());
         }
         let _ = self.connection.execute_batch("ROLLBACK");
@@ -74,12 +102,18 @@ impl Store {
     }
 }
 
+fn log_of(database: &Path) -> PathBuf {
+    let mut name = database.as_os_str().to_owned();
+    name.push("-wal");
+    name.into()
+}
+
 fn connect(path: &Path) -> Stored<Store> {
     let inode = File::open(path).and_then(|file| file.metadata()).on_file("open the spool's database", path)?.ino();
     let connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.set_prepared_statement_cache_capacity(48);
-    Ok(Store { connection, path: path.to_owned(), inode })
+    Ok(Store { connection, path: path.to_owned(), inode, log_inode: None.into(), claim: None })
 }
 
 /// SQLite gives its log the database's permissions.
@@ -104,7 +138,7 @@ fn create(path: &Path) -> Stored {
     store.commit()?;
     drop(store);
     // The log of a database that was removed would be taken for this one's.
-    let _ = fs::remove_file(sys::path(&[&sys::bytes(path)[..], b"-wal"].concat()));
+    let _ = fs::remove_file(log_of(path));
     fs::rename(&fresh, path).and_then(|()| sys::sync_folder_of(path)).on_file("create", path)?;
     Ok(())
 }

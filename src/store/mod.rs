@@ -12,6 +12,8 @@ mod history;
 mod jobs;
 mod schema;
 
+use std::cell::Cell;
+
 use rusqlite::{Connection, ErrorCode, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,6 +23,7 @@ pub use accounting::AccountingFile;
 use crate::model::config::{Config, Kind, Object};
 use crate::msgpack::{self, DecodeError, encode};
 use crate::sys::FileError;
+use crate::sys::claim::Claim;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -35,6 +38,8 @@ pub enum StoreError {
     Damaged(String),
     #[error("the spool's database was moved or replaced while it was open")]
     Moved,
+    #[error("another holder has taken the spool over")]
+    TakenOver,
     #[error(
         "the spool has format {0}, which a newer qspool wrote; this one reads up to {known}. Upgrade qspool to use it",
         known = schema::VERSION
@@ -63,7 +68,7 @@ impl From<DecodeError> for StoreError {
 impl StoreError {
     /// Whether waiting cannot mend it.
     pub fn is_lasting(&self) -> bool {
-        matches!(self, StoreError::Damaged(_) | StoreError::Moved | StoreError::Newer(_))
+        matches!(self, StoreError::Damaged(_) | StoreError::Moved | StoreError::TakenOver | StoreError::Newer(_))
     }
 }
 
@@ -73,6 +78,9 @@ pub struct Store {
     connection: Connection,
     path: std::path::PathBuf,
     inode: u64,
+    /// That of the write-ahead log.
+    log_inode: Cell<Option<u64>>,
+    claim: Option<Claim>,
 }
 
 fn decode<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> Stored<T> {
@@ -108,9 +116,18 @@ impl Store {
     pub fn commit(&self) -> Stored {
         self.check_in_place()?;
         if self.has_uncommitted_writes() {
+            self.check_claim()?;
             self.connection.prepare_cached("COMMIT")?.execute([])?;
+            self.keep_log_in_place()?;
         }
         Ok(())
+    }
+
+    /// Commits, and looks for what was taken away even if nothing has been written.
+    pub fn check_files(&self) -> Stored {
+        self.commit()?;
+        self.check_claim()?;
+        self.keep_log_in_place()
     }
 
     /// Drops all that was written since the last commit.

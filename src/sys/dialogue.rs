@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::signals::wait_for_input;
+use super::signals::{self, wait_for_input};
 
 /// How long a program has to go by itself once it is told to.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -23,6 +23,7 @@ pub struct Dialogue {
 
 impl Dialogue {
     pub fn start(mut command: Command) -> io::Result<Dialogue> {
+        signals::unblock_in(&mut command);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (mut input, output): (ChildStdin, _) =
             child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;

@@ -75,7 +75,7 @@ impl Layout {
     }
 
     /// Makes the spool's own folder, closed to other users, unless something else lives there.
-    pub fn claim(&self) -> Result<(), LayoutError> {
+    pub fn make_own_folder(&self) -> Result<(), LayoutError> {
         if ["bootstrap", "act_qmaster"].iter().any(|name| self.common(name).exists()) && !self.database().exists() {
             return Err(LayoutError::ForeignCell(self.folder.clone()));
         }
@@ -169,6 +169,14 @@ impl Layout {
 
     pub fn database(&self) -> PathBuf {
         self.folder.join("spool.db")
+    }
+
+    pub fn database_log(&self) -> PathBuf {
+        self.folder.join("spool.db-wal")
+    }
+
+    pub fn claim_folder(&self) -> PathBuf {
+        self.folder.join("claim")
     }
 
     pub fn lock(&self) -> PathBuf {

@@ -17,3 +17,8 @@ pub fn try_lock(file: &File) -> io::Result<bool> {
 pub fn unlock(file: &File) -> io::Result<()> {
     fs2::FileExt::unlock(file)
 }
+
+/// Whether `try_lock` has failed because the file system has no locks, or NFS no lock manager.
+pub fn is_unsupported(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EOPNOTSUPP | libc::ENOLCK))
+}

@@ -1,14 +1,17 @@
 //! The operating system. All `unsafe` code is here.
 
 pub mod cgroup;
+pub mod claim;
 pub mod confinement;
 pub mod dialogue;
+pub mod file_system;
 pub mod gpus;
 pub mod layout;
 pub mod lock;
 pub mod machine;
 mod math;
 pub mod process;
+pub mod removals;
 pub mod resctrl;
 pub mod session;
 pub mod signals;
@@ -21,7 +24,7 @@ pub mod user;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io};
@@ -105,6 +108,23 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 
 pub fn is_disk_full(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// Whether the system has run out of processes or descriptors, which passes as others end.
+pub fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EMFILE | libc::ENFILE))
+}
+
+pub fn inode_of(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|file| file.ino())
+}
+
+/// Whether the path still leads to this open file.
+pub fn is_at(file: &fs::File, path: &Path) -> bool {
+    match (file.metadata(), path.metadata()) {
+        (Ok(open), Ok(named)) => (open.dev(), open.ino()) == (named.dev(), named.ino()),
+        _ => false,
+    }
 }
 
 /// Removes a folder with all in it, even if its owner has taken the permissions off parts of it.

@@ -32,6 +32,12 @@ pub fn unblock_all() {
     let _ = SigSet::empty().thread_set_mask();
 }
 
+/// A program would inherit the mask of an `Inbox`.
+pub fn unblock_in(command: &mut std::process::Command) {
+    // SAFETY: between fork and exec the closure makes one system call.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, || Ok(SigSet::empty().thread_set_mask()?)) };
+}
+
 pub fn heed_broken_pipes() {
     set_disposition(libc::SIGPIPE, libc::SIG_DFL);
 }

@@ -23,6 +23,7 @@ mod native;
 mod other_sites;
 mod quota_scenario;
 mod recovery;
+mod removals;
 mod reports;
 mod reservations;
 mod reuse;

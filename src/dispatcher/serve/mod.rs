@@ -29,14 +29,17 @@ use crate::model::ids::{JobId, RunId};
 use crate::ops::Adoption;
 use crate::protocol::{self, Refused, Response, Seen};
 use crate::sys::layout::Layout;
+use crate::sys::removals::Removals;
 use crate::sys::signals::{Inbox, Signal};
 use crate::sys::socket::Peer;
-use crate::sys::{process, tree};
+use crate::sys::{self, process, tree};
 
 /// How long it stays with nothing to do.
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
 /// How often it looks at what sends no event: the clock, sensors, adopted runs, and whether the spool is still there.
 pub(super) const ROUND: Duration = Duration::from_secs(1);
+/// How long after a removal it looks at its files. If the whole spool is being removed, the database has gone by then.
+const REMOVAL_DELAY: Duration = Duration::from_millis(500);
 /// So many runs are launched before commands get their next turn.
 const LAUNCHES_AT_A_TIME: usize = 8;
 /// After a failed write, it tries again once the disk has so many bytes free.
@@ -52,6 +55,8 @@ pub enum Tenure {
 
 pub enum Ending {
     Leave,
+    /// The socket or the lock's file has been taken away, and is to be made anew.
+    Reopen,
     /// This newer program is to go on with the socket.
     Become(PathBuf, OwnedFd),
 }
@@ -62,6 +67,7 @@ enum Farewell {
     Stop,
     /// Another process wants the lock.
     MakeWay,
+    Reopen,
     Upgrade(PathBuf),
 }
 
@@ -81,6 +87,11 @@ struct Dispatcher {
     sampling: Sampling,
     verifying: Verifying,
     signals: Inbox,
+    /// Without it, each round must do.
+    removals: Option<Removals>,
+    /// When one was heard of that no round has followed yet.
+    removed_at: Option<Instant>,
+    socket_inode: Option<u64>,
     /// Answers that wait for the commit.
     answers: Vec<(Asker, Vec<u8>)>,
     /// One of them is for a command that should not have to wait for a pass.
@@ -101,15 +112,18 @@ struct Dispatcher {
 }
 
 pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: Tenure) -> Kept<Ending> {
-    if !lock.is_in_place() {
+    let socket_inode = sys::inode_of(&layout.socket());
+    if !lock.is_in_place(layout) {
         return Ok(Ending::Leave);
     }
-    let stoppers: &[Signal] = if tenure == Tenure::Service { &[Signal::SIGTERM, Signal::SIGINT] } else { &[] };
-    let (mut poll, signals) = (Poll::new()?, Inbox::open(stoppers)?);
-    poll.registry().register(&mut SourceFd(&signals.as_fd().as_raw_fd()), WAKER, Interest::READABLE)?;
+    let (mut poll, signals) = (Poll::new()?, Inbox::open(&[Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])?);
+    let removals = Removals::watch(&layout.folder).ok();
+    for source in [signals.as_fd()].into_iter().chain(removals.as_ref().map(AsFd::as_fd)) {
+        poll.registry().register(&mut SourceFd(&source.as_raw_fd()), WAKER, Interest::READABLE)?;
+    }
     let inherited =
         tree::descendants().into_iter().filter(tree::Process::is_our_child).map(|child| child.identity.pid).collect();
-    let mut keeper = Keeper::open(layout, Adoption::IfIdle, Some(poll.registry().try_clone()?))?;
+    let mut keeper = Keeper::open(layout, lock, Adoption::IfIdle, Some(poll.registry().try_clone()?))?;
     keeper.spool.read_jobs()?;
     let (now, (answers, waiters, changed)) = (Instant::now(), Default::default());
     let mut dispatcher = Dispatcher {
@@ -121,6 +135,9 @@ pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: 
         tenure,
         keeper,
         signals,
+        removals,
+        removed_at: None,
+        socket_inode,
         answers,
         waiters,
         changed,
@@ -141,13 +158,14 @@ pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: 
             Err(error) => dispatcher.fall_back(error)?,
         }
     };
-    if matches!(farewell, Farewell::Stop) && lock.is_in_place() {
+    if matches!(farewell, Farewell::Stop) && lock.is_in_place(layout) {
         // Without the socket, shepherds take it that no dispatcher is wanted.
         let _ = fs::remove_file(layout.socket());
     }
     dispatcher.keeper.finish()?;
     Ok(match farewell {
         Farewell::Upgrade(program) => Ending::Become(program, dispatcher.connections.into_listener()),
+        Farewell::Reopen => Ending::Reopen,
         Farewell::Stop | Farewell::MakeWay => Ending::Leave,
     })
 }
@@ -161,19 +179,20 @@ impl Dispatcher {
         let mut events = Events::with_capacity(256);
         loop {
             self.make_progress()?;
-            let is_round_due = self.last_round.elapsed() >= self.round();
+            let is_round_due = self.until_round(lock).is_zero();
             if let Some(farewell) = self.farewell.take() {
                 return Ok(farewell);
-            } else if (is_round_due && (!lock.is_in_place() || self.is_idle())) || !self.is_wanted() {
+            } else if (is_round_due && (!self.layout.database().exists() || self.is_idle())) || !self.is_wanted() {
                 return Ok(Farewell::Stop);
             } else if is_round_due {
+                self.check_files(lock)?;
                 self.make_round()?;
                 continue;
             }
             let (programs, interval) = self.keeper.spool.sensors();
             self.sensors.keep(programs, interval);
             self.sampling.follow(&self.keeper.spool, &self.layout);
-            let timeout = self.timeout();
+            let timeout = self.timeout(lock);
             match poll.poll(&mut events, Some(timeout)) {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error.into()),
                 _ => {}
@@ -209,14 +228,33 @@ impl Dispatcher {
     }
 
     /// Rounds grow rare while nothing can happen by itself, so that an idle spool costs nothing.
-    fn round(&self) -> Duration {
+    fn until_round(&self, lock: &SpoolLock) -> Duration {
         let idle = self.last_round.saturating_duration_since(self.last_activity);
         let longest = if self.stays() { IDLE_LIFETIME } else { IDLE_LIFETIME.saturating_sub(idle) };
-        if self.keeper.spool.needs_every_round() { ROUND } else { (idle / 2).min(longest).max(ROUND) }
+        let needs_every_round = self.keeper.spool.needs_every_round() || lock.is_watched() || self.removals.is_none();
+        let interval = if needs_every_round { ROUND } else { (idle / 2).min(longest).max(ROUND) };
+        let after_removal = self.removed_at.map_or(Duration::MAX, |then| REMOVAL_DELAY.saturating_sub(then.elapsed()));
+        interval.saturating_sub(self.last_round.elapsed()).min(after_removal)
+    }
+
+    /// Cleaners of old files, and people, take files away from under a dispatcher.
+    fn check_files(&mut self, lock: &SpoolLock) -> Kept {
+        (self.last_round, self.removed_at) = (Instant::now(), None);
+        if lock.is_watched() {
+            lock.show_life();
+        }
+        let socket_inode = sys::inode_of(&self.layout.socket());
+        if !lock.is_in_place(&self.layout) || socket_inode.is_none() || socket_inode != self.socket_inode {
+            self.keeper.spool.log_error(&"the spool's socket or lock was taken away, and is made anew");
+            self.farewell = Some(Farewell::Reopen);
+        }
+        if self.can_write() {
+            self.keeper.spool.check_files()?;
+        }
+        Ok(())
     }
 
     fn make_round(&mut self) -> Kept {
-        self.last_round = Instant::now();
         self.inherited.retain(|pid| !process::reap_one(*pid));
         self.waiters.retain(|_, waiters| {
             waiters.retain(|(token, _)| self.connections.is_open(*token));
@@ -265,7 +303,7 @@ impl Dispatcher {
         self.keeper.spool.mode() == Mode::Auto && self.trouble.is_none()
     }
 
-    fn timeout(&mut self) -> Duration {
+    fn timeout(&mut self, lock: &SpoolLock) -> Duration {
         let (interval, alarm) = if self.is_dispatching() { self.keeper.spool.timers() } else { (None, None) };
         let next_pass = interval.map(|interval| interval.saturating_sub(self.last_pass.elapsed()));
         let has_work = (self.keeper.supervisor.is_busy() && self.trouble.is_none())
@@ -274,18 +312,28 @@ impl Dispatcher {
         [next_pass, alarm, has_work.then_some(Duration::ZERO), self.keeper.supervisor.dismiss_idle(false)]
             .into_iter()
             .flatten()
-            .fold(self.round().saturating_sub(self.last_round.elapsed()), Duration::min)
+            .fold(self.until_round(lock), Duration::min)
     }
 
     /// Returns the run whose shepherd has finished with it.
     fn attend(&mut self, token: Token) -> Option<RunId> {
         match token {
             LISTENER => self.has_more_to_accept = self.connections.accept(),
-            WAKER => self.farewell = self.signals.take().map(|_| Farewell::Stop).or(self.farewell.take()),
+            WAKER => self.wake(),
             Token(supervisor::FIRST_TOKEN..) => return self.keeper.supervisor.hear(token),
             _ => self.connections.attend(token),
         }
         None
+    }
+
+    fn wake(&mut self) {
+        if self.signals.take().is_some() {
+            // Leaving in order frees the claim for other machines. One that a command started may be started again.
+            self.farewell = Some(if self.tenure == Tenure::Service { Farewell::Stop } else { Farewell::MakeWay });
+        }
+        if self.removals.as_ref().is_some_and(Removals::take) {
+            self.removed_at.get_or_insert_with(Instant::now);
+        }
     }
 
     fn send_answers(&mut self) {

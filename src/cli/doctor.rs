@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::client::{Client, ClientError};
+use crate::model::collections::InsertAll;
 use crate::model::config::Mode;
 use crate::model::queue::Condition;
 use crate::protocol::Request;
@@ -149,7 +150,7 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
         })
     };
     let unreachable: std::collections::BTreeSet<_> =
-        explained(Condition::UNREACHABLE).map(|(name, why)| format!("{} ({why})", name.host)).collect();
+        explained(Condition::UNREACHABLE).map(|(name, why)| format!("{} ({why})", name.host)).insert_all();
     report(
         "hosts",
         "all can be reached",

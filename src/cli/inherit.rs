@@ -16,6 +16,7 @@ use crate::protocol::{self, TaskRequest, TaskTraffic};
 use crate::syntax::arguments;
 use crate::syntax::options::{Parsed, Stop, Table, Words, opt, set};
 use crate::sys;
+use crate::sys::threads;
 
 #[derive(Default)]
 struct Options {
@@ -116,7 +117,7 @@ fn within_slurm(node: &BString, command: &BString, options: &Options) -> Result<
 
 fn relay(stream: &UnixStream, no_input: bool) -> Result<u8> {
     let sink = stream.try_clone()?;
-    std::thread::Builder::new().spawn(move || {
+    threads::spawn(move || {
         let mut buffer = vec![0; 1 << 16];
         while let Some(Ok(read @ 1..)) = (!no_input).then(|| io::stdin().read(&mut buffer)) {
             protocol::send(&sink, &TaskTraffic::Input(buffer[..read].into()))?;

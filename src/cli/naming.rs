@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::console::Exit;
 use crate::client::Client;
+use crate::model::collections::InsertAll;
 use crate::model::ids::JobId;
 use crate::model::pattern;
 use crate::model::selection::{JobName, JobTasks};
@@ -28,7 +29,7 @@ pub fn tasks_in(word: &str) -> Result<Option<TaskRange>> {
 }
 
 pub fn ids_in(listing: &Listing) -> BTreeSet<JobId> {
-    listing.rows.iter().map(|row| row.job).chain(listing.finished.iter().map(|ending| ending.job)).collect()
+    listing.rows.iter().map(|row| row.job).chain(listing.finished.iter().map(|ending| ending.job)).insert_all()
 }
 
 fn jobs_called<'a>(wanted: &'a str, listing: &'a Listing) -> impl Iterator<Item = JobId> {

@@ -17,6 +17,7 @@ use super::console::{self, Exit};
 use super::submission::Submission;
 use crate::client::{Client, ClientError};
 use crate::model::ids::JobId;
+use crate::sys::threads;
 
 use crate::model::run::Outcome;
 use crate::protocol::{Notice, Request, Seen};
@@ -205,7 +206,7 @@ impl Session {
 
 /// Copies until either side ends, and then closes both.
 fn pump(mut from: impl Read + Send + 'static, mut to: impl Write + Send + 'static) -> io::Result<JoinHandle<()>> {
-    thread::Builder::new().spawn(move || {
+    threads::spawn(move || {
         // `io::copy` would splice, which holds a pipe's lock while it waits for input.
         let mut buffer = vec![0; 1 << 16];
         while from.read(&mut buffer).is_ok_and(|read| read > 0 && to.write_all(&buffer[..read]).is_ok()) {}

@@ -1,7 +1,6 @@
 //! `qsub`, which is also `qspool submit`.
 
 use std::os::fd::AsFd;
-use std::thread;
 
 use anyhow::Result;
 use bstr::ByteSlice;
@@ -17,6 +16,7 @@ use crate::syntax::job_options::QSUB;
 use crate::syntax::options::Words;
 use crate::sys::layout::Layout;
 use crate::sys::signals::{Inbox, Signal, wait_for_input};
+use crate::sys::threads;
 use crate::sys::{self};
 
 pub fn main(words: Words) -> Result<u8> {
@@ -39,7 +39,7 @@ pub fn main(words: Words) -> Result<u8> {
     }
     let Some(interrupts) = interrupts else { return Ok(0) };
     let layout = client.layout.clone();
-    thread::Builder::new().spawn(move || delete_on_interrupt(&interrupts, layout, job))?;
+    threads::spawn(move || delete_on_interrupt(&interrupts, layout, job))?;
     await_end(&mut client, job)
 }
 

@@ -10,6 +10,7 @@ use bstr::{BString, ByteSlice};
 use super::console::{self, Exit};
 use crate::client::{Client, ClientError};
 use crate::exec::verifier::{self, Context};
+use crate::model::collections::InsertAll;
 use crate::model::config::{GLOBAL, Kind};
 use crate::model::details::Origin;
 use crate::model::job::{JobSpec, derived_name, made_valid};
@@ -220,7 +221,7 @@ pub fn setting(item: Item) -> Result<Option<Setting>> {
     Ok(Some(match item {
         Item::CurrentDirectory => Setting::Directory(sys::bytes(here()?)),
         Item::ExportAll => {
-            Setting::Export(env::vars_os().map(|(name, value)| (sys::bytes(name), sys::bytes(value))).collect())
+            Setting::Export(env::vars_os().map(|(name, value)| (sys::bytes(name), sys::bytes(value))).insert_all())
         }
         Item::Set(Setting::Directory(path)) if !matches!(path.first(), Some(b'/' | b'~' | b'$')) => {
             Setting::Directory(sys::bytes(here()?.join(sys::path(&path)).components().collect::<PathBuf>()))
@@ -252,7 +253,7 @@ fn since_last_clear(mut sources: Vec<Source>) -> Vec<Source> {
 
 fn origin() -> Origin {
     let names = Origin::SHOWN.into_iter().chain(Origin::KEPT);
-    let variables = names.filter_map(|name| Some((name.into(), sys::bytes(env::var_os(name)?)))).collect();
+    let variables = names.filter_map(|name| Some((name.into(), sys::bytes(env::var_os(name)?)))).insert_all();
     Origin {
         host: machine::host_name(),
         directory: env::current_dir().map(sys::bytes).unwrap_or_default(),

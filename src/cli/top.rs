@@ -1,11 +1,10 @@
 //! `qspool top`. Threads talk to the spool, so keys never wait for it.
 
 use std::io::IsTerminal;
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use flume::{Receiver, Sender};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 
@@ -20,6 +19,7 @@ use crate::render::form::Form;
 use crate::render::notices;
 use crate::render::top::{self, Screen, Snapshot};
 use crate::syntax::join;
+use crate::sys::threads;
 
 const REFRESH: Duration = Duration::from_secs(1);
 
@@ -55,13 +55,13 @@ pub fn main(mut client: Client) -> Result<()> {
         bail!("top needs a terminal; `qspool list` prints the jobs once");
     }
     let screen = Screen { snapshot: snapshot(&mut client)?, ..Screen::default() };
-    let ((news, inbox), (wishes, wished), (nudge, nudged)) = (mpsc::channel(), mpsc::channel(), mpsc::channel());
+    let ((news, inbox), (wishes, wished), (nudge, nudged)) =
+        (flume::unbounded(), flume::unbounded(), flume::unbounded());
     let (watching, serving, mut watcher) = (news.clone(), news.clone(), Client::new(client.layout.clone()));
-    thread::Builder::new().spawn(move || watch(&mut watcher, &watching, &nudged))?;
-    thread::Builder::new().spawn(move || serve(&mut client, &serving, &wished, &nudge))?;
+    threads::spawn(move || watch(&mut watcher, &watching, &nudged))?;
+    threads::spawn(move || serve(&mut client, &serving, &wished, &nudge))?;
     let mut terminal = ratatui::try_init()?;
-    let keys = thread::Builder::new()
-        .spawn(move || while event::read().is_ok_and(|event| news.send(News::Key(event)).is_ok()) {});
+    let keys = threads::spawn(move || while event::read().is_ok_and(|event| news.send(News::Key(event)).is_ok()) {});
     let outcome = keys
         .map_err(Into::into)
         .and_then(|keys| converse(&mut terminal, screen, &inbox, &wishes, || keys.is_finished()));
@@ -80,7 +80,7 @@ fn snapshot(client: &mut Client) -> Result<Snapshot> {
 /// A long list is fetched more seldom, so that watching takes a small part of the dispatcher's time.
 fn watch(client: &mut Client, news: &Sender<News>, nudged: &Receiver<()>) {
     let mut pause = REFRESH;
-    while nudged.recv_timeout(pause) != Err(mpsc::RecvTimeoutError::Disconnected) {
+    while nudged.recv_timeout(pause) != Err(flume::RecvTimeoutError::Disconnected) {
         nudged.try_iter().for_each(drop);
         let began = Instant::now();
         let _ = news.send(

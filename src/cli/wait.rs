@@ -1,7 +1,6 @@
 //! `qspool wait`.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -17,6 +16,7 @@ use crate::model::tasks::{TaskRange, TaskSet};
 use crate::protocol::{Finished, Listing, Query, Seen, States};
 use crate::render::notices;
 use crate::sys::layout::Layout;
+use crate::sys::threads;
 
 #[derive(Args)]
 pub struct Wait {
@@ -112,12 +112,13 @@ impl Tally {
 
 /// Ends the command once one of the tasks, or a job that they wait for, is in the error state. It watches until the
 /// result is dropped.
-pub fn give_up_when_stuck(layout: Layout, jobs: &[(JobId, Option<TaskRange>)]) -> Result<mpsc::Sender<()>> {
+pub fn give_up_when_stuck(layout: Layout, jobs: &[(JobId, Option<TaskRange>)]) -> Result<flume::Sender<()>> {
     let jobs: Vec<_> = jobs.iter().map(|&(job, tasks)| JobTasks { job: JobName::Number(job), tasks }).collect();
-    let ((stop, stopped), mut client, mut pause) = (mpsc::channel(), Client::new(layout), Duration::from_millis(100));
-    std::thread::Builder::new().spawn(move || {
+    let ((stop, stopped), mut client, mut pause) =
+        (flume::unbounded(), Client::new(layout), Duration::from_millis(100));
+    threads::spawn(move || {
         // A spool that has been removed must not come back.
-        while stopped.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout) && client.layout.folder.exists() {
+        while stopped.recv_timeout(pause) == Err(flume::RecvTimeoutError::Timeout) && client.layout.folder.exists() {
             let asked = Instant::now();
             if let Ok(Some((task, reason))) = client.stuck(jobs.clone()) {
                 console::complain(format_args!(

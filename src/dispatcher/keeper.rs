@@ -8,6 +8,7 @@ use super::lock::{LockError, SpoolLock};
 use crate::exec::sensors::Sensors;
 use crate::exec::supervisor::Supervisor;
 use crate::exec::{Finding, furnish};
+use crate::model::collections::InsertAll;
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Effect;
 use crate::model::run::{Cause, Exit, Fault};
@@ -58,7 +59,7 @@ pub struct Keeper {
 
 /// Links look after the others.
 fn local_runs(spool: &Spool) -> BTreeSet<RunId> {
-    spool.runs().filter(|run| run.remote.is_none()).map(|run| run.id).collect()
+    spool.runs().filter(|run| run.remote.is_none()).map(|run| run.id).insert_all()
 }
 
 impl Keeper {

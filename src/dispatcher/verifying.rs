@@ -4,8 +4,8 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
 
+use flume::{Receiver, Sender};
 use foldhash::HashSet;
 use mio::Waker;
 
@@ -15,6 +15,7 @@ use crate::model::ids::JobId;
 use crate::model::job::JobSpec;
 use crate::protocol::{Checks, Refused};
 use crate::sys::layout::Layout;
+use crate::sys::threads;
 use crate::sys::user::Account;
 
 type Verdict = (Asker, Result<(Box<JobSpec>, Checks), Refused>);
@@ -29,7 +30,12 @@ pub struct Verifying {
 
 impl Verifying {
     pub fn new(layout: &Layout, waker: Waker) -> Verifying {
-        Verifying { layout: layout.clone(), waker: Arc::new(waker), busy: HashSet::default(), channel: mpsc::channel() }
+        Verifying {
+            layout: layout.clone(),
+            waker: Arc::new(waker),
+            busy: HashSet::default(),
+            channel: flume::unbounded(),
+        }
     }
 
     pub fn is_busy_with(&self, uid: u32) -> bool {
@@ -45,7 +51,7 @@ impl Verifying {
         checks: Checks,
     ) -> io::Result<()> {
         let (layout, waker, verdicts) = (self.layout.clone(), self.waker.clone(), self.channel.0.clone());
-        std::thread::Builder::new().spawn(move || {
+        threads::spawn(move || {
             let verdict = verifier::verify(&url, &Context::Server(job), &account, &mut spec, &layout);
             let _ = verdicts.send((asker, verdict.map(|()| (spec, Checks { is_verified: true, ..checks }))));
             let _ = waker.wake();

@@ -11,6 +11,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use self::design::Design;
 use crate::model::cache::{ClassEstimate, Estimate, Readings, Row, Status};
+use crate::model::collections::SortIndirectly;
 
 const FEWEST_RUNS: usize = 8;
 const MOST_INFLATION: f64 = 25.0;
@@ -77,7 +78,7 @@ impl Observations {
             bandwidth_mbs: bandwidth[at],
         };
         let mut all: Vec<_> = self.classes.into_iter().enumerate().map(each).collect();
-        all.sort_by(|left, right| left.class.cmp(&right.class));
+        all.sort_indirectly(|left, right| left.class.cmp(&right.class));
         all
     }
 

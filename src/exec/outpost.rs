@@ -5,6 +5,7 @@ use std::fs;
 
 use super::supervisor::Supervisor;
 use super::{Finding, furnish, recovery};
+use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
 use crate::model::remote::Progress;
@@ -44,7 +45,7 @@ impl Outpost {
         }
         let launches: Vec<_> =
             launches.into_iter().filter(|launch| !self.layout.run_file(launch.run).exists()).collect();
-        let launched: BTreeSet<_> = launches.iter().map(|launch| launch.run).collect();
+        let launched: BTreeSet<_> = launches.iter().map(|launch| launch.run).insert_all();
         self.supervisor.enqueue(launches.into_iter().map(|launch| Effect::Launch(Box::new(launch))));
         for (&id, &(order, is_of_this_boot)) in wanted {
             let began = || {

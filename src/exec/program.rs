@@ -5,6 +5,7 @@ use std::process::Command;
 
 use bstr::{BString, ByteSlice};
 
+use crate::model::collections::InsertAll;
 use crate::model::launch::{Body, Launch, Placeholders, Program, StartMode, user_and_program};
 use crate::model::run::{Cause, Fault};
 use crate::sys::confinement::Confinement;
@@ -66,7 +67,7 @@ pub fn not_started(command: &Invocation, launch: &Launch, error: &io::Error) -> 
 /// A program that starts in the job's environment.
 fn in_job(program: &[u8], launch: &Launch) -> Invocation {
     let variables = launch.environment.iter().chain(&launch.facts);
-    Invocation::new(program, variables.map(|(name, value)| (name.clone(), value.clone())).collect())
+    Invocation::new(program, variables.map(|(name, value)| (name.clone(), value.clone())).insert_all())
 }
 
 /// As the job's owner, in the job's folder.

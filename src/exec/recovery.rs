@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use super::run_file::{RunFile, Story};
 use super::shepherd;
+use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
 use crate::model::launch::Order;
 use crate::model::run::{Cause, Fault};
@@ -97,7 +98,7 @@ fn kill_survivors(run: RunId, story: &Story) {
 
 /// Removes the files of runs that the database no longer knows.
 pub fn sweep(layout: &Layout, known: impl Iterator<Item = RunId>) {
-    let known: BTreeSet<OsString> = known.map(|run| run.to_string().into()).collect();
+    let known: BTreeSet<OsString> = known.map(|run| run.to_string().into()).insert_all();
     for stray in
         fs::read_dir(layout.runs()).into_iter().flatten().flatten().filter(|entry| !known.contains(&entry.file_name()))
     {

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::process::Command;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
+
+use flume::{Receiver, RecvTimeoutError, Sender};
 
 use crate::model::load::Sensed;
 use crate::sys::dialogue::Dialogue;
 use crate::sys::layout::Layout;
 use crate::sys::machine;
+use crate::sys::threads;
 
 /// How long a sensor may take over one report.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -28,7 +30,12 @@ pub struct Sensors {
 
 impl Sensors {
     pub fn new(layout: &Layout) -> Sensors {
-        Sensors { layout: layout.clone(), interval: Duration::ZERO, running: BTreeMap::new(), channel: mpsc::channel() }
+        Sensors {
+            layout: layout.clone(),
+            interval: Duration::ZERO,
+            running: BTreeMap::new(),
+            channel: flume::unbounded(),
+        }
     }
 
     /// Starts and stops sensors until exactly these run.
@@ -37,8 +44,8 @@ impl Sensors {
         self.running.retain(|program, _| is_same_interval && programs.contains(program));
         for program in programs.into_iter().filter(|program| !self.running.contains_key(program)).collect::<Vec<_>>() {
             let ((stop, stopped), reports, (layout, name)) =
-                (mpsc::channel(), self.channel.0.clone(), (self.layout.clone(), program.clone()));
-            let thread = thread::Builder::new().spawn(move || {
+                (flume::unbounded(), self.channel.0.clone(), (self.layout.clone(), program.clone()));
+            let thread = threads::spawn(move || {
                 let mut dialogue = None;
                 while reports.send((name.clone(), ask(&mut dialogue, &name, &layout))).is_ok()
                     && stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use bstr::BString;
@@ -13,6 +13,7 @@ use crate::model::launch::{Destination, Streams};
 use crate::model::run::{Cause, Fault};
 use crate::sys::layout::Layout;
 use crate::sys::terminal::Pty;
+use crate::sys::threads;
 use crate::sys::{self, process, socket};
 
 const NOWHERE: &str = "/dev/null";
@@ -65,7 +66,7 @@ impl OpenStreams {
         }
         let mut output = std::mem::replace(&mut self.files[1], slave);
         // Reading fails once the last process has closed the terminal.
-        self.copier = Some(thread::Builder::new().spawn(move || drop(io::copy(&mut master, &mut output)))?);
+        self.copier = Some(threads::spawn(move || drop(io::copy(&mut master, &mut output)))?);
         self.terminal = Some(1);
         Ok(self)
     }

@@ -17,6 +17,7 @@ use crate::sys::confinement::Confinement;
 use crate::sys::layout::Layout;
 use crate::sys::process::{self, Reaped};
 use crate::sys::signals::{Inbox, Signal, wait_for_input};
+use crate::sys::threads;
 use crate::sys::{self, os_str, tree, user};
 
 /// Returns the stream on which it expects its `Task`.
@@ -71,7 +72,7 @@ fn run(task: &Task, scratch: &BString, stream: &UnixStream, children: &Inbox) ->
     let (began, stopwatch, sender) = (sys::now(), Instant::now(), Arc::new(Mutex::new(stream.try_clone()?)));
     let mut child = command.spawn()?;
     let (input, orders) = (child.stdin.take(), stream.try_clone()?);
-    thread::Builder::new().spawn(move || obey(orders, input))?;
+    threads::spawn(move || obey(orders, input))?;
     let outputs = [
         child.stdout.take().map(|output| pump(output, TaskTraffic::Output, sender.clone())),
         child.stderr.take().map(|errors| pump(errors, TaskTraffic::Errors, sender)),
@@ -95,11 +96,11 @@ fn run(task: &Task, scratch: &BString, stream: &UnixStream, children: &Inbox) ->
 
 /// Input is written by a further thread, so that a task which does not read can still be killed.
 fn obey(stream: UnixStream, input: Option<impl Write + Send + 'static>) {
-    let (sender, chunks) = std::sync::mpsc::sync_channel::<BString>(1024);
+    let (sender, chunks) = flume::bounded::<BString>(1024);
     let feed = move |mut input| {
         chunks.iter().take_while(|chunk| !chunk.is_empty()).try_for_each(|chunk| Write::write_all(&mut input, &chunk))
     };
-    let _ = thread::Builder::new().spawn(move || input.map(feed));
+    let _ = threads::spawn(move || input.map(feed));
     while let Ok(TaskTraffic::Input(chunk)) = protocol::receive(&stream) {
         let _ = sender.send(chunk);
     }
@@ -111,7 +112,7 @@ fn pump(
     wrap: fn(BString) -> TaskTraffic,
     to: Arc<Mutex<UnixStream>>,
 ) -> io::Result<thread::JoinHandle<()>> {
-    thread::Builder::new().spawn(move || {
+    threads::spawn(move || {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(read @ 1..) = from.read(&mut buffer) {
             let _ = to.lock().map(|stream| protocol::send(&*stream, &wrap(buffer[..read].into())));

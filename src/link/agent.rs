@@ -7,18 +7,20 @@ use std::mem::discriminant;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::wire::Wire;
 use crate::exec::outpost::Outpost;
 use crate::exec::task;
+use crate::model::collections::InsertAll;
 use crate::model::launch::Credentials;
 use crate::model::remote::Contact;
 use crate::protocol::{self, LinkOrders, LinkReport, Message};
 use crate::sys::layout::{self, Layout};
 use crate::sys::signals::Signal;
+use crate::sys::threads;
 use crate::sys::tree::Identity;
 use crate::sys::{OnFile, lock, machine, process, socket, user};
 
@@ -44,9 +46,9 @@ pub fn main(root: &Path) -> io::Result<()> {
     let (input, output) =
         process::take_passed_descriptors().map(|(input, output)| (File::from(input), File::from(output)))?;
     writeln!(&output, "{GREETING}{} {}", machine::processors(), version())?;
-    let (layout, wire, (sender, inbox)) = (Layout::outpost(root), Wire::new(output, 1)?, mpsc::channel());
+    let (layout, wire, (sender, inbox)) = (Layout::outpost(root), Wire::new(output, 1)?, flume::unbounded());
     let (listening, own) = (wire.clone(), layout.clone());
-    thread::Builder::new().spawn(move || {
+    threads::spawn(move || {
         listening.listen(io::BufReader::new(input), |message| match message {
             Message::Orders(orders) => _ = sender.send(*orders),
             Message::Open(id, _) if task::spawn(&own).and_then(|task| listening.attach(id, task, None)).is_err() => {
@@ -63,7 +65,7 @@ pub fn main(root: &Path) -> io::Result<()> {
     let owners = Arc::new(Mutex::new(Vec::new()));
     let is_shared = first.is_shared;
     let (listener, known, relaying) = (socket::listen(&layout.socket(), 0o666)?, owners.clone(), wire.clone());
-    thread::Builder::new().spawn(move || admit(&listener, &relaying, &known, is_shared))?;
+    threads::spawn(move || admit(&listener, &relaying, &known, is_shared))?;
 
     let (boot, mut orders, mut heard) = (machine::boot_id(), Some(first), Instant::now());
     let mut told = None::<(Instant, Vec<_>)>;
@@ -74,7 +76,7 @@ pub fn main(root: &Path) -> io::Result<()> {
                 .lock()
                 .map(|mut owners| *owners = runs.iter().filter_map(|run| run.remote.owner.clone()).collect());
             let wanted: BTreeMap<_, _> =
-                runs.iter().map(|run| (run.id, (run.order, run.remote.sent.as_ref() == Some(&boot)))).collect();
+                runs.iter().map(|run| (run.id, (run.order, run.remote.sent.as_ref() == Some(&boot)))).insert_all();
             outpost.follow(&wanted, launches.into_iter().map(|(launch, _)| launch).collect());
             heard = Instant::now();
         }
@@ -87,7 +89,7 @@ pub fn main(root: &Path) -> io::Result<()> {
         }
         let is_idle = told.as_ref().is_some_and(|(_, runs)| runs.is_empty());
         match inbox.recv_timeout(if is_idle { REPORT_INTERVAL } else { LOOK_INTERVAL }) {
-            Err(mpsc::RecvTimeoutError::Disconnected) => break,
+            Err(flume::RecvTimeoutError::Disconnected) => break,
             next => orders = next.ok(),
         }
     }

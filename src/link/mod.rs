@@ -13,9 +13,10 @@ mod wire;
 use std::fs::File;
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+use flume::{Receiver, Sender};
 
 pub use self::relay::reach;
 use self::wire::Wire;
@@ -23,6 +24,7 @@ use crate::client::Client;
 use crate::model::remote::{Route, Way};
 use crate::protocol::{LOCAL_LINK, LinkOrders, LinkReport};
 use crate::sys::layout::Layout;
+use crate::sys::threads;
 use crate::sys::{process, socket};
 
 enum Event {
@@ -46,11 +48,10 @@ struct Link {
 pub fn main(layout: Layout, name: String) -> io::Result<()> {
     process::shed_inheritance();
     let lock = File::from(process::take_passed_descriptors()?.0);
-    let (listener, (events, inbox)) = (socket::listen(&layout.link_socket(&name), 0o666)?, mpsc::channel());
+    let (listener, (events, inbox)) = (socket::listen(&layout.link_socket(&name), 0o666)?, flume::unbounded());
     let link = Arc::new(Link { layout, name, events, wire: Mutex::new(None), streams: AtomicUsize::new(0) });
     let accepting = link.clone();
-    std::thread::Builder::new()
-        .spawn(move || listener.incoming().flatten().for_each(|stream| relay::admit(&accepting, stream)))?;
+    threads::spawn(move || listener.incoming().flatten().for_each(|stream| relay::admit(&accepting, stream)))?;
     let orders = link.sync(LinkReport::default(), None);
     match orders.as_ref().and_then(|orders| orders.route.clone()).zip(orders) {
         Some((route @ Route { way: Way::Ssh { .. }, .. }, orders)) => ssh::keep(&link, &inbox, &route, orders),

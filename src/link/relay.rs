@@ -16,6 +16,7 @@ use crate::model::run::Exit;
 use crate::protocol::{self, Envelope, LOCAL_LINK, Refused, Request, Response, TaskRequest, TaskTraffic};
 use crate::syntax::accounting;
 use crate::sys::layout::Layout;
+use crate::sys::threads;
 use crate::sys::{socket, user};
 
 /// Each has a thread or two.
@@ -46,7 +47,7 @@ pub(super) fn serve(link: &Arc<Link>, stream: UnixStream, caller: Option<Credent
         }
         own.streams.fetch_sub(1, Ordering::SeqCst);
     };
-    if is_crowded || thread::Builder::new().spawn(converse).is_err() {
+    if is_crowded || threads::spawn(converse).is_err() {
         link.streams.fetch_sub(1, Ordering::SeqCst);
     }
 }

@@ -5,9 +5,10 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
-use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
+
+use flume::Receiver;
+use flume::RecvTimeoutError;
 
 use super::wire::Wire;
 use super::{Event, Link, agent, relay};
@@ -15,6 +16,7 @@ use crate::exec::role;
 use crate::model::remote::{Contact, Route, Way};
 use crate::protocol::{LinkOrders, LinkReport, Message};
 use crate::sys::signals::Signal;
+use crate::sys::threads;
 use crate::sys::tree::Identity;
 use crate::sys::{self, process};
 
@@ -65,12 +67,12 @@ impl Connection {
             start().map_err(|error| format!("cannot start {}: {}", route.tool, sys::describe(&error)))?;
         let mut output = BufReader::new(connection.ssh.stdout.take().ok_or("ssh has no output")?);
         // A login may hang, as on a home folder's dead server, while the connection itself is well.
-        let (ssh, (_greeted, waiting)) = (Identity::of(connection.ssh.id()), std::sync::mpsc::channel::<()>());
+        let (ssh, (_greeted, waiting)) = (Identity::of(connection.ssh.id()), flume::unbounded::<()>());
         let watchdog = move || {
             ssh.filter(|_| waiting.recv_timeout(SILENCE) == Err(RecvTimeoutError::Timeout))
                 .map(|ssh| ssh.signal(Signal::SIGKILL))
         };
-        std::thread::Builder::new().spawn(watchdog).map_err(|error| error.to_string())?;
+        threads::spawn(watchdog).map_err(|error| error.to_string())?;
         // Profiles may print anything first.
         let lines = (&mut output).take(1 << 20).split(b'\n').map_while(Result::ok);
         let greeting =
@@ -134,7 +136,7 @@ fn attach(
     let wire = Wire::new(connection.ssh.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?, 0)?;
     let _ = link.wire.lock().map(|mut shared| shared.replace(wire.clone()));
     let (link, listening) = (link.clone(), wire.clone());
-    std::thread::Builder::new().spawn(move || {
+    threads::spawn(move || {
         listening.listen(output, |message| match (message, UnixStream::pair()) {
             (Message::Report(report), _) => _ = link.events.send(Event::Agent(number, Some(report))),
             // In a shared spool, a stream without a user would have root's rights.

@@ -1,18 +1,19 @@
 //! Messages between a link and its agent, with any number of byte streams among them.
 
+use std::io;
 use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
-use std::{io, thread};
 
 use bstr::BString;
+use flume::Sender;
 use foldhash::HashMap;
 
 use crate::model::launch::Credentials;
 use crate::protocol::{self, Message};
+use crate::sys::threads;
 
 /// Where a stream's data goes, and who waits to send more. One chunk is under way at a time.
 type Ends = (Sender<BString>, Sender<()>);
@@ -27,9 +28,8 @@ pub struct Wire {
 impl Wire {
     /// One side numbers its streams from 0 and the other from 1, each in steps of two.
     pub fn new(mut output: impl Write + Send + 'static, first: u64) -> io::Result<Arc<Wire>> {
-        let (outgoing, messages) = mpsc::channel::<Message>();
-        thread::Builder::new()
-            .spawn(move || messages.iter().try_for_each(|message| protocol::send(&mut output, &message)))?;
+        let (outgoing, messages) = flume::unbounded::<Message>();
+        threads::spawn(move || messages.iter().try_for_each(|message| protocol::send(&mut output, &message)))?;
         Ok(Arc::new(Wire { outgoing, streams: Mutex::default(), next: AtomicU64::new(first) }))
     }
 
@@ -44,17 +44,17 @@ impl Wire {
     }
 
     pub fn attach(self: &Arc<Wire>, id: u64, stream: UnixStream, first: Option<Message>) -> io::Result<()> {
-        let ((data, chunks), (credit, credits)) = (mpsc::channel::<BString>(), mpsc::channel());
+        let ((data, chunks), (credit, credits)) = (flume::unbounded::<BString>(), flume::unbounded());
         let _ = self.streams.lock().map(|mut streams| streams.insert(id, (data, credit)));
         first.into_iter().for_each(|message| self.send(message));
         let (wire, sink) = (self.clone(), stream.try_clone()?);
-        thread::Builder::new().spawn(move || {
+        threads::spawn(move || {
             let _ =
                 chunks.iter().try_for_each(|chunk| (&sink).write_all(&chunk).map(|()| wire.send(Message::Taken(id))));
             sink.shutdown(Shutdown::Both)
         })?;
         let wire = self.clone();
-        thread::Builder::new().spawn(move || {
+        threads::spawn(move || {
             let mut buffer = vec![0; 1 << 17];
             while let Ok(read @ 1..) = (&stream).read(&mut buffer) {
                 wire.send(Message::Data(id, buffer[..read].into()));

@@ -7,6 +7,7 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::demand::Demand;
+use crate::model::collections::InsertAll;
 
 pub const MEBIBYTE: f64 = 1_048_576.0;
 
@@ -134,7 +135,7 @@ pub fn footprints(estimates: &[ClassEstimate]) -> Footprints {
         .iter()
         .map(|class| (class.class.clone(), of(class)))
         .filter(|(_, known)| *known != Footprint::default())
-        .collect()
+        .insert_all()
 }
 
 /// A run on this machine, as a sampler must know it.

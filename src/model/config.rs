@@ -2,6 +2,7 @@
 //!
 //! `syntax::resolve` checks it as a whole and turns it into the typed `Cluster` that all else uses.
 
+use crate::model::collections::SortIndirectly;
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
@@ -69,7 +70,7 @@ impl Config {
 
     pub fn sorted(&self, kind: Kind) -> Vec<&Object> {
         let mut objects: Vec<_> = self.all(kind).collect();
-        objects.sort_by_key(|object| &object.name);
+        objects.sort_indirectly(|left, right| left.name.cmp(&right.name));
         objects
     }
 

@@ -11,6 +11,7 @@ use super::ids::{JobId, TaskId, TaskName};
 use super::is_default;
 use super::tasks::{TaskRange, TaskSet};
 use super::time::Timestamp;
+use crate::model::collections::InsertAll;
 
 /// All that describes a job, before it has a number.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -111,7 +112,7 @@ impl Job {
             .errors
             .iter()
             .flat_map(|(reason, tasks)| tasks.positions().map(move |at| (self.range().task_at(at), reason)))
-            .collect()
+            .insert_all()
     }
 
     pub fn spec(&self, details: Details) -> JobSpec {

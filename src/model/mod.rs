@@ -9,6 +9,7 @@ pub mod binding;
 pub mod cache;
 pub mod calendar;
 pub mod cluster;
+pub mod collections;
 pub mod complex;
 pub mod config;
 pub mod demand;

@@ -7,6 +7,7 @@ use super::accounting::Record;
 use super::resource_map;
 use super::time::Timestamp;
 use super::value::ValueType;
+use crate::model::collections::SortIndirectly;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grouping {
@@ -91,9 +92,9 @@ impl Occupation {
             gpu_hours: sum.gpu_hours / 3600.0,
         };
         let mut rows: Vec<_> = self.sums.into_iter().map(row).collect();
-        rows.sort_by(|left, right| left.name.cmp(&right.name));
+        rows.sort_indirectly(|left, right| left.name.cmp(&right.name));
         if self.grouping != Grouping::Month {
-            rows.sort_by(|left, right| right.occupied_core_hours.total_cmp(&left.occupied_core_hours));
+            rows.sort_indirectly(|left, right| right.occupied_core_hours.total_cmp(&left.occupied_core_hours));
         }
         rows
     }

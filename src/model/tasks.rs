@@ -177,7 +177,12 @@ impl TaskSet {
 
 impl FromIterator<Range<u32>> for TaskSet {
     fn from_iter<I: IntoIterator<Item = Range<u32>>>(ranges: I) -> TaskSet {
-        let mut ranges: SmallVec<[_; 2]> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
+        TaskSet::merging(ranges.into_iter().filter(|range| !range.is_empty()).collect())
+    }
+}
+
+impl TaskSet {
+    fn merging(mut ranges: SmallVec<[Range<u32>; 2]>) -> TaskSet {
         ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;

@@ -1,10 +1,11 @@
 //! MessagePack, in which records are stored and messages sent. Structs are maps, so a later release can add fields.
 //!
-//! `rmp_serde` writes it, but does not read it: its reader offers every kind of value to every type, which compiles
-//! to several times the code. Ours asks each type what it expects.
+//! The bytes are those of `rmp_serde`. That crate is not used, since it compiles to several times the code: its reader
+//! offers every kind of value to every type. Ours asks each type what it expects.
 
 mod deserializer;
 mod reader;
+mod serializer;
 #[cfg(test)]
 mod tests;
 
@@ -13,16 +14,16 @@ use serde::de::DeserializeOwned;
 
 pub use reader::DecodeError;
 
-/// Appends the value to `bytes`.
-pub fn encode_into(bytes: &mut Vec<u8>, value: &impl Serialize) {
+/// Returns `head` with the value behind it.
+pub fn encode_behind(head: Vec<u8>, value: &impl Serialize) -> Vec<u8> {
+    let mut writer = serializer::Writer(head.into());
     // Writing plain data to memory cannot fail.
-    let _ = rmp_serde::encode::write_named(bytes, value);
+    let _ = value.serialize(&mut writer);
+    writer.0.into_vec()
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(128);
-    encode_into(&mut bytes, value);
-    bytes
+    encode_behind(Vec::with_capacity(128), value)
 }
 
 /// Reads the first value. Whatever follows it is ignored.

@@ -1,4 +1,4 @@
-//! Our reader against `rmp_serde`'s.
+//! Against `rmp_serde`, with which released spools were written.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -22,7 +22,7 @@ enum Shape {
 struct Record {
     unsigned: Vec<u64>,
     signed: Vec<i64>,
-    floats: (f32, f64),
+    floats: (f64, f64),
     text: String,
     bytes: BString,
     shapes: Vec<Shape>,
@@ -47,8 +47,9 @@ fn record(length: usize) -> Record {
 }
 
 #[test]
-fn every_encoding_is_read_back() {
+fn every_encoding_is_written_as_before_and_read_back() {
     for length in [0, 15, 16, 255, 256, 65_536] {
+        assert!(encode(&record(length)) == rmp_serde::to_vec_named(&record(length)).unwrap(), "{length}");
         assert!(decode::<Record>(&encode(&record(length))).unwrap() == record(length), "{length}");
     }
 }

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::{Outcome, Spool, refuse};
+use crate::model::collections::SortIndirectly;
 use crate::model::complex::Complex;
 use crate::model::demand::{Demand, Strength};
 use crate::model::details::Details;
@@ -100,7 +101,7 @@ impl Spool {
         self.keep_originals(job, &old.details)?;
         self.store.put_details(job.id, &demand.owner, spec.details)?;
         let mut changes: Vec<_> = settings.iter().flat_map(|setting| self.reports(job, setting, &spec.terms)).collect();
-        changes.sort_by_key(|(rank, _)| *rank);
+        changes.sort_indirectly_by_key(|(rank, _)| *rank);
         changes.dedup();
         notices.extend(changes.into_iter().map(|(_, notice)| notice));
         self.change_job(job.id, |job| (job.terms, job.demand) = (spec.terms, demand));

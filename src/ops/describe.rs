@@ -8,6 +8,7 @@ use indexmap::IndexSet;
 
 use super::{Outcome, Spool};
 use crate::model::aliases;
+use crate::model::collections::InsertAll;
 use crate::model::demand::{Demand, Resource};
 use crate::model::ids::JobId;
 use crate::model::job::{Holds, Job, Phase};
@@ -37,7 +38,7 @@ impl Spool {
             }
             descriptions.reasons = by_reason.into_iter().collect();
         }
-        let ids: std::collections::BTreeSet<JobId> = names.iter().flat_map(|name| self.find_jobs(name)).collect();
+        let ids: std::collections::BTreeSet<JobId> = names.iter().flat_map(|name| self.find_jobs(name)).insert_all();
         for mut job in ids.iter().filter_map(|id| self.jobs.get(id).cloned()).collect::<Vec<_>>() {
             let mut reasons = reasons_of(self, &job);
             reasons.extend(self.runs_of(job.id).filter_map(|run| self.whereabouts(run)));

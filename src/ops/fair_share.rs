@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::Spool;
+use crate::model::collections::InsertAll;
 use crate::model::fair_share::{Aim, Scope};
 use crate::model::fair_share::{Amounts, Charge, DEFAULT, Holder};
 use crate::model::ids::RunId;
@@ -149,7 +150,7 @@ impl Spool {
         };
         let mut names = Holder::ALL.map(|holder| {
             let targeted = policy.targets[holder as usize].keys().filter(|name| *name != DEFAULT);
-            usage.by_holder[holder as usize].keys().chain(targeted).map(String::as_str).collect::<BTreeSet<_>>()
+            usage.by_holder[holder as usize].keys().chain(targeted).map(String::as_str).insert_all::<BTreeSet<_>>()
         });
         self.jobs
             .values()

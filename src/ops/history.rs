@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Outcome, Spool, refuse};
+use crate::model::collections::InsertAll;
 use crate::model::ids::{JobId, TaskName};
 use crate::model::job::{DependencyKind, Holds, JobSpec};
 use crate::model::pattern;
@@ -61,7 +62,7 @@ impl Spool {
     /// In the order of the tasks.
     pub(super) fn logs(&self, id: JobId) -> Outcome<Vec<Log>> {
         let mut logs: BTreeMap<_, _> =
-            self.endings(id)?.iter().filter_map(log_of).map(|log| (log.task.task, log)).collect();
+            self.endings(id)?.iter().filter_map(log_of).map(|log| (log.task.task, log)).insert_all();
         if let Some(job) = self.jobs.get(&id) {
             let details = self.store.details(id)?;
             for run in self.runs_of(id) {

@@ -10,6 +10,7 @@ use indexmap::IndexSet;
 use super::{Outcome, Spool, refuse};
 use crate::model::cluster::Via;
 use crate::model::cluster::{Cluster, Host};
+use crate::model::collections::InsertAll;
 use crate::model::complex::Complex;
 use crate::model::config::GLOBAL;
 use crate::model::config::{Config, Kind};
@@ -85,7 +86,7 @@ impl Spool {
         let is_here = |host: &str| host == GLOBAL || host == run.grant.master.instance.host;
         let held = || run.items.iter().filter(|items| is_here(&items.host));
         let mut variables: Environment =
-            held().map(|items| (format!("SGE_HGR_{}", items.resource).into(), items.ids.join(" ").into())).collect();
+            held().map(|items| (format!("SGE_HGR_{}", items.resource).into(), items.ids.join(" ").into())).insert_all();
         let mut maps =
             self.places(&run.grant).filter(|(host, ..)| is_here(&host.name)).flat_map(|(host, ..)| &host.maps);
         if maps.any(|(id, _)| resource_map::is_of_gpus(&self.cluster.complexes[*id])) {

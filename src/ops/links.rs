@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use super::Spool;
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::{Allocation, Cluster, Host, Via};
+use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
 use crate::model::job::Job;
 use crate::model::launch::Launch;
@@ -63,8 +64,8 @@ impl Spool {
         let links: BTreeSet<_> = hosts
             .chain(masters)
             .chain(tight.flat_map(|run| run.grant.hosts()).map(|host| self.link_to(host)))
-            .collect();
-        links.into_iter().map(str::to_owned).collect()
+            .insert_all();
+        links.into_iter().map(str::to_owned).insert_all()
     }
 
     pub(super) fn link_to<'a>(&self, host: &'a str) -> &'a str {

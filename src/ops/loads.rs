@@ -11,6 +11,7 @@ use super::Spool;
 use crate::model::binding::{self, CoreName};
 use crate::model::cluster::Host;
 use crate::model::cluster::Via;
+use crate::model::collections::InsertAll;
 use crate::model::complex::Values;
 use crate::model::config::GLOBAL;
 use crate::model::ids::RunId;
@@ -92,7 +93,7 @@ impl Spool {
     pub fn sensors(&self) -> (BTreeSet<String>, Duration) {
         let programs =
             self.cluster.hosts.iter().filter(|host| host.via.is_some()).flat_map(|host| &host.settings.load_sensors);
-        (programs.cloned().collect(), self.cluster.settings.load_report_interval)
+        (programs.cloned().insert_all(), self.cluster.settings.load_report_interval)
     }
 
     /// A sensor that fails reports nothing, so no job starts on its old values.

@@ -11,6 +11,7 @@ use super::commit::LATEST_WINDOW;
 use super::commit::{BINS, TALLY, WINDOWS};
 use super::commit::{HEADER, Pending, RESERVATIONS, SENSED, SPENDING, SWITCHES};
 use super::{Header, Spool};
+use crate::model::collections::InsertAll;
 use crate::model::fair_share::{Amounts, Windows};
 use crate::model::ids::{InstanceName, RunId};
 use crate::model::job::Job;
@@ -69,7 +70,7 @@ impl Spool {
         let is_new = stored == Header::default();
         let owner = Rc::new(Account::own(|| if is_new { user::name_from_environment() } else { stored.owner.clone() }));
         let (host, boot, processors) = (machine::host_name(), machine::boot_id(), machine::processors());
-        let mut runs: BTreeMap<RunId, Run> = store.runs()?.into_iter().map(|run| (run.id, run)).collect();
+        let mut runs: BTreeMap<RunId, Run> = store.runs()?.into_iter().map(|run| (run.id, run)).insert_all();
         let stored_config = store.config()?;
         let mut config = if is_new { fresh::config(&host, processors, &owner.name) } else { stored_config.clone() };
         let mut switches: BTreeMap<InstanceName, Switches> = store.fact(SWITCHES)?.unwrap_or_default();

@@ -1,6 +1,7 @@
 //! `qquota`: the quota rules that running jobs count against.
 
 use super::Spool;
+use crate::model::collections::SortIndirectly;
 use crate::model::ids::{ComplexId, RuleId};
 use crate::model::pattern;
 use crate::model::quota::{Allowance, Filter};
@@ -39,7 +40,7 @@ impl Spool {
         }
         let position =
             |rule: RuleId, id: ComplexId| cluster.rules[rule].limits.iter().position(|(limited, _)| *limited == id);
-        lines.sort_by_key(|(rule, id, _)| (*rule, position(*rule, *id)));
+        lines.sort_indirectly_by_key(|(rule, id, _)| (*rule, position(*rule, *id)));
         let is_asked = |id: ComplexId| {
             query.resources.is_empty() || query.resources.iter().any(|name| cluster.complexes.find(name) == Some(id))
         };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Spool;
+use crate::model::collections::InsertAll;
 use crate::model::job::Phase;
 use crate::model::run::{Cause, Exit};
 use crate::model::statistics::{Counter, Statistics};
@@ -65,7 +66,7 @@ impl Spool {
     }
 
     fn slots_by_queue(&self) -> BTreeMap<String, (u64, u64)> {
-        let mut slots: BTreeMap<_, _> = self.cluster.queues.iter().map(|name| (name.clone(), (0, 0))).collect();
+        let mut slots: BTreeMap<_, _> = self.cluster.queues.iter().map(|name| (name.clone(), (0, 0))).insert_all();
         for share in self.runs.values().flat_map(|run| run.grant.shares()) {
             slots.get_mut(&share.instance.queue).into_iter().for_each(|(used, _)| *used += u64::from(share.slots));
         }

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::Spool;
+use crate::model::collections::SortIndirectly;
 use crate::model::ids::{InstanceName, RunId};
 use crate::model::job::Suspension;
 use crate::model::launch::{Effect, Order};
@@ -50,7 +51,7 @@ impl Spool {
         for run in self.runs.values() {
             run.grant.shares().for_each(|share| occupants.entry(&share.instance).or_default().push((run, share.slots)));
         }
-        occupants.values_mut().for_each(|runs| runs.sort_by_key(|(run, _)| run.id.serial));
+        occupants.values_mut().for_each(|runs| runs.sort_indirectly_by_key(|(run, _)| run.id.serial));
         occupants
     }
 
@@ -78,7 +79,7 @@ impl Spool {
                 below.push((depth, queue));
             }
         }
-        below.sort_by_key(|(depth, queue)| Reverse((*depth, queue.sequence)));
+        below.sort_indirectly_by_key(|(depth, queue)| Reverse((*depth, queue.sequence)));
         let active = |name: &InstanceName| {
             occupants
                 .get(name)

@@ -106,8 +106,7 @@ pub struct SchedulerStatus {
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    let mut frame = vec![0; HEADER];
-    msgpack::encode_into(&mut frame, message);
+    let mut frame = msgpack::encode_behind(vec![0; HEADER], message);
     let length = u32::try_from(frame.len() - HEADER).unwrap_or(u32::MAX);
     frame[..4].copy_from_slice(&length.to_le_bytes());
     frame[4..HEADER].copy_from_slice(&VERSION.to_le_bytes());

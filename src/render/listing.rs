@@ -1,7 +1,5 @@
 //! `qstat`'s listing as text.
 
-use compact_str::ToCompactString;
-
 use super::put_blanks;
 use super::rows::Repeated;
 use super::rows::{self, Line, Part};
@@ -69,9 +67,10 @@ impl Page<'_> {
     }
 
     fn number(&mut self, number: u32, width: usize) {
-        let digits = number.to_compact_string();
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(number);
         put_blanks(&mut self.text, width.saturating_sub(digits.len()));
-        self.column(&digits, digits.len());
+        self.column(digits, digits.len());
     }
 
     fn header(&mut self) {

@@ -8,6 +8,7 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Paragraph, Row as TableRow, Table, Wrap};
 
+use crate::model::collections::SortIndirectly;
 use crate::model::job::Phase;
 use crate::model::queue::Condition;
 use crate::model::statistics::Counter;
@@ -114,7 +115,7 @@ fn sums<'a>(
         *sum = (sum.0 + u64::from(view.used), sum.1 + u64::from(view.slots), sum.2 | view.condition, load);
     }
     let mut all: Vec<_> = all.into_iter().collect();
-    all.sort_by_key(|(_, (.., condition, _))| condition.is_empty());
+    all.sort_indirectly_by_key(|(_, (.., condition, _))| condition.is_empty());
     let line = |(name, (used, slots, condition, load)): (&String, (u64, u64, Condition, Option<f64>))| {
         let load = load.map_or(String::new(), |load| format!(" load {load:.1}"));
         Line::from(format!("{name} {used}/{slots}{load} {}", condition.letters())).fg(if condition.is_empty() {

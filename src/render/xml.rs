@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use compact_str::ToCompactString;
-
 use super::put;
 use super::put_blanks;
 
@@ -14,12 +12,14 @@ pub struct Xml {
     text: String,
     step: usize,
     depth: usize,
+    /// For a value on its way to being escaped.
+    scratch: String,
 }
 
 impl Xml {
     /// `step` is the indent for each level.
     pub fn new(step: usize) -> Xml {
-        Xml { text: "<?xml version='1.0'?>\n".to_owned(), step, depth: 0 }
+        Xml { text: "<?xml version='1.0'?>\n".to_owned(), step, depth: 0, scratch: String::new() }
     }
 
     /// One of `qstat`'s documents.
@@ -49,7 +49,15 @@ impl Xml {
     }
 
     pub fn value(&mut self, tag: &str, value: impl Display) {
-        self.text(tag, &value.to_compact_string());
+        self.displayed(tag, &value);
+    }
+
+    fn displayed(&mut self, tag: &str, value: &dyn Display) {
+        let mut scratch = std::mem::take(&mut self.scratch);
+        scratch.clear();
+        put!(scratch, "{value}");
+        self.text(tag, &scratch);
+        self.scratch = scratch;
     }
 
     pub fn text(&mut self, tag: &str, text: &str) {

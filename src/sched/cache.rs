@@ -8,6 +8,7 @@ use super::place::{Placement, Search};
 use super::plan::Plan;
 use crate::model::cache::Footprint;
 use crate::model::cluster::Via;
+use crate::model::collections::SortIndirectly;
 use crate::model::complex::Units;
 use crate::model::ids::{HostId, InstanceId, RunId};
 
@@ -92,7 +93,7 @@ impl Shelves {
             usual.shares.iter().filter(|(instance, _)| Some(host_of(instance)) == master).map(|(_, slots)| slots).sum();
         let mut ranked: Vec<_> =
             search.open.iter().map(|instance| (self.fit(host_of(instance), slots, wish), *instance)).collect();
-        ranked.sort_by(|(left, _), (right, _)| {
+        ranked.sort_indirectly(|(left, _), (right, _)| {
             left.overflow.total_cmp(&right.overflow).then(left.bandwidth.total_cmp(&right.bandwidth))
         });
         let order: Vec<_> = ranked.iter().map(|(_, instance)| *instance).collect();

@@ -8,6 +8,7 @@ use super::place::Search;
 use super::plan::Plan;
 use super::timeline::{Period, Timeline};
 use super::{Scheduler, Situation, charges};
+use crate::model::collections::SortIndirectly;
 use crate::model::demand::Demand;
 use crate::model::ids::InstanceId;
 use crate::model::queue::Condition;
@@ -31,7 +32,7 @@ impl Scheduler {
             .indices()
             .filter(|id| !situation.conditions[*id].intersects(Condition::NEEDS_A_HAND))
             .collect();
-        open.sort_by_key(|id| self.cluster.instances[*id].settings.sequence);
+        open.sort_indirectly_by_key(|id| self.cluster.instances[*id].settings.sequence);
         open
     }
 

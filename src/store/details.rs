@@ -7,6 +7,7 @@ use bstr::BString;
 use rusqlite::params;
 
 use super::{Store, Stored, decode, encode};
+use crate::model::collections::InsertAll;
 use crate::model::details::{Details, Environment};
 use crate::model::ids::JobId;
 
@@ -46,7 +47,7 @@ impl Store {
         if !found.is_empty() {
             self.write("DELETE FROM details WHERE job BETWEEN ? AND ?", [first.0, last.0])?;
         }
-        for base in found.into_iter().flatten().collect::<BTreeSet<_>>() {
+        for base in found.into_iter().flatten().insert_all::<BTreeSet<_>>() {
             self.write(
                 "DELETE FROM environments WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM details WHERE environment = ?1)",
                 [base],
@@ -80,7 +81,7 @@ fn difference(base: &Environment, wanted: &Environment) -> Difference {
         .iter()
         .filter(|(name, value)| base.get(*name) != Some(value))
         .map(|(name, value)| (name.clone(), Some(value.clone())));
-    unset.chain(set).collect()
+    unset.chain(set).insert_all()
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@
 use serde::Deserialize;
 
 use crate::model::accounting::Record;
+use crate::model::collections::SortIndirectly;
 use crate::model::demand::{Demand, Requests};
 use crate::model::ids::{JobId, ReservationId, TaskId};
 use crate::model::run::Usage;
@@ -58,7 +59,7 @@ pub fn print(record: &Record) -> String {
 pub fn category(demand: &Demand) -> Option<String> {
     let mut parts = Vec::new();
     let mut add = |option: &str, mut items: Vec<String>| {
-        items.sort();
+        items.sort_indirectly(Ord::cmp);
         parts.extend((!items.is_empty()).then(|| format!("{option} {}", items.join(","))));
     };
     let resources = |requests: &Requests| requests.resources.iter().map(ToString::to_string).collect();

@@ -8,6 +8,7 @@ use std::str::FromStr;
 
 use bstr::{BString, ByteSlice};
 
+use crate::model::collections::SortIndirectly;
 use crate::model::demand::Strength;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -99,17 +100,25 @@ impl<T> Table<T> {
     }
 
     pub fn outline(&self) -> Outline {
-        let mut rows: Vec<_> = self.rows().map(|row| (row.name, row.takes, row.help)).collect();
-        rows.push(("-help", "", "show this list"));
-        rows.sort_by_key(|(name, ..)| (name.to_ascii_lowercase(), std::cmp::Reverse(*name)));
-        Outline { operands: self.operands, rows }
+        Outline::new(self.operands, self.rows().map(|row| (row.name, row.takes, row.help)).collect())
     }
 
     pub fn help(&self) -> String {
+        self.outline().help(self.command)
+    }
+}
+
+impl Outline {
+    fn new(operands: &'static str, mut rows: Vec<(&'static str, &'static str, &'static str)>) -> Outline {
+        rows.push(("-help", "", "show this list"));
+        rows.sort_indirectly_by_key(|(name, ..)| (name.to_ascii_lowercase(), std::cmp::Reverse(*name)));
+        Outline { operands, rows }
+    }
+
+    fn help(self, command: &str) -> String {
         // Tools tell Grid Engine's dialects apart by this first line.
-        let mut text =
-            format!("SGE 8.1.9\n{}\n", format!("usage: {} [options] {}", self.command, self.operands).trim_end());
-        for (name, takes, help) in self.outline().rows {
+        let mut text = format!("SGE 8.1.9\n{}\n", format!("usage: {command} [options] {}", self.operands).trim_end());
+        for (name, takes, help) in self.rows {
             let _ = writeln!(text, "   {:<40} {help}", format!("[{}]", format!("{name} {takes}").trim_end()));
         }
         text

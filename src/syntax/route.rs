@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::collections::InsertAll;
 use crate::model::remote::{Route, Way};
 
 pub const LOCAL: &str = "local";
@@ -11,7 +12,7 @@ pub fn parse(text: &str) -> Result<Option<Route>, String> {
     let words = shell_words::split(text).map_err(|error| error.to_string())?;
     let (own, options) = words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()));
     let mut fields: BTreeMap<_, _> =
-        own.iter().skip(1).map(|word| word.split_once('=').unwrap_or((word, ""))).collect();
+        own.iter().skip(1).map(|word| word.split_once('=').unwrap_or((word, ""))).insert_all();
     if let Some((key, _)) =
         fields.iter().find(|(_, value)| value.is_empty() || value.starts_with('-') || value.contains(char::is_control))
     {

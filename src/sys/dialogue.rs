@@ -3,11 +3,12 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::mpsc::{self, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
 
+use flume::Sender;
+
 use super::signals::{self, wait_for_input};
+use super::threads;
 
 /// How long a program has to go by itself once it is told to.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -28,8 +29,8 @@ impl Dialogue {
         let (mut input, output): (ChildStdin, _) =
             child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         super::process::never_block(&output)?;
-        let (sender, texts) = mpsc::channel::<Vec<u8>>();
-        thread::Builder::new().spawn(move || texts.iter().try_for_each(|text| input.write_all(&text)))?;
+        let (sender, texts) = flume::unbounded::<Vec<u8>>();
+        threads::spawn(move || texts.iter().try_for_each(|text| input.write_all(&text)))?;
         Ok(Dialogue { child, input: Some(sender), output: BufReader::new(output) })
     }
 

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::dialogue::Dialogue;
+use crate::model::collections::InsertAll;
 
 /// The first call after a boot loads the driver, which is slow.
 const DISCOVERY_PATIENCE: Duration = Duration::from_secs(20);
@@ -28,13 +29,13 @@ pub fn discover(tool: &Path) -> Vec<String> {
 /// The numbers and UUIDs of the cards in use. From a container only their memory shows it.
 pub fn in_use(tool: &Path) -> BTreeSet<String> {
     let computing: BTreeSet<String> =
-        query(tool, "--query-compute-apps=gpu_uuid", PATIENCE).into_iter().flatten().collect();
+        query(tool, "--query-compute-apps=gpu_uuid", PATIENCE).into_iter().flatten().insert_all();
     let is_used = |row: &Vec<String>| {
         row.get(1).is_some_and(|uuid| computing.contains(uuid))
             || row.get(2).and_then(|used| used.parse::<f64>().ok()).is_some_and(|used| used > IDLE_MEBIBYTES)
     };
     let cards = query(tool, "--query-gpu=index,uuid,memory.used", PATIENCE);
-    cards.into_iter().filter(is_used).flat_map(|row| row.into_iter().take(2)).collect()
+    cards.into_iter().filter(is_used).flat_map(|row| row.into_iter().take(2)).insert_all()
 }
 
 fn query(tool: &Path, question: &str, patience: Duration) -> Vec<Vec<String>> {

@@ -18,6 +18,7 @@ pub mod signals;
 pub mod socket;
 pub mod spawn;
 pub mod terminal;
+pub mod threads;
 pub mod tree;
 pub mod usage_file;
 pub mod user;

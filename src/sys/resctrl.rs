@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use super::machine::read;
 use crate::model::cache::{Domain, Hardware, MEBIBYTE, Sampling};
+use crate::model::collections::InsertAll;
 use crate::model::value::ValueType;
 
 const PREFIX: &str = "qspool-";
@@ -51,7 +52,7 @@ fn cpu_list(group: &Path) -> BTreeSet<usize> {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
         Some(first.parse::<u16>().ok()?..=last.parse().ok()?)
     };
-    read(group.join("cpus_list")).trim().split(',').filter_map(range).flatten().map(usize::from).collect()
+    read(group.join("cpus_list")).trim().split(',').filter_map(range).flatten().map(usize::from).insert_all()
 }
 
 fn domains(cpus: &Path, root: &Path) -> Vec<Domain> {

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::cgroup;
 use super::machine::read;
+use crate::model::collections::InsertAll;
 
 #[derive(Debug, PartialEq)]
 pub enum Peril {
@@ -24,7 +25,7 @@ fn logind_settings() -> String {
     let folders = ["/usr/lib", "/usr/local/lib", "/run", "/etc"].map(|base| Path::new(base).join("systemd"));
     let main = folders.iter().rev().map(|folder| folder.join("logind.conf")).find(|path| path.exists());
     let drop_ins = folders.iter().flat_map(|folder| fs::read_dir(folder.join("logind.conf.d"))).flatten().flatten();
-    let drop_ins: BTreeMap<_, _> = drop_ins.map(|entry| (entry.file_name(), entry.path())).collect();
+    let drop_ins: BTreeMap<_, _> = drop_ins.map(|entry| (entry.file_name(), entry.path())).insert_all();
     main.into_iter().chain(drop_ins.into_values()).map(|path| read(path) + "\n").collect()
 }
 

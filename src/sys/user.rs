@@ -81,10 +81,7 @@ pub fn with_groups(Credentials { uid, gid, .. }: Credentials) -> Credentials {
 /// Does something with only that user's rights, if one is given. It has a thread of its own, so all others keep theirs.
 pub fn act_as<T: Send>(user: Option<&Credentials>, act: impl FnOnce() -> T + Send) -> io::Result<T> {
     let Some(ids) = user.map(Ids::from) else { return Ok(act()) };
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().spawn_scoped(scope, || ids.assume_for_now().map(|()| act()))?;
-        thread.join().map_err(|_| io::ErrorKind::Other)?
-    })
+    super::threads::run_apart(|| ids.assume_for_now().map(|()| act()))?
 }
 
 /// Credentials, ready to be assumed by one thread without allocating.

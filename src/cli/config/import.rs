@@ -8,6 +8,7 @@ use clap::Args;
 
 use crate::cli::console;
 use crate::client::Client;
+use crate::model::collections::SortIndirectly;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::ids::JobId;
 use crate::protocol::{Import, Request};
@@ -117,7 +118,7 @@ fn files(path: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> = fs::read_dir(path)
         .map_or(vec![path.to_owned()], |entries| entries.flatten().map(|entry| entry.path()).collect());
     files.retain(|file| file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0));
-    files.sort();
+    files.sort_indirectly(Ord::cmp);
     files
 }
 

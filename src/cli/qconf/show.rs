@@ -7,6 +7,8 @@ use indexmap::IndexSet;
 
 use crate::cli::console::{self, Exit};
 use crate::client::Client;
+use crate::model::collections::InsertAll;
+use crate::model::collections::SortIndirectly;
 use crate::model::config::{GLOBAL, Kind, Mode};
 use crate::model::pattern;
 use crate::model::share_tree::Node;
@@ -44,7 +46,7 @@ pub fn names(client: &mut Client, kind: Kind) -> Result<String> {
     let is_listed = |name: &String| name != GLOBAL || !matches!(kind, Kind::Host | Kind::Settings);
     let mut names: Vec<String> =
         client.objects(kind, &[])?.into_iter().map(|object| object.name).filter(is_listed).collect();
-    names.sort();
+    names.sort_indirectly(Ord::cmp);
     let missing = match kind {
         _ if !names.is_empty() => return Ok(lines(names)),
         Kind::Project | Kind::User | Kind::UserSet | Kind::QuotaSet | Kind::HostGroup => {
@@ -60,8 +62,10 @@ pub fn names(client: &mut Client, kind: Kind) -> Result<String> {
 pub fn group(client: &mut Client, name: &str, as_tree: bool) -> Result<String> {
     client.objects(Kind::HostGroup, &[name.to_owned()])?;
     let all = client.objects(Kind::HostGroup, &[])?;
-    let members: BTreeMap<&str, &str> =
-        all.iter().map(|group| (group.name.as_str(), Schema::of(Kind::HostGroup).value(group, "hostlist"))).collect();
+    let members: BTreeMap<&str, &str> = all
+        .iter()
+        .map(|group| (group.name.as_str(), Schema::of(Kind::HostGroup).value(group, "hostlist")))
+        .insert_all();
     let (mut unvisited, mut tree, mut hosts) = (vec![(0, name)], String::new(), IndexSet::new());
     while let Some((depth, name)) = unvisited.pop() {
         tree += &format!("{}{name}\n", "   ".repeat(depth));

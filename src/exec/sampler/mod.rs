@@ -3,14 +3,16 @@
 mod episode;
 mod presence;
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
+
+use flume::{Receiver, RecvTimeoutError, Sender};
 
 use self::episode::Episodes;
 use self::presence::Census;
 use crate::model::cache::{Hardware, Sampled, Sampling, Watched};
 use crate::sys::layout::Layout;
 use crate::sys::resctrl::{Resctrl, Unit};
+use crate::sys::threads;
 
 /// How long it makes do with whole domains, or with nothing, before it tries again.
 const RETRY: Duration = Duration::from_secs(60);
@@ -24,9 +26,9 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn start(layout: &Layout, sampling: &Sampling) -> std::io::Result<Sampler> {
-        let ((runs, news), (reporter, reports)) = (mpsc::channel(), mpsc::channel());
+        let ((runs, news), (reporter, reports)) = (flume::unbounded(), flume::unbounded());
         let mut thread = Thread { census: Census::new(layout), sampling: sampling.clone(), news, reporter };
-        std::thread::Builder::new().spawn(move || while thread.work().is_some() {})?;
+        threads::spawn(move || while thread.work().is_some() {})?;
         Ok(Sampler { sampling: sampling.clone(), runs, reports })
     }
 

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use flume::Receiver;
 use foldhash::HashMap;
 
 use self::tools::Job;
@@ -26,6 +26,7 @@ use crate::model::load::Sample;
 use crate::model::remote::{Contact, Progress, Route, Wishes};
 use crate::model::run::{Cause, Exit, Fault};
 use crate::protocol::{LinkOrders, LinkReport, WantedRun};
+use crate::sys::threads;
 use crate::sys::{self, layout, user};
 
 /// How often `squeue` is asked while there are runs: usually, and at most once an answer is awaited.
@@ -271,7 +272,7 @@ impl Partition<'_> {
         const MOST_IN_HAND: usize = 4096;
         let (in_hand, layout) = (self.requests_in_hand.clone(), self.link.layout.clone());
         if in_hand.lock().is_ok_and(|mut paths| paths.len() < MOST_IN_HAND && paths.insert(request.clone())) {
-            let _ = std::thread::Builder::new().spawn(move || {
+            let _ = threads::spawn(move || {
                 if let Ok(Ok(frame)) = user::act_as(owner.as_ref(), || batch::read_plain_file(&request)) {
                     let answer = relay::ask(&layout, &frame, owner.as_ref());
                     let _ = user::act_as(owner.as_ref(), || sys::write_whole(&mailbox::answer_to(&request), &answer));

@@ -2,6 +2,7 @@
 
 use super::schema::Schema;
 use super::{Loaded, TextError};
+use crate::model::collections::SortIndirectly;
 use crate::model::config::{Kind, Object};
 use crate::model::limits;
 
@@ -62,7 +63,7 @@ pub fn row(object: &Object) -> Vec<&str> {
 
 pub(super) fn print(objects: &[Object]) -> String {
     let mut rows: Vec<Vec<&str>> = objects.iter().map(row).collect();
-    rows.sort();
+    rows.sort_indirectly(Ord::cmp);
     // The first three columns and the default keep two blanks more than their longest value needs.
     let width = |column: usize| {
         let margin = if matches!(column, 0..=2 | 6) { 3 } else { 0 };

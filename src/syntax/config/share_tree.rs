@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Loaded, TextError};
+use crate::model::collections::InsertAll;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::share_tree::Node;
 use crate::syntax::{items, join};
@@ -19,7 +20,7 @@ pub fn tree(object: &Object) -> Result<Node, String> {
 pub fn object(root: &Node) -> Object {
     let nodes: Vec<&Node> = root.walk().into_iter().filter_map(|mut path| path.pop()).collect();
     let ids: BTreeMap<*const Node, usize> =
-        (0..).zip(&nodes).map(|(id, node)| (std::ptr::from_ref(*node), id)).collect();
+        (0..).zip(&nodes).map(|(id, node)| (std::ptr::from_ref(*node), id)).insert_all();
     let print = |(id, node): (usize, &&Node)| {
         let children = join(node.children.iter().filter_map(|child| ids.get(&std::ptr::from_ref(child))), ",");
         format!(

@@ -5,13 +5,13 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::client::ClientError;
 use crate::model::limits;
 use crate::protocol::{Notice, Report};
-use crate::sys::{FileError, OnFile};
+use crate::sys::{self, FileError, OnFile};
 
 /// Ends a command with exactly this text on standard error, and this status.
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +45,7 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
     let mut output = io::stdout().lock();
     match output.write_all(text.as_ref()).and_then(|()| output.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Exit::with(0, "").into()),
-        other => other.context("cannot write to standard output"),
+        other => other.map_err(|error| anyhow!("cannot write to standard output: {}", sys::describe(&error))),
     }
 }
 

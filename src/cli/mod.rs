@@ -86,6 +86,7 @@ fn command(name: &[u8]) -> Option<Command> {
 
 pub fn main() -> ExitCode {
     signals::restore_child_signal();
+    signals::survive_file_size_limit();
     let words: Vec<BString> = std::env::args_os().map(sys::bytes).collect();
     // Not bstr's search, whose first use asks the processor for its features: that is slow in a virtual machine.
     let own_name = words.first().and_then(|path| path.rsplit(|byte| *byte == b'/').next()).unwrap_or_default();

@@ -210,6 +210,7 @@ impl Client {
     fn keep_spool(&self, lock: SpoolLock, envelope: Envelope) -> Result<Vec<u8>, KeeperError> {
         let (is_change, enclosing) = (envelope.token.is_some(), Enclosing::find(&self.layout));
         process::set_usual_umask();
+        process::lift_file_size_limit();
         let mut keeper = Keeper::open(&self.layout, &lock, self.adoption, None)?;
         let is_pass = matches!(envelope.request, Request::Dispatch);
         if is_pass {

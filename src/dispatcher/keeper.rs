@@ -175,6 +175,7 @@ impl Keeper {
         while self.carry_out(usize::MAX)? {
             self.commit()?;
         }
+        self.supervisor.await_restored_files();
         self.supervisor.dismiss_idle(true);
         Ok(())
     }

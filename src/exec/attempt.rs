@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, fchown};
 use std::process::Stdio;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bstr::{BStr, BString};
 
+use super::fault;
 use super::program::{self, site_command};
 use super::run_file::{Entry, RunFile};
 use super::shepherd::{self, Shepherd};
@@ -20,21 +21,22 @@ use crate::sys::cgroup::{self, Cgroup};
 use crate::sys::confinement::Confinement;
 use crate::sys::spawn::Invocation;
 use crate::sys::tree::Identity;
-use crate::sys::{self, FileError, OnFile, layout, user};
+use crate::sys::{self, FileError, OnFile, layout, process, user};
+
+/// How long an epilog waits for a process to run in.
+const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn make(shepherd: &Shepherd, file: &RunFile, mut launch: Launch) -> Exit {
     if file.story().is_ok_and(|story| matches!(story.order, Order::Terminate | Order::KillNow)) {
         return Exit::killed(sys::now(), sys::now(), None);
     }
     launch.owner = launch.owner.take().map(user::with_groups);
-    let (owner, layout, mut scratch) = (launch.owner.clone(), &shepherd.layout, None);
+    let (owner, mut scratch) = (launch.owner.clone(), None);
     let exit = make_job_folder(shepherd, &launch)
         .map_err(unprepared)
         .and_then(|()| {
             let prepared = user::act_as(owner.as_ref(), || prepare(shepherd, file, &mut launch, &mut scratch));
-            prepared.map_err(|error| {
-                Fault::new(Cause::Setup, format!("cannot become the job's owner: {}", sys::describe(&error)))
-            })?
+            prepared.map_err(|error| fault(Cause::Setup, "cannot become the job's owner", &error))?
         })
         .map(|(command, streams)| run(shepherd, file, &launch, command, streams));
     match (scratch, &owner) {
@@ -42,17 +44,25 @@ pub fn make(shepherd: &Shepherd, file: &RunFile, mut launch: Launch) -> Exit {
         (Some(scratch), Some(owner)) => _ = user::act_as(Some(owner), || sys::remove_tree(sys::path(&scratch))),
         (None, _) => {}
     }
-    let files = [
-        matches!(launch.program.body, Body::Script(_)).then(|| layout.job_script(launch.run)),
-        launch.host_file.as_ref().map(|_| layout.host_file(launch.run)),
-    ];
-    files.into_iter().flatten().for_each(|path| _ = fs::remove_file(path));
-    shepherd.job_folder.put_away(&layout.job_folder(launch.run), job_folder_mode(&launch));
+    if shepherd.is_spool_there() {
+        remove_job_folder(shepherd, &launch);
+    }
     exit.unwrap_or_else(|fault| Exit::without_start(fault, sys::now()))
 }
 
+fn remove_job_folder(shepherd: &Shepherd, launch: &Launch) {
+    let layout = &shepherd.layout;
+    if matches!(launch.program.body, Body::Script(_)) {
+        let _ = fs::remove_file(layout.job_script(launch.run));
+    }
+    if launch.host_file.is_some() {
+        let _ = fs::remove_file(layout.host_file(launch.run));
+    }
+    shepherd.job_folder.put_away(&layout.job_folder(launch.run), job_folder_mode(launch));
+}
+
 fn unprepared(error: FileError) -> Fault {
-    Fault::new(Cause::Setup, error.to_string())
+    fault(Cause::Setup, format_args!("cannot {} {}", error.action, error.path.display()), &error.cause)
 }
 
 fn job_folder_mode(launch: &Launch) -> u32 {
@@ -64,9 +74,9 @@ fn make_job_folder(shepherd: &Shepherd, launch: &Launch) -> Result<(), FileError
     let (layout, run) = (&shepherd.layout, launch.run);
     let folder = layout.job_folder(run);
     if !shepherd.job_folder.take_as(&folder) {
-        shepherd
-            .once_there_is_room(|| layout::make_folder(&folder, job_folder_mode(launch)))
-            .on_file("create", &folder)?;
+        let make = || shepherd.once_there_is_room(|| layout::make_folder(&folder, job_folder_mode(launch)));
+        // Somebody may have removed the folder above it.
+        make().or_else(|error| layout.furnish().map_or(Err(error), |()| make())).on_file("create", &folder)?;
     }
     if let Body::Script(script) = &launch.program.body {
         let path = layout.job_script(run);
@@ -161,7 +171,10 @@ fn run_program(
     streams: &OpenStreams,
     watch: &mut Watch<'_>,
 ) -> Result<Exit, Fault> {
-    let unopened = |error: io::Error| Fault::new(Cause::Streams, sys::describe(&error));
+    if let Some(exit) = streams.input_pipe().and_then(|pipe| watch.until_writer_of(pipe)) {
+        return Ok(exit);
+    }
+    let unopened = |error: io::Error| fault(Cause::Streams, "cannot read the script", &error);
     let script = program::reads_script_from_input(launch)
         .then(|| fs::File::open(shepherd.layout.job_script(launch.run)))
         .transpose()
@@ -218,14 +231,15 @@ fn run_hook(hook: &Hook, launch: &Launch, streams: &OpenStreams, watch: &mut Wat
         HookKind::ParallelStop => (Cause::ParallelStop, "pe_stop", Part::CleanUp),
         HookKind::Epilog => (Cause::Epilog, "epilog", Part::CleanUp),
     };
-    let started = site_command(&hook.command, launch, &launch.placeholders).and_then(|mut command| {
+    let start = || {
+        let mut command = site_command(&hook.command, launch, &launch.placeholders)?;
         streams.attach(&mut command)?;
         command.stdin(Stdio::null()).spawn()
-    });
-    let pid = started
-        .map_err(|error| {
-            Fault::new(cause, format!("cannot start the {name} \"{}\": {}", hook.command, sys::describe(&error)))
-        })?
+    };
+    // A run that has not begun can simply wait again, but nothing would make up for its epilog.
+    let patience = if part == Part::CleanUp { CLEAN_UP_PATIENCE } else { Duration::ZERO };
+    let pid = process::outlasting_shortage(patience, start)
+        .map_err(|error| fault(cause, format_args!("cannot start the {name} \"{}\"", hook.command), &error))?
         .id();
     let status = watch.until_end_of(pid, part);
     let cause = match status {

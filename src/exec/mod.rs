@@ -4,15 +4,18 @@
 //! run's file, and passes that descriptor to a shepherd, which claims the run in it before doing
 //! anything else. So after a crash the file tells all:
 //!
-//! | The file is                      | The run                                     |
-//! | -------------------------------- | ------------------------------------------- |
-//! | locked                           | is running                                  |
-//! | unlocked, with an exit           | has ended, and is accounted for             |
-//! | missing or unclaimed, same boot  | has not begun, and is launched              |
-//! | anything else                    | is lost, and what survives of it is killed  |
+//! | The file is                        | The run                                     |
+//! | ---------------------------------- | ------------------------------------------- |
+//! | locked                             | is running                                  |
+//! | unlocked, with an exit             | has ended, and is accounted for             |
+//! | unclaimed, same boot               | has not begun, and is launched              |
+//! | missing, and was never handed over | the same                                    |
+//! | missing, while its shepherd lives  | is running; the shepherd writes it again    |
+//! | anything else                      | is lost, and what survives of it is killed  |
 
 mod attempt;
 pub mod furnish;
+mod handovers;
 pub mod links;
 pub mod mail;
 pub mod meter;
@@ -35,11 +38,17 @@ use std::io;
 pub use recovery::{Finding, lost};
 pub use streams::file_of;
 
+use crate::model::run::{Cause, Fault};
 use crate::sys::confinement::Confinement;
-use crate::sys::user;
+use crate::sys::{self, user};
 
 /// For a site's programs that get no `PATH` from a job.
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
+
+/// For something that the system has refused. `what` gets the system's words behind it.
+fn fault(cause: Cause, what: impl std::fmt::Display, error: &io::Error) -> Fault {
+    Fault { is_shortage: sys::is_shortage(error), ..Fault::new(cause, format!("{what}: {}", sys::describe(error))) }
+}
 
 /// For a site's program that is written as `user@/path`.
 fn as_site_user(name: &str) -> io::Result<Confinement> {

@@ -72,7 +72,7 @@ impl Outpost {
     pub fn progress(&mut self) -> Vec<(RunId, Progress)> {
         self.supervisor.hear_all();
         self.supervisor.dismiss_idle(false);
-        self.supervisor.repeat_unwritten_orders();
+        self.supervisor.catch_up();
         let of_run = |(id, known): (&RunId, &mut Known)| {
             let exit = match known
                 .exit

@@ -55,13 +55,15 @@ pub fn reads_script_from_input(launch: &Launch) -> bool {
 }
 
 pub fn not_started(command: &Invocation, launch: &Launch, error: &io::Error) -> Fault {
-    let (name, cause) = (&command.program, sys::describe(error));
-    let what = if matches!(launch.program.body, Body::Direct(_)) || launch.methods.starter.is_some() {
+    let what = if sys::is_shortage(error)
+        || matches!(launch.program.body, Body::Direct(_))
+        || launch.methods.starter.is_some()
+    {
         "unable to execute"
     } else {
         "unable to find shell"
     };
-    Fault::new(Cause::Shell, format!("{what} \"{name}\": {cause}"))
+    super::fault(Cause::Shell, format_args!("{what} \"{}\"", command.program), error)
 }
 
 /// A program that starts in the job's environment.

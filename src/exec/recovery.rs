@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::{fs, io};
 
 use super::run_file::{RunFile, Story};
-use super::shepherd;
+use super::{role, shepherd};
 use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
 use crate::model::launch::Order;
@@ -15,7 +15,7 @@ use crate::model::time::Timestamp;
 use crate::sys::cgroup::Cgroup;
 use crate::sys::layout::Layout;
 use crate::sys::signals::Signal;
-use crate::sys::tree::{self, Process};
+use crate::sys::tree::{self, Identity, Process};
 use crate::sys::usage_file;
 use crate::sys::{self, FileError, OnFile, user};
 
@@ -37,24 +37,52 @@ pub fn lost(last_seen: Option<(Usage, Timestamp)>, started: Timestamp, is_of_thi
     Exit { usage, ..Exit::killed(started, ended, Some(fault)) }
 }
 
-pub fn examine(layout: &Layout, run: RunId, is_of_this_boot: bool) -> Result<Finding, FileError> {
+/// `None` if the file is missing, which by itself says nothing. That of a run which has not begun is left there.
+pub(super) fn examine(layout: &Layout, run: RunId, is_of_this_boot: bool) -> Result<Option<Finding>, FileError> {
     let path = layout.run_file(run);
     // The lock comes first: a shepherd could write its exit and go between a read and a lock.
-    let read = |file: RunFile| file.try_lock()?.then(|| Ok((file.story()?, Some(file)))).transpose();
+    let read = |file: RunFile| file.try_lock()?.then(|| Ok((file.story()?, file))).transpose();
     let (story, file) = match RunFile::open(&path).and_then(read) {
-        Ok(None) => return Ok(Finding::Running),
+        Ok(None) => return Ok(Some(Finding::Running)),
         Ok(Some(found)) => found,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => (Story::default(), None),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(error) => return Err(error).on_file("read", &path),
     };
-    if let Some(exit) = story.exit {
-        return Ok(Finding::Ended(exit));
-    } else if story.shepherd.is_none() && is_of_this_boot {
-        let _ = fs::remove_file(&path);
-        return Ok(Finding::NotBegun);
-    }
+    Ok(Some(match (&story.exit, story.shepherd) {
+        (Some(exit), _) => Finding::Ended(exit.clone()),
+        (None, None) if is_of_this_boot => Finding::NotBegun,
+        // A copy has taken the file's place, or the file server has forgotten the lock.
+        (None, Some(shepherd)) if is_of_this_boot && shepherd.is_alive() => Finding::Running,
+        (None, _) => give_up(layout, run, is_of_this_boot, &story, Some(file)),
+    }))
+}
+
+/// The spool's shepherds that have claimed none of the files there. One of them may have a run whose file was removed.
+pub(super) fn shepherds_without_files(layout: &Layout) -> Vec<Identity> {
+    let files = fs::read_dir(layout.runs()).into_iter().flatten().flatten();
+    let stories = files.filter_map(|entry| RunFile::open(&entry.path()).and_then(|file| file.story()).ok());
+    let busy: Vec<Identity> = stories.filter(|story| story.exit.is_none()).filter_map(|story| story.shepherd).collect();
+    let folder = fs::canonicalize(&layout.folder).ok();
+    let is_ours = |process: &Process| match &process.arguments()[..] {
+        [_, role, spool] if role == role::SHEPHERD => {
+            process.is_ours() && fs::canonicalize(sys::path(spool)).ok() == folder
+        }
+        _ => false,
+    };
+    let shepherds = tree::everything().into_iter().filter(is_ours).map(|process| process.identity);
+    shepherds.filter(|shepherd| !busy.contains(shepherd)).collect()
+}
+
+/// Clears away all that is left of a lost run.
+pub(super) fn give_up(
+    layout: &Layout,
+    run: RunId,
+    is_of_this_boot: bool,
+    story: &Story,
+    file: Option<RunFile>,
+) -> Finding {
     if is_of_this_boot {
-        kill_survivors(run, &story);
+        kill_survivors(layout, run, story);
     }
     if let (Some(scratch), Some(Ok(launch))) = (&story.scratch, file.map(|file| file.launch())) {
         let _ = user::act_as(launch.owner.map(user::with_groups).as_ref(), || sys::remove_tree(sys::path(scratch)));
@@ -63,23 +91,25 @@ pub fn examine(layout: &Layout, run: RunId, is_of_this_boot: bool) -> Result<Fin
     let last_seen =
         usage_file::read(&usage).zip(fs::metadata(&usage).and_then(|file| file.modified()).ok().map(sys::timestamp));
     sys::remove_tree(&layout.job_folder(run));
-    Ok(Finding::Lost(last_seen))
+    Finding::Lost(last_seen)
 }
 
 /// Survivors are known by the run's cgroup, by the job's session, or by the run's mark in their environment; never by a bare pid.
-fn kill_survivors(run: RunId, story: &Story) {
+fn kill_survivors(layout: &Layout, run: RunId, story: &Story) {
     /// One that forks as fast as we kill, or that the kernel will not let die, must not hold up the spool.
     const ROUNDS: usize = 20;
-    let Some(shepherd) = story.shepherd else { return };
     story.cgroup.iter().flat_map(|path| Cgroup::open(path)).for_each(|cgroup| cgroup.remove());
     // A restarted container has ended them all, and hands out the same ids again.
-    if tree::Identity::of(1).is_some_and(|first| first.start > shepherd.start) {
+    if Identity::of(1).zip(story.shepherd).is_some_and(|(first, shepherd)| first.start > shepherd.start) {
         return;
     }
-    let mark = format!("{}={}", shepherd::MARK, shepherd::mark(shepherd, run));
+    let mark = match story.shepherd {
+        Some(shepherd) => format!("{}={}", shepherd::MARK, shepherd::mark(shepherd, run)).into_bytes(),
+        None => [b"SGE_JOB_SPOOL_DIR=", &sys::bytes(layout.job_folder(run))[..]].concat(),
+    };
     for _ in 0..ROUNDS {
         let all = tree::everything();
-        let is_reused = |leader: &tree::Identity| {
+        let is_reused = |leader: &Identity| {
             all.iter().any(|process| process.identity.pid == leader.pid && process.identity != *leader)
         };
         let session = story.session.filter(|leader| !is_reused(leader));
@@ -88,7 +118,7 @@ fn kill_survivors(run: RunId, story: &Story) {
                 session.is_some_and(|leader| process.session == leader.pid && process.identity.start >= leader.start);
             !process.is_zombie
                 && process.identity.pid != std::process::id()
-                && (is_in_session || process.has_variable(mark.as_bytes()))
+                && (is_in_session || process.has_variable(&mark))
         };
         if all.iter().filter(survives).map(|process| process.identity.signal(Signal::SIGKILL)).count() == 0 {
             return;

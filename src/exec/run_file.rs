@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::launch::{Launch, Order};
 use crate::model::run::Exit;
 use crate::protocol;
-use crate::sys::lock;
 use crate::sys::tree::Identity;
+use crate::sys::{self, lock, process};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Entry {
@@ -65,8 +65,18 @@ impl RunFile {
         lock::unlock(&self.0)
     }
 
-    pub fn is_removed(&self) -> bool {
-        self.0.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) == 0)
+    pub fn is_at(&self, path: &Path) -> bool {
+        sys::is_at(&self.0, path)
+    }
+
+    /// Puts a copy at `path`, and goes on with that. It appears there whole and locked.
+    pub fn restore(&self, path: &Path, staging: &Path) -> io::Result<()> {
+        let mut whole = vec![0; self.0.metadata()?.len() as usize];
+        self.0.read_exact_at(&mut whole, 0)?;
+        let mut copy = tempfile::Builder::new().append(true).tempfile_in(staging)?;
+        lock::try_lock(copy.as_file())?;
+        copy.write_all(&whole)?;
+        process::replace_open_file(&self.0, &copy.persist(path)?)
     }
 
     pub fn sync(&self) -> io::Result<()> {

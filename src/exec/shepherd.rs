@@ -1,6 +1,8 @@
 //! The shepherd process. It sees one run after another through, and never opens the database.
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -11,16 +13,18 @@ use super::run_file::{Entry, RunFile};
 use super::spare::Spare;
 use super::{message, role};
 use crate::model::ids::RunId;
+use crate::model::launch::Order;
+use crate::model::run::Exit;
 use crate::sys::cgroup::Cgroup;
 use crate::sys::layout::Layout;
-use crate::sys::signals::{Inbox, Signal};
+use crate::sys::signals::{Inbox, Signal, wait_for_input};
 use crate::sys::tree::Identity;
 use crate::sys::{self, cgroup, process, socket};
 
 /// The variable by which a run's processes are known, and know their shepherd.
 pub const MARK: &str = "QSPOOL_RUN";
 
-/// There is a new order in the run's file.
+/// There is a new order in the run's file, or that file is missing.
 pub(super) const ORDER: Signal = Signal::SIGUSR1;
 /// A command within the job needs a dispatcher.
 pub(super) const WAKE: Signal = Signal::SIGUSR2;
@@ -35,7 +39,9 @@ pub(super) struct Shepherd {
     pub inbox: Inbox,
     /// Where runs get their cgroups.
     pub cgroups: Option<PathBuf>,
-    /// Away from the spool, a run whose file has gone is taken for lost, and must not go on.
+    /// The spool's `common` folder as this run found it. A new spool at the same path has another.
+    anchor: Option<File>,
+    /// A run whose outpost has gone is taken for lost, and must not go on.
     pub is_in_outpost: bool,
     /// Under Slurm, a run ends with the process that reports on it.
     pub lifeline: Option<UnixStream>,
@@ -55,8 +61,9 @@ pub fn main(layout: Layout) -> io::Result<()> {
     let (is_in_outpost, lifeline) =
         (layout.outpost_mark().exists(), layout.mailbox().is_dir().then(|| supervisor.try_clone()).transpose()?);
     let [job_folder, scratch] = ["job", "scratch"].map(|purpose| Spare::new(&layout, purpose));
-    let shepherd = Shepherd {
+    let mut shepherd = Shepherd {
         layout,
+        anchor: None,
         job_folder,
         scratch,
         cgroup: Mutex::default(),
@@ -68,8 +75,15 @@ pub fn main(layout: Layout) -> io::Result<()> {
     };
     while let Ok(Some((byte, mut descriptors))) = socket::receive_descriptors(&supervisor) {
         let Some(file) = descriptors.pop().filter(|_| byte == message::RUN).map(RunFile::from) else { return Ok(()) };
-        shepherd.see_through(&file)?;
+        shepherd.anchor = File::open(shepherd.layout.common("")).ok();
+        let exit = shepherd.see_through(&file)?;
         file.unlock()?;
+        let is_short = exit.began.is_none() && exit.fault.is_some_and(|fault| fault.is_shortage);
+        let has_supervisor = || wait_for_input(&[supervisor.as_fd()], Some(Duration::ZERO)) == [false];
+        if is_short && has_supervisor() {
+            // Its leaving says that it is done, and makes room for others.
+            return Ok(());
+        }
         if supervisor.write_all(&[message::DONE]).is_err() {
             // Nobody accounts for the run just now, so its exit must last by itself.
             let _ = file.sync();
@@ -87,11 +101,32 @@ impl Drop for Shepherd {
 }
 
 impl Shepherd {
-    fn see_through(&self, file: &RunFile) -> io::Result<()> {
+    fn see_through(&self, file: &RunFile) -> io::Result<Exit> {
         let launch = file.launch()?;
+        let run = launch.run;
         self.once_there_is_room(|| file.append(&Entry::Claimed(self.identity)))?;
-        let exit = Entry::Exit(attempt::make(self, file, launch));
-        self.once_there_is_room(|| file.append(&exit))
+        let exit = attempt::make(self, file, launch);
+        self.once_there_is_room(|| file.append(&Entry::Exit(exit.clone())))?;
+        self.keep_in_place(file, run);
+        Ok(exit)
+    }
+
+    /// Whether the paths in the layout are still those of this run's spool.
+    pub(super) fn is_spool_there(&self) -> bool {
+        self.anchor.as_ref().is_none_or(|anchor| sys::is_at(anchor, &self.layout.common("")))
+    }
+
+    /// Writes the run's file again if somebody has removed it.
+    pub(super) fn keep_in_place(&self, file: &RunFile, run: RunId) {
+        let (layout, path) = (&self.layout, self.layout.run_file(run));
+        if file.is_at(&path) {
+            return;
+        }
+        // The spool itself removes the file of a run that it has given up.
+        let is_given_up = file.story().is_ok_and(|story| story.order == Order::KillNow);
+        if !is_given_up && self.is_spool_there() && layout.furnish().is_ok() {
+            let _ = file.restore(&path, &layout.folder);
+        }
     }
 
     /// The spool's disk may be full for a while. Until it has room, the run counts as running.

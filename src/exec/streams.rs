@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::thread::JoinHandle;
@@ -71,6 +72,12 @@ impl OpenStreams {
         Ok(self)
     }
 
+    /// The input, if that is a named pipe of the job's.
+    pub fn input_pipe(&self) -> Option<&File> {
+        let is_named = self.session.is_none() && self.paths[0] != NOWHERE;
+        (is_named && self.files[0].metadata().is_ok_and(|found| found.file_type().is_fifo())).then_some(&self.files[0])
+    }
+
     pub fn attach(&self, command: &mut Command) -> io::Result<()> {
         let [input, output, errors] = &self.files;
         command.stdin(input.try_clone()?).stdout(output.try_clone()?).stderr(errors.try_clone()?);
@@ -85,7 +92,7 @@ impl OpenStreams {
 }
 
 fn unopened(what: &str, path: &BString, error: &io::Error) -> Fault {
-    Fault::new(Cause::Streams, format!("error: can't open {what} file \"{path}\": {}", sys::describe(error)))
+    super::fault(Cause::Streams, format_args!("error: can't open {what} file \"{path}\""), error)
 }
 
 pub fn file_of(destination: &Destination) -> BString {

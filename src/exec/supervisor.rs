@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::fs;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
@@ -12,17 +12,25 @@ use foldhash::HashMap;
 use mio::net::UnixStream;
 use mio::{Interest, Registry, Token};
 
+use super::handovers::Handovers;
 use super::recovery::{self, Finding};
-use super::run_file::{Entry, RunFile};
-use super::{furnish, mail, message, role, shepherd};
+use super::run_file::{Entry, RunFile, Story};
+use super::{fault, furnish, mail, message, role, shepherd};
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
 use crate::model::run::{Cause, Fault};
 use crate::sys::layout::Layout;
-use crate::sys::{self, FileError, cgroup, process, socket};
+use crate::sys::{self, FileError, OnFile, cgroup, process, socket, tree};
 
 /// How long a shepherd waits for a further run.
 const IDLE_LIFETIME: Duration = Duration::from_secs(5);
+
+/// How long the spool's support files are trusted to be there still.
+const FURNISHING_LIFETIME: Duration = Duration::from_secs(60);
+/// How long shepherds get to write their removed files again, before they are asked once more.
+const RESTORING_TIME: Duration = Duration::from_millis(500);
+/// No shepherd is started with fewer descriptors left, which accounting and commands need.
+const SPARE_DESCRIPTORS: usize = 12;
 
 /// Tokens from here on are shepherds'.
 pub const FIRST_TOKEN: usize = usize::MAX / 2;
@@ -43,10 +51,13 @@ pub struct Supervisor {
     idle: Vec<(Token, Instant)>,
     /// Runs of which no shepherd will tell us: another lock holder started them, or they found no room to start.
     pub adopted: BTreeSet<RunId>,
-    /// Orders that found no room on the disk.
+    /// Orders that found no room on the disk, or no file.
     unwritten: HashMap<RunId, Order>,
+    handovers: Handovers,
+    /// When some shepherds were last found without a file, and asked to write it again.
+    asked_to_restore: Option<Instant>,
     next_token: usize,
-    is_furnished: bool,
+    furnished: Option<Instant>,
 }
 
 impl Supervisor {
@@ -59,23 +70,95 @@ impl Supervisor {
             effects,
             shepherds,
             idle,
+            handovers: Handovers::open(layout, &Vec::from_iter(runs.iter().copied())),
+            asked_to_restore: None,
             adopted: runs,
             unwritten,
             next_token: FIRST_TOKEN,
-            is_furnished: false,
+            furnished: None,
         }
     }
 
-    pub fn examine(&self, run: RunId, is_of_this_boot: bool) -> Result<Finding, FileError> {
-        recovery::examine(&self.layout, run, is_of_this_boot)
+    pub fn examine(&mut self, run: RunId, is_of_this_boot: bool) -> Result<Finding, FileError> {
+        let mut found = recovery::examine(&self.layout, run, is_of_this_boot)?;
+        if found.is_none() && is_of_this_boot {
+            if !self.handovers.contains(run) {
+                return Ok(Finding::NotBegun);
+            } else if self.ask_to_restore(run) {
+                return Ok(Finding::Running);
+            }
+            // Its shepherd may have written it again, and gone, in the meantime.
+            found = recovery::examine(&self.layout, run, is_of_this_boot)?;
+        }
+        match found {
+            Some(Finding::NotBegun) => {
+                let path = self.layout.run_file(run);
+                self.handovers.take_back(run).and_then(|()| fs::remove_file(&path)).on_file("remove", &path)?;
+                Ok(Finding::NotBegun)
+            }
+            Some(finding) => {
+                // An older release may have launched it.
+                let _ = self.handovers.add(run);
+                Ok(finding)
+            }
+            None => Ok(recovery::give_up(&self.layout, run, is_of_this_boot, &Story::default(), None)),
+        }
+    }
+
+    /// For a run whose file is missing. Returns whether any shepherd may have that run.
+    fn ask_to_restore(&mut self, run: RunId) -> bool {
+        if let Some(own) = self.shepherds.values().find(|shepherd| shepherd.run == Some(run)) {
+            tree::send(own.child.id(), shepherd::ORDER);
+            return true;
+        }
+        if self.asked_to_restore.is_some_and(|then| then.elapsed() < RESTORING_TIME) {
+            return true;
+        }
+        let mut others = recovery::shepherds_without_files(&self.layout);
+        others.retain(|other| self.shepherds.values().all(|own| own.child.id() != other.pid));
+        for other in &others {
+            other.signal(shepherd::ORDER);
+        }
+        self.asked_to_restore = (!others.is_empty()).then(Instant::now);
+        !others.is_empty()
     }
 
     pub fn enqueue(&mut self, effects: impl IntoIterator<Item = Effect>) {
         self.effects.extend(effects);
     }
 
-    pub fn repeat_unwritten_orders(&mut self) {
-        self.unwritten.drain().for_each(|(run, order)| self.effects.push_front(Effect::Order(run, order)));
+    /// Tries again what has failed. It is called now and then.
+    pub fn catch_up(&mut self) {
+        self.handovers.keep_in_place();
+        for (run, order) in std::mem::take(&mut self.unwritten) {
+            self.order(run, order);
+        }
+    }
+
+    /// For a holder that is about to leave, and could then give no order that has found no file.
+    pub fn await_restored_files(&mut self) {
+        let began = Instant::now();
+        while self.unwritten.keys().any(|run| !self.layout.run_file(*run).exists()) && began.elapsed() < RESTORING_TIME
+        {
+            std::thread::sleep(RESTORING_TIME / 25);
+        }
+        for (run, order) in std::mem::take(&mut self.unwritten) {
+            self.order(run, order);
+        }
+    }
+
+    fn order(&mut self, run: RunId, order: Order) {
+        self.unwritten.remove(&run);
+        let is_still_due = match give_order(&self.layout.run_file(run), order) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                (self.handovers.contains(run) || order == Order::KillNow) && self.ask_to_restore(run)
+            }
+            Err(error) => sys::is_disk_full(&error) || sys::is_shortage(&error),
+            Ok(()) => false,
+        };
+        if is_still_due {
+            self.unwritten.insert(run, order);
+        }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -97,20 +180,17 @@ impl Supervisor {
                     match self.launch(&launch) {
                         Ok(()) => {}
                         Err(error) if sys::is_disk_full(&error) => drop(self.adopted.insert(launch.run)),
-                        Err(error) => failed.push((
-                            launch.run,
-                            Fault::new(Cause::Setup, format!("cannot start a shepherd: {}", sys::describe(&error))),
-                        )),
+                        Err(error) => {
+                            let fault = fault(Cause::Setup, "cannot start a shepherd", &error);
+                            let is_shortage = fault.is_shortage || error.kind() == io::ErrorKind::OutOfMemory;
+                            failed.push((launch.run, Fault { is_shortage, ..fault }));
+                        }
                     }
                 }
-                Effect::Order(run, order) => {
-                    self.unwritten.remove(&run);
-                    if give_order(&self.layout.run_file(run), order).is_err_and(|error| sys::is_disk_full(&error)) {
-                        self.unwritten.insert(run, order);
-                    }
-                }
+                Effect::Order(run, order) => self.order(run, order),
                 Effect::Forget(run) => {
                     self.adopted.remove(&run);
+                    self.handovers.forget(run);
                     let _ = fs::remove_file(self.layout.run_file(run));
                 }
                 Effect::Wake(link) => super::links::wake(&self.layout, &link),
@@ -122,13 +202,17 @@ impl Supervisor {
     }
 
     fn launch(&mut self, launch: &Launch) -> io::Result<()> {
-        if !std::mem::replace(&mut self.is_furnished, true) {
-            let unfurnished = |error: FileError| io::Error::new(error.cause.kind(), error);
-            furnish::refresh(&self.layout).map_err(unfurnished).inspect_err(|_| self.is_furnished = false)?;
-            cgroup::usable_parent().iter().for_each(|parent| cgroup::sweep(parent));
-            super::spare::sweep(&self.layout);
+        if self.furnished.is_none_or(|then| then.elapsed() >= FURNISHING_LIFETIME) {
+            self.furnish()?;
         }
-        let file = RunFile::create(&self.layout.run_file(launch.run), launch)?;
+        let path = self.layout.run_file(launch.run);
+        let file = match RunFile::create(&path, launch) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.furnish().and_then(|()| RunFile::create(&path, launch))?
+            }
+            created => created?,
+        };
+        self.handovers.add(launch.run)?;
         loop {
             let waiting = self.idle.pop().map(|(token, _)| token);
             let token = waiting.map_or_else(|| self.spawn_shepherd(), Ok)?;
@@ -141,8 +225,24 @@ impl Supervisor {
         }
     }
 
+    fn furnish(&mut self) -> io::Result<()> {
+        furnish::refresh(&self.layout).map_err(|error| match error.cause {
+            ref cause if sys::is_shortage(cause) => error.cause,
+            ref cause => io::Error::new(cause.kind(), error),
+        })?;
+        if self.furnished.replace(Instant::now()).is_none() {
+            cgroup::usable_parent().iter().for_each(|parent| cgroup::sweep(parent));
+            super::spare::sweep(&self.layout);
+        }
+        Ok(())
+    }
+
     fn spawn_shepherd(&mut self) -> io::Result<Token> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        // A new descriptor has the lowest number that is free.
+        if theirs.as_raw_fd() as usize + SPARE_DESCRIPTORS > process::max_descriptors() {
+            return Err(io::Error::from_raw_os_error(libc::EMFILE));
+        }
         ours.set_nonblocking(true)?;
         let child = process::own_program(role::SHEPHERD, &self.layout.folder).stdin(OwnedFd::from(theirs)).spawn()?;
         let (token, mut socket) = (Token(self.next_token), UnixStream::from_std(ours));

@@ -3,6 +3,7 @@
 //! The shepherd adopts orphans, so the run's processes are exactly its descendants. A cgroup, where there
 //! is one, makes sure of the program's: none can fork past a kill or wake itself from a suspension.
 
+use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -13,13 +14,13 @@ use super::run_file::RunFile;
 use super::shepherd::{self, Shepherd};
 use crate::model::launch::{Launch, Order};
 use crate::model::queue::Limited;
-use crate::model::run::{Cause, Fault, Status};
+use crate::model::run::{Cause, Exit, Fault, Status};
 use crate::model::time::finite_duration;
 use crate::sys::cgroup::Cgroup;
 use crate::sys::process::{self, Reaped};
 use crate::sys::signals::{Signal, wait_for_input};
 use crate::sys::tree::{self, Identity};
-use crate::sys::usage_file;
+use crate::sys::{self, usage_file};
 
 /// Usage is sampled often at first, and later at the longer interval unless a limit hangs on it.
 const FIRST_SAMPLE: Duration = Duration::from_millis(250);
@@ -124,6 +125,26 @@ impl<'a> Watch<'a> {
         }
     }
 
+    /// Waits as an ordinary `open` of a named pipe would. Returns the run's exit if it must end first.
+    pub fn until_writer_of(&mut self, pipe: &File) -> Option<Exit> {
+        let (began, stopwatch) = (sys::now(), Instant::now());
+        let limit = finite_duration(self.launch.limits.of(Limited::RunTime).hard);
+        loop {
+            self.obey(Part::Preparation);
+            if self.is_doomed() {
+                return Some(Exit::killed(began, sys::now(), None));
+            } else if limit.is_some_and(|limit| stopwatch.elapsed() >= limit) {
+                let fault = Fault::new(Cause::Limit, "it exceeded its run time limit, with no writer to its input");
+                return Some(Exit::killed(began, sys::now(), Some(fault)));
+            } else if self.obeyed == Order::Run && process::has_had_writer(pipe) {
+                return None;
+            }
+            self.steps.clear();
+            self.plan(CLOSEST_INTERVAL, Step::Sample);
+            self.sleep(Part::Preparation);
+        }
+    }
+
     fn plan(&mut self, after: Duration, step: Step) {
         self.steps.push((Instant::now() + after, step));
     }
@@ -141,6 +162,8 @@ impl<'a> Watch<'a> {
         while let Some(signal) = self.shepherd.inbox.take() {
             if signal == shepherd::WAKE {
                 let _ = self.shepherd.wake_the_spool();
+            } else if signal == shepherd::ORDER {
+                self.shepherd.keep_in_place(self.file, self.launch.run);
             }
         }
     }
@@ -245,8 +268,10 @@ impl<'a> Watch<'a> {
     fn sample(&mut self) {
         let stopwatch = Instant::now();
         let Reading { usage, resident } = self.meter.sample(self.cgroup.as_ref());
-        usage_file::write(&self.shepherd.layout.usage_file(self.launch.run), &usage);
-        if self.shepherd.is_in_outpost && self.file.is_removed() {
+        if self.shepherd.is_spool_there() {
+            usage_file::write(&self.shepherd.layout.usage_file(self.launch.run), &usage);
+            self.shepherd.keep_in_place(self.file, self.launch.run);
+        } else if self.shepherd.is_in_outpost {
             self.signal_all(Signal::SIGKILL);
         }
         let limits = [Limited::Cpu, Limited::Virtual].map(|what| self.launch.limits.of(what));

@@ -65,7 +65,7 @@ pub fn main(root: &Path) -> io::Result<u8> {
     // However often Slurm starts this, only one gets past here.
     fs::create_dir(&layout.folder)?;
     layout::make_folder(&layout.mailbox(), layout::PRIVATE)?;
-    let mut outpost = Outpost::open(&layout, [launch.run].into()).map_err(io::Error::other)?;
+    let mut outpost = Outpost::open(&layout, Default::default()).map_err(io::Error::other)?;
     let (mut order, mut told, mut pause, mut launches) =
         (Order::Run, None::<Instant>, Duration::from_millis(2), vec![launch.clone()]);
     loop {

@@ -177,13 +177,16 @@ impl Status {
 pub struct Fault {
     pub cause: Cause,
     pub reason: String,
+    /// The host has run out of processes or descriptors, which is nobody's fault and passes.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub is_shortage: bool,
 }
 
 impl Fault {
     /// The one limit that accounting records name, since Grid Engine's words for `Cause::Limit` leave it out.
     pub const OVER_RESIDENT_LIMIT: &str = "it exceeded its resident memory limit";
     pub fn new(cause: Cause, reason: impl Into<String>) -> Fault {
-        Fault { cause, reason: reason.into() }
+        Fault { cause, reason: reason.into(), is_shortage: false }
     }
 }
 

@@ -80,13 +80,19 @@ impl Spool {
         });
         let decided = began.elapsed();
         let mut dispatched = Dispatched::default();
+        let mut has_held_back = false;
         for (job, grant) in decisions.starts {
+            if self.shortage_on(&grant.master.instance.host).is_some() {
+                has_held_back = true;
+                continue;
+            }
             dispatched.started.extend(self.start(job, &grant)?.map(|(task, name)| (task, name, grant)));
         }
         decisions.deferred.into_iter().for_each(|job| self.defer(job));
         self.give_up_on_immediate_jobs()?;
         self.write_through()?;
-        self.wants_pass = !dispatched.started.is_empty() && self.has_share_caps();
+        // The next pass finds such a host closed, and may know of another.
+        self.wants_pass = has_held_back || (!dispatched.started.is_empty() && self.has_share_caps());
         if profile {
             dispatched.profile = self.profile(decisions.counts, dispatched.started.len(), decided, began.elapsed());
             self.log(&dispatched.profile);

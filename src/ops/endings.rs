@@ -1,8 +1,7 @@
 //! How runs end, how tasks and jobs leave the spool, and what waiters hear of it.
 
-use std::time::Duration;
-
 use super::Spool;
+use super::setbacks::FIRST_REST;
 use crate::model::accounting::Record;
 use crate::model::details::Details;
 use crate::model::ids::{JobId, RunId};
@@ -16,9 +15,6 @@ use crate::protocol::{News, Seen};
 use crate::store::Stored;
 use crate::syntax::format;
 use crate::sys::signals::{self, Signal};
-
-/// A job that asks for another run gets it after this pause, so that one which always asks does not spin.
-const REST: Duration = Duration::from_secs(1);
 
 /// What becomes of a task when its run has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +36,13 @@ impl Spool {
         self.end_charging(&run, &exit);
         let Some(job) = self.jobs.get(&id.job).cloned() else { return Ok(()) };
         let details = self.store.details(id.job)?;
+        if let Some(fault) = exit.fault.as_ref().filter(|fault| fault.is_shortage && exit.began.is_none()) {
+            self.note_shortage(&run, &fault.reason);
+            if run.doom.is_none() && details.session.is_none() {
+                self.wait_again(id);
+                return Ok(());
+            }
+        }
         exit.fault = self.fault_of(&run, &exit, &details);
         let fate = self.fate(&run, &exit, &details);
         self.count_exit(&exit);
@@ -48,6 +51,7 @@ impl Spool {
         if let Some(Fault {
             cause: Cause::Setup | Cause::Prolog | Cause::ParallelStart | Cause::ParallelStop | Cause::Epilog,
             reason,
+            is_shortage: false,
         }) = &exit.fault
         {
             let instance = &run.grant.master.instance;
@@ -58,6 +62,15 @@ impl Spool {
             self.switch(instance, Condition::ERROR, true, Some(why));
         }
         self.follow(fate, &job, &run, exit, &details)
+    }
+
+    /// For a run that has been released and never began. It leaves no record.
+    pub(super) fn wait_again(&mut self, run: RunId) {
+        self.change_job(run.job, |job| {
+            let task = job.range().only(run.task);
+            job.tasks.waiting.add(&task);
+            job.tasks.tried.add(&task);
+        });
     }
 
     /// Frees all that a run holds.
@@ -132,12 +145,17 @@ impl Spool {
                 None => Outcome::Failed { reason: reason.unwrap_or_default() },
             };
             let traces = self.streams(job, run, details).map(|streams| Box::new(Traces { usage: exit.usage, streams }));
+            self.setbacks.forget_task(run.id);
             self.end_tasks_with(job.id, task, outcome, traces)?;
             return self.settle(job.id);
         }
-        if fate == Fate::Restart && run.doom.is_none() && exit.status == Status::Exited(99) {
-            self.resting.insert(job.id, self.now + REST);
-            self.alarms.insert((self.now + REST, job.id));
+        match fate {
+            // A job that saves its state and asks for another run may do that any number of times.
+            Fate::Restart if run.doom.is_none() && exit.status == Status::Exited(99) => {
+                self.rest_until(job.id, self.now + FIRST_REST);
+            }
+            Fate::Restart if run.doom.is_none() => self.back_off(run.id),
+            _ => self.setbacks.forget_task(run.id),
         }
         let dated =
             format!("{} [{}]: {}", format::listing_time(self.now), details.origin.uid, reason.unwrap_or_default());
@@ -216,6 +234,7 @@ impl Spool {
     fn remove_job(&mut self, id: JobId) -> Option<Box<Job>> {
         let job = self.jobs.remove(&id)?;
         self.followed_by_task.remove(&id);
+        self.setbacks.forget_job(id);
         self.edges_from(id).collect::<Vec<_>>().iter().for_each(|edge| _ = self.successors.remove(edge));
         for moment in
             self.start_time(&job).into_iter().chain(self.end_of_deferral(&job)).chain(self.resting.remove(&id))

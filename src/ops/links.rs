@@ -152,11 +152,7 @@ impl Spool {
 
     fn take_back(&mut self, run: RunId) -> Stored {
         self.release(run)?;
-        self.change_job(run.job, |job| {
-            let task = job.range().only(run.task);
-            job.tasks.waiting.add(&task);
-            job.tasks.tried.add(&task);
-        });
+        self.wait_again(run);
         Ok(())
     }
 
@@ -212,7 +208,7 @@ impl Spool {
         match &mut exit.fault {
             // Slurm's way to cancel a job takes its shepherd too.
             Some(Fault { cause: Cause::Lost | Cause::Signal, .. }) if run.doom.is_some() => exit.fault = None,
-            Some(Fault { cause: Cause::Directory | Cause::Streams, reason }) => {
+            Some(Fault { cause: Cause::Directory | Cause::Streams, reason, .. }) => {
                 *reason += &format!(
                     " (on {}, which must share users' files with this machine)",
                     run.grant.master.instance.host

@@ -38,6 +38,7 @@ mod records;
 mod reservations;
 mod rights;
 mod select;
+mod setbacks;
 mod situation;
 mod sizes;
 mod spending;
@@ -110,6 +111,7 @@ pub struct Spool {
     alarms: BTreeSet<(Timestamp, JobId)>,
     /// Jobs that have just been requeued, and until when they stand back.
     resting: HashMap<JobId, Timestamp>,
+    setbacks: setbacks::Setbacks,
     /// Immediate jobs that have yet to see a pass.
     immediate: BTreeSet<JobId>,
     /// The last order given to each run since the spool was opened.
@@ -199,6 +201,7 @@ impl Spool {
         self.alarms.clear();
         self.resting.clear();
         self.throttled_at.clear();
+        self.setbacks.expire_shortages(self.now);
         (self.measured_at, self.pruned_at) = Default::default();
         self.index_jobs();
     }

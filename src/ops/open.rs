@@ -132,6 +132,7 @@ impl Spool {
             followed_by_task: BTreeSet::new(),
             alarms: BTreeSet::new(),
             resting: HashMap::default(),
+            setbacks: Default::default(),
             immediate: BTreeSet::new(),
             orders: HashMap::default(),
             loads_read: None,

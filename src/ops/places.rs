@@ -58,6 +58,7 @@ impl Spool {
             condition: situation.conditions[id],
             explanations: alarms
                 .chain(unreported)
+                .chain(self.shortage_on(&instance.name.host).map(|why| (Condition::ALARM, format!("error: {why}"))))
                 .chain(error)
                 .chain(self.unreachable(&cluster.hosts[instance.host]).map(|why| (Condition::UNREACHABLE, why)))
                 .collect(),

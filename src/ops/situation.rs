@@ -48,7 +48,9 @@ impl Spool {
         let mut unreported = self.scheduler.unreported(id, thresholds);
         condition.set(
             Condition::ALARM,
-            self.scheduler.alarms(id, thresholds).next().is_some() || unreported.next().is_some(),
+            self.scheduler.alarms(id, thresholds).next().is_some()
+                || unreported.next().is_some()
+                || self.shortage_on(&instance.name.host).is_some(),
         );
         condition.set(
             Condition::SUSPEND_ALARM,
@@ -73,7 +75,8 @@ impl Spool {
                 || !settings.suspend_thresholds.is_empty()
                 || !settings.load_thresholds.is_empty()
         };
-        if self.cluster.instances.iter().any(|instance| is_changeable(&instance.settings))
+        if self.setbacks.expire_shortages(self.now)
+            || self.cluster.instances.iter().any(|instance| is_changeable(&instance.settings))
             || self.runs.values().any(|run| run.throttled)
             || self.counts_runnable()
         {

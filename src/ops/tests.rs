@@ -8,6 +8,7 @@ mod clock;
 mod fair_share;
 mod history;
 mod requests;
+mod setbacks;
 mod statistics;
 
 use tempfile::TempDir;

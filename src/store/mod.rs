@@ -22,8 +22,8 @@ pub use accounting::AccountingFile;
 
 use crate::model::config::{Config, Kind, Object};
 use crate::msgpack::{self, DecodeError, encode};
-use crate::sys::FileError;
 use crate::sys::claim::Claim;
+use crate::sys::{FileError, process};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -31,6 +31,8 @@ pub enum StoreError {
     Sql(rusqlite::Error),
     #[error("the spool's disk is full; nothing was changed, and running jobs go on")]
     Full,
+    #[error("the spool's database cannot grow past this process's file size limit of {0} bytes; raise `ulimit -f`")]
+    FileSizeLimit(u64),
     #[error(
         "the spool's database is damaged ({0}), and was left as it is. Restore a backup, or move the spool's folder \
          aside to start afresh; `qspool doctor` names the folder"
@@ -54,6 +56,10 @@ impl From<rusqlite::Error> for StoreError {
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => StoreError::Full,
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => StoreError::Damaged(error.to_string()),
+            // SQLite has no code of its own for it.
+            Some(ErrorCode::SystemIoFailure) => {
+                process::file_size_limit().map_or(StoreError::Sql(error), StoreError::FileSizeLimit)
+            }
             _ => StoreError::Sql(error),
         }
     }
@@ -66,6 +72,14 @@ impl From<DecodeError> for StoreError {
 }
 
 impl StoreError {
+    /// Whether a process with a higher `ulimit -f` would not have met it.
+    pub fn is_over_file_size_limit(&self) -> bool {
+        match self {
+            StoreError::File(error) => error.cause.kind() == std::io::ErrorKind::FileTooLarge,
+            other => matches!(other, StoreError::FileSizeLimit(_)),
+        }
+    }
+
     /// Whether waiting cannot mend it.
     pub fn is_lasting(&self) -> bool {
         matches!(self, StoreError::Damaged(_) | StoreError::Moved | StoreError::TakenOver | StoreError::Newer(_))

@@ -211,6 +211,10 @@ impl Layout {
         self.runs().join(run.to_string())
     }
 
+    pub fn handovers(&self) -> PathBuf {
+        self.folder.join("spool/handovers")
+    }
+
     pub fn active_jobs(&self) -> PathBuf {
         self.folder.join("spool/active_jobs")
     }

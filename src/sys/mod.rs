@@ -85,7 +85,13 @@ impl<T> OnFile<T> for io::Result<T> {
 
 /// The system's own words for an error, without Rust's "(os error 2)".
 pub fn describe(error: &io::Error) -> String {
-    error.raw_os_error().map_or_else(|| error.to_string(), |code| nix::errno::Errno::from_raw(code).desc().to_owned())
+    match (error.raw_os_error(), error.kind()) {
+        (_, io::ErrorKind::FileTooLarge) if process::file_size_limit().is_some() => {
+            "File too large for this process's file size limit (ulimit -f)".to_owned()
+        }
+        (Some(code), _) => nix::errno::Errno::from_raw(code).desc().to_owned(),
+        (None, _) => error.to_string(),
+    }
 }
 
 /// Makes a file's new name as durable as its contents.

@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -50,20 +51,42 @@ pub fn spawn_detached(mut command: Command) -> io::Result<()> {
     // A subreaper would get the orphan back as one of its job's processes.
     let was_subreaper = nix::sys::prctl::get_child_subreaper().unwrap_or(false);
     let _ = nix::sys::prctl::set_child_subreaper(false);
-    let ended = command.spawn().and_then(|mut middle| middle.wait());
+    let ended = outlasting_shortage(Duration::from_secs(2), || command.spawn()).and_then(|mut middle| middle.wait());
     let _ = nix::sys::prctl::set_child_subreaper(was_subreaper);
     ended.map(drop)
 }
 
+/// Tries again for so long while there is no process or descriptor to be had.
+pub fn outlasting_shortage<T>(patience: Duration, mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let began = Instant::now();
+    loop {
+        match attempt() {
+            Err(error) if super::is_shortage(&error) && began.elapsed() < patience => {
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 /// Has the command inherit a descriptor, and with it any lock on that.
 pub fn hold_during(command: &mut Command, file: &File) {
-    let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
+    let descriptor = file.as_raw_fd();
     // SAFETY: between fork and exec the closure makes one system call, which is harmless on any descriptor.
     unsafe {
         command.pre_exec(move || {
             if libc::fcntl(descriptor, libc::F_SETFD, 0) < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
         })
     };
+}
+
+/// Has the descriptor of `file` stand for `other` from now on.
+pub fn replace_open_file(file: &File, other: &File) -> io::Result<()> {
+    // SAFETY: both descriptors are open, and stay so.
+    if unsafe { libc::dup3(other.as_raw_fd(), file.as_raw_fd(), libc::O_CLOEXEC) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(())
 }
 
 /// Drops what a background process inherited from whoever started it. Call it before opening anything.
@@ -76,6 +99,7 @@ pub fn shed_inheritance() {
     }
     signals::reset_all();
     signals::ignore_broken_pipes();
+    signals::survive_file_size_limit();
     set_usual_umask();
     let _ = setsid();
     let _ = nix::sys::prctl::set_name(c"qspool");
@@ -91,14 +115,28 @@ pub fn raise_limits() {
         Resource::RLIMIT_AS,
         Resource::RLIMIT_NPROC,
     ] {
-        let unlimited = setrlimit(resource, libc::RLIM_INFINITY, libc::RLIM_INFINITY);
-        let _ = unlimited.or_else(|_| getrlimit(resource).and_then(|(_, hard)| setrlimit(resource, hard, hard)));
+        lift(resource);
     }
     if rustix::process::getpriority_process(None).is_ok_and(|nice| nice > 0) {
         let _ = rustix::process::setpriority_process(None, 0);
     }
     let files = Resource::RLIMIT_NOFILE;
     let _ = getrlimit(files).and_then(|(_, hard)| setrlimit(files, hard.min(MAX_DESCRIPTORS), hard));
+}
+
+fn lift(resource: Resource) {
+    let unlimited = setrlimit(resource, libc::RLIM_INFINITY, libc::RLIM_INFINITY);
+    let _ = unlimited.or_else(|_| getrlimit(resource).and_then(|(_, hard)| setrlimit(resource, hard, hard)));
+}
+
+/// As far as is allowed, for a command that is about to write the spool.
+pub fn lift_file_size_limit() {
+    lift(Resource::RLIMIT_FSIZE);
+}
+
+/// In bytes, if there is one.
+pub fn file_size_limit() -> Option<u64> {
+    getrlimit(Resource::RLIMIT_FSIZE).ok().map(|(soft, _)| soft).filter(|bytes| *bytes != libc::RLIM_INFINITY)
 }
 
 /// Files that we make can then be read by all who can reach them, and written by nobody else.
@@ -171,7 +209,9 @@ pub fn adopt_orphans() -> io::Result<()> {
 
 /// A nameless file that holds `text`, ready to be a command's standard input.
 pub fn input_holding(text: &[u8]) -> io::Result<File> {
-    let file = File::from(rustix::fs::memfd_create(c"input", rustix::fs::MemfdFlags::CLOEXEC)?);
+    let in_memory = rustix::fs::memfd_create(c"input", rustix::fs::MemfdFlags::CLOEXEC);
+    // Kernels before 3.17 have no such files.
+    let file = in_memory.map(File::from).or_else(|_| tempfile::tempfile())?;
     file.write_all_at(text, 0)?;
     Ok(file)
 }
@@ -182,6 +222,14 @@ pub fn open_without_waiting(options: &mut std::fs::OpenOptions, path: &Path) -> 
     let flags = OFlag::from_bits_retain(fcntl(&file, FcntlArg::F_GETFL)?);
     fcntl(&file, FcntlArg::F_SETFL(flags - OFlag::O_NONBLOCK))?;
     Ok(file)
+}
+
+/// Whether a named pipe that was opened without waiting has found its writer. Until then it reads as ended.
+pub fn has_had_writer(pipe: &File) -> bool {
+    let Ok((_sink, spare)) = io::pipe() else { return false };
+    // Unlike a read, `tee` takes nothing out. It finds no bytes, and no reason to wait, only without a writer.
+    rustix::pipe::tee(pipe, &spare, 1, rustix::pipe::SpliceFlags::NONBLOCK) != Ok(0)
+        || signals::wait_for_input(&[pipe.as_fd()], Some(Duration::ZERO)) == [true]
 }
 
 /// Whether the pipe on standard output still has its other end.

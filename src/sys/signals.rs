@@ -11,7 +11,7 @@ pub use nix::sys::signal::Signal;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 fn set_disposition(signal: i32, disposition: libc::sighandler_t) {
-    // SAFETY: the disposition is "default" or "ignore", so no handler of ours ever runs.
+    // SAFETY: the disposition is "default", "ignore" or a handler that does nothing.
     unsafe { libc::signal(signal, disposition) };
 }
 
@@ -44,6 +44,12 @@ pub fn heed_broken_pipes() {
 
 pub fn ignore_broken_pipes() {
     set_disposition(libc::SIGPIPE, libc::SIG_IGN);
+}
+
+/// A write beyond `ulimit -f` then fails with an error. Unlike ignoring the signal, a handler is not inherited by programs.
+pub fn survive_file_size_limit() {
+    extern "C" fn do_nothing(_: i32) {}
+    set_disposition(libc::SIGXFSZ, do_nothing as extern "C" fn(i32) as libc::sighandler_t);
 }
 
 /// Whoever started us may have ignored the signal, after which children could not be waited for.

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,10 @@ pub struct Identity {
 impl Identity {
     pub fn of(pid: u32) -> Option<Identity> {
         Process::read(pid).map(|process| process.identity)
+    }
+
+    pub fn is_alive(self) -> bool {
+        Process::read(self.pid).is_some_and(|process| process.identity == self && !process.is_zombie)
     }
 
     /// Does nothing if the id now belongs to another process.
@@ -96,6 +100,17 @@ impl Process {
 
     pub fn is_our_child(&self) -> bool {
         self.parent == std::process::id()
+    }
+
+    /// Whether it runs as the user that we do. Any user can give a process our arguments.
+    pub fn is_ours(&self) -> bool {
+        let status = fs::read(format!("/proc/{}/status", self.identity.pid)).unwrap_or_default();
+        figure(&status.to_str_lossy(), "Uid:") == Some(super::user::uid().into())
+    }
+
+    pub fn arguments(&self) -> Vec<BString> {
+        let line = fs::read(format!("/proc/{}/cmdline", self.identity.pid)).unwrap_or_default();
+        line.strip_suffix(b"\0").unwrap_or(&line).split(|byte| *byte == 0).map(BString::from).collect()
     }
 
     /// Whether it was started with this `NAME=value`.

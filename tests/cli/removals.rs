@@ -1,6 +1,6 @@
 //! Files are taken from under a live spool, as by a cleaner of old files.
 
-use crate::cell::{Cell, until};
+use crate::cell::{Cell, GATED, is_alive, until};
 
 fn dispatcher(cell: &Cell) -> serde_json::Value {
     cell.json("qspool scheduler status --json")["pid"].clone()
@@ -53,4 +53,80 @@ fn a_dispatcher_that_is_told_to_end_frees_the_spool_for_other_machines() {
     assert!(!cell.path("root/default/claim/free").exists());
     cell.ok(&format!("kill {}", dispatcher(&cell)));
     until("the claim is free", || cell.path("root/default/claim/free").exists());
+}
+
+/// A job that counts its runs in the file `ran`, and exits with 3 once the file `go` is there.
+fn with_running_job() -> Cell {
+    let cell = Cell::new();
+    cell.ok(&format!("qsub -r n $QUIET -cwd 'echo >>ran; {GATED}; exit 3'"));
+    cell.written("pid");
+    cell
+}
+
+#[test]
+fn a_job_whose_run_file_is_removed_runs_once_and_keeps_its_exit_status() {
+    for (removed, is_dispatcher_killed) in [("spool/runs/*", false), ("spool/runs/*", true), ("spool", true)] {
+        let cell = with_running_job();
+        if is_dispatcher_killed {
+            cell.kill_all("__dispatcher");
+        }
+        // The shepherd may be putting a file back meanwhile.
+        cell.ok(&format!("rm -r root/default/{removed} || true"));
+        assert_eq!(cell.states(), "1=r");
+        cell.write("go", "");
+        cell.await_states("");
+        assert_eq!((cell.read("ran"), cell.accounted(1, "exit_status")), ("\n".into(), "3".into()), "{removed}");
+    }
+}
+
+#[test]
+fn a_job_whose_run_file_is_removed_can_be_deleted() {
+    for deletion in ["qdel 1", "qdel -f 1"] {
+        let cell = with_running_job();
+        let job = cell.written("pid").parse().unwrap();
+        cell.ok(&format!("rm root/default/spool/runs/*; {deletion}"));
+        until("it is dead", || !is_alive(job));
+        cell.await_states("");
+    }
+}
+
+#[test]
+fn a_run_without_file_or_shepherd_is_lost_and_not_repeated() {
+    for removed in ["spool/runs/*", "spool"] {
+        let cell = with_running_job();
+        let job = cell.written("pid").parse().unwrap();
+        cell.kill_all("__dispatcher");
+        cell.kill_all("__shepherd");
+        cell.ok(&format!("rm -r root/default/{removed}"));
+        cell.await_states("");
+        until("the survivor is dead", || !is_alive(job));
+        assert_eq!((cell.read("ran"), cell.accounted(1, "failed")), ("\n".into(), "19".into()), "{removed}");
+    }
+}
+
+#[test]
+fn jobs_start_after_the_spools_folders_were_cleaned_away() {
+    let cell = Cell::new();
+    cell.ok("qsub -sync y $QUIET true; rm -rf root/default/spool || true");
+    assert_eq!(cell.output_of("qsub -V", "echo ran"), "ran\n");
+}
+
+#[test]
+fn a_job_of_a_removed_spool_leaves_the_new_spools_job_alone() {
+    for removed in ["root/default", "root/default/*"] {
+        let cell = Cell::new();
+        cell.write("old.sh", GATED);
+        cell.write("new.sh", "echo >started; until [ -e end ]; do sleep 0.05; done; test -e $0");
+        cell.ok("qsub -V -cwd -o /dev/null -j y old.sh");
+        cell.written("pid");
+        let old = cell.processes("__shepherd");
+        cell.kill_all("__dispatcher");
+        cell.ok(&format!("until rm -rf {removed}; do :; done; qsub -V -cwd -o /dev/null -j y new.sh"));
+        cell.written("started");
+        cell.write("go", "");
+        until("the old job has ended", || !old.iter().copied().any(is_alive));
+        cell.write("end", "");
+        cell.await_states("");
+        assert_eq!(cell.accounted(1, "exit_status"), "0", "{removed}");
+    }
 }

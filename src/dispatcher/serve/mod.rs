@@ -263,7 +263,7 @@ impl Dispatcher {
         if !self.can_write() {
             return Ok(());
         }
-        self.keeper.supervisor.repeat_unwritten_orders();
+        self.keeper.supervisor.catch_up();
         self.keeper.supervisor.keep_links(self.keeper.spool.links(true));
         self.keeper.collect_adopted()?;
         self.sensors.reports().into_iter().for_each(|(program, report)| self.keeper.spool.sense(program, report));
@@ -282,7 +282,9 @@ impl Dispatcher {
         if std::mem::replace(&mut self.last_logged, reason.clone()) != reason {
             self.keeper.spool.log_error(&reason);
         }
-        if let Err(error) = if error.is_lasting() { Err(error) } else { self.keeper.reload() } {
+        // The limit came from the command that started us, and the next one may have none.
+        let is_too_limited = matches!(&error, KeeperError::Store(error) if error.is_over_file_size_limit());
+        if let Err(error) = if error.is_lasting() || is_too_limited { Err(error) } else { self.keeper.reload() } {
             self.keeper.supervisor.dismiss_idle(true);
             return Err(error);
         }

@@ -23,7 +23,7 @@ pub struct Cgroup {
 }
 
 /// This process's group, as `/proc/self/cgroup` names it.
-pub fn own_name() -> Option<String> {
+fn own_name() -> Option<String> {
     read("/proc/self/cgroup").lines().find_map(|line| line.strip_prefix("0::")).map(str::to_owned)
 }
 

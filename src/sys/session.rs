@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use super::cgroup;
 use super::machine::read;
 use crate::model::collections::InsertAll;
 
@@ -14,10 +13,22 @@ pub enum Peril {
     SessionIsKilled,
     /// The user's service manager stops with their last session, and all that it has started.
     ManagerStops,
+    /// systemd runs here, and our cgroup does not say what it takes us for.
+    Unknown,
 }
 
 pub fn peril(user: &str) -> Option<Peril> {
-    judge(&cgroup::own_name()?, user, &logind_settings(), Path::new("/var/lib/systemd/linger").join(user).exists())
+    let membership = read("/proc/self/cgroup");
+    let Some(group) = group_of_systemd(&membership) else {
+        return Path::new("/run/systemd/system").exists().then_some(Peril::Unknown);
+    };
+    judge(group, user, &logind_settings(), Path::new("/var/lib/systemd/linger").join(user).exists())
+}
+
+/// With cgroups of version 1, systemd keeps its units in a hierarchy of its own.
+fn group_of_systemd(membership: &str) -> Option<&str> {
+    let in_hierarchy = |name: &str| membership.lines().find_map(|line| line.split_once(':')?.1.strip_prefix(name));
+    in_hierarchy("name=systemd:").or_else(|| in_hierarchy(":"))
 }
 
 /// The main file, then the drop-ins by name; of equal names, that in `/etc`.
@@ -54,6 +65,13 @@ fn judge(cgroup: &str, user: &str, settings: &str, lingers: bool) -> Option<Peri
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_session_is_found_under_either_version_of_cgroups() {
+        assert_eq!(group_of_systemd("4:memory:/\n1:name=systemd:/session-3.scope\n0::/\n"), Some("/session-3.scope"));
+        assert_eq!(group_of_systemd("0::/session-3.scope\n"), Some("/session-3.scope"));
+        assert_eq!(group_of_systemd("4:memory:/\n"), None);
+    }
 
     #[test]
     fn jobs_are_in_peril_only_where_logind_would_kill_them() {

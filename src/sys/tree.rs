@@ -1,6 +1,7 @@
 //! Finding, measuring and signalling processes through `/proc`.
 
-use std::fs;
+use std::path::Path;
+use std::{fs, io};
 
 use bstr::{BString, ByteSlice};
 use nix::sys::signal::{Signal, kill, killpg};
@@ -89,12 +90,11 @@ impl Process {
 
     /// Its resident bytes, with a page that several processes share divided among them. It is slow to read.
     pub fn proportional_memory(&self) -> f64 {
-        let figures = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.identity.pid));
-        match figures {
-            Ok(figures) => figure(&figures, "Pss:").map_or(0.0, |kibibytes| kibibytes * 1024.0),
-            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => self.resident_memory,
+        match proportional_memory_in(Path::new(&format!("/proc/{}", self.identity.pid))) {
+            Ok(bytes) => bytes,
             // It has ended since, and its siblings now show its share.
-            Err(_) => 0.0,
+            Err(_) if !self.identity.is_alive() => 0.0,
+            Err(_) => self.resident_memory,
         }
     }
 
@@ -118,6 +118,14 @@ impl Process {
         let environment = fs::read(format!("/proc/{}/environ", self.identity.pid)).unwrap_or_default();
         environment.split(|byte| *byte == 0).any(|entry| entry == assignment)
     }
+}
+
+/// Kernels before 4.14 have no sum, and only the figures of each mapping.
+fn proportional_memory_in(process: &Path) -> io::Result<f64> {
+    let figures = fs::read(process.join("smaps_rollup")).or_else(|_| fs::read(process.join("smaps")))?;
+    let kibibytes =
+        figures.lines().filter(|line| line.starts_with(b"Pss:")).filter_map(|line| figure(line.to_str().ok()?, "Pss:"));
+    Ok(kibibytes.sum::<f64>() * 1024.0)
 }
 
 pub fn send(pid: u32, signal: Signal) {
@@ -164,4 +172,17 @@ pub fn descendants_of(own: u32) -> Vec<Process> {
         next += 1;
     }
     found
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn without_the_kernels_sum_the_mappings_are_added_up() {
+        let process = tempfile::tempdir().unwrap();
+        assert!(super::proportional_memory_in(process.path()).is_err());
+        let mappings =
+            b"0-1 r-xp 0 0:0 1 /bin/\xff\nRss: 9 kB\nPss: 3 kB\nSwapPss: 7 kB\n1-2 rw-p 0 0:0 0\nPss: 4 kB\n";
+        std::fs::write(process.path().join("smaps"), mappings).unwrap();
+        assert_eq!(super::proportional_memory_in(process.path()).unwrap(), 7168.0);
+    }
 }

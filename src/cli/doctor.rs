@@ -102,6 +102,10 @@ fn logout() -> Finding {
         }
         Some(session::Peril::ManagerStops) => Finding::fine("logout", "systemd kills jobs when your last session ends")
             .cured_by("Run `loginctl enable-linger`."),
+        Some(session::Peril::Unknown) => {
+            Finding::fine("logout", "it is not known whether systemd lets jobs survive it")
+                .cured_by("Log out once while a job runs, or look for KillUserProcesses in /etc/systemd/logind.conf.")
+        }
     }
 }
 
@@ -176,7 +180,14 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
         "jobs in the error state",
         "`qspool why JOB` names the cause; then run `qmod -cj JOB`.",
     );
-    if client.scheduler()?.mode == Mode::Manual {
+    let scheduler = client.scheduler()?;
+    if scheduler.pid.is_none() && client.layout.service_mark().exists() {
+        findings.push(
+            Finding::fine("service", "it is not running, so no job starts and users get no answer")
+                .cured_by("Run `systemctl start qspool`, or `qspool init --shared` to do without a service."),
+        );
+    }
+    if scheduler.mode == Mode::Manual {
         findings.push(
             Finding::fine("scheduler", "it is in manual mode, so nothing starts by itself")
                 .cured_by("Unless you meant that, run `qspool scheduler auto`."),

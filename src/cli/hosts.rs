@@ -10,7 +10,9 @@ use super::native::{Output, change};
 use crate::client::Client;
 use crate::link::slurm::Tools;
 use crate::link::ssh::Connection;
+use crate::model::collections::InsertAll;
 use crate::model::config::Kind;
+use crate::model::details::Environment;
 use crate::model::remote::{Route, Way};
 use crate::protocol::{Change, Query, Request};
 use crate::render::native;
@@ -83,6 +85,8 @@ pub fn main(client: &mut Client, command: Command) -> Result<u8> {
 /// The host is tried first, so that a mistake shows now and changes nothing.
 pub fn addition(name: String, via: Via, access: Access) -> Result<Change> {
     let slots = access.slots;
+    let variables = std::env::vars_os().filter(|_| via == Via::Ssh);
+    let environment: Environment = variables.map(|(name, value)| (sys::bytes(name), sys::bytes(value))).insert_all();
     let (via, found, gpus) = match route_to(&name, via, access)? {
         None => (route::LOCAL.to_owned(), None, 0),
         Some(wanted) => {
@@ -90,13 +94,13 @@ pub fn addition(name: String, via: Via, access: Access) -> Result<Change> {
             route::parse(&text).map_err(|problem| anyhow!(problem))?;
             let tried = match Tools::of(&wanted) {
                 Some(tools) => tools.survey().map(|(sample, gpus)| (sample.processors, gpus)),
-                None => Connection::open(&wanted, b"/", None).map(|(connection, _)| (connection.processors, 0)),
+                None => Connection::open(&wanted, b"/", &environment).map(|(connection, _)| (connection.processors, 0)),
             };
             let (processors, gpus) = tried.map_err(|why| anyhow!("{name} was not added: {why}"))?;
             (text, Some(processors), gpus)
         }
     };
-    Ok(Change::AddHost { name, via, slots: slots.or(found), gpus, replaces: None })
+    Ok(Change::AddHost { name, via, slots: slots.or(found), gpus, replaces: None, environment })
 }
 
 pub fn add_in_place_of_this_machine(client: &mut Client, mut addition: Change) -> Result<u8> {

@@ -39,7 +39,9 @@ pub fn install(prefix: Option<PathBuf>, service: Option<Option<PathBuf>>) -> Res
         bail!("nothing was installed, since these are not qspool's to replace: {}", join(foreign, ", "));
     }
     if let Some(file) = &unit_file {
-        fs::write(file, unit(&binary, &Layout::for_sharing()?)?).on_file("write", file)?;
+        let layout = Layout::for_sharing()?;
+        fs::write(file, unit(&binary, &layout)?).on_file("write", file)?;
+        layout.mark_as_service()?;
         console::print(format!("Wrote {}; start it with `systemctl enable --now qspool`\n", file.display()))?;
     }
     fs::create_dir_all(&folder).on_file("create", &folder)?;
@@ -47,6 +49,7 @@ pub fn install(prefix: Option<PathBuf>, service: Option<Option<PathBuf>>) -> Res
         let _ = fs::remove_file(link);
         symlink(&binary, link).on_file("create", link)?;
     }
+    link_to_spool(&folder)?;
     // The commands work without these, as they must where only the links are ours to make.
     match write_manual(&share) {
         Ok(()) => console::print(format!("The manual pages and completions are below {}\n", share.display()))?,
@@ -59,6 +62,23 @@ pub fn install(prefix: Option<PathBuf>, service: Option<Option<PathBuf>>) -> Res
         folder.display(),
         if is_on_path { "" } else { ", which is not on your PATH yet" }
     ))
+}
+
+/// Tools pass `PATH` on and drop other variables, and the commands would then make a second spool.
+fn link_to_spool(commands: &Path) -> Result<()> {
+    let link = Layout::spool_link(commands);
+    if let Some(layout) = Layout::named_by_variables() {
+        let _ = fs::remove_file(&link);
+        symlink(&layout.folder, &link).on_file("create", &link)?;
+    }
+    match Layout::linked_from(commands) {
+        Some(layout) => console::print(format!(
+            "Unless a variable names another, the commands use the spool {}; to undo that, remove {}\n",
+            layout.folder.display(),
+            link.display()
+        )),
+        None => Ok(()),
+    }
 }
 
 fn write_manual(share: &Path) -> Result<(), FileError> {

@@ -21,8 +21,15 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
     if is_shared && !client.layout.is_shared() {
         share(&mut client)?;
     }
+    // Whoever asks for a dispatcher while the service has none has done with that service.
+    if is_shared && client.layout.service_mark().exists() && client.scheduler()?.pid.is_none() {
+        fs::remove_file(client.layout.service_mark()).on_file("remove", &client.layout.service_mark())?;
+    }
     if let Some(tool) = gpus::find_tool().filter(|_| user::uid() == user::ROOT || !client.layout.is_shared()) {
-        client.call(Request::FindCards(sys::bytes(tool)))?;
+        client.call(match gpus::inherited_mask() {
+            Some(mask) => Request::FindVisibleCards(sys::bytes(tool), mask),
+            None => Request::FindCards(sys::bytes(tool)),
+        })?;
     }
     let status = client.scheduler()?;
     let advice = "It is open to all users. `qspool install --service` writes a unit that starts it after a reboot.\n";
@@ -47,6 +54,10 @@ pub fn serve(must_be_shared: bool) -> Result<()> {
     }
     process::set_usual_umask();
     let lock = client.take_lock()?;
+    // The unit has the option, and systemd sets the variable for any other.
+    if client.layout.is_shared() && (must_be_shared || std::env::var_os("INVOCATION_ID").is_some()) {
+        client.layout.mark_as_service()?;
+    }
     console::complain(format_args!("Serving {}", client.layout.folder.display()));
     Ok(dispatcher::serve_here(&client.layout, lock)?)
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use crate::dispatcher::{self, Attempt, Keeper, KeeperError, LockError, SpoolLock};
-use crate::exec::shepherd::Enclosing;
+use crate::exec::shepherd::{self, Enclosing};
 use crate::model::limits;
 use crate::ops::Adoption;
 use crate::protocol::{self, Envelope, Refused, Request, Response, Token};
@@ -88,7 +88,7 @@ impl Client {
         if self.layout.mailbox().is_dir() {
             return mailbox::exchange(&self.layout, &frame, matches!(envelope.request, Request::Wait { .. }));
         }
-        self.remember_ssh_agent();
+        self.remember_session();
         let is_waiter = matches!(envelope.request, Request::Wait { .. });
         let may_take_long = is_waiter || matches!(envelope.request, Request::Backup(_) | Request::CheckDatabase);
         let (mut began, mut pause, mut was_sent) = (Instant::now(), Duration::from_micros(250), false);
@@ -123,12 +123,18 @@ impl Client {
         }
     }
 
-    /// Links have no environment of their own. It fails, harmlessly, for all but the spool's owner.
-    fn remember_ssh_agent(&self) {
-        let (path, agent) = (self.layout.ssh_agent(), std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from));
-        if let Some(agent) = agent.filter(|agent| fs::read_link(&path).ok().as_ref() != Some(agent)) {
-            let _ = fs::remove_file(&path);
-            let _ = std::os::unix::fs::symlink(agent, path);
+    /// For the links' `ssh`. It fails, harmlessly, for all but the spool's owner.
+    fn remember_session(&self) {
+        for (name, path) in self.layout.session_variables() {
+            let value = std::env::var_os(name).map(PathBuf::from);
+            // A job may have the values of a login that is long over.
+            let is_new = |value: &PathBuf| {
+                fs::read_link(&path).ok().as_ref() != Some(value) && std::env::var_os(shepherd::MARK).is_none()
+            };
+            if let Some(value) = value.filter(is_new) {
+                let _ = fs::remove_file(&path);
+                let _ = std::os::unix::fs::symlink(value, path);
+            }
         }
     }
 
@@ -225,8 +231,9 @@ impl Client {
         };
         let links = keeper.spool.links(is_pass);
         let has_effects = keeper.supervisor.is_busy() || !links.is_empty();
-        if enclosing.is_some() {
-            // Whatever a command within a job starts would be counted and killed with that job.
+        let has_service = keeper.spool.is_shared() && self.layout.service_mark().exists();
+        if enclosing.is_some() || (has_service && !is_pass) {
+            // Whatever a command starts would be counted and killed with its job or its login session.
             keeper.supervisor.drop_launches();
         } else {
             keeper.supervisor.keep_links(links);
@@ -237,6 +244,7 @@ impl Client {
         let wants_dispatcher = spool.wants_dispatcher() && (is_change || spool.has_work() || spool.is_shared());
         drop(keeper);
         match enclosing {
+            _ if has_service => {}
             None if wants_dispatcher => drop(dispatcher::start(&self.layout, lock)),
             Some(shepherd) if wants_dispatcher || has_effects => shepherd.wake_the_spool(),
             _ => drop(fs::remove_file(self.layout.socket())),

@@ -30,6 +30,8 @@ pub fn refresh(layout: &Layout) -> Result<(), FileError> {
 
     // Jobs run without the links too, as they must if the root is not ours to write in.
     let _ = link_commands(&layout.programs());
+    // Of several cells in one root, the first keeps it.
+    let _ = symlink(Path::new("../..").join(&layout.cell), Layout::spool_link(&layout.programs()));
     let _ = provide_utilities(layout);
     Ok(())
 }

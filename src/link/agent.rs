@@ -31,7 +31,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 const SILENCE: Duration = Duration::from_secs(90);
 
 fn version() -> String {
-    format!("{} (protocol {})", env!("CARGO_PKG_VERSION"), protocol::VERSION)
+    format!("{} (protocol {})", env!("CARGO_PKG_VERSION"), protocol::AGENT_VERSION)
 }
 
 /// `None` for any other line. A greeting gives the host's processors, if its qspool is of our version.
@@ -84,7 +84,7 @@ pub fn main(root: &Path) -> io::Result<()> {
         let outline: Vec<_> = runs.iter().map(|(id, progress)| (*id, discriminant(progress))).collect();
         if told.as_ref().is_none_or(|(when, before)| when.elapsed() >= REPORT_INTERVAL || *before != outline) {
             let contact = Contact::Up { boot: boot.clone(), sample: machine::sample(Path::new(machine::PROC)) };
-            wire.send(Message::Report(LinkReport { contact: Some(contact), runs }));
+            wire.send(Message::Report(LinkReport::new(Some(contact), runs)));
             told = Some((Instant::now(), outline));
         }
         let is_idle = told.as_ref().is_some_and(|(_, runs)| runs.is_empty());

@@ -52,7 +52,7 @@ pub fn main(layout: Layout, name: String) -> io::Result<()> {
     let link = Arc::new(Link { layout, name, events, wire: Mutex::new(None), streams: AtomicUsize::new(0) });
     let accepting = link.clone();
     threads::spawn(move || listener.incoming().flatten().for_each(|stream| relay::admit(&accepting, stream)))?;
-    let orders = link.sync(LinkReport::default(), None);
+    let orders = link.sync(LinkReport::new(None, Vec::new()), None);
     match orders.as_ref().and_then(|orders| orders.route.clone()).zip(orders) {
         Some((route @ Route { way: Way::Ssh { .. }, .. }, orders)) => ssh::keep(&link, &inbox, &route, orders),
         Some((route, orders)) => slurm::keep(&link, &inbox, &route, orders, &lock),
@@ -76,6 +76,6 @@ impl Link {
 
     fn serves_tasks(&self, inbox: &Receiver<Event>) -> bool {
         inbox.recv_timeout(Duration::from_secs(1)).is_ok()
-            || self.sync(LinkReport::default(), None).is_some_and(|orders| self.is_needed(&orders))
+            || self.sync(LinkReport::new(None, Vec::new()), None).is_some_and(|orders| self.is_needed(&orders))
     }
 }

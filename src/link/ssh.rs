@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,6 +12,7 @@ use flume::RecvTimeoutError;
 use super::wire::Wire;
 use super::{Event, Link, agent, relay};
 use crate::exec::role;
+use crate::model::details::Environment;
 use crate::model::remote::{Contact, Route, Way};
 use crate::protocol::{LinkOrders, LinkReport, Message};
 use crate::sys::signals::Signal;
@@ -24,8 +24,9 @@ use crate::sys::{self, process};
 const SILENCE: Duration = Duration::from_secs(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// The first value of an option counts, so no configuration overrides these.
-const FIXED: [&str; 5] =
-    ["BatchMode=yes", "StrictHostKeyChecking=yes", "RemoteCommand=none", "ControlMaster=no", "ClearAllForwardings=yes"];
+const FIXED: [&str; 4] = ["BatchMode=yes", "StrictHostKeyChecking=yes", "ControlMaster=no", "ClearAllForwardings=yes"];
+/// It is fixed too, but OpenSSH before 7.6 refuses it.
+const NO_REMOTE_COMMAND: &str = "RemoteCommand=none";
 const USUAL: [&str; 3] = ["ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=3"];
 
 /// Dropping it ends `ssh`.
@@ -40,15 +41,24 @@ impl Connection {
     pub fn open(
         route: &Route,
         folder: &[u8],
-        key_agent: Option<&Path>,
+        environment: &Environment,
     ) -> Result<(Connection, BufReader<ChildStdout>), String> {
         let Way::Ssh { address } = &route.way else { return Err("it is no SSH host".to_owned()) };
         let start = || -> io::Result<Connection> {
-            let (mut command, errors) = (Command::new(&route.tool), process::input_holding(b"")?);
+            let ssh = || {
+                let mut command = Command::new(&route.tool);
+                command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
+                command.envs(environment.iter().map(|(name, value)| (sys::os_str(name), sys::os_str(value))));
+                command
+            };
+            // `-V` ends it as soon as the options before it have been read.
+            let has_remote_command =
+                ssh().args(["-o", NO_REMOTE_COMMAND, "-V"]).stdin(Stdio::null()).output()?.status.success();
+            let (mut command, errors) = (ssh(), process::input_holding(b"")?);
             let option = |text| ["-o", text];
             command
                 .arg("-T")
-                .args(FIXED.into_iter().flat_map(option))
+                .args(FIXED.into_iter().chain(has_remote_command.then_some(NO_REMOTE_COMMAND)).flat_map(option))
                 .args(&route.options)
                 .args(USUAL.into_iter().flat_map(option));
             // A shell on the other side splits the command again.
@@ -57,9 +67,6 @@ impl Connection {
                 address,
                 &shell_words::join([&route.program, role::AGENT, &String::from_utf8_lossy(folder)]),
             ]);
-            command
-                .envs(key_agent.map(|path| ("SSH_AUTH_SOCK", path)))
-                .env("PATH", std::env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into()));
             let ssh = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn()?;
             Ok(Connection { ssh, errors, processors: 0 })
         };
@@ -104,8 +111,11 @@ impl Drop for Connection {
 pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, mut orders: LinkOrders) {
     let mut pause = Duration::from_secs(1);
     for number in 0.. {
-        let (key_agent, began) = (std::fs::read_link(link.layout.ssh_agent()).ok(), Instant::now());
-        let why = match Connection::open(route, &orders.folder, key_agent.as_deref()) {
+        let (mut environment, began) = (orders.environment.clone(), Instant::now());
+        for (name, path) in link.layout.session_variables() {
+            environment.extend(std::fs::read_link(path).map(|value| (name.into(), sys::bytes(value))));
+        }
+        let why = match Connection::open(route, &orders.folder, &environment) {
             Ok((mut connection, output)) => {
                 let is_wanted = attach(link, number, &mut connection, output)
                     .map_or(Some(()), |wire| converse(link, inbox, route, number, &wire));
@@ -117,7 +127,7 @@ pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, mut
             }
             Err(why) => why,
         };
-        match link.sync(LinkReport { contact: Some(Contact::Down(why)), runs: Vec::new() }, Some(route)) {
+        match link.sync(LinkReport::new(Some(Contact::Down(why)), Vec::new()), Some(route)) {
             Some(next) if link.is_needed(&next) => orders = next,
             _ => return,
         }
@@ -154,10 +164,10 @@ fn attach(
 fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, number: u64, wire: &Wire) -> Option<()> {
     let (mut report, mut heard) = (LinkReport::default(), Instant::now());
     loop {
-        let orders = link.sync(
-            LinkReport { contact: report.contact.clone(), runs: std::mem::take(&mut report.runs) },
-            Some(route),
-        )?;
+        let mut orders =
+            link.sync(LinkReport::new(report.contact.clone(), std::mem::take(&mut report.runs)), Some(route))?;
+        // That is for `ssh`, and nothing for the other side to see.
+        orders.environment.clear();
         // It leaves only once the agent has answered, and has thus had its orders.
         if !link.is_needed(&orders) && report.contact.is_some() {
             wire.send(Message::Orders(Box::new(orders)));

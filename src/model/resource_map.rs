@@ -34,6 +34,18 @@ impl ResourceMap {
         Some(ResourceMap { ids })
     }
 
+    /// How many different ids have a unit that none of `held` is.
+    pub fn count_different(&self, held: &[&String]) -> usize {
+        let mut free = foldhash::HashMap::<&String, isize>::default();
+        for id in &self.ids {
+            *free.entry(id).or_default() += 1;
+        }
+        for id in held {
+            *free.entry(id).or_default() -= 1;
+        }
+        free.values().filter(|units| **units > 0).count()
+    }
+
     /// Picks ids for one job: different ones first, then those that no outsider uses, then the least shared.
     pub fn choose(&self, count: usize, held: &[&String], is_used_outside: impl Fn(&str) -> bool) -> Vec<String> {
         #[derive(Default)]
@@ -101,7 +113,7 @@ mod tests {
     fn shared_cards_are_spread_and_never_overbooked() {
         assert_eq!(choose("4(0 0 1 1)", 1, &["0"], ""), "1");
         assert_eq!(choose("4(0 0 1 1)", 2, &[], ""), "0 1");
-        assert_eq!(choose("4(0 0 1 1)", 2, &["0", "0"], ""), "1 1");
+        assert_eq!(choose("4(0 0 1 1)", 2, &["0", "1"], ""), "0 1");
     }
 
     #[test]

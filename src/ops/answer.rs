@@ -98,7 +98,8 @@ impl Spool {
             Request::CacheRows { after } => {
                 return Ok(Response::CacheRows(self.store.cache_rows(&self.cache.hardware.model, after)?));
             }
-            Request::FindCards(tool) => self.find_cards(tool).map(|()| Vec::new())?,
+            Request::FindCards(tool) => self.find_cards(tool, None).map(|()| Vec::new())?,
+            Request::FindVisibleCards(tool, mask) => self.find_cards(tool, Some(mask)).map(|()| Vec::new())?,
         };
         Ok(Response::Report(Report { user: self.caller.name.clone(), host: self.header.host.clone(), notices }))
     }

@@ -26,8 +26,18 @@ impl Spool {
             );
         }
         let mut draft = Draft { config: self.config.clone(), notices: Vec::new() };
+        // Another user's home and credentials would be of no use to the owner's `ssh`.
+        let tried_with = match &change {
+            Change::AddHost { name, environment, .. } if self.caller.uid == self.owner.uid => {
+                Some((name.clone(), environment.clone()))
+            }
+            _ => None,
+        };
         draft.apply(change).map_err(Refused::because)?;
         self.adopt_config(draft.config)?;
+        if let Some((host, environment)) = tried_with.filter(|(_, environment)| !environment.is_empty()) {
+            self.keep_ssh_environment(&host, &environment)?;
+        }
         Ok(draft.notices)
     }
 

@@ -80,19 +80,16 @@ impl Spool {
         });
         let decided = began.elapsed();
         let mut dispatched = Dispatched::default();
-        let mut has_held_back = false;
+        let decided_starts = decisions.starts.len();
         for (job, grant) in decisions.starts {
-            if self.shortage_on(&grant.master.instance.host).is_some() {
-                has_held_back = true;
-                continue;
-            }
             dispatched.started.extend(self.start(job, &grant)?.map(|(task, name)| (task, name, grant)));
         }
         decisions.deferred.into_iter().for_each(|job| self.defer(job));
         self.give_up_on_immediate_jobs()?;
         self.write_through()?;
-        // The next pass finds such a host closed, and may know of another.
-        self.wants_pass = has_held_back || (!dispatched.started.is_empty() && self.has_share_caps());
+        // A start that earlier ones have made impossible may find another place in the next pass.
+        let has_held_back = dispatched.started.len() < decided_starts;
+        self.wants_pass = !dispatched.started.is_empty() && (has_held_back || self.has_share_caps());
         if profile {
             dispatched.profile = self.profile(decisions.counts, dispatched.started.len(), decided, began.elapsed());
             self.log(&dispatched.profile);
@@ -100,10 +97,14 @@ impl Spool {
         Ok(dispatched)
     }
 
-    /// Starts the job's first ready task, and returns its name and the job's.
+    /// Starts the job's first ready task, and returns its name and the job's, unless there is no room for it after all.
     fn start(&mut self, id: JobId, grant: &Grant) -> Stored<Option<(TaskName, String)>> {
         let Some(job) = self.jobs.get(&id) else { return Ok(None) };
         let Some(position) = self.ready_tasks(job).first() else { return Ok(None) };
+        if self.shortage_on(&grant.master.instance.host).is_some() {
+            return Ok(None);
+        }
+        let Some(items) = self.choose_items(&job.demand, grant) else { return Ok(None) };
         let (task, details) = (job.range().task_at(position), self.store.details(id)?);
         let only = job.range().only(task);
         let remote = self
@@ -125,7 +126,7 @@ impl Spool {
                 .filter(|_| remote.is_none())
                 .and_then(|binding| self.choose_cores(job, binding, grant))
                 .unwrap_or_default(),
-            items: self.choose_items(&job.demand, grant),
+            items,
             suspended: false,
             throttled: false,
             displaced: remote.is_some(),

@@ -43,7 +43,7 @@ impl Draft {
                 Ok(())
             }
             Change::AddLocalHost(name) => self.add_host(&name, route::LOCAL),
-            Change::AddHost { name, via, slots, gpus, replaces } => {
+            Change::AddHost { name, via, slots, gpus, replaces, .. } => {
                 self.add_host(&name, &via)?;
                 self.size_host(&name, slots, gpus)?;
                 replaces.iter().try_for_each(|old| self.remove_host(old))

@@ -103,12 +103,20 @@ impl Spool {
         }
         // What it waited for is over.
         (spec.terms.dependencies, spec.terms.start_after) = (Vec::new(), None);
+        let has_lost_privileges = self.drop_privileges(&mut spec);
+        super::sizes::check_job(&spec)?;
+        self.may_submit(&spec)?;
         let remark = spec
             .terms
             .array
             .map(|range| Notice::Remark(format!("It has only the tasks that failed: {}", range.describe(&failed))));
         let mut notices = self.submit_tasks(spec, failed, Checks { is_verified: true, ..Checks::default() })?;
         notices.extend(remark);
+        if has_lost_privileges {
+            notices.push(Notice::Warning(
+                "the priority and tickets that only an operator can give were not copied".to_owned(),
+            ));
+        }
         Ok(notices)
     }
 

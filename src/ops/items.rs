@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use super::{Outcome, Spool, refuse};
 use crate::model::cluster::Via;
-use crate::model::cluster::{Cluster, Host};
+use crate::model::cluster::{Cluster, Host, Level};
 use crate::model::collections::InsertAll;
 use crate::model::complex::Complex;
 use crate::model::config::GLOBAL;
@@ -37,7 +37,30 @@ impl Spool {
         [(&self.cluster.global, grant.slots(), true)].into_iter().chain(hosts)
     }
 
-    pub(super) fn choose_items(&self, demand: &std::rc::Rc<Demand>, grant: &Grant) -> Vec<Items> {
+    fn held_ids(&self, host: &Host, complex: &Complex) -> Vec<&String> {
+        let all = self.runs.values().flat_map(|run| &run.items);
+        all.filter(|items| items.resource == complex.name && items.host == host.name)
+            .flat_map(|items| &items.ids)
+            .collect()
+    }
+
+    /// Jobs may share a card, but none gets the same card twice.
+    pub(super) fn tell_shared_cards(&mut self) {
+        let cluster = self.cluster.clone();
+        let hosts = cluster.hosts.iter_enumerated().map(|(id, host)| (Level::Host(id), host));
+        for (level, host) in hosts.chain([(Level::Global, &cluster.global)]) {
+            for (id, map) in host.maps.iter().filter(|_| host.via != Some(Via::Slurm)) {
+                let (complex, all) = (&cluster.complexes[*id], map.count_different(&[]));
+                if all < map.ids.len() && resource_map::is_of_gpus(complex) {
+                    let free = map.count_different(&self.held_ids(host, complex));
+                    self.scheduler.observe_shared_gpus(level, *id, free, all);
+                }
+            }
+        }
+    }
+
+    /// `None` if earlier starts of the same pass have left too few different cards.
+    pub(super) fn choose_items(&self, demand: &std::rc::Rc<Demand>, grant: &Grant) -> Option<Vec<Items>> {
         let mut chosen = Vec::new();
         // Slurm chooses its own.
         for (host, slots, is_master) in self.places(grant).filter(|(host, ..)| host.via != Some(Via::Slurm)) {
@@ -48,23 +71,23 @@ impl Spool {
                 if count == 0 {
                     continue;
                 }
-                let others = self.runs.values().flat_map(|run| &run.items);
-                let others = others.filter(|items| items.resource == complex.name && items.host == host.name);
-                let held: Vec<_> = others.flat_map(|items| &items.ids).collect();
-                let has_choice =
-                    host.route.is_none() && resource_map::is_of_gpus(complex) && map.ids.len() > held.len() + count;
+                let (held, is_of_gpus) = (self.held_ids(host, complex), resource_map::is_of_gpus(complex));
+                if is_of_gpus && map.count_different(&[]) < map.ids.len() && map.count_different(&held) < count {
+                    return None;
+                }
+                let has_choice = host.route.is_none() && is_of_gpus && map.ids.len() > held.len() + count;
                 let ids = map.choose(count, &held, |id| has_choice && self.is_card_in_use(cuda_name(id)));
                 chosen.push(Items { resource: complex.name.clone(), host: host.name.clone(), ids });
             }
         }
-        chosen
+        Some(chosen)
     }
 
-    pub(super) fn find_cards(&mut self, tool: BString) -> Outcome {
-        let (cards, mut config) = (gpus::discover(sys::path(&tool)), self.config.clone());
+    pub(super) fn find_cards(&mut self, tool: BString, mask: Option<String>) -> Outcome {
+        let (cards, mut config) = (gpus::discover(sys::path(&tool), mask.as_deref()), self.config.clone());
         fresh::follow_cards(&mut config, &self.header.host, &self.header.cards, &cards);
         self.adopt_config(config)?;
-        (self.header.cards, self.header.card_tool) = (cards, Some(tool));
+        (self.header.cards, self.header.card_tool, self.header.card_mask) = (cards, Some(tool), mask);
         Ok(())
     }
 

@@ -227,6 +227,10 @@ impl Context<'_> {
         environment.extend(details.variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
         let usual_path = || bstr::join(":", [&sys::bytes(self.layout.programs())[..], DEFAULT_PATH.as_bytes()]).into();
         environment.entry("PATH".into()).or_insert_with(usual_path);
+        // It counts where no cards are handed out, as when the mask has left none.
+        if let Some(mask) = self.spool.header.card_mask.as_deref().filter(|_| self.run.remote.is_none()) {
+            environment.entry("CUDA_VISIBLE_DEVICES".into()).or_insert_with(|| mask.into());
+        }
         environment
     }
 

@@ -10,13 +10,14 @@ use super::Spool;
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::{Allocation, Cluster, Host, Via};
 use crate::model::collections::InsertAll;
+use crate::model::details::Environment;
 use crate::model::ids::RunId;
 use crate::model::job::Job;
 use crate::model::launch::Launch;
 use crate::model::remote::{Contact, Progress, Remote, Wishes};
 use crate::model::run::{Cause, Exit, Fault, Run};
 use crate::model::tasks::TaskSet;
-use crate::protocol::{LOCAL_LINK, LinkOrders, LinkReport, WantedRun};
+use crate::protocol::{self, LOCAL_LINK, LinkOrders, LinkReport, WantedRun};
 use crate::store::Stored;
 use crate::sys;
 use crate::sys::layout::Layout;
@@ -26,6 +27,10 @@ pub(super) const CONTACTS: &str = "contacts";
 /// An answer holds no more launches than this, and none behind so many bytes of scripts.
 const LAUNCHES_AT_A_TIME: usize = 32;
 const BYTES_AT_A_TIME: usize = 16 << 20;
+
+fn ssh_environment_of(host: &str) -> String {
+    format!("ssh environment {host}")
+}
 
 impl Spool {
     /// Why no job can get there, if none can.
@@ -47,9 +52,17 @@ impl Spool {
                 self.contacts.remove(&host.name);
                 self.pending.links.insert(host.name.clone());
                 self.store.set_fact(CONTACTS, &self.contacts)?;
+                if self.cluster.host(&host.name).is_none() {
+                    self.store.remove_fact(&ssh_environment_of(&host.name))?;
+                }
             }
         }
         Ok(())
+    }
+
+    /// A link has no variables of its own, and `ssh` may need the user's.
+    pub(super) fn keep_ssh_environment(&self, host: &str, environment: &Environment) -> Stored {
+        self.store.set_fact(&ssh_environment_of(host), environment)
     }
 
     /// Those that runs depend on, and with `all`, every host's.
@@ -102,10 +115,18 @@ impl Spool {
     }
 
     pub(super) fn hear_link(&mut self, name: &str, report: LinkReport, has_dispatcher: bool) -> Stored<LinkOrders> {
-        let (cluster, mut awaited) = (self.cluster.clone(), self.pending.links.clone());
+        let cluster = self.cluster.clone();
         let mut orders = LinkOrders { spool: self.header.id, is_shared: self.is_shared, ..LinkOrders::default() };
         if let Some((host, folder)) = cluster.host(name).and_then(|host| Some((host, self.folder_for(host)?))) {
+            // A link of an older release leaves when it is told no route. One over SSH may be carrying parallel tasks.
+            if report.version < protocol::VERSION && (host.via == Some(Via::Slurm) || !self.links(false).contains(name))
+            {
+                return Ok(orders);
+            }
             let boot = report.contact.map(|contact| self.note_contact(name, contact)).transpose()?.flatten();
+            if boot.is_none() {
+                orders.environment = self.store.fact(&ssh_environment_of(name))?.unwrap_or_default();
+            }
             let mut missing = BTreeSet::new();
             for (id, progress) in report.runs {
                 missing.extend(self.note_progress(name, id, progress, boot.as_ref())?.then_some(id));
@@ -115,8 +136,7 @@ impl Spool {
         }
         // The link removes whatever the answer does not name, so the answer must be what is on disk.
         self.write_through()?;
-        awaited.remove(name);
-        self.pending.links = awaited;
+        self.pending.links.remove(name);
         orders.is_wanted |= self.links(false).contains(name);
         for run in
             self.runs_on(name).into_iter().filter(|run| run.remote.as_ref().is_some_and(|remote| remote.sent.is_some()))
@@ -200,6 +220,7 @@ impl Spool {
         }
         if run.remote.as_ref() != Some(&remote) {
             self.change_run(id, |run| (run.remote, run.started) = (Some(remote), started))?;
+            self.scheduler.move_start(id, started);
         }
         Ok(false)
     }

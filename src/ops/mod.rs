@@ -163,6 +163,8 @@ struct Header {
     /// The ids of the graphics cards that were found on that host, and the program that found them.
     cards: Vec<String>,
     card_tool: Option<BString>,
+    /// The `CUDA_VISIBLE_DEVICES` under which they were found.
+    card_mask: Option<String>,
     /// Random, and made when it is first needed.
     id: u64,
 }

@@ -84,8 +84,18 @@ impl Spool {
                     .make(&store, &contacts, adoption)?;
                 pending.switches = true;
             }
+        }
+        // A spool that was made within one allotment of cards is opened within another. A job's own mask is none.
+        let mask = gpus::inherited_mask();
+        let has_new_allotment = stored.card_mask.is_some()
+            && mask.is_some()
+            && mask != stored.card_mask
+            && !layout.is_shared()
+            && runs.values().all(|run| run.remote.is_some());
+        if host != stored.host || has_new_allotment {
             let tool = gpus::find_tool();
-            header.cards = tool.as_deref().map(gpus::discover).unwrap_or_default();
+            header.cards = tool.as_deref().map(|tool| gpus::discover(tool, mask.as_deref())).unwrap_or_default();
+            header.card_mask = mask;
             header.card_tool = tool.map(sys::bytes);
             fresh::follow_cards(&mut config, &host, &stored.cards, &header.cards);
             store.change_config(&stored_config, &config)?;

@@ -68,7 +68,9 @@ impl Spool {
         match request {
             Configure(change) if changes_only_user_sets(change) => self.require(Rank::Operator, "for this operation"),
             Configure(_) | Import(_) | ClearUsage(_) | SetMode(_) | Dispatch | CheckDatabase | ResetStatistics
-            | FindCards(_) | SetSampling(_) | SetFootprints(_) => self.require(Rank::Manager, "for this operation"),
+            | FindCards(_) | FindVisibleCards(..) | SetSampling(_) | SetFootprints(_) => {
+                self.require(Rank::Manager, "for this operation")
+            }
             Backup(_) | StepDown | Link(..) | AccountTask(_) if *uid != self.owner.uid => {
                 refuse(format!("denied: only root can do this, and not \"{name}\""))
             }
@@ -101,6 +103,16 @@ impl Spool {
         }
         self.may_raise(&JobSpec::default(), spec)?;
         self.may_change_holds(spec.holds, "set")
+    }
+
+    /// For a copy of a job: takes away what the caller could not have asked for. Returns whether there was any.
+    pub(super) fn drop_privileges(&self, spec: &mut JobSpec) -> bool {
+        let demand = &mut spec.demand;
+        let has_any = self.rank() < Rank::Operator && (demand.priority > 0 || demand.override_tickets != 0);
+        if has_any {
+            (demand.priority, demand.override_tickets) = (demand.priority.min(0), 0);
+        }
+        has_any
     }
 
     pub(super) fn owns(&self, owner: &str) -> bool {

@@ -19,6 +19,7 @@ impl Spool {
             self.loads_read = Some(self.now);
         }
         self.tell_delivered();
+        self.tell_shared_cards();
         let conditions = self.cluster.instances.indices().map(|id| self.condition(id)).collect();
         let mut situation = Situation { now: self.now, conditions };
         for (name, switches) in self.switches.iter().filter(|(_, switches)| !switches.condition.is_empty()) {

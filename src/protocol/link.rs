@@ -17,6 +17,15 @@ pub struct LinkReport {
     /// `None` if there is no news of it. Runs are handed out only with a host that is up.
     pub contact: Option<Contact>,
     pub runs: Vec<(RunId, Progress)>,
+    /// Its sender's version of the protocol, from 3 on.
+    #[serde(default)]
+    pub version: u32,
+}
+
+impl LinkReport {
+    pub fn new(contact: Option<Contact>, runs: Vec<(RunId, Progress)>) -> LinkReport {
+        LinkReport { contact, runs, version: super::VERSION }
+    }
 }
 
 /// All that should be on the host. It is the same however often it is asked for, but for the launches.
@@ -32,6 +41,9 @@ pub struct LinkOrders {
     pub is_wanted: bool,
     pub runs: Vec<WantedRun>,
     pub launches: Vec<(Launch, Wishes)>,
+    /// For `ssh`, while the host is not up.
+    #[serde(default)]
+    pub environment: Environment,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,6 +52,9 @@ pub struct WantedRun {
     pub order: Order,
     pub remote: Remote,
 }
+
+/// The version of the protocol since which a link and its agent have understood each other. Either may be upgraded first.
+pub const AGENT_VERSION: u32 = 2;
 
 /// Between a link and its agent.
 #[derive(Debug, Serialize, Deserialize)]

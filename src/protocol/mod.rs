@@ -22,7 +22,7 @@ use crate::model::config::{Kind, Mode, Object};
 use crate::model::time::Timestamp;
 use crate::msgpack::{self, DecodeError};
 
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 const HEADER: usize = 8;
 

@@ -117,6 +117,8 @@ pub enum Request {
     },
     /// Looks for graphics cards again, with this program.
     FindCards(bstr::BString),
+    /// The same, among those that this `CUDA_VISIBLE_DEVICES` leaves.
+    FindVisibleCards(bstr::BString, String),
 }
 
 impl Request {
@@ -129,7 +131,9 @@ impl Request {
         match self {
             Submit { checks, .. } | Alter { checks, .. } => checks.validation.verdict_horizon().is_none(),
             Reserve { only_verify, .. } => !only_verify,
-            Import(_) | ClearUsage(_) | Unreserve { .. } | ResetStatistics | FindCards(_) => true,
+            Import(_) | ClearUsage(_) | Unreserve { .. } | ResetStatistics | FindCards(_) | FindVisibleCards(..) => {
+                true
+            }
             SetSampling(_) | SetFootprints(_) | AccountTask(_) | Retry(..) | IndexAccounting => true,
             Why(..) | Hopeless | Stuck(_) | Logs(_) | Accounted(_) => false,
             // A report says how things are, and can be repeated without a token.
@@ -213,6 +217,9 @@ pub enum Change {
         gpus: u32,
         /// It takes this machine's place.
         replaces: Option<String>,
+        /// The variables with which `ssh` has reached it.
+        #[serde(default)]
+        environment: crate::model::details::Environment,
     },
     /// With all that names it.
     RemoveHost(String),

@@ -57,9 +57,14 @@ impl Scheduler {
             .iter()
             .take_while(|promise| promise.demand != *demand)
             .for_each(|promise| timeline.book(promise.period, &promise.debits));
-        let free = |counter| match horizon {
-            Horizon::Now => timeline.free(&self.ledger, counter, Period::lasting(situation.now, plan.needs.duration)),
-            Horizon::Ever => self.ledger.get(counter).capacity,
+        let free = |counter| {
+            let for_all = match horizon {
+                Horizon::Now => {
+                    timeline.free(&self.ledger, counter, Period::lasting(situation.now, plan.needs.duration))
+                }
+                Horizon::Ever => self.ledger.get(counter).capacity,
+            };
+            self.ledger.for_one_job(counter, for_all, horizon)
         };
         let search = Search { cluster: &self.cluster, loads: &self.loads, horizon, open: &open, free };
         if search.place(&plan).is_some() {
@@ -102,7 +107,8 @@ impl Scheduler {
     ) -> (usize, Option<JobId>) {
         let ranking = self.ranking(now);
         let own = ranking.standing(&self.needs(demand), None, submitted).priority;
-        let (open, free) = (&Vec::from_iter(self.cluster.instances.indices()), |id| self.ledger.get(id).capacity);
+        let open = &Vec::from_iter(self.cluster.instances.indices());
+        let free = |id| self.ledger.for_one_job(id, self.ledger.get(id).capacity, Horizon::Ever);
         let search = Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Ever, open, free };
         let ahead =
             self.categories.values().filter(|category| search.place(&category.plan).is_some()).flat_map(|category| {
@@ -128,7 +134,7 @@ impl Scheduler {
     }
 
     fn shortage(&self, counter: CounterId, free: Units, horizon: Horizon) -> Refusal {
-        if horizon == Horizon::Now && free < self.ledger.free(counter) {
+        if horizon == Horizon::Now && free < self.ledger.for_one_job(counter, self.ledger.free(counter), horizon) {
             return Refusal::SetAside;
         }
         let free = free.max(0);

@@ -12,7 +12,7 @@ use crate::model::complex::{UNLIMITED, Units};
 use crate::model::ids::{ComplexId, EnvironmentId, HostId, InstanceId, ReservationId};
 use crate::model::load::Loads;
 use crate::model::quota::Allowance;
-use crate::model::refusal::QuotaScope;
+use crate::model::refusal::{Horizon, QuotaScope};
 use crate::model::value::{Relation, Value};
 
 index_vec::define_index_type! { pub struct CounterId = u32; }
@@ -88,6 +88,8 @@ pub struct Ledger {
     /// The rows whose capacities follow from load values.
     variable: Vec<usize>,
     slots: IndexVec<InstanceId, CounterId>,
+    /// For counters of shared GPUs, of which a job gets none twice: the most that one job can have, now and ever.
+    pub per_job: foldhash::HashMap<CounterId, (Units, Units)>,
 }
 
 impl Ledger {
@@ -196,6 +198,17 @@ impl Ledger {
     /// Negative if a limit was lowered below its use.
     pub fn free(&self, id: CounterId) -> Units {
         self.counters[id].capacity.saturating_sub(self.counters[id].used)
+    }
+
+    /// How much of what is `free` of a counter a single job can have.
+    #[inline]
+    pub fn for_one_job(&self, id: CounterId, free: Units, horizon: Horizon) -> Units {
+        if self.per_job.is_empty() { free } else { free.min(self.most_for_one_job(id, horizon)) }
+    }
+
+    fn most_for_one_job(&self, id: CounterId, horizon: Horizon) -> Units {
+        let id = if let Some((Counted::Reserved(_, whole), _)) = self.row_of(id) { *whole } else { id };
+        self.per_job.get(&id).map_or(Units::MAX, |&(now, ever)| if horizon == Horizon::Now { now } else { ever })
     }
 
     // Wrapping keeps taking and giving back exact even for absurd amounts.

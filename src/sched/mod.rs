@@ -33,14 +33,14 @@ pub use cache::{CacheWish, Shelf, Tenancy};
 pub use needs::Needs;
 pub use pass::Counts;
 
-use self::ledger::{Debits, Ledger};
+use self::ledger::{Counted, Debits, Ledger};
 use self::plan::Plan;
 use self::reserve::Promise;
 use self::timeline::Period;
-use crate::model::cluster::Cluster;
+use crate::model::cluster::{Cluster, Level};
 use crate::model::demand::Demand;
 use crate::model::fair_share::Amounts;
-use crate::model::ids::{InstanceId, JobId, RunId};
+use crate::model::ids::{ComplexId, InstanceId, JobId, RunId};
 use crate::model::load::{CONSTANT, Loads};
 use crate::model::queue::Condition;
 use crate::model::run::Grant;
@@ -110,6 +110,13 @@ impl Scheduler {
         self.loads = loads;
     }
 
+    /// For a resource map that names a GPU several times: how many different ones are free, and how many there are.
+    pub fn observe_shared_gpus(&mut self, level: Level, id: ComplexId, free: usize, all: usize) {
+        let counter = self.ledger.counter(Counted::Resource(level, id), &self.cluster, &self.loads);
+        let units = |count: usize| self.cluster.complexes[id].units(count as f64);
+        self.ledger.per_job.insert(counter, (units(free), units(all)));
+    }
+
     pub fn has_ready_jobs(&self) -> bool {
         self.categories.values().any(|category| !category.queue.is_empty())
     }
@@ -175,6 +182,13 @@ impl Scheduler {
     /// The needs that a run was counted with, by which a `Ranking` knows it.
     pub fn needs_of_run(&self, run: RunId) -> Option<&Needs> {
         self.holdings.get(&run).map(|holding| &*holding.needs)
+    }
+
+    /// For a run that has had to wait on its host, and so ends later than was expected.
+    pub fn move_start(&mut self, run: RunId, started: Timestamp) {
+        if let Some(holding) = self.holdings.get_mut(&run) {
+            holding.started = started;
+        }
     }
 
     pub fn vacate(&mut self, run: RunId) {

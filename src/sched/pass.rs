@@ -96,7 +96,8 @@ impl Scheduler {
                 continue;
             }
             let (plan, period) = (head.plan, Period::lasting(situation.now, head.plan.needs.duration));
-            let free = |counter| timeline.free(&self.ledger, counter, period);
+            let free =
+                |counter| self.ledger.for_one_job(counter, timeline.free(&self.ledger, counter, period), Horizon::Now);
             let search = Search {
                 cluster: &self.cluster,
                 loads: &self.loads,

@@ -161,6 +161,10 @@ impl Store {
         self.write("REPLACE INTO facts VALUES (?, ?)", params![name, encode(record)])
     }
 
+    pub fn remove_fact(&self, name: &str) -> Stored {
+        self.write("DELETE FROM facts WHERE name = ?", [name])
+    }
+
     pub fn config(&self) -> Stored<Config> {
         Ok(self
             .read("SELECT record FROM objects ORDER BY id", [], |row| decode::<(Kind, Object)>(row, 0))?

@@ -20,10 +20,40 @@ pub fn find_tool() -> Option<PathBuf> {
     super::find_program("nvidia-smi").or_else(|| usual.into_iter().find(|tool| tool.is_file()))
 }
 
-/// The cards' numbers. A tool that fails prints words, and so finds none.
-pub fn discover(tool: &Path) -> Vec<String> {
-    let rows = query(tool, "--query-gpu=index,uuid", DISCOVERY_PATIENCE);
-    rows.into_iter().filter_map(|row| row.into_iter().next()).filter(|index| index.parse::<u32>().is_ok()).collect()
+/// `CUDA_VISIBLE_DEVICES`, by which whoever started us has said which cards are ours.
+pub fn inherited_mask() -> Option<String> {
+    std::env::var_os("CUDA_VISIBLE_DEVICES").map(|mask| mask.to_string_lossy().into_owned())
+}
+
+/// The ids of the cards that the mask leaves visible. A tool that fails prints words, and so finds none.
+pub fn discover(tool: &Path, mask: Option<&str>) -> Vec<String> {
+    let mut cards = query(tool, "--query-gpu=index,uuid", DISCOVERY_PATIENCE);
+    cards.retain(|card| card.first().is_some_and(|index| index.parse::<u32>().is_ok()));
+    match mask {
+        Some(mask) => visible(&cards, mask),
+        None => cards.into_iter().filter_map(|card| card.into_iter().next()).collect(),
+    }
+}
+
+/// As CUDA reads a mask: numbers, beginnings of UUIDs and MIG instances, up to the first entry that names nothing.
+fn visible(cards: &[Vec<String>], mask: &str) -> Vec<String> {
+    let mut ids = Vec::new();
+    for entry in mask.split(',').map(str::trim) {
+        let is_meant = |card: &&Vec<String>| {
+            card[0] == entry || (entry.starts_with("GPU-") && card.get(1).is_some_and(|uuid| uuid.starts_with(entry)))
+        };
+        let is_instance =
+            entry.starts_with("MIG-") && entry.chars().all(|sign| sign.is_ascii_alphanumeric() || "-/".contains(sign));
+        let id = match cards.iter().filter(is_meant).collect::<Vec<_>>()[..] {
+            [card] => card[0].clone(),
+            _ if is_instance && !cards.is_empty() => entry.to_owned(),
+            _ => break,
+        };
+        if !ids.contains(&id) {
+            ids.push(id);
+        }
+    }
+    ids
 }
 
 /// The numbers and UUIDs of the cards in use. From a container only their memory shows it.
@@ -44,4 +74,24 @@ fn query(tool: &Path, question: &str, patience: Duration) -> Vec<Vec<String>> {
     let (deadline, Ok(mut dialogue)) = (Instant::now() + patience, Dialogue::start(command)) else { return Vec::new() };
     let lines = std::iter::from_fn(|| dialogue.listen(deadline).ok());
     lines.map(|line| String::from_utf8_lossy(&line).split(',').map(|cell| cell.trim().to_owned()).collect()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_mask_is_read_as_cuda_reads_it() {
+        let cards = [["0", "GPU-aa1"], ["1", "GPU-aa2"], ["2", "GPU-b"]].map(|card| card.map(str::to_owned).to_vec());
+        for (mask, ids) in [
+            ("2, 0", "2 0"),
+            ("1,1", "1"),
+            ("0,-1,2", "0"),
+            ("GPU-b,GPU-aa2", "2 1"),
+            ("GPU-aa", ""),
+            ("MIG-c4", "MIG-c4"),
+            ("NoDevFiles", ""),
+            ("", ""),
+        ] {
+            assert_eq!(super::visible(&cards, mask).join(" "), ids, "{mask}");
+        }
+    }
 }

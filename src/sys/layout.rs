@@ -2,13 +2,16 @@
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{env, io};
 
 use super::{FileError, OnFile, machine, user};
 use crate::model::ids::RunId;
 
+const DEFAULT_CELL: &str = "default";
 const SYSTEM_ROOT: &str = "/var/spool/qspool";
+/// In a folder of commands, a link to the spool that they use when no variable names one.
+const SPOOL_LINK: &str = ".qspool-spool";
 pub const PRIVATE: u32 = 0o700;
 
 #[derive(Debug, thiserror::Error)]
@@ -49,8 +52,21 @@ impl Layout {
     }
 
     fn find(prefers_system_root: bool) -> Result<Layout, LayoutError> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
-        let root = match variable("QSPOOL_ROOT").or_else(|| variable("SGE_ROOT")) {
+        let installed = variable("QSPOOL_ROOT").is_none().then(Layout::of_these_commands).flatten();
+        let cell = variable("SGE_CELL").map(|cell| cell.to_string_lossy().into_owned());
+        if let Some(cell) = cell.as_ref().filter(|cell| cell.contains('/') || *cell == "." || *cell == "..") {
+            return Err(LayoutError::BadCell(cell.clone()));
+        }
+        let named = variable("QSPOOL_ROOT").or_else(|| variable("SGE_ROOT"));
+        if let Some(installed) = installed {
+            // Beside real Grid Engine, `SGE_ROOT` is that one's.
+            let is_foreign =
+                |root| Layout::at(&Path::new(root).join(cell.as_deref().unwrap_or(DEFAULT_CELL))).is_foreign();
+            if named.as_ref().is_none_or(is_foreign) {
+                return Ok(Layout::at(&installed.root.join(cell.unwrap_or(installed.cell))));
+            }
+        }
+        let root = match named {
             Some(root) => std::path::absolute(&root).on_file("find", Path::new(&root))?,
             None if prefers_system_root => SYSTEM_ROOT.into(),
             None => {
@@ -58,15 +74,44 @@ impl Layout {
                 folders.state_dir().ok_or(LayoutError::NoHome)?.to_owned()
             }
         };
-        let cell = variable("SGE_CELL").map_or("default".to_owned(), |cell| cell.to_string_lossy().into_owned());
-        if cell.contains('/') || cell == "." || cell == ".." {
-            return Err(LayoutError::BadCell(cell));
+        Ok(Layout::at(&root.join(cell.as_deref().unwrap_or(DEFAULT_CELL))))
+    }
+
+    /// The spool that the folder of the command being run is linked to.
+    fn of_these_commands() -> Option<Layout> {
+        Layout::linked_from(super::path(rustix::param::linux_execfn().to_bytes()).parent()?)
+    }
+
+    /// Another user's personal spool is of no use to us.
+    pub fn linked_from(commands: &Path) -> Option<Layout> {
+        let link = commands.join(SPOOL_LINK);
+        let target = fs::read_link(&link).ok()?;
+        let mut folder = std::path::absolute(commands.join(".")).ok()?;
+        for part in target.components() {
+            if part == Component::ParentDir { _ = folder.pop() } else { folder.push(part) }
         }
-        Ok(Layout::at(&root.join(cell)))
+        let (layout, is_own) = (Layout::at(&folder), link.symlink_metadata().ok()?.uid() == user::uid());
+        (is_own || layout.is_shared()).then_some(layout)
+    }
+
+    /// The spool that the variables mean, if they mean one for certain: `SGE_ROOT` may be set for real Grid Engine.
+    pub fn named_by_variables() -> Option<Layout> {
+        let layout = Layout::from_environment().ok()?;
+        let is_meant =
+            variable("QSPOOL_ROOT").is_some() || (variable("SGE_ROOT").is_some() && layout.database().exists());
+        is_meant.then_some(layout)
+    }
+
+    pub fn spool_link(commands: &Path) -> PathBuf {
+        commands.join(SPOOL_LINK)
+    }
+
+    fn is_foreign(&self) -> bool {
+        ["bootstrap", "act_qmaster"].iter().any(|name| self.common(name).exists()) && !self.database().exists()
     }
 
     pub fn outpost(root: &Path) -> Layout {
-        Layout::at(&root.join("default"))
+        Layout::at(&root.join(DEFAULT_CELL))
     }
 
     pub fn at(folder: &Path) -> Layout {
@@ -76,7 +121,7 @@ impl Layout {
 
     /// Makes the spool's own folder, closed to other users, unless something else lives there.
     pub fn make_own_folder(&self) -> Result<(), LayoutError> {
-        if ["bootstrap", "act_qmaster"].iter().any(|name| self.common(name).exists()) && !self.database().exists() {
+        if self.is_foreign() {
             return Err(LayoutError::ForeignCell(self.folder.clone()));
         }
         fs::create_dir_all(&self.root).on_file("create the spool in", &self.root)?;
@@ -161,6 +206,15 @@ impl Layout {
             make_folder(&folder, if is_shared { mode } else { PRIVATE }).on_file("create", &folder)?;
         }
         Ok(())
+    }
+
+    /// It is there once a service manager runs the dispatcher, which commands then never start.
+    pub fn service_mark(&self) -> PathBuf {
+        self.folder.join("service")
+    }
+
+    pub fn mark_as_service(&self) -> Result<(), FileError> {
+        fs::write(self.service_mark(), "").on_file("write", &self.service_mark())
     }
 
     fn shared_mark(&self) -> PathBuf {
@@ -248,9 +302,9 @@ impl Layout {
         self.links().join(format!("{link}.lock"))
     }
 
-    /// Leads to the owner's latest `SSH_AUTH_SOCK`.
-    pub fn ssh_agent(&self) -> PathBuf {
-        self.links().join("agent")
+    /// The variables that give `ssh` its credentials, and change with each login. Each has a link to its latest value.
+    pub fn session_variables(&self) -> [(&'static str, PathBuf); 2] {
+        [("SSH_AUTH_SOCK", self.links().join("agent")), ("KRB5CCNAME", self.links().join("kerberos"))]
     }
 
     /// It is there in an outpost: a folder that is laid out like a spool, for runs on another host.
@@ -277,6 +331,10 @@ impl Layout {
     pub fn shell_prelude(&self) -> PathBuf {
         self.common("job_prelude.sh")
     }
+}
+
+fn variable(name: &str) -> Option<std::ffi::OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
 }
 
 /// With exactly this mode, whatever the umask. One that is there stays as it is.

@@ -98,3 +98,33 @@ fn the_guides_recipe_gives_two_cards_each_and_fair_turns() {
     cell.ok("qdel 1.1");
     cell.await_states("1=r 1=qw 2=qw 3=r 3=r");
 }
+
+#[test]
+fn no_job_gets_the_same_card_twice() {
+    let cell = with_cards();
+    cell.ok("qconf -mattr exechost complex_values 'gpu=2(0 0)' $(qconf -sel)");
+    cell.refused("qsub -w e -l gpu=2 -b y true", "no suitable queues");
+    cell.ok("qconf -mattr exechost complex_values 'gpu=4(0 0 0 1)' $(qconf -sel); qmod -d all.q");
+    cell.ok(&format!("for cards in 2 2 1; do qsub $QUIET -cwd -l gpu=$cards {REPORT}; done; qmod -e all.q"));
+    assert_eq!(["saw.1", "saw.3"].map(|name| cell.written(name)), ["0 1|0,1|PCI_BUS_ID", "0|0|PCI_BUS_ID"]);
+    assert_eq!(cell.states(), "1=r 2=qw 3=r");
+    cell.ok("qdel 1");
+    assert_eq!(cell.written("saw.2"), "1 0|1,0|PCI_BUS_ID");
+}
+
+#[test]
+fn a_spool_owns_only_the_cards_that_it_was_given() {
+    let cell = with_cards();
+    let seen = |mask: &str, request: &str| {
+        let submit = format!("export SGE_ROOT=$PWD/other; {mask} qsub -S /bin/sh {request}");
+        let seen = cell.output_of(&submit, "echo ${CUDA_VISIBLE_DEVICES-all}");
+        cell.kill_all("__dispatcher");
+        seen.lines().last().unwrap().to_owned()
+    };
+    assert_eq!(seen("CUDA_VISIBLE_DEVICES=", ""), "");
+    assert_eq!(seen("CUDA_VISIBLE_DEVICES=1,GPU-c", "-l gpu=2"), "1,2");
+    assert_eq!(seen("", "-l gpu=1"), "1");
+    assert_eq!(seen("CUDA_VISIBLE_DEVICES=0", "-l gpu=1"), "0");
+    let offers = |mask| cell.ok(&format!("{mask} qspool init >/dev/null; qconf -se $(qconf -sel) | grep -o 'gpu=.*'"));
+    assert_eq!(["CUDA_VISIBLE_DEVICES=2", ""].map(offers), ["gpu=1(2)\n", "gpu=3(0 1 2)\n"]);
+}

@@ -154,3 +154,42 @@ fn a_restored_backup_is_shared_again() {
     cell.refused("qspool serve --shared", "no shared spool");
     cell.ok("mv copy root/default; qspool scheduler auto; as ann qsub -sync y $QUIET true; as ann qstat -j 1");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_retry_keeps_no_privilege_and_passes_no_closed_door() {
+    let cell = shared();
+    cell.ok("as ann qsub -h $QUIET false; qalter -p 1000 1; qalter -ot 50 1; as ann qrls 1");
+    cell.await_states("");
+    let retry = cell.run("as ann qspool submit --retry-failed 1 --hold");
+    assert!(retry.status == 0 && retry.err.contains("were not copied"), "{retry:?}");
+    let privileges = "qstat -u ann -pri | awk 'NR == 3 { print $6 }'; qstat -u ann -ext | awk 'NR == 3 { print $10 }'";
+    assert_eq!(cell.ok(privileges), "0\n0\n");
+    cell.ok("qconf -au ann barred");
+    set(&cell, "xuser_lists", "barred");
+    cell.refused("as ann qspool submit --retry-failed 1", "not allowed to run jobs");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn once_a_service_is_in_charge_no_command_starts_a_dispatcher() {
+    let cell = shared();
+    let serve = "qspool serve --shared & until [ -e root/default/service ]; do sleep 0.05; done; kill -9 $!";
+    for (job, service) in [(1, "qspool install --service=unit"), (2, serve)] {
+        cell.ok(service);
+        cell.kill_all("__");
+        cell.ok("qsub $QUIET true; qstat");
+        assert_eq!((cell.states(), cell.processes("__")), (format!("{job}=qw"), Vec::new()));
+        assert!(cell.ok("qspool doctor").contains("systemctl start qspool"));
+        cell.ok("qspool init --shared");
+        cell.await_states("");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn users_reach_a_dispatcher_whose_socket_was_removed() {
+    let cell = shared();
+    cell.ok("as ann qsub -h -b y true; rm root/default/socket");
+    until("it answers", || cell.run("as ann qdel 1").status == 0);
+}

@@ -70,3 +70,22 @@ fn a_spool_of_format_2_opens_whole() {
     cell.ok("qspool scheduler manual; qspool submit --retry-failed 1");
     assert_eq!(cell.json("qspool list --json 4")[0]["task"], 2);
 }
+
+#[test]
+fn commands_find_their_spool_when_a_tool_passes_on_only_the_path() {
+    let cell = Cell::new();
+    cell.ok("QSPOOL_ROOT=$PWD/root qspool install beside; qsub -h -b y true; qspool install later");
+    cell.write("real/default/common/act_qmaster", "master");
+    let own = cell.ok("echo root/bin/lx-*");
+    let tools = [
+        "PATH=beside/bin",
+        "PATH=$PWD/later/bin",
+        "PATH=beside/bin SGE_ROOT=real",
+        &format!("PATH=$PWD/{}", own.trim()),
+    ];
+    for (job, variables) in (2..).zip(tools) {
+        assert_eq!(cell.ok(&format!("env -i HOME=$HOME {variables} qsub -terse -h -b y true")), format!("{job}\n"));
+    }
+    assert_eq!(cell.ok("ls -A home"), "");
+    assert_eq!(cell.ok("SGE_ROOT=$PWD/other beside/bin/qstat"), "");
+}

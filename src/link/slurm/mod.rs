@@ -97,9 +97,7 @@ pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, ord
             LOOK_INTERVAL.max(began.elapsed() * 10)
         };
         if is_woken || has_polled || runs != told || synced.elapsed() >= POLL_INTERVAL {
-            let Some(orders) =
-                link.sync(LinkReport { contact: Some(partition.contact()), runs: runs.clone() }, Some(route))
-            else {
+            let Some(orders) = link.sync(LinkReport::new(Some(partition.contact()), runs.clone()), Some(route)) else {
                 return;
             };
             (told, synced) = (runs, Instant::now());

@@ -93,7 +93,9 @@ pub fn addition(name: String, via: Via, access: Access) -> Result<Change> {
             let text = route::print(&wanted);
             route::parse(&text).map_err(|problem| anyhow!(problem))?;
             let tried = match Tools::of(&wanted) {
-                Some(tools) => tools.survey().map(|(sample, gpus)| (sample.processors, gpus)),
+                Some(tools) => {
+                    tools.check().and_then(|()| tools.survey()).map(|(sample, gpus)| (sample.processors, gpus))
+                }
                 None => Connection::open(&wanted, b"/", &environment).map(|(connection, _)| (connection.processors, 0)),
             };
             let (processors, gpus) = tried.map_err(|why| anyhow!("{name} was not added: {why}"))?;

@@ -4,7 +4,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -63,13 +63,7 @@ impl SpoolLock {
     /// It waits only to see whether a holder on a network file system is dead.
     pub fn try_take(layout: &Layout, adoption: Adoption) -> Result<Attempt, LockError> {
         let path = layout.lock();
-        let file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .mode(0o600)
-            .open(&path)
-            .on_file("open the spool's lock", &path)?;
+        let file = lock::open(&path).on_file("open the spool's lock", &path)?;
         match lock::try_lock(&file) {
             Ok(true) => Ok(SpoolLock::claim(layout, file, adoption)?),
             Ok(false) => Ok(Attempt::Busy),

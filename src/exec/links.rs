@@ -1,22 +1,15 @@
 //! The lock holder's side of links: starting them, and telling them that there is news.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 
 use super::role;
 use crate::sys::layout::Layout;
 use crate::sys::{lock, process, socket};
 
-/// A link holds it for as long as it, or any `sbatch` of its own, lives.
-fn open_lock(layout: &Layout, link: &str) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(false).mode(0o600).open(layout.link_lock(link))
-}
-
 /// Starts the link unless it runs, and hands it its lock.
 pub fn keep(layout: &Layout, link: &str) -> io::Result<()> {
-    let file = open_lock(layout, link)
-        .or_else(|_| layout.furnish().map_err(|error| error.cause).and_then(|()| open_lock(layout, link)))?;
+    let open = || lock::open(&layout.link_lock(link));
+    let file = open().or_else(|_| layout.furnish().map_err(|error| error.cause).and_then(|()| open()))?;
     if !lock::try_lock(&file)? {
         return Ok(());
     }

@@ -4,13 +4,13 @@
 //! nothing that must survive it. It stays while its host has runs or the spool has a dispatcher.
 
 pub mod agent;
+mod allocation;
 pub mod batch;
 mod relay;
 pub mod slurm;
 pub mod ssh;
 mod wire;
 
-use std::fs::File;
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -47,7 +47,7 @@ struct Link {
 /// Standard input is the link's lock.
 pub fn main(layout: Layout, name: String) -> io::Result<()> {
     process::shed_inheritance();
-    let lock = File::from(process::take_passed_descriptors()?.0);
+    let _lock = process::take_passed_descriptors()?.0;
     let (listener, (events, inbox)) = (socket::listen(&layout.link_socket(&name), 0o666)?, flume::unbounded());
     let link = Arc::new(Link { layout, name, events, wire: Mutex::new(None), streams: AtomicUsize::new(0) });
     let accepting = link.clone();
@@ -55,7 +55,7 @@ pub fn main(layout: Layout, name: String) -> io::Result<()> {
     let orders = link.sync(LinkReport::new(None, Vec::new()), None);
     match orders.as_ref().and_then(|orders| orders.route.clone()).zip(orders) {
         Some((route @ Route { way: Way::Ssh { .. }, .. }, orders)) => ssh::keep(&link, &inbox, &route, orders),
-        Some((route, orders)) => slurm::keep(&link, &inbox, &route, orders, &lock),
+        Some((route, orders)) => slurm::keep(&link, &inbox, &route, orders),
         None => while link.name == LOCAL_LINK && link.serves_tasks(&inbox) {},
     }
     Ok(())

@@ -1,5 +1,7 @@
 //! Hosts that are reached over SSH or through Slurm, and what is known of the runs there.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::ids::RunId;
@@ -7,6 +9,9 @@ use super::launch::Credentials;
 use super::load::Sample;
 use super::run::{Exit, Usage};
 use super::time::Timestamp;
+
+/// In a shared spool, Slurm's nodes that were held for so long are charged for, whatever the owner's files say.
+pub const FREE_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Route {
@@ -55,6 +60,10 @@ pub struct Remote {
     pub owner: Option<Credentials>,
     /// Slurm's id for it, and its reason while it waits there.
     pub slurm: Option<(String, String)>,
+    /// Why Slurm does not take it yet.
+    pub refusal: Option<String>,
+    /// By Slurm.
+    pub is_suspended: bool,
 }
 
 impl Remote {
@@ -71,6 +80,12 @@ pub enum Progress {
     Recalled,
     /// Slurm's id for it, and its reason while it waits there.
     InSlurm(String, String),
+    /// `sbatch` has said this, which will pass.
+    Refused(String),
+    /// Whether Slurm has suspended it.
+    Suspended(bool),
+    /// Slurm has ended it before it began, and now it never can. This is its exit if it is not tried again.
+    NotBegun(Exit),
     Running {
         began: Timestamp,
         usage: Option<Usage>,

@@ -56,6 +56,10 @@ pub struct Original {
 }
 
 impl Run {
+    pub fn is_suspended_by_slurm(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| remote.is_suspended)
+    }
+
     /// It holds its slots here, and has not begun on its host.
     pub fn is_on_its_way(&self) -> bool {
         self.remote.as_ref().is_some_and(|remote| !remote.has_begun)
@@ -238,6 +242,23 @@ pub struct Usage {
 impl Usage {
     pub fn cpu(&self) -> f64 {
         self.user_time + self.system_time
+    }
+
+    /// For figures from a file that a user can write. Each is then an amount, and small enough to be summed.
+    pub fn plausible(mut self) -> Usage {
+        const MOST: f64 = 1e24;
+        for figure in [
+            &mut self.user_time,
+            &mut self.system_time,
+            &mut self.byte_seconds,
+            &mut self.transferred,
+            &mut self.virtual_memory,
+            &mut self.max_virtual_memory,
+            &mut self.max_resident,
+        ] {
+            *figure = if (0.0..MOST).contains(figure) { *figure } else { 0.0 };
+        }
+        self
     }
 }
 

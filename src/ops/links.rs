@@ -14,7 +14,7 @@ use crate::model::details::Environment;
 use crate::model::ids::RunId;
 use crate::model::job::Job;
 use crate::model::launch::Launch;
-use crate::model::remote::{Contact, Progress, Remote, Wishes};
+use crate::model::remote::{Contact, FREE_TIME, Progress, Remote, Wishes};
 use crate::model::run::{Cause, Exit, Fault, Run};
 use crate::model::tasks::TaskSet;
 use crate::protocol::{self, LOCAL_LINK, LinkOrders, LinkReport, WantedRun};
@@ -27,6 +27,8 @@ pub(super) const CONTACTS: &str = "contacts";
 /// An answer holds no more launches than this, and none behind so many bytes of scripts.
 const LAUNCHES_AT_A_TIME: usize = 32;
 const BYTES_AT_A_TIME: usize = 16 << 20;
+/// A task that Slurm keeps ending before it begins is submitted so often.
+const MOST_SUBMISSIONS: u32 = 5;
 
 fn ssh_environment_of(host: &str) -> String {
     format!("ssh environment {host}")
@@ -197,7 +199,7 @@ impl Spool {
         let Some((mut remote, run)) = run.and_then(|run| Some((run.remote.clone()?, run))) else { return Ok(false) };
         let mut started = run.started;
         match progress {
-            Progress::Missing | Progress::Recalled if run.doom.is_some() => {
+            Progress::Missing | Progress::Recalled | Progress::NotBegun(_) if run.doom.is_some() => {
                 return self.end_run(id, Exit::killed(self.now, self.now, None)).map(|()| false);
             }
             Progress::Recalled => return self.take_back(id).map(|()| false),
@@ -209,12 +211,18 @@ impl Spool {
                 return self.end_run(id, Exit::killed(run.started, self.now, Some(fault))).map(|()| false);
             }
             Progress::Ended(exit) => return self.end_remote_run(&run, exit).map(|()| false),
-            Progress::InSlurm(slurm_id, reason) => remote.slurm = Some((slurm_id, reason)),
+            Progress::NotBegun(exit) => return self.try_again(&run, exit).map(|()| false),
+            Progress::InSlurm(slurm_id, reason) => (remote.slurm, remote.refusal) = (Some((slurm_id, reason)), None),
+            Progress::Refused(words) => remote.refusal = Some(words),
+            Progress::Suspended(is_suspended) => remote.is_suspended = is_suspended,
             Progress::Running { began, usage } => {
                 self.remote_usage.extend(usage.map(|usage| (id, usage)));
                 if !std::mem::replace(&mut remote.has_begun, true) {
                     started = began.max(run.started).min(self.now);
                     self.pending.committed.jobs.insert(id.job);
+                    if run.displaced {
+                        self.charge_unseen(&run, started, self.now);
+                    }
                 }
             }
         }
@@ -225,7 +233,26 @@ impl Spool {
         Ok(false)
     }
 
+    /// For a run that Slurm has ended before it began. It leaves a record only if its nodes are to be charged for.
+    fn try_again(&mut self, run: &Run, exit: Exit) -> Stored {
+        let reason = exit.fault.as_ref().map_or(String::new(), |fault| fault.reason.clone());
+        if self.setbacks.returns_of(run.id) + 1 >= MOST_SUBMISSIONS {
+            return self.end_remote_run(run, exit);
+        }
+        self.log_error(&format_args!("job {} is submitted again: {reason}", self.name_of(run.id)));
+        if exit.began.is_some() {
+            return self.end_remote_run(run, Exit { fault: Some(Fault::new(Cause::Rescheduled, reason)), ..exit });
+        }
+        self.back_off(run.id);
+        self.take_back(run.id)
+    }
+
     fn end_remote_run(&mut self, run: &Run, mut exit: Exit) -> Stored {
+        let is_owners_word = self.is_shared && run.remote.as_ref().is_some_and(|remote| remote.slurm.is_some());
+        if is_owners_word && !run.is_on_its_way() && exit.ended.since(run.started) >= FREE_TIME {
+            // It was seen to run, whatever its files say once Slurm has forgotten it.
+            exit.began = Some(exit.began.map_or(run.started, |began| began.min(run.started)));
+        }
         match &mut exit.fault {
             // Slurm's way to cancel a job takes its shepherd too.
             Some(Fault { cause: Cause::Lost | Cause::Signal, .. }) if run.doom.is_some() => exit.fault = None,
@@ -291,10 +318,16 @@ impl Spool {
         let (remote, task, host) = (run.remote.as_ref()?, self.name_of(run.id), &run.grant.master.instance.host);
         Some(match (&remote.slurm, self.cluster.host(host).and_then(|host| self.unreachable(host))) {
             (_, Some(why)) => format!("job {task} is on host \"{host}\", which cannot be reached: {why}"),
+            (Some((id, _)), None) if remote.is_suspended => {
+                format!("job {task} is suspended by Slurm, as its job {id}")
+            }
             (Some((id, _)), None) if remote.has_begun => format!("job {task} runs as Slurm job {id}"),
             (Some((id, reason)), None) => format!("job {task} waits as Slurm job {id}, reason: {reason}"),
             (None, None) if remote.has_begun => return None,
-            (None, None) => format!("job {task} is on its way to host \"{host}\""),
+            (None, None) => match &remote.refusal {
+                Some(words) => format!("job {task} waits until Slurm takes it: {words}"),
+                None => format!("job {task} is on its way to host \"{host}\""),
+            },
         })
     }
 }

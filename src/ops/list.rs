@@ -237,6 +237,7 @@ impl Spool {
 }
 
 fn state_of(job: &Job, run: &Run, suspension: Option<Suspension>) -> TaskState {
+    let suspension = suspension.or(run.is_suspended_by_slurm().then_some(Suspension::Queue));
     TaskState {
         phase: if run.is_on_its_way() { Phase::Waiting } else { suspension.map_or(Phase::Running, Phase::Suspended) },
         holds: job.tasks.holds_on(&job.range().only(run.id.task)),

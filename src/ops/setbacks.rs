@@ -54,6 +54,10 @@ impl Shortage {
 }
 
 impl Setbacks {
+    pub fn returns_of(&self, run: RunId) -> u32 {
+        self.returns.get(&run.job).and_then(|tasks| tasks.get(&run.task)).copied().unwrap_or(0)
+    }
+
     pub fn forget_task(&mut self, run: RunId) {
         if let Some(tasks) = self.returns.get_mut(&run.job) {
             tasks.remove(&run.task);

@@ -51,7 +51,9 @@ impl Spool {
 
     fn tasks_by_state(&mut self) -> Vec<(String, u64)> {
         let situation = self.situation();
-        let (suspended, [mut waiting, mut held, mut error]) = (self.suspensions(&situation).len() as u64, [0; 3]);
+        let (suspensions, [mut waiting, mut held, mut error]) = (self.suspensions(&situation), [0; 3]);
+        let suspended =
+            self.runs().filter(|run| suspensions.contains_key(&run.id) || run.is_suspended_by_slurm()).count() as u64;
         for (state, tasks) in self.jobs.values().flat_map(|job| self.waiting_groups(job)) {
             *match state.phase {
                 Phase::Error => &mut error,

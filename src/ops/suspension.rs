@@ -146,7 +146,7 @@ impl Spool {
         let situation = self.situation();
         let suspensions = self.suspensions(&situation);
         for id in self.runs.keys().copied().collect::<Vec<_>>() {
-            let is_away = self.runs.get(&id).is_some_and(Run::is_on_its_way);
+            let is_away = self.runs.get(&id).is_some_and(|run| run.is_on_its_way() || run.is_suspended_by_slurm());
             self.displace(id, is_away || suspensions.get(&id).is_some_and(|cause| *cause != Suspension::Job))?;
         }
         let order_for = |run: &Run| match (run.doom, suspensions.get(&run.id)) {

@@ -2,6 +2,13 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+/// Creates the file if need be, for its owner alone.
+pub fn open(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
+}
 
 /// Takes the exclusive lock unless another open file holds it.
 pub fn try_lock(file: &File) -> io::Result<bool> {

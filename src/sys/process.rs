@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -67,6 +67,21 @@ pub fn outlasting_shortage<T>(patience: Duration, mut attempt: impl FnMut() -> i
             outcome => return outcome,
         }
     }
+}
+
+/// `Command::output`, but its whole process group is killed after so long. The command must lead one.
+pub fn output_within(command: &mut Command, patience: Duration) -> io::Result<Output> {
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (leader, (_has_ended, end)) = (child.id(), flume::unbounded::<()>());
+    let watchdog = super::threads::spawn(move || {
+        if end.recv_timeout(patience) == Err(flume::RecvTimeoutError::Timeout) {
+            super::tree::send_to_group(leader, signals::Signal::SIGKILL);
+        }
+    });
+    if watchdog.is_err() {
+        let _ = child.kill();
+    }
+    child.wait_with_output()
 }
 
 /// Has the command inherit a descriptor, and with it any lock on that.

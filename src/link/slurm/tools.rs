@@ -1,92 +1,98 @@
 //! Slurm's commands. They get an environment of our own, so nobody's `SBATCH_*` or `SQUEUE_*` steers them.
 
-use crate::model::cache::MEBIBYTE;
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use foldhash::HashMap;
-
+use super::listing::{Format, Job, Marks};
+use super::options;
+use super::refusal::{Class, Refusal};
 use crate::exec::role;
-use crate::model::launch::{Credentials, Launch};
+use crate::link::allocation;
+use crate::model::cache::MEBIBYTE;
+use crate::model::launch::Credentials;
 use crate::model::load::{Sample, Space};
-use crate::model::queue::Limited;
-use crate::model::remote::{Route, Way, Wishes};
-use crate::model::time::finite_duration;
+use crate::model::remote::{Route, Way};
 use crate::sys::confinement::Confinement;
 use crate::sys::{self, machine, process, user};
 
-pub struct Tools<'a> {
-    route: &'a Route,
-    partition: &'a str,
-    configuration: Option<&'a String>,
+/// A command is killed after so long.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// At a full controller `sbatch` tries again by itself, for two minutes.
+const SBATCH_PATIENCE: Duration = Duration::from_secs(150);
+
+#[derive(Clone)]
+pub struct Tools {
+    pub(super) route: Route,
+    partition: String,
+    configuration: Option<String>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Job {
-    pub id: String,
-    pub uid: u32,
-    pub state: String,
-    pub reason: String,
-    pub has_nodes: bool,
+/// A run whose folder is ready, and what `sbatch` is told of it.
+#[derive(Clone)]
+pub(super) struct Submission {
+    pub owner: Option<Credentials>,
+    pub options: Vec<String>,
+    pub folder: PathBuf,
+    pub comment: String,
 }
 
-impl Job {
-    /// All other states, such as `COMPLETING`, may still hold resources.
-    pub fn is_over(&self) -> bool {
-        const FINAL: [&str; 10] = [
-            "BOOT_FAIL",
-            "CANCELLED",
-            "COMPLETED",
-            "DEADLINE",
-            "FAILED",
-            "NODE_FAIL",
-            "OUT_OF_MEMORY",
-            "PREEMPTED",
-            "REVOKED",
-            "TIMEOUT",
-        ];
-        FINAL.contains(&self.state.as_str())
-    }
-}
-
-/// Fails with the command's own words.
-fn output(command: &mut Command) -> Result<String, String> {
+/// Fails with the command's own words. Unless it has ended by itself, it may have done its work all the same.
+fn output(command: &mut Command, patience: Duration) -> Result<String, Refusal> {
     let name = command.get_program().display().to_string();
-    let done = command.output().map_err(|error| format!("cannot start {name}: {}", sys::describe(&error)))?;
-    let said = || String::from_utf8_lossy(&done.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
-    if done.status.success() {
-        Ok(String::from_utf8_lossy(&done.stdout).into_owned())
-    } else {
-        Err(Some(said()).filter(|text| !text.is_empty()).unwrap_or(format!("{name} failed")))
+    let done = process::output_within(command, patience)
+        .map_err(|error| Refusal::new(Class::Partition, format!("cannot start {name}: {}", sys::describe(&error))))?;
+    let said = String::from_utf8_lossy(&done.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+    match done.status.code() {
+        Some(0) => Ok(String::from_utf8_lossy(&done.stdout).into_owned()),
+        Some(_) if said.is_empty() => Err(Refusal::new(Class::Uncertain, format!("{name} failed"))),
+        Some(_) => Err(Refusal::of(said)),
+        None => Err(Refusal::new(Class::Uncertain, format!("{name} has not answered in time, or was killed"))),
     }
 }
 
-impl Tools<'_> {
-    pub fn of(route: &Route) -> Option<Tools<'_>> {
-        let Way::Slurm { partition, configuration } = &route.way else { return None };
-        Some(Tools { route, partition, configuration: configuration.as_ref() })
+impl Tools {
+    pub fn of(route: &Route) -> Option<Tools> {
+        let Way::Slurm { partition, configuration } = route.way.clone() else { return None };
+        Some(Tools { route: route.clone(), partition, configuration })
     }
 
-    fn command(&self, name: &str) -> Command {
+    fn path(&self) -> String {
+        format!("{}:/usr/local/bin:/usr/bin:/bin", self.route.tool)
+    }
+
+    fn command(&self, name: &str, user: Option<Credentials>) -> Result<Command, Refusal> {
         let mut command = Command::new(Path::new(&self.route.tool).join(name));
-        command
-            .env_clear()
-            .env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", self.route.tool))
-            .stdin(Stdio::null());
-        command.envs(self.configuration.map(|path| ("SLURM_CONF", path)));
-        command
+        command.env_clear().env("PATH", self.path()).stdin(Stdio::null());
+        command.envs(self.configuration.iter().map(|path| ("SLURM_CONF", path)));
+        let confined = Confinement { user, ..Confinement::default() }.impose_on(&mut command);
+        confined.map(|()| command).map_err(|error| Refusal::new(Class::Final, error.to_string()))
+    }
+
+    fn ask(&self, name: &str, arguments: &[&str]) -> Result<String, String> {
+        let ask = |mut command: Command| output(command.env("SLURM_TIME_FORMAT", "%s").args(arguments), PATIENCE);
+        self.command(name, None).and_then(ask).map_err(|refusal| refusal.words)
+    }
+
+    /// Fails for a host whose jobs could not be followed.
+    pub fn check(&self) -> Result<(), String> {
+        options::check(&self.route.options)?;
+        // Outside a federation it prints nothing.
+        if self.ask("scontrol", &["show", "federation"]).is_ok_and(|said| said.contains("Federation:")) {
+            return Err(
+                "this cluster is part of a federation, which may move jobs to where they cannot be followed".to_owned()
+            );
+        }
+        Ok(())
     }
 
     /// The partition as one machine, and its graphics cards.
     pub fn survey(&self) -> Result<(Sample, u32), String> {
-        let text = output(
-            self.command("sinfo")
-                .args(["--noheader", "--Node", "--format=%N %c %m %G"])
-                .arg(format!("--partition={}", self.partition)),
-        )?;
+        let partition = format!("--partition={}", self.partition);
+        let text = self.ask("sinfo", &["--noheader", "--Node", "--format=%N %c %m %G", &partition])?;
         let (mut sample, mut gpus) = (Sample { arch: machine::arch(), ..Sample::default() }, 0_u32);
-        for line in text.lines().collect::<std::collections::BTreeSet<_>>() {
+        for line in text.lines().collect::<foldhash::HashSet<_>>() {
             let [_, cpus, mebibytes, resources] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { continue };
             let total = sample.memory.total + mebibytes.parse::<f64>().unwrap_or(0.0) * MEBIBYTE;
             // What is free there is Slurm's business.
@@ -105,97 +111,60 @@ impl Tools<'_> {
         }
     }
 
-    /// The jobs whose comments begin with `prefix`, by the rest of the comment. Slurm keeps ended ones for some minutes.
-    pub fn jobs(&self, prefix: &str, of_all_users: bool) -> Result<HashMap<String, Vec<Job>>, String> {
-        let mut command = self.command("squeue");
-        command
-            .args(["--noheader", "--all", "--states=all", "--format=%i|%U|%T|%N|%k|%r"])
-            .args((!of_all_users).then(|| format!("--user={}", user::uid())));
-        let mut jobs = HashMap::<String, Vec<Job>>::default();
-        for line in output(&mut command)?.lines() {
-            let [id, uid, state, nodes, comment, reason] = line.splitn(6, '|').collect::<Vec<_>>()[..] else {
-                continue;
-            };
-            if let (Some(name), Ok(_), Ok(uid)) = (comment.strip_prefix(prefix), id.parse::<u64>(), uid.parse()) {
-                jobs.entry(name.to_owned()).or_default().push(Job {
-                    id: id.to_owned(),
-                    uid,
-                    state: state.to_owned(),
-                    reason: reason.to_owned(),
-                    has_nodes: !nodes.is_empty(),
-                });
-            }
+    /// Slurm keeps ended ones for some minutes.
+    pub(super) fn jobs(&self, marks: &Marks, of_all_users: bool) -> Result<Vec<Job>, String> {
+        let (format, own) = (Format::new(), format!("--user={}", user::uid()));
+        let fields = format.option();
+        let mut arguments = vec!["--noheader", "--all", "--states=all", &fields];
+        if !of_all_users {
+            arguments.push(&own);
         }
-        Ok(jobs)
+        Ok(format.parse(&self.ask("squeue", &arguments)?, marks))
     }
 
     /// As the jobs' owner, since anybody can give a job a comment like ours.
-    pub fn cancel(&self, owner: Option<Credentials>, ids: &[String]) -> Result<String, String> {
-        let mut command = self.command("scancel");
-        Confinement { user: owner, ..Confinement::default() }
-            .impose_on(&mut command)
-            .map_err(|error| error.to_string())?;
-        output(command.arg("--quiet").args(ids))
+    pub(super) fn cancel(&self, owner: Option<Credentials>, ids: &[String]) {
+        let _ =
+            self.command("scancel", owner).and_then(|mut command| output(command.arg("--quiet").args(ids), PATIENCE));
     }
 
     /// Returns Slurm's id. `lock` stays held until `sbatch` has ended, even if we do not.
-    pub fn submit(
-        &self,
-        launch: &Launch,
-        wishes: &Wishes,
-        folder: &Path,
-        comment: &str,
-        lock: &File,
-    ) -> Result<String, String> {
-        let mut command = self.command("sbatch");
-        // The last of two options counts: the site's may change our wishes, and not what we depend on.
-        command.args(requests(launch, wishes)).arg(format!("--partition={}", self.partition)).args(&self.route.options);
-        command
-            .args(["--parsable", "--no-requeue", "--export=ALL", "--output=slurm.out", &format!("--comment={comment}")])
-            .arg("--chdir")
-            .arg(folder);
+    pub(super) fn submit(&self, submission: &Submission, lock: &File) -> Result<String, Refusal> {
+        let Submission { owner, options, folder, comment } = submission;
+        let mut command = self.command("sbatch", owner.clone().map(user::with_groups))?;
+        // The last of two options counts, and we depend on these.
+        command.arg(format!("--partition={}", self.partition)).args(options);
+        command.args(["--parsable", "--no-requeue", "--export=ALL", "--output=slurm.out"]);
+        command.arg(format!("--comment={comment}")).arg("--chdir").arg(folder).env(allocation::GIVEN_PATH, self.path());
         let script = format!(
             "#!/bin/sh\nexec {}\n",
             shell_words::join([&self.route.program, role::BATCH, &folder.to_string_lossy()])
         );
-        let prepare = |command: &mut Command| {
-            process::hold_during(command.stdin(process::input_holding(script.as_bytes())?), lock);
-            Confinement { user: launch.owner.clone().map(user::with_groups), ..Confinement::default() }
-                .impose_on(command)
-        };
-        prepare(&mut command).map_err(|error| error.to_string())?;
-        let said = output(&mut command)?;
-        let id =
-            said.lines().next_back().and_then(|line| line.split(';').next()).filter(|id| id.parse::<u64>().is_ok());
-        id.map(str::to_owned).ok_or_else(|| "sbatch named no job".to_owned())
+        let input = process::input_holding(script.as_bytes()).map_err(|error| {
+            Refusal::new(Class::Partition, format!("cannot start sbatch: {}", sys::describe(&error)))
+        })?;
+        process::hold_during(command.stdin(input), lock);
+        let said = output(&mut command, SBATCH_PATIENCE)?;
+        id_in(&said).ok_or_else(|| Refusal::new(Class::Uncertain, "sbatch named no job"))
     }
 }
 
-fn requests(launch: &Launch, Wishes { name, slots, slots_per_node, memory, gpus }: &Wishes) -> Vec<String> {
-    let mebibytes = |bytes: u64| bytes.div_ceil(1 << 20);
-    let mut options = vec![format!("--job-name={name}")];
-    match slots_per_node {
-        None => {
-            options.extend(["--nodes=1".to_owned(), "--ntasks=1".to_owned(), format!("--cpus-per-task={slots}")]);
-            options.extend(memory.map(|bytes| format!("--mem={}M", mebibytes(bytes))));
-            options.extend((*gpus > 0).then(|| format!("--gres=gpu:{gpus}")));
+/// `ID` or `ID;CLUSTER`. A site's wrapper may say more, or use the words for people.
+fn id_in(said: &str) -> Option<String> {
+    let id = |line: &str| {
+        let word = line.trim().trim_start_matches("Submitted batch job ").split(';').next()?;
+        word.split(" on cluster ").next()?.parse::<u64>().ok()
+    };
+    said.lines().rev().find_map(id).map(|id| id.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_id_is_found_among_a_wrappers_words() {
+        for said in ["12\n", "12;main\n", "5 credits left\n12\nBye\n", "Submitted batch job 12 on cluster main\n"] {
+            assert_eq!(super::id_in(said).as_deref(), Some("12"), "{said}");
         }
-        Some(each) => {
-            options.push(format!("--ntasks={slots}"));
-            // By itself, the count for each node would be only a maximum.
-            let exactly = slots
-                .checked_div(*each)
-                .map(|nodes| [format!("--nodes={}", nodes.max(1)), format!("--ntasks-per-node={each}")]);
-            options.extend(exactly.into_iter().flatten());
-            options
-                .extend(memory.map(|bytes| format!("--mem-per-cpu={}M", mebibytes(bytes.div_ceil((*slots).into())))));
-            options.extend((*gpus > 0).then(|| format!("--gpus={gpus}")));
-        }
+        assert_eq!(super::id_in("5 credits left\n"), None);
     }
-    let time = finite_duration(launch.limits.of(Limited::RunTime).hard);
-    // Slurm's limit covers the hooks and a warning's time too.
-    let hooks = (launch.before.len() + launch.after.len()) as u64 * 300
-        + if launch.wants_warning { launch.grace.as_secs() } else { 0 };
-    options.extend(time.map(|limit| format!("--time={}", (limit.as_secs() + hooks).div_ceil(60).max(1))));
-    options
 }

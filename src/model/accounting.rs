@@ -1,5 +1,7 @@
 //! One record of the accounting file.
 
+use compact_str::CompactString;
+
 use super::ids::{JobId, ReservationId, TaskId};
 use super::run::Exit;
 use super::run::Usage;
@@ -7,14 +9,14 @@ use super::time::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
-    pub queue: String,
-    pub host: String,
-    pub group: String,
-    pub owner: String,
-    pub name: String,
+    pub queue: CompactString,
+    pub host: CompactString,
+    pub group: CompactString,
+    pub owner: CompactString,
+    pub name: CompactString,
     pub job: JobId,
     pub task: Option<TaskId>,
-    pub account: String,
+    pub account: CompactString,
     /// The queue's nice value.
     pub priority: i32,
     pub submitted: Timestamp,
@@ -28,7 +30,7 @@ pub struct Record {
     pub io_wait: f64,
     pub usage: Usage,
     pub project: Option<String>,
-    pub department: String,
+    pub department: CompactString,
     pub environment: Option<String>,
     pub slots: u32,
     /// Set for the parts of a tightly integrated parallel job.

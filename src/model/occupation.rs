@@ -39,12 +39,26 @@ pub struct Occupation {
     sums: HashMap<String, Hours>,
     /// The last one looked up, with its bounds; neighbouring records mostly share it.
     month: (std::ops::Range<Timestamp>, String),
+    /// The last category that asked for no card; neighbouring records often share it too.
+    without_cards: String,
 }
 
 impl Occupation {
     pub fn new(grouping: Grouping, since: Option<Timestamp>, until: Option<Timestamp>) -> Occupation {
         let (since, until) = (since.unwrap_or_default(), until.unwrap_or(Timestamp(i64::MAX)));
-        Occupation { per_slot: Vec::new(), grouping, since, until, sums: HashMap::default(), month: Default::default() }
+        let (per_slot, sums, month, without_cards) = Default::default();
+        Occupation { per_slot, grouping, since, until, sums, month, without_cards }
+    }
+
+    fn cards_of(&mut self, record: &Record) -> f64 {
+        let Some(category) = record.category.as_ref().filter(|category| **category != self.without_cards) else {
+            return 0.0;
+        };
+        let cards = gpus(category, record.slots, &self.per_slot);
+        if cards == 0.0 && record.slots > 0 {
+            self.without_cards.clone_from(category);
+        }
+        cards
     }
 
     /// A run counts with the part of it that lies within the period, or within each month.
@@ -54,7 +68,7 @@ impl Occupation {
         let start = record.began.or(record.ended.map(|end| Timestamp(end.0 - length))).unwrap_or(record.submitted);
         let (mut from, end) = (start.max(self.since), Timestamp(start.0.saturating_add(length)).min(self.until));
         let is_instant = length == 0 && (self.since..self.until).contains(&start);
-        let cards = record.category.as_deref().map_or(0.0, |category| gpus(category, record.slots, &self.per_slot));
+        let cards = self.cards_of(record);
         while from < end || is_instant {
             let (name, until) = match self.grouping {
                 Grouping::User => (record.owner.as_str(), end),

@@ -14,6 +14,10 @@ use serde::de::DeserializeOwned;
 
 pub use reader::DecodeError;
 
+/// The marker of a text of up to 31 bytes, whose length is in its last five bits. Every field's name is one, so
+/// both sides have a short way for it.
+const SHORT_TEXT: u8 = 0xa0;
+
 /// Returns `head` with the value behind it.
 pub fn encode_behind(head: Vec<u8>, value: &impl Serialize) -> Vec<u8> {
     let mut writer = serializer::Writer(head.into());

@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use rmp::Marker;
 
+use super::SHORT_TEXT;
+
 /// Boxed twice, so that a result with it fits into two registers.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -98,6 +100,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Takes the next byte if it is this marker.
+    #[inline]
     pub fn skip_if(&mut self, marker: Marker) -> bool {
         self.rest.strip_prefix(&[marker.to_u8()]).map(|rest| self.rest = rest).is_some()
     }
@@ -137,6 +140,13 @@ impl<'a> Reader<'a> {
 
     #[inline(never)]
     pub fn bytes(&mut self) -> Decoded<&'a [u8]> {
+        if let Some((&marker, rest)) = self.rest.split_first()
+            && marker & !31 == SHORT_TEXT
+            && let Some((bytes, rest)) = rest.split_at_checked(usize::from(marker & 31))
+        {
+            self.rest = rest;
+            return Ok(bytes);
+        }
         if let Item::Bytes(bytes) = self.item()? { Ok(bytes) } else { Err(expected("a text")) }
     }
 

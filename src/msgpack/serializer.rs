@@ -6,6 +6,8 @@ use rmp::Marker;
 use rmp::encode::{self, ByteBuf};
 use serde::ser::{self, Serialize, Serializer};
 
+use super::SHORT_TEXT;
+
 /// A path that is not UTF-8, or a collection that does not know its length. No record or message has either.
 #[derive(Debug, thiserror::Error)]
 #[error("the value has no encoding")]
@@ -45,7 +47,12 @@ impl Writer {
 
     #[inline(never)]
     fn text(&mut self, text: &str) {
-        let _ = encode::write_str(&mut self.0, text);
+        if text.len() < 32 {
+            self.0.as_mut_vec().push(SHORT_TEXT | text.len() as u8);
+            self.0.as_mut_vec().extend_from_slice(text.as_bytes());
+        } else {
+            let _ = encode::write_str(&mut self.0, text);
+        }
     }
 
     #[inline(never)]

@@ -16,17 +16,17 @@ impl Spool {
     /// The part that no run is needed for.
     pub(super) fn record(&self, job: &Job, demand: &Demand, task: TaskId, details: &Details) -> Record {
         Record {
-            queue: "UNKNOWN".to_owned(),
-            host: "UNKNOWN".to_owned(),
-            group: demand.group.clone(),
-            owner: demand.owner.clone(),
-            name: job.terms.name.clone(),
+            queue: "UNKNOWN".into(),
+            host: "UNKNOWN".into(),
+            group: demand.group.as_str().into(),
+            owner: demand.owner.as_str().into(),
+            name: job.terms.name.as_str().into(),
             job: job.id,
             task: job.task_name(task).task,
-            account: details.account().to_owned(),
+            account: details.account().into(),
             submitted: job.submitted,
             project: demand.project.clone(),
-            department: self.cluster.department(demand).to_owned(),
+            department: self.cluster.department(demand).into(),
             category: accounting::category(demand),
             reservation: demand.reservation,
             ..Record::default()
@@ -37,14 +37,14 @@ impl Spool {
         let (record, instance) =
             (self.record(job, &run.demand, run.id.task, details).ended_as(exit), &run.grant.master.instance);
         let record = match run.original.as_deref() {
-            Some(Original { name, account, .. }) => Record { name: name.clone(), account: account.clone(), ..record },
+            Some(Original { name, account, .. }) => Record { name: name.into(), account: account.into(), ..record },
             None => record,
         };
         let slots = run.grant.slots();
         let is_reserved = self.cluster.host(&instance.host).is_some_and(|host| host.settings.accounts_reserved);
         Record {
-            queue: instance.queue.clone(),
-            host: instance.host.clone(),
+            queue: instance.queue.as_str().into(),
+            host: instance.host.as_str().into(),
             priority: self.cluster.instance(instance).map_or(0, |instance| instance.settings.nice),
             cpu: if is_reserved { record.wallclock * f64::from(slots) } else { record.cpu },
             environment: run.grant.environment.clone(),

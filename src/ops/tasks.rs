@@ -36,7 +36,7 @@ impl Spool {
         let details = self.store.details(id)?;
         let record = self.record_of_run(job, &details, &there, &Exit::killed(self.now, self.now, None));
         let record = (!environment.sums_tasks)
-            .then(|| accounting::print(&Record { parallel_task: Some(record.host.clone()), ..record }));
+            .then(|| accounting::print(&Record { parallel_task: Some(record.host.to_string()), ..record }));
         let Some(launch) = self.launch(job, &there, details) else { return refuse("error: the queue has gone") };
         let link = self.link_to(&share.instance.host).to_owned();
         self.pending.links.insert(link.clone());

@@ -128,15 +128,15 @@ impl Column {
     /// Numbers are aligned to the right, which also sorts them.
     pub fn of(self, record: &Record) -> String {
         match self {
-            Column::Host => record.host.clone(),
-            Column::Queue => record.queue.clone(),
-            Column::Group => record.group.clone(),
-            Column::Owner => record.owner.clone(),
+            Column::Host => record.host.to_string(),
+            Column::Queue => record.queue.to_string(),
+            Column::Group => record.group.to_string(),
+            Column::Owner => record.owner.to_string(),
             Column::Project => record.project.clone().unwrap_or("NONE".to_owned()),
-            Column::Department => record.department.clone(),
+            Column::Department => record.department.to_string(),
             Column::Environment => record.environment.clone().unwrap_or("NONE".to_owned()),
             Column::Slots => format!("{:5}", record.slots),
-            Column::Account => record.account.clone(),
+            Column::Account => record.account.to_string(),
             Column::Reservation => format!("{:5}", record.reservation.unwrap_or_default().0),
         }
     }

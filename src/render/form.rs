@@ -26,11 +26,16 @@ pub(super) fn table(titles: &[&str], rows: impl Iterator<Item = Vec<Cell>>, form
     if form == Form::Plain {
         table.force_no_tty();
     }
-    table.trim_fmt() + "\n"
+    let mut text = String::new();
+    for line in table.lines() {
+        text += line.trim_end();
+        text.push('\n');
+    }
+    text
 }
 
 pub(super) fn or_blank(value: Option<impl ToString>) -> Cell {
-    Cell::new(value.map_or(String::new(), |value| value.to_string()))
+    Cell::new_owned(value.map_or(String::new(), |value| value.to_string()))
 }
 
 /// As long as `part` is of `width` cells, in eighths of a cell.

@@ -34,9 +34,13 @@ macro_rules! put {
 use put;
 
 /// Much quicker than a width in `put!`, which adds one blank at a time.
-fn put_blanks(text: &mut String, count: usize) {
+fn put_blanks(text: &mut String, mut count: usize) {
     const BLANKS: &str = "                                ";
-    (0..count).step_by(BLANKS.len()).for_each(|done| text.push_str(&BLANKS[..BLANKS.len().min(count - done)]));
+    while count > 0 {
+        let piece = &BLANKS[..count.min(BLANKS.len())];
+        text.push_str(piece);
+        count -= piece.len();
+    }
 }
 
 /// What `qstat`'s options ask to be shown.

@@ -6,6 +6,7 @@ use comfy_table::{Cell, Color};
 use serde::Serialize;
 
 use super::form::{Form, json, or_blank, table};
+use super::rows::Repeated;
 use crate::model::ids::{JobId, TaskId};
 use crate::model::job::Phase;
 use crate::model::run::{Ending, Outcome, Status};
@@ -47,8 +48,8 @@ fn moment(moment: Timestamp) -> String {
     moment.local().strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
 }
 
-impl From<&Row> for Tasks {
-    fn from(row: &Row) -> Tasks {
+impl Tasks {
+    fn of_row(row: &Row, submissions: &mut Repeated) -> Tasks {
         let status = match row.state.phase {
             _ if row.state.deleting => "stopping",
             Phase::Waiting if row.state.holds.is_empty() => "waiting",
@@ -73,16 +74,14 @@ impl From<&Row> for Tasks {
                 ids.entry(items.resource.clone()).or_default().extend(items.ids.clone());
                 ids
             }),
-            submitted: moment(row.submitted),
+            submitted: submissions.time(row.submitted).to_owned(),
             started: row.run.as_ref().map(|run| moment(run.started)),
             ended: None,
         };
         Tasks { model, ids: row.tasks.clone() }
     }
-}
 
-impl From<&Ending> for Tasks {
-    fn from(ending: &Ending) -> Tasks {
+    fn of_ending(ending: &Ending, submissions: &mut Repeated) -> Tasks {
         let (status, reason) = match &ending.outcome {
             Outcome::Withdrawn | Outcome::Ran { deleted: true, .. } => ("deleted", None),
             Outcome::Ran { status: Status::Exited(0), reason: None, .. } => ("done", None),
@@ -107,7 +106,7 @@ impl From<&Ending> for Tasks {
             slots: run.map(|(_, slots, _)| slots),
             memory: None,
             ids: BTreeMap::new(),
-            submitted: moment(ending.submitted),
+            submitted: submissions.time(ending.submitted).to_owned(),
             started: run.map(|(.., began)| moment(began)),
             ended: Some(moment(ending.ended)),
         };
@@ -117,18 +116,22 @@ impl From<&Ending> for Tasks {
 
 /// Only tasks with one of these statuses are shown, unless there are none.
 pub fn jobs(listing: &Listing, statuses: &[String], form: Form) -> String {
-    let mut all: Vec<Tasks> =
-        listing.finished.iter().map(Tasks::from).chain(listing.rows.iter().map(Tasks::from)).collect();
+    let (mut all, mut submissions) =
+        (Vec::with_capacity(listing.finished.len() + listing.rows.len()), Repeated::new(moment));
+    all.extend(listing.finished.iter().map(|ending| Tasks::of_ending(ending, &mut submissions)));
+    all.extend(listing.rows.iter().map(|row| Tasks::of_row(row, &mut submissions)));
     all.retain(|tasks| statuses.is_empty() || statuses.iter().any(|status| status == tasks.model.status));
     all.sort_by_key(|tasks| (tasks.model.id, tasks.ids.as_ref().map(|(_, set)| set.first())));
     if form == Form::Json {
-        let each = |Tasks { model, ids }: Tasks| match ids {
-            Some((range, set)) => {
-                set.positions().map(|at| Task { task: Some(range.task_at(at)), ..model.clone() }).collect()
+        let mut tasks = Vec::with_capacity(all.len());
+        for Tasks { model, ids } in all {
+            match ids {
+                Some((range, set)) => {
+                    tasks.extend(set.positions().map(|at| Task { task: Some(range.task_at(at)), ..model.clone() }));
+                }
+                None => tasks.push(model),
             }
-            None => vec![model],
-        };
-        let mut tasks: Vec<Task> = all.into_iter().flat_map(each).collect();
+        }
         tasks.sort_by_key(|task| (task.id, task.task));
         return json(&tasks);
     } else if all.is_empty() {
@@ -142,7 +145,7 @@ pub fn jobs(listing: &Listing, statuses: &[String], form: Form) -> String {
         };
         let since = model.ended.or(model.started).unwrap_or(model.submitted).replace('T', " ");
         let (id, tasks) = (Cell::new(model.id), or_blank(ids.map(|(range, set)| range.describe(&set))));
-        let state = Cell::new(if model.state == "z" {
+        let state = Cell::new_owned(if model.state == "z" {
             model.status.to_owned()
         } else {
             format!("{} ({})", model.status, model.state)
@@ -156,8 +159,8 @@ pub fn jobs(listing: &Listing, statuses: &[String], form: Form) -> String {
         vec![
             id,
             tasks,
-            Cell::new(model.name),
-            Cell::new(model.owner),
+            Cell::new_owned(model.name),
+            Cell::new_owned(model.owner),
             state,
             or_blank(since.get(..19)),
             or_blank(model.queue),

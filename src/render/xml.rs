@@ -61,7 +61,15 @@ impl Xml {
     }
 
     pub fn text(&mut self, tag: &str, text: &str) {
-        self.parts(["<", tag, ">", &escape(text), "</", name_of(tag), ">\n"]);
+        put_blanks(&mut self.text, self.step * self.depth);
+        // One by one, so that the signs are copied as constants. Listings spend most of their time here.
+        self.text.push('<');
+        self.text.push_str(tag);
+        self.text.push('>');
+        self.text.push_str(&escape(text));
+        self.text.push_str("</");
+        self.text.push_str(name_of(tag));
+        self.text.push_str(">\n");
     }
 
     fn parts<const N: usize>(&mut self, parts: [&str; N]) {

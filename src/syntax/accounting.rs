@@ -3,6 +3,7 @@
 //! We write Grid Engine 8.1.9's 45 fields, with times in seconds. We also read Univa's longer lines,
 //! with times in milliseconds, and Open Cluster Scheduler's JSON lines, with times in microseconds.
 
+use compact_str::CompactString;
 use serde::Deserialize;
 
 use crate::model::accounting::Record;
@@ -84,15 +85,22 @@ fn unless_none(text: impl AsRef<str> + Into<String>) -> Option<String> {
 }
 
 fn parse_fields(line: &str) -> Option<Record> {
-    let mut fields = [""; 46];
-    let count = fields.iter_mut().zip(line.split([':'])).map(|(field, text)| *field = text).count();
-    if count < 43 {
+    let (mut fields, mut count, mut start) = ([""; 46], 0, 0);
+    // Most fields are a few bytes long, too short for a search to pay.
+    for (at, byte) in line.bytes().enumerate() {
+        if byte == b':' && count + 1 < fields.len() {
+            (fields[count], count, start) = (&line[start..at], count + 1, at + 1);
+        }
+    }
+    fields[count] = &line[start..];
+    if count + 1 < 43 {
         return None;
     }
     // Numbered from one, as in accounting(5).
     let text = |number: usize| fields[number - 1];
     let real = |number| text(number).parse::<f64>().ok().filter(|value| value.is_finite());
-    let whole = |number| real(number).map(|value| value as u64);
+    // Some counts are printed with decimals, and the others are read much faster without.
+    let whole = |number| text(number).parse::<u64>().ok().or_else(|| real(number).map(|value| value as u64));
     // No date in seconds reaches 1e11, and none in milliseconds since 1973 falls short of it.
     let moment = |number| {
         real(number)
@@ -100,13 +108,13 @@ fn parse_fields(line: &str) -> Option<Record> {
             .map(|value| Timestamp((if value < 1e11 { value * 1e3 } else { value }) as i64))
     };
     Some(Record {
-        queue: text(1).to_owned(),
-        host: text(2).to_owned(),
-        group: text(3).to_owned(),
-        owner: text(4).to_owned(),
-        name: text(5).to_owned(),
+        queue: text(1).into(),
+        host: text(2).into(),
+        group: text(3).into(),
+        owner: text(4).into(),
+        name: text(5).into(),
         job: text(6).parse().ok()?,
-        account: text(7).to_owned(),
+        account: text(7).into(),
         priority: real(8)? as i32,
         submitted: moment(9).unwrap_or_default(),
         began: moment(10),
@@ -130,7 +138,7 @@ fn parse_fields(line: &str) -> Option<Record> {
             virtual_memory: 0.0,
         },
         project: unless_none(text(32)),
-        department: text(33).to_owned(),
+        department: text(33).into(),
         environment: unless_none(text(34)),
         slots: whole(35)? as u32,
         task: Some(TaskId(whole(36)? as u32)).filter(|task| task.0 > 0),
@@ -149,16 +157,16 @@ fn parse_fields(line: &str) -> Option<Record> {
 struct JsonLine {
     job_number: Option<JobId>,
     task_number: u32,
-    qname: String,
-    hostname: String,
-    group: String,
-    owner: String,
-    job_name: String,
-    account: String,
-    project: String,
-    department: String,
-    granted_pe: String,
-    pe_taskid: String,
+    qname: CompactString,
+    hostname: CompactString,
+    group: CompactString,
+    owner: CompactString,
+    job_name: CompactString,
+    account: CompactString,
+    project: CompactString,
+    department: CompactString,
+    granted_pe: CompactString,
+    pe_taskid: CompactString,
     category: String,
     priority: i32,
     slots: u32,

@@ -7,6 +7,7 @@ mod cache;
 mod clock;
 mod fair_share;
 mod history;
+mod links;
 mod requests;
 mod setbacks;
 mod statistics;

@@ -27,7 +27,9 @@ fn a_damaged_line_is_reported_and_the_rest_is_read() {
 #[test]
 fn usage_covers_the_whole_process_tree() {
     let cell = Cell::new();
-    cell.output_of("qsub -V", "( (ulimit -t 1 -c 0; while :; do :; done) 2>/dev/null; touch burnt ) & disown; until [ -e burnt ]; do sleep 0.1; done");
+    // The orphan computes until the kernel has counted a second for it, however long that takes.
+    let burn = "until read -ra stat </proc/$BASHPID/stat; ((stat[13] + stat[14] >= 100)); do :; done; touch burnt";
+    cell.output_of("qsub -V", format!("({burn}) & disown; until [ -e burnt ]; do sleep 0.1; done"));
     let cpu: f64 = cell.ok("qacct -j 1 | awk '/^cpu/ { print $2 + 0 }'").trim().parse().unwrap();
     assert!(cpu >= 0.9, "{cpu}");
 }

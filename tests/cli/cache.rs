@@ -8,14 +8,13 @@ use crate::cell::{Cell, keep_mounts_private, until};
 const ON: &str = "qspool cache on --resctrl resctrl --cpus cpus --interval 0.1";
 
 /// Plays the kernel's part for its own cache: 20 MiB while it computes, a missing value, and a counter that resets.
+/// It goes by its own CPU time, so a busy machine only gives it more samples.
 const HUNGRY: &str = r#"
 put() { for folder in resctrl/{,mon_groups/*/}mon_data/mon_L3_00; do echo $2 >$folder/new; mv $folder/new $folder/$1; done; }
+compute_until() { until read -ra stat </proc/$$/stat; ((stat[13] + stat[14] >= $1)); do :; done; }
 put llc_occupancy $((22 << 20))
-for step in {1..12}; do
-    put mbm_total_bytes $((step % 8 * 1000000))
-    end=$((${EPOCHREALTIME/./} + 70000)); while ((${EPOCHREALTIME/./} < end)); do :; done
-done
-put llc_occupancy Unavailable; sleep 0.1; put llc_occupancy $((2 << 20))
+for step in {1..12}; do put mbm_total_bytes $((step % 8 * 1000000)); compute_until $((5 * step)); done
+put llc_occupancy Unavailable; compute_until 70; put llc_occupancy $((2 << 20))
 "#;
 
 /// The machine's first `domains` CPUs, each with a cache of 32 MiB.
@@ -38,25 +37,25 @@ fn with_caches(domains: usize) -> (Cell, Vec<usize>) {
     (cell, cpus)
 }
 
-/// Runs them one at a time, with idle samples between, until placement knows two classes.
+/// Runs them one at a time, with an idle row between, until placement knows two classes.
 fn learn(cell: &Cell, options: &str) {
+    let idle_rows = || cell.ok("qspool cache export").matches(",,,").count();
     for round in 0.. {
         assert!(round < 40, "{}", cell.ok("qspool cache status; qspool cache estimates; qspool cache export"));
         if cell.json("qspool cache status --json")["classes"] == 2 {
             return;
         }
         for class in ["align", "sort"] {
-            cell.ok(&format!(
-                "qsub -N {class}{round} -sync y -V -cwd -j y -o log {options} hungry.sh; sleep {}",
-                if round < 3 { 0.7 } else { 0.0 }
-            ));
+            let before = idle_rows();
+            cell.ok(&format!("qsub -N {class}{round} -sync y -V -cwd -j y -o log {options} hungry.sh"));
+            until("the idle cache is sampled", || idle_rows() > before);
         }
     }
 }
 
 #[test]
-fn two_large_classes_are_learnt_and_kept_apart() {
-    let (cell, cpus) = with_caches(2);
+fn two_large_classes_are_learnt() {
+    let (cell, _) = with_caches(2);
     cell.ok(ON);
     learn(&cell, "-binding explicit:0,0");
     let estimates = cell.json("qspool cache estimates --json");
@@ -70,9 +69,17 @@ fn two_large_classes_are_learnt_and_kept_apart() {
     assert_eq!(exported, cell.json("qspool cache estimates --json"));
     let bandwidths = cell.ok("cut -d, -f6 rows | grep '^[0-9]'");
     assert!(bandwidths.lines().all(|rate| rate.parse::<f64>().unwrap() < 100.0), "{bandwidths}");
+}
 
+#[test]
+#[ignore = "needs two cores"]
+fn two_large_classes_are_kept_apart() {
+    let (cell, cpus) = with_caches(2);
+    assert!(cpus.len() >= 2, "one CPU cannot have two caches");
+    cell.ok(ON);
+    learn(&cell, "-binding explicit:0,0");
     // Without new rows, the estimates stay as they are. Each pair of jobs could have an explorer in it.
-    cell.ok(&format!("rm -r resctrl/mon_data resctrl/mon_groups/qspool-0/mon_data; {ON}"));
+    cell.ok(&format!("qspool cache off; rm -r resctrl/mon_data resctrl/mon_groups/qspool-0/mon_data; {ON}"));
     let is_kept_apart = |_| {
         let submit = |class| {
             cell.ok(&format!(
@@ -86,7 +93,7 @@ fn two_large_classes_are_learnt_and_kept_apart() {
         cell.ok("qdel -f '*'");
         domain(&first) != domain(&second)
     };
-    assert!(cpus.len() < 2 || (0..3).any(is_kept_apart));
+    assert!((0..3).any(is_kept_apart));
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn on_a_full_disk_jobs_go_on_and_nothing_is_half_taken() {
 }
 
 #[test]
-fn jobs_go_on_when_the_binary_is_replaced() {
+fn jobs_go_on_when_the_binarys_file_is_replaced() {
     let cell = Cell::with_own_binary();
     cell.ok(&format!("qconf -mattr queue slots 2 all.q; qsub $QUIET -cwd '{GATED}; exit 4'"));
     cell.written("pid");

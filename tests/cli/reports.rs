@@ -21,17 +21,29 @@ fn sleeping_jobs_occupy_much_use_nothing_and_are_charged_by_their_slots() {
     let cell = Cell::with_slots(4);
     cell.write("params", "params FSPOLICY=DEDICATEDPS,FSTARGET.project.wide=60");
     cell.ok("qconf -Msconf params; for name in wide narrow; do echo name $name >project; qconf -Aprj project; done");
-    cell.ok("qsub -h $QUIET -P wide -pe smp 3 sleep 4; qsub -h $QUIET -P narrow sleep 4; sleep 1; qrls 1,2");
-    until("running jobs count", || cell.json("qspool usage --json")[0]["occupied_core_hours"].as_f64() > Some(0.0));
+    cell.ok("qsub -h $QUIET -P wide -pe smp 3 sleep 300; qsub -h $QUIET -P narrow sleep 300");
+    // Waits are counted in whole seconds. Both jobs start in one pass, and so have run equally long at any moment.
+    let submitted = cell.ok("date +%s");
+    until("the next second", || cell.ok("date +%s") != submitted);
+    cell.ok("qrls 1,2");
+    cell.await_states("1=r 2=r");
+    until("running jobs count", || {
+        number(&cell.json("qspool usage --by project --json"), "narrow", "occupied_core_hours") * 3600.0 > 1.5
+    });
+    let shares = cell.json("qspool shares --json");
+    let is_near = |project, key, wanted: f64| (number(&shares, project, key) - wanted).abs() < 0.1;
+    assert!(is_near("wide", "share", 75.0) && is_near("narrow", "share", 25.0), "{shares}");
+    assert!(is_near("wide", "target", 60.0) && is_near("wide", "delta", -15.0), "{shares}");
+    cell.ok("qdel 1,2");
     cell.await_states("");
-    let (shares, usage) = (cell.json("qspool shares --json"), cell.json("qspool usage --by project --json"));
-    assert!((number(&shares, "wide", "share") - 75.0).abs() < 5.0, "{shares}");
-    assert!((number(&shares, "narrow", "share") - 25.0).abs() < 5.0, "{shares}");
-    assert!(number(&shares, "wide", "target") == 60.0 && number(&shares, "wide", "delta") < -10.0, "{shares}");
+    let usage = cell.json("qspool usage --by project --json");
+    let wallclock: f64 = cell.accounted(1, "ru_wallclock").trim_end_matches('s').parse().unwrap();
+    let seconds = |key| number(&usage, "wide", key) * 3600.0;
     assert!(
-        number(&usage, "wide", "occupied_core_hours") * 3600.0 > 11.9
-            && number(&usage, "wide", "used_core_hours") * 3600.0 < 1.0
+        (seconds("occupied_core_hours") - 3.0 * wallclock).abs() < 0.1 && seconds("used_core_hours") < 1.0,
+        "{usage}"
     );
+    cell.ok("qsub -sync y $QUIET true");
     let stats = cell.json("qspool stats --json");
     for name in ["JobSubmissionRate", "JobStartRate", "JobCompletionRate", "MeanTimeToStart"] {
         assert!(stats[name].as_f64() > Some(0.0), "{name}: {stats}");

@@ -1,0 +1,86 @@
+//! What links report, and what they are told.
+
+use super::{Bench, set_clock, submission};
+use crate::model::ids::RunId;
+use crate::model::launch::Effect;
+use crate::model::load::Sample;
+use crate::model::remote::{Contact, Progress};
+use crate::model::run::{Cause, Exit, Fault};
+use crate::protocol::{Change, Envelope, LinkOrders, LinkReport, Request, Response};
+use crate::sys;
+
+fn report(host: &str, runs: Vec<(RunId, Progress)>) -> Request {
+    let contact = Contact::Up { boot: String::new(), sample: Sample { processors: 2, ..Sample::default() } };
+    Request::Link(host.to_owned(), Box::new(LinkReport::new(Some(contact), runs)))
+}
+
+/// Has the Slurm hosts `a` and `b`, with two slots each, and none on this machine.
+fn with_partitions() -> Bench {
+    let mut bench = Bench::with_slots(0);
+    for name in ["a", "b"] {
+        let (via, environment) = ("slurm partition=p qspool=/q".to_owned(), Default::default());
+        let name = name.to_owned();
+        bench.ok(Request::Configure(Change::AddHost {
+            name: name.clone(),
+            via,
+            slots: Some(2),
+            gpus: 0,
+            replaces: None,
+            environment,
+        }));
+        bench.hear(&name, Vec::new());
+    }
+    bench
+}
+
+impl Bench {
+    fn hear(&mut self, host: &str, runs: Vec<(RunId, Progress)>) -> LinkOrders {
+        let Response::LinkOrders(orders) = self.ok(report(host, runs)) else { panic!() };
+        *orders
+    }
+}
+
+#[test]
+fn one_links_report_leaves_the_news_for_another() {
+    let mut bench = with_partitions();
+    bench.ok(submission("-l h=b"));
+    bench.pass();
+    let run = bench.hear("b", Vec::new()).runs[0].id;
+    // The order that follows from this is worked out only during the next commit, which is that of `a`'s report.
+    bench.spool.change_run(run, |run| run.suspended = true).unwrap();
+    bench.spool.answer(Envelope { token: None, request: report("a", Vec::new()) }, None).unwrap();
+    let effects = bench.spool.commit().unwrap().effects;
+    assert!(matches!(&effects[..], [Effect::Wake(link)] if link == "b"), "{effects:?}");
+}
+
+#[test]
+fn a_run_that_began_late_is_expected_to_end_late() {
+    let mut bench = with_partitions();
+    bench.ok(super::edit(crate::model::config::Kind::Scheduler, "global", "max_reservation", "1"));
+    bench.ok(submission("-l h=a,h_rt=1000"));
+    bench.pass();
+    let run = bench.hear("a", Vec::new()).runs[0].id;
+    set_clock(900);
+    bench.hear("a", vec![(run, Progress::Running { began: sys::now(), usage: None })]);
+    // The wide job cannot start before second 1,900, so the short one fits in before it.
+    bench.ok(submission("-l h=a,h_rt=60 -pe smp 2 -R y"));
+    bench.ok(submission("-l h=a,h_rt=500"));
+    assert_eq!(bench.pass(), [3]);
+}
+
+#[test]
+fn a_task_that_never_begins_is_submitted_five_times_and_then_waits_for_help() {
+    let (mut bench, mut submissions) = (with_partitions(), 0);
+    bench.ok(submission("-l h=a"));
+    bench.ok(submission("-hold_jid 1"));
+    for second in 0..120 {
+        set_clock(second);
+        assert!(!bench.pass().contains(&2));
+        for (launch, _) in bench.hear("a", Vec::new()).launches {
+            submissions += 1;
+            let exit = Exit::without_start(Fault::new(Cause::Rejected, "its node failed"), sys::now());
+            bench.hear("a", vec![(launch.run, Progress::NotBegun(exit))]);
+        }
+    }
+    assert_eq!((submissions, bench.spool.jobs.values().next().unwrap().tasks.in_error().count()), (5, 1));
+}

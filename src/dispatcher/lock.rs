@@ -1,7 +1,7 @@
 //! The right to open the spool's database: a file lock against this machine's processes, then the claim against other
 //! machines. The lock's file says which process holds it, for whoever has to wait.
 
-use std::fs::{self, File};
+use std::fs::{self, File, FileTimes};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
@@ -137,7 +137,9 @@ impl SpoolLock {
     }
 
     pub fn show_life(&self) {
-        let _ = self.file.set_modified(SystemTime::now());
+        // Some FUSE file systems ignore a change of only one of the times.
+        let now = SystemTime::now();
+        let _ = self.file.set_times(FileTimes::new().set_accessed(now).set_modified(now));
     }
 
     /// Gives `start` a copy of the descriptor. If that succeeds, the claim stays for whoever has the copy.

@@ -59,6 +59,7 @@ impl Spool {
         let mut ready = job.tasks.waiting.clone();
         [job.tasks.held(Holds::all()), job.tasks.in_error(), self.awaiting_peers(job)]
             .iter()
+            .chain(self.setbacks.resting_tasks(job.id, self.now))
             .for_each(|kept| ready.remove(kept));
         ready
     }

@@ -202,6 +202,7 @@ impl Spool {
     fn follow_clock_back(&mut self) {
         self.alarms.clear();
         self.resting.clear();
+        self.setbacks.end_rests();
         self.throttled_at.clear();
         self.setbacks.expire_shortages(self.now);
         (self.measured_at, self.pruned_at) = Default::default();

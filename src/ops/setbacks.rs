@@ -1,5 +1,6 @@
 //! Pauses after runs that have come back, so that nothing that keeps failing can spin. None of it is stored.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -7,9 +8,10 @@ use foldhash::HashMap;
 use super::Spool;
 use crate::model::ids::{JobId, RunId, TaskId};
 use crate::model::run::Run;
+use crate::model::tasks::TaskSet;
 use crate::model::time::Timestamp;
 
-/// How long a job rests after one of its tasks has come back. That doubles each time, up to the longest.
+/// How long a job rests after one of its tasks has come back. The task's own rest doubles each time, up to the longest.
 pub(super) const FIRST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
@@ -24,6 +26,8 @@ const SHORTAGE_LIFETIME: Duration = Duration::from_secs(60);
 pub(super) struct Setbacks {
     /// How often each task has come back.
     returns: HashMap<JobId, HashMap<TaskId, u32>>,
+    /// The tasks that rest, by when they may start again.
+    rests: HashMap<JobId, BTreeMap<Timestamp, TaskSet>>,
     /// By host.
     shortages: HashMap<String, Shortage>,
 }
@@ -66,6 +70,15 @@ impl Setbacks {
 
     pub fn forget_job(&mut self, job: JobId) {
         self.returns.remove(&job);
+        self.rests.remove(&job);
+    }
+
+    pub fn resting_tasks(&self, job: JobId, now: Timestamp) -> impl Iterator<Item = &TaskSet> {
+        self.rests.get(&job).into_iter().flatten().filter(move |(until, _)| **until > now).map(|(_, tasks)| tasks)
+    }
+
+    pub fn end_rests(&mut self) {
+        self.rests.clear();
     }
 
     /// Returns whether there was any shortage.
@@ -90,7 +103,14 @@ impl Spool {
         let returns = self.setbacks.returns.entry(run.job).or_default().entry(run.task).or_default();
         let rest = doubled(FIRST_REST, *returns, LONGEST_REST);
         *returns = returns.saturating_add(1);
-        self.rest_until(run.job, self.now + rest);
+        if let Some(job) = self.jobs.get(&run.job) {
+            let rests = self.setbacks.rests.entry(run.job).or_default();
+            rests.retain(|until, _| *until > self.now);
+            rests.entry(self.now + rest).or_default().add(&job.range().only(run.task));
+            self.alarms.insert((self.now + rest, run.job));
+        }
+        // The other tasks may meet it too, and must not all be tried at once.
+        self.rest_until(run.job, self.now + FIRST_REST);
     }
 
     /// For a run that found no process or descriptor. Its host goes on with half the runs, which leaves them room to fork.

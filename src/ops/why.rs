@@ -179,6 +179,10 @@ impl Spool {
                 self.advise(job, &refusals.into_iter().chain(closures).collect::<Vec<_>>(), Horizon::Now)
             }
         };
+        if self.resting.contains_key(&job.id) || self.setbacks.resting_tasks(job.id, self.now).next().is_some() {
+            let point = Point::new("A run of it has come back, and it rests for some seconds before the next try.");
+            points.push(point.cured_by(format!("qacct -j {}", job.id)));
+        }
         if self.mode() == Mode::Manual {
             points.push(
                 Point::new("The scheduler is in manual mode, so nothing starts by itself.").cured_by("qspool dispatch"),

@@ -40,3 +40,16 @@ fn a_host_that_runs_short_takes_half_the_runs_for_a_while() {
     assert_eq!(starts, [0, 2, 0, 4]);
     assert!(!bench.spool.layout.accounting().exists());
 }
+
+#[test]
+fn a_task_that_rests_long_holds_up_no_other() {
+    let mut bench = Bench::with_slots(1);
+    bench.ok(submission("-t 1-30"));
+    for second in 0..20 {
+        set_clock(second);
+        assert_eq!(bench.pass(), [1], "in second {second}");
+        let is_first = bench.spool.runs().any(|run| run.id.task.0 == 1);
+        assert_eq!(is_first, [0, 1, 3, 7, 15].contains(&second), "in second {second}");
+        bench.end(1, |exit| exit.fault = is_first.then(|| Fault::new(Cause::Rescheduled, "later")));
+    }
+}

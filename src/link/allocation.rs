@@ -41,7 +41,7 @@ pub fn adapted(mut launch: Launch) -> Launch {
 }
 
 fn describes_an_allocation(name: &BString) -> bool {
-    ["SLURM", "PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER"]
+    ["SLURM", "PMI_RANK", "PMI_SIZE", "PMI_FD", "PMI_PORT", "PMI_JOBID", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER"]
         .iter()
         .any(|start| name.starts_with(start.as_bytes()))
         || name.ends_with(b"_VISIBLE_DEVICES")

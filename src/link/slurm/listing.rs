@@ -41,6 +41,11 @@ impl Job {
         FINAL.contains(&self.state.as_str())
     }
 
+    /// Where a site has all jobs requeued, Slurm holds one that a node could not start, for good.
+    pub fn is_held_after_failure(&self) -> bool {
+        self.state == "PENDING" && self.reason.replace('_', " ").contains("failed requeued held")
+    }
+
     pub fn is_suspended(&self) -> bool {
         ["SUSPENDED", "STOPPED"].contains(&self.state.as_str())
     }

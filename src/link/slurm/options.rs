@@ -10,24 +10,25 @@ const MEMORY: [&str; 3] = ["--mem", "--mem-per-cpu", "--mem-per-gpu"];
 const TIME: [&str; 2] = ["--time", "-t"];
 
 /// With these, one call of `sbatch` would not be one job of this cluster, named at once.
-const UNFIT: [(&[&str], &str); 5] = [
+const UNFIT: [(&[&str], &str); 6] = [
     (
         &["--clusters", "--cluster", "-M"],
         "jobs on another cluster cannot be followed; set SLURM_CONF to that cluster's file",
     ),
     (&["--array", "-a"], "each task is a job of its own in Slurm"),
+    (&["--hold", "-H"], "nothing would release the job"),
     (&["--wait", "-W"], "sbatch must return once the job is submitted"),
     (&["--quiet", "-Q"], "sbatch must print the job's id"),
     (&["--test-only", "--wrap"], "sbatch must submit the job's script"),
 ];
 
-/// Whether the word is one of these options, with or without its value.
+/// Whether the word is one of these options, with or without its value. Long ones may be abbreviated.
 fn is_one_of(word: &str, names: &[&str]) -> bool {
-    let is_it = |name: &&str| match word.strip_prefix(name) {
-        Some(rest) => !name.starts_with("--") || rest.is_empty() || rest.starts_with('='),
-        None => false,
-    };
-    names.iter().any(is_it)
+    let long = word.split('=').next().filter(|long| long.starts_with("--") && long.len() > 2);
+    names.iter().any(|name| match long {
+        Some(long) => name.starts_with(long),
+        None => !name.starts_with("--") && word.starts_with(name),
+    })
 }
 
 /// Fails for an option that a host cannot have.
@@ -58,7 +59,7 @@ fn merged(mut options: Vec<String>, of_host: &[String]) -> Vec<String> {
     while let Some(word) = words.next() {
         if !is_one_of(word, &asked) {
             options.push(word.clone());
-        } else if asked.contains(&word.as_str()) {
+        } else if word.len() == 2 || (word.starts_with("--") && !word.contains('=')) {
             // Its value is the next word.
             words.next();
         }
@@ -100,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_jobs_memory_and_time_win_over_the_hosts() {
-        let of_host = words("--mem-per-cpu 2G --mem-bind=local -t5 --mem-per-gpu=1G --time-min=1");
+        let of_host = words("--mem-per-c 2G --mem-bind=local -t5 --mem-per-gpu=1G --time-min=1");
         assert_eq!(
             merged(words("--mem=9M --time=7"), &of_host),
             words("--mem=9M --time=7 --mem-bind=local --time-min=1")
@@ -110,8 +111,12 @@ mod tests {
 
     #[test]
     fn other_clusters_are_refused() {
-        for (line, is_fit) in [("-Mfar", false), ("--qos=a --clusters far", false), ("--wait-all-nodes=1 -A lab", true)]
-        {
+        for (line, is_fit) in [
+            ("-Mfar", false),
+            ("--clus=far", false),
+            ("--qos=a --clusters far", false),
+            ("--wait-all-nodes=1 -A lab", true),
+        ] {
             assert_eq!(check(&words(line)).is_ok(), is_fit, "{line}");
         }
     }

@@ -64,6 +64,12 @@ const OF_USER: [&str; 2] = ["Rate limit exceeded", "Licenses currently unavailab
 /// Slurm says this for every limit of an account or a QOS, and names the limit on a line before it.
 const POLICY: &str = "violates accounting/QOS policy";
 
+/// Such as `QOSMaxWallDurationPerJobLimit`, and not a plug-in's "QOS" or "Maximum".
+fn names_a_limit(word: &str) -> bool {
+    let mut rests = ["QOS", "Assoc", "Max"].into_iter().filter_map(|start| word.strip_prefix(start));
+    rests.any(|rest| rest.starts_with(char::is_uppercase))
+}
+
 impl Refusal {
     pub fn new(class: Class, words: impl Into<String>) -> Refusal {
         Refusal { class, words: words.into() }
@@ -71,7 +77,7 @@ impl Refusal {
 
     pub fn of(words: String) -> Refusal {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
-        let limit = words.split(' ').find(|word| ["QOS", "Assoc", "Max"].iter().any(|start| word.starts_with(start)));
+        let limit = words.split(' ').rfind(|word| names_a_limit(word));
         // A count of submitted jobs falls again, and a group's budget is renewed. The others limit the job itself.
         let passes = |limit: &str| {
             limit.contains("Submit")
@@ -131,6 +137,7 @@ mod tests {
             ("", "Unable to contact slurm controller (receive failure)", Class::Uncertain),
             ("", "Socket timed out on send/recv operation", Class::Uncertain),
             ("", policy, Class::User),
+            ("QOS set to normal. Maximum: 9", policy, Class::User),
             ("QOSGrpSubmitJobsLimit", policy, Class::User),
             ("AssocMaxSubmitJobLimit", policy, Class::User),
             ("MaxSubmitJobsPerAccount", policy, Class::User),

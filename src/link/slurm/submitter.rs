@@ -117,9 +117,11 @@ impl Submitter {
         if *class == Class::User {
             self.of_users.insert(user, Backoff::after(self.of_users.get(&user), words));
         }
-        // It goes to the back, so that it holds nobody up if the refusal was about this job after all.
+        // Its job goes to the back, so that it holds nobody up if the refusal was about this job after all.
         if let (Class::Partition | Class::User, Some(submission)) = (class, submission) {
             self.waiting.insert(run, submission);
+            let own: Vec<_> = self.waiting.extract_if(.., |other, _| other.job == run.job).collect();
+            self.waiting.extend(own);
         }
     }
 }

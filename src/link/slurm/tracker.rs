@@ -121,7 +121,7 @@ impl Tracker {
             Some(job) if has_ended && job.state == "COMPLETING" => self.conclude(Some(&job), seen.is_claimed, site),
             _ if has_ended && is_slurm_silent => self.conclude(None, seen.is_claimed, site),
             // It keeps its slots until Slurm has let go of it too, so that quotas hold there.
-            Some(job) if !job.is_over() => {
+            Some(job) if !job.is_over() && !job.is_held_after_failure() => {
                 self.over_since = None;
                 let (is_suspended, running) = (job.is_suspended(), self.running(Some(&job), site));
                 let mut all = vec![Progress::InSlurm(job.id, job.reason), Progress::Suspended(is_suspended)];

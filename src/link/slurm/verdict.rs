@@ -114,9 +114,8 @@ fn unclaimed(evidence: &Evidence<'_>) -> Verdict {
             let fault = Fault::new(Cause::Lost, format!("its folder was removed, so Slurm job {id} may have run"));
             Verdict::Ended(Exit::killed(now, now, Some(fault)))
         }
-        // Another cluster of a federation has it.
-        "REVOKED" => Verdict::Wait,
-        "COMPLETED" if silence < LATE_WORD => Verdict::Wait,
+        // Another cluster of a federation may have one that is revoked.
+        "COMPLETED" | "REVOKED" if silence < LATE_WORD => Verdict::Wait,
         "" if !evidence.was_listed && silence < LATE_LISTING => Verdict::Wait,
         "" => Verdict::NotBegun(unbegun(Cause::Rejected, format!("Slurm has lost its job {id} before it began"))),
         "COMPLETED" | "FAILED" if is_failed_launch => {
@@ -125,6 +124,7 @@ fn unclaimed(evidence: &Evidence<'_>) -> Verdict {
                 format!("Slurm job {id} could not begin; {needs} must be on a file system that the nodes share");
             Verdict::NotBegun(unbegun(Cause::Setup, reason))
         }
+        "PENDING" => Verdict::NotBegun(unbegun(Cause::Rejected, format!("Slurm has held its job {id}: {reason}"))),
         _ => Verdict::NotBegun(unbegun(
             Cause::Rejected,
             format!("Slurm job {id} ended in {state} before it began, as when a node's Prolog or boot fails"),
@@ -170,6 +170,7 @@ mod tests {
     fn only_a_run_that_surely_never_began_is_submitted_again() {
         for (state, reason, end, has_begun, has_folder, verdict) in [
             ("CANCELLED", "None", Some(100), false, true, "again, then Some(Rejected)"),
+            ("PENDING", "launch failed requeued held", None, false, true, "again, then Some(Rejected)"),
             ("BOOT_FAIL", "None", None, false, true, "again, then Some(Rejected)"),
             ("NODE_FAIL", "NodeDown", Some(100), false, true, "again, then Some(Rejected)"),
             ("PREEMPTED", "None", Some(100), false, true, "again, then Some(Rejected)"),

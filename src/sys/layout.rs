@@ -79,7 +79,13 @@ impl Layout {
 
     /// The spool that the folder of the command being run is linked to.
     fn of_these_commands() -> Option<Layout> {
-        Layout::linked_from(super::path(rustix::param::linux_execfn().to_bytes()).parent()?)
+        let command = super::path(rustix::param::linux_execfn().to_bytes());
+        let folder = command.parent()?;
+        Layout::linked_from(folder).or_else(|| {
+            // People link single commands into a folder of their own.
+            let installed = fs::read_link(command).ok().filter(|target| target.file_name() == command.file_name())?;
+            Layout::linked_from(folder.join(installed).parent()?)
+        })
     }
 
     /// Another user's personal spool is of no use to us.

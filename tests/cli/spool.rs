@@ -75,11 +75,13 @@ fn a_spool_of_format_2_opens_whole() {
 fn commands_find_their_spool_when_a_tool_passes_on_only_the_path() {
     let cell = Cell::new();
     cell.ok("QSPOOL_ROOT=$PWD/root qspool install beside; qsub -h -b y true; qspool install later");
+    cell.ok("mkdir few; ln -s ../beside/bin/qsub few/qsub");
     cell.write("real/default/common/act_qmaster", "master");
     let own = cell.ok("echo root/bin/lx-*");
     let tools = [
         "PATH=beside/bin",
         "PATH=$PWD/later/bin",
+        "PATH=$PWD/few",
         "PATH=beside/bin SGE_ROOT=real",
         &format!("PATH=$PWD/{}", own.trim()),
     ];

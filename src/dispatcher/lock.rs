@@ -83,28 +83,8 @@ impl SpoolLock {
     fn claim(layout: &Layout, file: File, adoption: Adoption) -> Result<Attempt, FileError> {
         let own = Claimant::own(&file).on_file("read", &layout.lock())?;
         let claim = Claim::new(layout, &own);
-        let take = || -> io::Result<Option<Attempt>> {
-            if claim.take_if_free()? {
-                return Ok(unclaimed_holder(layout, &own, adoption));
-            }
-            let Some(rival) = claim::find(layout) else {
-                return Ok(if claim.create()? {
-                    unclaimed_holder(layout, &own, adoption)
-                } else {
-                    Some(Attempt::Busy)
-                });
-            };
-            let is_dead = match own.liveness_of(&rival.claimant) {
-                Liveness::Dead => true,
-                Liveness::Unknown if adoption == Adoption::IfIdle => false,
-                Liveness::LikelyDead | Liveness::Unknown => !shows_life(layout),
-            };
-            if !is_dead {
-                return Ok(Some(Attempt::Elsewhere(rival.claimant.host)));
-            }
-            Ok((!claim.take_from(&rival)?).then_some(Attempt::Busy))
-        };
-        if let Some(obstacle) = take().on_file("claim the spool in", &layout.claim_folder())? {
+        let taken = take(&claim, layout, &own, adoption).on_file("claim the spool in", &layout.claim_folder())?;
+        if let Err(obstacle) = taken {
             claim.release();
             return Ok(obstacle);
         }
@@ -158,15 +138,37 @@ impl Drop for SpoolLock {
     }
 }
 
+/// Takes the claim, or says what stands in the way.
+fn take(claim: &Claim, layout: &Layout, own: &Claimant, adoption: Adoption) -> io::Result<Result<(), Attempt>> {
+    if claim.take_if_free()? {
+        return Ok(check_for_unclaimed_holder(layout, own, adoption));
+    }
+    let Some(rival) = claim::find(layout) else {
+        let is_taken = claim.create()?;
+        return Ok(if is_taken { check_for_unclaimed_holder(layout, own, adoption) } else { Err(Attempt::Busy) });
+    };
+    let is_dead = match own.liveness_of(&rival.claimant) {
+        Liveness::Dead => true,
+        Liveness::Unknown if adoption == Adoption::IfIdle => false,
+        Liveness::LikelyDead | Liveness::Unknown => !shows_life(layout),
+    };
+    if !is_dead {
+        return Ok(Err(Attempt::Elsewhere(rival.claimant.host)));
+    }
+    Ok(if claim.take_from(&rival)? { Ok(()) } else { Err(Attempt::Busy) })
+}
+
 /// A holder without a claim, as of a release before claims, shows by the database's log and the lock's line.
-fn unclaimed_holder(layout: &Layout, own: &Claimant, adoption: Adoption) -> Option<Attempt> {
+fn check_for_unclaimed_holder(layout: &Layout, own: &Claimant, adoption: Adoption) -> Result<(), Attempt> {
     if own.is_local || adoption == Adoption::Always {
-        return None;
+        return Ok(());
     }
     // Opening the folder has NFS forget which files it has found missing there, the database among them.
     let _ = File::open(&layout.folder);
-    let holder = SpoolLock::holder(layout).filter(Holder::is_on_another_machine)?;
-    layout.database_log().exists().then_some(Attempt::Elsewhere(holder.host))
+    match SpoolLock::holder(layout).filter(Holder::is_on_another_machine) {
+        Some(holder) if layout.database_log().exists() => Err(Attempt::Elsewhere(holder.host)),
+        _ => Ok(()),
+    }
 }
 
 fn shows_life(layout: &Layout) -> bool {

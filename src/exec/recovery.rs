@@ -50,6 +50,10 @@ pub(super) fn examine(layout: &Layout, run: RunId, is_of_this_boot: bool) -> Res
     };
     Ok(Some(match (&story.exit, story.shepherd) {
         (Some(exit), _) => Finding::Ended(exit.clone()),
+        // It may have been emptied, and says no more than a missing one.
+        (None, None) if file.launch().is_err() => {
+            return fs::remove_file(&path).on_file("remove", &path).map(|()| None);
+        }
         (None, None) if is_of_this_boot => Finding::NotBegun,
         // A copy has taken the file's place, or the file server has forgotten the lock.
         (None, Some(shepherd)) if is_of_this_boot && shepherd.is_alive() => Finding::Running,

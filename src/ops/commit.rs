@@ -68,6 +68,12 @@ impl Spool {
         self.store.check_files()
     }
 
+    /// For the moment after a removal, when the log may be open only here.
+    pub fn save_log(&self) {
+        // The next `check_files` meets the same error.
+        let _ = self.store.save_log();
+    }
+
     /// Commits, and keeps the effects for the next `commit` to hand out.
     pub(super) fn write_through(&mut self) -> Stored {
         if mem::take(&mut self.pending.review_orders) {

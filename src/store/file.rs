@@ -41,15 +41,44 @@ impl Store {
     }
 
     /// A log that was removed is still open here, so all that it holds goes into the database, and a new one begins.
-    pub(super) fn keep_log_in_place(&self) -> Stored {
-        let log = log_of(&self.path);
-        if inode_of(&log) != self.log_inode.get() {
+    /// Returns the length of one that is in place.
+    pub(super) fn keep_log_in_place(&self) -> Stored<Option<u64>> {
+        let length = self.length_of_own_log();
+        if length.is_none() {
             self.check_in_place()?;
             self.connection.pragma_update(None, "journal_mode", "DELETE")?;
             self.connection.pragma_update(None, "journal_mode", "WAL")?;
             // The first reading creates it.
             self.connection.pragma_query_value(None, "user_version", |_| Ok(()))?;
-            self.log_inode.set(inode_of(&log));
+            self.log_inode.set(inode_of(&log_of(&self.path)));
+            self.log_length.set(None);
+        }
+        Ok(length)
+    }
+
+    fn length_of_own_log(&self) -> Option<u64> {
+        let log = fs::metadata(log_of(&self.path)).ok();
+        log.filter(|log| Some(log.ino()) == self.log_inode.get()).map(|log| log.len())
+    }
+
+    /// What was written behind the gap in an emptied log could never be read again.
+    pub(super) fn check_log_length(&self) -> Stored {
+        let is_cut = |known| self.length_of_own_log().is_some_and(|length| length < known);
+        match self.log_length.get() {
+            Some(known) if is_cut(known) => self.guarded(|| Err(StoreError::Damaged("its log was emptied".to_owned()))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Copies the log's commits into the database, which is then whole by itself. It creates no file, and so does not
+    /// hinder somebody who is removing the spool. If there is no room, they stay in the log.
+    pub fn save_log(&self) -> Stored {
+        if self.log_length.get().is_none() || !self.claim.as_ref().is_none_or(Claim::is_held) {
+            return Ok(());
+        }
+        self.check_log_length()?;
+        if self.connection.query_row("PRAGMA wal_checkpoint(RESTART)", [], |row| row.get(0)).ok() == Some(0) {
+            self.log_length.set(None);
         }
         Ok(())
     }
@@ -77,6 +106,7 @@ impl Store {
     }
 
     fn empty_log(&self) -> Stored {
+        self.log_length.set(None);
         Ok(self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
     }
 
@@ -113,7 +143,7 @@ fn connect(path: &Path) -> Stored<Store> {
     let connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.set_prepared_statement_cache_capacity(48);
-    Ok(Store { connection, path: path.to_owned(), inode, log_inode: None.into(), claim: None })
+    Ok(Store { connection, path: path.to_owned(), inode, log_inode: None.into(), log_length: None.into(), claim: None })
 }
 
 /// SQLite gives its log the database's permissions.

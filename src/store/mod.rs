@@ -94,6 +94,8 @@ pub struct Store {
     inode: u64,
     /// That of the write-ahead log.
     log_inode: Cell<Option<u64>>,
+    /// The log's length at the last commit, if it has any that the database lacks.
+    log_length: Cell<Option<u64>>,
     claim: Option<Claim>,
 }
 
@@ -131,8 +133,10 @@ impl Store {
         self.check_in_place()?;
         if self.has_uncommitted_writes() {
             self.check_claim()?;
+            self.check_log_length()?;
             self.connection.prepare_cached("COMMIT")?.execute([])?;
-            self.keep_log_in_place()?;
+            let length = self.keep_log_in_place()?;
+            self.log_length.set(length);
         }
         Ok(())
     }
@@ -141,7 +145,8 @@ impl Store {
     pub fn check_files(&self) -> Stored {
         self.commit()?;
         self.check_claim()?;
-        self.keep_log_in_place()
+        self.keep_log_in_place()?;
+        self.save_log()
     }
 
     /// Drops all that was written since the last commit.

@@ -114,6 +114,11 @@ impl Claim {
         File::create(fresh.path().join(self.path.file_name().unwrap_or_default()))?;
         // A shared spool's users may ask who holds it. Some file systems have no permissions to set.
         let _ = layout::set_mode(fresh.path(), 0o755);
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            if entry.file_name().to_str().is_some_and(is_litter) {
+                let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+            }
+        }
         match fs::rename(fresh.path(), &self.folder) {
             Err(error) if matches!(error.kind(), io::ErrorKind::DirectoryNotEmpty | io::ErrorKind::AlreadyExists) => {
                 Ok(false)
@@ -122,13 +127,17 @@ impl Claim {
         }
     }
 
-    /// Whether it is still ours. One that was removed, and that nobody has taken since, is made anew.
-    pub fn confirm(&self) -> bool {
+    pub fn is_held(&self) -> bool {
         // NFS answers `stat` from its cache, and asks the server at each `open`.
         match File::open(&self.path) {
             Err(error) if super::is_shortage(&error) => self.path.exists(),
-            opened => opened.is_ok() || self.create().unwrap_or(false),
+            opened => opened.is_ok(),
         }
+    }
+
+    /// Whether it is still ours. One that was removed, and that nobody has taken since, is made anew.
+    pub fn confirm(&self) -> bool {
+        self.is_held() || self.create().unwrap_or(false)
     }
 
     pub fn release(&self) {
@@ -136,11 +145,15 @@ impl Claim {
     }
 }
 
+/// File browsers and NFS leave hidden files of their own.
+fn is_litter(name: &str) -> bool {
+    name.starts_with('.')
+}
+
 /// `None` if nobody has the claim.
 pub fn find(layout: &Layout) -> Option<Rival> {
     let names = fs::read_dir(layout.claim_folder()).ok()?.flatten().map(|entry| entry.file_name());
-    // File browsers and NFS leave hidden files of their own.
-    let name = names.filter_map(|name| name.into_string().ok()).find(|name| name != FREE && !name.starts_with('.'))?;
+    let name = names.filter_map(|name| name.into_string().ok()).find(|name| name != FREE && !is_litter(name))?;
     Some(Rival { claimant: Claimant::parse(&name), path: layout.claim_folder().join(name) })
 }
 

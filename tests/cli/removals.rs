@@ -24,6 +24,34 @@ fn what_a_removed_log_held_is_saved_without_a_further_command() {
 }
 
 #[test]
+fn the_database_soon_needs_its_log_no_more() {
+    for mishap in [": >spool.db-wal", "cp -p spool.db copy; mv copy spool.db"] {
+        let cell = Cell::new();
+        cell.ok("qsub -h -b y true; qsub -h -N second-of-two -b y true");
+        until("the database has them", || cell.ok("grep -c second-of-two root/default/spool.db || true") != "0\n");
+        // The answer shows that the dispatcher has finished copying.
+        cell.ok(&format!("qstat; cd root/default; {mishap}; qsub -h -b y true"));
+        cell.kill_all("__dispatcher");
+        assert_eq!(cell.states(), "1=hqw 2=hqw 3=hqw", "{mishap}");
+    }
+}
+
+#[test]
+fn a_hidden_file_does_not_keep_the_claim_from_being_made_anew() {
+    let cell = Cell::new();
+    cell.ok("qspool scheduler manual; qsub -h -b y true; cd root/default/claim; touch .DS_Store; rm ./*");
+    assert_eq!(cell.states(), "1=hqw");
+}
+
+#[test]
+fn a_job_whose_run_file_is_emptied_is_not_repeated() {
+    let cell = with_running_job();
+    cell.ok("for file in root/default/spool/runs/*; do : >$file; done; touch go");
+    cell.await_states("");
+    assert_eq!(cell.read("ran"), "\n");
+}
+
+#[test]
 fn the_dispatcher_makes_its_socket_lock_and_claim_anew() {
     let cell = Cell::new();
     cell.ok("qsub $QUIET sleep 300");

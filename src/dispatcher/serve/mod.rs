@@ -335,6 +335,7 @@ impl Dispatcher {
         }
         if self.removals.as_ref().is_some_and(Removals::take) {
             self.removed_at.get_or_insert_with(Instant::now);
+            self.keeper.spool.save_log();
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -94,6 +95,16 @@ impl Cell {
             .env("HOME", self.path("home"))
             .env("SHELL", "/bin/sh")
             .env("QUIET", QUIET);
+        // Tests that were started in the background, or under `nohup`, have these ignored.
+        let heed_signals = || {
+            for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+                // SAFETY: it installs no handler.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe { command.pre_exec(heed_signals) };
         command
     }
 

@@ -104,6 +104,7 @@ fn ctrl_c_withdraws_a_session_that_still_waits() {
     let mut terminal = Terminal::open(&cell, "qrsh -now n");
     cell.await_states("1=qw");
     terminal.send("\x03");
+    until("qrsh has ended", || terminal.child.try_wait().unwrap().is_some());
     assert_eq!((terminal.child.wait().unwrap().code(), cell.states()), (Some(130), String::new()));
 }
 

@@ -196,8 +196,11 @@ impl Spool {
         self.scheduler.empty_shelves = self.empty_shelves();
         self.reservations.values().for_each(|reservation| self.scheduler.honour(reservation));
         self.tell_spending();
-        for id in self.jobs.keys().copied().collect::<Vec<_>>() {
-            self.link_to_predecessors(id);
+        let jobs: Vec<_> = self.jobs.iter().map(|(id, job)| (*id, !job.terms.dependencies.is_empty())).collect();
+        for (id, has_dependencies) in jobs {
+            if has_dependencies {
+                self.link_to_predecessors(id);
+            }
             self.requeue(id);
         }
         for run in self.runs.values() {

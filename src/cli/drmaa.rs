@@ -139,11 +139,11 @@ fn submit(client: &mut Client, template: &BTreeMap<String, Vec<String>>, bulk: O
             .filter_map(|entry| entry.split_once('='))
             .map(|(name, value)| (name.into(), Some(value.into()))),
     );
-    spec.terms.start_after = one("start_time")
+    spec.attributes.start_after = one("start_time")
         .map(|time| arguments::partial_time(time, sys::now()))
         .transpose()
         .map_err(invalid)?
-        .or(spec.terms.start_after);
+        .or(spec.attributes.start_after);
     let submitted =
         submission.send("qsub", client).map_err(denied)?.notices.into_iter().find_map(|notice| match notice {
             Notice::Submitted { job, array, .. } => Some((job, array)),

@@ -13,7 +13,7 @@ use crate::link::ssh::Connection;
 use crate::model::collections::InsertAll;
 use crate::model::config::Kind;
 use crate::model::details::Environment;
-use crate::model::remote::{Route, Way};
+use crate::model::remote::{Gateway, Route};
 use crate::protocol::{Change, Query, Request};
 use crate::render::native;
 use crate::syntax::route;
@@ -120,11 +120,11 @@ fn route_to(name: &str, via: Via, access: Access) -> Result<Option<Route>> {
         )
     };
     let find = |tool| sys::find_program(tool).with_context(|| format!("{tool} is not on PATH"));
-    let (way, tool) = match (via, &access.partition, &access.address) {
+    let (gateway, tool) = match (via, &access.partition, &access.address) {
         (Via::Local, ..) if access == Access { slots: access.slots, ..Access::default() } => return Ok(None),
         (Via::Local, ..) => bail!("a local host takes only --slots"),
         (Via::Ssh, None, address) => {
-            (Way::Ssh { address: address.as_deref().unwrap_or(name).to_owned() }, find("ssh")?)
+            (Gateway::Ssh { address: address.as_deref().unwrap_or(name).to_owned() }, find("ssh")?)
         }
         (Via::Ssh, Some(_), _) => bail!("--partition goes with --via slurm"),
         (Via::Slurm, Some(partition), None) => {
@@ -132,13 +132,13 @@ fn route_to(name: &str, via: Via, access: Access) -> Result<Option<Route>> {
                 .filter(|path| !path.is_empty())
                 .map(|path| text(path.as_ref()))
                 .transpose()?;
-            (Way::Slurm { partition: partition.clone(), configuration }, find("sbatch")?.with_file_name(""))
+            (Gateway::Slurm { partition: partition.clone(), configuration }, find("sbatch")?.with_file_name(""))
         }
         (Via::Slurm, ..) => bail!("--via slurm needs --partition, and takes no --address"),
     };
     let program = access.qspool.map_or_else(|| text(&std::env::current_exe()?), Ok)?;
     Ok(Some(Route {
-        way,
+        gateway,
         options: access.options,
         tool: text(&tool)?,
         program,

@@ -93,7 +93,7 @@ fn run(options: Options, operands: &[BString]) -> Result<u8> {
         directory: options.directory,
     };
     let layout = client.layout.clone();
-    let socket = if layout.outpost_mark().exists() {
+    let socket = if layout.remote_mark().exists() {
         layout.socket()
     } else {
         layout.link_socket(&client.task(request.clone())?.link)

@@ -7,7 +7,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail};
 
 use super::console;
-use crate::exec::furnish::COMMANDS;
+use crate::exec::support_files::COMMANDS;
 use crate::syntax::join;
 use crate::sys::FileError;
 use crate::sys::layout::Layout;

@@ -43,7 +43,7 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
     let (mut client, command) = (Client::from_environment()?, table.command);
     let mut submission = Submission::read(table, words, &client.layout, true)?;
     let is_shell = submission.spec.details.command.is_empty();
-    if submission.spec.terms.array.is_some() || (command == "qlogin" && !is_shell) {
+    if submission.spec.attributes.array.is_some() || (command == "qlogin" && !is_shell) {
         return Err(Exit::with(
             2,
             format!(
@@ -57,12 +57,12 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
         )
         .into());
     } else if is_shell && !submission.is_named {
-        submission.spec.terms.name = shell_name.to_owned();
+        submission.spec.attributes.name = shell_name.to_owned();
     }
     if submission.verify {
         return console::print(submission.verified()).map(|()| 0);
     }
-    if client.layout.outpost_mark().exists() {
+    if client.layout.remote_mark().exists() {
         return Err(Exit::with(1, format!("{command}: a session can be opened only on the spool's own machine")).into());
     }
     submission.verbose |= command == "qlogin";
@@ -108,7 +108,7 @@ impl Rendezvous {
     fn open(client: &Client) -> Result<Rendezvous> {
         let name = format!("{:016x}", getrandom::u64().map_err(io::Error::other)?);
         let path = client.layout.sessions().join(&name);
-        client.layout.furnish()?;
+        client.layout.make_folders()?;
         Ok(Rendezvous { listener: socket::listen(&path, 0o600).on_file("listen at", &path)?, name, path })
     }
 }

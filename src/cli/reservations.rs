@@ -20,7 +20,7 @@ use crate::syntax::{arguments, job_options};
 use crate::sys;
 
 #[derive(Default)]
-pub struct Wish {
+pub struct Asked {
     booking: Booking,
     demand: Demand,
     start: Option<Timestamp>,
@@ -42,7 +42,7 @@ fn only_verify(text: &str) -> Result<bool, String> {
 }
 
 #[rustfmt::skip]
-pub const QRSUB: Table<Wish> = Table { command: "qrsub", operands: "", options: &[&[
+pub const QRSUB: Table<Asked> = Table { command: "qrsub", operands: "", options: &[&[
     opt("-a", "date_time", "when it begins; by default, now", |o, w| set(&mut o.start, time(w)?)),
     opt("-A", "account", "label it", |o, w| set(&mut o.booking.account, Some(w.text()?))),
     opt("-ckpt", "name", "refused", |_, w| w.unsupported("there is no checkpointing")),
@@ -63,11 +63,11 @@ pub const QRSUB: Table<Wish> = Table { command: "qrsub", operands: "", options: 
 ]] };
 
 pub fn qrsub(words: Words) -> Result<u8> {
-    let (mut client, mut wish) = (Client::from_environment()?, Wish::default());
-    super::read_defaults(&QRSUB, &mut wish, &client.layout, "sge_ar_request", |_| ())?;
-    parse(&QRSUB, &mut wish, words, no_operand)?;
+    let (mut client, mut asked) = (Client::from_environment()?, Asked::default());
+    super::read_defaults(&QRSUB, &mut asked, &client.layout, "sge_ar_request", |_| ())?;
+    parse(&QRSUB, &mut asked, words, no_operand)?;
     let now = Timestamp::from_seconds(sys::now().seconds());
-    let (start, end) = match (wish.start, wish.end, wish.duration) {
+    let (start, end) = match (asked.start, asked.end, asked.duration) {
         (_, None, None) => return usage(&QRSUB, "give its end with -e, or its duration with -d"),
         (Some(start), Some(end), Some(duration)) if start + duration != end => {
             return Err(Exit::with(1, "qrsub: -a, -d and -e contradict each other").into());
@@ -76,14 +76,14 @@ pub fn qrsub(words: Words) -> Result<u8> {
         (start, Some(end), _) => (start.unwrap_or(now), end),
         (start, None, Some(duration)) => (start.unwrap_or(now), start.unwrap_or(now) + duration),
     };
-    let booking = Box::new(Booking { start, end, demand: Rc::new(wish.demand), ..wish.booking });
-    let report = match client.report(Request::Reserve { booking, only_verify: wish.only_verify }) {
+    let booking = Box::new(Booking { start, end, demand: Rc::new(asked.demand), ..asked.booking });
+    let report = match client.report(Request::Reserve { booking, only_verify: asked.only_verify }) {
         // Grid Engine's refusal goes to standard output.
         Err(ClientError::Refused(refused)) => return console::print(format!("{refused}\n")).map(|()| 1),
         other => other?,
     };
     match report.notices[..] {
-        [Notice::Reserved(id)] if wish.terse => console::print(format!("{id}\n")).map(|()| 0),
+        [Notice::Reserved(id)] if asked.terse => console::print(format!("{id}\n")).map(|()| 0),
         _ => console::report(&report, notices::line, 1),
     }
 }

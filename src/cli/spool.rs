@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::console;
 use crate::client::Client;
 use crate::dispatcher;
-use crate::exec::furnish;
+use crate::exec::support_files;
 use crate::ops::Adoption;
 use crate::protocol::Request;
 use crate::sys::gpus;
@@ -41,7 +41,7 @@ fn share(client: &mut Client) -> Result<()> {
     client.layout.make_own_folder()?;
     client.layout.check_for_sharing()?;
     let _lock = client.take_lock()?;
-    furnish::refresh(&client.layout)?;
+    support_files::install(&client.layout)?;
     Ok(client.layout.share()?)
 }
 

@@ -39,7 +39,7 @@ enum Pane {
 /// A running task by itself, or else a whole job.
 type Target = (JobId, Option<TaskId>);
 
-enum Wish {
+enum Instruction {
     Show(Pane, Target),
     Hold(Target),
     Release(Target),
@@ -55,11 +55,10 @@ pub fn main(mut client: Client) -> Result<()> {
         bail!("top needs a terminal; `qspool list` prints the jobs once");
     }
     let screen = Screen { snapshot: snapshot(&mut client)?, ..Screen::default() };
-    let ((news, inbox), (wishes, wished), (nudge, nudged)) =
-        (flume::unbounded(), flume::unbounded(), flume::unbounded());
+    let ((news, inbox), (wishes, soft), (nudge, nudged)) = (flume::unbounded(), flume::unbounded(), flume::unbounded());
     let (watching, serving, mut watcher) = (news.clone(), news.clone(), Client::new(client.layout.clone()));
     threads::spawn(move || watch(&mut watcher, &watching, &nudged))?;
-    threads::spawn(move || serve(&mut client, &serving, &wished, &nudge))?;
+    threads::spawn(move || serve(&mut client, &serving, &soft, &nudge))?;
     let mut terminal = ratatui::try_init()?;
     let keys = threads::spawn(move || while event::read().is_ok_and(|event| news.send(News::Key(event)).is_ok()) {});
     let outcome = keys
@@ -91,30 +90,30 @@ fn watch(client: &mut Client, news: &Sender<News>, nudged: &Receiver<()>) {
     }
 }
 
-fn serve(client: &mut Client, news: &Sender<News>, wishes: &Receiver<Wish>, nudge: &Sender<()>) {
+fn serve(client: &mut Client, news: &Sender<News>, wishes: &Receiver<Instruction>, nudge: &Sender<()>) {
     while let Ok(first) = wishes.recv() {
         let mut waiting: Vec<_> = [first].into_iter().chain(wishes.try_iter()).collect();
         // Of the jobs that the cursor has passed over, only the last is still of interest.
-        let shown = waiting.extract_if(.., |wish| matches!(wish, Wish::Show(..))).last();
-        for wish in waiting.into_iter().chain(shown) {
-            let is_change = !matches!(wish, Wish::Show(..));
-            let _ = news.send(fulfil(client, wish).unwrap_or_else(|error| News::Message(error.to_string())));
+        let shown = waiting.extract_if(.., |instruction| matches!(instruction, Instruction::Show(..))).last();
+        for instruction in waiting.into_iter().chain(shown) {
+            let is_change = !matches!(instruction, Instruction::Show(..));
+            let _ = news.send(fulfil(client, instruction).unwrap_or_else(|error| News::Message(error.to_string())));
             let _ = is_change.then(|| nudge.send(()));
         }
     }
 }
 
-fn fulfil(client: &mut Client, wish: Wish) -> Result<News> {
+fn fulfil(client: &mut Client, instruction: Instruction) -> Result<News> {
     let selection = |(job, task): Target| {
         let tasks = task.and_then(|task| TaskRange::new(task.0, task.0, 1).ok());
         Selection { jobs: vec![JobTasks { job: JobName::Number(job), tasks }], users: Vec::new() }
     };
     let holds = |target, set, release| Request::holds(selection(target), set, release);
-    let report = client.report(match wish {
-        Wish::Show(Pane::Why, (job, _)) => {
+    let report = client.report(match instruction {
+        Instruction::Show(Pane::Why, (job, _)) => {
             return Ok(News::Detail(Pane::Why, follow::explain(client, job, None, Form::Plain)?));
         }
-        Wish::Show(Pane::Output, (job, task)) => {
+        Instruction::Show(Pane::Output, (job, task)) => {
             let log = client.logs(job)?.into_iter().rfind(|log| task.is_none() || log.task.task == task);
             let mut files = log.as_ref().and_then(super::logs::files).map_or(Vec::new(), Vec::from);
             files.dedup();
@@ -124,9 +123,9 @@ fn fulfil(client: &mut Client, wish: Wish) -> Result<News> {
                 if text.is_empty() { "There is no output yet, or none that you may read.".to_owned() } else { text },
             ));
         }
-        Wish::Hold(target) => holds(target, Holds::USER, Holds::empty()),
-        Wish::Release(target) => holds(target, Holds::empty(), Holds::USER),
-        Wish::Delete(target) => Request::Delete { jobs: selection(target), force: false },
+        Instruction::Hold(target) => holds(target, Holds::USER, Holds::empty()),
+        Instruction::Release(target) => holds(target, Holds::empty(), Holds::USER),
+        Instruction::Delete(target) => Request::Delete { jobs: selection(target), force: false },
     })?;
     Ok(News::Message(
         report.notices.first().map_or("Nothing needed changing.".to_owned(), |notice| notices::line(notice, &report)),
@@ -137,10 +136,10 @@ fn converse(
     terminal: &mut DefaultTerminal,
     screen: Screen,
     inbox: &Receiver<News>,
-    wishes: &Sender<Wish>,
+    wishes: &Sender<Instruction>,
     has_hung_up: impl Fn() -> bool,
 ) -> Result<()> {
-    let mut state = State { screen, pane: None, doomed: None };
+    let mut state = State { screen, pane: None, to_delete: None };
     while !has_hung_up() {
         terminal.draw(|frame| top::draw(frame, &mut state.screen))?;
         for news in inbox.recv_timeout(REFRESH).into_iter().chain(inbox.try_iter()) {
@@ -151,12 +150,16 @@ fn converse(
                 {
                     return Ok(());
                 }
-                News::Key(Event::Key(key)) => state.press(key).into_iter().try_for_each(|wish| wishes.send(wish)).ok(),
-                News::Snapshot(snapshot) => state.refresh(*snapshot).and_then(|wish| wishes.send(wish).ok()),
+                News::Key(Event::Key(key)) => {
+                    state.press(key).into_iter().try_for_each(|instruction| wishes.send(instruction)).ok()
+                }
+                News::Snapshot(snapshot) => {
+                    state.refresh(*snapshot).and_then(|instruction| wishes.send(instruction).ok())
+                }
                 News::Detail(pane, text) if state.pane == Some(pane) => {
                     state.screen.detail.replace((if pane == Pane::Why { "Why" } else { "Output" }, text)).map(drop)
                 }
-                News::Message(text) if state.doomed.is_none() => state.screen.message.replace(text).map(drop),
+                News::Message(text) if state.to_delete.is_none() => state.screen.message.replace(text).map(drop),
                 News::Key(_) | News::Detail(..) | News::Message(_) => None,
             };
         }
@@ -168,7 +171,7 @@ struct State {
     screen: Screen,
     pane: Option<Pane>,
     /// What the question on the screen is about.
-    doomed: Option<Target>,
+    to_delete: Option<Target>,
 }
 
 impl State {
@@ -176,12 +179,12 @@ impl State {
         self.screen.snapshot.listing.rows.get(self.screen.selected).map(target)
     }
 
-    fn show(&self) -> Option<Wish> {
-        Some(Wish::Show(self.pane?, self.target()?))
+    fn show(&self) -> Option<Instruction> {
+        Some(Instruction::Show(self.pane?, self.target()?))
     }
 
     /// The cursor stays with its job.
-    fn refresh(&mut self, snapshot: Snapshot) -> Option<Wish> {
+    fn refresh(&mut self, snapshot: Snapshot) -> Option<Instruction> {
         let (before, rows) = (self.target(), &snapshot.listing.rows);
         let is_same = |at: &usize| rows.get(*at).map(target) == before;
         let moved = || {
@@ -198,10 +201,10 @@ impl State {
         self.show()
     }
 
-    fn press(&mut self, key: KeyEvent) -> Option<Wish> {
+    fn press(&mut self, key: KeyEvent) -> Option<Instruction> {
         self.screen.message = None;
-        if let Some(target) = self.doomed.take() {
-            return (key.code == KeyCode::Char('y')).then_some(Wish::Delete(target));
+        if let Some(target) = self.to_delete.take() {
+            return (key.code == KeyCode::Char('y')).then_some(Instruction::Delete(target));
         }
         let (selected, page, last) =
             (self.screen.selected, self.screen.page, self.screen.snapshot.listing.rows.len().saturating_sub(1));
@@ -216,10 +219,10 @@ impl State {
             KeyCode::Enter | KeyCode::Char('w') => self.pane = toggled(Pane::Why),
             KeyCode::Char('o') => self.pane = toggled(Pane::Output),
             KeyCode::Esc => self.pane = None,
-            KeyCode::Char('h') => return self.target().map(Wish::Hold),
-            KeyCode::Char('r') => return self.target().map(Wish::Release),
+            KeyCode::Char('h') => return self.target().map(Instruction::Hold),
+            KeyCode::Char('r') => return self.target().map(Instruction::Release),
             KeyCode::Char('d') => {
-                self.doomed = self.target();
+                self.to_delete = self.target();
                 let name = |(job, task)| crate::model::ids::TaskName { job, task };
                 let is_array = self
                     .screen
@@ -229,7 +232,7 @@ impl State {
                     .get(selected)
                     .is_some_and(|row| row.tasks.is_some() && row.run.is_none());
                 let extent = if is_array { " with all its tasks, running ones too" } else { "" };
-                self.screen.message = self.doomed.map(|target| format!("Delete job {}{extent}? y/n", name(target)));
+                self.screen.message = self.to_delete.map(|target| format!("Delete job {}{extent}? y/n", name(target)));
             }
             _ => {}
         }

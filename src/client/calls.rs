@@ -126,7 +126,7 @@ impl Client {
     pub fn wait(&mut self, job: JobId, seen: Seen) -> Answer<News> {
         loop {
             // A waiter must not bring back a spool that has been removed.
-            let (is_away, database) = (self.layout.outpost_mark().exists(), self.layout.database());
+            let (is_away, database) = (self.layout.remote_mark().exists(), self.layout.database());
             (!is_away).then(|| fs::metadata(&database).on_file("find the spool's database", &database)).transpose()?;
             match self.call(Request::Wait { job, seen })? {
                 Response::News(news) if news.seen != seen || news.is_over => return Ok(news),

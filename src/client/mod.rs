@@ -101,7 +101,7 @@ impl Client {
                     Err(_) => {}
                 }
             }
-            let obstacle = if self.layout.outpost_mark().exists() {
+            let obstacle = if self.layout.remote_mark().exists() {
                 (!is_waiter && began.elapsed() >= PATIENCE).then_some(ClientError::CutOff)
             } else if user::uid() != user::ROOT && self.layout.is_shared() {
                 // Its job goes on, so a waiter sits out any absence of the dispatcher.

@@ -7,7 +7,7 @@ use mio::Registry;
 use super::lock::{LockError, SpoolLock};
 use crate::exec::sensors::Sensors;
 use crate::exec::supervisor::Supervisor;
-use crate::exec::{Finding, furnish};
+use crate::exec::{Finding, support_files};
 use crate::model::collections::InsertAll;
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Effect;
@@ -73,11 +73,11 @@ impl Keeper {
             if layout.accounting().exists() && layout.common("settings.sh").exists() {
                 return Err(StoreError::Damaged("it is missing, though jobs have run here".to_owned()).into());
             }
-            furnish::refresh(layout)?;
+            support_files::install(layout)?;
         }
         let spool = Spool::open(layout, Some(lock.own_claim().clone()), adoption)?;
         // The spool works with stale settings too.
-        let _ = furnish::follow_root(layout);
+        let _ = support_files::follow_root(layout);
         let supervisor = Supervisor::new(layout, registry, local_runs(&spool));
         Ok(Keeper { spool, supervisor, dropped: Vec::new() })
     }

@@ -47,13 +47,13 @@ pub enum Attempt {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Holder {
+pub struct LockHolder {
     pub pid: u32,
     pub host: String,
     boot: String,
 }
 
-impl Holder {
+impl LockHolder {
     pub fn is_on_another_machine(&self) -> bool {
         self.boot != machine::boot_id() && self.host != machine::host_name()
     }
@@ -88,7 +88,7 @@ impl SpoolLock {
             claim.release();
             return Ok(obstacle);
         }
-        let holder = Holder { pid: std::process::id(), host: own.host, boot: own.boot };
+        let holder = LockHolder { pid: std::process::id(), host: own.host, boot: own.boot };
         // Padded, so that it covers the last holder's line without a truncation.
         let _ = serde_json::to_string(&holder).map(|line| file.write_all_at(format!("{line:<160}\n").as_bytes(), 0));
         if !own.is_local {
@@ -98,7 +98,7 @@ impl SpoolLock {
         Ok(Attempt::Taken(SpoolLock { file, claim, is_local: own.is_local, is_passed_on: false }))
     }
 
-    pub fn holder(layout: &Layout) -> Option<Holder> {
+    pub fn holder(layout: &Layout) -> Option<LockHolder> {
         serde_json::from_slice(&fs::read(layout.lock()).ok()?).ok()
     }
 
@@ -165,7 +165,7 @@ fn check_for_unclaimed_holder(layout: &Layout, own: &Claimant, adoption: Adoptio
     }
     // Opening the folder has NFS forget which files it has found missing there, the database among them.
     let _ = File::open(&layout.folder);
-    match SpoolLock::holder(layout).filter(Holder::is_on_another_machine) {
+    match SpoolLock::holder(layout).filter(LockHolder::is_on_another_machine) {
         Some(holder) if layout.database_log().exists() => Err(Attempt::Elsewhere(holder.host)),
         _ => Ok(()),
     }

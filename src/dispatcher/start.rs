@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 
 use super::keeper::Kept;
 use super::lock::{Attempt, SpoolLock};
-use super::serve::{self, Ending, Tenure};
+use super::serve::{self, Departure, Tenure};
 use crate::exec::role;
 use crate::ops::Adoption;
 use crate::sys::layout::Layout;
@@ -49,14 +49,14 @@ pub fn serve_here(layout: &Layout, lock: SpoolLock) -> Kept {
 fn hold(layout: &Layout, mut lock: SpoolLock, mut listener: UnixListener, tenure: Tenure) -> Kept {
     loop {
         match serve::serve(layout, &lock, listener, tenure)? {
-            Ending::Leave => return Ok(()),
-            Ending::Reopen if lock.is_in_place(layout) => {}
-            Ending::Reopen => {
+            Departure::Leave => return Ok(()),
+            Departure::Reopen if lock.is_in_place(layout) => {}
+            Departure::Reopen => {
                 drop(lock);
                 let Attempt::Taken(new) = SpoolLock::try_take(layout, Adoption::IfIdle)? else { return Ok(()) };
                 lock = new;
             }
-            Ending::Become(program, listener) => {
+            Departure::Become(program, listener) => {
                 let role = if tenure == Tenure::Service { role::SERVICE } else { role::DISPATCHER };
                 let mut command = process::in_role(&program, role, &layout.folder);
                 command.stdout(listener).stderr(std::process::Stdio::inherit());

@@ -27,7 +27,7 @@ use crate::sys::{self, FileError, OnFile, layout, process, user};
 const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn make(shepherd: &Shepherd, file: &RunFile, mut launch: Launch) -> Exit {
-    if file.story().is_ok_and(|story| matches!(story.order, Order::Terminate | Order::KillNow)) {
+    if file.state().is_ok_and(|state| matches!(state.order, Order::Terminate | Order::KillNow)) {
         return Exit::killed(sys::now(), sys::now(), None);
     }
     launch.owner = launch.owner.take().map(user::with_groups);
@@ -76,7 +76,7 @@ fn make_job_folder(shepherd: &Shepherd, launch: &Launch) -> Result<(), FileError
     if !shepherd.job_folder.take_as(&folder) {
         let make = || shepherd.once_there_is_room(|| layout::make_folder(&folder, job_folder_mode(launch)));
         // Somebody may have removed the folder above it.
-        make().or_else(|error| layout.furnish().map_or(Err(error), |()| make())).on_file("create", &folder)?;
+        make().or_else(|error| layout.make_folders().map_or(Err(error), |()| make())).on_file("create", &folder)?;
     }
     if let Body::Script(script) = &launch.program.body {
         let path = layout.job_script(run);
@@ -149,7 +149,7 @@ pub(super) fn make_scratch(usual: &BString) -> io::Result<BString> {
 fn run(shepherd: &Shepherd, file: &RunFile, launch: &Launch, command: Invocation, streams: OpenStreams) -> Exit {
     let mut watch = Watch::new(shepherd, file, launch, streams.session.as_ref().or(shepherd.lifeline.as_ref()));
     let mut exit = match launch.before.iter().try_for_each(|hook| run_hook(hook, launch, &streams, &mut watch)) {
-        _ if watch.is_doomed() => Exit::killed(sys::now(), sys::now(), None),
+        _ if watch.is_told_to_stop() => Exit::killed(sys::now(), sys::now(), None),
         Ok(()) => run_program(shepherd, file, launch, command, &streams, &mut watch)
             .unwrap_or_else(|fault| Exit::without_start(fault, sys::now())),
         Err(fault) => Exit::without_start(fault, sys::now()),

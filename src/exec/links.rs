@@ -9,7 +9,7 @@ use crate::sys::{lock, process, socket};
 /// Starts the link unless it runs, and hands it its lock.
 pub fn keep(layout: &Layout, link: &str) -> io::Result<()> {
     let open = || lock::open(&layout.link_lock(link));
-    let file = open().or_else(|_| layout.furnish().map_err(|error| error.cause).and_then(|()| open()))?;
+    let file = open().or_else(|_| layout.make_folders().map_err(|error| error.cause).and_then(|()| open()))?;
     if !lock::try_lock(&file)? {
         return Ok(());
     }

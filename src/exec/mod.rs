@@ -14,14 +14,13 @@
 //! | anything else                      | is lost, and what survives of it is killed  |
 
 mod attempt;
-pub mod furnish;
 mod handovers;
 pub mod links;
 pub mod mail;
 pub mod meter;
-pub mod outpost;
 mod program;
 mod recovery;
+pub mod remote_folder;
 mod run_file;
 pub mod sampler;
 pub mod sensors;
@@ -29,6 +28,7 @@ pub mod shepherd;
 mod spare;
 mod streams;
 pub mod supervisor;
+pub mod support_files;
 pub mod task;
 pub mod verifier;
 mod watch;

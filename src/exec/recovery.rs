@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::{fs, io};
 
-use super::run_file::{RunFile, Story};
+use super::run_file::{RunFile, RunFileState};
 use super::{role, shepherd};
 use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
@@ -41,14 +41,14 @@ pub fn lost(last_seen: Option<(Usage, Timestamp)>, started: Timestamp, is_of_thi
 pub(super) fn examine(layout: &Layout, run: RunId, is_of_this_boot: bool) -> Result<Option<Finding>, FileError> {
     let path = layout.run_file(run);
     // The lock comes first: a shepherd could write its exit and go between a read and a lock.
-    let read = |file: RunFile| file.try_lock()?.then(|| Ok((file.story()?, file))).transpose();
-    let (story, file) = match RunFile::open(&path).and_then(read) {
+    let read = |file: RunFile| file.try_lock()?.then(|| Ok((file.state()?, file))).transpose();
+    let (state, file) = match RunFile::open(&path).and_then(read) {
         Ok(None) => return Ok(Some(Finding::Running)),
         Ok(Some(found)) => found,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(error) => return Err(error).on_file("read", &path),
     };
-    Ok(Some(match (&story.exit, story.shepherd) {
+    Ok(Some(match (&state.exit, state.shepherd) {
         (Some(exit), _) => Finding::Ended(exit.clone()),
         // It may have been emptied, and says no more than a missing one.
         (None, None) if file.launch().is_err() => {
@@ -57,15 +57,15 @@ pub(super) fn examine(layout: &Layout, run: RunId, is_of_this_boot: bool) -> Res
         (None, None) if is_of_this_boot => Finding::NotBegun,
         // A copy has taken the file's place, or the file server has forgotten the lock.
         (None, Some(shepherd)) if is_of_this_boot && shepherd.is_alive() => Finding::Running,
-        (None, _) => give_up(layout, run, is_of_this_boot, &story, Some(file)),
+        (None, _) => give_up(layout, run, is_of_this_boot, &state, Some(file)),
     }))
 }
 
 /// The spool's shepherds that have claimed none of the files there. One of them may have a run whose file was removed.
 pub(super) fn shepherds_without_files(layout: &Layout) -> Vec<Identity> {
     let files = fs::read_dir(layout.runs()).into_iter().flatten().flatten();
-    let stories = files.filter_map(|entry| RunFile::open(&entry.path()).and_then(|file| file.story()).ok());
-    let busy: Vec<Identity> = stories.filter(|story| story.exit.is_none()).filter_map(|story| story.shepherd).collect();
+    let states = files.filter_map(|entry| RunFile::open(&entry.path()).and_then(|file| file.state()).ok());
+    let busy: Vec<Identity> = states.filter(|state| state.exit.is_none()).filter_map(|state| state.shepherd).collect();
     let folder = fs::canonicalize(&layout.folder).ok();
     let is_ours = |process: &Process| match &process.arguments()[..] {
         [_, role, spool] if role == role::SHEPHERD => {
@@ -82,13 +82,13 @@ pub(super) fn give_up(
     layout: &Layout,
     run: RunId,
     is_of_this_boot: bool,
-    story: &Story,
+    state: &RunFileState,
     file: Option<RunFile>,
 ) -> Finding {
     if is_of_this_boot {
-        kill_survivors(layout, run, story);
+        kill_survivors(layout, run, state);
     }
-    if let (Some(scratch), Some(Ok(launch))) = (&story.scratch, file.map(|file| file.launch())) {
+    if let (Some(scratch), Some(Ok(launch))) = (&state.scratch, file.map(|file| file.launch())) {
         let _ = user::act_as(launch.owner.map(user::with_groups).as_ref(), || sys::remove_tree(sys::path(scratch)));
     }
     let usage = layout.usage_file(run);
@@ -99,15 +99,15 @@ pub(super) fn give_up(
 }
 
 /// Survivors are known by the run's cgroup, by the job's session, or by the run's mark in their environment; never by a bare pid.
-fn kill_survivors(layout: &Layout, run: RunId, story: &Story) {
+fn kill_survivors(layout: &Layout, run: RunId, state: &RunFileState) {
     /// One that forks as fast as we kill, or that the kernel will not let die, must not hold up the spool.
     const ROUNDS: usize = 20;
-    story.cgroup.iter().flat_map(|path| Cgroup::open(path)).for_each(|cgroup| cgroup.remove());
+    state.cgroup.iter().flat_map(|path| Cgroup::open(path)).for_each(|cgroup| cgroup.remove());
     // A restarted container has ended them all, and hands out the same ids again.
-    if Identity::of(1).zip(story.shepherd).is_some_and(|(first, shepherd)| first.start > shepherd.start) {
+    if Identity::of(1).zip(state.shepherd).is_some_and(|(first, shepherd)| first.start > shepherd.start) {
         return;
     }
-    let mark = match story.shepherd {
+    let mark = match state.shepherd {
         Some(shepherd) => format!("{}={}", shepherd::MARK, shepherd::mark(shepherd, run)).into_bytes(),
         None => [b"SGE_JOB_SPOOL_DIR=", &sys::bytes(layout.job_folder(run))[..]].concat(),
     };
@@ -116,7 +116,7 @@ fn kill_survivors(layout: &Layout, run: RunId, story: &Story) {
         let is_reused = |leader: &Identity| {
             all.iter().any(|process| process.identity.pid == leader.pid && process.identity != *leader)
         };
-        let session = story.session.filter(|leader| !is_reused(leader));
+        let session = state.session.filter(|leader| !is_reused(leader));
         let survives = |process: &&Process| {
             let is_in_session =
                 session.is_some_and(|leader| process.session == leader.pid && process.identity.start >= leader.start);

@@ -31,7 +31,7 @@ pub enum Entry {
 
 /// What the entries add up to.
 #[derive(Debug, Default)]
-pub struct Story {
+pub struct RunFileState {
     pub shepherd: Option<Identity>,
     pub scratch: Option<BString>,
     pub cgroup: Option<PathBuf>,
@@ -107,25 +107,25 @@ impl RunFile {
         protocol::decode(&frame).map_err(io::Error::other)
     }
 
-    pub fn story(&self) -> io::Result<Story> {
+    pub fn state(&self) -> io::Result<RunFileState> {
         let start = self.launch_size()? as u64;
         let mut entries = vec![0; self.0.metadata()?.len().saturating_sub(start) as usize];
         self.0.read_exact_at(&mut entries, start)?;
-        let (mut story, mut rest) = (Story::default(), &entries[..]);
+        let (mut state, mut rest) = (RunFileState::default(), &entries[..]);
         while let Some((frame, later)) = protocol::peek(rest).and_then(|(size, _)| rest.split_at_checked(size)) {
             match protocol::decode(frame) {
-                Ok(Entry::Claimed(shepherd)) => story.shepherd = Some(shepherd),
-                Ok(Entry::Scratch(path)) => story.scratch = Some(path),
-                Ok(Entry::Cgroup(path)) => story.cgroup = Some(path),
-                Ok(Entry::Started(session)) => story.session = Some(session),
-                Ok(Entry::Order(order)) => story.order = order,
-                Ok(Entry::Exit(exit)) => story.exit = Some(exit),
+                Ok(Entry::Claimed(shepherd)) => state.shepherd = Some(shepherd),
+                Ok(Entry::Scratch(path)) => state.scratch = Some(path),
+                Ok(Entry::Cgroup(path)) => state.cgroup = Some(path),
+                Ok(Entry::Started(session)) => state.session = Some(session),
+                Ok(Entry::Order(order)) => state.order = order,
+                Ok(Entry::Exit(exit)) => state.exit = Some(exit),
                 // A later release wrote it.
                 Err(_) => {}
             }
             rest = later;
         }
-        Ok(story)
+        Ok(state)
     }
 }
 

@@ -41,8 +41,8 @@ pub(super) struct Shepherd {
     pub cgroups: Option<PathBuf>,
     /// The spool's `common` folder as this run found it. A new spool at the same path has another.
     anchor: Option<File>,
-    /// A run whose outpost has gone is taken for lost, and must not go on.
-    pub is_in_outpost: bool,
+    /// A run whose remote run folder has gone is taken for lost, and must not go on.
+    pub is_remote: bool,
     /// Under Slurm, a run ends with the process that reports on it.
     pub lifeline: Option<UnixStream>,
     pub job_folder: Spare,
@@ -58,8 +58,8 @@ pub fn main(layout: Layout) -> io::Result<()> {
     let mut supervisor = UnixStream::from(process::take_passed_descriptors()?.0);
     process::adopt_orphans()?;
     let identity = Identity::of(std::process::id()).ok_or(io::ErrorKind::NotFound)?;
-    let (is_in_outpost, lifeline) =
-        (layout.outpost_mark().exists(), layout.mailbox().is_dir().then(|| supervisor.try_clone()).transpose()?);
+    let (is_remote, lifeline) =
+        (layout.remote_mark().exists(), layout.mailbox().is_dir().then(|| supervisor.try_clone()).transpose()?);
     let [job_folder, scratch] = ["job", "scratch"].map(|purpose| Spare::new(&layout, purpose));
     let mut shepherd = Shepherd {
         layout,
@@ -70,7 +70,7 @@ pub fn main(layout: Layout) -> io::Result<()> {
         identity,
         inbox,
         cgroups: cgroup::usable_parent(),
-        is_in_outpost,
+        is_remote,
         lifeline,
     };
     while let Ok(Some((byte, mut descriptors))) = socket::receive_descriptors(&supervisor) {
@@ -123,8 +123,8 @@ impl Shepherd {
             return;
         }
         // The spool itself removes the file of a run that it has given up.
-        let is_given_up = file.story().is_ok_and(|story| story.order == Order::KillNow);
-        if !is_given_up && self.is_spool_there() && layout.furnish().is_ok() {
+        let is_given_up = file.state().is_ok_and(|state| state.order == Order::KillNow);
+        if !is_given_up && self.is_spool_there() && layout.make_folders().is_ok() {
             let _ = file.restore(&path, &layout.folder);
         }
     }
@@ -154,7 +154,7 @@ impl Enclosing {
         let mark = std::env::var(MARK).ok()?;
         let mut parts = mark.split(':');
         let shepherd = Identity { pid: parts.next()?.parse().ok()?, start: parts.next()?.parse().ok()? };
-        let is_ours = RunFile::open(&layout.runs().join(parts.next()?)).ok()?.story().ok()?.shepherd == Some(shepherd);
+        let is_ours = RunFile::open(&layout.runs().join(parts.next()?)).ok()?.state().ok()?.shepherd == Some(shepherd);
         (is_ours && Identity::of(shepherd.pid) == Some(shepherd)).then_some(Enclosing(shepherd))
     }
 

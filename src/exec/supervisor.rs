@@ -14,8 +14,8 @@ use mio::{Interest, Registry, Token};
 
 use super::handovers::Handovers;
 use super::recovery::{self, Finding};
-use super::run_file::{Entry, RunFile, Story};
-use super::{fault, furnish, mail, message, role, shepherd};
+use super::run_file::{Entry, RunFile, RunFileState};
+use super::{fault, mail, message, role, shepherd, support_files};
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
 use crate::model::run::{Cause, Fault};
@@ -26,7 +26,7 @@ use crate::sys::{self, FileError, OnFile, cgroup, process, socket, tree};
 const IDLE_LIFETIME: Duration = Duration::from_secs(5);
 
 /// How long the spool's support files are trusted to be there still.
-const FURNISHING_LIFETIME: Duration = Duration::from_secs(60);
+const SUPPORT_FILES_LIFETIME: Duration = Duration::from_secs(60);
 /// How long shepherds get to write their removed files again, before they are asked once more.
 const RESTORING_TIME: Duration = Duration::from_millis(500);
 /// No shepherd is started with fewer descriptors left, which accounting and commands need.
@@ -57,7 +57,7 @@ pub struct Supervisor {
     /// When some shepherds were last found without a file, and asked to write it again.
     asked_to_restore: Option<Instant>,
     next_token: usize,
-    furnished: Option<Instant>,
+    support_files_installed: Option<Instant>,
 }
 
 impl Supervisor {
@@ -75,7 +75,7 @@ impl Supervisor {
             adopted: runs,
             unwritten,
             next_token: FIRST_TOKEN,
-            furnished: None,
+            support_files_installed: None,
         }
     }
 
@@ -101,7 +101,7 @@ impl Supervisor {
                 let _ = self.handovers.add(run);
                 Ok(finding)
             }
-            None => Ok(recovery::give_up(&self.layout, run, is_of_this_boot, &Story::default(), None)),
+            None => Ok(recovery::give_up(&self.layout, run, is_of_this_boot, &RunFileState::default(), None)),
         }
     }
 
@@ -202,13 +202,13 @@ impl Supervisor {
     }
 
     fn launch(&mut self, launch: &Launch) -> io::Result<()> {
-        if self.furnished.is_none_or(|then| then.elapsed() >= FURNISHING_LIFETIME) {
-            self.furnish()?;
+        if self.support_files_installed.is_none_or(|then| then.elapsed() >= SUPPORT_FILES_LIFETIME) {
+            self.install_support_files()?;
         }
         let path = self.layout.run_file(launch.run);
         let file = match RunFile::create(&path, launch) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                self.furnish().and_then(|()| RunFile::create(&path, launch))?
+                self.install_support_files().and_then(|()| RunFile::create(&path, launch))?
             }
             created => created?,
         };
@@ -225,12 +225,12 @@ impl Supervisor {
         }
     }
 
-    fn furnish(&mut self) -> io::Result<()> {
-        furnish::refresh(&self.layout).map_err(|error| match error.cause {
+    fn install_support_files(&mut self) -> io::Result<()> {
+        support_files::install(&self.layout).map_err(|error| match error.cause {
             ref cause if sys::is_shortage(cause) => error.cause,
             ref cause => io::Error::new(cause.kind(), error),
         })?;
-        if self.furnished.replace(Instant::now()).is_none() {
+        if self.support_files_installed.replace(Instant::now()).is_none() {
             cgroup::usable_parent().iter().for_each(|parent| cgroup::sweep(parent));
             super::spare::sweep(&self.layout);
         }
@@ -295,9 +295,9 @@ impl Supervisor {
 /// orders, so one of the two always sees the other.
 pub(super) fn give_order(path: &Path, order: Order) -> io::Result<()> {
     let file = RunFile::open(path)?;
-    if file.story()?.order != order {
+    if file.state()?.order != order {
         file.append(&Entry::Order(order))?;
-        file.story()?.shepherd.iter().for_each(|claimant| claimant.signal(shepherd::ORDER));
+        file.state()?.shepherd.iter().for_each(|claimant| claimant.signal(shepherd::ORDER));
     }
     Ok(())
 }

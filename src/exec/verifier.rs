@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bstr::{BString, ByteSlice};
 
-use super::furnish;
+use super::support_files;
 use crate::model::ids::JobId;
 use crate::model::job::JobSpec;
 use crate::model::launch::user_and_program;
@@ -36,7 +36,7 @@ pub fn verify(
     layout: &Layout,
 ) -> Result<(), Refused> {
     // This may be the first command, before there is a spool. A script that misses them says so itself.
-    let _ = furnish::provide_utilities(layout);
+    let _ = support_files::provide_utilities(layout);
     match start(url, context, layout).and_then(|script| converse(script, context, account, spec)) {
         Ok(None) => Ok(()),
         Ok(Some(why)) => Err(Refused::because(why)),

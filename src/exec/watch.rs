@@ -93,7 +93,7 @@ impl<'a> Watch<'a> {
         }
     }
 
-    pub fn is_doomed(&self) -> bool {
+    pub fn is_told_to_stop(&self) -> bool {
         matches!(self.obeyed, Order::Terminate | Order::KillNow)
     }
 
@@ -131,7 +131,7 @@ impl<'a> Watch<'a> {
         let limit = finite_duration(self.launch.limits.of(Limited::RunTime).hard);
         loop {
             self.obey(Part::Preparation);
-            if self.is_doomed() {
+            if self.is_told_to_stop() {
                 return Some(Exit::killed(began, sys::now(), None));
             } else if limit.is_some_and(|limit| stopwatch.elapsed() >= limit) {
                 let fault = Fault::new(Cause::Limit, "it exceeded its run time limit, with no writer to its input");
@@ -169,7 +169,7 @@ impl<'a> Watch<'a> {
     }
 
     fn obey(&mut self, part: Part) {
-        let Ok(order) = self.file.story().map(|story| story.order) else { return };
+        let Ok(order) = self.file.state().map(|state| state.order) else { return };
         let was = std::mem::replace(&mut self.obeyed, order);
         if order == was {
             return;
@@ -271,7 +271,7 @@ impl<'a> Watch<'a> {
         if self.shepherd.is_spool_there() {
             usage_file::write(&self.shepherd.layout.usage_file(self.launch.run), &usage);
             self.shepherd.keep_in_place(self.file, self.launch.run);
-        } else if self.shepherd.is_in_outpost {
+        } else if self.shepherd.is_remote {
             self.signal_all(Signal::SIGKILL);
         }
         let limits = [Limited::Cpu, Limited::Virtual].map(|what| self.launch.limits.of(what));
@@ -315,15 +315,15 @@ impl<'a> Watch<'a> {
                 Reaped::NoChildren => return,
                 Reaped::NoneEnded => {}
             }
-            let doomed: Vec<_> = tree::descendants()
+            let victims: Vec<_> = tree::descendants()
                 .into_iter()
                 .filter(|process| !spared.contains(&process.identity) && !process.is_zombie)
                 .collect();
-            if doomed.is_empty() && !spared.is_empty() {
+            if victims.is_empty() && !spared.is_empty() {
                 return;
             }
             self.cgroup.iter().for_each(Cgroup::kill);
-            doomed.iter().for_each(|process| tree::send(process.identity.pid, Signal::SIGKILL));
+            victims.iter().for_each(|process| tree::send(process.identity.pid, Signal::SIGKILL));
             wait_for_input(&[self.shepherd.inbox.as_fd()], Some(Duration::from_millis(50)));
             while self.shepherd.inbox.take().is_some() {}
         }

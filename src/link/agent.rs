@@ -12,7 +12,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::wire::Wire;
-use crate::exec::outpost::Outpost;
+use crate::exec::remote_folder::RemoteFolder;
 use crate::exec::task;
 use crate::model::collections::InsertAll;
 use crate::model::launch::Credentials;
@@ -46,7 +46,7 @@ pub fn main(root: &Path) -> io::Result<()> {
     let (input, output) =
         process::take_passed_descriptors().map(|(input, output)| (File::from(input), File::from(output)))?;
     writeln!(&output, "{GREETING}{} {}", machine::processors(), version())?;
-    let (layout, wire, (sender, inbox)) = (Layout::outpost(root), Wire::new(output, 1)?, flume::unbounded());
+    let (layout, wire, (sender, inbox)) = (Layout::remote(root), Wire::new(output, 1)?, flume::unbounded());
     let (listening, own) = (wire.clone(), layout.clone());
     threads::spawn(move || {
         listening.listen(io::BufReader::new(input), |message| match message {
@@ -60,8 +60,8 @@ pub fn main(root: &Path) -> io::Result<()> {
     // One that only asks for the greeting leaves nothing behind.
     let Ok(first) = inbox.recv_timeout(SILENCE) else { return Ok(()) };
     let _lock = settle(&layout, first.is_shared)?;
-    let mut outpost =
-        Outpost::open(&layout, first.runs.iter().map(|run| run.id).collect()).map_err(io::Error::other)?;
+    let mut remote_folder =
+        RemoteFolder::open(&layout, first.runs.iter().map(|run| run.id).collect()).map_err(io::Error::other)?;
     let owners = Arc::new(Mutex::new(Vec::new()));
     let is_shared = first.is_shared;
     let (listener, known, relaying) = (socket::listen(&layout.socket(), 0o666)?, owners.clone(), wire.clone());
@@ -69,18 +69,18 @@ pub fn main(root: &Path) -> io::Result<()> {
 
     let (boot, mut orders, mut heard) = (machine::boot_id(), Some(first), Instant::now());
     let mut told = None::<(Instant, Vec<_>)>;
-    // If somebody has cleaned the outpost away, the next agent makes it anew.
-    while heard.elapsed() < SILENCE && layout.outpost_mark().exists() {
+    // If somebody has cleaned the remote run folder away, the next agent makes it anew.
+    while heard.elapsed() < SILENCE && layout.remote_mark().exists() {
         if let Some(LinkOrders { runs, launches, .. }) = orders.take() {
             let _ = owners
                 .lock()
                 .map(|mut owners| *owners = runs.iter().filter_map(|run| run.remote.owner.clone()).collect());
             let wanted: BTreeMap<_, _> =
                 runs.iter().map(|run| (run.id, (run.order, run.remote.sent.as_ref() == Some(&boot)))).insert_all();
-            outpost.follow(&wanted, launches.into_iter().map(|(launch, _)| launch).collect());
+            remote_folder.follow(&wanted, launches.into_iter().map(|(launch, _)| launch).collect());
             heard = Instant::now();
         }
-        let runs = outpost.progress();
+        let runs = remote_folder.progress();
         let outline: Vec<_> = runs.iter().map(|(id, progress)| (*id, discriminant(progress))).collect();
         if told.as_ref().is_none_or(|(when, before)| when.elapsed() >= REPORT_INTERVAL || *before != outline) {
             let contact = Contact::Up { boot: boot.clone(), sample: machine::sample(Path::new(machine::PROC)) };
@@ -96,7 +96,7 @@ pub fn main(root: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes the outpost, and returns its lock. An agent whose connection was cut may still be there, and could act on old orders.
+/// Makes the remote run folder, and returns its lock. An agent whose connection was cut may still be there, and could act on old orders.
 fn settle(layout: &Layout, is_shared: bool) -> io::Result<File> {
     let mode = if is_shared { 0o755 } else { layout::PRIVATE };
     for folder in [&layout.root, &layout.folder] {

@@ -12,7 +12,7 @@ use std::{fs, io};
 use serde::de::DeserializeOwned;
 
 use super::allocation;
-use crate::exec::outpost::Outpost;
+use crate::exec::remote_folder::RemoteFolder;
 use crate::model::launch::Order;
 use crate::model::remote::Progress;
 use crate::model::time::Timestamp;
@@ -37,7 +37,7 @@ pub struct Folder(pub PathBuf);
 
 impl Folder {
     pub fn layout(&self) -> Layout {
-        Layout::outpost(&self.0)
+        Layout::remote(&self.0)
     }
 
     pub fn write(&self, name: &str, value: &impl serde::Serialize) -> io::Result<()> {
@@ -82,7 +82,7 @@ pub fn main(root: &Path) -> io::Result<u8> {
     // However often Slurm starts this, only one gets past here.
     fs::create_dir(&layout.folder)?;
     layout::make_folder(&layout.mailbox(), layout::PRIVATE)?;
-    let mut outpost = Outpost::open(&layout, Default::default()).map_err(io::Error::other)?;
+    let mut remote_folder = RemoteFolder::open(&layout, Default::default()).map_err(io::Error::other)?;
     let (mut order, mut told, mut pause, mut launches) =
         (Order::Run, None::<Instant>, Duration::from_millis(2), vec![launch.clone()]);
     loop {
@@ -91,8 +91,8 @@ pub fn main(root: &Path) -> io::Result<u8> {
         } else {
             folder.read("order").unwrap_or(order)
         };
-        outpost.follow(&BTreeMap::from([(launch.run, (order, true))]), std::mem::take(&mut launches));
-        match outpost.progress().pop().map(|(_, progress)| progress) {
+        remote_folder.follow(&BTreeMap::from([(launch.run, (order, true))]), std::mem::take(&mut launches));
+        match remote_folder.progress().pop().map(|(_, progress)| progress) {
             Some(Progress::Ended(exit)) => {
                 return folder.write("progress", &Progress::Ended(exit.clone())).map(|()| exit.status.code());
             }

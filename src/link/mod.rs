@@ -21,7 +21,7 @@ use flume::{Receiver, Sender};
 pub use self::relay::reach;
 use self::wire::Wire;
 use crate::client::Client;
-use crate::model::remote::{Route, Way};
+use crate::model::remote::{Gateway, Route};
 use crate::protocol::{LOCAL_LINK, LinkOrders, LinkReport};
 use crate::sys::layout::Layout;
 use crate::sys::threads;
@@ -54,7 +54,7 @@ pub fn main(layout: Layout, name: String) -> io::Result<()> {
     threads::spawn(move || listener.incoming().flatten().for_each(|stream| relay::admit(&accepting, stream)))?;
     let orders = link.sync(LinkReport::new(None, Vec::new()), None);
     match orders.as_ref().and_then(|orders| orders.route.clone()).zip(orders) {
-        Some((route @ Route { way: Way::Ssh { .. }, .. }, orders)) => ssh::keep(&link, &inbox, &route, orders),
+        Some((route @ Route { gateway: Gateway::Ssh { .. }, .. }, orders)) => ssh::keep(&link, &inbox, &route, orders),
         Some((route, orders)) => slurm::keep(&link, &inbox, &route, orders),
         None => while link.name == LOCAL_LINK && link.serves_tasks(&inbox) {},
     }

@@ -13,7 +13,7 @@ use super::wire::Wire;
 use super::{Event, Link, agent, relay};
 use crate::exec::role;
 use crate::model::details::Environment;
-use crate::model::remote::{Contact, Route, Way};
+use crate::model::remote::{Contact, Gateway, Route};
 use crate::protocol::{LinkOrders, LinkReport, Message};
 use crate::sys::signals::Signal;
 use crate::sys::threads;
@@ -43,7 +43,7 @@ impl Connection {
         folder: &[u8],
         environment: &Environment,
     ) -> Result<(Connection, BufReader<ChildStdout>), String> {
-        let Way::Ssh { address } = &route.way else { return Err("it is no SSH host".to_owned()) };
+        let Gateway::Ssh { address } = &route.gateway else { return Err("it is no SSH host".to_owned()) };
         let start = || -> io::Result<Connection> {
             let ssh = || {
                 let mut command = Command::new(&route.tool);

@@ -14,7 +14,7 @@ use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, Que
 use super::pattern::{self, Pattern, wildcard_matches};
 use super::queue::Instance;
 use super::quota::ActiveRule;
-use super::remote::{Route, Way};
+use super::remote::{Gateway, Route};
 use super::resource_map::ResourceMap;
 use super::settings::{HostSettings, Policy, Settings};
 use super::share_tree::Node;
@@ -71,9 +71,9 @@ pub enum Via {
 
 impl From<&Route> for Via {
     fn from(route: &Route) -> Via {
-        match route.way {
-            Way::Ssh { .. } => Via::Ssh,
-            Way::Slurm { .. } => Via::Slurm,
+        match route.gateway {
+            Gateway::Ssh { .. } => Via::Ssh,
+            Gateway::Slurm { .. } => Via::Slurm,
         }
     }
 }

@@ -16,7 +16,8 @@ use crate::model::collections::InsertAll;
 /// All that describes a job, before it has a number.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobSpec {
-    pub terms: Terms,
+    #[serde(rename = "terms")]
+    pub attributes: JobAttributes,
     pub demand: Demand,
     pub details: Details,
     pub holds: Holds,
@@ -25,7 +26,7 @@ pub struct JobSpec {
 /// A job's name, its tasks and when they may start.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Terms {
+pub struct JobAttributes {
     pub name: String,
     #[serde(skip_serializing_if = "is_default")]
     pub array: Option<TaskRange>,
@@ -43,7 +44,7 @@ pub struct Terms {
     pub movable_cores: Option<u32>,
 }
 
-impl Terms {
+impl JobAttributes {
     pub fn dependency(&self, kind: DependencyKind) -> Option<&Dependency> {
         self.dependencies.iter().find(|dependency| dependency.kind == kind)
     }
@@ -92,18 +93,19 @@ bitflags::bitflags! {
 pub struct Job {
     pub id: JobId,
     pub submitted: Timestamp,
-    pub terms: Terms,
+    #[serde(rename = "terms")]
+    pub attributes: JobAttributes,
     pub demand: Rc<Demand>,
     pub tasks: Tasks,
 }
 
 impl Job {
     pub fn range(&self) -> TaskRange {
-        self.terms.array.unwrap_or(TaskRange::SINGLE)
+        self.attributes.array.unwrap_or(TaskRange::SINGLE)
     }
 
     pub fn task_name(&self, task: TaskId) -> TaskName {
-        TaskName { job: self.id, task: self.terms.array.map(|_| task) }
+        TaskName { job: self.id, task: self.attributes.array.map(|_| task) }
     }
 
     /// Each task in the error state, in order, with the reason.
@@ -116,7 +118,12 @@ impl Job {
     }
 
     pub fn spec(&self, details: Details) -> JobSpec {
-        JobSpec { terms: self.terms.clone(), demand: Demand::clone(&self.demand), details, holds: Holds::empty() }
+        JobSpec {
+            attributes: self.attributes.clone(),
+            demand: Demand::clone(&self.demand),
+            details,
+            holds: Holds::empty(),
+        }
     }
 }
 

@@ -39,26 +39,26 @@ pub struct Occupation {
     sums: HashMap<String, Hours>,
     /// The last one looked up, with its bounds; neighbouring records mostly share it.
     month: (std::ops::Range<Timestamp>, String),
-    /// The last category that asked for no card; neighbouring records often share it too.
-    without_cards: String,
+    /// The last category that asked for no GPU; neighbouring records often share it too.
+    without_gpus: String,
 }
 
 impl Occupation {
     pub fn new(grouping: Grouping, since: Option<Timestamp>, until: Option<Timestamp>) -> Occupation {
         let (since, until) = (since.unwrap_or_default(), until.unwrap_or(Timestamp(i64::MAX)));
-        let (per_slot, sums, month, without_cards) = Default::default();
-        Occupation { per_slot, grouping, since, until, sums, month, without_cards }
+        let (per_slot, sums, month, without_gpus) = Default::default();
+        Occupation { per_slot, grouping, since, until, sums, month, without_gpus }
     }
 
-    fn cards_of(&mut self, record: &Record) -> f64 {
-        let Some(category) = record.category.as_ref().filter(|category| **category != self.without_cards) else {
+    fn gpus_of(&mut self, record: &Record) -> f64 {
+        let Some(category) = record.category.as_ref().filter(|category| **category != self.without_gpus) else {
             return 0.0;
         };
-        let cards = gpus(category, record.slots, &self.per_slot);
-        if cards == 0.0 && record.slots > 0 {
-            self.without_cards.clone_from(category);
+        let count = gpus(category, record.slots, &self.per_slot);
+        if count == 0.0 && record.slots > 0 {
+            self.without_gpus.clone_from(category);
         }
-        cards
+        count
     }
 
     /// A run counts with the part of it that lies within the period, or within each month.
@@ -68,7 +68,7 @@ impl Occupation {
         let start = record.began.or(record.ended.map(|end| Timestamp(end.0 - length))).unwrap_or(record.submitted);
         let (mut from, end) = (start.max(self.since), Timestamp(start.0.saturating_add(length)).min(self.until));
         let is_instant = length == 0 && (self.since..self.until).contains(&start);
-        let cards = self.cards_of(record);
+        let count = self.gpus_of(record);
         while from < end || is_instant {
             let (name, until) = match self.grouping {
                 Grouping::User => (record.owner.as_str(), end),
@@ -86,8 +86,8 @@ impl Occupation {
             };
             let part = if is_instant { 1.0 } else { (until.0 - from.0) as f64 / length as f64 };
             match self.sums.get_mut(name) {
-                Some(sum) => sum.add(record, cards, part),
-                None => self.sums.entry(name.to_owned()).or_default().add(record, cards, part),
+                Some(sum) => sum.add(record, count, part),
+                None => self.sums.entry(name.to_owned()).or_default().add(record, count, part),
             }
             if until >= end {
                 return;
@@ -115,7 +115,7 @@ impl Occupation {
 }
 
 impl Hours {
-    fn add(&mut self, record: &Record, cards: f64, part: f64) {
+    fn add(&mut self, record: &Record, count: f64, part: f64) {
         let occupied = f64::from(record.slots) * record.wallclock.max(0.0);
         // A record does not say whether `ACCT_RESERVED_USAGE` has made it so, but measured time is never that round.
         let is_reserved = occupied > 0.0 && (record.cpu - occupied).abs() < 1e-6;
@@ -124,12 +124,12 @@ impl Hours {
         if record.parallel_task.is_none() {
             self.jobs += 1;
             self.occupied_core_hours += part * occupied;
-            self.gpu_hours += part * record.wallclock.max(0.0) * cards;
+            self.gpu_hours += part * record.wallclock.max(0.0) * count;
         }
     }
 }
 
-/// The cards that a record's category asks for.
+/// The GPUs that a record's category asks for.
 fn gpus(category: &str, slots: u32, per_slot: &[String]) -> f64 {
     let hard = category.split([' ']).take_while(|word| *word != "-soft");
     let requests = hard.skip_while(|word| *word != "-l").nth(1).unwrap_or_default();

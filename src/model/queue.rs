@@ -19,7 +19,7 @@ pub struct Instance {
     /// Shared by the hosts on which a queue has the same values.
     pub settings: Rc<QueueSettings>,
     /// The instances that it suspends as a whole, each once it has so many slots in use.
-    pub subdues: Vec<(InstanceId, u32)>,
+    pub subordinates: Vec<(InstanceId, u32)>,
     /// The first instance of its queue that any job gets the same answers from, unless it asks for a host by name.
     pub twin: InstanceId,
 }

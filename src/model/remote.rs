@@ -15,7 +15,8 @@ pub const FREE_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Route {
-    pub way: Way,
+    #[serde(rename = "way")]
+    pub gateway: Gateway,
     /// Further options for `ssh` or `sbatch`.
     pub options: Vec<String>,
     /// The path of `ssh`, or the folder of Slurm's commands. A link has no `PATH` to search.
@@ -27,7 +28,7 @@ pub struct Route {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Way {
+pub enum Gateway {
     Ssh { address: String },
     Slurm { partition: String, configuration: Option<String> },
 }
@@ -95,7 +96,7 @@ pub enum Progress {
 
 /// What Slurm is asked for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Wishes {
+pub struct SlurmRequest {
     pub name: String,
     pub slots: u32,
     /// `None` keeps all slots on one node, and zero leaves their spread to Slurm.

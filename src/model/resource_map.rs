@@ -1,4 +1,4 @@
-//! Resource maps (`RSMAP`): consumables whose units have ids, such as graphics cards.
+//! Resource maps (`RSMAP`): consumables whose units have ids, such as GPUs.
 
 use std::fmt;
 
@@ -74,7 +74,7 @@ impl fmt::Display for ResourceMap {
     }
 }
 
-/// Whether a resource of this name is a number of cards.
+/// Whether a resource of this name is a number of GPUs.
 pub fn counts_gpus(name: &str) -> bool {
     let is_gpu = |name: &str| {
         name.len().checked_sub(3).and_then(|at| name.get(at..)).is_some_and(|end| end.eq_ignore_ascii_case("gpu"))
@@ -86,7 +86,7 @@ pub fn is_of_gpus(complex: &Complex) -> bool {
     complex.name.to_ascii_lowercase().contains("gpu") || counts_gpus(&complex.name)
 }
 
-/// What CUDA calls a card: `1` for `gpu1`. Its own `GPU-` and `MIG-` names stay as they are.
+/// What CUDA calls a GPU: `1` for `gpu1`. Its own `GPU-` and `MIG-` names stay as they are.
 pub fn cuda_name(id: &str) -> &str {
     let number = id.trim_start_matches(|sign: char| sign.is_ascii_alphabetic() || sign == '_');
     if number.parse::<u32>().is_ok() { number } else { id }

@@ -23,8 +23,8 @@ pub struct Run {
     pub grant: Grant,
     pub restarted: bool,
     pub cores: Vec<Core>,
-    #[serde(default)]
-    pub items: Vec<Items>,
+    #[serde(default, rename = "items")]
+    pub resource_ids: Vec<ResourceIds>,
     /// By `qmod -sj`.
     pub suspended: bool,
     /// By its queue's suspend thresholds.
@@ -44,7 +44,8 @@ pub struct Run {
     /// Set once `qalter` has changed its job.
     #[serde(default)]
     pub original: Option<Box<Original>>,
-    pub doom: Option<Doom>,
+    #[serde(rename = "doom")]
+    pub stop_reason: Option<StopReason>,
 }
 
 /// What a run began with, and goes on with whatever becomes of its job.
@@ -66,9 +67,9 @@ impl Run {
     }
 }
 
-/// The ids of a resource map that a run holds, such as its graphics cards.
+/// The ids of a resource map that a run holds, such as its GPUs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Items {
+pub struct ResourceIds {
     pub resource: String,
     /// A host's name, or `global`.
     pub host: String,
@@ -77,7 +78,7 @@ pub struct Items {
 
 /// Why a run has been told to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Doom {
+pub enum StopReason {
     Delete,
     Reschedule,
 }

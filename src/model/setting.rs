@@ -60,11 +60,11 @@ pub enum Setting {
 impl JobSpec {
     /// A later value wins; lists add up.
     pub fn apply(&mut self, setting: Setting) {
-        let JobSpec { terms, demand, details, holds } = self;
+        let JobSpec { attributes, demand, details, holds } = self;
         match setting {
             Setting::Account(account) => details.account = Some(account),
             Setting::Arguments(arguments) => details.arguments = arguments,
-            Setting::Array(range) => terms.array = Some(range),
+            Setting::Array(range) => attributes.array = Some(range),
             Setting::Binding(binding) => details.binding = binding,
             Setting::ContextAdd(entries) => details.context.extend(entries),
             Setting::ContextRemove(entries) => {
@@ -72,10 +72,12 @@ impl JobSpec {
             }
             Setting::ContextSet(entries) => details.context = entries.into_iter().collect(),
             Setting::Deadline(moment) => demand.deadline = Some(moment),
-            Setting::Dependency(kind, asked) => match terms.dependencies.iter_mut().find(|known| known.kind == kind) {
-                Some(known) => known.asked.extend(asked),
-                None => terms.dependencies.push(Dependency { kind, asked, jobs: Vec::new() }),
-            },
+            Setting::Dependency(kind, asked) => {
+                match attributes.dependencies.iter_mut().find(|known| known.kind == kind) {
+                    Some(known) => known.asked.extend(asked),
+                    None => attributes.dependencies.push(Dependency { kind, asked, jobs: Vec::new() }),
+                }
+            }
             Setting::Directory(path) => details.directory = Some(path),
             Setting::DirectivePrefix(prefix) => details.directive_prefix = Some(prefix),
             Setting::Errors(paths) => details.errors = paths,
@@ -89,9 +91,9 @@ impl JobSpec {
             Setting::MailEvents(events) => details.mail_events |= events,
             Setting::MailTo(addresses) => details.mail_to = addresses,
             Setting::MasterQueues(queues) => add_new(&mut demand.master_queues, queues),
-            Setting::MaxRunning(tasks) => terms.max_running = (tasks > 0).then_some(tasks),
+            Setting::MaxRunning(tasks) => attributes.max_running = (tasks > 0).then_some(tasks),
             Setting::Merge(merge) => details.merge = merge,
-            Setting::Name(name) => terms.name = name,
+            Setting::Name(name) => attributes.name = name,
             Setting::NoShell(no_shell) => details.no_shell = no_shell,
             Setting::Notify => details.notify = true,
             Setting::Output(paths) => details.output = paths,
@@ -102,13 +104,13 @@ impl JobSpec {
                 demand.project = Some(project).filter(|name| !name.eq_ignore_ascii_case("none"))
             }
             Setting::Queues(strength, queues) => add_new(&mut demand.requests_mut(strength).queues, queues),
-            Setting::Rerun(rerun) => terms.rerun = Some(rerun),
+            Setting::Rerun(rerun) => attributes.rerun = Some(rerun),
             Setting::Reservation(id) => demand.reservation = (id.0 > 0).then_some(id),
             Setting::Reserve(reserve) => demand.reserve = reserve,
             Setting::Resources(strength, resources) => put(&mut demand.requests_mut(strength).resources, resources),
             Setting::Share(share) => demand.share = share,
             Setting::Shell(paths) => details.shell = paths,
-            Setting::StartAfter(moment) => terms.start_after = Some(moment),
+            Setting::StartAfter(moment) => attributes.start_after = Some(moment),
             Setting::Terminal(terminal) => details.terminal = terminal,
             Setting::Variables(variables) => details.variables.extend(variables),
         }
@@ -117,7 +119,7 @@ impl JobSpec {
     /// Empties the list that `setting` adds to: `qalter` replaces where `qsub` adds up.
     pub fn make_room_for(&mut self, setting: &Setting) {
         match setting {
-            Setting::Dependency(kind, _) => self.terms.dependencies.retain(|dependency| dependency.kind != *kind),
+            Setting::Dependency(kind, _) => self.attributes.dependencies.retain(|dependency| dependency.kind != *kind),
             Setting::MailEvents(_) => self.details.mail_events = MailEvents::empty(),
             Setting::MasterQueues(_) => self.demand.master_queues.clear(),
             Setting::Queues(strength, _) => self.demand.requests_mut(*strength).queues.clear(),

@@ -21,11 +21,12 @@ pub(super) struct Admission<'a> {
 
 impl Spool {
     pub(super) fn admit(&self, spec: &mut JobSpec, checks: Checks, notices: &mut Vec<Notice>) -> Outcome {
-        check_name(&spec.terms.name)?;
+        check_name(&spec.attributes.name)?;
         if spec.details.account().contains(|sign: char| sign == ':' || sign.is_control()) {
             return refuse("Colon (':') and control characters not allowed in an account's name");
         }
-        spec.terms.movable_cores = spec.details.binding.as_ref().and_then(|binding| binding.strategy.movable_cores());
+        spec.attributes.movable_cores =
+            spec.details.binding.as_ref().and_then(|binding| binding.strategy.movable_cores());
         spec.demand.attached = spec.details.session.is_some();
         self.check_tasks(spec)?;
         let mut admission =
@@ -35,8 +36,8 @@ impl Spool {
     }
 
     fn check_tasks(&self, spec: &JobSpec) -> Outcome {
-        match (spec.terms.array, self.cluster.settings.max_array_tasks) {
-            (None, _) if spec.terms.max_running.is_some() => {
+        match (spec.attributes.array, self.cluster.settings.max_array_tasks) {
+            (None, _) if spec.attributes.max_running.is_some() => {
                 refuse("invalid \"task concurrency\" value in job request: -tc needs -t")
             }
             (Some(range), Some(limit)) if range.count() > limit => {

@@ -7,7 +7,7 @@ use super::{Header, OpenError};
 use crate::model::config::{Config, Kind};
 use crate::model::ids::{InstanceName, RunId};
 use crate::model::queue::Switches;
-use crate::model::remote::{Contact, Route, Way};
+use crate::model::remote::{Contact, Gateway, Route};
 use crate::model::run::Run;
 use crate::store::{Store, Stored};
 use crate::syntax::config::fresh;
@@ -56,7 +56,7 @@ impl Move<'_> {
         let is_this_machine = |name: &str| is_same_machine(name, &self.to.host);
         let mut others = self.config.all(Kind::Host).filter(|host| host.name != self.from.host);
         let found = others.find(|host| match host.fields.get(VIA).and_then(|via| route::parse(via).ok().flatten()) {
-            Some(Route { way: Way::Ssh { address }, .. }) => {
+            Some(Route { gateway: Gateway::Ssh { address }, .. }) => {
                 // A host that is reached over SSH may share its kernel with the spool's own machine.
                 let has_our_boot = self.to.boot != self.from.boot
                     && matches!(contacts.get(&host.name), Some(Contact::Up { boot, .. }) if *boot == self.to.boot);
@@ -96,8 +96,8 @@ impl Move<'_> {
             for share in std::iter::once(&mut run.grant.master).chain(&mut run.grant.others) {
                 rename(&mut share.instance.host);
             }
-            for items in &mut run.items {
-                rename(&mut items.host);
+            for held in &mut run.resource_ids {
+                rename(&mut held.host);
             }
             store.put_run(run)?;
         }

@@ -8,7 +8,7 @@ use crate::model::complex::Complex;
 use crate::model::demand::{Demand, Strength};
 use crate::model::details::Details;
 use crate::model::ids::TaskName;
-use crate::model::job::{DependencyKind, Holds, Job, Terms};
+use crate::model::job::{DependencyKind, Holds, Job, JobAttributes};
 use crate::model::run::{Original, Run};
 use crate::model::selection::Selection;
 use crate::model::setting::Setting;
@@ -100,11 +100,12 @@ impl Spool {
 
         self.keep_originals(job, &old.details)?;
         self.store.put_details(job.id, &demand.owner, spec.details)?;
-        let mut changes: Vec<_> = settings.iter().flat_map(|setting| self.reports(job, setting, &spec.terms)).collect();
+        let mut changes: Vec<_> =
+            settings.iter().flat_map(|setting| self.reports(job, setting, &spec.attributes)).collect();
         changes.sort_indirectly_by_key(|(rank, _)| *rank);
         changes.dedup();
         notices.extend(changes.into_iter().map(|(_, notice)| notice));
-        self.change_job(job.id, |job| (job.terms, job.demand) = (spec.terms, demand));
+        self.change_job(job.id, |job| (job.attributes, job.demand) = (spec.attributes, demand));
         self.link_to_predecessors(job.id);
         self.check_finished_predecessors(job.id)?;
         Ok(notices)
@@ -132,7 +133,7 @@ impl Spool {
 
     fn keep_originals(&mut self, job: &Job, details: &Details) -> Stored {
         for mut run in self.runs_of(job.id).filter(|run| run.original.is_none()).cloned().collect::<Vec<_>>() {
-            let (name, account) = (job.terms.name.clone(), details.account().to_owned());
+            let (name, account) = (job.attributes.name.clone(), details.account().to_owned());
             run.original = Some(Box::new(Original { name, account, streams: self.streams(job, &run, details) }));
             self.store.put_run(&run)?;
             self.runs.insert(run.id, run);
@@ -141,7 +142,7 @@ impl Spool {
     }
 
     /// What to say of one setting, each with its place in Grid Engine's order.
-    fn reports(&self, job: &Job, setting: &Setting, terms: &Terms) -> Vec<(u8, Notice)> {
+    fn reports(&self, job: &Job, setting: &Setting, attributes: &JobAttributes) -> Vec<(u8, Notice)> {
         let altered = |rank, aspect: &str| {
             (rank, Notice::Altered { task: TaskName { job: job.id, task: None }, aspect: aspect.to_owned() })
         };
@@ -166,7 +167,7 @@ impl Spool {
             Setting::MailTo(_) => altered(15, "mail list"),
             Setting::Name(_) => altered(16, "job name"),
             Setting::Dependency(kind, asked) => {
-                let blocking = terms.dependency(*kind).map_or(Vec::new(), |dependency| dependency.jobs.clone());
+                let blocking = attributes.dependency(*kind).map_or(Vec::new(), |dependency| dependency.jobs.clone());
                 let exited =
                     asked.iter().filter(|name| self.find_jobs(&name.as_str().into()).is_empty()).cloned().collect();
                 (

@@ -12,7 +12,7 @@ use crate::model::job::Job;
 use crate::model::run::{Grant, Run};
 use crate::model::time::Timestamp;
 use crate::protocol::{CacheView, Notice};
-use crate::sched::{CacheWish, Shelf, Tenancy};
+use crate::sched::{CacheDemand, CacheDomain, Tenancy};
 use crate::store::Stored;
 use crate::syntax::format;
 use crate::sys::machine;
@@ -103,7 +103,7 @@ impl Spool {
             let cpus = run.cores.iter().flat_map(|core| core.threads.iter().copied()).collect();
             Some(Watched {
                 run: run.id,
-                class: cache::class(&run.demand, &self.jobs.get(&run.id.job)?.terms.name),
+                class: cache::class(&run.demand, &self.jobs.get(&run.id.job)?.attributes.name),
                 cpus,
             })
         };
@@ -111,12 +111,16 @@ impl Spool {
     }
 
     /// Until some class has an estimate, placement is as usual.
-    pub(super) fn empty_shelves(&self) -> Vec<Shelf> {
+    pub(super) fn cache_domains(&self) -> Vec<CacheDomain> {
         let domains = self.cache.hardware.domains.iter().filter(|_| !self.footprints.is_empty());
         let cores = |domain| self.cores_in(domain).len() as u32;
         domains
             .enumerate()
-            .map(|(at, domain)| Shelf { mebibytes: domain.mebibytes, free_cores: cores(at), ..Shelf::default() })
+            .map(|(at, domain)| CacheDomain {
+                mebibytes: domain.mebibytes,
+                free_cores: cores(at),
+                ..CacheDomain::default()
+            })
             .collect()
     }
 
@@ -129,8 +133,8 @@ impl Spool {
     }
 
     fn footprint(&self, job: &Job) -> Footprint {
-        let known =
-            (!self.footprints.is_empty()).then(|| self.footprints.get(&cache::class(&job.demand, &job.terms.name)));
+        let known = (!self.footprints.is_empty())
+            .then(|| self.footprints.get(&cache::class(&job.demand, &job.attributes.name)));
         known.flatten().copied().unwrap_or_default()
     }
 
@@ -139,12 +143,12 @@ impl Spool {
         Some(job.tasks.deferred? + self.cluster.policy.cache_delay)
     }
 
-    pub(super) fn cache_wish(&self, job: &Job) -> CacheWish {
+    pub(super) fn cache_demand(&self, job: &Job) -> CacheDemand {
         let has_time =
             !self.cluster.policy.cache_delay.is_zero() && self.end_of_deferral(job).is_none_or(|end| self.now < end);
-        CacheWish {
+        CacheDemand {
             footprint: self.footprint(job),
-            cores: job.terms.movable_cores,
+            cores: job.attributes.movable_cores,
             explores: explores(job.id),
             may_wait: has_time && !job.demand.immediate && !job.demand.reserve && job.demand.reservation.is_none(),
         }
@@ -154,13 +158,13 @@ impl Spool {
         let domain = run.cores.first().and_then(|core| self.domain_of(core));
         let domain = domain.filter(|_| run.cores.iter().all(|core| self.domain_of(core) == domain));
         let footprint = self.jobs.get(&run.id.job).map(|job| self.footprint(job)).unwrap_or_default();
-        Tenancy { footprint, seat: domain.map(|domain| (domain, run.cores.len() as u32)) }
+        Tenancy { footprint, binding: domain.map(|domain| (domain, run.cores.len() as u32)) }
     }
 
     /// Within the domain that suits the job best, if that has enough.
     pub(super) fn choose_cores(&self, job: &Job, binding: &Binding, grant: &Grant) -> Option<Vec<Core>> {
         let (slots, taken) = (grant.slots_on_master_host(), loads::bound_cores(&self.runs));
-        let domain = self.scheduler.best_domain(&grant.master.instance.host, slots, self.cache_wish(job));
+        let domain = self.scheduler.best_domain(&grant.master.instance.host, slots, self.cache_demand(job));
         let choose = |cores: &[Core]| binding.strategy.choose(cores, &taken, slots);
         domain.and_then(|domain| choose(&self.cores_in(domain))).or_else(|| choose(machine::cores()))
     }
@@ -174,7 +178,7 @@ impl Spool {
     }
 
     pub(super) fn deferral(&self, job: &Job) -> Option<String> {
-        let wish = self.cache_wish(job);
+        let wish = self.cache_demand(job);
         let end = self.end_of_deferral(job).filter(|_| wish.may_wait && wish.footprint.occupancy > 0.0)?;
         let (mebibytes, end) =
             (wish.footprint.occupancy * f64::from(job.demand.min_slots()), format::listing_time(end));

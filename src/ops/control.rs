@@ -4,7 +4,7 @@ use super::{Outcome, Spool, refuse};
 use crate::model::ids::{InstanceName, RunId, TaskName};
 use crate::model::job::Job;
 use crate::model::queue::Condition;
-use crate::model::run::{Doom, Run};
+use crate::model::run::{Run, StopReason};
 use crate::model::selection::Selection;
 use crate::model::tasks::TaskRange;
 use crate::protocol::{Action, Command, Effected, Notice, Subject};
@@ -83,7 +83,7 @@ impl Spool {
             .cloned()
             .collect();
         if action == Action::Purge {
-            runs.iter().try_for_each(|run| self.stop_run(run.id, Doom::Delete, true))?;
+            runs.iter().try_for_each(|run| self.stop_run(run.id, StopReason::Delete, true))?;
             return Ok(vec![Notice::Queue { instance, action, result: Effected::Changed }]);
         }
         runs.iter().map(|run| self.reschedule(run, force)).collect()
@@ -135,13 +135,13 @@ impl Spool {
 
     fn reschedule(&mut self, run: &Run, force: bool) -> Outcome<Notice> {
         let task = self.name_of(run.id);
-        if run.doom == Some(Doom::Delete) {
+        if run.stop_reason == Some(StopReason::Delete) {
             return Ok(Notice::AlreadyDeleting(run.id.job));
         } else if !force && !self.is_rerunnable(run) {
             return Ok(Notice::NotRestartable(task));
         }
         // Even when forced it waits for the shepherd, so that two runs of one task never overlap.
-        self.stop_run(run.id, Doom::Reschedule, false)?;
+        self.stop_run(run.id, StopReason::Reschedule, false)?;
         Ok(Notice::Rescheduled { task, host: run.grant.master.instance.host.clone(), forced: force })
     }
 
@@ -152,6 +152,6 @@ impl Spool {
     pub(super) fn is_rerunnable(&self, run: &Run) -> bool {
         let by_queue =
             || self.cluster.instance(&run.grant.master.instance).is_some_and(|instance| instance.settings.rerun);
-        self.jobs.get(&run.id.job).and_then(|job| job.terms.rerun).unwrap_or_else(by_queue)
+        self.jobs.get(&run.id.job).and_then(|job| job.attributes.rerun).unwrap_or_else(by_queue)
     }
 }

@@ -5,7 +5,7 @@ use crate::model::ids::{RunId, TaskName};
 use crate::model::job::Job;
 use crate::model::launch::{Effect, Order};
 use crate::model::run::Run;
-use crate::model::run::{self, Doom, Exit};
+use crate::model::run::{self, Exit, StopReason};
 use crate::model::selection::Selection;
 use crate::model::tasks::TaskRange;
 use crate::protocol::Notice;
@@ -43,25 +43,25 @@ impl Spool {
         let runs: Vec<_> = self
             .runs_of(job.id)
             .filter(|run| tasks.overlaps(&job.range().only(run.id.task)))
-            .map(|run| (run.id, run.doom))
+            .map(|run| (run.id, run.stop_reason))
             .collect();
         let mut stopped = Vec::new();
-        for (id, doom) in runs {
-            let is_repeated = doom == Some(Doom::Delete) && !force;
+        for (id, stop_reason) in runs {
+            let is_repeated = stop_reason == Some(StopReason::Delete) && !force;
             stopped.push(if is_repeated {
                 Notice::AlreadyDeleting(job.id)
             } else {
                 Notice::Deleting { task: job.task_name(id.task), forced: force }
             });
-            self.stop_run(id, Doom::Delete, force)?;
+            self.stop_run(id, StopReason::Delete, force)?;
         }
         stopped.extend(notices);
         Ok(stopped)
     }
 
     /// With `force` the run ends here and now, whether or not its shepherd can be reached.
-    pub(super) fn stop_run(&mut self, id: RunId, doom: Doom, force: bool) -> Stored {
-        self.change_run(id, |run| run.doom = Some(doom))?;
+    pub(super) fn stop_run(&mut self, id: RunId, stop_reason: StopReason, force: bool) -> Stored {
+        self.change_run(id, |run| run.stop_reason = Some(stop_reason))?;
         // One that no link has fetched yet needs nobody's consent.
         let is_unsent = |run: &Run| run.remote.as_ref().is_some_and(|remote| remote.sent.is_none());
         let Some(run) = self.runs.get(&id).filter(|run| force || is_unsent(run)).cloned() else { return Ok(()) };

@@ -20,9 +20,9 @@ impl Spool {
         checks: Checks,
         notices: &mut Vec<Notice>,
     ) -> Outcome {
-        let mut dependencies = std::mem::take(&mut spec.terms.dependencies);
+        let mut dependencies = std::mem::take(&mut spec.attributes.dependencies);
         dependencies.retain(|dependency| !dependency.asked.is_empty());
-        let known = own.and_then(|id| self.jobs.get(&id)).map_or(&[][..], |job| &job.terms.dependencies);
+        let known = own.and_then(|id| self.jobs.get(&id)).map_or(&[][..], |job| &job.attributes.dependencies);
         for dependency in dependencies.iter_mut().filter(|dependency| !known.contains(dependency)) {
             let mut jobs = BTreeSet::new();
             for asked in &dependency.asked {
@@ -38,7 +38,7 @@ impl Spool {
             dependency.jobs = jobs.into_iter().collect();
             self.check_dependency(dependency, spec, own)?;
         }
-        spec.terms.dependencies = dependencies;
+        spec.attributes.dependencies = dependencies;
         Ok(())
     }
 
@@ -65,7 +65,7 @@ impl Spool {
                     self.jobs_named(&wanted).filter(|job| job.demand.owner == owner && Some(job.id) != own).collect();
                 let finished = if counts_finished { self.store.latest_by_name(owner)? } else { Vec::new() };
                 let finished = finished.into_iter().filter(|(name, _)| {
-                    pattern::matches(&wanted, name) && live.iter().all(|job| job.terms.name != *name)
+                    pattern::matches(&wanted, name) && live.iter().all(|job| job.attributes.name != *name)
                 });
                 Ok(live.iter().map(|job| job.id).chain(finished.map(|(_, id)| id)).collect())
             }
@@ -78,7 +78,7 @@ impl Spool {
 
     fn check_dependency(&self, dependency: &Dependency, spec: &JobSpec, own: Option<JobId>) -> Outcome {
         if dependency.kind == DependencyKind::EachTask {
-            let Some(range) = spec.terms.array else {
+            let Some(range) = spec.attributes.array else {
                 return refuse("Can only specify \"-hold_jid_ad\" option with an array job (using \"-t\" option)");
             };
             let covers = |other: crate::model::tasks::TaskRange| (other.first, other.last) == (range.first, range.last);
@@ -86,7 +86,7 @@ impl Spool {
                 .jobs
                 .iter()
                 .filter_map(|id| self.jobs.get(id))
-                .any(|other| !other.terms.array.is_some_and(covers))
+                .any(|other| !other.attributes.array.is_some_and(covers))
             {
                 return refuse(
                     "This array job must have the same range of sub-tasks as the dependent array job specified with -hold_jid_ad",
@@ -100,14 +100,18 @@ impl Spool {
                 return refuse(format!("denied: job \"{own}\" would wait for a job that waits for it"));
             }
             ahead.extend(
-                self.jobs.get(&id).filter(|_| seen.insert(id)).into_iter().flat_map(|job| job.terms.predecessors()),
+                self.jobs
+                    .get(&id)
+                    .filter(|_| seen.insert(id))
+                    .into_iter()
+                    .flat_map(|job| job.attributes.predecessors()),
             );
         }
         Ok(())
     }
 
     pub(super) fn link_to_predecessors(&mut self, id: JobId) {
-        for dependency in self.jobs.get(&id).into_iter().flat_map(|job| &job.terms.dependencies) {
+        for dependency in self.jobs.get(&id).into_iter().flat_map(|job| &job.attributes.dependencies) {
             for predecessor in dependency.jobs.iter().filter(|predecessor| self.jobs.contains_key(predecessor)) {
                 self.successors.insert((*predecessor, id));
                 self.followed_by_task.extend((dependency.kind == DependencyKind::EachTask).then_some(predecessor));
@@ -122,7 +126,7 @@ impl Spool {
     /// The jobs that wait for this one, and in which way.
     pub(super) fn successors_of(&self, id: JobId) -> Vec<(DependencyKind, JobId)> {
         let jobs = self.edges_from(id).filter_map(|(_, successor)| self.jobs.get(&successor));
-        let ways = jobs.flat_map(|job| job.terms.dependencies.iter().map(move |dependency| (dependency, job.id)));
+        let ways = jobs.flat_map(|job| job.attributes.dependencies.iter().map(move |dependency| (dependency, job.id)));
         ways.filter(|(dependency, _)| dependency.jobs.binary_search(&id).is_ok())
             .map(|(dependency, job)| (dependency.kind, job))
             .collect()
@@ -133,7 +137,7 @@ impl Spool {
         let needed = self
             .jobs
             .get(&id)
-            .and_then(|job| job.terms.dependency(DependencyKind::Success))
+            .and_then(|job| job.attributes.dependency(DependencyKind::Success))
             .map_or(Vec::new(), |needed| needed.jobs.clone());
         for predecessor in needed {
             if !self.jobs.contains_key(&predecessor) && self.store.succeeded(predecessor)? == Some(false) {
@@ -158,7 +162,7 @@ impl Spool {
             }
             // Task by task, only some of a predecessor's tasks may matter.
             let whole = job
-                .terms
+                .attributes
                 .dependencies
                 .iter()
                 .filter(|dependency| range.is_none() || dependency.kind != DependencyKind::EachTask);

@@ -46,7 +46,7 @@ impl Spool {
             if !self.may_act_as(&job.demand.owner) {
                 (details.exported, details.variables, details.origin.variables, details.session) = Default::default();
             }
-            job.terms.dependencies = self.live_dependencies(&job.terms.dependencies);
+            job.attributes.dependencies = self.live_dependencies(&job.attributes.dependencies);
             descriptions.jobs.push(Description {
                 is_command: details.script.take().is_none(),
                 values: job

@@ -104,7 +104,7 @@ impl Spool {
         if self.shortage_on(&grant.master.instance.host).is_some() {
             return Ok(None);
         }
-        let Some(items) = self.choose_items(&job.demand, grant) else { return Ok(None) };
+        let Some(resource_ids) = self.choose_items(&job.demand, grant) else { return Ok(None) };
         let (task, details) = (job.range().task_at(position), self.store.details(id)?);
         let only = job.range().only(task);
         let remote = self
@@ -126,7 +126,7 @@ impl Spool {
                 .filter(|_| remote.is_none())
                 .and_then(|binding| self.choose_cores(job, binding, grant))
                 .unwrap_or_default(),
-            items,
+            resource_ids,
             suspended: false,
             throttled: false,
             displaced: remote.is_some(),
@@ -134,9 +134,9 @@ impl Spool {
             charged: None,
             remote: remote.clone(),
             original: None,
-            doom: None,
+            stop_reason: None,
         };
-        let started = (job.task_name(task), job.terms.name.clone());
+        let started = (job.task_name(task), job.attributes.name.clone());
         let first_wait =
             (!run.restarted && !job.tasks.tried.overlaps(&only)).then(|| self.now.seconds() - job.submitted.seconds());
         self.scheduler.occupy(run.id, &run.demand, grant, job.submitted, run.started);
@@ -174,11 +174,11 @@ impl Spool {
     }
 
     fn profile(&self, counts: Counts, started: usize, decided: Duration, whole: Duration) -> String {
-        let Counts { sequential, with_wishes, parallel, reserving, categories } = counts;
+        let Counts { sequential, with_soft_requests, parallel, reserving, categories } = counts;
         let head = format!("{}|schedd|{}|P|PROF:", format::listing_time(self.now), self.header.host);
-        let jobs = sequential + with_wishes + parallel;
+        let jobs = sequential + with_soft_requests + parallel;
         format!(
-            "{head} job dispatching took {:.3} s ({sequential} fast, {with_wishes} comp, {parallel} pe, {reserving} res)\n\
+            "{head} job dispatching took {:.3} s ({sequential} fast, {with_soft_requests} comp, {parallel} pe, {reserving} res)\n\
              {head} schedd run took: {:.6} s (jobs: {jobs}, categories: {categories}, started: {started})\n",
             decided.as_secs_f64(),
             whole.as_secs_f64(),
@@ -188,7 +188,7 @@ impl Spool {
     /// The log is opened for each entry, since it may be removed or rotated at any time.
     fn log(&self, lines: &str) {
         let path = self.layout.scheduler_log();
-        let _ = path.parent().filter(|folder| !folder.exists()).map(|_| self.layout.furnish());
+        let _ = path.parent().filter(|folder| !folder.exists()).map(|_| self.layout.make_folders());
         let _ =
             File::options().append(true).create(true).open(path).and_then(|mut file| file.write_all(lines.as_bytes()));
     }

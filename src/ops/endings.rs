@@ -9,7 +9,7 @@ use crate::model::job::{DependencyKind, Job};
 use crate::model::launch::Effect;
 use crate::model::queue::{Condition, Limited};
 use crate::model::run::Traces;
-use crate::model::run::{Cause, Doom, Ending, Exit, Fault, Outcome, Run, Status};
+use crate::model::run::{Cause, Ending, Exit, Fault, Outcome, Run, Status, StopReason};
 use crate::model::tasks::TaskSet;
 use crate::protocol::{News, Seen};
 use crate::store::Stored;
@@ -18,7 +18,7 @@ use crate::sys::signals::{self, Signal};
 
 /// What becomes of a task when its run has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum Disposition {
     Finish,
     /// It waits again, as if it had never started.
     Return,
@@ -38,16 +38,16 @@ impl Spool {
         let details = self.store.details(id.job)?;
         if let Some(fault) = exit.fault.as_ref().filter(|fault| fault.is_shortage && exit.began.is_none()) {
             self.note_shortage(&run, &fault.reason);
-            if run.doom.is_none() && details.session.is_none() {
+            if run.stop_reason.is_none() && details.session.is_none() {
                 self.wait_again(id);
                 return Ok(());
             }
         }
         exit.fault = self.fault_of(&run, &exit, &details);
-        let fate = self.fate(&run, &exit, &details);
+        let disposition = self.disposition(&run, &exit, &details);
         self.count_exit(&exit);
         self.account(&self.record_of_run(&job, &details, &run, &exit));
-        self.mail_ending(&job, &run, &details, &exit, fate);
+        self.mail_ending(&job, &run, &details, &exit, disposition);
         if let Some(Fault {
             cause: Cause::Setup | Cause::Prolog | Cause::ParallelStart | Cause::ParallelStop | Cause::Epilog,
             reason,
@@ -61,7 +61,7 @@ impl Spool {
             );
             self.switch(instance, Condition::ERROR, true, Some(why));
         }
-        self.follow(fate, &job, &run, exit, &details)
+        self.follow(disposition, &job, &run, exit, &details)
     }
 
     /// For a run that has been released and never began. It leaves no record.
@@ -89,8 +89,8 @@ impl Spool {
     /// The shepherd's fault, or the one that the exit status or an order amounts to.
     fn fault_of(&self, run: &Run, exit: &Exit, details: &Details) -> Option<Fault> {
         let (settings, is_batch) = (&self.cluster.settings, details.session.is_none());
-        match (run.doom, exit.status) {
-            (Some(Doom::Reschedule), _) => Some(Fault::new(Cause::Rescheduled, "it was rescheduled")),
+        match (run.stop_reason, exit.status) {
+            (Some(StopReason::Reschedule), _) => Some(Fault::new(Cause::Rescheduled, "it was rescheduled")),
             _ if exit.fault.is_some() => exit.fault.clone(),
             (None, Status::Exited(99)) if is_batch && !settings.forbid_reschedule => {
                 Some(Fault::new(Cause::Rescheduled, "exit_status of job start = 99"))
@@ -106,14 +106,16 @@ impl Spool {
         }
     }
 
-    fn fate(&self, run: &Run, exit: &Exit, details: &Details) -> Fate {
+    fn disposition(&self, run: &Run, exit: &Exit, details: &Details) -> Disposition {
         match exit.fault.as_ref().map(|fault| fault.cause) {
-            _ if run.doom == Some(Doom::Delete) || details.session.is_some() => Fate::Finish,
-            Some(Cause::Rescheduled) => Fate::Restart,
-            Some(Cause::Lost) if self.is_rerunnable(run) => Fate::Restart,
-            Some(Cause::Setup | Cause::Prolog | Cause::ParallelStart) => Fate::Return,
-            Some(Cause::Rejected | Cause::Streams | Cause::Shell | Cause::Directory | Cause::Application) => Fate::Park,
-            _ => Fate::Finish,
+            _ if run.stop_reason == Some(StopReason::Delete) || details.session.is_some() => Disposition::Finish,
+            Some(Cause::Rescheduled) => Disposition::Restart,
+            Some(Cause::Lost) if self.is_rerunnable(run) => Disposition::Restart,
+            Some(Cause::Setup | Cause::Prolog | Cause::ParallelStart) => Disposition::Return,
+            Some(Cause::Rejected | Cause::Streams | Cause::Shell | Cause::Directory | Cause::Application) => {
+                Disposition::Park
+            }
+            _ => Disposition::Finish,
         }
     }
 
@@ -134,12 +136,12 @@ impl Spool {
         }
     }
 
-    fn follow(&mut self, fate: Fate, job: &Job, run: &Run, exit: Exit, details: &Details) -> Stored {
+    fn follow(&mut self, disposition: Disposition, job: &Job, run: &Run, exit: Exit, details: &Details) -> Stored {
         let limit = self.limit_met(job, run, &exit, details).map(|limit| format!("it exceeded its {limit} limit"));
         let (task, reason) = (job.range().only(run.id.task), limit.or(exit.fault.map(|fault| fault.reason)));
-        if fate == Fate::Finish {
+        if disposition == Disposition::Finish {
             let (instance, slots, deleted) =
-                (run.grant.master.instance.clone(), run.grant.slots(), run.doom == Some(Doom::Delete));
+                (run.grant.master.instance.clone(), run.grant.slots(), run.stop_reason == Some(StopReason::Delete));
             let outcome = match exit.began {
                 Some(began) => Outcome::Ran { instance, slots, began, status: exit.status, deleted, reason },
                 None => Outcome::Failed { reason: reason.unwrap_or_default() },
@@ -149,12 +151,12 @@ impl Spool {
             self.end_tasks_with(job.id, task, outcome, traces)?;
             return self.settle(job.id);
         }
-        match fate {
+        match disposition {
             // A job that saves its state and asks for another run may do that any number of times.
-            Fate::Restart if run.doom.is_none() && exit.status == Status::Exited(99) => {
+            Disposition::Restart if run.stop_reason.is_none() && exit.status == Status::Exited(99) => {
                 self.rest_until(job.id, self.now + FIRST_REST);
             }
-            Fate::Restart if run.doom.is_none() => self.back_off(run.id),
+            Disposition::Restart if run.stop_reason.is_none() => self.back_off(run.id),
             _ => self.setbacks.forget_task(run.id),
         }
         let dated =
@@ -162,10 +164,10 @@ impl Spool {
         self.change_job(job.id, |job| {
             job.tasks.waiting.add(&task);
             job.tasks.tried.add(&task);
-            match fate {
-                Fate::Restart => job.tasks.restarted.add(&task),
-                Fate::Park => job.tasks.errors.entry(dated).or_default().add(&task),
-                Fate::Return | Fate::Finish => {}
+            match disposition {
+                Disposition::Restart => job.tasks.restarted.add(&task),
+                Disposition::Park => job.tasks.errors.entry(dated).or_default().add(&task),
+                Disposition::Return | Disposition::Finish => {}
             }
         });
         Ok(())
@@ -185,12 +187,12 @@ impl Spool {
             job.tasks.clear_errors(&tasks);
             job.tasks.failed |= !outcome.succeeded();
             job.tasks.retryable |= outcome.failed();
-            let (name, owner) = (job.terms.name.clone(), job.demand.owner.clone());
+            let (name, owner) = (job.attributes.name.clone(), job.demand.owner.clone());
             Ending {
                 job: id,
                 name,
                 owner,
-                array: job.terms.array,
+                array: job.attributes.array,
                 tasks,
                 submitted: job.submitted,
                 ended,

@@ -88,7 +88,7 @@ impl Spool {
             Some(job) => job,
         };
         if let Some(needed) = job
-            .terms
+            .attributes
             .dependency(DependencyKind::Success)
             .filter(|_| endings.iter().any(|ending| matches!(ending.outcome, run::Outcome::Failed { .. })))
         {
@@ -102,12 +102,12 @@ impl Spool {
             return refuse("denied: only batch jobs can be tried again");
         }
         // What it waited for is over.
-        (spec.terms.dependencies, spec.terms.start_after) = (Vec::new(), None);
+        (spec.attributes.dependencies, spec.attributes.start_after) = (Vec::new(), None);
         let has_lost_privileges = self.drop_privileges(&mut spec);
         super::sizes::check_job(&spec)?;
         self.may_submit(&spec)?;
         let remark = spec
-            .terms
+            .attributes
             .array
             .map(|range| Notice::Remark(format!("It has only the tasks that failed: {}", range.describe(&failed))));
         let mut notices = self.submit_tasks(spec, failed, Checks { is_verified: true, ..Checks::default() })?;

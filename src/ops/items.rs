@@ -1,4 +1,4 @@
-//! Giving runs the ids of resource maps, such as graphics cards. An id is free once no run holds it.
+//! Giving runs the ids of resource maps, such as GPUs. An id is free once no run holds it.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -18,14 +18,14 @@ use crate::model::demand::Demand;
 use crate::model::details::Environment;
 use crate::model::limits;
 use crate::model::resource_map::{self, cuda_name};
-use crate::model::run::{Grant, Items, Run};
+use crate::model::run::{Grant, ResourceIds, Run};
 use crate::model::value::Value;
 use crate::model::value::ValueType;
 use crate::syntax::config::fresh;
 use crate::syntax::join;
 use crate::sys::{self, gpus};
 
-/// The cards that were in use at the last look, and until when that serves.
+/// The GPUs that were in use at the last look, and until when that serves.
 #[derive(Default)]
 pub(super) struct CardsInUse(RefCell<Option<(Instant, BTreeSet<String>)>>);
 
@@ -38,13 +38,11 @@ impl Spool {
     }
 
     fn held_ids(&self, host: &Host, complex: &Complex) -> Vec<&String> {
-        let all = self.runs.values().flat_map(|run| &run.items);
-        all.filter(|items| items.resource == complex.name && items.host == host.name)
-            .flat_map(|items| &items.ids)
-            .collect()
+        let all = self.runs.values().flat_map(|run| &run.resource_ids);
+        all.filter(|held| held.resource == complex.name && held.host == host.name).flat_map(|held| &held.ids).collect()
     }
 
-    /// Jobs may share a card, but none gets the same card twice.
+    /// Jobs may share a GPU, but none gets the same GPU twice.
     pub(super) fn tell_shared_cards(&mut self) {
         let cluster = self.cluster.clone();
         let hosts = cluster.hosts.iter_enumerated().map(|(id, host)| (Level::Host(id), host));
@@ -59,8 +57,8 @@ impl Spool {
         }
     }
 
-    /// `None` if earlier starts of the same pass have left too few different cards.
-    pub(super) fn choose_items(&self, demand: &std::rc::Rc<Demand>, grant: &Grant) -> Option<Vec<Items>> {
+    /// `None` if earlier starts of the same pass have left too few different GPUs.
+    pub(super) fn choose_items(&self, demand: &std::rc::Rc<Demand>, grant: &Grant) -> Option<Vec<ResourceIds>> {
         let mut chosen = Vec::new();
         // Slurm chooses its own.
         for (host, slots, is_master) in self.places(grant).filter(|(host, ..)| host.via != Some(Via::Slurm)) {
@@ -77,7 +75,7 @@ impl Spool {
                 }
                 let has_choice = host.route.is_none() && is_of_gpus && map.ids.len() > held.len() + count;
                 let ids = map.choose(count, &held, |id| has_choice && self.is_card_in_use(cuda_name(id)));
-                chosen.push(Items { resource: complex.name.clone(), host: host.name.clone(), ids });
+                chosen.push(ResourceIds { resource: complex.name.clone(), host: host.name.clone(), ids });
             }
         }
         Some(chosen)
@@ -85,7 +83,7 @@ impl Spool {
 
     pub(super) fn find_cards(&mut self, tool: BString, mask: Option<String>) -> Outcome {
         let (cards, mut config) = (gpus::discover(sys::path(&tool), mask.as_deref()), self.config.clone());
-        fresh::follow_cards(&mut config, &self.header.host, &self.header.cards, &cards);
+        fresh::follow_gpus(&mut config, &self.header.host, &self.header.cards, &cards);
         self.adopt_config(config)?;
         (self.header.cards, self.header.card_tool, self.header.card_mask) = (cards, Some(tool), mask);
         Ok(())
@@ -104,18 +102,18 @@ impl Spool {
         known.get_or_insert_with(look).1.contains(name)
     }
 
-    /// Where cards are handed out, a job sees only its own.
+    /// Where GPUs are handed out, a job sees only its own.
     pub(super) fn item_variables(&self, run: &Run) -> Environment {
         let is_here = |host: &str| host == GLOBAL || host == run.grant.master.instance.host;
-        let held = || run.items.iter().filter(|items| is_here(&items.host));
+        let held = || run.resource_ids.iter().filter(|held| is_here(&held.host));
         let mut variables: Environment =
-            held().map(|items| (format!("SGE_HGR_{}", items.resource).into(), items.ids.join(" ").into())).insert_all();
+            held().map(|held| (format!("SGE_HGR_{}", held.resource).into(), held.ids.join(" ").into())).insert_all();
         let mut maps =
             self.places(&run.grant).filter(|(host, ..)| is_here(&host.name)).flat_map(|(host, ..)| &host.maps);
         if maps.any(|(id, _)| resource_map::is_of_gpus(&self.cluster.complexes[*id])) {
             let cards = held()
-                .filter(|items| self.cluster.complexes.named(&items.resource).is_some_and(resource_map::is_of_gpus));
-            let cards: IndexSet<_> = cards.flat_map(|items| &items.ids).map(|id| cuda_name(id)).collect();
+                .filter(|held| self.cluster.complexes.named(&held.resource).is_some_and(resource_map::is_of_gpus));
+            let cards: IndexSet<_> = cards.flat_map(|held| &held.ids).map(|id| cuda_name(id)).collect();
             variables.insert("CUDA_VISIBLE_DEVICES".into(), BString::from(join(cards, ",")));
             variables.insert("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into());
         }

@@ -26,13 +26,14 @@ impl Spool {
 
     /// By `-a`, or by its advance reservation.
     pub(super) fn start_time(&self, job: &Job) -> Option<Timestamp> {
-        job.terms.start_after.max(self.reservation_of(&job.demand).map(|reservation| reservation.booking.start))
+        job.attributes.start_after.max(self.reservation_of(&job.demand).map(|reservation| reservation.booking.start))
     }
 
     /// The holds that lie on the job as a whole.
     fn holds_on_all(&self, job: &Job) -> Holds {
         let mut holds = Holds::empty();
-        let whole_jobs = job.terms.dependencies.iter().filter(|dependency| dependency.kind != DependencyKind::EachTask);
+        let whole_jobs =
+            job.attributes.dependencies.iter().filter(|dependency| dependency.kind != DependencyKind::EachTask);
         // The last predecessor is the likeliest to be there still.
         holds.set(
             Holds::JOBS,
@@ -45,7 +46,8 @@ impl Spool {
     /// The tasks whose peers in other arrays have not ended.
     fn awaiting_peers(&self, job: &Job) -> TaskSet {
         let mut held = TaskSet::default();
-        let arrays = job.terms.dependency(DependencyKind::EachTask).into_iter().flat_map(|dependency| &dependency.jobs);
+        let arrays =
+            job.attributes.dependency(DependencyKind::EachTask).into_iter().flat_map(|dependency| &dependency.jobs);
         for other in arrays.filter_map(|id| self.jobs.get(id)) {
             held.add(&job.range().overlapping(other.range(), &self.unfinished_tasks(other)));
         }
@@ -66,7 +68,7 @@ impl Spool {
 
     /// How many further tasks the job's own limit and the cluster's let run.
     pub(super) fn room_for_tasks(&self, job: &Job) -> u32 {
-        let limit = job.terms.max_running.into_iter().chain(self.cluster.settings.max_running_tasks).min();
+        let limit = job.attributes.max_running.into_iter().chain(self.cluster.settings.max_running_tasks).min();
         limit.map_or(u32::MAX, |limit| limit.saturating_sub(self.runs_of(job.id).count() as u32))
     }
 
@@ -98,7 +100,7 @@ impl Spool {
         let is_first = self.scheduler.offer(
             id,
             &job.demand,
-            Ready { submitted: job.submitted, tasks, cache: self.cache_wish(job) },
+            Ready { submitted: job.submitted, tasks, cache: self.cache_demand(job) },
         );
         let moments = self.start_time(job).into_iter().chain(self.end_of_deferral(job).filter(|_| tasks > 0));
         self.alarms.extend(moments.filter(|moment| *moment > self.now).map(|moment| (moment, id)));

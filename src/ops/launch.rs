@@ -30,7 +30,7 @@ const STALE: [&str; 8] =
 /// One run, with all that describing it needs.
 struct Context<'a> {
     spool: &'a Spool,
-    /// The spool's, or that of the outpost where the run is.
+    /// The spool's, or that of the remote run folder where the run is.
     layout: &'a Layout,
     job: &'a Job,
     run: &'a Run,
@@ -123,7 +123,7 @@ impl Context<'_> {
     }
 
     fn task_or(&self, otherwise: &str) -> String {
-        self.job.terms.array.map_or(otherwise.to_owned(), |_| self.run.id.task.to_string())
+        self.job.attributes.array.map_or(otherwise.to_owned(), |_| self.run.id.task.to_string())
     }
 
     fn threads(&self) -> Vec<usize> {
@@ -165,7 +165,7 @@ impl Context<'_> {
         placeholders.add("HOME", self.home.clone());
         placeholders.add("USER", self.job.demand.owner.as_str());
         placeholders.add("JOB_ID", self.job.id.to_string());
-        placeholders.add("JOB_NAME", self.job.terms.name.as_str());
+        placeholders.add("JOB_NAME", self.job.attributes.name.as_str());
         placeholders.add("HOSTNAME", self.instance.name.host.as_str());
         placeholders.add("TASK_ID", self.task_or("0"));
         match path {
@@ -190,7 +190,8 @@ impl Context<'_> {
         };
         let destination = |paths, letter: char| Destination {
             path: given(paths).unwrap_or_else(|| directory.into()),
-            default_name: format!("{}.{letter}{}", self.job.terms.name, self.job.task_name(self.run.id.task)).into(),
+            default_name: format!("{}.{letter}{}", self.job.attributes.name, self.job.task_name(self.run.id.task))
+                .into(),
         };
         let errors = (!details.merge).then(|| destination(&details.errors, 'e'));
         Streams::Files {
@@ -227,7 +228,7 @@ impl Context<'_> {
         environment.extend(details.variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
         let usual_path = || bstr::join(":", [&sys::bytes(self.layout.programs())[..], DEFAULT_PATH.as_bytes()]).into();
         environment.entry("PATH".into()).or_insert_with(usual_path);
-        // It counts where no cards are handed out, as when the mask has left none.
+        // It counts where no GPUs are handed out, as when the mask has left none.
         if let Some(mask) = self.spool.header.card_mask.as_deref().filter(|_| self.run.remote.is_none()) {
             environment.entry("CUDA_VISIBLE_DEVICES".into()).or_insert_with(|| mask.into());
         }
@@ -238,7 +239,7 @@ impl Context<'_> {
         let Context { spool, job, run, details, instance, .. } = *self;
 
         let range = |part: fn(TaskRange) -> u32| {
-            job.terms.array.map_or("undefined".to_owned(), |range| part(range).to_string())
+            job.attributes.array.map_or("undefined".to_owned(), |range| part(range).to_string())
         };
 
         let texts = [
@@ -247,9 +248,9 @@ impl Context<'_> {
             ("ENVIRONMENT", "BATCH".to_owned()),
             ("HOSTNAME", instance.name.host.clone()),
             ("JOB_ID", job.id.to_string()),
-            ("JOB_NAME", job.terms.name.clone()),
-            ("REQNAME", job.terms.name.clone()),
-            ("REQUEST", job.terms.name.clone()),
+            ("JOB_NAME", job.attributes.name.clone()),
+            ("REQNAME", job.attributes.name.clone()),
+            ("REQUEST", job.attributes.name.clone()),
             ("NHOSTS", run.grant.hosts().len().to_string()),
             ("NQUEUES", run.grant.shares().count().to_string()),
             ("NSLOTS", run.grant.slots().to_string()),
@@ -371,7 +372,7 @@ impl Context<'_> {
         placeholders.add("host", self.instance.name.host.as_str());
         placeholders.add("job_owner", self.job.demand.owner.as_str());
         placeholders.add("job_id", self.job.id.to_string());
-        placeholders.add("job_name", self.job.terms.name.as_str());
+        placeholders.add("job_name", self.job.attributes.name.as_str());
         placeholders.add("ja_task_id", self.task_or("0"));
         placeholders.add("queue", self.instance.name.queue.as_str());
         placeholders.add("processors", "UNDEFINED");

@@ -14,7 +14,7 @@ use crate::model::details::Environment;
 use crate::model::ids::RunId;
 use crate::model::job::Job;
 use crate::model::launch::Launch;
-use crate::model::remote::{Contact, FREE_TIME, Progress, Remote, Wishes};
+use crate::model::remote::{Contact, FREE_TIME, Progress, Remote, SlurmRequest};
 use crate::model::run::{Cause, Exit, Fault, Run};
 use crate::model::tasks::TaskSet;
 use crate::protocol::{self, LOCAL_LINK, LinkOrders, LinkReport, WantedRun};
@@ -96,14 +96,14 @@ impl Spool {
         Some(base.join(format!("qspool-{:016x}-{}", self.header.id, host.name)))
     }
 
-    /// Under Slurm each run has an outpost of its own, which is its owner's.
+    /// Under Slurm each run has a remote run folder of its own, which is its owner's.
     pub(super) fn layout_for(&self, run: &Run) -> Layout {
         let host = self.cluster.host(&run.grant.master.instance.host);
         match (host.and_then(|host| self.folder_for(host)), &run.remote) {
             (Some(folder), Some(remote)) if host.is_some_and(|host| host.via == Some(Via::Slurm)) => {
-                Layout::outpost(&folder.join(remote.name(run.id)))
+                Layout::remote(&folder.join(remote.name(run.id)))
             }
-            (Some(folder), _) => Layout::outpost(&folder),
+            (Some(folder), _) => Layout::remote(&folder),
             (None, _) => self.layout.clone(),
         }
     }
@@ -180,8 +180,9 @@ impl Spool {
 
     /// These tasks show as waiting, so a hold or a change must still reach them.
     pub(super) fn recall(&mut self, job: &Job, tasks: &TaskSet) -> Stored {
-        let is_meant =
-            |run: &&Run| run.is_on_its_way() && run.doom.is_none() && tasks.overlaps(&job.range().only(run.id.task));
+        let is_meant = |run: &&Run| {
+            run.is_on_its_way() && run.stop_reason.is_none() && tasks.overlaps(&job.range().only(run.id.task))
+        };
         for run in self.runs_of(job.id).filter(is_meant).cloned().collect::<Vec<_>>() {
             if run.remote.as_ref().is_some_and(|remote| remote.sent.is_none()) {
                 self.take_back(run.id)?;
@@ -199,7 +200,7 @@ impl Spool {
         let Some((mut remote, run)) = run.and_then(|run| Some((run.remote.clone()?, run))) else { return Ok(false) };
         let mut started = run.started;
         match progress {
-            Progress::Missing | Progress::Recalled | Progress::NotBegun(_) if run.doom.is_some() => {
+            Progress::Missing | Progress::Recalled | Progress::NotBegun(_) if run.stop_reason.is_some() => {
                 return self.end_run(id, Exit::killed(self.now, self.now, None)).map(|()| false);
             }
             Progress::Recalled => return self.take_back(id).map(|()| false),
@@ -255,7 +256,7 @@ impl Spool {
         }
         match &mut exit.fault {
             // Slurm's way to cancel a job takes its shepherd too.
-            Some(Fault { cause: Cause::Lost | Cause::Signal, .. }) if run.doom.is_some() => exit.fault = None,
+            Some(Fault { cause: Cause::Lost | Cause::Signal, .. }) if run.stop_reason.is_some() => exit.fault = None,
             Some(Fault { cause: Cause::Directory | Cause::Streams, reason, .. }) => {
                 *reason += &format!(
                     " (on {}, which must share users' files with this machine)",
@@ -270,7 +271,7 @@ impl Spool {
         self.end_run(run.id, exit)
     }
 
-    fn hand_out(&mut self, host: &str, boot: &str, missing: &BTreeSet<RunId>) -> Stored<Vec<(Launch, Wishes)>> {
+    fn hand_out(&mut self, host: &str, boot: &str, missing: &BTreeSet<RunId>) -> Stored<Vec<(Launch, SlurmRequest)>> {
         let (mut launches, mut bytes) = (Vec::new(), 0);
         let is_due =
             |run: &Run| missing.contains(&run.id) || run.remote.as_ref().is_some_and(|remote| remote.sent.is_none());
@@ -280,7 +281,7 @@ impl Spool {
             let owner = self.account_of(Peer { uid: details.origin.uid, gid: details.origin.gid });
             let launch = self.launch(job, &run, details);
             let needs_time = launch.as_ref().is_some_and(|launch| launch.wants_warning || !launch.after.is_empty());
-            launches.extend(launch.map(|launch| (launch, self.wishes(&run, &job.terms.name))));
+            launches.extend(launch.map(|launch| (launch, self.wishes(&run, &job.attributes.name))));
             let (sent, owner) = (Some(boot.to_owned()), self.credentials(owner.uid, owner.gid));
             self.change_run(run.id, |run| {
                 run.remote = run.remote.take().map(|remote| Remote { sent, owner, needs_time, ..remote })
@@ -292,10 +293,10 @@ impl Spool {
         Ok(launches)
     }
 
-    fn wishes(&self, run: &Run, name: &str) -> Wishes {
+    fn wishes(&self, run: &Run, name: &str) -> SlurmRequest {
         let (needs, slots, complexes) = (self.scheduler.needs(&run.demand), run.grant.slots(), &self.cluster.complexes);
         let cards = aliases::kin(Meaning::Gpus).filter_map(|name| complexes.find(name));
-        Wishes {
+        SlurmRequest {
             name: name.to_owned(),
             slots,
             slots_per_node: self.cluster.environment_of(&run.grant).and_then(|environment| {

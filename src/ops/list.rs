@@ -13,7 +13,7 @@ use crate::model::demand::{Demand, Requests, Resource};
 use crate::model::ids::InstanceId;
 use crate::model::ids::JobId;
 use crate::model::job::{Holds, Job, Phase, Suspension, TaskState};
-use crate::model::run::{Doom, Run};
+use crate::model::run::{Run, StopReason};
 use crate::model::standing::Standing;
 use crate::model::tasks::TaskSet;
 use crate::protocol::{Finished, Listing, Query, QueueFilter, RequestsView, Row, RunView, StandingView, States};
@@ -187,13 +187,13 @@ impl Spool {
             Ok(Box::new(RequestsView {
                 demand: demand(),
                 contributions,
-                dependencies: self.live_dependencies(&job.terms.dependencies),
+                dependencies: self.live_dependencies(&job.attributes.dependencies),
                 binding,
             }))
         };
         Ok(Row {
             job: job.id,
-            name: job.terms.name.as_str().into(),
+            name: job.attributes.name.as_str().into(),
             owner: job.demand.owner.as_str().into(),
             state,
             priority: standing.priority,
@@ -206,7 +206,7 @@ impl Spool {
                 .iter()
                 .find(|(_, parked)| parked.overlaps(&tasks))
                 .map(|(reason, _)| reason.clone()),
-            tasks: job.terms.array.map(|range| (range, tasks)),
+            tasks: job.attributes.array.map(|range| (range, tasks)),
             run: None,
             standing: query.with_standing.then(|| {
                 Box::new(StandingView {
@@ -229,7 +229,7 @@ impl Spool {
                 .cluster
                 .environment_of(&run.grant)
                 .is_none_or(|environment| environment.job_is_first_task),
-            items: run.items.clone(),
+            resource_ids: run.resource_ids.clone(),
             usage: with_usage.then(|| self.usage_of(run)).flatten(),
             binding: (!cores.is_empty()).then(|| binding::topology(machine::cores(), &cores)),
         }
@@ -242,7 +242,7 @@ fn state_of(job: &Job, run: &Run, suspension: Option<Suspension>) -> TaskState {
         phase: if run.is_on_its_way() { Phase::Waiting } else { suspension.map_or(Phase::Running, Phase::Suspended) },
         holds: job.tasks.holds_on(&job.range().only(run.id.task)),
         restarted: run.restarted,
-        deleting: run.doom == Some(Doom::Delete),
+        deleting: run.stop_reason == Some(StopReason::Delete),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The mail that a job asked for with `-m`.
 
 use super::Spool;
-use super::endings::Fate;
+use super::endings::Disposition;
 use crate::model::details::{Details, MailEvents};
 use crate::model::ids::RunId;
 use crate::model::job::Job;
@@ -22,8 +22,8 @@ impl Spool {
     ) -> Option<Effect> {
         let instance =
             self.cluster.instance(&run.grant.master.instance).filter(|_| details.mail_events.intersects(events))?;
-        let noun = if job.terms.array.is_some() { "Job-array task" } else { "Job" };
-        let subject = format!("{noun} {} ({}) {what}", job.task_name(run.id.task), job.terms.name);
+        let noun = if job.attributes.array.is_some() { "Job-array task" } else { "Job" };
+        let subject = format!("{noun} {} ({}) {what}", job.task_name(run.id.task), job.attributes.name);
         let place = [
             ("User", job.demand.owner.clone()),
             ("Queue", instance.name.to_string()),
@@ -60,15 +60,22 @@ impl Spool {
         Ok(())
     }
 
-    pub(super) fn mail_ending(&mut self, job: &Job, run: &Run, details: &Details, exit: &Exit, fate: Fate) {
+    pub(super) fn mail_ending(
+        &mut self,
+        job: &Job,
+        run: &Run,
+        details: &Details,
+        exit: &Exit,
+        disposition: Disposition,
+    ) {
         if details.mail_events.is_empty() {
             return;
         }
-        let (events, what) = match (fate, &exit.fault) {
-            (Fate::Finish, None) => (MailEvents::END, "Complete"),
-            (Fate::Finish, Some(_)) => (MailEvents::END | MailEvents::ABORT, "Aborted"),
-            (Fate::Park, _) => (MailEvents::ABORT, "Set in error state"),
-            (Fate::Return | Fate::Restart, _) => (MailEvents::ABORT, "Rescheduled"),
+        let (events, what) = match (disposition, &exit.fault) {
+            (Disposition::Finish, None) => (MailEvents::END, "Complete"),
+            (Disposition::Finish, Some(_)) => (MailEvents::END | MailEvents::ABORT, "Aborted"),
+            (Disposition::Park, _) => (MailEvents::ABORT, "Set in error state"),
+            (Disposition::Return | Disposition::Restart, _) => (MailEvents::ABORT, "Rescheduled"),
         };
         let time = |moment: Option<Timestamp>| moment.map_or("<unknown>".to_owned(), format::listing_time);
         let mut facts = vec![

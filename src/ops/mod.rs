@@ -160,7 +160,7 @@ struct Header {
     host: String,
     boot: String,
     processors: u32,
-    /// The ids of the graphics cards that were found on that host, and the program that found them.
+    /// The ids of the GPUs that were found on that host, and the program that found them.
     cards: Vec<String>,
     card_tool: Option<BString>,
     /// The `CUDA_VISIBLE_DEVICES` under which they were found.

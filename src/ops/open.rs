@@ -85,7 +85,7 @@ impl Spool {
                 pending.switches = true;
             }
         }
-        // A spool that was made within one allotment of cards is opened within another. A job's own mask is none.
+        // A spool that was made within one allotment of GPUs is opened within another. A job's own mask is none.
         let mask = gpus::inherited_mask();
         let has_new_allotment = stored.card_mask.is_some()
             && mask.is_some()
@@ -97,7 +97,7 @@ impl Spool {
             header.cards = tool.as_deref().map(|tool| gpus::discover(tool, mask.as_deref())).unwrap_or_default();
             header.card_mask = mask;
             header.card_tool = tool.map(sys::bytes);
-            fresh::follow_cards(&mut config, &host, &stored.cards, &header.cards);
+            fresh::follow_gpus(&mut config, &host, &stored.cards, &header.cards);
             store.change_config(&stored_config, &config)?;
         }
         let cluster = Rc::new(resolve(&config)?);
@@ -193,10 +193,10 @@ impl Spool {
     pub(super) fn index_jobs(&mut self) {
         self.scheduler = Scheduler::new(self.cluster.clone(), self.read_loads());
         self.loads_read = Some(self.now);
-        self.scheduler.empty_shelves = self.empty_shelves();
+        self.scheduler.cache_domains = self.cache_domains();
         self.reservations.values().for_each(|reservation| self.scheduler.honour(reservation));
         self.tell_spending();
-        let jobs: Vec<_> = self.jobs.iter().map(|(id, job)| (*id, !job.terms.dependencies.is_empty())).collect();
+        let jobs: Vec<_> = self.jobs.iter().map(|(id, job)| (*id, !job.attributes.dependencies.is_empty())).collect();
         for (id, has_dependencies) in jobs {
             if has_dependencies {
                 self.link_to_predecessors(id);

@@ -20,7 +20,7 @@ impl Spool {
             host: "UNKNOWN".into(),
             group: demand.group.as_str().into(),
             owner: demand.owner.as_str().into(),
-            name: job.terms.name.as_str().into(),
+            name: job.attributes.name.as_str().into(),
             job: job.id,
             task: job.task_name(task).task,
             account: details.account().into(),

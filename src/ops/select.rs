@@ -15,7 +15,8 @@ impl Spool {
     pub(super) fn jobs_named<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a Job> {
         let pattern = Pattern::parse(wanted).ok();
         self.jobs.values().map(AsRef::as_ref).filter(move |job| {
-            job.terms.name == wanted || pattern.as_ref().is_some_and(|pattern| pattern.matches(&job.terms.name))
+            job.attributes.name == wanted
+                || pattern.as_ref().is_some_and(|pattern| pattern.matches(&job.attributes.name))
         })
     }
 

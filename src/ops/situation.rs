@@ -34,7 +34,7 @@ impl Spool {
             .instances
             .indices()
             .filter(|_| self.cluster.has_subordinates)
-            .flat_map(|id| self.scheduler.subdued_by(id))
+            .flat_map(|id| self.scheduler.subordinated_by(id))
         {
             situation.conditions[subordinate] |= Condition::SUBORDINATED;
         }

@@ -100,11 +100,11 @@ fn check_holds(holds: Holds) -> Outcome {
     }
 }
 
-pub(super) fn check_job(JobSpec { terms, demand, details, holds }: &JobSpec) -> Outcome {
+pub(super) fn check_job(JobSpec { attributes, demand, details, holds }: &JobSpec) -> Outcome {
     check_holds(*holds)?;
-    at_most(terms.array.map_or(0, |range| range.count() as usize), limits::TASKS as usize, "tasks")?;
-    at_most(terms.dependencies.len(), 3, "kinds of dependency")?;
-    check_words(terms.dependencies.iter().flat_map(|dependency| &dependency.asked), limits::JOB_NAMES)?;
+    at_most(attributes.array.map_or(0, |range| range.count() as usize), limits::TASKS as usize, "tasks")?;
+    at_most(attributes.dependencies.len(), 3, "kinds of dependency")?;
+    check_words(attributes.dependencies.iter().flat_map(|dependency| &dependency.asked), limits::JOB_NAMES)?;
     check_demand(demand)?;
     check_details(details)
 }

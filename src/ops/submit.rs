@@ -20,14 +20,14 @@ impl Spool {
     /// Whether a submission can be judged without a look at any other job.
     pub(super) fn stands_alone(&self, spec: &JobSpec, checks: Checks) -> bool {
         let settings = &self.cluster.settings;
-        spec.terms.dependencies.is_empty()
+        spec.attributes.dependencies.is_empty()
             && spec.demand.reservation.is_none()
             && checks.validation != Validation::OnlyNow
             && settings.max_jobs.or(settings.max_user_jobs).is_none()
     }
 
     pub(super) fn submit(&mut self, spec: JobSpec, checks: Checks) -> Outcome<Vec<Notice>> {
-        let tasks = spec.terms.array.unwrap_or(TaskRange::SINGLE).all();
+        let tasks = spec.attributes.array.unwrap_or(TaskRange::SINGLE).all();
         self.submit_tasks(spec, tasks, checks)
     }
 
@@ -61,9 +61,11 @@ impl Spool {
         self.header.last_job = id;
         self.count(Counter::Submitted, tasks.count().into());
         self.store.put_details(id, &demand.owner, spec.details)?;
-        notices.push(Notice::Submitted { job: id, name: spec.terms.name.clone(), array: spec.terms.array });
-        self.jobs
-            .insert(id, Box::new(Job { id, submitted: self.now, terms: spec.terms, demand, tasks: Tasks::default() }));
+        notices.push(Notice::Submitted { job: id, name: spec.attributes.name.clone(), array: spec.attributes.array });
+        self.jobs.insert(
+            id,
+            Box::new(Job { id, submitted: self.now, attributes: spec.attributes, demand, tasks: Tasks::default() }),
+        );
         self.link_to_predecessors(id);
         self.change_job(id, |job| {
             job.tasks.change_holds(&tasks, spec.holds, Holds::empty());
@@ -149,7 +151,7 @@ impl Spool {
             spool.may_submit(&spec)?;
             spec.holds |= job.tasks.holds_on(&job.tasks.waiting);
             // The copy waits for the same jobs, and not for whatever has those names by now.
-            spec.terms
+            spec.attributes
                 .dependencies
                 .iter_mut()
                 .for_each(|dependency| dependency.asked = dependency.jobs.iter().map(JobId::to_string).collect());

@@ -149,7 +149,7 @@ impl Spool {
             let is_away = self.runs.get(&id).is_some_and(|run| run.is_on_its_way() || run.is_suspended_by_slurm());
             self.displace(id, is_away || suspensions.get(&id).is_some_and(|cause| *cause != Suspension::Job))?;
         }
-        let order_for = |run: &Run| match (run.doom, suspensions.get(&run.id)) {
+        let order_for = |run: &Run| match (run.stop_reason, suspensions.get(&run.id)) {
             (Some(_), _) => Order::Terminate,
             (None, Some(_)) => Order::Suspend,
             (None, None) => Order::Run,

@@ -10,8 +10,9 @@ use crate::syntax::accounting;
 impl Spool {
     pub(super) fn grant_task(&mut self, request: TaskRequest) -> Outcome<Task> {
         let TaskRequest { job: id, task, host, command, variables, directory } = request;
-        let run =
-            self.runs_of(id).find(|run| run.id.task == task && run.doom.is_none() && self.owns(&run.demand.owner));
+        let run = self
+            .runs_of(id)
+            .find(|run| run.id.task == task && run.stop_reason.is_none() && self.owns(&run.demand.owner));
         let (Some(job), Some(run)) = (self.jobs.get(&id), run) else {
             return refuse(format!("error: executing task of job {id} failed: no such job of yours is running"));
         };

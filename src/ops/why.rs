@@ -35,7 +35,7 @@ impl Spool {
     pub(super) fn why(&mut self, id: JobId, range: Option<TaskRange>) -> Outcome<Explanation> {
         let (job, mut endings) = (self.jobs.get(&id).cloned(), self.endings(id)?);
         let Some(name) =
-            job.as_ref().map(|job| &job.terms.name).or(endings.first().map(|ending| &ending.name)).cloned()
+            job.as_ref().map(|job| &job.attributes.name).or(endings.first().map(|ending| &ending.name)).cloned()
         else {
             return refuse(format!("there is no job {id}, or it is no longer remembered"));
         };
@@ -48,11 +48,11 @@ impl Spool {
         if let Some(job) = &job {
             let situation = self.situation();
             for (state, mut tasks) in self.waiting_groups(job) {
-                if narrow(job.terms.array, &mut tasks) {
+                if narrow(job.attributes.array, &mut tasks) {
                     points.extend(self.of_waiting(job, state, &tasks, &situation));
                 }
             }
-            let is_meant = |run: &&run::Run| narrow(job.terms.array, &mut job.range().only(run.id.task));
+            let is_meant = |run: &&run::Run| narrow(job.attributes.array, &mut job.range().only(run.id.task));
             points.extend(self.of_runs(job, self.runs_of(id).filter(is_meant).collect(), &situation));
         }
         let is_over = points.is_empty();
@@ -75,7 +75,7 @@ impl Spool {
             let subject = task.task.map_or("It".to_owned(), |task| format!("Task {task}"));
             match (self.whereabouts(run), suspensions.get(&run.id)) {
                 (Some(place), _) => Point::new(format!("The {place}.")),
-                _ if run.doom.is_some() => {
+                _ if run.stop_reason.is_some() => {
                     Point::new(format!("{subject} is being stopped.")).cured_by(format!("qdel -f {task}"))
                 }
                 (_, Some(Suspension::Job)) => {
@@ -99,7 +99,7 @@ impl Spool {
     fn of_waiting(&mut self, job: &Job, state: TaskState, tasks: &TaskSet, situation: &Situation) -> Vec<Point> {
         let (id, mut points) = (job.id, Vec::new());
         points.extend(
-            job.terms.array.map(|range| Point::new(format!("These tasks wait: {:.200}.", range.describe(tasks)))),
+            job.attributes.array.map(|range| Point::new(format!("These tasks wait: {:.200}.", range.describe(tasks)))),
         );
         let errors =
             job.tasks.errors.iter().filter(|(_, parked)| state.phase == Phase::Error && parked.overlaps(tasks));
@@ -134,7 +134,7 @@ impl Spool {
 
     fn of_predecessors(&mut self, job: &Job, holds: Holds, situation: &Situation) -> Vec<Point> {
         let mut points = Vec::new();
-        for dependency in &job.terms.dependencies {
+        for dependency in &job.attributes.dependencies {
             let (hold, how) = match dependency.kind {
                 DependencyKind::End => (Holds::JOBS, "to end"),
                 DependencyKind::Success => (Holds::JOBS, "to succeed"),
@@ -145,7 +145,8 @@ impl Spool {
                     && !other.tasks.waiting.is_empty()
                     && self.scheduler.explain(&other.demand, situation, Horizon::Ever).is_err();
                 let outlook = if is_hopeless { " That job can never run, as things are configured." } else { "" };
-                let point = Point::new(format!("It waits for job {} ({}) {how}.{outlook}", other.id, other.terms.name));
+                let point =
+                    Point::new(format!("It waits for job {} ({}) {how}.{outlook}", other.id, other.attributes.name));
                 points.push(point.cured_by(format!("qspool why {}", other.id)));
             }
         }
@@ -154,7 +155,8 @@ impl Spool {
 
     fn of_ready(&mut self, job: &Job, situation: &Situation) -> Vec<Point> {
         if self.room_for_tasks(job) == 0 {
-            let limit = job.terms.max_running.map_or("max_aj_instances".to_owned(), |limit| format!("-tc {limit}"));
+            let limit =
+                job.attributes.max_running.map_or("max_aj_instances".to_owned(), |limit| format!("-tc {limit}"));
             return vec![
                 Point::new(format!("As many of its tasks run as {limit} allows."))
                     .cured_by(format!("qalter -tc MORE {}", job.id)),

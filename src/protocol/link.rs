@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::details::Environment;
 use crate::model::ids::{JobId, RunId, TaskId};
 use crate::model::launch::{Credentials, Launch, Order};
-use crate::model::remote::{Contact, Progress, Remote, Route, Wishes};
+use crate::model::remote::{Contact, Progress, Remote, Route, SlurmRequest};
 use crate::model::run::Exit;
 
 /// The link that starts tasks on local hosts. No host can have this name.
@@ -40,7 +40,7 @@ pub struct LinkOrders {
     /// Even without runs.
     pub is_wanted: bool,
     pub runs: Vec<WantedRun>,
-    pub launches: Vec<(Launch, Wishes)>,
+    pub launches: Vec<(Launch, SlurmRequest)>,
     /// For `ssh`, while the host is not up.
     #[serde(default)]
     pub environment: Environment,

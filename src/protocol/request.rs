@@ -115,7 +115,7 @@ pub enum Request {
     CacheRows {
         after: i64,
     },
-    /// Looks for graphics cards again, with this program.
+    /// Looks for GPUs again, with this program.
     FindCards(bstr::BString),
     /// The same, among those that this `CUDA_VISIBLE_DEVICES` leaves.
     FindVisibleCards(bstr::BString, String),

@@ -18,7 +18,7 @@ use crate::model::queue::Condition;
 use crate::model::quota::Filter;
 use crate::model::refusal::Point;
 use crate::model::reservation::Reservation;
-use crate::model::run::{Ending, Grant, Items, Usage};
+use crate::model::run::{Ending, Grant, ResourceIds, Usage};
 use crate::model::standing::Standing;
 use crate::model::statistics::Reading;
 use crate::model::tasks::{TaskRange, TaskSet};
@@ -103,8 +103,8 @@ pub struct RunView {
     /// Whether the job's script takes one of a parallel job's slots.
     pub script_takes_slot: bool,
     pub usage: Option<Usage>,
-    #[serde(default)]
-    pub items: Vec<Items>,
+    #[serde(default, rename = "items")]
+    pub resource_ids: Vec<ResourceIds>,
     /// The machine's cores, with those of this run in small letters.
     pub binding: Option<String>,
 }

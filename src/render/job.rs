@@ -6,7 +6,7 @@ use bstr::{BStr, BString};
 
 use super::{Style, put};
 use crate::model::details::{Details, PathList};
-use crate::model::job::{DependencyKind, JobSpec, Terms};
+use crate::model::job::{DependencyKind, JobAttributes, JobSpec};
 use crate::protocol::{Description, Descriptions};
 use crate::syntax::{format, join};
 
@@ -97,7 +97,7 @@ pub fn reasons(descriptions: &Descriptions) -> String {
 }
 
 /// What a submitted job and a verified one have in common; only the first has a description.
-fn body(facts: &mut Facts, JobSpec { terms, demand, details, .. }: &JobSpec, description: Option<&Description>) {
+fn body(facts: &mut Facts, JobSpec { attributes, demand, details, .. }: &JobSpec, description: Option<&Description>) {
     let origin = &details.origin;
     facts.maybe("deadline", demand.deadline.map(format::long_time));
     facts.add("owner", description.map_or("", |_| &demand.owner));
@@ -110,7 +110,7 @@ fn body(facts: &mut Facts, JobSpec { terms, demand, details, .. }: &JobSpec, des
     }
     facts.add("sge_o_workdir", &origin.directory);
     facts.add("sge_o_host", &origin.host);
-    facts.maybe("execution_time", terms.start_after.map(format::long_time));
+    facts.maybe("execution_time", attributes.start_after.map(format::long_time));
     facts.maybe("account", description.map(|_| details.account()).or(details.account.as_deref()));
     facts.maybe("cwd", details.directory.as_ref());
     facts.maybe("directive_prefix", details.directive_prefix.as_ref());
@@ -128,14 +128,14 @@ fn body(facts: &mut Facts, JobSpec { terms, demand, details, .. }: &JobSpec, des
             .map(|address| format!("{address}{}", if address.contains('@') { "" } else { "@NONE" })),
     );
     facts.add("notify", if details.notify { "TRUE" } else { "FALSE" });
-    facts.add("job_name", &terms.name);
+    facts.add("job_name", &attributes.name);
     facts.paths("stdout_path_list", &details.output, ":NONE:");
     facts.paths("stdin_path_list", &details.input, ":NONE:");
     facts.maybe("priority", Some(demand.priority).filter(|priority| *priority != 0));
     facts.add("jobshare", demand.share);
     facts.list("hard_queue_list", &demand.hard.queues);
     facts.list("soft_queue_list", &demand.soft.queues);
-    facts.maybe("restart", terms.rerun.map(|rerun| if rerun { "y" } else { "n" }));
+    facts.maybe("restart", attributes.rerun.map(|rerun| if rerun { "y" } else { "n" }));
     facts.paths("shell_list", &details.shell, ":");
     facts.maybe("verify", description.is_none().then_some("-verify"));
     facts.list("env_list", variables(details).map(|(name, value)| assignment(name, value)));
@@ -147,13 +147,13 @@ fn body(facts: &mut Facts, JobSpec { terms, demand, details, .. }: &JobSpec, des
     demand.parallel.iter().for_each(|parallel| {
         put!(facts.0, "parallel environment:  {} range: {}\n", parallel.environment, parallel.slots)
     });
-    dependencies(facts, terms, description);
+    dependencies(facts, attributes, description);
     facts.maybe("oticket", Some(demand.override_tickets).filter(|tickets| *tickets > 0));
     facts.maybe("project", demand.project.as_ref());
     facts.maybe("ar_id", demand.reservation);
 
-    facts.maybe("job-array tasks", terms.array);
-    facts.maybe("maximum concurrency", terms.max_running);
+    facts.maybe("job-array tasks", attributes.array);
+    facts.maybe("maximum concurrency", attributes.max_running);
     facts.list("context", details.context.iter().map(|(name, value)| assignment(name.as_ref(), value.as_ref())));
 }
 
@@ -169,11 +169,11 @@ pub(super) fn variables(details: &Details) -> impl Iterator<Item = (&BStr, Optio
     all.into_iter()
 }
 
-fn dependencies(facts: &mut Facts, terms: &Terms, description: Option<&Description>) {
+fn dependencies(facts: &mut Facts, attributes: &JobAttributes, description: Option<&Description>) {
     for (kind, prefix) in
         [(DependencyKind::End, "jid"), (DependencyKind::EachTask, "ja_ad"), (DependencyKind::Success, "ok")]
     {
-        if let Some(dependency) = terms.dependency(kind) {
+        if let Some(dependency) = attributes.dependency(kind) {
             facts.list(
                 &format!("{prefix}_predecessor_list (req)"),
                 dependency.asked.iter().filter(|_| kind != DependencyKind::EachTask),
@@ -206,8 +206,9 @@ fn tasks(facts: &mut Facts, Description { job, runs, .. }: &Description, style: 
     for run in runs.iter().filter(|_| !style.no_binding) {
         facts.add(&format!("binding {:>7}", run.task.0), run.binding.as_deref().unwrap_or("NONE"));
     }
-    for run in runs.iter().filter(|run| !run.items.is_empty()) {
-        let held = run.items.iter().map(|items| format!("{}={}=({})", items.resource, items.host, items.ids.join(" ")));
+    for run in runs.iter().filter(|run| !run.resource_ids.is_empty()) {
+        let held =
+            run.resource_ids.iter().map(|held| format!("{}={}=({})", held.resource, held.host, held.ids.join(" ")));
         facts.add(&format!("resource map {:>4}", run.task.0), join(held, ", "));
     }
     job.errors().iter().for_each(|(task, reason)| put!(facts.0, "error reason {:>10}:      {reason}\n", task.0));

@@ -93,7 +93,7 @@ fn identity(xml: &mut Xml, Description { job, details, .. }: &Description) {
     );
     job.demand.project.iter().for_each(|project| xml.value("JB_project", project));
     xml.value("JB_notify", details.notify);
-    xml.value("JB_job_name", &job.terms.name);
+    xml.value("JB_job_name", &job.attributes.name);
     paths(xml, "JB_stdout_path_list", &details.output);
     xml.value("JB_jobshare", job.demand.share);
 }
@@ -178,10 +178,10 @@ fn tasks(xml: &mut Xml, Description { job, runs, .. }: &Description) {
 }
 
 fn conditions(xml: &mut Xml, Description { job, successors, .. }: &Description) {
-    let (terms, demand) = (&job.terms, &job.demand);
+    let (attributes, demand) = (&job.attributes, &job.demand);
     for (each_task, prefix, suffix) in [(false, "JB_jid", ""), (true, "JB_ja_ad", "_ad")] {
         let is_meant = |kind: DependencyKind| (kind == DependencyKind::EachTask) == each_task;
-        let dependencies = || terms.dependencies.iter().filter(|dependency| is_meant(dependency.kind));
+        let dependencies = || attributes.dependencies.iter().filter(|dependency| is_meant(dependency.kind));
         let number = |xml: &mut Xml, job: &JobId| xml.value("JRE_job_number", job);
         xml.list(
             &format!("{prefix}_predecessor_list"),
@@ -206,11 +206,11 @@ fn conditions(xml: &mut Xml, Description { job, successors, .. }: &Description) 
         );
     }
     xml.value("JB_deadline", demand.deadline.map_or(0, Timestamp::seconds));
-    xml.value("JB_execution_time", terms.start_after.map_or(0, Timestamp::seconds));
+    xml.value("JB_execution_time", attributes.start_after.map_or(0, Timestamp::seconds));
     xml.value("JB_reserve", demand.reserve);
     xml.value("JB_priority", demand.priority + 1024);
-    xml.value("JB_restart", terms.rerun.map_or(0, |rerun| if rerun { 1 } else { 2 }));
+    xml.value("JB_restart", attributes.rerun.map_or(0, |rerun| if rerun { 1 } else { 2 }));
     xml.value("JB_override_tickets", demand.override_tickets);
     xml.list("JB_ja_structure", "task_id_range", [(job.range().first, job.range().last, job.range().step)], range);
-    xml.value("JB_ja_task_concurrency", terms.max_running.unwrap_or(0));
+    xml.value("JB_ja_task_concurrency", attributes.max_running.unwrap_or(0));
 }

@@ -70,8 +70,8 @@ impl Tasks {
             queue: row.run.as_ref().map(|run| run.grant.master.instance.to_string()),
             slots: Some(row.slots),
             memory: row.memory,
-            ids: row.run.iter().flat_map(|run| &run.items).fold(BTreeMap::new(), |mut ids, items| {
-                ids.entry(items.resource.clone()).or_default().extend(items.ids.clone());
+            ids: row.run.iter().flat_map(|run| &run.resource_ids).fold(BTreeMap::new(), |mut ids, held| {
+                ids.entry(held.resource.clone()).or_default().extend(held.ids.clone());
                 ids
             }),
             submitted: submissions.time(row.submitted).to_owned(),

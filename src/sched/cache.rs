@@ -14,7 +14,7 @@ use crate::model::ids::{HostId, InstanceId, RunId};
 
 /// What a waiting job is expected to take, and how it may be placed for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct CacheWish {
+pub struct CacheDemand {
     /// For each slot.
     pub footprint: Footprint,
     /// How many cores it will be bound to, within a domain of our choosing; zero for one each slot.
@@ -28,12 +28,12 @@ pub struct CacheWish {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tenancy {
     pub footprint: Footprint,
-    pub seat: Option<(usize, u32)>,
+    pub binding: Option<(usize, u32)>,
 }
 
 /// One domain of one host.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Shelf {
+pub struct CacheDomain {
     pub mebibytes: f64,
     pub free_cores: u32,
     pub taken: Footprint,
@@ -41,7 +41,7 @@ pub struct Shelf {
 }
 
 /// By host; one that is not sampled has none.
-pub(super) struct Shelves(IndexVec<HostId, Vec<Shelf>>);
+pub(super) struct CacheDomains(IndexVec<HostId, Vec<CacheDomain>>);
 
 /// The least is the best.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
@@ -51,32 +51,33 @@ struct Fit {
     domain: Option<usize>,
 }
 
-impl Shelves {
-    fn add(&mut self, host: HostId, slots: u32, Tenancy { footprint, seat }: Tenancy) {
-        let shelves = &mut self.0[host];
-        let count = shelves.len() as f64;
-        for (_, shelf) in shelves.iter_mut().enumerate().filter(|(at, _)| seat.is_none_or(|(domain, _)| domain == *at))
+impl CacheDomains {
+    fn add(&mut self, host: HostId, slots: u32, Tenancy { footprint, binding }: Tenancy) {
+        let domains = &mut self.0[host];
+        let count = domains.len() as f64;
+        for (_, domain) in
+            domains.iter_mut().enumerate().filter(|(at, _)| binding.is_none_or(|(domain, _)| domain == *at))
         {
-            shelf.taken.add(footprint, f64::from(slots) / if seat.is_some() { 1.0 } else { count });
-            shelf.free_cores = shelf.free_cores.saturating_sub(seat.map_or(0, |(_, cores)| cores));
-            shelf.has_jobs = true;
+            domain.taken.add(footprint, f64::from(slots) / if binding.is_some() { 1.0 } else { count });
+            domain.free_cores = domain.free_cores.saturating_sub(binding.map_or(0, |(_, cores)| cores));
+            domain.has_jobs = true;
         }
     }
 
     /// A bound job's best domain, or else the host's domains pooled.
-    fn fit(&self, host: HostId, slots: u32, wish: CacheWish) -> Fit {
-        let of = |shelves: &[Shelf], domain| {
-            let excess = shelves.iter().map(|shelf| shelf.taken.occupancy - shelf.mebibytes).sum::<f64>()
-                + wish.footprint.occupancy * f64::from(slots);
-            let overflow = if shelves.iter().any(|shelf| shelf.has_jobs) && excess > 1e-9 { excess } else { 0.0 };
-            Fit { overflow, bandwidth: shelves.iter().map(|shelf| shelf.taken.bandwidth).sum(), domain }
+    fn fit(&self, host: HostId, slots: u32, demand: CacheDemand) -> Fit {
+        let of = |domains: &[CacheDomain], domain| {
+            let excess = domains.iter().map(|domain| domain.taken.occupancy - domain.mebibytes).sum::<f64>()
+                + demand.footprint.occupancy * f64::from(slots);
+            let overflow = if domains.iter().any(|domain| domain.has_jobs) && excess > 1e-9 { excess } else { 0.0 };
+            Fit { overflow, bandwidth: domains.iter().map(|domain| domain.taken.bandwidth).sum(), domain }
         };
-        let shelves = &self.0[host];
-        let roomy =
-            (0..shelves.len()).filter(|at| wish.cores_for(slots).is_some_and(|cores| cores <= shelves[*at].free_cores));
+        let domains = &self.0[host];
+        let roomy = (0..domains.len())
+            .filter(|at| demand.cores_for(slots).is_some_and(|cores| cores <= domains[*at].free_cores));
         let best =
-            roomy.map(|at| of(&shelves[at..=at], Some(at))).reduce(|best, next| if next < best { next } else { best });
-        best.unwrap_or_else(|| of(shelves, None))
+            roomy.map(|at| of(&domains[at..=at], Some(at))).reduce(|best, next| if next < best { next } else { best });
+        best.unwrap_or_else(|| of(domains, None))
     }
 
     /// In place of the `usual` placement. `None` if the job is to wait for one that fits.
@@ -84,7 +85,7 @@ impl Shelves {
         &mut self,
         search: &Search<'_, F>,
         plan: &Plan,
-        wish: CacheWish,
+        demand: CacheDemand,
         usual: Placement,
     ) -> Option<Placement> {
         let host_of = |instance: &InstanceId| search.cluster.instances[*instance].host;
@@ -92,27 +93,27 @@ impl Shelves {
         let slots =
             usual.shares.iter().filter(|(instance, _)| Some(host_of(instance)) == master).map(|(_, slots)| slots).sum();
         let mut ranked: Vec<_> =
-            search.open.iter().map(|instance| (self.fit(host_of(instance), slots, wish), *instance)).collect();
+            search.open.iter().map(|instance| (self.fit(host_of(instance), slots, demand), *instance)).collect();
         ranked.sort_indirectly(|(left, _), (right, _)| {
             left.overflow.total_cmp(&right.overflow).then(left.bandwidth.total_cmp(&right.bandwidth))
         });
         let order: Vec<_> = ranked.iter().map(|(_, instance)| *instance).collect();
         let among = |open| Search { open, ..*search }.place(plan);
         let placement = match among(&order[..ranked.partition_point(|(fit, _)| fit.overflow == 0.0)]) {
-            _ if wish.explores => usual,
+            _ if demand.explores => usual,
             Some(fitting) => fitting,
-            None if wish.may_wait && wish.footprint.occupancy > 0.0 => return None,
+            None if demand.may_wait && demand.footprint.occupancy > 0.0 => return None,
             None => among(&order).unwrap_or(usual),
         };
         for (instance, slots) in &placement.shares {
-            let seat = self.fit(host_of(instance), *slots, wish).domain.zip(wish.cores_for(*slots));
-            self.add(host_of(instance), *slots, Tenancy { footprint: wish.footprint, seat });
+            let binding = self.fit(host_of(instance), *slots, demand).domain.zip(demand.cores_for(*slots));
+            self.add(host_of(instance), *slots, Tenancy { footprint: demand.footprint, binding });
         }
         Some(placement)
     }
 }
 
-impl CacheWish {
+impl CacheDemand {
     fn cores_for(self, slots: u32) -> Option<u32> {
         self.cores.map(|cores| if cores == 0 { slots } else { cores })
     }
@@ -120,16 +121,16 @@ impl CacheWish {
 
 impl Scheduler {
     /// `None` while nothing is placed by the cache.
-    pub(super) fn shelves(&self) -> Option<Shelves> {
-        let empty = Some(&self.empty_shelves).filter(|shelves| !shelves.is_empty())?;
+    pub(super) fn domains(&self) -> Option<CacheDomains> {
+        let empty = Some(&self.cache_domains).filter(|domains| !domains.is_empty())?;
         let of_host = |via: Option<Via>| if via == Some(Via::Local) { empty.clone() } else { Vec::new() };
-        let mut shelves = Shelves(self.cluster.hosts.iter().map(|host| of_host(host.via)).collect());
+        let mut domains = CacheDomains(self.cluster.hosts.iter().map(|host| of_host(host.via)).collect());
         for holding in self.holdings.values() {
             holding.shares.iter().for_each(|(instance, slots)| {
-                shelves.add(self.cluster.instances[*instance].host, *slots, holding.tenancy)
+                domains.add(self.cluster.instances[*instance].host, *slots, holding.tenancy)
             });
         }
-        Some(shelves)
+        Some(domains)
     }
 
     pub fn set_tenancy(&mut self, run: RunId, tenancy: Tenancy) {
@@ -137,7 +138,7 @@ impl Scheduler {
     }
 
     /// For a job that is about to be bound there.
-    pub fn best_domain(&self, host: &str, slots: u32, wish: CacheWish) -> Option<usize> {
-        self.shelves().filter(|_| !wish.explores)?.fit(self.cluster.host_id(host)?, slots, wish).domain
+    pub fn best_domain(&self, host: &str, slots: u32, demand: CacheDemand) -> Option<usize> {
+        self.domains().filter(|_| !demand.explores)?.fit(self.cluster.host_id(host)?, slots, demand).domain
     }
 }

@@ -12,7 +12,7 @@ use crate::model::run::Grant;
 use crate::model::value::Relation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Charge {
+pub struct CounterCharge {
     pub counter: CounterId,
     pub units: Units,
     pub debit: Debit,
@@ -53,11 +53,11 @@ impl Site<'_> {
     }
 
     /// In the order in which a refusal should name them: quotas first.
-    pub fn charges(&self, loads: &Loads, ledger: &mut Ledger) -> Vec<Charge> {
+    pub fn charges(&self, loads: &Loads, ledger: &mut Ledger) -> Vec<CounterCharge> {
         let Site { cluster, needs, .. } = *self;
         let mut charges = Vec::new();
         let mut charge = |counted, (units, debit)| {
-            charges.push(Charge { counter: ledger.counter(counted, cluster, loads), units, debit })
+            charges.push(CounterCharge { counter: ledger.counter(counted, cluster, loads), units, debit })
         };
         let is_exempt = cluster.is_exempt(self.instance);
         let amounts = needs
@@ -111,7 +111,7 @@ impl Site<'_> {
     }
 }
 
-impl Charge {
+impl CounterCharge {
     /// What further slots cost, given whether they include the job's first and what the counter already bears.
     pub fn cost(self, slots: u32, is_master: bool, borne: Units) -> Units {
         if self.debit == Debit::Once && borne != 0 { 0 } else { self.debit.of(self.units, slots, is_master) }

@@ -76,15 +76,19 @@ impl Scheduler {
         refusals.extend(
             environments.iter().filter_map(|id| plan::check_environment(&plan.needs, *id, &self.cluster).err()),
         );
-        for way in plan.ways.iter().filter(|_| !open.is_empty()) {
+        for alternative in plan.alternatives.iter().filter(|_| !open.is_empty()) {
             for &instance in &open {
-                let site = Site { cluster: &self.cluster, needs: &plan.needs, environment: way.environment, instance };
+                let site =
+                    Site { cluster: &self.cluster, needs: &plan.needs, environment: alternative.environment, instance };
                 let verdict = || -> Verdict {
                     roles[instance].ok_or(Refusal::NotRequested(instance))?;
-                    way.seat(instance).map_or_else(|| site.check_configuration(), |_| Ok(()))?;
+                    alternative.candidate(instance).map_or_else(|| site.check_configuration(), |_| Ok(()))?;
                     checks::check_loads(&self.cluster, &self.loads, &plan.needs, instance, horizon)?;
-                    let everywhere = way.everywhere.iter().map(|charge| (*charge, demand.min_slots()));
-                    let own = way.seat(instance).into_iter().flat_map(|seat| seat.charges_on(instance, &self.cluster));
+                    let everywhere = alternative.everywhere.iter().map(|charge| (*charge, demand.min_slots()));
+                    let own = alternative
+                        .candidate(instance)
+                        .into_iter()
+                        .flat_map(|candidate| candidate.charges_on(instance, &self.cluster));
                     let mut charges = everywhere.chain(own.map(|charge| (charge, 1)));
                     let short = charges.find(|(charge, slots)| charge.cost(*slots, true, 0) > free(charge.counter));
                     short
@@ -92,7 +96,9 @@ impl Scheduler {
                 };
                 refusals.extend(verdict().err().filter(|refusal| refusals.last() != Some(refusal)));
             }
-            refusals.extend(way.environment.map(|id| Refusal::TooFewSlots(id, search.most_slots(&plan, way))));
+            refusals.extend(
+                alternative.environment.map(|id| Refusal::TooFewSlots(id, search.most_slots(&plan, alternative))),
+            );
         }
         Err(refusals)
     }

@@ -29,7 +29,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use index_vec::IndexVec;
 
-pub use cache::{CacheWish, Shelf, Tenancy};
+pub use cache::{CacheDemand, CacheDomain, Tenancy};
 pub use needs::Needs;
 pub use pass::Counts;
 
@@ -61,7 +61,7 @@ pub struct Scheduler {
     /// For fair share.
     pub delivered: Rc<Amounts>,
     /// This machine's cache domains, if jobs are placed by them.
-    pub empty_shelves: Vec<Shelf>,
+    pub cache_domains: Vec<CacheDomain>,
 }
 
 struct Category {
@@ -75,7 +75,7 @@ struct Category {
 pub struct Ready {
     pub submitted: Timestamp,
     pub tasks: u32,
-    pub cache: CacheWish,
+    pub cache: CacheDemand,
 }
 
 /// What a run has taken.
@@ -97,8 +97,8 @@ pub struct Situation {
 impl Scheduler {
     pub fn new(cluster: Rc<Cluster>, loads: Loads) -> Scheduler {
         let ledger = Ledger::new(&cluster, &loads);
-        let (categories, holdings, booked, promises, spending, delivered, empty_shelves) = Default::default();
-        Scheduler { cluster, loads, ledger, categories, holdings, booked, promises, spending, delivered, empty_shelves }
+        let (categories, holdings, booked, promises, spending, delivered, cache_domains) = Default::default();
+        Scheduler { cluster, loads, ledger, categories, holdings, booked, promises, spending, delivered, cache_domains }
     }
 
     pub fn loads(&self) -> &Loads {

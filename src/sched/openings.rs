@@ -52,7 +52,7 @@ impl Scheduler {
     }
 
     /// The instances that this one suspends as a whole, by the slots that it has in use.
-    pub fn subdued_by(&self, instance: InstanceId) -> impl Iterator<Item = InstanceId> {
+    pub fn subordinated_by(&self, instance: InstanceId) -> impl Iterator<Item = InstanceId> {
         let used = move || {
             self.cluster
                 .complexes
@@ -60,7 +60,7 @@ impl Scheduler {
                 .map_or(0.0, |slots| slots.number(self.ledger.get(self.ledger.slots(instance)).used))
         };
         self.cluster.instances[instance]
-            .subdues
+            .subordinates
             .iter()
             .filter(move |(_, slots)| used() >= f64::from(*slots))
             .map(|(subordinate, _)| *subordinate)
@@ -118,8 +118,8 @@ impl Openings {
             let mut moved: Vec<_> = self.order.extract_if(.., |id| cluster.instances[*id].host == host).collect();
             self.recent[host] += if cluster.policy.load_adjustments.is_empty() { 0.0 } else { f64::from(slots) };
             self.load[host] = self.formula(scheduler, host);
-            let subdued: Vec<_> = scheduler.subdued_by(instance).collect();
-            moved.retain(|id| !subdued.contains(id) && self.has_room(scheduler, *id));
+            let subordinated: Vec<_> = scheduler.subordinated_by(instance).collect();
+            moved.retain(|id| !subordinated.contains(id) && self.has_room(scheduler, *id));
             for id in moved {
                 let place = self.order.partition_point(|other| self.compare(cluster, *other, id).is_lt());
                 self.order.insert(place, id);

@@ -26,7 +26,7 @@ pub struct Decisions {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counts {
     pub sequential: usize,
-    pub with_wishes: usize,
+    pub with_soft_requests: usize,
     pub parallel: usize,
     /// Those of the above that resources were set aside for.
     pub reserving: usize,
@@ -37,7 +37,7 @@ impl Counts {
     fn add(&mut self, category: &Category) {
         *match &category.plan {
             plan if plan.needs.demand.parallel.is_some() => &mut self.parallel,
-            plan if plan.has_wishes() => &mut self.with_wishes,
+            plan if plan.has_soft_requests() => &mut self.with_soft_requests,
             _ => &mut self.sequential,
         } += category.queue.len();
         self.categories += 1;
@@ -88,7 +88,7 @@ impl Scheduler {
         };
         let looks_ahead = heads.iter().any(|head| may_reserve(head.plan, 0, self));
         let (mut openings, mut timeline) = (self.openings(situation), self.timeline(situation.now, looks_ahead));
-        let (mut starts, mut taken, mut deferred, mut shelves) = (Vec::new(), Vec::new(), Vec::new(), self.shelves());
+        let (mut starts, mut taken, mut deferred, mut domains) = (Vec::new(), Vec::new(), Vec::new(), self.domains());
         self.promises.clear();
         while let Some(mut head) = heads.pop() {
             if head.has_fallen(&ranking) {
@@ -107,8 +107,8 @@ impl Scheduler {
             };
 
             if let Some(usual) = (!plan.is_ruled_out(&self.ledger, |_| true)).then(|| search.place(plan)).flatten() {
-                let chosen = match &mut shelves {
-                    Some(shelves) => shelves.choose(&search, plan, head.ready.cache, usual),
+                let chosen = match &mut domains {
+                    Some(domains) => domains.choose(&search, plan, head.ready.cache, usual),
                     None => Some(usual),
                 };
                 let Some(placement) = chosen else {

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use indexmap::IndexMap;
 
-use super::charges::Charge;
+use super::charges::CounterCharge;
 use super::checks;
 use super::ledger::{CounterId, Debits};
-use super::plan::{Plan, Role, Seat, Way};
+use super::plan::{Alternative, Candidate, Plan, Role};
 use crate::model::cluster::Via;
 use crate::model::cluster::{Allocation, Cluster};
 use crate::model::complex::{Debit, Units};
@@ -52,25 +52,26 @@ pub struct Search<'a, F> {
 impl<F: Fn(CounterId) -> Units> Search<'_, F> {
     /// Of several parallel environments, the first that gives the most slots wins.
     pub fn place(&self, plan: &Plan) -> Option<Placement> {
-        let placements = plan.ways.iter().rev().filter_map(|way| self.place_by(plan, way));
+        let placements = plan.alternatives.iter().rev().filter_map(|alternative| self.place_by(plan, alternative));
         let best = placements.max_by_key(|draft| draft.slots)?;
         Some(Placement {
-            environment: best.way.environment,
+            environment: best.alternative.environment,
             debits: best.borne.into_iter().collect(),
             shares: best.shares,
         })
     }
 
-    fn place_by<'p>(&'p self, plan: &'p Plan, way: &'p Way) -> Option<Draft<'p, F>> {
+    fn place_by<'p>(&'p self, plan: &'p Plan, alternative: &'p Alternative) -> Option<PartialPlacement<'p, F>> {
         let acceptable = |limit: u32| match &plan.needs.demand.parallel {
             Some(parallel) => parallel.slots.largest_up_to(limit),
             None => (limit > 0).then_some(1),
         };
-        let mut wanted = acceptable(Draft::new(self, plan, way).room(way.everywhere.iter().copied()))
-            .filter(|_| !way.seats.is_empty())?;
-        let order = self.order(plan, way);
+        let mut wanted =
+            acceptable(PartialPlacement::new(self, plan, alternative).room(alternative.everywhere.iter().copied()))
+                .filter(|_| !alternative.candidates.is_empty())?;
+        let order = self.order(plan, alternative);
         loop {
-            let draft = self.fill(plan, way, &order, wanted);
+            let draft = self.fill(plan, alternative, &order, wanted);
             match acceptable(draft.slots)? {
                 slots if slots == draft.slots => return Some(draft),
                 fewer => wanted = fewer,
@@ -79,21 +80,21 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
     }
 
     /// How many slots a way could give, whether or not the job accepts that number.
-    pub fn most_slots(&self, plan: &Plan, way: &Way) -> u32 {
-        self.fill(plan, way, &self.order(plan, way), u32::MAX).slots
+    pub fn most_slots(&self, plan: &Plan, alternative: &Alternative) -> u32 {
+        self.fill(plan, alternative, &self.order(plan, alternative), u32::MAX).slots
     }
 
-    /// The instances that meet most wishes come first, and before them one that can be master.
-    fn order(&self, plan: &Plan, way: &Way) -> Cow<'_, [InstanceId]> {
+    /// The instances that meet most soft requests come first, and before them one that can be master.
+    fn order(&self, plan: &Plan, alternative: &Alternative) -> Cow<'_, [InstanceId]> {
         let mut order = Cow::Borrowed(self.open);
-        if plan.has_wishes() {
-            let misses_queue = |id: InstanceId| plan.wished_queues.as_ref().is_some_and(|wished| !wished[id]);
+        if plan.has_soft_requests() {
+            let misses_queue = |id: InstanceId| plan.soft_queues.as_ref().is_some_and(|soft| !soft[id]);
             order.to_mut().sort_by_cached_key(|id| {
                 checks::soft_misses(self.cluster, self.loads, &plan.needs, *id) + usize::from(misses_queue(*id))
             });
         }
         if !plan.needs.demand.master_queues.is_empty() {
-            let draft = Draft::new(self, plan, way);
+            let draft = PartialPlacement::new(self, plan, alternative);
             if let Some(master) = order.iter().position(|id| draft.room_on(*id) > 0) {
                 order.to_mut()[..=master].rotate_right(1);
             }
@@ -102,16 +103,22 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
     }
 
     /// Takes as many slots as the allocation rule yields, up to `wanted`.
-    fn fill<'p>(&'p self, plan: &'p Plan, way: &'p Way, order: &[InstanceId], wanted: u32) -> Draft<'p, F> {
+    fn fill<'p>(
+        &'p self,
+        plan: &'p Plan,
+        alternative: &'p Alternative,
+        order: &[InstanceId],
+        wanted: u32,
+    ) -> PartialPlacement<'p, F> {
         let is_slurms = |id: &InstanceId| self.cluster.hosts[self.cluster.instances[*id].host].via == Some(Via::Slurm);
         if plan.needs.demand.parallel.is_none() || !order.iter().any(is_slurms) {
-            return self.allocate(plan, way, way.allocation, order, wanted);
+            return self.allocate(plan, alternative, alternative.allocation, order, wanted);
         }
         // A job is wholly within one partition or wholly outside, and Slurm spreads the slots over its nodes.
         let (partitions, hosts): (Vec<_>, Vec<_>) = order.iter().copied().partition(is_slurms);
         let (there, here) = (
-            self.allocate(plan, way, Allocation::OneHost, &partitions, wanted),
-            self.allocate(plan, way, way.allocation, &hosts, wanted),
+            self.allocate(plan, alternative, Allocation::OneHost, &partitions, wanted),
+            self.allocate(plan, alternative, alternative.allocation, &hosts, wanted),
         );
         let is_first = order.first().is_some_and(is_slurms);
         if (there.slots, is_first) > (here.slots, false) { there } else { here }
@@ -120,17 +127,17 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
     fn allocate<'p>(
         &'p self,
         plan: &'p Plan,
-        way: &'p Way,
+        alternative: &'p Alternative,
         rule: Allocation,
         order: &[InstanceId],
         wanted: u32,
-    ) -> Draft<'p, F> {
-        let mut draft = Draft::new(self, plan, way);
+    ) -> PartialPlacement<'p, F> {
+        let mut draft = PartialPlacement::new(self, plan, alternative);
         match rule {
             Allocation::FillUp => drop(draft.take(order, wanted)),
             Allocation::OneHost => {
-                for host in self.by_host(way, order).values() {
-                    let mut attempt = Draft::new(self, plan, way);
+                for host in self.by_host(alternative, order).values() {
+                    let mut attempt = PartialPlacement::new(self, plan, alternative);
                     if attempt.take(host, wanted) > draft.slots {
                         draft = attempt;
                     }
@@ -140,7 +147,7 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
                 }
             }
             Allocation::PerHost(each) => {
-                for host in self.by_host(way, order).values() {
+                for host in self.by_host(alternative, order).values() {
                     if wanted - draft.slots < each {
                         break;
                     }
@@ -151,7 +158,7 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
                 }
             }
             Allocation::RoundRobin => {
-                let mut hosts = self.by_host(way, order);
+                let mut hosts = self.by_host(alternative, order);
                 while !hosts.is_empty() {
                     hosts.retain(|_, host| draft.slots < wanted && draft.take(host, 1) == 1);
                 }
@@ -160,21 +167,21 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
         draft
     }
 
-    fn by_host(&self, way: &Way, order: &[InstanceId]) -> FastMap<HostId, Vec<InstanceId>> {
+    fn by_host(&self, alternative: &Alternative, order: &[InstanceId]) -> FastMap<HostId, Vec<InstanceId>> {
         let mut hosts = FastMap::<HostId, Vec<InstanceId>>::default();
         order
             .iter()
-            .filter(|id| way.seat(**id).is_some())
+            .filter(|id| alternative.candidate(**id).is_some())
             .for_each(|id| hosts.entry(self.cluster.instances[*id].host).or_default().push(*id));
         hosts
     }
 }
 
 /// The slots gathered so far, and what they cost.
-struct Draft<'a, F> {
+struct PartialPlacement<'a, F> {
     search: &'a Search<'a, F>,
     plan: &'a Plan,
-    way: &'a Way,
+    alternative: &'a Alternative,
     /// Whether a load value may stand against one of the job's requests.
     watches_load: bool,
     slots: u32,
@@ -182,14 +189,22 @@ struct Draft<'a, F> {
     borne: FastMap<CounterId, Units>,
 }
 
-impl<'a, F: Fn(CounterId) -> Units> Draft<'a, F> {
-    fn new(search: &'a Search<'a, F>, plan: &'a Plan, way: &'a Way) -> Self {
+impl<'a, F: Fn(CounterId) -> Units> PartialPlacement<'a, F> {
+    fn new(search: &'a Search<'a, F>, plan: &'a Plan, alternative: &'a Alternative) -> Self {
         let watches_load = plan.needs.hard.iter().any(|need| search.loads.is_reported(need.complex));
-        Draft { search, plan, way, watches_load, slots: 0, shares: FastMap::default(), borne: FastMap::default() }
+        PartialPlacement {
+            search,
+            plan,
+            alternative,
+            watches_load,
+            slots: 0,
+            shares: FastMap::default(),
+            borne: FastMap::default(),
+        }
     }
 
     fn copy(&self) -> Self {
-        Draft { shares: self.shares.clone(), borne: self.borne.clone(), ..*self }
+        PartialPlacement { shares: self.shares.clone(), borne: self.borne.clone(), ..*self }
     }
 
     fn borne(&self, counter: CounterId) -> Units {
@@ -197,7 +212,7 @@ impl<'a, F: Fn(CounterId) -> Units> Draft<'a, F> {
     }
 
     /// How many further slots these charges allow.
-    fn room(&self, charges: impl Iterator<Item = Charge>) -> u32 {
+    fn room(&self, charges: impl Iterator<Item = CounterCharge>) -> u32 {
         let mut room = u32::MAX;
         for charge in charges {
             let borne = self.borne(charge.counter);
@@ -215,14 +230,16 @@ impl<'a, F: Fn(CounterId) -> Units> Draft<'a, F> {
     }
 
     fn room_on(&self, instance: InstanceId) -> u32 {
-        let Some(seat @ Seat { role, relies_on_load, .. }) = self.way.seat(instance) else { return 0 };
+        let Some(candidate @ Candidate { role, relies_on_load, .. }) = self.alternative.candidate(instance) else {
+            return 0;
+        };
         let by_role = match (role, self.slots) {
             (Role::NotMaster, 0) | (Role::MasterOnly, 1..) => return 0,
             (Role::MasterOnly, 0) => 1,
             _ => u32::MAX,
         };
         let Search { cluster, loads, horizon, .. } = *self.search;
-        match self.room(seat.charges_on(instance, cluster)) {
+        match self.room(candidate.charges_on(instance, cluster)) {
             0 => 0,
 
             _ if (*relies_on_load || self.watches_load)
@@ -230,7 +247,7 @@ impl<'a, F: Fn(CounterId) -> Units> Draft<'a, F> {
             {
                 0
             }
-            room => room.min(by_role).min(self.room(self.way.everywhere.iter().copied())),
+            room => room.min(by_role).min(self.room(self.alternative.everywhere.iter().copied())),
         }
     }
 
@@ -241,14 +258,16 @@ impl<'a, F: Fn(CounterId) -> Units> Draft<'a, F> {
             if taken == wanted {
                 break;
             }
-            let Some(seat) = self.way.seat(instance) else { continue };
+            let Some(candidate) = self.alternative.candidate(instance) else { continue };
             // On a busy cluster most instances end here, which takes less than counting their room.
-            let is_full = |charge: Charge| charge.cost(1, true, 0) > (self.search.free)(charge.counter).max(0);
-            if self.slots == 0 && seat.charges_on(instance, self.search.cluster).any(is_full) {
+            let is_full = |charge: CounterCharge| charge.cost(1, true, 0) > (self.search.free)(charge.counter).max(0);
+            if self.slots == 0 && candidate.charges_on(instance, self.search.cluster).any(is_full) {
                 continue;
             }
             let slots @ 1.. = self.room_on(instance).min(wanted - taken) else { continue };
-            for charge in self.way.everywhere.iter().copied().chain(seat.charges_on(instance, self.search.cluster)) {
+            for charge in
+                self.alternative.everywhere.iter().copied().chain(candidate.charges_on(instance, self.search.cluster))
+            {
                 let borne = self.borne.entry(charge.counter).or_default();
                 *borne += charge.cost(slots, self.slots == 0, *borne);
             }

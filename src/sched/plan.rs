@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use index_vec::{IndexVec, index_vec};
 
-use super::charges::{Charge, Site};
+use super::charges::{CounterCharge, Site};
 use super::checks::{self, Verdict};
 use super::ledger::{Axis, CounterId, Ledger};
 use super::needs::Needs;
@@ -16,25 +16,25 @@ use crate::model::refusal::Refusal;
 pub struct Plan {
     pub needs: Rc<Needs>,
     /// One for a serial job, or one for each parallel environment that it may use.
-    pub ways: Vec<Way>,
-    /// By instance: whether `-soft -q` names it. `None` without such a wish.
-    pub wished_queues: Option<IndexVec<InstanceId, bool>>,
+    pub alternatives: Vec<Alternative>,
+    /// By instance: whether `-soft -q` names it. `None` without such a request.
+    pub soft_queues: Option<IndexVec<InstanceId, bool>>,
 }
 
-pub struct Way {
+pub struct Alternative {
     pub environment: Option<EnvironmentId>,
     pub allocation: Allocation,
     /// Charged wherever the job goes, so one full counter here rules out every instance.
-    pub everywhere: Vec<Charge>,
+    pub everywhere: Vec<CounterCharge>,
     /// Twins share one. It is empty if the job can go nowhere.
-    pub seats: Vec<Seat>,
-    /// By instance: its seat's position, or one that there is no seat at.
-    seating: IndexVec<InstanceId, u32>,
+    pub candidates: Vec<Candidate>,
+    /// By instance: its candidate's position, or one that there is no candidate at.
+    candidate_at: IndexVec<InstanceId, u32>,
 }
 
-pub struct Seat {
+pub struct Candidate {
     /// Without those of `everywhere`. Each names the first counter of its row.
-    charges: Vec<(Charge, Axis)>,
+    charges: Vec<(CounterCharge, Axis)>,
     pub role: Role,
     /// Some request has no configured value here, so a load value must meet it.
     pub relies_on_load: bool,
@@ -51,37 +51,44 @@ pub enum Role {
 impl Plan {
     pub fn new(needs: Needs, cluster: &Cluster, loads: &Loads, ledger: &mut Ledger) -> Plan {
         let roles = roles(&needs, cluster);
-        let way = |environment| Way::new(&needs, environment, &roles, cluster, loads, ledger);
-        let ways = environments(&needs, cluster)
+        let alternative = |environment| Alternative::new(&needs, environment, &roles, cluster, loads, ledger);
+        let alternatives = environments(&needs, cluster)
             .into_iter()
             .filter(|id| check_environment(&needs, *id, cluster).is_ok())
-            .map(way)
+            .map(alternative)
             .collect();
-        let wished = &needs.demand.soft.queues;
-        Plan { ways, wished_queues: (!wished.is_empty()).then(|| cluster.instance_mask(wished)), needs: Rc::new(needs) }
+        let soft = &needs.demand.soft.queues;
+        Plan {
+            alternatives,
+            soft_queues: (!soft.is_empty()).then(|| cluster.instance_mask(soft)),
+            needs: Rc::new(needs),
+        }
     }
 
-    /// Whether each seat has a charge that no counter of its row has room for. `counts` picks the counters to go by.
+    /// Whether each candidate has a charge that no counter of its row has room for. `counts` picks the counters to go by.
     pub fn is_ruled_out(&self, ledger: &Ledger, counts: impl Fn(CounterId) -> bool) -> bool {
-        // Seats that are not twins still share rows, and a row is as long as there are hosts.
+        // Candidates that are not twins still share rows, and a row is as long as there are hosts.
         let mut rows = foldhash::HashMap::default();
-        let mut is_full = |charge: &Charge, axis| {
+        let mut is_full = |charge: &CounterCharge, axis| {
             let cost = charge.cost(1, true, 0);
             let look = || cost > 0 && !ledger.has_room(charge.counter, axis, cost) && counts(charge.counter);
             if axis == Axis::Single { look() } else { *rows.entry((charge.counter, cost)).or_insert_with(look) }
         };
-        self.ways.iter().all(|way| {
-            way.everywhere.iter().any(|charge| is_full(charge, Axis::Single))
-                || way.seats.iter().all(|seat| seat.charges.iter().any(|(charge, axis)| is_full(charge, *axis)))
+        self.alternatives.iter().all(|alternative| {
+            alternative.everywhere.iter().any(|charge| is_full(charge, Axis::Single))
+                || alternative
+                    .candidates
+                    .iter()
+                    .all(|candidate| candidate.charges.iter().any(|(charge, axis)| is_full(charge, *axis)))
         })
     }
 
-    pub fn has_wishes(&self) -> bool {
-        self.wished_queues.is_some() || !self.needs.soft.is_empty()
+    pub fn has_soft_requests(&self) -> bool {
+        self.soft_queues.is_some() || !self.needs.soft.is_empty()
     }
 }
 
-impl Way {
+impl Alternative {
     fn new(
         needs: &Needs,
         environment: Option<EnvironmentId>,
@@ -89,60 +96,63 @@ impl Way {
         cluster: &Cluster,
         loads: &Loads,
         ledger: &mut Ledger,
-    ) -> Way {
+    ) -> Alternative {
         let asks_for_host = needs.hard.iter().any(|need| cluster.complexes[need.complex].name == "hostname");
         let has_twins = !asks_for_host && needs.demand.reservation.is_none();
-        let (mut seats, mut known) = (Vec::new(), index_vec![[None; 3]; cluster.instances.len()]);
+        let (mut candidates, mut known) = (Vec::new(), index_vec![[None; 3]; cluster.instances.len()]);
         let mut position = |instance: InstanceId| {
             let (role, first) = (roles[instance]?, if has_twins { cluster.instances[instance].twin } else { instance });
             *known[first][role as usize].get_or_insert_with(|| {
-                seats.push(Seat::new(Site { cluster, needs, environment, instance }, role, loads, ledger)?);
-                Some(seats.len() as u32 - 1)
+                candidates.push(Candidate::new(Site { cluster, needs, environment, instance }, role, loads, ledger)?);
+                Some(candidates.len() as u32 - 1)
             })
         };
-        let seating = cluster.instances.indices().map(|instance| position(instance).unwrap_or(u32::MAX)).collect();
+        let candidate_at = cluster.instances.indices().map(|instance| position(instance).unwrap_or(u32::MAX)).collect();
         // A serial job is a job with one slot.
         let allocation = environment.map_or(Allocation::FillUp, |id| cluster.environments[id].allocation);
-        let mut way = Way { environment, allocation, everywhere: Vec::new(), seats, seating };
-        way.gather_common_charges(cluster);
-        way
+        let mut alternative = Alternative { environment, allocation, everywhere: Vec::new(), candidates, candidate_at };
+        alternative.gather_common_charges(cluster);
+        alternative
     }
 
     fn gather_common_charges(&mut self, cluster: &Cluster) {
-        let seated = || cluster.instances.indices().filter_map(|instance| Some((instance, self.seat(instance)?)));
-        let Some((first, seat)) = seated().next() else { return };
-        let is_common = |(charge, axis): &(Charge, Axis)| {
+        let usable = || cluster.instances.indices().filter_map(|instance| Some((instance, self.candidate(instance)?)));
+        let Some((first, candidate)) = usable().next() else { return };
+        let is_common = |(charge, axis): &(CounterCharge, Axis)| {
             let offset = |instance| axis.offset(instance, cluster.instances[instance].host);
-            self.seats.iter().all(|seat| seat.charges.contains(&(*charge, *axis)))
-                && (*axis == Axis::Single || seated().all(|(instance, _)| offset(instance) == offset(first)))
+            self.candidates.iter().all(|candidate| candidate.charges.contains(&(*charge, *axis)))
+                && (*axis == Axis::Single || usable().all(|(instance, _)| offset(instance) == offset(first)))
         };
-        let common = Seat { charges: seat.charges.iter().copied().filter(is_common).collect(), ..*seat };
+        let common = Candidate { charges: candidate.charges.iter().copied().filter(is_common).collect(), ..*candidate };
         self.everywhere = common.charges_on(first, cluster).collect();
-        self.seats.iter_mut().for_each(|seat| seat.charges.retain(|charge| !common.charges.contains(charge)));
+        self.candidates
+            .iter_mut()
+            .for_each(|candidate| candidate.charges.retain(|charge| !common.charges.contains(charge)));
     }
 
-    pub fn seat(&self, instance: InstanceId) -> Option<&Seat> {
-        self.seats.get(self.seating[instance] as usize)
+    pub fn candidate(&self, instance: InstanceId) -> Option<&Candidate> {
+        self.candidates.get(self.candidate_at[instance] as usize)
     }
 }
 
-impl Seat {
-    fn new(site: Site<'_>, role: Role, loads: &Loads, ledger: &mut Ledger) -> Option<Seat> {
+impl Candidate {
+    fn new(site: Site<'_>, role: Role, loads: &Loads, ledger: &mut Ledger) -> Option<Candidate> {
         site.check_configuration().ok()?;
         let relies_on_load =
             site.needs.hard.iter().any(|need| !checks::is_configured(site.cluster, need, site.instance));
         let charges = site.charges(loads, ledger).into_iter().map(|charge| {
             let (axis, counter) = ledger.locate(charge.counter);
-            (Charge { counter, ..charge }, axis)
+            (CounterCharge { counter, ..charge }, axis)
         });
-        Some(Seat { charges: charges.collect(), role, relies_on_load })
+        Some(Candidate { charges: charges.collect(), role, relies_on_load })
     }
 
-    pub fn charges_on(&self, instance: InstanceId, cluster: &Cluster) -> impl Iterator<Item = Charge> {
+    pub fn charges_on(&self, instance: InstanceId, cluster: &Cluster) -> impl Iterator<Item = CounterCharge> {
         let host = cluster.instances[instance].host;
-        self.charges
-            .iter()
-            .map(move |(charge, axis)| Charge { counter: charge.counter + axis.offset(instance, host), ..*charge })
+        self.charges.iter().map(move |(charge, axis)| CounterCharge {
+            counter: charge.counter + axis.offset(instance, host),
+            ..*charge
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::Scheduler;
 use super::needs::Needs;
-use super::tickets::{Group, Treasury};
+use super::tickets::{Group, TicketPool};
 use crate::model::cluster::{Cluster, UrgencySlots};
 use crate::model::demand::SlotRanges;
 use crate::model::fair_share::Amounts;
@@ -17,7 +17,7 @@ pub struct Ranking {
     now: Timestamp,
     least_urgency: f64,
     most_urgency: f64,
-    treasury: Treasury,
+    ticket_pool: TicketPool,
     delivered: Rc<Amounts>,
     most_tickets: f64,
     all_tickets: f64,
@@ -33,10 +33,10 @@ impl Scheduler {
             waiting: 0,
             running: 1,
         }));
-        let treasury = Treasury::new(&self.cluster, &self.spending, groups.clone());
+        let ticket_pool = TicketPool::new(&self.cluster, &self.spending, groups.clone());
         let most_tickets = groups
-            .filter(|_| !treasury.is_empty())
-            .map(|group| treasury.tickets(group.needs, group.running > 0).total())
+            .filter(|_| !ticket_pool.is_empty())
+            .map(|group| ticket_pool.tickets(group.needs, group.running > 0).total())
             .fold(0.0, f64::max);
         let (least_urgency, most_urgency) = (f64::INFINITY, f64::NEG_INFINITY);
         let mut ranking = Ranking {
@@ -44,9 +44,9 @@ impl Scheduler {
             now,
             least_urgency,
             most_urgency,
-            all_tickets: treasury.total(),
+            all_tickets: ticket_pool.total(),
             delivered: self.delivered.clone(),
-            treasury,
+            ticket_pool,
             most_tickets,
         };
         // Within a category only the waiting time differs, so its two ends bound the rest.
@@ -73,7 +73,7 @@ impl Ranking {
 
     /// Tasks that have had their turn lower the tickets of their holders' next ones.
     pub fn count(&mut self, needs: &Needs, tasks: u32) {
-        self.treasury.count(needs, tasks);
+        self.ticket_pool.count(needs, tasks);
     }
 
     /// `granted` is the slot count of a job that runs.
@@ -84,7 +84,7 @@ impl Ranking {
         let relative_urgency =
             if spread > 0.0 { ((urgency.total() - self.least_urgency) / spread).clamp(0.0, 1.0) } else { 0.5 };
         let relative_posix = (f64::from(needs.demand.priority) + 1024.0) / 2048.0;
-        let tickets = self.treasury.tickets(needs, granted.is_some());
+        let tickets = self.ticket_pool.tickets(needs, granted.is_some());
         let (relative_tickets, share) = if self.has_tickets() {
             (tickets.total() / self.most_tickets, tickets.total() / self.all_tickets)
         } else {

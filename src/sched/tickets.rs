@@ -15,14 +15,14 @@ use crate::model::share_tree::Spending;
 use crate::model::standing::Tickets;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Holder {
+enum TicketHolder {
     User(Rc<str>),
     Project(Rc<str>),
     Department(Rc<str>),
     Leaf(usize),
 }
 
-struct Account {
+struct TicketAccount {
     tickets: Tickets,
     /// Those that run, and those that have had their turn.
     jobs: u32,
@@ -36,8 +36,8 @@ struct Claims {
 }
 
 #[derive(Default)]
-pub struct Treasury {
-    accounts: Vec<Account>,
+pub struct TicketPool {
+    accounts: Vec<TicketAccount>,
     /// By the address of the needs that `new` was given.
     claims: HashMap<*const Needs, Claims>,
     splits_functional: bool,
@@ -51,23 +51,23 @@ pub struct Group<'a> {
     pub running: u32,
 }
 
-impl Treasury {
+impl TicketPool {
     /// Empty, and nearly free, while no policy gives out any ticket.
     pub fn new<'a>(
         cluster: &Cluster,
         spending: &Spending,
         groups: impl Iterator<Item = Group<'a>> + Clone,
-    ) -> Treasury {
+    ) -> TicketPool {
         let policy = &cluster.policy.tickets;
         if !cluster.gives_tickets && groups.clone().all(|group| group.needs.demand.override_tickets == 0) {
-            return Treasury::default();
+            return TicketPool::default();
         }
         let mut tree = cluster
             .share_tree
             .as_ref()
             .filter(|_| policy.share_tree > 0.0)
             .map(|root| Entitlements::new(root, spending));
-        let mut holders = indexmap::IndexMap::<Holder, u32, foldhash::fast::RandomState>::default();
+        let mut holders = indexmap::IndexMap::<TicketHolder, u32, foldhash::fast::RandomState>::default();
         let (mut drawn, mut job_shares) = (HashMap::default(), 0.0);
         for Group { needs, waiting, running } in groups {
             let accounts = &drawn
@@ -77,10 +77,10 @@ impl Treasury {
                         .as_mut()
                         .and_then(|tree| tree.activate(&needs.demand.owner, needs.demand.project.as_deref()));
                     let all = [
-                        Some(Holder::User(needs.owner.clone())),
-                        needs.project.clone().map(Holder::Project),
-                        Some(Holder::Department(needs.department.clone())),
-                        leaf.map(Holder::Leaf),
+                        Some(TicketHolder::User(needs.owner.clone())),
+                        needs.project.clone().map(TicketHolder::Project),
+                        Some(TicketHolder::Department(needs.department.clone())),
+                        leaf.map(TicketHolder::Leaf),
                     ];
                     let index = |holder| {
                         let entry = holders.entry(holder);
@@ -96,11 +96,11 @@ impl Treasury {
         }
 
         // Each kind of holder divides its part of the functional tickets among those that have jobs.
-        let entitled = |holder: &Holder| match holder {
-            Holder::User(name) => (0, cluster.users.get(&**name).map(|user| user.entitled)),
-            Holder::Project(name) => (1, cluster.projects.get(&**name).map(|project| project.entitled)),
-            Holder::Department(name) => (2, cluster.user_sets.get(&**name).map(|set| set.entitled)),
-            Holder::Leaf(_) => (3, None),
+        let entitled = |holder: &TicketHolder| match holder {
+            TicketHolder::User(name) => (0, cluster.users.get(&**name).map(|user| user.entitled)),
+            TicketHolder::Project(name) => (1, cluster.projects.get(&**name).map(|project| project.entitled)),
+            TicketHolder::Department(name) => (2, cluster.user_sets.get(&**name).map(|set| set.entitled)),
+            TicketHolder::Leaf(_) => (3, None),
         };
         let mut shares = [0.0, 0.0, 0.0, job_shares];
         holders
@@ -118,11 +118,14 @@ impl Treasury {
             }
         };
         let parts = tree.map_or(Vec::new(), |tree| tree.parts(policy.compensation));
-        let account = |(holder, jobs): (&Holder, &u32)| {
+        let account = |(holder, jobs): (&TicketHolder, &u32)| {
             let (kind, entitled) = entitled(holder);
             let Entitled { shares, overriding } = entitled.unwrap_or_default();
-            let share_tree = if let Holder::Leaf(leaf) = holder { policy.share_tree * parts[*leaf] } else { 0.0 };
-            Account { tickets: Tickets { overriding, functional: functional(kind, shares), share_tree }, jobs: *jobs }
+            let share_tree = if let TicketHolder::Leaf(leaf) = holder { policy.share_tree * parts[*leaf] } else { 0.0 };
+            TicketAccount {
+                tickets: Tickets { overriding, functional: functional(kind, shares), share_tree },
+                jobs: *jobs,
+            }
         };
         let claims = |(key, (accounts, needs)): (*const Needs, (Vec<usize>, &Needs))| {
             let own = Tickets {
@@ -132,7 +135,7 @@ impl Treasury {
             };
             (key, Claims { accounts, own })
         };
-        Treasury {
+        TicketPool {
             accounts: holders.iter().map(account).collect(),
             claims: drawn.into_iter().map(claims).collect(),
             splits_functional: policy.splits_functional,
@@ -156,7 +159,7 @@ impl Treasury {
         let Some(claims) = self.claims.get(&std::ptr::from_ref(needs)) else { return Tickets::default() };
         claims.accounts.iter().map(|account| &self.accounts[*account]).fold(
             claims.own,
-            |sum, Account { tickets, jobs }| {
+            |sum, TicketAccount { tickets, jobs }| {
                 let jobs = f64::from(jobs.saturating_add(u32::from(!is_running)).max(1));
                 let split = |tickets: f64, splits: bool| if splits { tickets / jobs } else { tickets };
                 Tickets {

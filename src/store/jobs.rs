@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Store, Stored, decode, encode};
 use crate::model::demand::Demand;
 use crate::model::ids::{JobId, RunId};
-use crate::model::job::{Job, Tasks, Terms};
+use crate::model::job::{Job, JobAttributes, Tasks};
 use crate::model::run::Run;
 use crate::model::time::Timestamp;
 
@@ -18,7 +18,8 @@ use crate::model::time::Timestamp;
 #[derive(Serialize, Deserialize)]
 struct Record<'a> {
     submitted: Timestamp,
-    terms: Cow<'a, Terms>,
+    #[serde(rename = "terms")]
+    attributes: Cow<'a, JobAttributes>,
     tasks: Cow<'a, Tasks>,
 }
 
@@ -44,9 +45,12 @@ impl Store {
                 Some(known) => known.clone(),
                 None => demands.entry(encoded.to_vec()).or_insert(Rc::new(decode(row, 1)?)).clone(),
             };
-            let Record { submitted, terms, tasks } = decode(row, 2)?;
+            let Record { submitted, attributes, tasks } = decode(row, 2)?;
             let id = JobId(row.get(0)?);
-            Ok((id, Box::new(Job { id, submitted, terms: terms.into_owned(), demand, tasks: tasks.into_owned() })))
+            Ok((
+                id,
+                Box::new(Job { id, submitted, attributes: attributes.into_owned(), demand, tasks: tasks.into_owned() }),
+            ))
         })
     }
 
@@ -61,8 +65,11 @@ impl Store {
     }
 
     fn put(&self, sql: &str, job: &Job) -> Stored {
-        let record =
-            Record { submitted: job.submitted, terms: Cow::Borrowed(&job.terms), tasks: Cow::Borrowed(&job.tasks) };
+        let record = Record {
+            submitted: job.submitted,
+            attributes: Cow::Borrowed(&job.attributes),
+            tasks: Cow::Borrowed(&job.tasks),
+        };
         self.write(sql, params![job.id.0, encode(&job.demand), encode(&record)])
     }
 

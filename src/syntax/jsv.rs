@@ -16,10 +16,10 @@ use crate::model::time::Timestamp;
 pub type Parameters = IndexMap<String, BString>;
 
 /// Those that the job has a value for.
-pub fn parameters(JobSpec { terms, demand, details, holds }: &JobSpec) -> Parameters {
+pub fn parameters(JobSpec { attributes, demand, details, holds }: &JobSpec) -> Parameters {
     let time = |moment: &Timestamp| moment.local().strftime("%Y%m%d%H%M.%S").to_string();
     let yes = |is_so: bool| if is_so { "y" } else { "" }.to_owned();
-    let asked = |kind| terms.dependency(kind).map_or(String::new(), |dependency| dependency.asked.join(","));
+    let asked = |kind| attributes.dependency(kind).map_or(String::new(), |dependency| dependency.asked.join(","));
     let number = |number: i64| if number == 0 { String::new() } else { number.to_string() };
     let paths = |paths: &PathList| {
         let entry = |entry: &HostPath| {
@@ -32,9 +32,9 @@ pub fn parameters(JobSpec { terms, demand, details, holds }: &JobSpec) -> Parame
         };
         bstr::join(",", paths.0.iter().map(entry))
     };
-    let (parallel, array, binding) = (demand.parallel.as_ref(), terms.array, details.binding.as_ref());
+    let (parallel, array, binding) = (demand.parallel.as_ref(), attributes.array, details.binding.as_ref());
     let texts = [
-        ("a", join(terms.start_after.iter().map(time), "")),
+        ("a", join(attributes.start_after.iter().map(time), "")),
         (
             "ac",
             join(
@@ -62,10 +62,10 @@ pub fn parameters(JobSpec { terms, demand, details, holds }: &JobSpec) -> Parame
         ("M", details.recipients(&demand.owner).join(",")),
         ("notify", yes(details.notify)),
         ("now", yes(demand.immediate)),
-        ("N", terms.name.clone()),
+        ("N", attributes.name.clone()),
         ("P", join(&demand.project, "")),
         ("p", number(demand.priority.into())),
-        ("tc", join(terms.max_running, "")),
+        ("tc", join(attributes.max_running, "")),
         ("pe_name", join(parallel.map(|parallel| &parallel.environment), "")),
         ("pe_min", join(parallel.map(|parallel| parallel.slots.min()), "")),
         ("pe_max", join(parallel.and_then(|parallel| parallel.slots.largest_up_to(SlotRanges::OPEN)), "")),
@@ -73,7 +73,7 @@ pub fn parameters(JobSpec { terms, demand, details, holds }: &JobSpec) -> Parame
         ("q_hard", demand.hard.queues.join(",")),
         ("q_soft", demand.soft.queues.join(",")),
         ("R", yes(demand.reserve)),
-        ("r", join(terms.rerun.map(|rerun| if rerun { "y" } else { "n" }), "")),
+        ("r", join(attributes.rerun.map(|rerun| if rerun { "y" } else { "n" }), "")),
         ("shell", if details.no_shell { "n" } else { "" }.to_owned()),
         ("t_min", join(array.map(|range| range.first), "")),
         ("t_max", join(array.map(|range| range.last), "")),

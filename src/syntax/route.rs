@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::collections::InsertAll;
-use crate::model::remote::{Route, Way};
+use crate::model::remote::{Gateway, Route};
 
 pub const LOCAL: &str = "local";
 
@@ -19,15 +19,15 @@ pub fn parse(text: &str) -> Result<Option<Route>, String> {
         return Err(format!("\"{key}\" needs a value, which cannot begin with a dash"));
     }
     let mut take = |key: &str| fields.remove(key).map(str::to_owned);
-    let way = match own.first().map(String::as_str) {
+    let gateway = match own.first().map(String::as_str) {
         Some(LOCAL) if words.len() == 1 => return Ok(None),
-        Some("ssh") => Way::Ssh { address: take("address").ok_or("address= is missing")? },
+        Some("ssh") => Gateway::Ssh { address: take("address").ok_or("address= is missing")? },
         Some("slurm") => {
-            Way::Slurm { partition: take("partition").ok_or("partition= is missing")?, configuration: take("conf") }
+            Gateway::Slurm { partition: take("partition").ok_or("partition= is missing")?, configuration: take("conf") }
         }
         _ => return Err("the ways to a host are local, ssh and slurm".to_owned()),
     };
-    let usual_tool = if matches!(way, Way::Ssh { .. }) { "/usr/bin/ssh" } else { "/usr/bin" };
+    let usual_tool = if matches!(gateway, Gateway::Ssh { .. }) { "/usr/bin/ssh" } else { "/usr/bin" };
     let (tool, program, folder) =
         (take("tool").unwrap_or(usual_tool.to_owned()), take("qspool").ok_or("qspool= is missing")?, take("folder"));
     match fields.keys().next() {
@@ -36,14 +36,14 @@ pub fn parse(text: &str) -> Result<Option<Route>, String> {
         None if folder.as_ref().is_some_and(|path| !path.starts_with('/') || path.contains(['%', '\\'])) => {
             Err("the folder must be an absolute path without % or \\".to_owned())
         }
-        None => Ok(Some(Route { way, options: options.iter().skip(1).cloned().collect(), tool, program, folder })),
+        None => Ok(Some(Route { gateway, options: options.iter().skip(1).cloned().collect(), tool, program, folder })),
     }
 }
 
-pub fn print(Route { way, options, tool, program, folder }: &Route) -> String {
-    let (name, own) = match way {
-        Way::Ssh { address } => ("ssh", [("address", Some(address)), ("", None)]),
-        Way::Slurm { partition, configuration } => {
+pub fn print(Route { gateway, options, tool, program, folder }: &Route) -> String {
+    let (name, own) = match gateway {
+        Gateway::Ssh { address } => ("ssh", [("address", Some(address)), ("", None)]),
+        Gateway::Slurm { partition, configuration } => {
             ("slurm", [("partition", Some(partition)), ("conf", configuration.as_ref())])
         }
     };

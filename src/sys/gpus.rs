@@ -1,4 +1,4 @@
-//! NVIDIA's cards, as `nvidia-smi` reports them. It numbers them by their place on the PCI bus.
+//! NVIDIA's GPUs, as `nvidia-smi` reports them. It numbers them by their place on the PCI bus.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::model::collections::InsertAll;
 /// The first call after a boot loads the driver, which is slow.
 const DISCOVERY_PATIENCE: Duration = Duration::from_secs(20);
 const PATIENCE: Duration = Duration::from_secs(2);
-/// An idle card shows some memory as used too, for its driver or a display.
+/// An idle GPU shows some memory as used too, for its driver or a display.
 const IDLE_MEBIBYTES: f64 = 512.0;
 
 /// WSL2 keeps it in a folder that not every `PATH` has.
@@ -20,33 +20,33 @@ pub fn find_tool() -> Option<PathBuf> {
     super::find_program("nvidia-smi").or_else(|| usual.into_iter().find(|tool| tool.is_file()))
 }
 
-/// `CUDA_VISIBLE_DEVICES`, by which whoever started us has said which cards are ours.
+/// `CUDA_VISIBLE_DEVICES`, by which whoever started us has said which GPUs are ours.
 pub fn inherited_mask() -> Option<String> {
     std::env::var_os("CUDA_VISIBLE_DEVICES").map(|mask| mask.to_string_lossy().into_owned())
 }
 
-/// The ids of the cards that the mask leaves visible. A tool that fails prints words, and so finds none.
+/// The ids of the GPUs that the mask leaves visible. A tool that fails prints words, and so finds none.
 pub fn discover(tool: &Path, mask: Option<&str>) -> Vec<String> {
-    let mut cards = query(tool, "--query-gpu=index,uuid", DISCOVERY_PATIENCE);
-    cards.retain(|card| card.first().is_some_and(|index| index.parse::<u32>().is_ok()));
+    let mut gpus = query(tool, "--query-gpu=index,uuid", DISCOVERY_PATIENCE);
+    gpus.retain(|gpu| gpu.first().is_some_and(|index| index.parse::<u32>().is_ok()));
     match mask {
-        Some(mask) => visible(&cards, mask),
-        None => cards.into_iter().filter_map(|card| card.into_iter().next()).collect(),
+        Some(mask) => visible(&gpus, mask),
+        None => gpus.into_iter().filter_map(|gpu| gpu.into_iter().next()).collect(),
     }
 }
 
 /// As CUDA reads a mask: numbers, beginnings of UUIDs and MIG instances, up to the first entry that names nothing.
-fn visible(cards: &[Vec<String>], mask: &str) -> Vec<String> {
+fn visible(gpus: &[Vec<String>], mask: &str) -> Vec<String> {
     let mut ids = Vec::new();
     for entry in mask.split(',').map(str::trim) {
-        let is_meant = |card: &&Vec<String>| {
-            card[0] == entry || (entry.starts_with("GPU-") && card.get(1).is_some_and(|uuid| uuid.starts_with(entry)))
+        let is_meant = |gpu: &&Vec<String>| {
+            gpu[0] == entry || (entry.starts_with("GPU-") && gpu.get(1).is_some_and(|uuid| uuid.starts_with(entry)))
         };
         let is_instance =
             entry.starts_with("MIG-") && entry.chars().all(|sign| sign.is_ascii_alphanumeric() || "-/".contains(sign));
-        let id = match cards.iter().filter(is_meant).collect::<Vec<_>>()[..] {
-            [card] => card[0].clone(),
-            _ if is_instance && !cards.is_empty() => entry.to_owned(),
+        let id = match gpus.iter().filter(is_meant).collect::<Vec<_>>()[..] {
+            [gpu] => gpu[0].clone(),
+            _ if is_instance && !gpus.is_empty() => entry.to_owned(),
             _ => break,
         };
         if !ids.contains(&id) {
@@ -56,7 +56,7 @@ fn visible(cards: &[Vec<String>], mask: &str) -> Vec<String> {
     ids
 }
 
-/// The numbers and UUIDs of the cards in use. From a container only their memory shows it.
+/// The numbers and UUIDs of the GPUs in use. From a container only their memory shows it.
 pub fn in_use(tool: &Path) -> BTreeSet<String> {
     let computing: BTreeSet<String> =
         query(tool, "--query-compute-apps=gpu_uuid", PATIENCE).into_iter().flatten().insert_all();
@@ -64,8 +64,8 @@ pub fn in_use(tool: &Path) -> BTreeSet<String> {
         row.get(1).is_some_and(|uuid| computing.contains(uuid))
             || row.get(2).and_then(|used| used.parse::<f64>().ok()).is_some_and(|used| used > IDLE_MEBIBYTES)
     };
-    let cards = query(tool, "--query-gpu=index,uuid,memory.used", PATIENCE);
-    cards.into_iter().filter(is_used).flat_map(|row| row.into_iter().take(2)).insert_all()
+    let gpus = query(tool, "--query-gpu=index,uuid,memory.used", PATIENCE);
+    gpus.into_iter().filter(is_used).flat_map(|row| row.into_iter().take(2)).insert_all()
 }
 
 fn query(tool: &Path, question: &str, patience: Duration) -> Vec<Vec<String>> {
@@ -80,7 +80,7 @@ fn query(tool: &Path, question: &str, patience: Duration) -> Vec<Vec<String>> {
 mod tests {
     #[test]
     fn a_mask_is_read_as_cuda_reads_it() {
-        let cards = [["0", "GPU-aa1"], ["1", "GPU-aa2"], ["2", "GPU-b"]].map(|card| card.map(str::to_owned).to_vec());
+        let gpus = [["0", "GPU-aa1"], ["1", "GPU-aa2"], ["2", "GPU-b"]].map(|gpu| gpu.map(str::to_owned).to_vec());
         for (mask, ids) in [
             ("2, 0", "2 0"),
             ("1,1", "1"),
@@ -91,7 +91,7 @@ mod tests {
             ("NoDevFiles", ""),
             ("", ""),
         ] {
-            assert_eq!(super::visible(&cards, mask).join(" "), ids, "{mask}");
+            assert_eq!(super::visible(&gpus, mask).join(" "), ids, "{mask}");
         }
     }
 }

@@ -116,7 +116,7 @@ impl Layout {
         ["bootstrap", "act_qmaster"].iter().any(|name| self.common(name).exists()) && !self.database().exists()
     }
 
-    pub fn outpost(root: &Path) -> Layout {
+    pub fn remote(root: &Path) -> Layout {
         Layout::at(&root.join(DEFAULT_CELL))
     }
 
@@ -172,7 +172,7 @@ impl Layout {
 
     /// The caller holds the lock. What must stay root's is closed before anything is opened.
     pub fn share(&self) -> Result<(), FileError> {
-        self.furnish()?;
+        self.make_folders()?;
         let listed = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let secrets = listed(self.folder.clone()).filter(|path| path.is_file()).map(|path| (path, 0o600));
         for (path, mode) in secrets.chain(self.shared_modes()) {
@@ -206,7 +206,7 @@ impl Layout {
     }
 
     /// Makes the folders within the spool. A personal spool's own folder closes them all to others.
-    pub fn furnish(&self) -> Result<(), FileError> {
+    pub fn make_folders(&self) -> Result<(), FileError> {
         let is_shared = self.is_shared();
         for (folder, mode) in self.shared_modes().into_iter().skip(1).filter(|(folder, _)| !folder.is_dir()) {
             make_folder(&folder, if is_shared { mode } else { PRIVATE }).on_file("create", &folder)?;
@@ -313,12 +313,12 @@ impl Layout {
         [("SSH_AUTH_SOCK", self.links().join("agent")), ("KRB5CCNAME", self.links().join("kerberos"))]
     }
 
-    /// It is there in an outpost: a folder that is laid out like a spool, for runs on another host.
-    pub fn outpost_mark(&self) -> PathBuf {
+    /// It is there in a remote run folder: a folder that is laid out like a spool, for runs on another host.
+    pub fn remote_mark(&self) -> PathBuf {
         self.folder.join("outpost")
     }
 
-    /// It is there in an outpost from which no socket leads to the spool.
+    /// It is there in a remote run folder from which no socket leads to the spool.
     pub fn mailbox(&self) -> PathBuf {
         self.folder.join("mailbox")
     }

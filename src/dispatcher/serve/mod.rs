@@ -53,7 +53,7 @@ pub enum Tenure {
     Service,
 }
 
-pub enum Ending {
+pub enum Departure {
     Leave,
     /// The socket or the lock's file has been taken away, and is to be made anew.
     Reopen,
@@ -111,10 +111,10 @@ struct Dispatcher {
     farewell: Option<Farewell>,
 }
 
-pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: Tenure) -> Kept<Ending> {
+pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: Tenure) -> Kept<Departure> {
     let socket_inode = sys::inode_of(&layout.socket());
     if !lock.is_in_place(layout) {
-        return Ok(Ending::Leave);
+        return Ok(Departure::Leave);
     }
     let (mut poll, signals) = (Poll::new()?, Inbox::open(&[Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])?);
     let removals = Removals::watch(&layout.folder).ok();
@@ -164,9 +164,9 @@ pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: 
     }
     dispatcher.keeper.finish()?;
     Ok(match farewell {
-        Farewell::Upgrade(program) => Ending::Become(program, dispatcher.connections.into_listener()),
-        Farewell::Reopen => Ending::Reopen,
-        Farewell::Stop | Farewell::MakeWay => Ending::Leave,
+        Farewell::Upgrade(program) => Departure::Become(program, dispatcher.connections.into_listener()),
+        Farewell::Reopen => Departure::Reopen,
+        Farewell::Stop | Farewell::MakeWay => Departure::Leave,
     })
 }
 

@@ -35,9 +35,9 @@ impl Census {
     }
 
     fn times(&self, run: RunId) -> Option<Times> {
-        let story =
-            RunFile::open(&self.layout.run_file(run)).ok()?.story().ok().filter(|story| story.exit.is_none())?;
-        let shepherd = Process::read(story.shepherd?.pid).filter(|found| Some(found.identity) == story.shepherd)?;
+        let state =
+            RunFile::open(&self.layout.run_file(run)).ok()?.state().ok().filter(|state| state.exit.is_none())?;
+        let shepherd = Process::read(state.shepherd?.pid).filter(|found| Some(found.identity) == state.shepherd)?;
         let processes = tree::descendants_of(shepherd.identity.pid);
         let total = processes.iter().chain([&shepherd]).map(|process| process.user_time + process.system_time).sum();
         let threads = processes

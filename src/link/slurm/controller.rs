@@ -6,7 +6,7 @@ use flume::{Receiver, Sender};
 use foldhash::HashMap;
 
 use super::listing::{Job, Marks};
-use super::submitter::{Outcome, Submitter};
+use super::submitter::{SubmitOutcome, Submitter};
 use super::tools::Tools;
 use crate::link::Event;
 use crate::model::launch::Credentials;
@@ -24,7 +24,7 @@ enum Answer {
     /// With when it was asked for.
     Jobs(Instant, Result<Vec<Job>, String>),
     Survey(Result<Sample, String>),
-    Submitted(Outcome),
+    Submitted(SubmitOutcome),
     TurnOver,
     Cancelled,
 }
@@ -120,7 +120,7 @@ impl Controller {
     }
 
     /// Takes in all answers, and returns those of `sbatch`.
-    pub fn hear(&mut self, submitter: &mut Submitter) -> Vec<Outcome> {
+    pub fn hear(&mut self, submitter: &mut Submitter) -> Vec<SubmitOutcome> {
         let mut submitted = Vec::new();
         while let Ok(answer) = self.answers.1.try_recv() {
             match answer {

@@ -35,7 +35,7 @@ use super::{Event, Link, relay};
 use crate::client::mailbox;
 use crate::model::ids::RunId;
 use crate::model::launch::{Credentials, Launch};
-use crate::model::remote::{Progress, Route, Wishes};
+use crate::model::remote::{Progress, Route, SlurmRequest};
 use crate::protocol::{LinkOrders, LinkReport};
 use crate::sys::{self, layout, threads, user};
 
@@ -187,8 +187,8 @@ impl Partition<'_> {
             }
         }
         self.submitter.retain(|run| self.trackers.contains_key(&run));
-        for (launch, wishes) in &launches {
-            self.prepare(launch, wishes);
+        for (launch, request) in &launches {
+            self.prepare(launch, request);
         }
         self.cancel_what_is_due(given_up);
         if self.needs_sweeping && self.controller.listing.asked.is_some() {
@@ -197,7 +197,7 @@ impl Partition<'_> {
     }
 
     /// Writes the run's folder, and has it wait for `sbatch`.
-    fn prepare(&mut self, launch: &Launch, wishes: &Wishes) {
+    fn prepare(&mut self, launch: &Launch, request: &SlurmRequest) {
         let Some(tracker) = self.trackers.get_mut(&launch.run).filter(|tracker| tracker.may_be_submitted()) else {
             return;
         };
@@ -214,23 +214,24 @@ impl Partition<'_> {
         }
         let submission = Submission {
             owner: launch.owner.clone(),
-            options: options::for_job(launch, wishes, &self.controller.tools.route.options),
+            options: options::for_job(launch, request, &self.controller.tools.route.options),
             folder: tracker.folder.0.clone(),
             comment: format!("{}{}", self.marks.comment, tracker.name()),
         };
         self.submitter.add(launch.run, submission);
     }
 
-    fn cancel_what_is_due(&mut self, mut doomed: Vec<Job>) {
+    fn cancel_what_is_due(&mut self, mut to_cancel: Vec<Job>) {
         let listing = &self.controller.listing;
-        doomed.extend(self.trackers.values_mut().filter_map(|tracker| tracker.pass_order_on(listing, POLL_INTERVAL)));
+        to_cancel
+            .extend(self.trackers.values_mut().filter_map(|tracker| tracker.pass_order_on(listing, POLL_INTERVAL)));
         // Only a later listing can show that they are still there.
         if self.strays_cancelled.is_none_or(|when| listing.is_later_than(when + IDLE_INTERVAL)) {
             let strays = self.strays();
             self.strays_cancelled = (!strays.is_empty()).then(Instant::now);
-            doomed.extend(strays);
+            to_cancel.extend(strays);
         }
-        self.controller.cancel(&doomed);
+        self.controller.cancel(&to_cancel);
     }
 
     fn wanted_names(&self) -> HashSet<String> {

@@ -2,7 +2,7 @@
 
 use crate::model::launch::Launch;
 use crate::model::queue::Limited;
-use crate::model::remote::Wishes;
+use crate::model::remote::SlurmRequest;
 use crate::model::time::finite_duration;
 
 /// `sbatch` takes only one of these.
@@ -42,13 +42,13 @@ pub fn check(options: &[String]) -> Result<(), String> {
 }
 
 /// The last of two options counts. So the host's may change how a job is laid out, but are only defaults for its memory and time.
-pub fn for_job(launch: &Launch, wishes: &Wishes, of_host: &[String]) -> Vec<String> {
+pub fn for_job(launch: &Launch, request: &SlurmRequest, of_host: &[String]) -> Vec<String> {
     let time = finite_duration(launch.limits.of(Limited::RunTime).hard);
     // Slurm's limit covers the hooks and a warning's time too.
     let hooks = (launch.before.len() + launch.after.len()) as u64 * 300
         + if launch.wants_warning { launch.grace.as_secs() } else { 0 };
     let minutes = time.map(|limit| (limit.as_secs() + hooks).div_ceil(60).max(1));
-    merged(requests(wishes, minutes), of_host)
+    merged(requests(request, minutes), of_host)
 }
 
 fn merged(mut options: Vec<String>, of_host: &[String]) -> Vec<String> {
@@ -67,7 +67,10 @@ fn merged(mut options: Vec<String>, of_host: &[String]) -> Vec<String> {
     options
 }
 
-fn requests(Wishes { name, slots, slots_per_node, memory, gpus }: &Wishes, minutes: Option<u64>) -> Vec<String> {
+fn requests(
+    SlurmRequest { name, slots, slots_per_node, memory, gpus }: &SlurmRequest,
+    minutes: Option<u64>,
+) -> Vec<String> {
     let mebibytes = |bytes: u64| bytes.div_ceil(1 << 20);
     let mut options = vec![format!("--job-name={name}")];
     match slots_per_node {

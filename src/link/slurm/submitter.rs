@@ -17,7 +17,7 @@ const RUNS_AT_A_TIME: usize = 32;
 const TURN: Duration = Duration::from_millis(500);
 
 /// Slurm's id, or why there is none, and when `sbatch` said so.
-pub(super) type Outcome = (RunId, Result<String, Refusal>, Instant);
+pub(super) type SubmitOutcome = (RunId, Result<String, Refusal>, Instant);
 
 pub(super) struct Submitter {
     /// Each `sbatch` holds it, so that a link knows of any that its predecessor has left running.
@@ -80,7 +80,7 @@ impl Submitter {
 
     /// The work of the next turn, if one is due. It tells of each call at once, since the next may hang, and ends at the
     /// first refusal that may hold for others too.
-    pub fn next_turn(&mut self, tools: &Tools) -> Option<impl FnOnce(&dyn Fn(Outcome)) + Send + use<>> {
+    pub fn next_turn(&mut self, tools: &Tools) -> Option<impl FnOnce(&dyn Fn(SubmitOutcome)) + Send + use<>> {
         if self.is_busy || !self.of_partition.as_ref().is_none_or(Backoff::is_over) {
             return None;
         }
@@ -88,7 +88,7 @@ impl Submitter {
         let due = self.waiting.iter().filter(|(_, submission)| is_due(submission)).take(RUNS_AT_A_TIME);
         let due: Vec<_> = due.map(|(run, submission)| (*run, submission.clone())).collect();
         let (lock, tools) = (self.lock.clone().filter(|_| !due.is_empty())?, tools.clone());
-        Some(move |tell: &dyn Fn(Outcome)| {
+        Some(move |tell: &dyn Fn(SubmitOutcome)| {
             let began = Instant::now();
             for (run, submission) in due {
                 let outcome = tools.submit(&submission, &lock);

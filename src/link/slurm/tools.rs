@@ -13,7 +13,7 @@ use crate::link::allocation;
 use crate::model::cache::MEBIBYTE;
 use crate::model::launch::Credentials;
 use crate::model::load::{Sample, Space};
-use crate::model::remote::{Route, Way};
+use crate::model::remote::{Gateway, Route};
 use crate::sys::confinement::Confinement;
 use crate::sys::{self, machine, process, user};
 
@@ -54,7 +54,7 @@ fn output(command: &mut Command, patience: Duration) -> Result<String, Refusal> 
 
 impl Tools {
     pub fn of(route: &Route) -> Option<Tools> {
-        let Way::Slurm { partition, configuration } = route.way.clone() else { return None };
+        let Gateway::Slurm { partition, configuration } = route.gateway.clone() else { return None };
         Some(Tools { route: route.clone(), partition, configuration })
     }
 
@@ -87,7 +87,7 @@ impl Tools {
         Ok(())
     }
 
-    /// The partition as one machine, and its graphics cards.
+    /// The partition as one machine, and its GPUs.
     pub fn survey(&self) -> Result<(Sample, u32), String> {
         let partition = format!("--partition={}", self.partition);
         let text = self.ask("sinfo", &["--noheader", "--Node", "--format=%N %c %m %G", &partition])?;
@@ -99,10 +99,10 @@ impl Tools {
             sample.memory = Space { total, free: total };
             sample.processors = sample.processors.saturating_add(cpus.parse().unwrap_or(0));
             // `gpu:a100:4(S:0,1)`
-            let cards = resources
+            let count = resources
                 .split(',')
                 .filter_map(|entry| entry.strip_prefix("gpu:")?.split('(').next()?.rsplit(':').next()?.parse().ok());
-            gpus = cards.fold(gpus, u32::saturating_add);
+            gpus = count.fold(gpus, u32::saturating_add);
         }
         if sample.processors == 0 {
             Err(format!("Slurm has no partition \"{}\" with nodes in it", self.partition))

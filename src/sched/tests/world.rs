@@ -19,7 +19,7 @@ pub const STAFF: [&str; 2] = ["ann", "bob"];
 pub const ENVIRONMENTS: [(&str, &str); 4] =
     [("mpi", "$fill_up"), ("pairs", "2"), ("ring", "$round_robin"), ("smp", "$pe_slots")];
 
-/// Of `slots`, of `lic`, which counts for each slot, and of `seat`, which counts once for a job.
+/// Of `slots`, of `lic`, which counts for each slot, and of `candidate`, which counts once for a job.
 pub type Amounts = BTreeMap<&'static str, u32>;
 
 pub struct Queue {

@@ -96,13 +96,13 @@ pub fn follow_processors(config: &mut Config, old: u32, new: u32) {
 /// Returns whether the name was free.
 pub fn add_gpu_complex(config: &mut Config) -> bool {
     let is_taken = config.all(Kind::Complex).any(|complex| super::complexes::row(complex)[..2].contains(&"gpu"));
-    // `JOB` makes `gpu=1` one card for a parallel job too.
+    // `JOB` makes `gpu=1` one GPU for a parallel job too.
     let complex = parse_row(&["gpu", "gpu", "RSMAP", "<=", "YES", "JOB", "0", "0"]).ok();
     complex.filter(|_| !is_taken).map(|complex| config.put(Kind::Complex, complex)).is_some()
 }
 
-/// Offers the machine's graphics cards as `gpu`, unless the administrator has chosen what to offer.
-pub fn follow_cards(config: &mut Config, host: &str, old: &[String], new: &[String]) {
+/// Offers the machine's GPUs as `gpu`, unless the administrator has chosen what to offer.
+pub fn follow_gpus(config: &mut Config, host: &str, old: &[String], new: &[String]) {
     const FIELD: &str = "complex_values";
     let entry = |ids: &[String]| (!ids.is_empty()).then(|| format!("gpu={}", ResourceMap { ids: ids.to_vec() }));
     let Some(object) = config.get(Kind::Host, host).cloned() else { return };

@@ -53,7 +53,7 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
                 queue,
                 host,
                 settings,
-                subdues: Vec::new(),
+                subordinates: Vec::new(),
                 twin: cluster.instances.next_idx(),
             });
             cluster.instance_ids.insert(name, id);
@@ -81,11 +81,11 @@ fn link_subordinates(config: &Config, cluster: &mut Cluster, id: InstanceId) -> 
         }
     }
     if let Subordinates::Whole(queues) = &settings.subordinates {
-        let subdues = queues
+        let subordinates = queues
             .iter()
             .filter_map(|(queue, slots)| Some((beside(queue)?, slots.unwrap_or(settings.slots).max(1))))
             .collect();
-        cluster.instances[id].subdues = subdues;
+        cluster.instances[id].subordinates = subordinates;
     }
     cluster.has_subordinates |= !seen.is_empty();
     Ok(())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use super::supervisor::Supervisor;
-use super::{Finding, furnish, recovery};
+use super::{Finding, recovery, support_files};
 use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
@@ -15,7 +15,7 @@ use crate::sys::layout::Layout;
 use crate::sys::usage_file;
 use crate::sys::{self, FileError, OnFile};
 
-pub struct Outpost {
+pub struct RemoteFolder {
     layout: Layout,
     supervisor: Supervisor,
     runs: BTreeMap<RunId, Known>,
@@ -29,12 +29,16 @@ struct Known {
     exit: Option<Exit>,
 }
 
-impl Outpost {
+impl RemoteFolder {
     /// Runs that are not `wanted` are killed.
-    pub fn open(layout: &Layout, wanted: BTreeSet<RunId>) -> Result<Outpost, FileError> {
-        fs::write(layout.outpost_mark(), "").on_file("write", &layout.outpost_mark())?;
-        furnish::refresh(layout)?;
-        Ok(Outpost { layout: layout.clone(), supervisor: Supervisor::new(layout, None, wanted), runs: BTreeMap::new() })
+    pub fn open(layout: &Layout, wanted: BTreeSet<RunId>) -> Result<RemoteFolder, FileError> {
+        fs::write(layout.remote_mark(), "").on_file("write", &layout.remote_mark())?;
+        support_files::install(layout)?;
+        Ok(RemoteFolder {
+            layout: layout.clone(),
+            supervisor: Supervisor::new(layout, None, wanted),
+            runs: BTreeMap::new(),
+        })
     }
 
     /// `wanted` has each run that should be here, with its order and whether it was sent on this boot.

@@ -15,8 +15,8 @@ pub const COMMANDS: [&str; 19] = [
 ];
 
 /// Brings them up to date with this binary, wherever it is now.
-pub fn refresh(layout: &Layout) -> Result<(), FileError> {
-    layout.furnish()?;
+pub fn install(layout: &Layout) -> Result<(), FileError> {
+    layout.make_folders()?;
     let prelude = include_str!("prelude.sh");
     if fs::read_to_string(layout.shell_prelude()).ok().as_deref() != Some(prelude) {
         replace(&layout.shell_prelude(), |fresh| fs::write(fresh, prelude))?;

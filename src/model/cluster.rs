@@ -69,6 +69,29 @@ pub enum Via {
     Slurm,
 }
 
+/// What a host's launcher can do. The scheduler and the operations ask this, and never which launcher it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Capabilities {
+    /// Its jobs run on the spool's own machine, and share that one's cores and caches.
+    pub is_local: bool,
+    /// The streams of a `qrsh` or `qlogin` reach its jobs.
+    pub attaches_sessions: bool,
+    /// A job there waits in a further scheduler, which chooses its nodes and GPUs.
+    pub has_own_scheduler: bool,
+}
+
+impl Host {
+    /// A host that no launcher reaches is judged as if nothing limited it, and takes no job for that other reason.
+    pub fn capabilities(&self) -> Capabilities {
+        match self.via {
+            Some(Via::Local) => Capabilities { is_local: true, attaches_sessions: true, has_own_scheduler: false },
+            Some(Via::Ssh) => Capabilities::default(),
+            Some(Via::Slurm) => Capabilities { has_own_scheduler: true, ..Capabilities::default() },
+            None => Capabilities { attaches_sessions: true, ..Capabilities::default() },
+        }
+    }
+}
+
 impl From<&Route> for Via {
     fn from(route: &Route) -> Via {
         match route.gateway {

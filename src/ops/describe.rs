@@ -16,8 +16,8 @@ use crate::model::refusal::{Horizon, Refusal};
 use crate::model::selection::JobName;
 use crate::model::value::ValueType;
 use crate::protocol::{Description, Descriptions};
+use crate::render::reasons;
 use crate::sched::Situation;
-use crate::syntax::reasons;
 
 impl Spool {
     pub(super) fn describe(&mut self, names: &[JobName]) -> Outcome<Descriptions> {

@@ -7,8 +7,9 @@ use crate::model::queue::Condition;
 use crate::model::refusal::{Offer, Source};
 use crate::model::value::{Value, ValueType};
 use crate::protocol::{HostView, InstanceView, OfferView, Query};
+use crate::render::reasons;
 use crate::sched::{Needs, Situation};
-use crate::syntax::{format, reasons};
+use crate::syntax::format;
 
 impl Spool {
     pub(super) fn instance_view(

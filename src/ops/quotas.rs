@@ -8,7 +8,8 @@ use crate::model::quota::{Allowance, Filter};
 use crate::model::refusal::QuotaScope;
 use crate::model::value::Value;
 use crate::protocol::{QuotaLine, QuotaQuery};
-use crate::syntax::{format, reasons};
+use crate::render::reasons;
+use crate::syntax::format;
 use crate::sys::user;
 
 const USERS: usize = 0;

@@ -15,8 +15,8 @@ use crate::model::run::{self, Ending, Status};
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::value::Value;
 use crate::protocol::Explanation;
+use crate::render::advice::Advisor;
 use crate::sched::Situation;
-use crate::syntax::advice::Advisor;
 use crate::syntax::{format, join};
 use crate::sys::signals;
 

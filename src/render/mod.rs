@@ -1,6 +1,7 @@
 //! Responses as text. For the q* commands it is Grid Engine's, to the byte.
 
 pub mod accounting;
+pub mod advice;
 pub mod cache;
 pub mod changes;
 pub mod doctor;
@@ -14,6 +15,7 @@ pub mod native;
 pub mod native_jobs;
 pub mod notices;
 pub mod quotas;
+pub mod reasons;
 pub mod reservations;
 mod rows;
 pub mod statistics;

@@ -7,7 +7,7 @@ use super::ledger::CounterId;
 use super::place::{Placement, Search};
 use super::plan::Plan;
 use crate::model::cache::Footprint;
-use crate::model::cluster::Via;
+use crate::model::cluster::Host;
 use crate::model::collections::SortIndirectly;
 use crate::model::complex::Units;
 use crate::model::ids::{HostId, InstanceId, RunId};
@@ -123,8 +123,8 @@ impl Scheduler {
     /// `None` while nothing is placed by the cache.
     pub(super) fn domains(&self) -> Option<CacheDomains> {
         let empty = Some(&self.cache_domains).filter(|domains| !domains.is_empty())?;
-        let of_host = |via: Option<Via>| if via == Some(Via::Local) { empty.clone() } else { Vec::new() };
-        let mut domains = CacheDomains(self.cluster.hosts.iter().map(|host| of_host(host.via)).collect());
+        let of_host = |host: &Host| if host.capabilities().is_local { empty.clone() } else { Vec::new() };
+        let mut domains = CacheDomains(self.cluster.hosts.iter().map(of_host).collect());
         for holding in self.holdings.values() {
             holding.shares.iter().for_each(|(instance, slots)| {
                 domains.add(self.cluster.instances[*instance].host, *slots, holding.tenancy)

@@ -2,7 +2,6 @@
 
 use super::charges::Site;
 use super::needs::{Need, Needs};
-use crate::model::cluster::Via;
 use crate::model::cluster::{Cluster, Level};
 use crate::model::ids::InstanceId;
 use crate::model::load::{CONSTANT, Loads};
@@ -28,12 +27,10 @@ impl Site<'_> {
     fn check_type(&self) -> Verdict {
         let (queue, instance) = (&self.cluster.instances[self.instance].settings, self.instance);
         unless(queue.interactive || !self.needs.demand.immediate, || Refusal::NotInteractive(instance))?;
-        let is_interactive = match self.cluster.hosts[self.cluster.instances[instance].host].via {
-            Some(Via::Ssh) => !self.needs.demand.attached,
-            Some(Via::Slurm) => !self.needs.demand.attached && !self.needs.demand.immediate,
-            Some(Via::Local) | None => true,
-        };
-        unless(is_interactive, || Refusal::NotInteractive(instance))?;
+        let (host, demand) =
+            (self.cluster.hosts[self.cluster.instances[instance].host].capabilities(), &self.needs.demand);
+        unless(host.attaches_sessions || !demand.attached, || Refusal::NotInteractive(instance))?;
+        unless(!(host.has_own_scheduler && demand.immediate), || Refusal::NotInteractive(instance))?;
         unless(!(self.cluster.is_exempt(instance) && self.needs.is_exclusive(self.cluster)), || {
             Refusal::Exempt(instance)
         })?;

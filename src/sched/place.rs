@@ -8,7 +8,6 @@ use super::charges::CounterCharge;
 use super::checks;
 use super::ledger::{CounterId, Debits};
 use super::plan::{Alternative, Candidate, Plan, Role};
-use crate::model::cluster::Via;
 use crate::model::cluster::{Allocation, Cluster};
 use crate::model::complex::{Debit, Units};
 use crate::model::ids::{EnvironmentId, HostId, InstanceId};
@@ -110,17 +109,18 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
         order: &[InstanceId],
         wanted: u32,
     ) -> PartialPlacement<'p, F> {
-        let is_slurms = |id: &InstanceId| self.cluster.hosts[self.cluster.instances[*id].host].via == Some(Via::Slurm);
-        if plan.needs.demand.parallel.is_none() || !order.iter().any(is_slurms) {
+        let has_own_scheduler =
+            |id: &InstanceId| self.cluster.hosts[self.cluster.instances[*id].host].capabilities().has_own_scheduler;
+        if plan.needs.demand.parallel.is_none() || !order.iter().any(has_own_scheduler) {
             return self.allocate(plan, alternative, alternative.allocation, order, wanted);
         }
-        // A job is wholly within one partition or wholly outside, and Slurm spreads the slots over its nodes.
-        let (partitions, hosts): (Vec<_>, Vec<_>) = order.iter().copied().partition(is_slurms);
+        // A job is wholly within one partition or wholly outside, whose own scheduler spreads the slots over its nodes.
+        let (partitions, hosts): (Vec<_>, Vec<_>) = order.iter().copied().partition(has_own_scheduler);
         let (there, here) = (
             self.allocate(plan, alternative, Allocation::OneHost, &partitions, wanted),
             self.allocate(plan, alternative, alternative.allocation, &hosts, wanted),
         );
-        let is_first = order.first().is_some_and(is_slurms);
+        let is_first = order.first().is_some_and(has_own_scheduler);
         if (there.slots, is_first) > (here.slots, false) { there } else { here }
     }
 

@@ -1,7 +1,6 @@
 //! Texts, mostly Grid Engine's, to and from `model`.
 
 pub mod accounting;
-pub mod advice;
 pub mod arguments;
 pub mod cache_rows;
 pub mod config;
@@ -11,7 +10,6 @@ pub mod job_list;
 pub mod job_options;
 pub mod jsv;
 pub mod options;
-pub mod reasons;
 pub mod resolve;
 #[cfg(test)]
 mod round_trips;

@@ -1,11 +1,11 @@
 //! Refusals in Grid Engine's words, as `qstat -j` and `-w` give them.
 
-use super::{format, join};
 use crate::model::cluster::{Cluster, Level};
 use crate::model::demand::Demand;
 use crate::model::ids::{EnvironmentId, InstanceId};
 use crate::model::queue::Condition;
 use crate::model::refusal::{Offer, QuotaScope, Refusal, Source};
+use crate::syntax::{format, join};
 
 pub fn describe(refusal: &Refusal, cluster: &Cluster, demand: &Demand) -> String {
     let queue = |instance: InstanceId| &cluster.instances[instance].name;

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
-use super::{format, join, reasons};
+use super::reasons;
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::{Cluster, Level};
 use crate::model::demand::Demand;
 use crate::model::ids::{InstanceId, JobId};
 use crate::model::queue::Condition;
 use crate::model::refusal::{Horizon, Offer, Point, Refusal, Source};
+use crate::syntax::{format, join};
 
 pub struct Advisor<'a> {
     pub cluster: &'a Cluster,

@@ -71,7 +71,7 @@ pub fn main(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()
             })?
             .rows;
         let is_live = rows.iter().any(|row| {
-            row.tasks.as_ref().is_none_or(|(all, tasks)| tasks.positions().any(|at| is_meant(Some(all.task_at(at)))))
+            row.tasks.as_ref().is_none_or(|(all, tasks)| tasks.numbers().any(|at| is_meant(Some(all.task_at(at)))))
         });
         let logs: Vec<_> = client.logs(job)?.into_iter().filter(|log| is_meant(log.task.task)).collect();
         let has_headings =

@@ -113,7 +113,7 @@ impl Job {
         self.tasks
             .errors
             .iter()
-            .flat_map(|(reason, tasks)| tasks.positions().map(move |at| (self.range().task_at(at), reason)))
+            .flat_map(|(reason, tasks)| tasks.numbers().map(move |at| (self.range().task_at(at), reason)))
             .insert_all()
     }
 

@@ -20,6 +20,7 @@ pub mod job;
 pub mod launch;
 pub mod limits;
 pub mod load;
+pub mod number_set;
 pub mod occupation;
 pub mod pattern;
 pub mod queue;

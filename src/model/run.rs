@@ -288,7 +288,7 @@ pub struct Traces {
 impl Ending {
     /// `None` stands for the one task of a job that is no array.
     pub fn task_ids(&self) -> impl Iterator<Item = Option<TaskId>> + '_ {
-        self.tasks.positions().map(|position| self.array.map(|range| range.task_at(position)))
+        self.tasks.numbers().map(|position| self.array.map(|range| range.task_at(position)))
     }
 }
 

@@ -4,10 +4,10 @@ use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use super::ids::TaskId;
 use super::limits;
+use super::number_set::NumberSet;
 
 /// `first-last:step`, with `first <= last` and `step >= 1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +63,7 @@ impl TaskRange {
     }
 
     pub fn all(self) -> TaskSet {
-        TaskSet::from_iter(Some(0..self.count()))
+        TaskSet::of(0..self.count())
     }
 
     pub fn only(self, task: TaskId) -> TaskSet {
@@ -75,24 +75,27 @@ impl TaskRange {
         let Some(span) = wanted.last.min(self.last).checked_sub(self.first) else { return TaskSet::default() };
         let within = wanted.first.saturating_sub(self.first).div_ceil(self.step)..span / self.step + 1;
         if wanted.step == 1 {
-            return TaskSet::from_iter(Some(within));
+            return TaskSet::of(within);
         }
         within.filter(|&at| wanted.position_of(self.task_at(at)).is_some()).map(|at| at..at + 1).collect()
     }
 
     /// Those of our tasks whose share of the indices overlaps a share of `theirs` in the array `other`.
     pub fn overlapping(self, other: TaskRange, theirs: &TaskSet) -> TaskSet {
+        if self == other {
+            return theirs.clone();
+        }
         let position = |index: u32| index.clamp(self.first, self.last).saturating_sub(self.first) / self.step;
-        let ours = |range: &Range<u32>| {
+        let ours = |range: Range<u32>| {
             let last = other.task_at(range.end - 1).0.saturating_add(other.step - 1);
             position(other.task_at(range.start).0)..position(last) + 1
         };
-        theirs.0.iter().map(ours).collect()
+        theirs.ranges().map(ours).collect()
     }
 
     /// As Grid Engine prints them: `1-5:2`, `7`, `6,8`.
     pub fn describe(self, set: &TaskSet) -> String {
-        let describe = |range: &Range<u32>| {
+        let describe = |range: Range<u32>| {
             let (first, last) = (self.task_at(range.start), self.task_at(range.end - 1));
             match range.len() {
                 1 => first.to_string(),
@@ -100,7 +103,7 @@ impl TaskRange {
                 _ => format!("{first}-{last}:{}", self.step),
             }
         };
-        set.0.iter().map(describe).collect::<Vec<_>>().join(",")
+        set.ranges().map(describe).collect::<Vec<_>>().join(",")
     }
 }
 
@@ -110,111 +113,13 @@ impl fmt::Display for TaskRange {
     }
 }
 
-/// Positions within a job's `TaskRange`, as ordered ranges that do not touch.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct TaskSet(SmallVec<[Range<u32>; 2]>);
-
-impl TaskSet {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn count(&self) -> u32 {
-        self.0.iter().map(|range| range.end - range.start).sum()
-    }
-
-    pub fn first(&self) -> Option<u32> {
-        self.0.first().map(|range| range.start)
-    }
-
-    pub fn positions(&self) -> impl Iterator<Item = u32> + '_ {
-        self.0.iter().flat_map(Range::clone)
-    }
-
-    pub fn ranges(&self) -> impl Iterator<Item = Range<u32>> + '_ {
-        self.0.iter().cloned()
-    }
-
-    pub fn overlaps(&self, other: &TaskSet) -> bool {
-        !self.and(other).is_empty()
-    }
-
-    pub fn add(&mut self, other: &TaskSet) {
-        if !other.is_empty() {
-            *self = self.0.iter().chain(&other.0).cloned().collect();
-        }
-    }
-
-    pub fn remove(&mut self, other: &TaskSet) {
-        if !other.is_empty() {
-            *self = self.without(other);
-        }
-    }
-
-    pub fn and(&self, other: &TaskSet) -> TaskSet {
-        if other.is_empty() { TaskSet::default() } else { self.without(&self.without(other)) }
-    }
-
-    pub fn without(&self, other: &TaskSet) -> TaskSet {
-        let mut kept = SmallVec::with_capacity(self.0.len());
-        for range in &self.0 {
-            let mut start = range.start;
-            let cuts = &other.0[other.0.partition_point(|cut| cut.end <= start)..];
-            for cut in cuts.iter().take_while(|cut| cut.start < range.end) {
-                if start < cut.start {
-                    kept.push(start..cut.start);
-                }
-                start = cut.end;
-            }
-            if start < range.end {
-                kept.push(start..range.end);
-            }
-        }
-        TaskSet(kept)
-    }
-}
-
-impl FromIterator<Range<u32>> for TaskSet {
-    fn from_iter<I: IntoIterator<Item = Range<u32>>>(ranges: I) -> TaskSet {
-        TaskSet::merging(ranges.into_iter().filter(|range| !range.is_empty()).collect())
-    }
-}
-
-impl TaskSet {
-    fn merging(mut ranges: SmallVec<[Range<u32>; 2]>) -> TaskSet {
-        ranges.sort_by_key(|range| range.start);
-        ranges.dedup_by(|next, kept| {
-            let touches = next.start <= kept.end;
-            if touches {
-                kept.end = kept.end.max(next.end);
-            }
-            touches
-        });
-        TaskSet(ranges)
-    }
-}
+/// Positions within a job's `TaskRange`.
+pub type TaskSet = NumberSet;
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
 
     use super::*;
-
-    #[test]
-    fn set_operations_agree_with_plain_sets() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let plain = |set: &TaskSet| set.positions().collect::<BTreeSet<u32>>();
-        for _ in 0..500 {
-            let mut some = || (0..4).map(|_| random.u32(0..30)..random.u32(0..30)).collect::<TaskSet>();
-            let (left, right) = (some(), some());
-            let mut both = left.clone();
-            both.add(&right);
-            assert_eq!(plain(&both), &plain(&left) | &plain(&right));
-            assert_eq!(plain(&left.and(&right)), &plain(&left) & &plain(&right));
-            assert_eq!(plain(&left.without(&right)), &plain(&left) - &plain(&right));
-        }
-    }
 
     #[test]
     fn selection_respects_both_steps() {

@@ -65,7 +65,7 @@ impl Spool {
         }
         let changed = self.change_job(job.id, |job| job.tasks.change_holds(&tasks, set, release)).unwrap_or_default();
         let (waiting, running) = (changed.and(&job.tasks.waiting), changed.without(&job.tasks.waiting));
-        let names = waiting.positions().chain(running.positions()).map(|at| job.task_name(job.range().task_at(at)));
+        let names = waiting.numbers().chain(running.numbers()).map(|at| job.task_name(job.range().task_at(at)));
         names.map(|task| Notice::Altered { task, aspect: "hold".to_owned() }).collect()
     }
 

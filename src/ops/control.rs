@@ -107,7 +107,7 @@ impl Spool {
         if action == Action::ClearError {
             let cleared = tasks.and(&job.tasks.in_error());
             self.change_job(job.id, |job| job.tasks.clear_errors(&cleared));
-            let names = cleared.positions().map(|position| job.task_name(job.range().task_at(position)));
+            let names = cleared.numbers().map(|position| job.task_name(job.range().task_at(position)));
             notices.extend(names.map(|task| Notice::Task { task, action, result: Effected::Changed }));
         }
         for run in self

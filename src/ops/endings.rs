@@ -251,7 +251,7 @@ impl Spool {
         let Some(job) = self.jobs.get(&id).filter(|job| !job.tasks.waiting.is_empty()).cloned() else { return Ok(()) };
         let details = self.store.details(id)?;
         // Workflow tools ask qacct how a job ended, so even one that never ran gets its records.
-        for position in job.tasks.waiting.positions() {
+        for position in job.tasks.waiting.numbers() {
             self.account(&Record {
                 failed: Cause::Setup as u32,
                 exit_status: 1,

@@ -127,7 +127,7 @@ pub fn jobs(listing: &Listing, statuses: &[String], form: Form) -> String {
         for Tasks { model, ids } in all {
             match ids {
                 Some((range, set)) => {
-                    tasks.extend(set.positions().map(|at| Task { task: Some(range.task_at(at)), ..model.clone() }));
+                    tasks.extend(set.numbers().map(|at| Task { task: Some(range.task_at(at)), ..model.clone() }));
                 }
                 None => tasks.push(model),
             }

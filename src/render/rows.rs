@@ -94,7 +94,7 @@ pub fn lines<'a>(
                     is_repeat: false,
                     tasks: Some(range.task_at(at).to_string()),
                 };
-                set.positions().map(single).collect()
+                set.numbers().map(single).collect()
             }
             None => smallvec![line(None, row.slots, None, false)],
         };

@@ -1,0 +1,278 @@
+//! Sets of task positions and of job numbers. They are mostly one range, and stay cheap when they are full of holes.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use roaring::RoaringBitmap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::SmallVec;
+
+/// A set with more ranges than this becomes a bitmap.
+const MOST_RANGES: usize = 128;
+
+/// In order, none empty, and none touching another.
+type Ranges = SmallVec<[Range<u32>; 2]>;
+
+/// Numbers below `u32::MAX`. It is stored and sent as a list of ranges.
+#[derive(Clone, Debug)]
+pub struct NumberSet(Form);
+
+#[derive(Clone, Debug)]
+enum Form {
+    Ranges(Ranges),
+    /// Without run containers, which take time for each hole that is cut into them.
+    Bitmap(Box<RoaringBitmap>),
+}
+
+impl NumberSet {
+    pub fn of(range: Range<u32>) -> NumberSet {
+        let mut set = NumberSet::default();
+        set.insert(range);
+        set
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.first().is_none()
+    }
+
+    pub fn count(&self) -> u32 {
+        match &self.0 {
+            Form::Ranges(ranges) => ranges.iter().map(|range| range.end - range.start).sum(),
+            Form::Bitmap(bitmap) => bitmap.len() as u32,
+        }
+    }
+
+    pub fn first(&self) -> Option<u32> {
+        match &self.0 {
+            Form::Ranges(ranges) => ranges.first().map(|range| range.start),
+            Form::Bitmap(bitmap) => bitmap.min(),
+        }
+    }
+
+    pub fn last(&self) -> Option<u32> {
+        match &self.0 {
+            Form::Ranges(ranges) => ranges.last().map(|range| range.end - 1),
+            Form::Bitmap(bitmap) => bitmap.max(),
+        }
+    }
+
+    /// The least member that is not below `start`.
+    pub fn first_from(&self, start: u32) -> Option<u32> {
+        match &self.0 {
+            Form::Ranges(ranges) => {
+                ranges.get(ranges.partition_point(|range| range.end <= start)).map(|range| range.start.max(start))
+            }
+            Form::Bitmap(bitmap) => bitmap.range(start..).next(),
+        }
+    }
+
+    pub fn contains(&self, number: u32) -> bool {
+        match &self.0 {
+            Form::Ranges(_) => self.first_from(number) == Some(number),
+            Form::Bitmap(bitmap) => bitmap.contains(number),
+        }
+    }
+
+    pub fn numbers(&self) -> impl Iterator<Item = u32> + '_ {
+        self.ranges().flatten()
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u32>> + '_ {
+        let (mut listed, mut bits) = match &self.0 {
+            Form::Ranges(ranges) => (ranges.iter(), None),
+            Form::Bitmap(bitmap) => ([].iter(), Some(bitmap.iter().peekable())),
+        };
+        std::iter::from_fn(move || {
+            let Some(bits) = &mut bits else { return listed.next().cloned() };
+            let start = bits.next()?;
+            let mut end = start + 1;
+            while bits.next_if_eq(&end).is_some() {
+                end += 1;
+            }
+            Some(start..end)
+        })
+    }
+
+    pub fn overlaps(&self, other: &NumberSet) -> bool {
+        match (&self.0, &other.0) {
+            (Form::Bitmap(own), Form::Bitmap(theirs)) => !own.is_disjoint(theirs),
+            (Form::Bitmap(_), Form::Ranges(_)) => other.overlaps(self),
+            (Form::Ranges(ranges), _) => {
+                ranges.iter().any(|range| other.first_from(range.start).is_some_and(|number| number < range.end))
+            }
+        }
+    }
+
+    pub fn insert(&mut self, new: Range<u32>) {
+        match &mut self.0 {
+            _ if new.is_empty() => {}
+            Form::Bitmap(bitmap) if new.len() == 1 => _ = bitmap.insert(new.start),
+            Form::Bitmap(bitmap) => {
+                bitmap.insert_range(new);
+                bitmap.remove_run_compression();
+            }
+            Form::Ranges(ranges) => {
+                let from = ranges.partition_point(|range| range.end < new.start);
+                let to = ranges.partition_point(|range| range.start <= new.end);
+                if from == to {
+                    ranges.insert(from, new);
+                } else {
+                    ranges[from] = new.start.min(ranges[from].start)..new.end.max(ranges[to - 1].end);
+                    ranges.drain(from + 1..to);
+                }
+                self.limit_ranges();
+            }
+        }
+    }
+
+    pub fn cut(&mut self, gone: Range<u32>) {
+        match &mut self.0 {
+            _ if gone.is_empty() => {}
+            Form::Bitmap(bitmap) if gone.len() == 1 => _ = bitmap.remove(gone.start),
+            Form::Bitmap(bitmap) => _ = bitmap.remove_range(gone),
+            Form::Ranges(ranges) => {
+                let from = ranges.partition_point(|range| range.end <= gone.start);
+                let to = ranges.partition_point(|range| range.start < gone.end);
+                if from < to {
+                    let kept = [gone.end..ranges[to - 1].end, ranges[from].start..gone.start];
+                    ranges.drain(from..to);
+                    for range in kept.into_iter().filter(|range| !range.is_empty()) {
+                        ranges.insert(from, range);
+                    }
+                    self.limit_ranges();
+                }
+            }
+        }
+    }
+
+    pub fn add(&mut self, other: &NumberSet) {
+        match &other.0 {
+            Form::Ranges(ranges) => ranges.iter().for_each(|range| self.insert(range.clone())),
+            Form::Bitmap(theirs) => self.0 = Form::Bitmap(Box::new(&*self.bitmap() | &**theirs)),
+        }
+    }
+
+    pub fn remove(&mut self, other: &NumberSet) {
+        match &other.0 {
+            Form::Ranges(ranges) => ranges.iter().for_each(|range| self.cut(range.clone())),
+            Form::Bitmap(theirs) if self.overlaps(other) => {
+                self.0 = Form::Bitmap(Box::new(&*self.bitmap() - &**theirs));
+            }
+            Form::Bitmap(_) => {}
+        }
+    }
+
+    pub fn and(&self, other: &NumberSet) -> NumberSet {
+        match (&self.0, &other.0) {
+            _ if !self.overlaps(other) => NumberSet::default(),
+            (Form::Ranges(_), Form::Ranges(_)) => self.without(&self.without(other)),
+            _ => NumberSet(Form::Bitmap(Box::new(&*self.bitmap() & &*other.bitmap()))),
+        }
+    }
+
+    pub fn without(&self, other: &NumberSet) -> NumberSet {
+        let mut kept = self.clone();
+        kept.remove(other);
+        kept
+    }
+
+    fn limit_ranges(&mut self) {
+        if matches!(&self.0, Form::Ranges(ranges) if ranges.len() > MOST_RANGES) {
+            self.0 = Form::Bitmap(Box::new(self.bitmap().into_owned()));
+        }
+    }
+
+    fn bitmap(&self) -> Cow<'_, RoaringBitmap> {
+        match &self.0 {
+            Form::Bitmap(bitmap) => Cow::Borrowed(bitmap),
+            Form::Ranges(ranges) => {
+                let mut bitmap = RoaringBitmap::new();
+                for range in ranges {
+                    bitmap.insert_range(range.clone());
+                }
+                bitmap.remove_run_compression();
+                Cow::Owned(bitmap)
+            }
+        }
+    }
+}
+
+impl Default for NumberSet {
+    fn default() -> NumberSet {
+        NumberSet(Form::Ranges(Ranges::new()))
+    }
+}
+
+impl PartialEq for NumberSet {
+    fn eq(&self, other: &NumberSet) -> bool {
+        match (&self.0, &other.0) {
+            (Form::Ranges(own), Form::Ranges(theirs)) => own == theirs,
+            _ => self.count() == other.count() && self.bitmap() == other.bitmap(),
+        }
+    }
+}
+
+impl Eq for NumberSet {}
+
+impl FromIterator<Range<u32>> for NumberSet {
+    fn from_iter<I: IntoIterator<Item = Range<u32>>>(ranges: I) -> NumberSet {
+        let mut set = NumberSet::default();
+        for range in ranges {
+            set.insert(range);
+        }
+        set
+    }
+}
+
+impl Serialize for NumberSet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Form::Ranges(ranges) => ranges[..].serialize(serializer),
+            Form::Bitmap(_) => Vec::from_iter(self.ranges())[..].serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for NumberSet {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<NumberSet, D::Error> {
+        Ok(Ranges::deserialize(deserializer)?.into_iter().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn set_operations_agree_with_plain_sets_in_either_form() {
+        let (mut random, mut bitmaps) = (fastrand::Rng::with_seed(1), 0);
+        let plain = |set: &NumberSet| set.numbers().collect::<BTreeSet<u32>>();
+        for _ in 0..300 {
+            // The numbers lie on both sides of 65,536, where a bitmap begins a new container.
+            let mut some = || {
+                let (ranges, longest) = [(0, 1), (1, 2), (4, 900), (300, 3)][random.usize(..4)];
+                let starts = Vec::from_iter((0..ranges).map(|_| random.u32(64_500..66_500)));
+                let ranges = Vec::from_iter(starts.into_iter().map(|start| start..start + random.u32(..=longest)));
+                (NumberSet::from_iter(ranges.clone()), BTreeSet::from_iter(ranges.into_iter().flatten()))
+            };
+            let ((left, plain_left), (right, plain_right)) = (some(), some());
+            bitmaps += usize::from(matches!(left.0, Form::Bitmap(_)));
+            let mut both = left.clone();
+            both.add(&right);
+            assert_eq!(plain(&both), &plain_left | &plain_right);
+            assert_eq!(plain(&left.and(&right)), &plain_left & &plain_right);
+            assert_eq!(plain(&left.without(&right)), &plain_left - &plain_right);
+            assert_eq!(left.overlaps(&right), !plain_left.is_disjoint(&plain_right));
+            assert_eq!(left == right, plain_left == plain_right);
+            assert_eq!(both.and(&left), left);
+            assert_eq!((left.count() as usize, left.last()), (plain_left.len(), plain_left.last().copied()));
+            let number = random.u32(64_400..66_600);
+            assert_eq!(left.first_from(number), plain_left.range(number..).next().copied());
+            assert_eq!(left.contains(number), plain_left.contains(&number));
+            assert_eq!(crate::msgpack::decode::<NumberSet>(&crate::msgpack::encode(&both)).unwrap(), both);
+        }
+        assert!(bitmaps > 30, "only {bitmaps} were bitmaps");
+    }
+}

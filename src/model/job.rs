@@ -1,4 +1,4 @@
-//! A job as it is kept in memory, and the states of its tasks.
+//! A job as it is kept in memory, and the states that `qstat` shows of its tasks.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -9,7 +9,8 @@ use super::demand::Demand;
 use super::details::Details;
 use super::ids::{JobId, TaskId, TaskName};
 use super::is_default;
-use super::tasks::{TaskRange, TaskSet};
+use super::task_life::{ErrorReason, Tasks};
+use super::tasks::TaskRange;
 use super::time::Timestamp;
 use crate::model::collections::InsertAll;
 
@@ -109,7 +110,7 @@ impl Job {
     }
 
     /// Each task in the error state, in order, with the reason.
-    pub fn errors(&self) -> BTreeMap<TaskId, &String> {
+    pub fn errors(&self) -> BTreeMap<TaskId, &ErrorReason> {
         self.tasks
             .errors
             .iter()
@@ -124,75 +125,6 @@ impl Job {
             details,
             holds: Holds::empty(),
         }
-    }
-}
-
-/// The tasks that have not ended. Those that do not wait have a run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Tasks {
-    pub waiting: TaskSet,
-    #[serde(skip_serializing_if = "is_default")]
-    pub holds: Vec<(Holds, TaskSet)>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub restarted: TaskSet,
-    /// Those that have had a run, for whatever reason they wait again.
-    #[serde(skip_serializing_if = "is_default")]
-    pub tried: TaskSet,
-    /// Waiting tasks that are parked in the error state, by the reason.
-    #[serde(skip_serializing_if = "is_default")]
-    pub errors: BTreeMap<String, TaskSet>,
-    /// Some task has ended badly, which is what `-after_ok` asks.
-    #[serde(skip_serializing_if = "is_default")]
-    pub failed: bool,
-    /// Some task has failed by itself, so the job is kept for a retry.
-    #[serde(skip_serializing_if = "is_default")]
-    pub retryable: bool,
-    /// When it first had to wait for room in a cache.
-    #[serde(skip_serializing_if = "is_default")]
-    pub deferred: Option<Timestamp>,
-}
-
-impl Tasks {
-    pub fn held(&self, kinds: Holds) -> TaskSet {
-        let mut held = TaskSet::default();
-        self.holds.iter().filter(|(kind, _)| kinds.intersects(*kind)).for_each(|(_, tasks)| held.add(tasks));
-        held
-    }
-
-    pub fn holds_on(&self, task: &TaskSet) -> Holds {
-        self.holds.iter().filter(|(_, held)| held.overlaps(task)).map(|(kind, _)| *kind).collect()
-    }
-
-    /// Returns the tasks for which this changed anything.
-    pub fn change_holds(&mut self, tasks: &TaskSet, set: Holds, release: Holds) -> TaskSet {
-        let mut changed = TaskSet::default();
-        for kind in (set | release).iter() {
-            let mut held = self.held(kind);
-            if set.contains(kind) {
-                changed.add(&tasks.without(&held));
-                held.add(tasks);
-            } else {
-                changed.add(&tasks.and(&held));
-                held.remove(tasks);
-            }
-            self.holds.retain(|(other, _)| *other != kind);
-            self.holds.extend((!held.is_empty()).then_some((kind, held)));
-        }
-        changed
-    }
-
-    pub fn in_error(&self) -> TaskSet {
-        let mut parked = TaskSet::default();
-        self.errors.values().for_each(|tasks| parked.add(tasks));
-        parked
-    }
-
-    pub fn clear_errors(&mut self, tasks: &TaskSet) {
-        self.errors.retain(|_, parked| {
-            parked.remove(tasks);
-            !parked.is_empty()
-        });
     }
 }
 

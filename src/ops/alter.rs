@@ -12,6 +12,7 @@ use crate::model::job::{DependencyKind, Holds, Job, JobAttributes};
 use crate::model::run::{Original, Run};
 use crate::model::selection::Selection;
 use crate::model::setting::Setting;
+use crate::model::task_life::TaskEvent;
 use crate::model::tasks::TaskRange;
 use crate::protocol::{Checks, Notice};
 use crate::store::Stored;
@@ -63,7 +64,8 @@ impl Spool {
         if let Some(range) = range.filter(|_| tasks.is_empty()) {
             return vec![Notice::NoSuchTasks { job: job.id, tasks: range }];
         }
-        let changed = self.change_job(job.id, |job| job.tasks.change_holds(&tasks, set, release)).unwrap_or_default();
+        let changed = job.tasks.affected_by_holds(&tasks, set, release);
+        self.transition(job.id, &tasks, &TaskEvent::HoldsChanged { set, release });
         let (waiting, running) = (changed.and(&job.tasks.waiting), changed.without(&job.tasks.waiting));
         let names = waiting.numbers().chain(running.numbers()).map(|at| job.task_name(job.range().task_at(at)));
         names.map(|task| Notice::Altered { task, aspect: "hold".to_owned() }).collect()

@@ -6,6 +6,7 @@ use crate::model::job::Job;
 use crate::model::queue::Condition;
 use crate::model::run::{Run, StopReason};
 use crate::model::selection::Selection;
+use crate::model::task_life::TaskEvent;
 use crate::model::tasks::TaskRange;
 use crate::protocol::{Action, Command, Effected, Notice, Subject};
 use crate::syntax::job_list::job_tasks;
@@ -105,8 +106,8 @@ impl Spool {
         };
         let mut notices = Vec::new();
         if action == Action::ClearError {
-            let cleared = tasks.and(&job.tasks.in_error());
-            self.change_job(job.id, |job| job.tasks.clear_errors(&cleared));
+            let cleared = tasks.and(&job.tasks.errors.tasks());
+            self.transition(job.id, &cleared, &TaskEvent::ErrorCleared);
             let names = cleared.numbers().map(|position| job.task_name(job.range().task_at(position)));
             notices.extend(names.map(|task| Notice::Task { task, action, result: Effected::Changed }));
         }

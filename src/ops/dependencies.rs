@@ -158,7 +158,7 @@ impl Spool {
             if let Some((at, why)) =
                 job.tasks.errors.iter().find_map(|(why, tasks)| Some((tasks.and(&meant).first()?, why)))
             {
-                return Some((job.task_name(job.range().task_at(at)), why.clone()));
+                return Some((job.task_name(job.range().task_at(at)), why.to_string()));
             }
             // Task by task, only some of a predecessor's tasks may matter.
             let whole = job

@@ -11,6 +11,7 @@ use crate::model::queue::{Condition, Switches};
 use crate::model::remote::Remote;
 use crate::model::run::{Grant, Outcome, Run};
 use crate::model::statistics::Counter;
+use crate::model::task_life::TaskEvent;
 use crate::protocol::Dispatched;
 use crate::sched::Counts;
 use crate::store::Stored;
@@ -157,7 +158,7 @@ impl Spool {
         self.store.put_run(&run)?;
         self.orders.insert(run.id, Order::Run);
         self.runs.insert(run.id, run);
-        self.change_job(id, |job| job.tasks.waiting.remove(&only));
+        self.transition(id, &only, &TaskEvent::Started);
         Ok(Some(started))
     }
 

@@ -10,6 +10,7 @@ use crate::model::launch::Effect;
 use crate::model::queue::{Condition, Limited};
 use crate::model::run::Traces;
 use crate::model::run::{Cause, Ending, Exit, Fault, Outcome, Run, Status, StopReason};
+use crate::model::task_life::{ErrorReason, TaskEvent};
 use crate::model::tasks::TaskSet;
 use crate::protocol::{News, Seen};
 use crate::store::Stored;
@@ -67,9 +68,7 @@ impl Spool {
     /// For a run that has been released and never began. It leaves no record.
     pub(super) fn wait_again(&mut self, run: RunId) {
         self.change_job(run.job, |job| {
-            let task = job.range().only(run.task);
-            job.tasks.waiting.add(&task);
-            job.tasks.tried.add(&task);
+            job.tasks.transition(&job.range().only(run.task), &TaskEvent::Returned);
         });
     }
 
@@ -159,17 +158,15 @@ impl Spool {
             Disposition::Restart if run.stop_reason.is_none() => self.back_off(run.id),
             _ => self.setbacks.forget_task(run.id),
         }
-        let dated =
-            format!("{} [{}]: {}", format::listing_time(self.now), details.origin.uid, reason.unwrap_or_default());
-        self.change_job(job.id, |job| {
-            job.tasks.waiting.add(&task);
-            job.tasks.tried.add(&task);
-            match disposition {
-                Disposition::Restart => job.tasks.restarted.add(&task),
-                Disposition::Park => job.tasks.errors.entry(dated).or_default().add(&task),
-                Disposition::Return | Disposition::Finish => {}
+        let time = format::listing_time(self.now);
+        let event = match disposition {
+            Disposition::Restart => TaskEvent::Restarted,
+            Disposition::Park => {
+                TaskEvent::Parked(ErrorReason::new(&time, details.origin.uid, reason.unwrap_or_default()))
             }
-        });
+            Disposition::Return | Disposition::Finish => TaskEvent::Returned,
+        };
+        self.transition(job.id, &task, &event);
         Ok(())
     }
 
@@ -181,12 +178,10 @@ impl Spool {
     fn end_tasks_with(&mut self, id: JobId, tasks: TaskSet, outcome: Outcome, traces: Option<Box<Traces>>) -> Stored {
         let ended = self.now;
         let ending = self.change_job(id, |job| {
-            job.tasks.waiting.remove(&tasks);
-            job.tasks.restarted.remove(&tasks);
-            job.tasks.tried.remove(&tasks);
-            job.tasks.clear_errors(&tasks);
-            job.tasks.failed |= !outcome.succeeded();
-            job.tasks.retryable |= outcome.failed();
+            job.tasks.transition(
+                &tasks,
+                &TaskEvent::Ended { succeeded: outcome.succeeded(), is_retryable: outcome.failed() },
+            );
             let (name, owner) = (job.attributes.name.clone(), job.demand.owner.clone());
             Ending {
                 job: id,
@@ -269,9 +264,10 @@ impl Spool {
         let (positions, endings): (Vec<i64>, Vec<Ending>) =
             self.store.endings_of(id, seen.endings)?.into_iter().unzip();
         let job = self.jobs.get(&id);
-        let tasks_in_error = job.map_or(0, |job| job.tasks.in_error().count());
-        let errors_of =
-            |job: &Job| job.errors().into_iter().map(|(task, reason)| (job.task_name(task), reason.clone())).collect();
+        let tasks_in_error = job.map_or(0, |job| job.tasks.errors.tasks().count());
+        let errors_of = |job: &Job| {
+            job.errors().into_iter().map(|(task, reason)| (job.task_name(task), reason.to_string())).collect()
+        };
         let errors = job.filter(|_| tasks_in_error != seen.tasks_in_error).map_or(Vec::new(), |job| errors_of(job));
         let started = seen.started
             || self.runs_of(id).any(|run| !run.is_on_its_way())

@@ -6,6 +6,7 @@ use super::Spool;
 use crate::model::ids::{JobId, RunId};
 use crate::model::job::{DependencyKind, Holds, Job, Phase, TaskState};
 use crate::model::run::Run;
+use crate::model::task_life::TaskEvent;
 use crate::model::tasks::TaskSet;
 use crate::model::time::Timestamp;
 use crate::sched::Ready;
@@ -59,7 +60,7 @@ impl Spool {
             return TaskSet::default();
         }
         let mut ready = job.tasks.waiting.clone();
-        [job.tasks.held(Holds::all()), job.tasks.in_error(), self.awaiting_peers(job)]
+        [job.tasks.held(Holds::all()), job.tasks.errors.tasks(), self.awaiting_peers(job)]
             .iter()
             .chain(self.setbacks.resting_tasks(job.id, self.now))
             .for_each(|kept| ready.remove(kept));
@@ -86,7 +87,7 @@ impl Spool {
             groups.retain(|(_, tasks)| !tasks.is_empty());
         };
         split(&job.tasks.restarted, &|state| state.restarted = true);
-        split(&job.tasks.in_error(), &|state| state.phase = Phase::Error);
+        split(&job.tasks.errors.tasks(), &|state| state.phase = Phase::Error);
         split(&self.awaiting_peers(job), &|state| state.holds |= Holds::TASKS);
         job.tasks.holds.iter().for_each(|(kind, tasks)| split(tasks, &|state| state.holds |= *kind));
         groups
@@ -124,6 +125,10 @@ impl Spool {
         self.wants_pass |= self.has_share_caps();
         self.requeue(id);
         Some(result)
+    }
+
+    pub(super) fn transition(&mut self, id: JobId, tasks: &TaskSet, event: &TaskEvent) {
+        self.change_job(id, |job| job.tasks.transition(tasks, event));
     }
 
     pub(super) fn change_run(&mut self, id: RunId, change: impl FnOnce(&mut Run)) -> crate::store::Stored {

@@ -205,7 +205,7 @@ impl Spool {
                 .errors
                 .iter()
                 .find(|(_, parked)| parked.overlaps(&tasks))
-                .map(|(reason, _)| reason.clone()),
+                .map(|(reason, _)| reason.to_string()),
             tasks: job.attributes.array.map(|range| (range, tasks)),
             run: None,
             standing: query.with_standing.then(|| {

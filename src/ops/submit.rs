@@ -6,11 +6,12 @@ use super::{Outcome, Spool, refuse};
 use crate::model::config::{Kind, Mode, Object};
 use crate::model::demand::Demand;
 use crate::model::ids::JobId;
-use crate::model::job::{Holds, Job, JobSpec, Tasks};
+use crate::model::job::{Holds, Job, JobSpec};
 use crate::model::refusal::{Horizon, Validation};
 use crate::model::selection::Selection;
 use crate::model::settings::UnknownUsers;
 use crate::model::statistics::Counter;
+use crate::model::task_life::{TaskEvent, Tasks};
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::protocol::{Checks, Notice, Refused};
 use crate::syntax::config::fresh;
@@ -68,8 +69,8 @@ impl Spool {
         );
         self.link_to_predecessors(id);
         self.change_job(id, |job| {
-            job.tasks.change_holds(&tasks, spec.holds, Holds::empty());
-            job.tasks.waiting = tasks;
+            job.tasks.transition(&tasks, &TaskEvent::Submitted);
+            job.tasks.transition(&tasks, &TaskEvent::HoldsChanged { set: spec.holds, release: Holds::empty() });
         });
         self.check_finished_predecessors(id)?;
         Ok(notices)

@@ -104,7 +104,7 @@ impl Spool {
         let errors =
             job.tasks.errors.iter().filter(|(_, parked)| state.phase == Phase::Error && parked.overlaps(tasks));
         points.extend(errors.take(MOST).map(|(why, _)| {
-            let why = why.split_once("]: ").map_or(why.as_str(), |(_, why)| why.trim_start_matches("error: "));
+            let why = why.cause.trim_start_matches("error: ");
             Point::new(format!("It is in the error state: {why}.")).cured_by(format!("qmod -cj {id}"))
         }));
         for (kind, whose, letter) in [

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::{Store, Stored, decode, encode};
 use crate::model::demand::Demand;
 use crate::model::ids::{JobId, RunId};
-use crate::model::job::{Job, JobAttributes, Tasks};
+use crate::model::job::{Job, JobAttributes};
 use crate::model::run::Run;
+use crate::model::task_life::Tasks;
 use crate::model::time::Timestamp;
 
 /// A job without its demand, which has a column of its own so that equal ones are decoded once.

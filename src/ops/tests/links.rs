@@ -82,5 +82,5 @@ fn a_task_that_never_begins_is_submitted_five_times_and_then_waits_for_help() {
             bench.hear("a", vec![(launch.run, Progress::NotBegun(exit))]);
         }
     }
-    assert_eq!((submissions, bench.spool.jobs.values().next().unwrap().tasks.in_error().count()), (5, 1));
+    assert_eq!((submissions, bench.spool.jobs.values().next().unwrap().tasks.errors.tasks().count()), (5, 1));
 }

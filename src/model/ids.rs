@@ -41,6 +41,11 @@ number!(
     ReservationId(u32)
 );
 
+number!(
+/// A list of predecessors that several jobs share.
+ListId(u32)
+);
+
 /// One attempt at a job or task. The serial number tells attempts apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunId {

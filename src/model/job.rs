@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::demand::Demand;
 use super::details::Details;
-use super::ids::{JobId, TaskId, TaskName};
+use super::ids::{JobId, ListId, TaskId, TaskName};
 use super::is_default;
+use super::job_set::JobSet;
 use super::task_life::{ErrorReason, Tasks};
 use super::tasks::TaskRange;
 use super::time::Timestamp;
@@ -62,9 +63,33 @@ pub struct Dependency {
     pub asked: Vec<String>,
     /// What they matched at that moment. One that has left the spool no longer holds.
     pub jobs: Vec<JobId>,
+    /// In place of `jobs`, for each name that has matched many.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lists: Vec<ListedPredecessors>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The members of a shared list of jobs, up to one of them. The list may grow afterwards, by higher numbers only.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListedPredecessors {
+    pub list: ListId,
+    pub through: JobId,
+}
+
+/// Jobs whose waiting tasks can never run, and are still to be ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Abandonment {
+    pub cause: AbandonmentCause,
+    pub jobs: JobSet,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum AbandonmentCause {
+    /// They needed it to succeed.
+    FailedPredecessor(JobId),
+    EndedReservation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DependencyKind {
     /// `-hold_jid`
     End,

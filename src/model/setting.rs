@@ -75,7 +75,9 @@ impl JobSpec {
             Setting::Dependency(kind, asked) => {
                 match attributes.dependencies.iter_mut().find(|known| known.kind == kind) {
                     Some(known) => known.asked.extend(asked),
-                    None => attributes.dependencies.push(Dependency { kind, asked, jobs: Vec::new() }),
+                    None => {
+                        attributes.dependencies.push(Dependency { kind, asked, jobs: Vec::new(), lists: Vec::new() })
+                    }
                 }
             }
             Setting::Directory(path) => details.directory = Some(path),

@@ -56,3 +56,16 @@ fn zone() -> TimeZone {
 pub fn finite_duration(seconds: f64) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds).ok().filter(|duration| duration.as_secs() < u64::from(u32::MAX))
 }
+
+/// A pause that doubles with each further try.
+#[derive(Clone, Copy, Debug)]
+pub struct Backoff {
+    pub first: Duration,
+    pub longest: Duration,
+}
+
+impl Backoff {
+    pub fn after(self, earlier_pauses: u32) -> Duration {
+        self.first.saturating_mul(2_u32.saturating_pow(earlier_pauses)).min(self.longest)
+    }
+}

@@ -25,13 +25,17 @@ impl Spool {
             Err(Failure::Store(error)) => return Err(error),
         };
         if let Some(token) = token {
-            self.store.keep_reply(&token.0, &response)?;
+            self.store.keep_answer(&token.0, 0, &response)?;
         }
         Ok(response)
     }
 
     pub fn first_answer(&self, token: Option<Token>) -> Stored<Option<Vec<u8>>> {
-        token.map_or(Ok(None), |token| self.store.reply(&token.0))
+        Ok(match token.map_or(Ok(None), |token| self.store.earlier_answer(&token.0))? {
+            Some(crate::store::EarlierAnswer::Kept(answer)) => Some(answer),
+            Some(crate::store::EarlierAnswer::Expired) => Some(protocol::encode(&Response::Done)),
+            None => None,
+        })
     }
 
     fn apply(&mut self, request: Request, dispatcher: Option<u32>) -> Outcome<Response> {

@@ -82,7 +82,7 @@ impl Spool {
         let (mut changed, mut gone) = (mem::take(&mut self.pending.jobs), Vec::new());
         for id in &changed {
             match self.jobs.get(id) {
-                Some(job) => self.store.put_job(job)?,
+                Some(job) => _ = self.store.put_job(job)?,
                 None => gone.push(*id),
             }
         }

@@ -142,7 +142,7 @@ fn connect(path: &Path) -> Stored<Store> {
     let inode = File::open(path).and_then(|file| file.metadata()).on_file("open the spool's database", path)?.ino();
     let connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    connection.set_prepared_statement_cache_capacity(48);
+    connection.set_prepared_statement_cache_capacity(64);
     Ok(Store { connection, path: path.to_owned(), inode, log_inode: None.into(), log_length: None.into(), claim: None })
 }
 

@@ -12,7 +12,8 @@ use crate::model::demand::Demand;
 use crate::model::ids::{JobId, RunId};
 use crate::model::job::{Job, JobAttributes};
 use crate::model::run::Run;
-use crate::model::task_life::Tasks;
+use crate::model::task_life::{TaskEvent, Tasks};
+use crate::model::tasks::TaskSet;
 use crate::model::time::Timestamp;
 
 /// A job without its demand, which has a column of its own so that equal ones are decoded once.
@@ -55,7 +56,8 @@ impl Store {
         })
     }
 
-    pub fn put_job(&self, job: &Job) -> Stored {
+    /// Returns the size of its record.
+    pub fn put_job(&self, job: &Job) -> Stored<usize> {
         self.put("REPLACE INTO jobs VALUES (?, ?, ?)", job)
     }
 
@@ -65,13 +67,33 @@ impl Store {
         self.write("DELETE FROM jobs WHERE id = ?", [job.id.0])
     }
 
-    fn put(&self, sql: &str, job: &Job) -> Stored {
+    fn put(&self, sql: &str, job: &Job) -> Stored<usize> {
         let record = Record {
             submitted: job.submitted,
             attributes: Cow::Borrowed(&job.attributes),
             tasks: Cow::Borrowed(&job.tasks),
         };
-        self.write(sql, params![job.id.0, encode(&job.demand), encode(&record)])
+        let record = encode(&record);
+        self.write(sql, params![job.id.0, encode(&job.demand), record])?;
+        Ok(record.len())
+    }
+
+    /// What has happened to jobs since their records were written, in order.
+    pub fn task_events(&self) -> Stored<Vec<(JobId, (TaskSet, TaskEvent))>> {
+        self.read("SELECT job, record FROM task_events ORDER BY job, serial", [], |row| {
+            Ok((JobId(row.get(0)?), decode(row, 1)?))
+        })
+    }
+
+    /// Returns the size of its record.
+    pub fn add_task_event(&self, job: JobId, serial: u32, event: &(TaskSet, TaskEvent)) -> Stored<usize> {
+        let record = encode(event);
+        self.write_in_format_3("INSERT INTO task_events VALUES (?, ?, ?)", params![job.0, serial, record])?;
+        Ok(record.len())
+    }
+
+    pub fn remove_task_events(&self, job: JobId) -> Stored {
+        self.write("DELETE FROM task_events WHERE job = ?", [job.0])
     }
 
     /// `jobs` are in order. Neighbours go in one step.

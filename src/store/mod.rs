@@ -5,7 +5,9 @@
 
 mod accounting;
 mod accounting_index;
+mod answers;
 mod cache;
+mod dependencies;
 mod details;
 mod file;
 mod history;
@@ -19,6 +21,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use accounting::AccountingFile;
+pub use answers::EarlierAnswer;
 
 use crate::model::config::{Config, Kind, Object};
 use crate::msgpack::{self, DecodeError, encode};
@@ -179,6 +182,7 @@ impl Store {
 
     /// Writes only what differs. Objects keep the order in which they were added.
     pub fn change_config(&self, old: &Config, new: &Config) -> Stored {
+        // A kind's name is the same here as in the record.
         let key = |kind: Kind, object: &Object| format!("{kind:?} {}", object.name);
         let keeps_order = |kind| {
             let kept = old.all(kind).filter(|object| new.get(kind, &object.name).is_some());
@@ -198,17 +202,5 @@ impl Store {
             self.write(sql, params![key(kind, object), encode(&(kind, object))])?;
         }
         Ok(())
-    }
-
-    /// The answer that a request with this token got before.
-    pub fn reply(&self, token: &[u8]) -> Stored<Option<Vec<u8>>> {
-        Ok(self.read("SELECT reply FROM answers WHERE token = ?", [token], |row| Ok(row.get(0)?))?.pop())
-    }
-
-    /// Replies expire by number and not by age, since the clock may be set between a commit and its retry.
-    pub fn keep_reply(&self, token: &[u8], reply: &[u8]) -> Stored {
-        const KEPT: i64 = 20_000;
-        self.write("REPLACE INTO answers (token, reply) VALUES (?, ?)", [token, reply])?;
-        self.write("DELETE FROM answers WHERE id <= ?", [self.connection.last_insert_rowid() - KEPT])
     }
 }

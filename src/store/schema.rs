@@ -31,7 +31,19 @@ const MIGRATIONS: [&str; 2] = [
 ",
 ];
 
-pub const VERSION: u32 = MIGRATIONS.len() as u32;
+/// What format 3 adds. Format 2's release ignores all of it, so a spool keeps that number until it holds a row that
+/// must not be ignored.
+const ADDITIONS: &str = "
+    CREATE INDEX history_by_name ON history (owner, name, job);
+    CREATE TABLE task_events (job INTEGER NOT NULL, serial INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (job, serial));
+    CREATE TABLE predecessor_lists (list INTEGER NOT NULL, last INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (list, last));
+    CREATE TABLE abandonments (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
+    CREATE TABLE answer_parts (id INTEGER PRIMARY KEY, token BLOB NOT NULL, serial INTEGER NOT NULL, part BLOB NOT NULL);
+    CREATE TABLE batches (token BLOB PRIMARY KEY, record BLOB NOT NULL);
+    CREATE TABLE batch_positions (token BLOB PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
+";
+
+pub const VERSION: u32 = 3;
 
 /// Up to this size every page is checked at each opening. A larger database is checked as it is read.
 const CHECKED_PAGES: u32 = 1024;
@@ -57,7 +69,22 @@ pub fn migrate(store: &Store) -> Stored {
     for step in MIGRATIONS.iter().skip(version as usize) {
         store.begin()?;
         connection.execute_batch(step)?;
-        connection.pragma_update(None, "user_version", VERSION)?;
+        connection.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    }
+    if !connection.table_exists(None, "batches")? {
+        store.begin()?;
+        connection.execute_batch(ADDITIONS)?;
     }
     Ok(())
+}
+
+impl Store {
+    /// For a row without which the spool would be misread.
+    pub(super) fn write_in_format_3(&self, sql: &str, values: impl rusqlite::Params) -> Stored {
+        self.write(sql, values)?;
+        if self.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? < 3 {
+            self.connection.pragma_update(None, "user_version", 3)?;
+        }
+        Ok(())
+    }
 }

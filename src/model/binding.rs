@@ -1,6 +1,7 @@
 //! Core binding: what a job asks for, and which cores that means on a machine.
 
 use std::fmt;
+use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
@@ -48,12 +49,41 @@ pub struct Core {
     pub threads: Vec<usize>,
 }
 
-impl Strategy {
-    /// How many cores it takes, if it leaves the choice to us; zero for one each slot.
-    pub fn movable_cores(&self) -> Option<u32> {
+/// It is stored as a number, which is zero for `OnePerSlot`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "u32", into = "u32")]
+pub enum CoreCount {
+    OnePerSlot,
+    Fixed(NonZeroU32),
+}
+
+impl CoreCount {
+    pub fn for_slots(self, slots: u32) -> u32 {
         match self {
-            Strategy::Linear { count, from: None } => Some(count.unwrap_or(0)),
-            Strategy::Striding { count, from: None, .. } => Some(*count),
+            CoreCount::OnePerSlot => slots,
+            CoreCount::Fixed(cores) => cores.get(),
+        }
+    }
+}
+
+impl From<u32> for CoreCount {
+    fn from(cores: u32) -> CoreCount {
+        NonZeroU32::new(cores).map_or(CoreCount::OnePerSlot, CoreCount::Fixed)
+    }
+}
+
+impl From<CoreCount> for u32 {
+    fn from(count: CoreCount) -> u32 {
+        count.for_slots(0)
+    }
+}
+
+impl Strategy {
+    /// How many cores it takes, if it leaves the choice to us.
+    pub fn movable_cores(&self) -> Option<CoreCount> {
+        match self {
+            Strategy::Linear { count, from: None } => Some(count.map_or(CoreCount::OnePerSlot, CoreCount::from)),
+            Strategy::Striding { count, from: None, .. } => Some((*count).into()),
             _ => None,
         }
     }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::binding::CoreCount;
 use super::demand::Demand;
 use super::details::Details;
 use super::ids::{JobId, ListId, TaskId, TaskName};
@@ -41,9 +42,9 @@ pub struct JobAttributes {
     pub rerun: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub dependencies: Vec<Dependency>,
-    /// The cores that it is bound to, if we may choose which; zero for one each slot.
+    /// The cores that it is bound to, if we may choose which.
     #[serde(skip_serializing_if = "is_default")]
-    pub movable_cores: Option<u32>,
+    pub movable_cores: Option<CoreCount>,
 }
 
 impl JobAttributes {

@@ -6,6 +6,7 @@ use super::Scheduler;
 use super::ledger::CounterId;
 use super::place::{Placement, Search};
 use super::plan::Plan;
+use crate::model::binding::CoreCount;
 use crate::model::cache::Footprint;
 use crate::model::cluster::Host;
 use crate::model::collections::SortIndirectly;
@@ -17,8 +18,8 @@ use crate::model::ids::{HostId, InstanceId, RunId};
 pub struct CacheDemand {
     /// For each slot.
     pub footprint: Footprint,
-    /// How many cores it will be bound to, within a domain of our choosing; zero for one each slot.
-    pub cores: Option<u32>,
+    /// How many cores it will be bound to, within a domain of our choosing.
+    pub cores: Option<CoreCount>,
     /// Some jobs ignore the estimates, so that the pairs which we avoid are still seen.
     pub explores: bool,
     pub may_wait: bool,
@@ -115,7 +116,7 @@ impl CacheDomains {
 
 impl CacheDemand {
     fn cores_for(self, slots: u32) -> Option<u32> {
-        self.cores.map(|cores| if cores == 0 { slots } else { cores })
+        self.cores.map(|cores| cores.for_slots(slots))
     }
 }
 
@@ -134,7 +135,9 @@ impl Scheduler {
     }
 
     pub fn set_tenancy(&mut self, run: RunId, tenancy: Tenancy) {
-        self.holdings.get_mut(&run).into_iter().for_each(|holding| holding.tenancy = tenancy);
+        if let Some(holding) = self.holdings.get_mut(&run) {
+            holding.tenancy = tenancy;
+        }
     }
 
     /// For a job that is about to be bound there.

@@ -12,7 +12,7 @@ use super::needs::Needs;
 use super::place::Search;
 use super::plan::{self, Plan};
 use super::timeline::Period;
-use super::{Scheduler, Situation};
+use super::{Ready, Scheduler, Situation};
 use crate::model::complex::Units;
 use crate::model::demand::Demand;
 use crate::model::ids::InstanceId;
@@ -43,7 +43,9 @@ impl Scheduler {
         situation: &Situation,
         horizon: Horizon,
     ) -> Result<(), Vec<Refusal>> {
-        if let Some(cap) = self.cap_on(demand).filter(|_| horizon == Horizon::Now) {
+        if horizon == Horizon::Now
+            && let Some(cap) = self.cap_on(demand, &self.rivals())
+        {
             return Err(vec![cap]);
         }
         let plan = Plan::new(Needs::of(demand, &self.cluster), &self.cluster, &self.loads, &mut self.ledger);
@@ -116,15 +118,24 @@ impl Scheduler {
         let open = &Vec::from_iter(self.cluster.instances.indices());
         let free = |id| self.ledger.for_one_job(id, self.ledger.get(id).capacity, Horizon::Ever);
         let search = Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Ever, open, free };
-        let ahead =
-            self.categories.values().filter(|category| search.place(&category.plan).is_some()).flat_map(|category| {
-                let ranked = category.queue.iter().map(|(id, ready)| {
-                    (ranking.standing(&category.plan.needs, None, ready.submitted).priority, Reverse(*id))
-                });
-                ranked.take_while(|other| *other > (own, Reverse(job)))
-            });
-        let (count, first) = ahead
-            .fold((0, None), |(count, first), next| (count + 1, if Some(next) > first { Some(next) } else { first }));
+        let (mut count, mut first) = (0, None);
+        for category in self.categories.values().filter(|category| search.place(&category.plan).is_some()) {
+            let rank = |(id, ready): (&JobId, &Ready)| {
+                (ranking.standing(&category.plan.needs, None, ready.submitted).priority, Reverse(*id))
+            };
+            let is_ahead = |rank: &(f64, Reverse<JobId>)| *rank > (own, Reverse(job));
+            // A queue is in the order of rank, so only one that the job's own rank falls within must be counted.
+            let is_all_ahead = category.queue.last_key_value().map(rank).is_some_and(|last| is_ahead(&last));
+            count += if is_all_ahead {
+                category.queue.len()
+            } else {
+                category.queue.iter().map(rank).take_while(is_ahead).count()
+            };
+            let head = category.queue.first_key_value().map(rank).filter(is_ahead);
+            if head > first {
+                first = head;
+            }
+        }
         (count, first.map(|(_, Reverse(id))| id))
     }
 

@@ -8,15 +8,31 @@ use crate::model::ids::HostId;
 use crate::model::refusal::Refusal;
 use crate::model::run::Grant;
 
+/// By the kind of holder.
+pub(super) type Rivals<'a> = [Vec<&'a str>; 3];
+
 impl Scheduler {
+    /// The first two users, groups and projects that have a waiting job. Whoever asks, one of two is somebody else.
+    pub(super) fn rivals(&self) -> Rivals<'_> {
+        let mut rivals = Rivals::default();
+        if self.cluster.policy.fair_share.is_some() {
+            let waiting = self.categories.iter().filter(|(_, category)| !category.queue.is_empty());
+            for (holder, name) in waiting.flat_map(|(demand, _)| Holder::of(demand)) {
+                let names = &mut rivals[holder as usize];
+                if names.len() < 2 && !names.contains(&name) {
+                    names.push(name);
+                }
+            }
+        }
+        rivals
+    }
+
     /// The hard cap that keeps such a job from starting, if one does.
-    pub(super) fn cap_on(&self, demand: &Demand) -> Option<Refusal> {
+    pub(super) fn cap_on(&self, demand: &Demand, rivals: &Rivals<'_>) -> Option<Refusal> {
         let policy = self.cluster.policy.fair_share.as_ref()?;
         Holder::of(demand).find_map(|(holder, name)| {
             let cap = policy.position(&self.delivered, holder, name).cap()?;
-            let waiting = self.categories.iter().filter(|(_, category)| !category.queue.is_empty());
-            let mut holders = waiting.flat_map(|(demand, _)| Holder::of(demand));
-            let holds = cap.aim == Aim::UsageCap || holders.any(|(kind, other)| kind == holder && other != name);
+            let holds = cap.aim == Aim::UsageCap || rivals[holder as usize].iter().any(|other| *other != name);
             holds.then(|| Refusal::Capped(holder, name.to_owned(), cap))
         })
     }

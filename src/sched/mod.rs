@@ -62,6 +62,8 @@ pub struct Scheduler {
     pub delivered: Rc<Amounts>,
     /// This machine's cache domains, if jobs are placed by them.
     pub cache_domains: Vec<CacheDomain>,
+    /// Users none of whose jobs may start for the moment, once for each cause.
+    paused_owners: Vec<String>,
 }
 
 struct Category {
@@ -97,8 +99,51 @@ pub struct Situation {
 impl Scheduler {
     pub fn new(cluster: Rc<Cluster>, loads: Loads) -> Scheduler {
         let ledger = Ledger::new(&cluster, &loads);
-        let (categories, holdings, booked, promises, spending, delivered, cache_domains) = Default::default();
-        Scheduler { cluster, loads, ledger, categories, holdings, booked, promises, spending, delivered, cache_domains }
+        Scheduler {
+            cluster,
+            loads,
+            ledger,
+            categories: HashMap::default(),
+            holdings: HashMap::default(),
+            booked: Vec::new(),
+            promises: Vec::new(),
+            spending: Spending::default(),
+            delivered: Rc::default(),
+            cache_domains: Vec::new(),
+            paused_owners: Vec::new(),
+        }
+    }
+
+    /// Takes over the waiting jobs of the scheduler that this one replaces. It costs what the categories cost.
+    pub fn inherit_jobs(&mut self, old: Scheduler) {
+        for (demand, Category { queue, .. }) in old.categories {
+            if !queue.is_empty() {
+                self.category(&demand).queue = queue;
+            }
+        }
+        self.paused_owners = old.paused_owners;
+    }
+
+    fn category(&mut self, demand: &Rc<Demand>) -> &mut Category {
+        let Scheduler { cluster, loads, ledger, categories, .. } = self;
+        categories.entry(demand.clone()).or_insert_with(|| Category {
+            plan: Plan::new(Needs::of(demand, cluster), cluster, loads, ledger),
+            queue: BTreeMap::new(),
+        })
+    }
+
+    pub fn pause(&mut self, owner: &str) {
+        self.paused_owners.push(owner.to_owned());
+    }
+
+    pub fn resume(&mut self, owner: &str) {
+        if let Some(at) = self.paused_owners.iter().position(|paused| paused == owner) {
+            self.paused_owners.swap_remove(at);
+        }
+    }
+
+    pub fn is_paused(&self, owner: &str) -> bool {
+        self.paused_owners.iter().any(|paused| paused == owner)
     }
 
     pub fn loads(&self) -> &Loads {
@@ -129,10 +174,7 @@ impl Scheduler {
             self.withdraw(job, demand);
             return false;
         }
-        let Scheduler { cluster, loads, ledger, categories, .. } = self;
-        let new =
-            || Category { plan: Plan::new(Needs::of(demand, cluster), cluster, loads, ledger), queue: BTreeMap::new() };
-        let queue = &mut categories.entry(demand.clone()).or_insert_with(new).queue;
+        let queue = &mut self.category(demand).queue;
         queue.insert(job, ready);
         queue.first_key_value().is_some_and(|(first, _)| *first == job)
     }

@@ -9,6 +9,7 @@ use super::plan::Plan;
 use super::rank::Ranking;
 use super::timeline::Period;
 use super::{Category, Ready, Scheduler, Situation};
+use crate::model::demand::Demand;
 use crate::model::ids::JobId;
 use crate::model::refusal::Horizon;
 use crate::model::run::Grant;
@@ -61,17 +62,24 @@ impl Scheduler {
 
     /// Decides, and takes nothing: whoever commits the starts reports them through `occupy`.
     pub fn pass(&mut self, situation: &Situation) -> Decisions {
+        self.pass_of_at_most(usize::MAX, situation)
+    }
+
+    /// A pass that ends once it has so many starts.
+    pub fn pass_of_at_most(&mut self, most_starts: usize, situation: &Situation) -> Decisions {
         self.categories.retain(|_, category| !category.queue.is_empty());
         let ranking = self.ranking(situation.now);
-        let capped: foldhash::HashSet<_> =
-            self.categories.keys().filter(|demand| self.cap_on(demand).is_some()).map(Rc::as_ptr).collect();
+        let rivals = self.rivals();
+        let sits_out = |demand: &&Rc<Demand>| self.is_paused(&demand.owner) || self.cap_on(demand, &rivals).is_some();
+        let sitting_out: foldhash::HashSet<_> = self.categories.keys().filter(sits_out).map(Rc::as_ptr).collect();
         let categories = std::mem::take(&mut self.categories);
         let mut counts = Counts::default();
         categories.values().for_each(|category| counts.add(category));
-        let uncapped = categories.iter().filter(|(demand, _)| !capped.contains(&Rc::as_ptr(demand)));
-        let heads =
-            uncapped.filter_map(|(_, category)| Head::first(&category.plan, category.queue.iter(), &ranking)).collect();
-        let (starts, deferred) = self.serve(heads, ranking, situation);
+        let competing = categories.iter().filter(|(demand, _)| !sitting_out.contains(&Rc::as_ptr(demand)));
+        let heads = competing
+            .filter_map(|(_, category)| Head::first(&category.plan, category.queue.iter(), &ranking))
+            .collect();
+        let (starts, deferred) = self.serve(heads, ranking, most_starts, situation);
         self.categories = categories;
         Decisions { starts, deferred, counts: Counts { reserving: self.promises.len(), ..counts } }
     }
@@ -81,6 +89,7 @@ impl Scheduler {
         &mut self,
         mut heads: BinaryHeap<Head<'_>>,
         mut ranking: Ranking,
+        most_starts: usize,
         situation: &Situation,
     ) -> (Vec<(JobId, Grant)>, Vec<JobId>) {
         let may_reserve = |plan: &Plan, promised: usize, scheduler: &Scheduler| {
@@ -90,7 +99,9 @@ impl Scheduler {
         let (mut openings, mut timeline) = (self.openings(situation), self.timeline(situation.now, looks_ahead));
         let (mut starts, mut taken, mut deferred, mut domains) = (Vec::new(), Vec::new(), Vec::new(), self.domains());
         self.promises.clear();
-        while let Some(mut head) = heads.pop() {
+        while starts.len() < most_starts
+            && let Some(mut head) = heads.pop()
+        {
             if head.has_fallen(&ranking) {
                 heads.push(head);
                 continue;

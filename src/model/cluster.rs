@@ -8,8 +8,10 @@ use foldhash::HashMap;
 use index_vec::IndexVec;
 
 use super::calendar::Calendar;
+use super::collections::InsertAll;
 use super::complex::{Complexes, Values};
 use super::demand::Demand;
+use super::fair_share::Aim;
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId, RuleId};
 use super::pattern::{self, Pattern, wildcard_matches};
 use super::queue::Instance;
@@ -253,6 +255,23 @@ impl Cluster {
 
     pub fn is_exempt(&self, instance: InstanceId) -> bool {
         self.settings.exempt_queues.contains(&self.instances[instance].name.queue)
+    }
+
+    /// The load sensors' programs. Local hosts are one machine, so each runs once.
+    pub fn load_sensors(&self) -> BTreeSet<String> {
+        let hosts = self.hosts.iter().filter(|host| host.via.is_some());
+        hosts.flat_map(|host| &host.settings.load_sensors).cloned().insert_all()
+    }
+
+    /// Whether the average of runnable threads is wanted, which needs a reading each second.
+    pub fn counts_runnable(&self) -> bool {
+        ["load_runnable", "np_load_runnable"].iter().any(|name| self.complexes.find(name).is_some())
+    }
+
+    /// Such a cap is waived once nobody else waits, so one job's leaving can let another start.
+    pub fn has_share_caps(&self) -> bool {
+        let targets = self.policy.fair_share.iter().flat_map(|policy| &policy.targets);
+        targets.flat_map(|named| named.values()).any(|target| target.aim == Aim::ShareCap)
     }
 
     pub fn host_id(&self, name: &str) -> Option<HostId> {

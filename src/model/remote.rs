@@ -44,6 +44,15 @@ pub enum Contact {
     Down(String),
 }
 
+/// Why no job can get to a host.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unreachable {
+    NoRoute,
+    NotHeardFrom,
+    /// With the words of `ssh` or of Slurm.
+    Down(String),
+}
+
 /// What is stored of a run on such a host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -57,6 +57,16 @@ pub struct Original {
 }
 
 impl Run {
+    /// Where its script runs.
+    pub fn host(&self) -> &str {
+        &self.grant.master.instance.host
+    }
+
+    /// It is for another host, and no link has fetched it yet.
+    pub fn is_unsent(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| remote.sent.is_none())
+    }
+
     pub fn is_suspended_by_slurm(&self) -> bool {
         self.remote.as_ref().is_some_and(|remote| remote.is_suspended)
     }

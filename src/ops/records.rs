@@ -70,7 +70,7 @@ impl Spool {
     }
 
     pub(super) fn index_accounting(&self, most_bytes: u64) -> Stored {
-        self.accounting_file().extend_index(most_bytes, accounting::job_of)
+        self.accounting_file().extend_index(most_bytes, accounting::job_of).map(drop)
     }
 
     pub(super) fn running_records(&mut self) -> Stored<Response> {

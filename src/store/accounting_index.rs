@@ -42,12 +42,12 @@ impl AccountingFile<'_> {
         Ok(Whereabouts { inode, spans: self.store.read(sql, (job.0, end.length as i64), span)?, rest: end.length })
     }
 
-    /// Goes on for about `most` bytes.
-    pub fn extend_index(&self, most: u64, job_of: impl Fn(&[u8]) -> Option<JobId>) -> Stored {
-        let Some((mut file, mut covered)) = self.covered()? else { return Ok(()) };
+    /// Goes on for about `most` bytes. Returns whether there may be more.
+    pub fn extend_index(&self, most: u64, job_of: impl Fn(&[u8]) -> Option<JobId>) -> Stored<bool> {
+        let Some((mut file, mut covered)) = self.covered()? else { return Ok(false) };
         let (start, end, mut spans) = (covered.end.length, &mut covered.end, Vec::<(JobId, Range<u64>)>::new());
         if file.metadata().map_or(0, |file| file.len()) < start + LEAST_INDEXED {
-            return Ok(());
+            return Ok(false);
         }
         let note = |line: &[u8]| -> io::Result<bool> {
             if !line.ends_with(b"\n") {
@@ -71,6 +71,7 @@ impl AccountingFile<'_> {
             self.store
                 .write("REPLACE INTO accounting_index VALUES (?, ?, ?)", (job.0, span.start as i64, span.end as i64))?;
         }
-        self.store.set_fact(COVERED, &covered)
+        self.store.set_fact(COVERED, &covered)?;
+        Ok(covered.end.length - start >= most)
     }
 }

@@ -1,0 +1,104 @@
+//! The states of queue instances: those that somebody has switched, and those that were last seen.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use index_vec::IndexVec;
+
+use super::fact::Fact;
+use crate::model::cluster::Cluster;
+use crate::model::ids::{InstanceId, InstanceName};
+use crate::model::queue::{Condition, Switches};
+use crate::model::time::Timestamp;
+use crate::store::{Store, Stored};
+
+pub struct Queues {
+    switches: Fact<BTreeMap<InstanceName, Switches>>,
+    /// As of the last tick.
+    last_conditions: IndexVec<InstanceId, Condition>,
+    /// When each instance's suspend thresholds last suspended or resumed a job.
+    throttled_at: HashMap<InstanceName, Timestamp>,
+}
+
+impl Queues {
+    pub(super) fn load(store: &Store) -> Stored<Queues> {
+        let switches = Fact::load(store, "switches")?;
+        Ok(Queues { switches, last_conditions: IndexVec::new(), throttled_at: HashMap::default() })
+    }
+
+    pub(super) fn flush(&mut self, store: &Store) -> Stored {
+        self.switches.flush(store)
+    }
+
+    pub(super) fn switched(&self) -> impl Iterator<Item = (&InstanceName, Condition)> {
+        self.switches.iter().map(|(instance, switches)| (instance, switches.condition))
+    }
+
+    pub fn are_all_disabled(&self, cluster: &Cluster) -> bool {
+        self.switches.len() >= cluster.instances.len()
+            && self.switches.values().all(|switches| switches.condition.contains(Condition::DISABLED))
+    }
+
+    /// Why the instance is in the error state.
+    pub fn error(&self, instance: &InstanceName) -> Option<&String> {
+        self.switches.get(instance)?.error.as_ref()
+    }
+
+    /// Returns whether the flag was otherwise before.
+    pub(super) fn switch(
+        &mut self,
+        instance: &InstanceName,
+        flag: Condition,
+        is_on: bool,
+        error: Option<String>,
+    ) -> bool {
+        let all = self.switches.edit();
+        let switches = all.entry(instance.clone()).or_default();
+        let is_change = switches.condition.contains(flag) != is_on;
+        switches.condition.set(flag, is_on);
+        if flag == Condition::ERROR {
+            switches.error = error;
+        }
+        if switches.condition.is_empty() {
+            all.remove(instance);
+        }
+        is_change
+    }
+
+    /// Forgets the instances that have gone, and disables the new ones that are to start so.
+    pub(super) fn follow(&mut self, old: &Cluster, new: &Cluster) {
+        self.switches.edit().retain(|name, _| new.instance_ids.contains_key(name));
+        for instance in &new.instances {
+            if instance.settings.starts_disabled && old.instance(&instance.name).is_none() {
+                self.switch(&instance.name, Condition::DISABLED, true, None);
+            }
+        }
+    }
+
+    pub(super) fn rename_host(&mut self, old: &str, new: &str) {
+        let all = self.switches.edit();
+        for (mut instance, switches) in std::mem::take(all) {
+            if instance.host == old {
+                new.clone_into(&mut instance.host);
+            }
+            all.insert(instance, switches);
+        }
+    }
+
+    /// Returns whether they differ from the last ones.
+    pub(super) fn note_conditions(&mut self, conditions: IndexVec<InstanceId, Condition>) -> bool {
+        std::mem::replace(&mut self.last_conditions, conditions) != self.last_conditions
+    }
+
+    pub fn throttled_at(&self, instance: &InstanceName) -> Option<Timestamp> {
+        self.throttled_at.get(instance).copied()
+    }
+
+    pub fn note_throttling(&mut self, instance: InstanceName, now: Timestamp) {
+        self.throttled_at.insert(instance, now);
+    }
+
+    pub(super) fn forget_throttling(&mut self) {
+        self.throttled_at.clear();
+    }
+}

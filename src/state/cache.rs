@@ -1,0 +1,120 @@
+//! Cache-aware placement: what the sampler has found, and what that means for each job.
+
+use std::hash::BuildHasher;
+
+use serde::{Deserialize, Serialize};
+
+use super::fact::Fact;
+use crate::model::binding::Core;
+use crate::model::cache::{self, Footprint, Footprints, Hardware, Sampling};
+use crate::model::ids::JobId;
+use crate::model::job::Job;
+use crate::model::run::Run;
+use crate::sched::{CacheDomain, Tenancy};
+use crate::store::{Store, Stored};
+use crate::sys::machine;
+
+const FOOTPRINTS: &str = "cache footprints";
+/// One job in so many ignores the estimates.
+const EXPLORING: u64 = 20;
+
+pub struct Cache {
+    sampler: Fact<SamplerState>,
+    /// Empty while sampling is off.
+    footprints: Footprints,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SamplerState {
+    pub is_on: bool,
+    pub sampling: Sampling,
+    pub hardware: Hardware,
+    /// The sampler's last word.
+    pub note: String,
+}
+
+pub fn explores(job: JobId) -> bool {
+    foldhash::quality::FixedState::default().hash_one(job).is_multiple_of(EXPLORING)
+}
+
+impl Cache {
+    pub(super) fn load(store: &Store) -> Stored<Cache> {
+        let mut cache = Cache { sampler: Fact::load(store, "cache")?, footprints: Footprints::new() };
+        cache.read_footprints(store)?;
+        Ok(cache)
+    }
+
+    pub(super) fn flush(&mut self, store: &Store) -> Stored {
+        self.sampler.flush(store)
+    }
+
+    fn read_footprints(&mut self, store: &Store) -> Stored {
+        self.footprints =
+            if self.sampler.is_on { store.fact(FOOTPRINTS)?.unwrap_or_default() } else { Footprints::new() };
+        Ok(())
+    }
+
+    pub fn sampler(&self) -> &SamplerState {
+        &self.sampler
+    }
+
+    /// `None` while it is off.
+    pub fn sampling(&self) -> Option<&Sampling> {
+        self.sampler.is_on.then_some(&self.sampler.sampling)
+    }
+
+    /// How many classes placement has an estimate for.
+    pub fn classes(&self) -> usize {
+        self.footprints.len()
+    }
+
+    /// What was learnt on one model of processor says nothing of another.
+    pub(super) fn set_sampler(&mut self, store: &Store, state: SamplerState) -> Stored {
+        if state.hardware.model != self.sampler.hardware.model {
+            store.set_fact(FOOTPRINTS, &Footprints::new())?;
+        }
+        *self.sampler.edit() = state;
+        self.read_footprints(store)
+    }
+
+    pub(super) fn set_footprints(&mut self, store: &Store, footprints: &Footprints) -> Stored {
+        store.set_fact(FOOTPRINTS, footprints)?;
+        self.read_footprints(store)
+    }
+
+    /// None until some class has an estimate, and so placement is as usual.
+    pub(super) fn empty_domains(&self) -> Vec<CacheDomain> {
+        if self.footprints.is_empty() {
+            return Vec::new();
+        }
+        let domains = self.sampler.hardware.domains.iter().enumerate();
+        let empty = |(at, domain): (usize, &cache::Domain)| CacheDomain {
+            mebibytes: domain.mebibytes,
+            free_cores: self.cores_in(at).len() as u32,
+            ..CacheDomain::default()
+        };
+        domains.map(empty).collect()
+    }
+
+    pub fn cores_in(&self, domain: usize) -> Vec<Core> {
+        machine::cores().iter().filter(|core| self.domain_of(core) == Some(domain)).cloned().collect()
+    }
+
+    fn domain_of(&self, core: &Core) -> Option<usize> {
+        self.sampler.hardware.domains.iter().position(|domain| core.threads.iter().any(|cpu| domain.has(*cpu)))
+    }
+
+    pub(super) fn footprint(&self, job: &Job) -> Footprint {
+        if self.footprints.is_empty() {
+            return Footprint::default();
+        }
+        self.footprints.get(&cache::class(&job.demand, &job.attributes.name)).copied().unwrap_or_default()
+    }
+
+    pub(super) fn tenancy(&self, run: &Run, job: &Job) -> Tenancy {
+        let first = run.cores.first().and_then(|core| self.domain_of(core));
+        let domain = if run.cores.iter().all(|core| self.domain_of(core) == first) { first } else { None };
+        Tenancy { footprint: self.footprint(job), binding: domain.map(|domain| (domain, run.cores.len() as u32)) }
+    }
+}

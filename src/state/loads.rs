@@ -1,0 +1,181 @@
+//! Load values: a look at this machine, and what links and sensors report, by the names of the complexes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use index_vec::index_vec;
+
+use super::fact::Fact;
+use super::hosts::Hosts;
+use crate::model::binding::{self, CoreName};
+use crate::model::cluster::{Cluster, Host};
+use crate::model::complex::Values;
+use crate::model::config::GLOBAL;
+use crate::model::load::{Loads, Runnable, Sample, Sensed};
+use crate::model::remote::Contact;
+use crate::model::time::Timestamp;
+use crate::model::value::Value;
+use crate::store::{Store, Stored};
+use crate::sys::machine;
+
+/// How long a reading serves.
+const LIFETIME: Duration = Duration::from_secs(1);
+const PRESSURES: [&str; 5] = ["psi_cpu_some", "psi_memory_some", "psi_memory_full", "psi_io_some", "psi_io_full"];
+
+pub struct LoadReadings {
+    /// Each load sensor's latest report.
+    sensed: Fact<BTreeMap<String, Vec<Sensed>>>,
+    read_at: Option<Timestamp>,
+    runnable: Option<Runnable>,
+    proc: PathBuf,
+}
+
+impl LoadReadings {
+    pub(super) fn load(store: &Store) -> Stored<LoadReadings> {
+        Ok(LoadReadings {
+            sensed: Fact::load(store, "sensed")?,
+            read_at: None,
+            runnable: None,
+            proc: machine::PROC.into(),
+        })
+    }
+
+    pub(super) fn flush(&mut self, store: &Store) -> Stored {
+        self.sensed.flush(store)
+    }
+
+    #[cfg(test)]
+    pub fn read_proc_from(&mut self, folder: PathBuf) {
+        self.proc = folder;
+    }
+
+    pub fn has_sensed(&self) -> bool {
+        !self.sensed.is_empty()
+    }
+
+    /// Returns whether the report differs from the sensor's last.
+    pub(super) fn note_report(&mut self, program: String, values: Vec<Sensed>) -> bool {
+        let is_news = self.sensed.get(&program) != Some(&values);
+        if is_news {
+            self.sensed.edit().insert(program, values);
+            self.expire();
+        }
+        is_news
+    }
+
+    pub(super) fn expire(&mut self) {
+        self.read_at = None;
+    }
+
+    pub(super) fn is_expired(&self, now: Timestamp) -> bool {
+        self.read_at.is_none_or(|read| now < read || now.since(read) >= LIFETIME)
+    }
+
+    /// `bound` are this machine's cores that jobs are bound to.
+    pub(super) fn read(&mut self, cluster: &Cluster, hosts: &Hosts, bound: &[CoreName], now: Timestamp) -> Loads {
+        self.read_at = Some(now);
+        let mut named = named_values(&machine::sample(&self.proc), bound);
+        named.extend(self.optional_values(cluster, now));
+        let resolved = |named: Vec<(&str, Value)>| -> Rc<Values> {
+            Rc::new(
+                named.into_iter().filter_map(|(name, value)| Some((cluster.complexes.find(name)?, value))).collect(),
+            )
+        };
+        let local = resolved(named);
+        let of_host = |host: &Host| match hosts.contact(&host.name) {
+            _ if host.capabilities().is_local => local.clone(),
+            Some(Contact::Up { sample, .. }) if host.route.is_some() => resolved(named_values(sample, &[])),
+            _ => Rc::default(),
+        };
+        let mut loads = Loads {
+            global: Values::default(),
+            hosts: cluster.hosts.iter().map(of_host).collect(),
+            reported: index_vec![false; cluster.complexes.all.len()],
+        };
+        for id in local.keys() {
+            loads.reported[*id] = true;
+        }
+        self.add_sensed(&mut loads, cluster);
+        for (id, host) in cluster.hosts.iter_enumerated().filter(|(_, host)| !host.load_scaling.is_empty()) {
+            scale(Rc::make_mut(&mut loads.hosts[id]), host);
+        }
+        loads
+    }
+
+    fn add_sensed(&self, loads: &mut Loads, cluster: &Cluster) {
+        let programs = if self.has_sensed() { cluster.load_sensors() } else { BTreeSet::new() };
+        for Sensed { host, name, value } in programs.iter().filter_map(|program| self.sensed.get(program)).flatten() {
+            let Some(id) = cluster.complexes.find(name) else { continue };
+            let Some(value) = cluster.complexes[id].kind.parse(value) else { continue };
+            let values = match cluster.host_id(host).or_else(|| cluster.host_id(host.split('.').next()?)) {
+                Some(host) => Rc::make_mut(&mut loads.hosts[host]),
+                None if host == GLOBAL => &mut loads.global,
+                None => continue,
+            };
+            values.insert(id, value);
+            loads.reported[id] = true;
+        }
+    }
+
+    /// Those that are read only once a complex of their name exists. One that cannot be read has no value.
+    fn optional_values(&mut self, cluster: &Cluster, now: Timestamp) -> Vec<(&'static str, Value)> {
+        let threads = if cluster.counts_runnable() { machine::runnable(&self.proc) } else { None };
+        self.runnable = threads.map(|threads| Runnable::after(self.runnable, threads, now));
+        let mut values = Vec::new();
+        if let Some(Runnable { average, .. }) = self.runnable {
+            values.push(("load_runnable", Value::Number(average)));
+            values.push(("np_load_runnable", Value::Number(average / f64::from(machine::processors()))));
+        }
+        for name in PRESSURES {
+            if cluster.complexes.find(name).is_some()
+                && let Some((resource, extent)) = name.trim_start_matches("psi_").split_once('_')
+                && let Some(pressure) = machine::pressure(&self.proc, resource, extent)
+            {
+                values.push((name, Value::Number(pressure)));
+            }
+        }
+        values
+    }
+}
+
+fn scale(values: &mut Values, host: &Host) {
+    for (id, factor) in &host.load_scaling {
+        if let Some(Value::Number(number)) = values.get_mut(id) {
+            *number *= factor;
+        }
+    }
+}
+
+fn named_values(sample: &Sample, bound: &[CoreName]) -> Vec<(&'static str, Value)> {
+    let Sample { load: [short, medium, long], memory, swap, cores, .. } = sample;
+    let (number, processors) = (Value::Number, f64::from(sample.processors));
+    vec![
+        ("load_avg", number(*medium)),
+        ("load_short", number(*short)),
+        ("load_medium", number(*medium)),
+        ("load_long", number(*long)),
+        ("arch", Value::Text(sample.arch.clone())),
+        ("num_proc", number(processors)),
+        ("mem_free", number(memory.free)),
+        ("swap_free", number(swap.free)),
+        ("virtual_free", number(memory.free + swap.free)),
+        ("mem_total", number(memory.total)),
+        ("swap_total", number(swap.total)),
+        ("virtual_total", number(memory.total + swap.total)),
+        ("mem_used", number(memory.total - memory.free)),
+        ("swap_used", number(swap.total - swap.free)),
+        ("virtual_used", number(memory.total - memory.free + swap.total - swap.free)),
+        ("cpu", number(sample.busy_percent)),
+        ("m_topology", Value::Text(binding::topology(cores, &[]))),
+        ("m_topology_inuse", Value::Text(binding::topology(cores, bound))),
+        ("m_socket", number(cores.last().map_or(1.0, |core| f64::from(core.name.socket + 1)))),
+        ("m_core", number(cores.len() as f64)),
+        ("m_thread", number(cores.iter().map(|core| core.threads.len() as f64).sum())),
+        ("np_load_avg", number(medium / processors)),
+        ("np_load_short", number(short / processors)),
+        ("np_load_medium", number(medium / processors)),
+        ("np_load_long", number(long / processors)),
+    ]
+}

@@ -1,0 +1,140 @@
+//! What only a name service or another program can say, and what they have last said.
+//!
+//! Asking may take any time, so nothing here asks. Whoever lacks something gets an `Inquiry`, has it made away from the
+//! dispatcher's loop, and tries again.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use bstr::BString;
+use foldhash::HashMap;
+
+use super::header::FoundGpus;
+use crate::sys::socket::Peer;
+use crate::sys::user::{self, Account};
+use crate::sys::{self, gpus};
+
+/// How long the name service's answer serves.
+const NAME_LIFETIME: Duration = Duration::from_secs(5);
+const LEAST_GPU_LIFETIME: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Inquiry {
+    Account(Peer),
+    /// The primary groups of these users.
+    Groups(Vec<String>),
+    Gpus {
+        tool: BString,
+        mask: Option<String>,
+    },
+    /// Those that some program uses, as this tool or the usual one says.
+    BusyGpus(Option<BString>),
+}
+
+pub enum Discovery {
+    Account(Peer, Account),
+    Groups(Vec<(String, String)>),
+    Gpus(FoundGpus),
+    /// With the time that the tool took.
+    BusyGpus(BTreeSet<String>, Duration),
+}
+
+impl Inquiry {
+    /// It blocks.
+    pub fn make(&self) -> Discovery {
+        match self {
+            Inquiry::Account(peer) => Discovery::Account(*peer, look_up(*peer)),
+            Inquiry::Groups(users) => Discovery::Groups(
+                users.iter().map(|name| (name.clone(), user::group_of(name).unwrap_or_default())).collect(),
+            ),
+            Inquiry::Gpus { tool, mask } => {
+                let ids = gpus::discover(sys::path(tool), mask.as_deref());
+                Discovery::Gpus(FoundGpus { ids, tool: Some(tool.clone()), mask: mask.clone() })
+            }
+            Inquiry::BusyGpus(tool) => {
+                let began = Instant::now();
+                let tool = tool.as_ref().map(|tool| sys::path(tool).to_owned()).or_else(gpus::find_tool);
+                Discovery::BusyGpus(tool.as_deref().map(gpus::in_use).unwrap_or_default(), began.elapsed())
+            }
+        }
+    }
+}
+
+fn look_up(peer: Peer) -> Account {
+    Account::of(peer.uid, peer.gid, || peer.uid.to_string())
+}
+
+/// Each with the moment until which it serves. A request that came before then may use it however long it has waited.
+#[derive(Default)]
+pub struct Lookups {
+    accounts: HashMap<Peer, (Instant, Rc<Account>)>,
+    groups: HashMap<String, (Instant, String)>,
+    gpus: Option<(Instant, FoundGpus)>,
+    busy_gpus: Option<(Instant, BTreeSet<String>)>,
+    /// By a pass, which has left out the starts that need them.
+    wanted: Vec<Inquiry>,
+}
+
+impl Lookups {
+    pub fn learn(&mut self, discovery: Discovery) {
+        let now = Instant::now();
+        match discovery {
+            Discovery::Account(peer, account) => {
+                _ = self.accounts.insert(peer, (now + NAME_LIFETIME, Rc::new(account)))
+            }
+            Discovery::Groups(groups) => {
+                self.groups.retain(|_, (until, _)| until.elapsed() < 10 * NAME_LIFETIME);
+                self.groups.extend(groups.into_iter().map(|(user, group)| (user, (now + NAME_LIFETIME, group))));
+            }
+            Discovery::Gpus(found) => self.gpus = Some((now, found)),
+            // The tool can be slow, and starts wait meanwhile: it gets a twentieth of the time at most.
+            Discovery::BusyGpus(busy, took) => self.busy_gpus = Some((now + (took * 20).max(LEAST_GPU_LIFETIME), busy)),
+        }
+    }
+
+    pub fn account(&self, peer: Peer, asked: Instant) -> Result<Rc<Account>, Inquiry> {
+        match self.accounts.get(&peer) {
+            Some((until, account)) if asked <= *until => Ok(account.clone()),
+            _ => Err(Inquiry::Account(peer)),
+        }
+    }
+
+    /// For the owner of a run, who was looked up for its start. Only one that an earlier holder started can be missing.
+    pub fn last_known_account(&self, peer: Peer) -> Rc<Account> {
+        self.accounts.get(&peer).map_or_else(|| Rc::new(look_up(peer)), |(_, account)| account.clone())
+    }
+
+    pub fn groups_of(&self, users: &[String], asked: Instant) -> Result<Vec<String>, Inquiry> {
+        let group = |user| self.groups.get(user).filter(|(until, _)| asked <= *until).map(|(_, group)| group.clone());
+        users.iter().map(group).collect::<Option<_>>().ok_or_else(|| Inquiry::Groups(users.to_vec()))
+    }
+
+    pub fn gpus(&self, tool: &BString, mask: Option<&String>, asked: Instant) -> Result<FoundGpus, Inquiry> {
+        match &self.gpus {
+            Some((until, found))
+                if asked <= *until && found.tool.as_ref() == Some(tool) && found.mask.as_ref() == mask =>
+            {
+                Ok(found.clone())
+            }
+            _ => Err(Inquiry::Gpus { tool: tool.clone(), mask: mask.cloned() }),
+        }
+    }
+
+    pub fn busy_gpus(&self, tool: Option<&BString>, asked: Instant) -> Result<&BTreeSet<String>, Inquiry> {
+        match &self.busy_gpus {
+            Some((until, busy)) if asked <= *until => Ok(busy),
+            _ => Err(Inquiry::BusyGpus(tool.cloned())),
+        }
+    }
+
+    pub fn want(&mut self, inquiry: Inquiry) {
+        if !self.wanted.contains(&inquiry) {
+            self.wanted.push(inquiry);
+        }
+    }
+
+    pub fn take_wanted(&mut self) -> Vec<Inquiry> {
+        std::mem::take(&mut self.wanted)
+    }
+}

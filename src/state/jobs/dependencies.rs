@@ -1,0 +1,126 @@
+//! Who waits for whom, and which jobs are to end because they can never run.
+
+use std::collections::BTreeMap;
+
+use super::lists::Lists;
+use crate::model::ids::JobId;
+use crate::model::job::{Abandonment, AbandonmentCause, Dependency, DependencyKind, Job};
+use crate::model::job_set::JobSet;
+use crate::store::{Store, Stored};
+
+const KINDS: [DependencyKind; 3] = [DependencyKind::End, DependencyKind::EachTask, DependencyKind::Success];
+
+#[derive(Default)]
+pub(super) struct Dependencies {
+    /// Each live job with those that name it in their own record.
+    successors: BTreeMap<(JobId, DependencyKind), JobSet>,
+    pub lists: Lists,
+    /// The latest last, each with its row once it is stored. One that is over within a commit never is.
+    abandonments: Vec<(Option<i64>, Abandonment)>,
+    abandoned: JobSet,
+    finished_rows: Vec<i64>,
+}
+
+impl Dependencies {
+    pub fn load(store: &Store, live: impl FnOnce() -> JobSet) -> Stored<Dependencies> {
+        let mut dependencies = Dependencies { lists: Lists::load(store, live)?, ..Dependencies::default() };
+        for (row, abandonment) in store.abandonments()? {
+            dependencies.abandoned.add_all(&abandonment.jobs);
+            dependencies.abandonments.push((Some(row), abandonment));
+        }
+        Ok(dependencies)
+    }
+
+    pub fn flush(&mut self, store: &Store) -> Stored {
+        for row in std::mem::take(&mut self.finished_rows) {
+            store.remove_abandonment(row)?;
+        }
+        let stored = self.abandonments.partition_point(|(row, _)| row.is_some());
+        for (row, abandonment) in &mut self.abandonments[stored..] {
+            *row = Some(store.add_abandonment(abandonment)?);
+        }
+        self.lists.flush(store)
+    }
+
+    pub fn link(&mut self, job: &Job, is_live: impl Fn(JobId) -> bool) {
+        for Dependency { kind, jobs, lists, .. } in &job.attributes.dependencies {
+            for predecessor in jobs.iter().filter(|id| is_live(**id)) {
+                self.successors.entry((*predecessor, *kind)).or_default().insert(job.id);
+            }
+            for listed in lists {
+                self.lists.add_waiter(*listed, *kind, job.id);
+            }
+        }
+    }
+
+    pub fn unlink(&mut self, job: &Job) {
+        for Dependency { kind, jobs, lists, .. } in &job.attributes.dependencies {
+            for predecessor in jobs {
+                let Some(successors) = self.successors.get_mut(&(*predecessor, *kind)) else { continue };
+                successors.remove(job.id);
+                if successors.is_empty() {
+                    self.successors.remove(&(*predecessor, *kind));
+                }
+            }
+            for listed in lists {
+                self.lists.remove_waiter(*listed, *kind, job.id);
+            }
+        }
+    }
+
+    /// For a job that has left the spool. Adds the successors that may now start to `freed`.
+    pub fn remove(&mut self, job: &Job, freed: &mut JobSet) {
+        self.unlink(job);
+        let mut failing = JobSet::default();
+        for kind in KINDS {
+            if let Some(successors) = self.successors.remove(&(job.id, kind)) {
+                if kind == DependencyKind::Success && job.tasks.failed {
+                    failing = successors;
+                } else {
+                    freed.add_all(&successors);
+                }
+            }
+        }
+        self.lists.remove_member(job.id, job.tasks.failed, freed, &mut failing);
+        self.abandon(failing, AbandonmentCause::FailedPredecessor(job.id));
+    }
+
+    pub fn followers_by_task(&self, job: JobId) -> Option<&JobSet> {
+        self.successors.get(&(job, DependencyKind::EachTask))
+    }
+
+    /// Some may be in more than one of the sets.
+    pub fn successors(&self, job: JobId) -> impl Iterator<Item = (DependencyKind, &JobSet)> {
+        KINDS.into_iter().flat_map(move |kind| {
+            let sets = self.successors.get(&(job, kind)).into_iter().chain(self.lists.waiters_for(job, kind));
+            sets.map(move |jobs| (kind, jobs))
+        })
+    }
+
+    pub fn abandon(&mut self, jobs: JobSet, cause: AbandonmentCause) {
+        if !jobs.is_empty() {
+            self.abandoned.add_all(&jobs);
+            self.abandonments.push((None, Abandonment { cause, jobs }));
+        }
+    }
+
+    pub fn is_abandoned(&self, job: JobId) -> bool {
+        self.abandoned.contains(job)
+    }
+
+    pub fn count_abandonments(&self) -> usize {
+        self.abandonments.len()
+    }
+
+    /// From the latest abandonment, so that a small one does not wait for a large one.
+    pub fn take_abandoned(&mut self) -> Option<(JobId, AbandonmentCause)> {
+        let (row, Abandonment { cause, jobs }) = self.abandonments.last_mut()?;
+        let (job, cause) = (jobs.pop_first().unwrap_or_default(), *cause);
+        if jobs.is_empty() {
+            self.finished_rows.extend(*row);
+            self.abandonments.pop();
+        }
+        self.abandoned.remove(job);
+        Some((job, cause))
+    }
+}

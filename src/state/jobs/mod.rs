@@ -1,0 +1,285 @@
+//! The live jobs, with all that finds them: by number, name and owner, by whom they wait for, and by time.
+
+mod dependencies;
+mod index;
+mod lists;
+mod records;
+mod timers;
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::rc::Rc;
+
+pub use timers::{REST, Timers};
+
+use self::dependencies::Dependencies;
+use self::index::Index;
+use self::records::Records;
+use super::slice::{Slice, SliceOver};
+use crate::model::demand::Demand;
+use crate::model::ids::{JobId, ReservationId};
+use crate::model::job::{AbandonmentCause, Dependency, DependencyKind, Job, JobAttributes};
+use crate::model::job_set::JobSet;
+use crate::model::task_life::TaskEvent;
+use crate::model::tasks::TaskSet;
+use crate::model::time::Timestamp;
+use crate::store::{Store, Stored};
+
+/// A name that matches more jobs than this stands for a shared list of them.
+pub const MOST_OWN_PREDECESSORS: usize = 32;
+
+#[derive(Default)]
+pub struct Jobs {
+    /// Boxed, since a tree that grows at its end leaves half of each node empty.
+    by_id: BTreeMap<JobId, Box<Job>>,
+    /// A plain submission needs no other job, so they are read on demand.
+    is_loaded: bool,
+    index: Index,
+    dependencies: Dependencies,
+    timers: Timers,
+    records: Records,
+    waiting_tasks: u64,
+    /// Those that must start with their first pass, or never.
+    immediate: JobSet,
+    /// The scheduler may not know what these have ready.
+    stale: JobSet,
+}
+
+/// The many jobs that one name in a dependency has matched.
+pub struct NameMatch {
+    pub kind: DependencyKind,
+    pub name: String,
+    pub jobs: JobSet,
+}
+
+impl Jobs {
+    pub(super) fn load(store: &Store) -> Stored<Jobs> {
+        let (records, by_id) = Records::load(store)?;
+        let dependencies = Dependencies::load(store, || by_id.keys().copied().collect())?;
+        let mut jobs = Jobs { is_loaded: true, dependencies, records, ..Jobs::default() };
+        for job in by_id.values() {
+            jobs.index.insert(job);
+            jobs.dependencies.link(job, |id| by_id.contains_key(&id));
+            jobs.waiting_tasks += u64::from(job.tasks.waiting.count());
+        }
+        Ok(Jobs { by_id, ..jobs })
+    }
+
+    pub(super) fn flush(&mut self, store: &Store) -> Stored {
+        self.records.flush(store, &self.by_id)?;
+        self.dependencies.flush(store)
+    }
+
+    pub(super) fn is_loaded(&self) -> bool {
+        self.is_loaded
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub fn waiting_tasks(&self) -> u64 {
+        self.waiting_tasks
+    }
+
+    pub fn get(&self, id: JobId) -> Option<&Job> {
+        self.by_id.get(&id).map(AsRef::as_ref)
+    }
+
+    pub fn contains(&self, id: JobId) -> bool {
+        self.by_id.contains_key(&id)
+    }
+
+    /// Those with a higher number, in order.
+    pub fn after(&self, id: JobId) -> impl Iterator<Item = &Job> {
+        self.by_id.range((Bound::Excluded(id), Bound::Unbounded)).map(|(_, job)| &**job)
+    }
+
+    pub fn owners(&self) -> impl Iterator<Item = &String> {
+        self.index.owners()
+    }
+
+    pub fn of(&self, owner: &str) -> JobSet {
+        self.index.of(owner).cloned().unwrap_or_default()
+    }
+
+    pub fn count_of(&self, owner: &str) -> usize {
+        self.index.of(owner).map_or(0, JobSet::len)
+    }
+
+    /// One user's jobs that have this name, or match this pattern.
+    pub fn named(&mut self, owner: &str, wanted: &str, slice: Slice) -> Result<JobSet, SliceOver> {
+        self.index.named(owner, wanted, &self.by_id, slice)
+    }
+
+    pub fn forget_old_searches(&mut self) {
+        self.index.forget_old_searches();
+    }
+
+    /// Each that some job has.
+    pub fn demands(&self) -> impl Iterator<Item = &Rc<Demand>> {
+        self.index.demands()
+    }
+
+    /// The copy of a demand that other jobs already have, if there is one.
+    pub fn shared(&self, demand: Demand) -> Rc<Demand> {
+        self.index.shared(demand)
+    }
+
+    pub fn timers(&self) -> &Timers {
+        &self.timers
+    }
+
+    pub fn timers_mut(&mut self) -> &mut Timers {
+        &mut self.timers
+    }
+
+    /// Whether it waits for some job as a whole, or is about to end without having run.
+    pub(super) fn is_held_by_others(&self, job: &Job) -> bool {
+        let holds = |dependency: &Dependency| {
+            // The last predecessor is the likeliest to be there still.
+            dependency.jobs.iter().rev().any(|id| self.contains(*id))
+                || dependency.lists.iter().any(|listed| self.dependencies.lists.holds(*listed))
+        };
+        let mut on_whole_jobs =
+            job.attributes.dependencies.iter().filter(|dependency| dependency.kind != DependencyKind::EachTask);
+        on_whole_jobs.any(holds) || self.dependencies.is_abandoned(job.id)
+    }
+
+    /// Those that have not left the spool.
+    pub fn predecessors(&self, dependency: &Dependency) -> JobSet {
+        let mut live: JobSet = dependency.jobs.iter().copied().filter(|id| self.contains(*id)).collect();
+        for listed in &dependency.lists {
+            live.add_all(&self.dependencies.lists.members(*listed));
+        }
+        live
+    }
+
+    /// The jobs that wait for this one, and in which way. Some may be in more than one of the sets.
+    pub fn successors(&self, id: JobId) -> impl Iterator<Item = (DependencyKind, &JobSet)> {
+        self.dependencies.successors(id)
+    }
+
+    pub fn abandon(&mut self, jobs: JobSet, cause: AbandonmentCause) {
+        self.dependencies.abandon(jobs, cause);
+    }
+
+    pub fn count_abandonments(&self) -> usize {
+        self.dependencies.count_abandonments()
+    }
+
+    /// The caller ends its waiting tasks.
+    pub fn take_abandoned(&mut self) -> Option<(JobId, AbandonmentCause)> {
+        self.dependencies.take_abandoned()
+    }
+
+    pub(super) fn take_jobs_of(&mut self, reservation: ReservationId) -> JobSet {
+        self.index.take_reservation(reservation)
+    }
+
+    pub fn immediate(&self) -> &JobSet {
+        &self.immediate
+    }
+
+    pub(super) fn note_immediate(&mut self, job: JobId) {
+        self.immediate.insert(job);
+    }
+
+    pub fn forget_immediate(&mut self, job: JobId) {
+        self.immediate.remove(job);
+    }
+
+    pub(super) fn has_stale(&self, now: Timestamp) -> bool {
+        !self.stale.is_empty() || self.timers.next_alarm().is_some_and(|due| due <= now)
+    }
+
+    /// One whose offer to the scheduler may be out of date, through other jobs or the time.
+    pub(super) fn take_stale(&mut self, now: Timestamp) -> Option<JobId> {
+        let id = self.timers.take_due(now).or_else(|| self.stale.pop_first())?;
+        // A job with many predecessors is looked at after the end of each, and need not look at those again.
+        let dependencies = self.by_id.get(&id).map_or(&[][..], |job| &job.attributes.dependencies);
+        let still_needed = |dependency: &Dependency| {
+            let kept = dependency.jobs.iter().skip(MOST_OWN_PREDECESSORS).rposition(|id| self.contains(*id));
+            MOST_OWN_PREDECESSORS + kept.map_or(0, |at| at + 1)
+        };
+        let lengths: Vec<usize> = dependencies.iter().map(still_needed).collect();
+        let dependencies = self.by_id.get_mut(&id).into_iter().flat_map(|job| &mut job.attributes.dependencies);
+        for (dependency, length) in dependencies.zip(lengths) {
+            dependency.jobs.truncate(length);
+        }
+        Some(id)
+    }
+
+    pub(super) fn mark_all_as_stale(&mut self) {
+        for owner in self.index.owners() {
+            self.stale.add_all(&self.of(owner));
+        }
+    }
+
+    /// Its tasks come with its first transition.
+    pub(super) fn insert(&mut self, mut job: Box<Job>, matches: &[NameMatch]) {
+        for NameMatch { kind, name, jobs } in matches {
+            let listed = self.dependencies.lists.share(&job.demand.owner, name, jobs);
+            if let Some(dependency) = job.attributes.dependencies.iter_mut().find(|dependency| dependency.kind == *kind)
+            {
+                dependency.lists.push(listed);
+            }
+        }
+        self.index.insert(&job);
+        self.dependencies.link(&job, |id| self.by_id.contains_key(&id));
+        self.records.note_change(job.id);
+        self.by_id.insert(job.id, job);
+    }
+
+    pub(super) fn respecify(
+        &mut self,
+        id: JobId,
+        attributes: JobAttributes,
+        demand: Rc<Demand>,
+        matches: &[NameMatch],
+    ) {
+        let Some(mut job) = self.by_id.remove(&id) else { return };
+        self.index.remove(&job);
+        self.dependencies.unlink(&job);
+        let is_renamed = job.attributes.name != attributes.name;
+        (job.attributes, job.demand) = (attributes, demand);
+        if is_renamed {
+            self.index.note_renaming(&job);
+        }
+        self.insert(job, matches);
+    }
+
+    pub(super) fn transition(&mut self, id: JobId, tasks: &TaskSet, event: &TaskEvent) {
+        let Some(job) = self.by_id.get_mut(&id) else { return };
+        self.waiting_tasks -= u64::from(job.tasks.waiting.count());
+        job.tasks.transition(tasks, event);
+        self.waiting_tasks += u64::from(job.tasks.waiting.count());
+        self.records.note_event(id, tasks, event);
+        if matches!(event, TaskEvent::Ended { .. })
+            && let Some(followers) = self.dependencies.followers_by_task(id)
+        {
+            self.stale.add_all(followers);
+        }
+    }
+
+    pub(super) fn defer(&mut self, id: JobId, now: Timestamp) {
+        if let Some(job) = self.by_id.get_mut(&id) {
+            job.tasks.deferred = Some(now);
+            self.records.note_change(id);
+        }
+    }
+
+    /// For a job that has no task left. Its successors are freed, or abandoned in their turn.
+    pub(super) fn remove(&mut self, id: JobId) {
+        let Some(job) = self.by_id.remove(&id) else { return };
+        self.index.remove(&job);
+        self.dependencies.remove(&job, &mut self.stale);
+        self.timers.forget_job(id);
+        self.immediate.remove(id);
+        self.records.note_removal(*job);
+    }
+}

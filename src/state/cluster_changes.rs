@@ -1,0 +1,127 @@
+//! The ways to change where jobs can run: the configuration, queues, hosts, reservations and cache estimates.
+
+use super::Spool;
+use super::cache::SamplerState;
+use crate::model::cache::Footprints;
+use crate::model::cluster::Cluster;
+use crate::model::config::{Config, Mode};
+use crate::model::ids::{InstanceName, ReservationId};
+use crate::model::job::AbandonmentCause;
+use crate::model::load::Sensed;
+use crate::model::queue::Condition;
+use crate::model::remote::Contact;
+use crate::model::reservation::Reservation;
+use crate::model::run::Run;
+use crate::sched::Scheduler;
+use crate::store::Stored;
+
+impl Spool {
+    pub fn set_mode(&mut self, mode: Mode) {
+        self.header.set_mode(mode);
+        self.wants_pass = true;
+    }
+
+    /// `cluster` is what `objects` resolve to.
+    pub fn set_config(&mut self, objects: Config, cluster: Cluster) -> Stored {
+        let old = self.config.replace(&self.store, objects, cluster)?;
+        let new = self.cluster().clone();
+        self.fair_share.change_policy(new.policy.fair_share.clone(), self.runs.iter(), self.now);
+        self.counters.advance(&new, self.now);
+        self.queues.follow(&old, &new);
+        self.follow_routes(&old, &new)?;
+        let of_offers = |cluster: &Cluster| (cluster.settings.max_running_tasks, cluster.policy.cache_delay);
+        if of_offers(&old) != of_offers(&new) {
+            self.jobs.mark_all_as_stale();
+        }
+        self.renew_scheduler();
+        Ok(())
+    }
+
+    fn follow_routes(&mut self, old: &Cluster, new: &Cluster) -> Stored {
+        for name in new.hosts.iter().chain(&old.hosts).map(|host| &host.name) {
+            let [before, now] = [old, new].map(|cluster| cluster.host(name).and_then(|host| host.route.as_ref()));
+            if before != now {
+                self.header.make_id();
+                self.hosts.forget_contact(name);
+                self.outbox.wake_link(name);
+                if new.host(name).is_none() {
+                    self.hosts.forget_ssh_environment(&self.store, name)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// For a change that plans and counters depend on. The waiting jobs keep their places.
+    pub(super) fn renew_scheduler(&mut self) {
+        let new = Scheduler::new(self.cluster().clone(), self.read_loads());
+        let old = std::mem::replace(&mut self.scheduler, new);
+        self.scheduler.cache_domains = self.cache.empty_domains();
+        for reservation in self.reservations.iter() {
+            self.scheduler.honour(reservation);
+        }
+        self.scheduler.inherit_jobs(old);
+        self.tell_spending();
+        let job_of = |run: &Run| match self.jobs.get(run.id.job) {
+            Some(job) => (job.submitted, self.cache.tenancy(run, job)),
+            None => (run.started, Default::default()),
+        };
+        self.runs.count_in(&mut self.scheduler, job_of);
+        self.runs.doubt_orders();
+        self.wants_pass = true;
+    }
+
+    /// Returns whether the flag was otherwise before.
+    pub fn switch_queue(
+        &mut self,
+        instance: &InstanceName,
+        flag: Condition,
+        is_on: bool,
+        error: Option<String>,
+    ) -> bool {
+        self.runs.doubt_orders();
+        self.wants_pass = true;
+        self.queues.switch(instance, flag, is_on, error)
+    }
+
+    pub fn note_contact(&mut self, host: &str, contact: Contact) {
+        if self.hosts.note_contact(host, contact) {
+            self.loads.expire();
+            self.wants_pass = true;
+        }
+    }
+
+    pub fn note_sensor_report(&mut self, program: String, values: Vec<Sensed>) {
+        self.wants_pass |= self.loads.note_report(program, values);
+    }
+
+    pub fn add_reservation(&mut self, reservation: Reservation) {
+        self.reservations.insert(reservation);
+        self.renew_scheduler();
+    }
+
+    /// Its jobs' waiting tasks are abandoned.
+    pub fn remove_reservation(&mut self, id: ReservationId) {
+        let jobs = self.jobs.take_jobs_of(id);
+        self.jobs.abandon(jobs, AbandonmentCause::EndedReservation);
+        self.reservations.remove(id);
+        self.renew_scheduler();
+    }
+
+    pub fn set_sampler(&mut self, state: SamplerState) -> Stored {
+        self.cache.set_sampler(&self.store, state)?;
+        self.follow_cache();
+        Ok(())
+    }
+
+    pub fn set_footprints(&mut self, footprints: &Footprints) -> Stored {
+        self.cache.set_footprints(&self.store, footprints)?;
+        self.follow_cache();
+        Ok(())
+    }
+
+    fn follow_cache(&mut self) {
+        self.jobs.mark_all_as_stale();
+        self.renew_scheduler();
+    }
+}

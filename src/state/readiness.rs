@@ -1,0 +1,152 @@
+//! A job's waiting tasks: what holds them, and which of them the scheduler is offered.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::slice::Slice;
+use super::{Spool, cache};
+use crate::model::ids::JobId;
+use crate::model::job::{DependencyKind, Holds, Job, Phase, TaskState};
+use crate::model::tasks::{TaskRange, TaskSet};
+use crate::model::time::Timestamp;
+use crate::sched::{CacheDemand, Ready};
+
+pub type TaskGroups = SmallVec<[(TaskState, TaskSet); 1]>;
+
+impl Spool {
+    /// Those that wait or run, within a range if one is given.
+    pub fn unfinished_tasks(&self, job: &Job, range: Option<TaskRange>) -> TaskSet {
+        let running = self.runs.of(job.id).filter_map(|run| job.range().position_of(run.id.task));
+        let mut tasks: TaskSet = running.map(|position| position..position + 1).collect();
+        tasks.add(&job.tasks.waiting);
+        match range {
+            Some(range) => tasks.and(&job.range().select(range)),
+            None => tasks,
+        }
+    }
+
+    /// By `-a`, or by its advance reservation.
+    pub fn start_time(&self, job: &Job) -> Option<Timestamp> {
+        job.attributes.start_after.max(self.reservations.of(&job.demand).map(|reservation| reservation.booking.start))
+    }
+
+    /// The holds that lie on the job as a whole.
+    fn holds_on_all(&self, job: &Job) -> Holds {
+        let mut holds = Holds::empty();
+        holds.set(Holds::JOBS, self.jobs.is_held_by_others(job));
+        holds.set(Holds::TIME, self.start_time(job).is_some_and(|moment| moment > self.now));
+        holds
+    }
+
+    /// The tasks whose peers in other arrays have not ended.
+    fn awaiting_peers(&self, job: &Job) -> TaskSet {
+        let mut held = TaskSet::default();
+        let Some(dependency) = job.attributes.dependency(DependencyKind::EachTask) else { return held };
+        for other in dependency.jobs.iter().filter_map(|id| self.jobs.get(*id)) {
+            held.add(&job.range().overlapping(other.range(), &self.unfinished_tasks(other, None)));
+        }
+        held
+    }
+
+    pub fn ready_tasks(&self, job: &Job) -> TaskSet {
+        if job.tasks.waiting.is_empty() || !self.holds_on_all(job).is_empty() {
+            return TaskSet::default();
+        }
+        let mut ready = job.tasks.waiting.clone();
+        for (_, held) in &job.tasks.holds {
+            ready.remove(held);
+        }
+        ready.remove(&job.tasks.errors.tasks());
+        ready.remove(&self.awaiting_peers(job));
+        for resting in self.jobs.timers().resting_tasks(job.id, self.now) {
+            ready.remove(resting);
+        }
+        ready
+    }
+
+    /// How many further tasks the job's own limit and the cluster's let run.
+    pub fn room_for_tasks(&self, job: &Job) -> u32 {
+        let limit = job.attributes.max_running.into_iter().chain(self.cluster().settings.max_running_tasks).min();
+        limit.map_or(u32::MAX, |limit| limit.saturating_sub(self.runs.of(job.id).count() as u32))
+    }
+
+    /// The job's waiting tasks, grouped by their state.
+    pub fn waiting_groups(&self, job: &Job) -> TaskGroups {
+        if job.tasks.waiting.is_empty() {
+            return TaskGroups::new();
+        }
+        let state = TaskState { holds: self.holds_on_all(job), ..TaskState::default() };
+        let mut groups = smallvec![(state, job.tasks.waiting.clone())];
+        split(&mut groups, &job.tasks.restarted, &|state| state.restarted = true);
+        split(&mut groups, &job.tasks.errors.tasks(), &|state| state.phase = Phase::Error);
+        split(&mut groups, &self.awaiting_peers(job), &|state| state.holds |= Holds::TASKS);
+        for (kind, tasks) in &job.tasks.holds {
+            split(&mut groups, tasks, &|state| state.holds |= *kind);
+        }
+        groups
+    }
+
+    /// When the job stops waiting for room in a cache.
+    pub fn end_of_deferral(&self, job: &Job) -> Option<Timestamp> {
+        Some(job.tasks.deferred? + self.cluster().policy.cache_delay)
+    }
+
+    pub fn cache_demand(&self, job: &Job) -> CacheDemand {
+        let has_time =
+            !self.cluster().policy.cache_delay.is_zero() && self.end_of_deferral(job).is_none_or(|end| self.now < end);
+        CacheDemand {
+            footprint: self.cache.footprint(job),
+            cores: job.attributes.movable_cores,
+            explores: cache::explores(job.id),
+            may_wait: has_time && !job.demand.immediate && !job.demand.reserve && job.demand.reservation.is_none(),
+        }
+    }
+
+    fn ready(&self, job: &Job) -> Ready {
+        let ready = if self.jobs.timers().is_resting(job.id, self.now) { 0 } else { self.ready_tasks(job).count() };
+        let tasks =
+            if ready > 0 && job.attributes.array.is_some() { ready.min(self.room_for_tasks(job)) } else { ready };
+        Ready { submitted: job.submitted, tasks, cache: self.cache_demand(job) }
+    }
+
+    /// Tells the scheduler what the job has ready now.
+    pub(super) fn offer(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get(id) else { return };
+        let ready = self.ready(job);
+        let alarms = [self.start_time(job), if ready.tasks > 0 { self.end_of_deferral(job) } else { None }];
+        let is_first = self.scheduler.offer(id, &job.demand, ready);
+        // Any other in a category has no better chance than its first, unless it reserves or is placed by its cache.
+        let may_pass_others = job.demand.reserve || self.cache.sampling().is_some();
+        self.wants_pass |= is_first || job.demand.immediate || (ready.tasks > 0 && may_pass_others);
+        if job.demand.immediate && !job.tasks.waiting.is_empty() {
+            self.jobs.note_immediate(id);
+        }
+        self.jobs.timers_mut().set_alarm(id, alarms, self.now);
+    }
+
+    pub fn has_stale_offers(&self) -> bool {
+        self.jobs.has_stale(self.now)
+    }
+
+    /// Offers the jobs anew that others, or the time, may have set free.
+    pub fn refresh_offers(&mut self, slice: Slice) {
+        while let Some(job) = self.jobs.take_stale(self.now) {
+            self.offer(job);
+            if slice.is_over() {
+                return;
+            }
+        }
+    }
+}
+
+fn split(groups: &mut TaskGroups, by: &TaskSet, mark: &dyn Fn(&mut TaskState)) {
+    if by.is_empty() {
+        return;
+    }
+    for at in 0..groups.len() {
+        let mut marked = (groups[at].0, groups[at].1.and(by));
+        mark(&mut marked.0);
+        groups[at].1.remove(by);
+        groups.push(marked);
+    }
+    groups.retain(|(_, tasks)| !tasks.is_empty());
+}

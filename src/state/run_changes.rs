@@ -1,0 +1,125 @@
+//! The ways to change a run. Each keeps the scheduler, the charges and the run's host in step with it.
+
+use std::time::Duration;
+
+use super::Spool;
+use crate::model::fair_share::{Charge, Scope};
+use crate::model::ids::RunId;
+use crate::model::launch::Effect;
+use crate::model::run::{Exit, Run, Usage};
+use crate::model::task_life::TaskEvent;
+use crate::sys::usage_file;
+
+/// How often running jobs' usage is read.
+const MEASURING_INTERVAL: Duration = Duration::from_secs(15);
+
+impl Spool {
+    /// Its task no longer waits.
+    pub fn add_run(&mut self, mut run: Run) {
+        let Some(job) = self.jobs.get(run.id.job) else { return };
+        if let Some(policy) = &self.cluster().policy.fair_share {
+            let scope = if let Charge::Equivalents(scope) = policy.charge { scope } else { Scope::Host };
+            run.equivalents = Some(self.scheduler.equivalents(&self.scheduler.needs(&run.demand), &run.grant, scope));
+        }
+        self.fair_share.begin_charging(&run, self.now);
+        let (id, task, of_job) =
+            (job.id, job.range().only(run.id.task), (job.submitted, self.cache.tenancy(&run, job)));
+        self.runs.insert(run, of_job, &mut self.scheduler);
+        if self.cluster().has_subordinates {
+            self.runs.doubt_orders();
+        }
+        self.transition(id, &task, &TaskEvent::Started);
+    }
+
+    /// For any change but one of its place.
+    pub fn change_run(&mut self, id: RunId, change: impl FnOnce(&mut Run)) {
+        let Some(run) = self.runs.edit(id) else { return };
+        change(run);
+        self.scheduler.move_start(id, run.started);
+        self.runs.doubt_orders();
+    }
+
+    /// Fair share charges nothing for a run whose cores have been taken away.
+    pub fn set_displaced(&mut self, id: RunId, is_displaced: bool) {
+        if self.runs.get(id).is_some_and(|run| run.displaced != is_displaced)
+            && let Some(run) = self.runs.edit(id)
+        {
+            self.fair_share.stop_charging(run, self.now);
+            run.displaced = is_displaced;
+            self.fair_share.begin_charging(run, self.now);
+        }
+    }
+
+    /// Frees all that a run holds, and with its exit, charges for it. A transition of its task must follow.
+    pub fn release_run(&mut self, id: RunId, exit: Option<&Exit>) -> Option<Run> {
+        let run = self.runs.remove(id, &mut self.scheduler)?;
+        self.outbox.add_for(&run, Effect::Forget(id));
+        self.wants_pass = true;
+        if self.cluster().has_subordinates {
+            self.runs.doubt_orders();
+        }
+        self.fair_share.stop_charging(&run, self.now);
+        self.share_tree.forget(id);
+        if let Some(exit) = exit {
+            self.fair_share.settle(&run, exit, self.now);
+            if self.cluster().share_tree.is_some() {
+                self.share_tree.charge(self.config.cluster(), &run, &exit.usage, exit.ended, self.now);
+                self.tell_spending();
+            }
+        }
+        Some(run)
+    }
+
+    /// As its shepherd last sampled it.
+    pub fn usage_of(&self, run: &Run) -> Option<Usage> {
+        if run.remote.is_some() {
+            self.runs.remote_usage(run.id)
+        } else {
+            usage_file::read(&self.layout().usage_file(run.id))
+        }
+    }
+
+    pub fn measure_runs_if_due(&mut self) {
+        if self.now.since(self.measured_at) < MEASURING_INTERVAL {
+            return;
+        }
+        self.measured_at = self.now;
+        if self.cluster().share_tree.is_some() {
+            for run in self.runs.iter() {
+                let usage = self.usage_of(run).unwrap_or_default();
+                self.share_tree.measure(self.config.cluster(), run, &usage, self.now);
+            }
+            self.tell_spending();
+        }
+        self.charge_running_cpu();
+    }
+
+    pub fn charge_running_cpu(&mut self) {
+        if !self.fair_share.charges_cpu() {
+            return;
+        }
+        for id in Vec::from_iter(self.runs.iter().map(|run| run.id)) {
+            if let Some(run) = self.runs.get(id)
+                && let Some(usage) = self.usage_of(run)
+                && let Some(mark) = self.fair_share.charge_cpu(run, usage.cpu(), self.now, self.now)
+                && let Some(run) = self.runs.edit(id)
+            {
+                run.charged = Some(mark);
+            }
+        }
+    }
+
+    /// Of these users in the share tree, or with none, of everyone and in fair share too.
+    pub fn clear_usage(&mut self, users: &[String]) {
+        self.share_tree.clear(users);
+        self.tell_spending();
+        if users.is_empty() {
+            self.fair_share.clear(self.now);
+            self.wants_pass = true;
+        }
+    }
+
+    pub(super) fn tell_spending(&mut self) {
+        self.scheduler.spending = self.share_tree.total(self.config.cluster(), self.now);
+    }
+}

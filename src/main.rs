@@ -16,6 +16,8 @@ mod ops;
 mod protocol;
 mod render;
 mod sched;
+#[allow(dead_code, unused_imports)]
+mod state;
 mod store;
 mod syntax;
 #[allow(unsafe_code)]

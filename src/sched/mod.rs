@@ -31,7 +31,7 @@ use index_vec::IndexVec;
 
 pub use cache::{CacheDemand, CacheDomain, Tenancy};
 pub use needs::Needs;
-pub use pass::Counts;
+pub use pass::{Counts, Decisions};
 
 use self::ledger::{Counted, Debits, Ledger};
 use self::plan::Plan;

@@ -1,0 +1,110 @@
+//! A spool that is opened on another machine than the last time: whether it may move here, and what that changes.
+
+use std::rc::Rc;
+
+use super::header::Machine;
+use super::hosts::Hosts;
+use super::open_error::OpenError;
+use super::queues::Queues;
+use crate::model::config::{Config, Kind};
+use crate::model::remote::{Contact, Gateway, Route};
+use crate::store::{Store, Stored};
+use crate::syntax::config::fresh;
+use crate::syntax::config::schema::VIA;
+use crate::syntax::route;
+
+/// When a spool that another machine used last becomes this one's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Adoption {
+    IfIdle,
+    Always,
+}
+
+/// From one machine to another, with all that names a machine.
+pub(super) struct Move<'a> {
+    pub from: &'a Machine,
+    pub to: &'a Machine,
+    pub config: &'a mut Config,
+    pub queues: &'a mut Queues,
+    pub hosts: &'a Hosts,
+    pub store: &'a Store,
+}
+
+impl Move<'_> {
+    pub fn make(mut self, adoption: Adoption) -> Result<(), OpenError> {
+        let (master, known_as) = (self.from.host.clone(), self.name_among_hosts());
+        // A new name on the same kernel is a new container, and the same name on a new kernel is a reboot.
+        let has_runs_there =
+            self.to.boot != self.from.boot && self.store.runs()?.iter().any(|run| run.remote.is_none());
+        match known_as {
+            _ if has_runs_there && adoption == Adoption::IfIdle => Err(OpenError::Elsewhere(master)),
+            Some(host) if adoption == Adoption::IfIdle => Err(OpenError::OnOtherHost { host, master }),
+            Some(host) => {
+                self.promote(&host);
+                Ok(())
+            }
+            None => Ok(self.rename()?),
+        }
+    }
+
+    /// What this machine is called, if it is one of the spool's other hosts.
+    fn name_among_hosts(&self) -> Option<String> {
+        let is_this_machine = |name: &str| is_same_machine(name, &self.to.host);
+        let mut others = self.config.all(Kind::Host).filter(|host| host.name != self.from.host);
+        let found = others.find(|host| match host.fields.get(VIA).and_then(|via| route::parse(via).ok().flatten()) {
+            Some(Route { gateway: Gateway::Ssh { address }, .. }) => {
+                // A host that is reached over SSH may share its kernel with the spool's own machine.
+                let has_our_boot = self.to.boot != self.from.boot
+                    && matches!(self.hosts.contact(&host.name), Some(Contact::Up { boot, .. }) if *boot == self.to.boot);
+                has_our_boot || is_this_machine(&host.name) || address.rsplit('@').next().is_some_and(is_this_machine)
+            }
+            _ => is_this_machine(&host.name),
+        });
+        found.map(|host| host.name.clone())
+    }
+
+    /// This machine keeps its own name and queues. The old one's jobs must not run here, so no way leads there any more.
+    fn promote(&mut self, own: &str) {
+        if let Some(mut old) = self.config.get(Kind::Host, &self.from.host).cloned() {
+            old.fields.retain(|field, via| field != VIA || via != route::LOCAL);
+            self.config.put(Kind::Host, old);
+        }
+        if let Some(host) = self.config.get(Kind::Host, own).filter(|host| !host.fields.contains_key(VIA)) {
+            self.config.put(Kind::Host, host.clone().with(VIA, route::LOCAL));
+        }
+    }
+
+    /// This machine takes the old one's place, wherever that is named.
+    fn rename(self) -> Stored {
+        let (old, new) = (&self.from.host, &self.to.host);
+        let rename = |host: &mut String| {
+            if host == old {
+                host.clone_from(new);
+            }
+        };
+        *self.config = fresh::rename_host(self.config, old, new);
+        fresh::follow_processors(self.config, self.from.processors, self.to.processors);
+        self.queues.rename_host(old, new);
+        for mut run in self.store.runs()? {
+            for share in std::iter::once(&mut run.grant.master).chain(&mut run.grant.others) {
+                rename(&mut share.instance.host);
+            }
+            for held in &mut run.resource_ids {
+                rename(&mut held.host);
+            }
+            self.store.put_run(&run)?;
+        }
+        for (_, mut job) in self.store.all_jobs()? {
+            Rc::make_mut(&mut job.demand).rename_host(old, new);
+            self.store.put_job(&job)?;
+        }
+        Ok(())
+    }
+}
+
+/// A name without a domain stands for the machine in any domain.
+fn is_same_machine(left: &str, right: &str) -> bool {
+    let is_short_for =
+        |short: &str, long: &str| long.split('.').next().is_some_and(|head| head.eq_ignore_ascii_case(short));
+    left.eq_ignore_ascii_case(right) || is_short_for(left, right) || is_short_for(right, left)
+}

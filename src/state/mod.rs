@@ -1,0 +1,194 @@
+//! The spool's state, in parts. Each part keeps its fields and indexes to itself, and loads and flushes itself.
+//!
+//! Anybody may read a part. A change that concerns several parts is a method of `Spool`, in the files called `*_changes`,
+//! so that none of them can be forgotten. Changes are made in memory and in the store's open transaction; `commit` makes
+//! all of them durable at once, and only then hands out what must happen in the world. After a store error the memory is
+//! ahead of the disk, so the `Spool` must be reloaded.
+
+mod adoption;
+mod cache;
+mod cluster_changes;
+mod config;
+mod fact;
+mod header;
+mod hosts;
+mod job_changes;
+mod jobs;
+mod loads;
+mod lookups;
+mod open;
+mod open_error;
+mod outbox;
+mod queues;
+mod readiness;
+mod reservations;
+mod run_changes;
+mod runs;
+mod situation;
+mod slice;
+mod usage;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use adoption::Adoption;
+pub use cache::SamplerState;
+#[cfg(test)]
+pub use cache::explores;
+pub use hosts::Shortage;
+pub use job_changes::Admitted;
+pub use jobs::{MOST_OWN_PREDECESSORS, NameMatch, REST};
+pub use lookups::{Discovery, Inquiry};
+pub use open_error::OpenError;
+pub use outbox::Committed;
+pub use readiness::TaskGroups;
+pub use slice::{Slice, SliceOver};
+pub use usage::Counters;
+
+use crate::model::cluster::Cluster;
+use crate::model::demand::Demand;
+use crate::model::refusal::{Horizon, Refusal};
+use crate::model::reservation::Booking;
+use crate::model::run::{Ending, Grant};
+use crate::model::statistics::Counter;
+use crate::model::time::Timestamp;
+use crate::sched::{Decisions, Scheduler, Situation};
+use crate::store::{Store, Stored};
+use crate::sys;
+use crate::sys::layout::Layout;
+
+const PRUNING_INTERVAL: Duration = Duration::from_secs(60);
+/// Whatever the settings say, a waiter gets this long to hear of an end.
+const LEAST_HISTORY: Duration = Duration::from_secs(600);
+
+pub struct Spool {
+    pub header: header::Header,
+    pub config: config::Configuration,
+    pub jobs: jobs::Jobs,
+    pub runs: runs::Runs,
+    pub queues: queues::Queues,
+    pub hosts: hosts::Hosts,
+    pub loads: loads::LoadReadings,
+    pub reservations: reservations::Reservations,
+    pub fair_share: usage::FairShareUsage,
+    pub share_tree: usage::ShareTreeUsage,
+    pub counters: usage::Counters,
+    pub accounting: usage::Accounting,
+    pub cache: cache::Cache,
+    pub lookups: lookups::Lookups,
+    pub outbox: outbox::Outbox,
+    /// For what is not kept in memory: jobs' details, the history and earlier answers.
+    pub store: Rc<Store>,
+    scheduler: Scheduler,
+    /// Something has changed that may let a job start.
+    wants_pass: bool,
+    now: Timestamp,
+    measured_at: Timestamp,
+    pruned_at: Timestamp,
+}
+
+impl Spool {
+    /// Writes what has changed into the store's open transaction.
+    pub fn flush(&mut self) -> Stored {
+        let store = &self.store;
+        self.header.flush(store)?;
+        self.jobs.flush(store)?;
+        self.runs.flush(store)?;
+        self.queues.flush(store)?;
+        self.hosts.flush(store)?;
+        self.loads.flush(store)?;
+        self.reservations.flush(store)?;
+        self.fair_share.flush(store)?;
+        self.share_tree.flush(store)?;
+        self.counters.flush(store)?;
+        self.cache.flush(store)
+    }
+
+    /// Commits, and keeps the effects for the next `commit` to hand out.
+    pub fn save(&mut self) -> Stored {
+        self.flush()?;
+        self.accounting.flush(&self.store)?;
+        self.store.commit()
+    }
+
+    pub fn commit(&mut self) -> Stored<Committed> {
+        self.save()?;
+        Ok(self.outbox.take())
+    }
+
+    pub fn layout(&self) -> &Layout {
+        self.header.layout()
+    }
+
+    pub fn cluster(&self) -> &Rc<Cluster> {
+        self.config.cluster()
+    }
+
+    /// As of the last look at the clock, so that one step of work happens at one moment.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    pub fn look_at_the_clock(&mut self) {
+        let now = sys::now();
+        if now < std::mem::replace(&mut self.now, now) {
+            // Pauses that were measured from the old time would last as much longer as the clock was set back.
+            self.jobs.timers_mut().end_rests();
+            self.jobs.mark_all_as_stale();
+            self.queues.forget_throttling();
+            self.hosts.expire_shortages(now);
+            (self.measured_at, self.pruned_at) = Default::default();
+        }
+    }
+
+    pub fn count(&mut self, counter: Counter, amount: u64) {
+        self.counters.add(counter, amount, self.config.cluster(), self.now);
+    }
+
+    /// Forgets a few of the oldest finished jobs, if they are due.
+    pub fn prune_history(&mut self) -> Stored {
+        if self.now.since(self.pruned_at) < PRUNING_INTERVAL {
+            return Ok(());
+        }
+        let (kept, now) = (self.cluster().settings.history, self.now);
+        let is_due = |ending: &Ending, later: i64| {
+            let age = now.since(ending.ended);
+            let is_too_old = kept.days.is_some_and(|days| age.as_secs() >= u64::from(days) * 86_400);
+            age >= LEAST_HISTORY && (later >= kept.records.into() || is_too_old)
+        };
+        if !self.store.prune_history(is_due)? {
+            self.pruned_at = now;
+        }
+        Ok(())
+    }
+
+    pub fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
+    }
+
+    pub fn ask_for_pass(&mut self) {
+        self.wants_pass = true;
+    }
+
+    /// Whether something has changed that may let a job start. The caller then makes the pass.
+    pub fn take_wish_for_pass(&mut self) -> bool {
+        std::mem::take(&mut self.wants_pass)
+    }
+
+    /// A pass's decisions, which take nothing until they become runs.
+    pub fn decide(&mut self, most_starts: usize) -> Decisions {
+        self.scheduler.pass_if_all_is_ruled_out().unwrap_or_else(|| {
+            let situation = self.situation();
+            self.scheduler.pass_of_at_most(most_starts, &situation)
+        })
+    }
+
+    /// What stands in the way of such a job, if anything does.
+    pub fn refusals(&mut self, demand: &Rc<Demand>, situation: &Situation, horizon: Horizon) -> Option<Vec<Refusal>> {
+        self.scheduler.explain(demand, situation, horizon).err()
+    }
+
+    pub fn find_room(&mut self, booking: &Booking, situation: &Situation) -> Option<Grant> {
+        self.scheduler.find_room(booking, situation)
+    }
+}

@@ -9,7 +9,7 @@ use clap::Subcommand;
 use foldhash::HashMap;
 
 use super::console;
-use super::native::Output;
+use super::output::Output;
 use crate::client::Client;
 use crate::estimate::{self, Observations};
 use crate::model::cache::{self, ClassEstimate, Row, Sampling};

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use bstr::BString;
-use clap::CommandFactory;
 
 use super::manual::MARK;
-use super::{COMMANDS, console, native};
+use super::{COMMANDS, console};
 use crate::client::Client;
 use crate::model::config::{GLOBAL, Kind};
 use crate::protocol::Finished;
@@ -76,7 +75,8 @@ pub fn scripts() -> Vec<(String, String)> {
 }
 
 /// `words` are the command line up to the one being typed. With no candidate, the shell offers files.
-pub fn main(words: &[BString]) -> Result<u8> {
+/// `grammar` gives that of `qspool` itself.
+pub fn main(words: &[BString], grammar: fn() -> clap::Command) -> Result<u8> {
     let words: Vec<String> = words.iter().map(ToString::to_string).collect();
     let Some((typed, [command, before @ ..])) = words.split_last() else { return Ok(0) };
     let outline = |name: &str| {
@@ -93,7 +93,7 @@ pub fn main(words: &[BString]) -> Result<u8> {
     ) {
         (Some(outline), _) => of_table(&outline, before, last),
         (None, Some(outline)) if !is_retry => of_table(&outline, &before[1..], last),
-        (None, _) => of_native(before, last),
+        (None, _) => of_native(grammar(), before, last),
     };
     let line =
         |(word, meaning): Candidate| format!("{done}{word}{}{meaning}\n", if meaning.is_empty() { "" } else { "\t" });
@@ -118,8 +118,7 @@ fn of_table(outline: &Outline, before: &[String], typed: &str) -> Vec<Candidate>
     }
 }
 
-fn of_native(before: &[String], typed: &str) -> Vec<Candidate> {
-    let mut root = native::Cli::command();
+fn of_native(mut root: clap::Command, before: &[String], typed: &str) -> Vec<Candidate> {
     root.build();
     let command = before.iter().fold(&root, |command, word| command.find_subcommand(word).unwrap_or(command));
     let text = |help: Option<&clap::builder::StyledStr>| help.map_or(String::new(), ToString::to_string);

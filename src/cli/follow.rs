@@ -4,10 +4,11 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use indexmap::IndexMap;
 
+use super::change::change;
 use super::console;
 use super::logs::{files, tail};
 use super::naming::{find_one, numbered, parse, tasks_in};
-use super::native::{Output, change};
+use super::output::Output;
 use crate::client::Client;
 use crate::model::ids::JobId;
 use crate::model::job::Holds;

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, Subcommand, ValueEnum};
 
+use super::change::change;
 use super::console;
-use super::native::{Output, change};
+use super::output::Output;
 use crate::client::Client;
 use crate::link::slurm::Tools;
 use crate::link::ssh::Connection;

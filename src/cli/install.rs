@@ -16,7 +16,8 @@ use crate::sys::{self, OnFile};
 const UNIT_FILE: &str = "/etc/systemd/system/qspool.service";
 const UNIT_MARK: &str = "# Written by `qspool install --service`.";
 
-pub fn install(prefix: Option<PathBuf>, service: Option<Option<PathBuf>>) -> Result<()> {
+/// `grammar` is that of `qspool` itself, for its manual pages.
+pub fn install(prefix: Option<PathBuf>, service: Option<Option<PathBuf>>, grammar: clap::Command) -> Result<()> {
     let binary = env::current_exe().and_then(fs::canonicalize).context("cannot find this program's own file")?;
     let share = prefix
         .clone()
@@ -51,7 +52,7 @@ pub fn install(prefix: Option<PathBuf>, service: Option<Option<PathBuf>>) -> Res
     }
     link_to_spool(&folder)?;
     // The commands work without these, as they must where only the links are ours to make.
-    match write_manual(&share) {
+    match write_manual(&share, grammar) {
         Ok(()) => console::print(format!("The manual pages and completions are below {}\n", share.display()))?,
         Err(error) => console::complain(format_args!("warning: {error}")),
     }
@@ -81,8 +82,8 @@ fn link_to_spool(commands: &Path) -> Result<()> {
     }
 }
 
-fn write_manual(share: &Path) -> Result<(), FileError> {
-    for (name, text) in super::manual::pages().into_iter().chain(super::complete::scripts()) {
+fn write_manual(share: &Path, grammar: clap::Command) -> Result<(), FileError> {
+    for (name, text) in super::manual::pages(grammar).into_iter().chain(super::complete::scripts()) {
         let path = share.join(name);
         if path.symlink_metadata().is_ok()
             && !fs::read_to_string(&path).is_ok_and(|old| old.contains(super::manual::MARK))

@@ -1,6 +1,7 @@
 //! The commands. Each parses its words, asks the spool and prints the answer.
 
 mod cache;
+mod change;
 mod complete;
 mod config;
 mod console;
@@ -16,6 +17,7 @@ mod logs;
 mod manual;
 mod naming;
 mod native;
+mod output;
 mod qacct;
 mod qconf;
 mod qhost;
@@ -44,7 +46,7 @@ use bstr::{BString, ByteSlice};
 use self::console::Exit;
 use crate::client::Client;
 use crate::dispatcher::{self, Tenure};
-use crate::exec::{mail, role, shepherd};
+use crate::exec::{mail, role, shepherd_process};
 use crate::link;
 use crate::protocol::Request;
 use crate::syntax::job_options;
@@ -93,7 +95,7 @@ pub fn main() -> ExitCode {
     let from = |start: usize| Words::new(words.iter().skip(start).cloned());
     let outcome = match (command(own_name), words.get(1..).unwrap_or_default()) {
         (Some(command), _) => command(from(1)),
-        (None, [first, rest @ ..]) if first == "__complete" => complete::main(rest),
+        (None, [first, rest @ ..]) if first == "__complete" => complete::main(rest, native::grammar),
         (None, [only]) if only == "__drmaa" => drmaa::main(),
         (None, [role, spool]) if role.starts_with(b"__") => internal(role, sys::path(spool)),
         (None, [role, spool, name]) if role == role::LINK => {
@@ -121,7 +123,7 @@ fn internal(role: &[u8], spool: &Path) -> Result<u8> {
         Ok(role::BATCH) => return Ok(link::batch::main(spool)?),
         Ok(role::TASK) => crate::exec::task::main()?,
         Ok(role::MAIL) => mail::main()?,
-        Ok(role::SHEPHERD) => shepherd::main(layout)?,
+        Ok(role::SHEPHERD) => shepherd_process::main(layout)?,
         // The spool may have been removed since, and must not come back.
         Ok(role::WAKE) if layout.database().exists() => {
             process::shed_inheritance();

@@ -1,16 +1,13 @@
 //! `qspool SUBCOMMAND`: our own face.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::Context;
-use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use super::follow;
-use super::hosts;
-use super::reports;
-use super::{config, console, install, qconf, spool};
+use super::change::change;
+use super::output::Output;
+use super::{config, console, follow, hosts, install, qconf, reports, spool};
 use crate::client::Client;
 use crate::model::config::{Kind, Mode};
 use crate::protocol::{self, Action, Change, Query, QuotaQuery, Request, Subject};
@@ -27,7 +24,7 @@ use crate::render::usage;
     version,
     after_help = "Each of Grid Engine's commands is a subcommand too: `qspool qstat -f` is `qstat -f`."
 )]
-pub struct Cli {
+struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -125,13 +122,6 @@ enum Command {
 }
 
 #[derive(Args)]
-pub struct Output {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(Args)]
 struct Queues {
     /// QUEUE, QUEUE@HOST or a wildcard
     #[arg(required = true)]
@@ -178,18 +168,9 @@ enum Scheduler {
     Status(Output),
 }
 
-impl Output {
-    pub fn form(&self) -> Form {
-        match () {
-            () if self.json => Form::Json,
-            () if std::io::stdout().is_terminal()
-                && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) =>
-            {
-                Form::Coloured
-            }
-            () => Form::Plain,
-        }
-    }
+/// For the manual and the completions.
+pub fn grammar() -> clap::Command {
+    Cli::command()
 }
 
 pub fn main() -> Result<u8> {
@@ -208,7 +189,7 @@ pub fn main() -> Result<u8> {
         Command::Config(command) => return config::main(&mut client()?, command),
         Command::Dispatch => native::dispatched(&client()?.dispatch()?),
         Command::Scheduler(command) => scheduler(&mut client()?, command)?,
-        Command::Install { prefix, service } => return install::install(prefix, service).map(|()| 0),
+        Command::Install { prefix, service } => return install::install(prefix, service, grammar()).map(|()| 0),
         Command::Init { adopt, shared, via, name, access } => {
             let name = via
                 .map(|_| name.or(access.partition.clone()).context("--via needs --partition or --name"))
@@ -231,15 +212,6 @@ pub fn main() -> Result<u8> {
         }
     };
     console::print(text).map(|()| 0)
-}
-
-/// Unlike Grid Engine's commands, ours always say what failed on standard error.
-pub fn change(client: &mut Client, request: Request) -> Result<u8> {
-    let mut report = client.report(request)?;
-    let failures: Vec<_> = report.notices.extract_if(.., |notice| notice.is_failure()).collect();
-    console::report(&report, notices::line, 1)?;
-    failures.iter().for_each(|failure| console::complain(notices::line(failure, &report)));
-    Ok(u8::from(!failures.is_empty()))
 }
 
 fn queue(client: &mut Client, command: Queue) -> Result<u8> {

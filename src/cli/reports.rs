@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
-use super::native::Output;
+use super::output::Output;
 use super::records::Scan;
 use crate::client::Client;
 use crate::model::accounting::Record;

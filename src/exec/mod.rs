@@ -25,6 +25,7 @@ mod run_file;
 pub mod sampler;
 pub mod sensors;
 pub mod shepherd;
+pub mod shepherd_process;
 mod spare;
 mod streams;
 pub mod supervisor;

@@ -1,25 +1,22 @@
-//! The shepherd process. It sees one run after another through, and never opens the database.
+//! What a shepherd keeps from run to run, and how other processes find and signal it.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::attempt;
-use super::run_file::{Entry, RunFile};
+use super::role;
+use super::run_file::RunFile;
 use super::spare::Spare;
-use super::{message, role};
 use crate::model::ids::RunId;
 use crate::model::launch::Order;
-use crate::model::run::Exit;
 use crate::sys::cgroup::Cgroup;
 use crate::sys::layout::Layout;
-use crate::sys::signals::{Inbox, Signal, wait_for_input};
+use crate::sys::signals::{Inbox, Signal};
 use crate::sys::tree::Identity;
-use crate::sys::{self, cgroup, process, socket};
+use crate::sys::{self, cgroup, process};
 
 /// The variable by which a run's processes are known, and know their shepherd.
 pub const MARK: &str = "QSPOOL_RUN";
@@ -51,64 +48,33 @@ pub(super) struct Shepherd {
     pub cgroup: Mutex<Option<Cgroup>>,
 }
 
-/// Standard input is a socket to whoever started us.
-pub fn main(layout: Layout) -> io::Result<()> {
-    process::shed_inheritance();
-    let inbox = Inbox::open(&[Signal::SIGCHLD, ORDER, WAKE])?;
-    let mut supervisor = UnixStream::from(process::take_passed_descriptors()?.0);
-    process::adopt_orphans()?;
-    let identity = Identity::of(std::process::id()).ok_or(io::ErrorKind::NotFound)?;
-    let (is_remote, lifeline) =
-        (layout.remote_mark().exists(), layout.mailbox().is_dir().then(|| supervisor.try_clone()).transpose()?);
-    let [job_folder, scratch] = ["job", "scratch"].map(|purpose| Spare::new(&layout, purpose));
-    let mut shepherd = Shepherd {
-        layout,
-        anchor: None,
-        job_folder,
-        scratch,
-        cgroup: Mutex::default(),
-        identity,
-        inbox,
-        cgroups: cgroup::usable_parent(),
-        is_remote,
-        lifeline,
-    };
-    while let Ok(Some((byte, mut descriptors))) = socket::receive_descriptors(&supervisor) {
-        let Some(file) = descriptors.pop().filter(|_| byte == message::RUN).map(RunFile::from) else { return Ok(()) };
-        shepherd.anchor = File::open(shepherd.layout.common("")).ok();
-        let exit = shepherd.see_through(&file)?;
-        file.unlock()?;
-        let is_short = exit.began.is_none() && exit.fault.is_some_and(|fault| fault.is_shortage);
-        let has_supervisor = || wait_for_input(&[supervisor.as_fd()], Some(Duration::ZERO)) == [false];
-        if is_short && has_supervisor() {
-            // Its leaving says that it is done, and makes room for others.
-            return Ok(());
-        }
-        if supervisor.write_all(&[message::DONE]).is_err() {
-            // Nobody accounts for the run just now, so its exit must last by itself.
-            let _ = file.sync();
-            break;
-        }
-    }
-    // A socket with nobody behind it is what a dispatcher leaves when it dies.
-    if shepherd.layout.socket().exists() { shepherd.wake_the_spool() } else { Ok(()) }
-}
-
 impl Drop for Shepherd {
     fn drop(&mut self) {
-        self.cgroup.get_mut().into_iter().flatten().for_each(|cgroup| cgroup.remove());
+        if let Ok(Some(cgroup)) = self.cgroup.get_mut() {
+            cgroup.remove();
+        }
     }
 }
 
 impl Shepherd {
-    fn see_through(&self, file: &RunFile) -> io::Result<Exit> {
-        let launch = file.launch()?;
-        let run = launch.run;
-        self.once_there_is_room(|| file.append(&Entry::Claimed(self.identity)))?;
-        let exit = attempt::make(self, file, launch);
-        self.once_there_is_room(|| file.append(&Entry::Exit(exit.clone())))?;
-        self.keep_in_place(file, run);
-        Ok(exit)
+    pub(super) fn new(layout: Layout, inbox: Inbox, supervisor: &UnixStream) -> io::Result<Shepherd> {
+        Ok(Shepherd {
+            identity: Identity::of(std::process::id()).ok_or(io::ErrorKind::NotFound)?,
+            inbox,
+            cgroups: cgroup::usable_parent(),
+            anchor: None,
+            is_remote: layout.remote_mark().exists(),
+            lifeline: if layout.mailbox().is_dir() { Some(supervisor.try_clone()?) } else { None },
+            job_folder: Spare::new(&layout, "job"),
+            scratch: Spare::new(&layout, "scratch"),
+            cgroup: Mutex::default(),
+            layout,
+        })
+    }
+
+    /// Notes which spool a new run belongs to.
+    pub(super) fn anchor_to_spool(&mut self) {
+        self.anchor = File::open(self.layout.common("")).ok();
     }
 
     /// Whether the paths in the layout are still those of this run's spool.

@@ -2,9 +2,7 @@
 //!
 //! In that file `== NAME.SECTION summary` begins a page, `$` an example, `* TERM: TEXT` an entry and `see:` its relatives.
 
-use clap::CommandFactory;
-
-use super::{COMMANDS, native};
+use super::COMMANDS;
 use crate::model::config::Kind;
 use crate::syntax::config::schema::{Field, Schema};
 use crate::syntax::config::shape::Shape;
@@ -26,9 +24,8 @@ const OBJECTS: [(&str, Kind); 11] = [
     ("calendar_conf", Kind::Calendar),
 ];
 
-/// Each with its path below `share`.
-pub fn pages() -> Vec<(String, String)> {
-    let mut root = native::Cli::command();
+/// Each with its path below `share`. `root` is the grammar of `qspool` itself.
+pub fn pages(mut root: clap::Command) -> Vec<(String, String)> {
     root.build();
     include_str!("pages.txt").split("== ").skip(1).map(|source| page(source, &root)).collect()
 }

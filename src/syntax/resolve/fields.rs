@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{ConfigError, Resolved};
 use crate::model::cluster::Access;
 use crate::model::complex::{Complexes, Values};
-use crate::model::config::{Config, Kind, Object};
+use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::ids::ComplexId;
 use crate::model::load::Formula;
 use crate::model::time::finite_duration;
@@ -14,6 +14,11 @@ use crate::model::value::{Value, parse_bool, parse_seconds};
 use crate::syntax::config::schema::Schema;
 use crate::syntax::config::shape::split_pairs;
 use crate::syntax::{is_none, items};
+
+/// The one object of a kind that has no names, such as the scheduler's configuration.
+pub fn global(config: &Config, kind: Kind) -> Object {
+    config.get(kind, GLOBAL).cloned().unwrap_or_else(|| Object::named(GLOBAL))
+}
 
 pub struct Fields<'a> {
     config: &'a Config,

@@ -6,8 +6,7 @@
 use std::time::Duration;
 
 use super::Resolved;
-use super::fields::Fields;
-use super::settings::global;
+use super::fields::{Fields, global};
 use crate::model::config::{Config, Kind};
 use crate::model::fair_share::{Aim, Charge, FairShare, Holder, Scope, Target};
 use crate::model::settings::History;

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::fields::Fields;
-use super::{Resolved, hosts, settings};
+use super::fields::{Fields, global};
+use super::{Resolved, hosts};
 use crate::model::calendar::Calendar;
 use crate::model::cluster::{Allocation, Cluster, Environment, UrgencySlots};
 use crate::model::complex::Values;
@@ -169,7 +169,7 @@ fn queue_settings(config: &Config, object: &Object, cluster: &Cluster) -> Resolv
     } else if let Some(name) = fields.optional("ckpt_list") {
         return Err(fields.error("ckpt_list", format!("there is no checkpointing, and so no \"{name}\"")));
     }
-    let cluster_wide = settings::global(config, Kind::Settings);
+    let cluster_wide = global(config, Kind::Settings);
     let start_mode = Some(fields.text("shell_start_mode")).filter(|mode| !is_none(mode));
     Ok(QueueSettings {
         sequence: fields.number("seq_no")?,

@@ -3,16 +3,12 @@
 use std::time::Duration;
 
 use super::Resolved;
-use super::fields::Fields;
+use super::fields::{Fields, global};
 use super::parameters;
 use crate::model::cluster::Cluster;
-use crate::model::config::{Config, GLOBAL, Kind, Object};
+use crate::model::config::{Config, Kind, Object};
 use crate::model::settings::{HostSettings, Policy, Settings, TicketPolicy, UnknownUsers, Weights};
 use crate::syntax::items;
-
-pub fn global(config: &Config, kind: Kind) -> Object {
-    config.get(kind, GLOBAL).cloned().unwrap_or_else(|| Object::named(GLOBAL))
-}
 
 pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
     cluster.settings = settings(&Fields::of(config, Kind::Settings, &global(config, Kind::Settings)))?;

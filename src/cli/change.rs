@@ -1,0 +1,17 @@
+//! How a `qspool` subcommand asks for a change, and tells what came of it.
+
+use anyhow::Result;
+
+use super::console;
+use crate::client::Client;
+use crate::protocol::Request;
+use crate::render::notices;
+
+/// Unlike Grid Engine's commands, ours always say what failed on standard error.
+pub fn change(client: &mut Client, request: Request) -> Result<u8> {
+    let mut report = client.report(request)?;
+    let failures: Vec<_> = report.notices.extract_if(.., |notice| notice.is_failure()).collect();
+    console::report(&report, notices::line, 1)?;
+    failures.iter().for_each(|failure| console::complain(notices::line(failure, &report)));
+    Ok(u8::from(!failures.is_empty()))
+}

@@ -1,99 +1,108 @@
 //! The pass against a naive one that tries every job on every queue instance, on random clusters.
 
 mod backfill;
+mod features;
+mod limits;
 mod naive;
+mod priorities;
+mod simulation;
 mod world;
 
-use std::rc::Rc;
-
-use index_vec::index_vec;
-
-use self::naive::Naive;
-use self::world::World;
-use super::{Ready, Scheduler, Situation};
-use crate::model::ids::{JobId, RunId};
-use crate::model::load::Loads;
-use crate::model::queue::Condition;
+use self::features::Feature;
+use self::limits::Holder;
+use self::simulation::{MOMENTS, Simulation};
 use crate::model::refusal::Horizon;
-use crate::model::run::Grant;
-use crate::model::time::Timestamp;
-use crate::syntax::resolve::resolve;
 
 const SEEDS: u64 = 400;
 
-/// Passes over a random world, with some runs ending between them. Calls `check` after each pass.
-fn simulate(
-    seed: u64,
-    mut check: impl FnMut(&mut Scheduler, &Situation, &World, &Naive<'_>, &[(JobId, Grant)], &[(JobId, Grant)]),
-) {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let mut world = World::random(&mut random);
-    let cluster = Rc::new(resolve(&world.config()).unwrap());
-    let mut scheduler = Scheduler::new(cluster.clone(), Loads::default());
-    let mut conditions = index_vec![Condition::empty(); cluster.instances.len()];
-    for (id, instance) in cluster.instances.iter_enumerated() {
-        conditions[id].set(Condition::DISABLED, world.is_disabled(&instance.name));
-    }
-    let situation = Situation { now: Timestamp(0), conditions };
-    let mut running: Vec<(RunId, Grant)> = Vec::new();
-    let mut serials = 0..;
-    for _ in 0..3 {
-        for job in &world.jobs {
-            scheduler.offer(
-                job.id,
-                &job.demand,
-                Ready { submitted: Timestamp(0), tasks: job.tasks, cache: Default::default() },
-            );
+#[test]
+fn the_pass_decides_as_a_naive_one_does() {
+    let (mut started, mut spread, mut promised, mut left_waiting) = (0, 0, 0, 0);
+    for seed in 0..SEEDS {
+        let features = Feature::drawn(seed);
+        let mut simulation = Simulation::new(seed, &features);
+        for now in MOMENTS {
+            simulation.advance_to(now);
+            let (mut expected_starts, mut expected_promises) = (Vec::new(), Vec::new());
+            for holding in simulation.naive().pass(&simulation.ready_jobs()) {
+                match holding.holder {
+                    Holder::Run(job) => expected_starts.push((job, holding.grant)),
+                    Holder::Promise(job) => {
+                        expected_promises.push((simulation.world.job(job).demand.clone(), holding.period.start))
+                    }
+                    Holder::Booking(_) => unreachable!("a pass books nothing"),
+                }
+            }
+            let starts = simulation.pass();
+            let promises = simulation.scheduler.promises.iter();
+            let promises =
+                Vec::from_iter(promises.map(|promise| (promise.demand.clone(), promise.period.start.seconds())));
+            assert_eq!(starts, expected_starts, "seed {seed} at {now}, with {features:?}");
+            assert_eq!(promises, expected_promises, "seed {seed} at {now}, with {features:?}");
+            started += starts.len();
+            spread += starts.iter().filter(|(_, grant)| !grant.others.is_empty()).count();
+            promised += promises.len();
+            left_waiting += simulation.ready_jobs().len();
         }
-        let starts = scheduler.pass(&situation).starts;
-        let mut naive = Naive::new(&world, running.iter().map(|(run, grant)| (run.job, grant.clone())).collect());
-        let expected = naive.pass();
-        for (job, grant) in &starts {
-            let run = RunId { job: *job, serial: serials.next().unwrap(), ..RunId::default() };
-            scheduler.occupy(run, &world.job(*job).demand, grant, Timestamp(0), Timestamp(0));
-            running.push((run, grant.clone()));
-        }
-        starts.iter().for_each(|(job, _)| world.jobs[job.0 as usize].tasks -= 1);
-        let actual = Naive::new(&world, running.iter().map(|(run, grant)| (run.job, grant.clone())).collect());
-        check(&mut scheduler, &situation, &world, &actual, &starts, &expected);
-        running.extract_if(.., |_| random.bool()).for_each(|(run, _)| scheduler.vacate(run));
     }
+    assert!(
+        started > 2500 && spread > 100 && promised > 300 && left_waiting > 3000,
+        "too easy: {started}, {spread}, {promised}, {left_waiting}"
+    );
 }
 
 #[test]
-fn the_pass_decides_as_a_naive_one_does() {
-    let (mut started, mut spread, mut left_waiting) = (0, 0, 0);
-    for seed in 0..SEEDS {
-        simulate(seed, |_, _, world, _, starts, expected| {
-            assert_eq!(starts, expected, "seed {seed}");
-            started += starts.len();
-            spread += starts.iter().filter(|(_, grant)| !grant.others.is_empty()).count();
-            left_waiting += world.jobs.iter().filter(|job| job.tasks > 0).count();
-        });
+fn each_feature_changes_what_starts_in_many_of_the_compared_worlds() {
+    const ENOUGH: usize = 15;
+    let starts = |seed, features: &[Feature]| {
+        let mut simulation = Simulation::new(seed, features);
+        MOMENTS.map(|now| {
+            simulation.advance_to(now);
+            simulation.pass()
+        })
+    };
+    for feature in Feature::ALL {
+        let matters = |seed: &u64| {
+            let with = Feature::drawn(*seed);
+            let without = Vec::from_iter(with.iter().copied().filter(|other| *other != feature));
+            with != without && starts(*seed, &with) != starts(*seed, &without)
+        };
+        assert_eq!((0..SEEDS).filter(matters).take(ENOUGH).count(), ENOUGH, "{feature:?}");
     }
-    assert!(started > 3000 && spread > 100 && left_waiting > 3000, "too easy: {started}, {spread}, {left_waiting}");
 }
 
 #[test]
 fn no_capacity_or_quota_is_ever_exceeded() {
-    for seed in 0..SEEDS {
-        simulate(seed, |_, _, _, running, _, _| assert_eq!(running.excess(), None, "seed {seed}"));
+    for seed in 0..SEEDS / 4 {
+        let mut simulation = Simulation::new(seed, &Feature::drawn(seed));
+        for now in MOMENTS {
+            simulation.advance_to(now);
+            simulation.pass();
+            for (limit, taken) in limits::sum(simulation.runs()) {
+                assert!(taken <= limit.most, "seed {seed}: {taken} of {limit:?}");
+            }
+        }
     }
 }
 
 #[test]
 fn a_job_that_a_pass_leaves_waiting_has_a_reason() {
     for seed in 0..SEEDS / 4 {
-        simulate(seed, |scheduler, situation, world, _, _, _| {
-            for job in world.jobs.iter().filter(|job| job.tasks > 0) {
-                let refusals =
-                    scheduler.explain(&job.demand, situation, Horizon::Now).expect_err("it could have started");
+        let mut simulation = Simulation::new(seed, &Feature::drawn(seed));
+        for now in MOMENTS {
+            simulation.advance_to(now);
+            simulation.pass();
+            let situation = simulation.situation();
+            let waiting = Vec::from_iter(simulation.ready_jobs().iter().map(|job| (job.id, job.demand.clone())));
+            for (job, demand) in waiting {
+                let Err(refusals) = simulation.scheduler.explain(&demand, &situation, Horizon::Now) else {
+                    panic!("seed {seed} at {now}: job {job} could have started")
+                };
                 assert!(
-                    !refusals.is_empty() || !scheduler.closures(situation).is_empty(),
-                    "seed {seed}, job {}",
-                    job.id
+                    !refusals.is_empty() || !simulation.scheduler.closures(&situation).is_empty(),
+                    "seed {seed}, job {job}"
                 );
             }
-        });
+        }
     }
 }

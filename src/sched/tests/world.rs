@@ -1,13 +1,19 @@
 //! Random clusters and jobs, described in plain terms that owe nothing to the scheduler's own.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 use fastrand::Rng;
+use index_vec::index_vec;
 
+use crate::model::cluster::Cluster;
+use crate::model::complex::Values;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
 use crate::model::ids::{InstanceName, JobId};
+use crate::model::load::Loads;
+use crate::model::value::Value;
 use crate::syntax::config::{self, fresh};
 use crate::syntax::join;
 
@@ -18,8 +24,13 @@ pub const STAFF: [&str; 2] = ["ann", "bob"];
 /// Each with its allocation rule.
 pub const ENVIRONMENTS: [(&str, &str); 4] =
     [("mpi", "$fill_up"), ("pairs", "2"), ("ring", "$round_robin"), ("smp", "$pe_slots")];
+pub const USERS: [&str; 3] = ["ann", "bob", "cy"];
+pub const PROJECTS: [&str; 2] = ["alpha", "beta"];
+/// In seconds: how long a load adjustment takes to fade, and how much longer than its `h_rt` a job is taken to run.
+pub const ADJUSTMENT_DECAY: i64 = 400;
+pub const DURATION_OFFSET: i64 = 60;
 
-/// Of `slots`, of `lic`, which counts for each slot, and of `candidate`, which counts once for a job.
+/// Of `slots`, of `lic`, which counts for each slot, and of `seat`, which counts once for a job.
 pub type Amounts = BTreeMap<&'static str, u32>;
 
 pub struct Queue {
@@ -32,6 +43,8 @@ pub struct Queue {
     pub only_staff: bool,
     pub environments: Vec<&'static str>,
     pub disabled_on: Option<&'static str>,
+    /// The `np_load_avg` at which it takes no further job.
+    pub load_threshold: Option<f64>,
 }
 
 #[derive(Default)]
@@ -49,8 +62,49 @@ pub struct Rule {
 
 pub struct Job {
     pub id: JobId,
+    /// Jobs of one kind have equal demands.
+    pub kind: usize,
     pub demand: Rc<Demand>,
     pub tasks: u32,
+}
+
+/// What a host reports.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub per_processor: f64,
+    pub processors: f64,
+    /// Not every host has a sensor for it.
+    pub scratch: Option<u32>,
+}
+
+/// A user's or a project's.
+#[derive(Clone, Copy, Default)]
+pub struct Entitlement {
+    pub shares: u32,
+    pub override_tickets: u32,
+}
+
+/// The scheduler's configuration. By default it goes by `-p` and sequence numbers alone.
+#[derive(Default)]
+pub struct Policy {
+    pub users: BTreeMap<&'static str, Entitlement>,
+    pub projects: BTreeMap<&'static str, Entitlement>,
+    pub functional_tickets: u32,
+    /// Of users, projects and jobs.
+    pub functional_weights: [f64; 3],
+    pub splits_functional: bool,
+    pub splits_override: bool,
+    pub sorts_by_load: bool,
+    /// What a new slot is expected to add to its host's load.
+    pub load_adjustment: f64,
+    pub max_reservations: usize,
+}
+
+/// An advance reservation that is asked for. Its id is its position, and times are in seconds.
+pub struct BookingRequest {
+    pub asked_at: i64,
+    pub period: Range<i64>,
+    pub demand: Rc<Demand>,
 }
 
 pub struct World {
@@ -60,13 +114,24 @@ pub struct World {
     pub environment_slots: u32,
     pub sets: Vec<Vec<Rule>>,
     pub jobs: Vec<Job>,
+    pub loads: BTreeMap<&'static str, Load>,
+    pub policy: Policy,
+    pub bookings: Vec<BookingRequest>,
 }
 
-fn pick<T: Copy>(random: &mut Rng, from: &[T]) -> T {
+pub fn asked<'a>(requests: &'a Requests, name: &str) -> Option<&'a str> {
+    requests.resources.iter().find(|resource| resource.name == name).map(|resource| resource.value.as_str())
+}
+
+pub fn asked_number(requests: &Requests, name: &str) -> Option<u32> {
+    asked(requests, name).map(|value| value.parse().unwrap())
+}
+
+pub fn pick<T: Copy>(random: &mut Rng, from: &[T]) -> T {
     from[random.usize(..from.len())]
 }
 
-fn sometimes<T>(random: &mut Rng, one_in: u32, make: impl FnOnce(&mut Rng) -> T) -> Option<T> {
+pub fn sometimes<T>(random: &mut Rng, one_in: u32, make: impl FnOnce(&mut Rng) -> T) -> Option<T> {
     (random.u32(..one_in) == 0).then(|| make(random))
 }
 
@@ -110,7 +175,7 @@ fn demand(random: &mut Rng) -> Demand {
         Parallel { environment, slots: SlotRanges(vec![(least, least + pick(random, &[0, 0, 3]))]) }
     };
     Demand {
-        owner: pick(random, &["ann", "bob", "cy"]).to_owned(),
+        owner: pick(random, &USERS).to_owned(),
         project: pick(random, &[None, Some("alpha"), Some("beta")]).map(str::to_owned),
         hard: requests(random, &["lic", "seat"], 6),
         soft: requests(random, &[], 4),
@@ -135,6 +200,7 @@ impl World {
             only_staff: random.u32(..6) == 0,
             environments: ENVIRONMENTS.iter().map(|(name, _)| *name).filter(|_| random.u32(..5) > 0).collect(),
             disabled_on: sometimes(random, 4, |random| pick(random, &HOSTS)),
+            load_threshold: None,
         };
         // Few demands for many jobs, so that categories hold several.
         let demands: Vec<_> = (0..8).map(|_| Rc::new(demand(random))).collect();
@@ -145,13 +211,48 @@ impl World {
             environment_slots: random.u32(4..20),
             sets: (0..random.u32(..4)).map(|_| (0..random.u32(1..4)).map(|_| rule(random)).collect()).collect(),
             jobs: (0..20)
-                .map(|id| Job {
-                    id: JobId(id),
-                    demand: demands[random.usize(..8)].clone(),
-                    tasks: pick(random, &[1, 1, 3]),
+                .map(|id| {
+                    let kind = random.usize(..demands.len());
+                    Job { id: JobId(id), kind, demand: demands[kind].clone(), tasks: pick(random, &[1, 1, 3]) }
                 })
                 .collect(),
+            loads: BTreeMap::new(),
+            policy: Policy::default(),
+            bookings: Vec::new(),
         }
+    }
+
+    /// Multiples of a quarter keep the sums exact, and make equal loads common.
+    pub fn draw_loads(&mut self, random: &mut Rng) {
+        for host in HOSTS {
+            let load = Load {
+                per_processor: f64::from(random.u32(..6)) / 4.0,
+                processors: pick(random, &[1.0, 2.0, 4.0]),
+                scratch: pick(random, &[None, Some(1), Some(2), Some(3), Some(4)]),
+            };
+            self.loads.insert(host, load);
+        }
+    }
+
+    pub fn reported_loads(&self, cluster: &Cluster) -> Loads {
+        let mut loads = Loads { reported: index_vec![false; cluster.complexes.all.len()], ..Loads::default() };
+        for host in &cluster.hosts {
+            let Load { per_processor, processors, scratch } = self.loads[host.name.as_str()];
+            let mut values = Values::default();
+            for (name, number) in [
+                ("np_load_avg", Some(per_processor)),
+                ("num_proc", Some(processors)),
+                ("scratch", scratch.map(f64::from)),
+            ] {
+                if let Some(number) = number {
+                    let id = cluster.complexes.find(name).unwrap();
+                    values.insert(id, Value::Number(number));
+                    loads.reported[id] = true;
+                }
+            }
+            loads.hosts.push(Rc::new(values));
+        }
+        loads
     }
 
     pub fn job(&self, id: JobId) -> &Job {
@@ -171,14 +272,26 @@ impl World {
         let named = Object::named;
         let mut config = fresh::config(HOSTS[0], 1, "root");
         config.remove(Kind::Queue, "all.q");
-        config.put(Kind::Scheduler, named(GLOBAL).with("queue_sort_method", "seqno").with("weight_urgency", "0"));
+        config.put(Kind::Scheduler, self.policy.object());
         config.put(Kind::Host, named(GLOBAL).with("complex_values", pairs(&self.global)));
         config.put(Kind::HostGroup, named("@big").with("hostlist", BIG.join(" ")));
         config.put(Kind::UserSet, named("staff").with("entries", STAFF.join(",")));
-        ["alpha", "beta"].into_iter().for_each(|name| config.put(Kind::Project, named(name)));
-        self.hosts.iter().for_each(|(host, capacity)| {
-            config.put(Kind::Host, fresh::local_host(host).with("complex_values", pairs(capacity)))
-        });
+        for (kind, names, entitlements) in
+            [(Kind::User, &USERS[..], &self.policy.users), (Kind::Project, &PROJECTS, &self.policy.projects)]
+        {
+            for name in names {
+                let Entitlement { shares, override_tickets } = entitlements.get(name).copied().unwrap_or_default();
+                config.put(
+                    kind,
+                    Object::named(*name)
+                        .with("fshare", shares.to_string())
+                        .with("oticket", override_tickets.to_string()),
+                );
+            }
+        }
+        for (host, capacity) in &self.hosts {
+            config.put(Kind::Host, fresh::local_host(host).with("complex_values", pairs(capacity)));
+        }
         for (name, rule) in ENVIRONMENTS {
             config.put(
                 Kind::Environment,
@@ -195,15 +308,23 @@ impl World {
                 ("projects", queue.only_project.unwrap_or("NONE").to_owned()),
                 ("user_lists", if queue.only_staff { "staff" } else { "NONE" }.to_owned()),
                 ("pe_list", queue.environments.join(" ")),
+                (
+                    "load_thresholds",
+                    queue.load_threshold.map_or("NONE".to_owned(), |load| format!("np_load_avg={load}")),
+                ),
             ];
             config.put(
                 Kind::Queue,
                 fields.into_iter().fold(named(&queue.name), |object, (field, value)| object.with(field, value)),
             );
         }
-        let complexes =
-            "lic lic INT <= YES YES 0 0\nseat seat INT <= YES JOB 0 0\ncolour colour STRING == YES NO NONE 0"
-                .to_owned();
+        let complexes = [
+            "lic lic INT <= YES YES 0 0",
+            "seat seat INT <= YES JOB 0 0",
+            "colour colour STRING == YES NO NONE 0",
+            "scratch scratch INT <= YES NO 0 0",
+        ]
+        .join("\n");
         let set = |(number, rules): (usize, &Vec<Rule>)| {
             let lines =
                 rules.iter().map(|rule| format!("limit {} to {}\n", rule.filters_as_text(), pairs(&rule.limits)));
@@ -212,13 +333,37 @@ impl World {
         for (kind, text) in
             [(Kind::Complex, complexes), (Kind::QuotaSet, self.sets.iter().enumerate().map(set).collect())]
         {
-            config::parse(kind, text.as_bytes(), "")
-                .unwrap()
-                .objects
-                .into_iter()
-                .for_each(|object| config.put(kind, object));
+            for object in config::parse(kind, text.as_bytes(), "").unwrap().objects {
+                config.put(kind, object);
+            }
         }
         config
+    }
+}
+
+impl Policy {
+    fn object(&self) -> Object {
+        let [user, project, job] = self.functional_weights.map(|weight| weight.to_string());
+        let truth = |is_so| if is_so { "TRUE" } else { "FALSE" };
+        Object::named(GLOBAL)
+            .with("weight_urgency", "0")
+            .with("weight_tickets_functional", self.functional_tickets.to_string())
+            .with("weight_user", user)
+            .with("weight_project", project)
+            .with("weight_job", job)
+            .with("share_functional_shares", truth(self.splits_functional))
+            .with("share_override_tickets", truth(self.splits_override))
+            .with("queue_sort_method", if self.sorts_by_load { "load" } else { "seqno" })
+            .with(
+                "job_load_adjustments",
+                match self.load_adjustment {
+                    0.0 => "NONE".to_owned(),
+                    load => format!("np_load_avg={load}"),
+                },
+            )
+            .with("load_adjustment_decay_time", ADJUSTMENT_DECAY.to_string())
+            .with("max_reservation", self.max_reservations.to_string())
+            .with("params", format!("DURATION_OFFSET={DURATION_OFFSET}"))
     }
 }
 

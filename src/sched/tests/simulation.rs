@@ -1,0 +1,128 @@
+//! The real scheduler in a random world, pass after pass. Between passes loads change and some runs end.
+
+use std::rc::Rc;
+
+use fastrand::Rng;
+
+use super::features::Feature;
+use super::limits::{self, Holder, Holding};
+use super::naive::{Naive, period_from};
+use super::world::{Job, World};
+use crate::model::ids::{JobId, ReservationId, RunId};
+use crate::model::load::Loads;
+use crate::model::queue::{Condition, Instance};
+use crate::model::refusal::Horizon;
+use crate::model::reservation::{Booking, Reservation};
+use crate::model::run::Grant;
+use crate::model::time::Timestamp;
+use crate::sched::{Ready, Scheduler, Situation};
+use crate::syntax::resolve::resolve;
+
+/// When the passes are made, in seconds.
+pub const MOMENTS: [i64; 3] = [0, 100, 200];
+
+pub struct Simulation {
+    seed: u64,
+    random: Rng,
+    pub world: World,
+    pub scheduler: Scheduler,
+    now: i64,
+    runs: Vec<(RunId, Holding)>,
+    bookings: Vec<Holding>,
+    serials: u32,
+}
+
+impl Simulation {
+    pub fn new(seed: u64, features: &[Feature]) -> Simulation {
+        let world = World::with_features(seed, features);
+        let scheduler = Scheduler::new(Rc::new(resolve(&world.config()).unwrap()), Loads::default());
+        let random = Rng::with_seed(seed.reverse_bits());
+        Simulation { seed, random, world, scheduler, now: 0, runs: Vec::new(), bookings: Vec::new(), serials: 0 }
+    }
+
+    /// Panics if an advance reservation is not put where the naive scheduler puts it.
+    pub fn advance_to(&mut self, now: i64) {
+        self.now = now;
+        let mut ending = self.random.fork();
+        for (run, _) in self.runs.extract_if(.., |_| ending.bool()) {
+            self.scheduler.vacate(run);
+        }
+        self.world.draw_loads(&mut self.random);
+        self.scheduler.observe(self.world.reported_loads(&self.scheduler.cluster));
+        for (request, id) in self.world.bookings.iter().zip((0..).map(ReservationId)) {
+            if request.asked_at != now {
+                continue;
+            }
+            let [start, end] = [request.period.start, request.period.end].map(Timestamp::from_seconds);
+            let booking = Booking { start, end, demand: request.demand.clone(), ..Booking::default() };
+            let expected = self.naive().find(Holder::Booking(id), request.period.clone(), Horizon::Ever);
+            let grant = self.scheduler.find_room(&booking, &self.situation());
+            assert_eq!(
+                grant.as_ref(),
+                expected.as_ref().map(|holding| &holding.grant),
+                "seed {}, booking {id}",
+                self.seed
+            );
+            if let Some(grant) = grant {
+                self.scheduler.honour(&Reservation { id, submitted: Timestamp(0), booking, grant, has_begun: false });
+                self.bookings.extend(expected);
+            }
+        }
+    }
+
+    pub fn situation(&self) -> Situation {
+        let condition = |(id, instance): (_, &Instance)| {
+            let mut condition = Condition::empty();
+            condition.set(Condition::DISABLED, self.world.is_disabled(&instance.name));
+            condition
+                .set(Condition::ALARM, self.scheduler.alarms(id, &instance.settings.load_thresholds).next().is_some());
+            condition
+        };
+        let conditions = self.scheduler.cluster.instances.iter_enumerated().map(condition).collect();
+        Situation { now: Timestamp::from_seconds(self.now), conditions }
+    }
+
+    pub fn naive(&self) -> Naive<'_> {
+        Naive::new(&self.world, self.now, self.runs().chain(&self.bookings).cloned().collect())
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &Holding> {
+        self.runs.iter().map(|(_, run)| run)
+    }
+
+    /// The jobs of an advance reservation are ready only during its period.
+    pub fn ready_jobs(&self) -> Vec<&Job> {
+        let has_begun = |id| {
+            self.bookings
+                .iter()
+                .any(|booking| booking.holder == Holder::Booking(id) && booking.period.contains(&self.now))
+        };
+        self.world.jobs.iter().filter(|job| job.tasks > 0 && job.demand.reservation.is_none_or(has_begun)).collect()
+    }
+
+    /// Makes a real pass, and lets its starts run.
+    pub fn pass(&mut self) -> Vec<(JobId, Grant)> {
+        let ready = Vec::from_iter(self.ready_jobs().iter().map(|job| job.id));
+        for job in &self.world.jobs {
+            let tasks = if ready.contains(&job.id) { job.tasks } else { 0 };
+            self.scheduler.offer(
+                job.id,
+                &job.demand,
+                Ready { submitted: Timestamp(0), tasks, cache: Default::default() },
+            );
+        }
+        let situation = self.situation();
+        let starts = self.scheduler.pass(&situation).starts;
+        for (job, grant) in &starts {
+            self.serials += 1;
+            let run = RunId { job: *job, serial: self.serials.into(), ..RunId::default() };
+            let (holder, demand) = (Holder::Run(*job), &self.world.job(*job).demand);
+            self.scheduler.occupy(run, demand, grant, Timestamp(0), situation.now);
+            let taken = limits::taken(&self.world, &self.bookings, holder, grant);
+            self.runs
+                .push((run, Holding { holder, grant: grant.clone(), period: period_from(self.now, demand), taken }));
+            self.world.jobs[job.0 as usize].tasks -= 1;
+        }
+        starts
+    }
+}

@@ -6,6 +6,8 @@
 pub mod agent;
 mod allocation;
 pub mod batch;
+mod launcher;
+mod local;
 mod relay;
 pub mod slurm;
 pub mod ssh;
@@ -14,15 +16,15 @@ mod wire;
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use flume::{Receiver, Sender};
+use flume::Sender;
 
+use self::launcher::Launcher;
 pub use self::relay::reach;
 use self::wire::Wire;
 use crate::client::Client;
-use crate::model::remote::{Gateway, Route};
-use crate::protocol::{LOCAL_LINK, LinkOrders, LinkReport};
+use crate::model::remote::Route;
+use crate::protocol::{LinkOrders, LinkReport};
 use crate::sys::layout::Layout;
 use crate::sys::threads;
 use crate::sys::{process, socket};
@@ -51,12 +53,14 @@ pub fn main(layout: Layout, name: String) -> io::Result<()> {
     let (listener, (events, inbox)) = (socket::listen(&layout.link_socket(&name), 0o666)?, flume::unbounded());
     let link = Arc::new(Link { layout, name, events, wire: Mutex::new(None), streams: AtomicUsize::new(0) });
     let accepting = link.clone();
-    threads::spawn(move || listener.incoming().flatten().for_each(|stream| relay::admit(&accepting, stream)))?;
-    let orders = link.sync(LinkReport::new(None, Vec::new()), None);
-    match orders.as_ref().and_then(|orders| orders.route.clone()).zip(orders) {
-        Some((route @ Route { gateway: Gateway::Ssh { .. }, .. }, orders)) => ssh::keep(&link, &inbox, &route, orders),
-        Some((route, orders)) => slurm::keep(&link, &inbox, &route, orders),
-        None => while link.name == LOCAL_LINK && link.serves_tasks(&inbox) {},
+    threads::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            relay::admit(&accepting, stream);
+        }
+    })?;
+    let orders = link.sync(LinkReport::new(None, Vec::new()), None).unwrap_or_default();
+    if let Some(launcher) = Launcher::for_link(&link.name, orders.route.as_ref()) {
+        launcher.run(&link, &inbox, orders);
     }
     Ok(())
 }
@@ -72,10 +76,5 @@ impl Link {
 
     fn is_needed(&self, orders: &LinkOrders) -> bool {
         orders.is_wanted || self.streams.load(Ordering::SeqCst) > 0
-    }
-
-    fn serves_tasks(&self, inbox: &Receiver<Event>) -> bool {
-        inbox.recv_timeout(Duration::from_secs(1)).is_ok()
-            || self.sync(LinkReport::new(None, Vec::new()), None).is_some_and(|orders| self.is_needed(&orders))
     }
 }

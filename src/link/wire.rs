@@ -46,7 +46,9 @@ impl Wire {
     pub fn attach(self: &Arc<Wire>, id: u64, stream: UnixStream, first: Option<Message>) -> io::Result<()> {
         let ((data, chunks), (credit, credits)) = (flume::unbounded::<BString>(), flume::unbounded());
         let _ = self.streams.lock().map(|mut streams| streams.insert(id, (data, credit)));
-        first.into_iter().for_each(|message| self.send(message));
+        if let Some(message) = first {
+            self.send(message);
+        }
         let (wire, sink) = (self.clone(), stream.try_clone()?);
         threads::spawn(move || {
             let _ =

@@ -188,7 +188,7 @@ impl Controller {
 }
 
 impl Listing {
-    fn of(jobs: Vec<Job>, asked: Instant) -> Listing {
+    pub fn of(jobs: Vec<Job>, asked: Instant) -> Listing {
         let mut listing = Listing { asked: Some(asked), ..Listing::default() };
         for job in jobs {
             if let Some(run) = &job.run {

@@ -99,7 +99,7 @@ pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, ord
             }
         }
         is_woken = inbox.recv_timeout(pause).is_ok();
-        inbox.try_iter().for_each(drop);
+        inbox.drain();
     }
 }
 

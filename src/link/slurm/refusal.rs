@@ -152,4 +152,11 @@ mod tests {
             assert_eq!(Refusal::of(said).class, class, "{limit} {words}");
         }
     }
+
+    #[test]
+    fn the_pause_doubles_up_to_a_limit() {
+        let backoffs =
+            std::iter::successors(Some(Backoff::after(None, "")), |last| Some(Backoff::after(Some(last), "")));
+        assert_eq!(Vec::from_iter(backoffs.take(7).map(|backoff| backoff.pause.as_secs())), [1, 2, 4, 8, 16, 30, 30]);
+    }
 }

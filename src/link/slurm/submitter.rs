@@ -78,16 +78,24 @@ impl Submitter {
         }
     }
 
-    /// The work of the next turn, if one is due. It tells of each call at once, since the next may hang, and ends at the
-    /// first refusal that may hold for others too.
-    pub fn next_turn(&mut self, tools: &Tools) -> Option<impl FnOnce(&dyn Fn(SubmitOutcome)) + Send + use<>> {
+    /// The runs that `sbatch` may be called for now.
+    fn due(&self) -> Vec<(RunId, Submission)> {
         if self.is_busy || !self.of_partition.as_ref().is_none_or(Backoff::is_over) {
-            return None;
+            return Vec::new();
         }
         let is_due = |submission: &Submission| self.of_users.get(&uid(submission)).is_none_or(Backoff::is_over);
         let due = self.waiting.iter().filter(|(_, submission)| is_due(submission)).take(RUNS_AT_A_TIME);
-        let due: Vec<_> = due.map(|(run, submission)| (*run, submission.clone())).collect();
-        let (lock, tools) = (self.lock.clone().filter(|_| !due.is_empty())?, tools.clone());
+        due.map(|(run, submission)| (*run, submission.clone())).collect()
+    }
+
+    /// The work of the next turn, if one is due. It tells of each call at once, since the next may hang, and ends at the
+    /// first refusal that may hold for others too.
+    pub fn next_turn(&mut self, tools: &Tools) -> Option<impl FnOnce(&dyn Fn(SubmitOutcome)) + Send + use<>> {
+        let due = self.due();
+        if due.is_empty() {
+            return None;
+        }
+        let (lock, tools) = (self.lock.clone()?, tools.clone());
         Some(move |tell: &dyn Fn(SubmitOutcome)| {
             let began = Instant::now();
             for (run, submission) in due {
@@ -123,5 +131,81 @@ impl Submitter {
             let own: Vec<_> = self.waiting.extract_if(.., |other, _| other.job == run.job).collect();
             self.waiting.extend(own);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ids::JobId;
+    use crate::model::launch::Credentials;
+
+    const ANN: u32 = 1;
+    const BOB: u32 = 2;
+    /// The job and the owner of each run that waits. Runs are known by their positions here.
+    const RUNS: [(u32, u32); 4] = [(1, ANN), (1, ANN), (2, ANN), (3, BOB)];
+
+    fn run(position: usize) -> RunId {
+        RunId { job: JobId(RUNS[position].0), serial: position as u64, ..RunId::default() }
+    }
+
+    /// After `sbatch` has answered for these runs, with an id or a refusal.
+    fn after(answers: &[(usize, Option<Class>)]) -> Submitter {
+        let mut submitter = Submitter::new();
+        for (position, (_, uid)) in RUNS.into_iter().enumerate() {
+            let (options, folder, comment) = Default::default();
+            submitter
+                .add(run(position), Submission { owner: Some(Credentials::new(uid, uid)), options, folder, comment });
+        }
+        for (position, class) in answers {
+            submitter.hear(run(*position), &class.map_or(Ok("7".to_owned()), |class| Err(Refusal::new(class, "no"))));
+        }
+        submitter
+    }
+
+    fn positions(runs: impl Iterator<Item = RunId>) -> String {
+        runs.map(|run| run.serial.to_string()).collect()
+    }
+
+    fn due(submitter: &Submitter) -> String {
+        positions(submitter.due().into_iter().map(|(run, _)| run))
+    }
+
+    #[test]
+    fn a_refusal_holds_up_those_whom_it_may_concern() {
+        use Class::{Final, Partition, Uncertain, User};
+        // The runs that wait, those that are told of a refusal, and those that `sbatch` is called for next.
+        for (answers, waiting, refused, next) in [
+            (&[][..], "0123", "", "0123"),
+            (&[(0, None)], "123", "", "123"),
+            (&[(0, Some(Final))], "123", "", "123"),
+            (&[(0, Some(Uncertain))], "123", "123", ""),
+            (&[(0, Some(Partition))], "2310", "2310", ""),
+            (&[(0, Some(User))], "2310", "210", "3"),
+            (&[(0, Some(User)), (3, None)], "210", "210", ""),
+            (&[(0, Some(User)), (2, None)], "310", "", "310"),
+            (&[(0, Some(Partition)), (3, None)], "210", "", "210"),
+            (&[(0, Some(Partition)), (3, Some(Final))], "210", "", "210"),
+            (&[(0, Some(Partition)), (3, Some(User))], "2103", "3", "210"),
+        ] {
+            let submitter = after(answers);
+            let all = || submitter.waiting.keys().copied();
+            let told = all().filter(|run| submitter.refusal_for(*run).is_some());
+            assert_eq!([positions(all()), positions(told), due(&submitter)], [waiting, refused, next], "{answers:?}");
+        }
+    }
+
+    #[test]
+    fn a_user_is_tried_again_when_one_of_their_jobs_has_left_slurm() {
+        for (user, next) in [(ANN, "2310"), (BOB, "3")] {
+            let mut submitter = after(&[(0, Some(Class::User))]);
+            submitter.note_room(Some(user));
+            assert_eq!(due(&submitter), next);
+        }
+    }
+
+    #[test]
+    fn no_run_is_in_two_turns_at_once() {
+        assert_eq!(due(&Submitter { is_busy: true, ..after(&[]) }), "");
     }
 }

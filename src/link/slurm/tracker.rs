@@ -1,5 +1,8 @@
 //! Following one run: which of Slurm's jobs it is, and what to tell the spool of it. None of this must outlive the link.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::{Duration, Instant};
 
 use super::controller::{Controller, Listing};
@@ -83,7 +86,9 @@ impl Tracker {
     /// Of several, one that is not over, or else the latest.
     pub fn job(&self, listing: &Listing) -> Option<Job> {
         let (name, uid) = (self.name(), self.run.remote.owner.as_ref().map_or_else(user::uid, |owner| owner.uid));
-        if let Some(id) = self.id.clone().filter(|_| self.called.is_some_and(|called| !listing.is_later_than(called))) {
+        if let Some(id) = self.id.clone()
+            && self.called.is_some_and(|called| !listing.is_later_than(called))
+        {
             return Some(Job { id, uid, state: "PENDING".to_owned(), reason: "None".to_owned(), ..Job::default() });
         }
         let is_same = |job: &&Job| job.run.is_none() && self.listed_as_of.is_none_or(|known| known == job.submitted);
@@ -135,7 +140,7 @@ impl Tracker {
 
     fn running(&self, job: Option<&Job>, site: &Site<'_>) -> Option<Progress> {
         let Some((Progress::Running { began, usage }, _)) = self.last_word else { return None };
-        let allocated = job.and_then(|job| job.allocation?.start).filter(|_| site.is_shared);
+        let allocated = if site.is_shared { job.and_then(|job| job.allocation?.start) } else { None };
         Some(Progress::Running { began: allocated.unwrap_or(began), usage: usage.map(|usage| usage.plausible()) })
     }
 

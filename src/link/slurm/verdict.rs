@@ -49,7 +49,10 @@ pub fn judge(evidence: &Evidence<'_>) -> Verdict {
         _ if evidence.has_begun => cut_off(evidence.now, Usage::default(), evidence),
         _ => unclaimed(evidence),
     };
-    match (verdict, evidence.job.and_then(|job| job.allocation).filter(|_| evidence.is_shared)) {
+    if !evidence.is_shared {
+        return verdict;
+    }
+    match (verdict, evidence.job.and_then(|job| job.allocation)) {
         (Verdict::Ended(exit), Some(allocation)) => Verdict::Ended(by_slurms_account(exit, allocation)),
         (Verdict::NotBegun(exit), Some(allocation)) => Verdict::NotBegun(by_slurms_account(exit, allocation)),
         (verdict, _) => verdict,
@@ -199,6 +202,28 @@ mod tests {
         assert_eq!(outline(Evidence { silence: LATE_LISTING, ..unlisted.clone() }), "again, then Some(Rejected)");
         assert_eq!(outline(Evidence { has_folder: false, ..unlisted.clone() }), "ended Some(Lost)");
         assert_eq!(outline(Evidence { has_begun: true, silence: LATE_WORD, ..unlisted }), "ended Some(Lost)");
+    }
+
+    #[test]
+    fn slurm_explains_a_run_that_has_failed_or_fallen_silent() {
+        let exit = Exit::killed(Timestamp(0), Timestamp(0), None);
+        let (succeeded, killed) =
+            (Progress::Ended(Exit { status: Status::Exited(0), ..exit.clone() }), Progress::Ended(exit));
+        let running = Progress::Running { began: Timestamp(0), usage: None };
+        for (word, state, silence, verdict) in [
+            (&succeeded, "TIMEOUT", Duration::ZERO, "ended None"),
+            (&killed, "FAILED", Duration::ZERO, "ended None"),
+            (&killed, "TIMEOUT", Duration::ZERO, "ended Some(Limit)"),
+            (&killed, "OUT_OF_MEMORY", Duration::ZERO, "ended Some(Limit)"),
+            (&killed, "CANCELLED", Duration::ZERO, "ended Some(Signal)"),
+            (&killed, "PREEMPTED", Duration::ZERO, "ended Some(Lost)"),
+            (&running, "TIMEOUT", Duration::ZERO, "ended Some(Limit)"),
+            (&running, "COMPLETED", Duration::ZERO, "Wait"),
+            (&running, "COMPLETED", LATE_WORD, "ended Some(Lost)"),
+        ] {
+            let (job, word) = (job(state, "None", Some(100)), Some((word.clone(), Timestamp(0))));
+            assert_eq!(outline(Evidence { job: Some(&job), word, silence, ..Evidence::default() }), verdict, "{state}");
+        }
     }
 
     #[test]

@@ -116,7 +116,9 @@ fn each_page(client: &mut Client, mut visit: impl FnMut(&[(i64, Row)]) -> Result
 fn read_spool(client: &mut Client) -> Result<Observations> {
     let mut observations = Observations::default();
     each_page(client, |rows| {
-        rows.iter().for_each(|(_, row)| observations.add(row));
+        for (_, row) in rows {
+            observations.add(row);
+        }
         Ok(())
     })?;
     Ok(observations)

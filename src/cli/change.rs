@@ -12,6 +12,8 @@ pub fn change(client: &mut Client, request: Request) -> Result<u8> {
     let mut report = client.report(request)?;
     let failures: Vec<_> = report.notices.extract_if(.., |notice| notice.is_failure()).collect();
     console::report(&report, notices::line, 1)?;
-    failures.iter().for_each(|failure| console::complain(notices::line(failure, &report)));
+    for failure in &failures {
+        console::complain(notices::line(failure, &report));
+    }
     Ok(u8::from(!failures.is_empty()))
 }

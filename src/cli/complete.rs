@@ -149,8 +149,8 @@ fn of_native(mut root: clap::Command, before: &[String], typed: &str) -> Vec<Can
             .map(|value| (value.get_name().to_owned(), text(value.get_help())))
             .collect(),
         None => {
-            let foreign =
-                COMMANDS.iter().filter(|_| before.is_empty()).map(|(name, ..)| ((*name).to_owned(), String::new()));
+            let foreign = if before.is_empty() { &COMMANDS[..] } else { &[] };
+            let foreign = foreign.iter().map(|(name, ..)| ((*name).to_owned(), String::new()));
             command
                 .get_subcommands()
                 .map(|own| (own.get_name().to_owned(), text(own.get_about())))
@@ -166,9 +166,12 @@ fn values(takes: &str) -> Vec<Candidate> {
     if first.contains('|') && !first.contains('[') {
         return first.split('|').map(|choice| (choice.to_owned(), String::new())).collect();
     }
+    if first.contains("path") || first.contains("file") {
+        return Vec::new();
+    }
     // Pressing Tab must not create a spool.
     let client = Client::from_environment().ok().filter(|client| client.layout.folder.is_dir());
-    let Some(mut client) = client.filter(|_| !first.contains("path") && !first.contains("file")) else {
+    let Some(mut client) = client else {
         return Vec::new();
     };
     let kinds = [

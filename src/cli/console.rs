@@ -75,7 +75,9 @@ pub fn open_with_progress(path: &Path, most: Option<u64>, is_shown: bool) -> io:
 pub fn report(report: &Report, line: fn(&Notice, &Report) -> String, failure: u8) -> Result<u8> {
     let (warnings, others): (Vec<_>, Vec<_>) =
         report.notices.iter().partition(|notice| matches!(notice, Notice::Warning(_)));
-    warnings.iter().for_each(|warning| complain(line(warning, report)));
+    for warning in warnings {
+        complain(line(warning, report));
+    }
     print(others.iter().map(|notice| line(notice, report) + "\n").collect::<String>())?;
     Ok(if report.notices.iter().any(Notice::is_failure) { failure } else { 0 })
 }
@@ -94,5 +96,5 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>, FileError> {
 
 /// `None` for a default file that is not there, or is in a folder that we cannot look into.
 pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
-    path.exists().then(|| read_file(path)).transpose()
+    if path.exists() { read_file(path).map(Some) } else { Ok(None) }
 }

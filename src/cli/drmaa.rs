@@ -130,8 +130,9 @@ fn submit(client: &mut Client, template: &BTreeMap<String, Vec<String>>, bulk: O
         let path = one(name).map(|path| {
             path.split_once(':').filter(|(host, _)| !host.contains('/')).map_or(path.as_str(), |(_, path)| path)
         });
-        path.into_iter()
-            .for_each(|path| *paths = PathList(vec![HostPath { host: None, path: filled_in(path).into() }]));
+        if let Some(path) = path {
+            *paths = PathList(vec![HostPath { host: None, path: filled_in(path).into() }]);
+        }
     }
     spec.details.variables.extend(
         many("v_env")
@@ -139,11 +140,9 @@ fn submit(client: &mut Client, template: &BTreeMap<String, Vec<String>>, bulk: O
             .filter_map(|entry| entry.split_once('='))
             .map(|(name, value)| (name.into(), Some(value.into()))),
     );
-    spec.attributes.start_after = one("start_time")
-        .map(|time| arguments::partial_time(time, sys::now()))
-        .transpose()
-        .map_err(invalid)?
-        .or(spec.attributes.start_after);
+    if let Some(time) = one("start_time") {
+        spec.attributes.start_after = Some(arguments::partial_time(time, sys::now()).map_err(invalid)?);
+    }
     let submitted =
         submission.send("qsub", client).map_err(denied)?.notices.into_iter().find_map(|notice| match notice {
             Notice::Submitted { job, array, .. } => Some((job, array)),
@@ -201,7 +200,9 @@ enum Place<'a> {
 impl<'a> Found<'a> {
     fn new(listing: &'a Listing) -> Found<'a> {
         let mut found = Found(BTreeMap::new(), BTreeMap::new());
-        listing.rows.iter().for_each(|row| found.0.entry(row.job).or_default().0.push(row));
+        for row in &listing.rows {
+            found.0.entry(row.job).or_default().0.push(row);
+        }
         for ending in &listing.finished {
             found.0.entry(ending.job).or_default().1.push(ending);
             found.1.extend(
@@ -347,6 +348,6 @@ fn result(ending: &Ending) -> Value {
         ("vmem", 0.0),
         ("maxvmem", used.max_virtual_memory),
     ];
-    let code = status.filter(|_| signal == 0).map(Status::code);
+    let code = if signal == 0 { status.map(Status::code) } else { None };
     json!({"code": code, "signal": (signal > 0).then_some(signal), "usage": usage.map(|(name, value)| format!("{name}={value:.4}"))})
 }

@@ -86,8 +86,11 @@ pub fn main(client: &mut Client, command: Command) -> Result<u8> {
 /// The host is tried first, so that a mistake shows now and changes nothing.
 pub fn addition(name: String, via: Via, access: Access) -> Result<Change> {
     let slots = access.slots;
-    let variables = std::env::vars_os().filter(|_| via == Via::Ssh);
-    let environment: Environment = variables.map(|(name, value)| (sys::bytes(name), sys::bytes(value))).insert_all();
+    let environment: Environment = if via == Via::Ssh {
+        std::env::vars_os().map(|(name, value)| (sys::bytes(name), sys::bytes(value))).insert_all()
+    } else {
+        Environment::default()
+    };
     let (via, found, gpus) = match route_to(&name, via, access)? {
         None => (route::LOCAL.to_owned(), None, 0),
         Some(wanted) => {

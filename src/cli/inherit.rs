@@ -38,8 +38,9 @@ impl Options {
     }
 
     fn export(&mut self, _: &mut Words) -> Parsed {
-        std::env::vars_os()
-            .for_each(|(name, value)| _ = self.variables.entry(sys::bytes(name)).or_insert(sys::bytes(value)));
+        for (name, value) in std::env::vars_os() {
+            self.variables.entry(sys::bytes(name)).or_insert(sys::bytes(value));
+        }
         Ok(())
     }
 }

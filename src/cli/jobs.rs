@@ -97,7 +97,9 @@ pub fn qalter(words: Words) -> Result<u8> {
     }
     if verify {
         let mut changes = JobSpec::default();
-        settings.into_iter().for_each(|setting| changes.apply(setting));
+        for setting in settings {
+            changes.apply(setting);
+        }
         return console::print(render::job::changes(&changes)).map(|()| 0);
     } else if settings.is_empty() && foreign.is_empty() && checks.validation == Default::default() {
         return Err(Exit::with(1, "qalter: no option says what to change").into());

@@ -39,7 +39,9 @@ pub fn tail(path: &BString, lines: usize) -> Vec<String> {
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(16 << 10)))?;
         file.take(16 << 10).read_to_end(&mut bytes)
     };
-    let _ = open(path).and_then(|file| file.map(&mut read).transpose());
+    if let Ok(Some(file)) = open(path) {
+        let _ = read(file);
+    }
     let all: Vec<_> = bytes.lines().collect();
     all[all.len().saturating_sub(lines)..].iter().map(|line| line.to_str_lossy().into_owned()).collect()
 }
@@ -59,7 +61,8 @@ pub fn main(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()
     let is_meant = |task: Option<TaskId>| range.zip(task).is_none_or(|(range, task)| range.position_of(task).is_some());
     let (mut shown, mut last) = (IndexMap::<BString, u64>::new(), None);
     let watch = || super::wait::give_up_when_stuck(client.layout.clone(), &[(job, range)]);
-    let (_stop, mut unread) = (follow.then(watch).transpose()?, None);
+    let _stop = if *follow { Some(watch()?) } else { None };
+    let mut unread = None;
     loop {
         // It is asked first, so that nothing written before the end is missed.
         let rows = client

@@ -191,10 +191,13 @@ pub fn main() -> Result<u8> {
         Command::Scheduler(command) => scheduler(&mut client()?, command)?,
         Command::Install { prefix, service } => return install::install(prefix, service, grammar()).map(|()| 0),
         Command::Init { adopt, shared, via, name, access } => {
-            let name = via
-                .map(|_| name.or(access.partition.clone()).context("--via needs --partition or --name"))
-                .transpose()?;
-            let host = via.zip(name).map(|(via, name)| hosts::addition(name, via, access)).transpose()?;
+            let host = match via {
+                Some(via) => {
+                    let name = name.or(access.partition.clone()).context("--via needs --partition or --name")?;
+                    Some(hosts::addition(name, via, access)?)
+                }
+                None => None,
+            };
             let (mut client, text) = spool::init(shared, adopt)?;
             let status = host.map_or(Ok(0), |host| hosts::add_in_place_of_this_machine(&mut client, host))?;
             return console::print(text).map(|()| status);

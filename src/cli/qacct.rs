@@ -47,8 +47,11 @@ pub struct Options {
 impl Options {
     fn column(&mut self, words: &mut Words, column: Column) -> Parsed {
         let value = words.optional()?;
-        let named_group = || user::group_name(value.as_ref().filter(|_| column == Column::Group)?.parse().ok()?);
-        self.columns.insert(column, named_group().or(value));
+        let group_name = match (column, &value) {
+            (Column::Group, Some(number)) => number.parse().ok().and_then(user::group_name),
+            _ => None,
+        };
+        self.columns.insert(column, group_name.or(value));
         Ok(())
     }
 

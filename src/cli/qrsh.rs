@@ -146,7 +146,11 @@ impl Session {
             let ready = wait_for_input(&[is_over.as_fd(), listener.as_fd(), signals.as_fd()], None);
             match signals.take() {
                 Some(Signal::SIGWINCH) => {
-                    relay.iter().flat_map(|relay| &relay.terminal).for_each(terminal::copy_window_size)
+                    if let Some(relay) = &relay
+                        && let Some(terminal) = &relay.terminal
+                    {
+                        terminal::copy_window_size(terminal);
+                    }
                 }
                 // A job that runs is hung up by our going; one that waits must be deleted.
                 Some(signal) if relay.is_some() && self.wants_terminal => {
@@ -168,7 +172,11 @@ impl Session {
             }
         }
         let outcome = waiter.join().map_err(|_| anyhow!("the wait for the job failed"))??;
-        relay.iter_mut().flat_map(|relay| relay.outputs.drain(..)).for_each(|output| drop(output.join()));
+        if let Some(relay) = &mut relay {
+            for output in relay.outputs.drain(..) {
+                let _ = output.join();
+            }
+        }
         Ok(outcome)
     }
 

@@ -31,7 +31,7 @@ pub fn main(words: Words) -> Result<u8> {
         warn_of_missing_folders(&submission.spec.details);
     }
     // Held back from before the submission, so that no interrupt leaves a job behind.
-    let interrupts = submission.sync.then(|| Inbox::open(&[Signal::SIGINT, Signal::SIGTERM])).transpose()?;
+    let interrupts = if submission.sync { Some(Inbox::open(&[Signal::SIGINT, Signal::SIGTERM])?) } else { None };
     submission.checks.is_awaited = submission.sync;
     let Some((job, label)) = announce(&submission.send("qsub", &mut client)?, submission.terse)? else { return Ok(0) };
     if submission.spec.demand.immediate && !await_start(&mut client, job, &label)? {
@@ -71,7 +71,7 @@ fn warn_of_missing_folders(details: &Details) {
         .output
         .0
         .iter()
-        .chain(details.errors.0.iter().filter(|_| !details.merge))
+        .chain(if details.merge { &[][..] } else { &details.errors.0 })
         .filter(|entry| !entry.path.starts_with(b"~"));
     let folders = files.filter_map(|entry| Some(base.join(sys::path(&entry.path[..=entry.path.rfind_byte(b'/')?]))));
     let mut missing: Vec<_> = [base.to_owned()]

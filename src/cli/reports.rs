@@ -66,7 +66,7 @@ pub fn usage(Usage { by, since, until, file, csv, output }: Usage) -> Result<Str
         By::Month => (Grouping::Month, "MONTH"),
     };
     let mut occupation = Occupation::new(grouping, since, until);
-    let mut client = file.is_empty().then(Client::from_environment).transpose()?;
+    let mut client = if file.is_empty() { Some(Client::from_environment()?) } else { None };
     let complexes = client.as_mut().map(|client| client.objects(Kind::Complex, &[])).transpose()?.unwrap_or_default();
     let is_per_slot = |complex: &Object| complex.fields.get("consumable").is_some_and(|kind| kind == "YES");
     occupation.per_slot = complexes.into_iter().filter(is_per_slot).map(|complex| complex.name).collect();
@@ -75,10 +75,14 @@ pub fn usage(Usage { by, since, until, file, csv, output }: Usage) -> Result<Str
         Ok(())
     };
     let scan = Scan { is_for_report: true, ..Scan::default() };
-    file.iter().try_for_each(|path| scan.run(path, &mut add))?;
+    for path in &file {
+        scan.run(path, &mut add)?;
+    }
     if let Some(mut client) = client {
         let (running, accounted) = client.running()?;
-        running.iter().filter_map(|line| accounting::parse(line.trim_end())).try_for_each(|record| add(&record))?;
+        for record in running.iter().filter_map(|line| accounting::parse(line.trim_end())) {
+            add(&record)?;
+        }
         if accounted > 0 {
             Scan { length: Some(accounted), ..scan }.run(&client.layout.accounting(), add)?;
         }

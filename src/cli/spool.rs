@@ -25,7 +25,9 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
     if is_shared && client.layout.service_mark().exists() && client.scheduler()?.pid.is_none() {
         fs::remove_file(client.layout.service_mark()).on_file("remove", &client.layout.service_mark())?;
     }
-    if let Some(tool) = gpus::find_tool().filter(|_| user::uid() == user::ROOT || !client.layout.is_shared()) {
+    if let Some(tool) = gpus::find_tool()
+        && (user::uid() == user::ROOT || !client.layout.is_shared())
+    {
         client.call(match gpus::inherited_mask() {
             Some(mask) => Request::FindVisibleCards(sys::bytes(tool), mask),
             None => Request::FindCards(sys::bytes(tool)),

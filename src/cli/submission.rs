@@ -88,9 +88,11 @@ impl Submission {
             }
         }
         let operand = words.take().filter(|operand| is_command || operand != "-");
-        let script = (!is_command).then(|| read_script(operand.as_ref())).transpose()?;
+        let script = if is_command { None } else { Some(read_script(operand.as_ref())?) };
         let command = operand.unwrap_or_else(|| if is_command { "" } else { "STDIN" }.into());
-        if let Some(script) = script.as_ref().filter(|_| !prefix.is_empty()) {
+        if let Some(script) = &script
+            && !prefix.is_empty()
+        {
             sources.insert(sources.len() - 1, reader.directives(script, &prefix, &command)?);
         }
 
@@ -129,7 +131,11 @@ impl Submission {
                 Item::Verifier(url) => self.verifiers.push(url),
                 Item::Verify => self.verify = true,
                 Item::Set(Setting::Terminal(terminal)) => self.terminal = Some(terminal),
-                other => setting(other)?.into_iter().for_each(|setting| self.spec.apply(setting)),
+                other => {
+                    if let Some(setting) = setting(other)? {
+                        self.spec.apply(setting);
+                    }
+                }
             }
             if self.spec.demand.request_count() > limits::REQUESTS {
                 return Err(
@@ -164,11 +170,10 @@ impl Submission {
     fn offer(&self, client: &mut Client) -> Result<Report> {
         match client.report(Request::Submit { spec: Box::new(self.spec.clone()), checks: self.checks }) {
             Err(ClientError::Refused(refused)) => {
-                let hint = refused
-                    .hint
-                    .as_ref()
-                    .filter(|_| self.checks.advise)
-                    .map_or(String::new(), |hint| format!("\nhint: {hint}"));
+                let hint = match &refused.hint {
+                    Some(hint) if self.checks.advise => format!("\nhint: {hint}"),
+                    _ => String::new(),
+                };
                 Err(Exit::with(
                     if refused.try_later { 25 } else { 1 },
                     format!("Unable to run job: {refused}\nExiting.{hint}"),
@@ -196,9 +201,9 @@ pub fn pass_foreign_options(command: &str, options: &[&str], client: &mut Client
     let Some(first) = options.first() else { return Ok(()) };
 
     if checks().lenient || client.objects(Kind::Settings, &[GLOBAL.to_owned()])?.iter().any(resolve::is_lenient) {
-        options.iter().for_each(|option| {
-            console::complain(format_args!("warning: dropped the option {option}, which has no meaning here"))
-        });
+        for option in options {
+            console::complain(format_args!("warning: dropped the option {option}, which has no meaning here"));
+        }
         return Ok(());
     }
     let hint = if console::is_watched() { "\nhint: with QSPOOL_LENIENT=1 it is dropped instead" } else { "" };
@@ -299,7 +304,9 @@ impl Reader<'_> {
         paths.dedup();
         let mut sources = Vec::new();
         for path in paths {
-            sources.extend(console::read_if_present(&path)?.map(|text| self.file(&path, &text)).transpose()?);
+            if let Some(text) = console::read_if_present(&path)? {
+                sources.push(self.file(&path, &text)?);
+            }
         }
         Ok(sources)
     }

@@ -47,7 +47,10 @@ enum Instruction {
 }
 
 fn target(row: &Row) -> Target {
-    (row.job, row.run.as_ref().filter(|_| row.tasks.is_some()).map(|run| run.task))
+    match &row.run {
+        Some(run) if row.tasks.is_some() => (row.job, Some(run.task)),
+        _ => (row.job, None),
+    }
 }
 
 pub fn main(mut client: Client) -> Result<()> {
@@ -55,15 +58,16 @@ pub fn main(mut client: Client) -> Result<()> {
         bail!("top needs a terminal; `qspool list` prints the jobs once");
     }
     let screen = Screen { snapshot: snapshot(&mut client)?, ..Screen::default() };
-    let ((news, inbox), (wishes, soft), (nudge, nudged)) = (flume::unbounded(), flume::unbounded(), flume::unbounded());
+    let ((news, inbox), (instructions, instructed), (nudge, nudged)) =
+        (flume::unbounded(), flume::unbounded(), flume::unbounded());
     let (watching, serving, mut watcher) = (news.clone(), news.clone(), Client::new(client.layout.clone()));
     threads::spawn(move || watch(&mut watcher, &watching, &nudged))?;
-    threads::spawn(move || serve(&mut client, &serving, &soft, &nudge))?;
+    threads::spawn(move || serve(&mut client, &serving, &instructed, &nudge))?;
     let mut terminal = ratatui::try_init()?;
     let keys = threads::spawn(move || while event::read().is_ok_and(|event| news.send(News::Key(event)).is_ok()) {});
     let outcome = keys
         .map_err(Into::into)
-        .and_then(|keys| converse(&mut terminal, screen, &inbox, &wishes, || keys.is_finished()));
+        .and_then(|keys| converse(&mut terminal, screen, &inbox, &instructions, || keys.is_finished()));
     ratatui::restore();
     outcome
 }
@@ -80,7 +84,7 @@ fn snapshot(client: &mut Client) -> Result<Snapshot> {
 fn watch(client: &mut Client, news: &Sender<News>, nudged: &Receiver<()>) {
     let mut pause = REFRESH;
     while nudged.recv_timeout(pause) != Err(flume::RecvTimeoutError::Disconnected) {
-        nudged.try_iter().for_each(drop);
+        nudged.drain();
         let began = Instant::now();
         let _ = news.send(
             snapshot(client)
@@ -90,9 +94,9 @@ fn watch(client: &mut Client, news: &Sender<News>, nudged: &Receiver<()>) {
     }
 }
 
-fn serve(client: &mut Client, news: &Sender<News>, wishes: &Receiver<Instruction>, nudge: &Sender<()>) {
-    while let Ok(first) = wishes.recv() {
-        let mut waiting: Vec<_> = [first].into_iter().chain(wishes.try_iter()).collect();
+fn serve(client: &mut Client, news: &Sender<News>, instructions: &Receiver<Instruction>, nudge: &Sender<()>) {
+    while let Ok(first) = instructions.recv() {
+        let mut waiting: Vec<_> = [first].into_iter().chain(instructions.try_iter()).collect();
         // Of the jobs that the cursor has passed over, only the last is still of interest.
         let shown = waiting.extract_if(.., |instruction| matches!(instruction, Instruction::Show(..))).last();
         for instruction in waiting.into_iter().chain(shown) {
@@ -136,7 +140,7 @@ fn converse(
     terminal: &mut DefaultTerminal,
     screen: Screen,
     inbox: &Receiver<News>,
-    wishes: &Sender<Instruction>,
+    instructions: &Sender<Instruction>,
     has_hung_up: impl Fn() -> bool,
 ) -> Result<()> {
     let mut state = State { screen, pane: None, to_delete: None };
@@ -151,10 +155,10 @@ fn converse(
                     return Ok(());
                 }
                 News::Key(Event::Key(key)) => {
-                    state.press(key).into_iter().try_for_each(|instruction| wishes.send(instruction)).ok()
+                    state.press(key).and_then(|instruction| instructions.send(instruction).ok())
                 }
                 News::Snapshot(snapshot) => {
-                    state.refresh(*snapshot).and_then(|instruction| wishes.send(instruction).ok())
+                    state.refresh(*snapshot).and_then(|instruction| instructions.send(instruction).ok())
                 }
                 News::Detail(pane, text) if state.pane == Some(pane) => {
                     state.screen.detail.replace((if pane == Pane::Why { "Why" } else { "Output" }, text)).map(drop)
@@ -208,7 +212,7 @@ impl State {
         }
         let (selected, page, last) =
             (self.screen.selected, self.screen.page, self.screen.snapshot.listing.rows.len().saturating_sub(1));
-        let toggled = |pane| Some(pane).filter(|_| self.pane != Some(pane));
+        let toggled = |pane| if self.pane == Some(pane) { None } else { Some(pane) };
         match key.code {
             KeyCode::Up | KeyCode::Char('k') => self.screen.selected = selected.saturating_sub(1),
             KeyCode::Down | KeyCode::Char('j') => self.screen.selected = last.min(selected + 1),

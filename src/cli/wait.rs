@@ -50,7 +50,9 @@ pub fn main(client: &mut Client, Wait { jobs, all }: Wait) -> Result<u8> {
         let awaited = awaited(&listing, &meant)?;
         tally.progress.inc_length(awaited.iter().map(|(_, tasks)| u64::from(tasks.count())).sum());
         let _stop = give_up_when_stuck(client.layout.clone(), &meant)?;
-        awaited.into_iter().try_for_each(|(job, tasks)| tally.follow(client, job, tasks))?;
+        for (job, tasks) in awaited {
+            tally.follow(client, job, tasks)?;
+        }
         if !all {
             break;
         }
@@ -71,10 +73,13 @@ fn awaited(listing: &Listing, meant: &[(JobId, Option<TaskRange>)]) -> Result<Ve
         .iter()
         .map(|ending| (ending.job, (ending.array.unwrap_or(TaskRange::SINGLE), ending.tasks.clone())));
     let mut jobs = BTreeMap::<JobId, (TaskRange, Vec<_>)>::new();
-    live.chain(ended)
-        .for_each(|(job, (range, tasks))| jobs.entry(job).or_insert((range, Vec::new())).1.extend(tasks.ranges()));
+    for (job, (range, tasks)) in live.chain(ended) {
+        jobs.entry(job).or_insert((range, Vec::new())).1.extend(tasks.ranges());
+    }
     let mut wanted = HashMap::<JobId, Vec<_>>::new();
-    meant.iter().for_each(|(job, tasks)| wanted.entry(*job).or_default().push(*tasks));
+    for (job, tasks) in meant {
+        wanted.entry(*job).or_default().push(*tasks);
+    }
     let narrow = |(job, (range, ranges)): (JobId, (TaskRange, Vec<_>))| {
         let parts = wanted.get(&job).map_or(&[None][..], Vec::as_slice).iter();
         let meant: TaskSet =

@@ -109,7 +109,9 @@ pub fn import(client: &mut Client, present: &Config, options: &Options) -> Resul
         return Ok(report + "This was a dry run: nothing was changed.\n");
     }
     client.report(Request::Import(Box::new(request)))?;
-    copies.iter().try_for_each(|(path, text)| fs::write(path, text).on_file("write", path))?;
+    for (path, text) in &copies {
+        fs::write(path, text).on_file("write", path)?;
+    }
     Ok(report)
 }
 
@@ -124,9 +126,9 @@ fn files(path: &Path) -> Vec<PathBuf> {
 
 impl Haul {
     fn read(&mut self, saved: &Path) -> Result<()> {
-        [Kind::Settings, Kind::Scheduler, Kind::Host]
-            .into_iter()
-            .for_each(|kind| self.config.put(kind, Object::named(GLOBAL)));
+        for kind in [Kind::Settings, Kind::Scheduler, Kind::Host] {
+            self.config.put(kind, Object::named(GLOBAL));
+        }
         for (kind, file) in
             OBJECTS.iter().flat_map(|(name, kind)| files(&saved.join(name)).into_iter().map(|file| (*kind, file)))
         {
@@ -143,15 +145,17 @@ impl Haul {
                         (!loaded.dropped.is_empty())
                             .then(|| format!("not carried over: {} in {}", loaded.dropped.join(", "), file.display())),
                     );
-                    loaded.objects.into_iter().for_each(|object| self.config.put(kind, object));
+                    for object in loaded.objects {
+                        self.config.put(kind, object);
+                    }
                 }
             }
         }
         for (name, kind) in NAMES {
             let text = console::read_if_present(&saved.join(name))?.unwrap_or_default();
-            items(&syntax::decode(&text))
-                .filter(|name| check_name(kind, name).is_ok())
-                .for_each(|name| self.config.put(kind, Object::named(name)));
+            for name in items(&syntax::decode(&text)).filter(|name| check_name(kind, name).is_ok()) {
+                self.config.put(kind, Object::named(name));
+            }
         }
         self.notes.extend(
             files(&saved.join("ckpt"))

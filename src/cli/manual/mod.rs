@@ -65,8 +65,10 @@ fn page(source: &str, root: &clap::Command) -> (String, String) {
     }
     let native = if name == "qspool" {
         Some(root)
+    } else if number == "1" {
+        name.strip_prefix("qspool-").and_then(|own| root.find_subcommand(own))
     } else {
-        name.strip_prefix("qspool-").and_then(|own| root.find_subcommand(own)).filter(|_| number == "1")
+        None
     };
     let (synopsis, options) =
         match (COMMANDS.iter().find(|(known, ..)| *known == name).map(|(.., outline)| outline()), native) {
@@ -78,10 +80,10 @@ fn page(source: &str, root: &clap::Command) -> (String, String) {
             (None, Some(command)) => (text(&usage(command)), arguments(command, name == "qspool")),
             (None, None) => Default::default(),
         };
-    let summary = native
-        .and_then(clap::Command::get_about)
-        .filter(|_| summary.is_empty())
-        .map_or(summary.to_owned(), ToString::to_string);
+    let summary = match native.and_then(clap::Command::get_about) {
+        Some(about) if summary.is_empty() => about.to_string(),
+        _ => summary.to_owned(),
+    };
     let fields = OBJECTS
         .iter()
         .filter(|(own, _)| *own == name)

@@ -149,9 +149,10 @@ pub fn edit_existing(client: &mut Client, kind: Kind, names: &[String]) -> Resul
 }
 
 fn editable(kind: Kind, mut objects: Vec<Object>) -> String {
-    objects
-        .iter_mut()
-        .filter(|_| kind == Kind::Host)
-        .for_each(|host| host.fields.retain(|key, _| !object::MEASURED.contains(&key.as_str())));
+    if kind == Kind::Host {
+        for host in &mut objects {
+            host.fields.retain(|key, _| !object::MEASURED.contains(&key.as_str()));
+        }
+    }
     config::print(kind, &objects, show::folds_lines())
 }

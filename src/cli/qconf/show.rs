@@ -94,9 +94,13 @@ pub fn matching(client: &mut Client, objects: &str, field: &str, wanted: &str) -
             let named = |place: &str| format!("{}@{place}", object.name);
             match objects {
                 "queue" | "exechost" => found.extend(is_wanted(&values.default).then(|| object.name.clone())),
-                "queue_instance" => found.extend(
-                    object.fields.get("hostname").filter(|_| is_wanted(&values.default)).map(|host| named(host)),
-                ),
+                "queue_instance" => {
+                    if let Some(host) = object.fields.get("hostname")
+                        && is_wanted(&values.default)
+                    {
+                        found.insert(named(host));
+                    }
+                }
                 "queue_domain" => found.extend(
                     values
                         .overrides

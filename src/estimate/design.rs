@@ -52,7 +52,9 @@ impl Design {
                 let error = |row: usize| if is_lower_bound[row] { errors[row].max(0.0) } else { errors[row] };
                 let pull: f64 = column.iter().map(|(row, cell)| cell * error(*row as usize)).sum();
                 let step = (pull / square).max(-*value);
-                column.iter().for_each(|(row, cell)| errors[*row as usize] -= step * cell);
+                for (row, cell) in column {
+                    errors[*row as usize] -= step * cell;
+                }
                 *value += step;
                 largest_step = largest_step.max(step.abs());
             }

@@ -31,7 +31,9 @@ impl Scaled<'_> {
     fn apply(&self, by_column: &[f64]) -> Vec<f64> {
         let mut by_row = vec![0.0; self.design.rows];
         for ((column, scale), value) in self.design.columns().zip(&self.scales).zip(by_column) {
-            column.iter().for_each(|(row, cell)| by_row[*row as usize] += cell * scale * value);
+            for (row, cell) in column {
+                by_row[*row as usize] += cell * scale * value;
+            }
         }
         self.gather(&by_row).iter().zip(by_column).map(|(sum, value)| sum + RIDGE * value).collect()
     }
@@ -47,10 +49,16 @@ impl Scaled<'_> {
             }
             let image = self.apply(&direction);
             let step = square / dot(&direction, &image);
-            solution.iter_mut().zip(&direction).for_each(|(value, part)| *value += step * part);
-            residual.iter_mut().zip(&image).for_each(|(value, part)| *value -= step * part);
+            for (value, part) in solution.iter_mut().zip(&direction) {
+                *value += step * part;
+            }
+            for (value, part) in residual.iter_mut().zip(&image) {
+                *value -= step * part;
+            }
             let before = std::mem::replace(&mut square, dot(&residual, &residual));
-            direction.iter_mut().zip(&residual).for_each(|(value, part)| *value = part + square / before * *value);
+            for (value, part) in direction.iter_mut().zip(&residual) {
+                *value = part + square / before * *value;
+            }
         }
         solution
     }

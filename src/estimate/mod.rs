@@ -61,13 +61,17 @@ impl Observations {
 
     pub fn add(&mut self, row: &Row) {
         let number = self.add_row(row.readings, row.cache_mebibytes);
-        row.runs.iter().for_each(|present| _ = self.add_run(number, &present.run, &present.class, present.fraction));
+        for present in &row.runs {
+            self.add_run(number, &present.run, &present.class, present.fraction);
+        }
     }
 
     /// In the order of the classes' names.
     pub fn fit(mut self, step: &dyn Fn()) -> Vec<ClassEstimate> {
         let mut runs = vec![0; self.classes.len()];
-        std::mem::take(&mut self.runs).keys().for_each(|(class, _)| runs[*class as usize] += 1);
+        for (class, _) in std::mem::take(&mut self.runs).keys() {
+            runs[*class as usize] += 1;
+        }
         self.entries.sort_unstable_by_key(|entry| (entry.class, entry.row));
         let occupancy = self.estimate(|(readings, is_full)| Some((readings.occupancy?, *is_full)), step);
         let bandwidth = self.estimate(|(readings, _)| Some((readings.bandwidth?, false)), step);

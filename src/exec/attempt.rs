@@ -83,7 +83,10 @@ fn make_job_folder(shepherd: &Shepherd, launch: &Launch) -> Result<(), FileError
         let write = || {
             let mut file = File::options().write(true).create(true).truncate(true).mode(layout::PRIVATE).open(&path)?;
             file.write_all(script)?;
-            launch.owner.iter().try_for_each(|owner| fchown(&file, Some(owner.uid), Some(owner.gid)))
+            if let Some(owner) = &launch.owner {
+                fchown(&file, Some(owner.uid), Some(owner.gid))?;
+            }
+            Ok(())
         };
         shepherd.once_there_is_room(write).on_file("write", &path)?;
     }
@@ -154,9 +157,11 @@ fn run(shepherd: &Shepherd, file: &RunFile, launch: &Launch, command: Invocation
             .unwrap_or_else(|fault| Exit::without_start(fault, sys::now())),
         Err(fault) => Exit::without_start(fault, sys::now()),
     };
-    for hook in launch.after.iter().filter(|_| exit.began.is_some()) {
-        let fault = run_hook(hook, launch, &streams, &mut watch).err();
-        exit.fault = exit.fault.or(fault);
+    if exit.began.is_some() {
+        for hook in &launch.after {
+            let fault = run_hook(hook, launch, &streams, &mut watch).err();
+            exit.fault = exit.fault.or(fault);
+        }
     }
     watch.kill_what_is_left(&[]);
     streams.close();
@@ -175,10 +180,11 @@ fn run_program(
         return Ok(exit);
     }
     let unopened = |error: io::Error| fault(Cause::Streams, "cannot read the script", &error);
-    let script = program::reads_script_from_input(launch)
-        .then(|| fs::File::open(shepherd.layout.job_script(launch.run)))
-        .transpose()
-        .map_err(unopened)?;
+    let script = if program::reads_script_from_input(launch) {
+        Some(File::open(shepherd.layout.job_script(launch.run)).map_err(unopened)?)
+    } else {
+        None
+    };
     let [input, output, errors] = &streams.files;
     let descriptors = [script.as_ref().unwrap_or(input), output, errors].map(AsFd::as_fd);
     let bounds = Confinement {
@@ -200,7 +206,9 @@ fn run_program(
     let started = started.map_err(|error| program::not_started(&command, launch, &error));
 
     let status = started.map(|pid| {
-        Identity::of(pid).iter().for_each(|session| drop(file.append(&Entry::Started(*session))));
+        if let Some(session) = Identity::of(pid) {
+            let _ = file.append(&Entry::Started(session));
+        }
         watch.until_end_of(pid, Part::Program)
     });
     let (ended, lasted) = (sys::now(), Some(stopwatch.elapsed()));
@@ -217,7 +225,10 @@ fn run_program(
 
 /// It is named in the run's file first, so that recovery finds it.
 fn make_cgroup(shepherd: &Shepherd, file: &RunFile, launch: &Launch) -> Option<Cgroup> {
-    let parent = shepherd.cgroups.as_ref().filter(|_| launch.may_use_cgroup)?;
+    if !launch.may_use_cgroup {
+        return None;
+    }
+    let parent = shepherd.cgroups.as_ref()?;
     let kept = shepherd.cgroup.lock().ok()?.take();
     let new = || cgroup::path_for(parent, &shepherd::mark(shepherd.identity, launch.run));
     let path = kept.as_ref().map_or_else(new, |kept| kept.path.clone());

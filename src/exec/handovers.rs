@@ -50,9 +50,9 @@ impl Handovers {
         if !self.serials.insert(run.serial) {
             return Ok(());
         }
-        let written = match self.file.as_mut().filter(|_| self.stale < MOST_STALE.max(self.serials.len())) {
-            Some(file) => file.write_all(&run.serial.to_le_bytes()),
-            None => self.rewrite(),
+        let written = match &mut self.file {
+            Some(file) if self.stale < MOST_STALE.max(self.serials.len()) => file.write_all(&run.serial.to_le_bytes()),
+            _ => self.rewrite(),
         };
         if written.is_err() {
             self.serials.remove(&run.serial);

@@ -24,7 +24,9 @@ pub fn command(launch: &Launch, layout: &Layout) -> Invocation {
     let script = sys::bytes(layout.job_script(launch.run));
     let whole_line =
         |command: &BString| BString::from(bstr::join(" ", [command].into_iter().chain(&program.arguments)));
-    if let Some(starter) = launch.methods.starter.as_ref().filter(|_| !matches!(program.body, Body::Login)) {
+    if let Some(starter) = &launch.methods.starter
+        && !matches!(program.body, Body::Login)
+    {
         let (mut command, _) = site_program(starter, launch, &launch.placeholders);
         let first = if let Body::ShellCommand(name) | Body::Direct(name) = &program.body { name } else { &script };
         command.args([first]).args(&program.arguments);
@@ -90,14 +92,14 @@ fn site_program(line: &str, launch: &Launch, placeholders: &Placeholders) -> (In
 /// A hook or method, ready to start. Only a shared spool has other users to run it as.
 pub fn site_command(line: &str, launch: &Launch, placeholders: &Placeholders) -> io::Result<Command> {
     let (mut invocation, user) = site_program(line, launch, placeholders);
-    let bounds = match user.filter(|_| launch.owner.is_some()) {
-        None => confinement(launch),
-        Some(name) => {
+    let bounds = match user {
+        Some(name) if launch.owner.is_some() => {
             // With a variable such as `LD_PRELOAD`, or its folder, the job's owner would become that user.
             invocation.environment.clone_from(&launch.facts);
             invocation.env("PATH", super::SYSTEM_PATH);
             super::as_site_user(&name)?
         }
+        _ => confinement(launch),
     };
     let mut command = invocation.command();
     bounds.impose_on(&mut command).map(|()| command)

@@ -50,7 +50,9 @@ impl Sensors {
                 while reports.send((name.clone(), ask(&mut dialogue, &name, &layout))).is_ok()
                     && stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)
                 {}
-                dialogue.iter().for_each(|dialogue| dialogue.say("quit\n"));
+                if let Some(dialogue) = &dialogue {
+                    dialogue.say("quit\n");
+                }
             });
             self.running.extend(thread.map(|thread| (program, (stop, thread))));
         }

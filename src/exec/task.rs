@@ -49,7 +49,9 @@ pub fn main() -> io::Result<()> {
 }
 
 fn kill_all() {
-    tree::descendants().iter().for_each(|process| tree::send(process.identity.pid, Signal::SIGKILL));
+    for process in tree::descendants() {
+        tree::send(process.identity.pid, Signal::SIGKILL);
+    }
 }
 
 fn run(task: &Task, scratch: &BString, stream: &UnixStream, children: &Inbox) -> io::Result<Exit> {
@@ -83,13 +85,17 @@ fn run(task: &Task, scratch: &BString, stream: &UnixStream, children: &Inbox) ->
             Reaped::Child(pid, ended) => status = status.or((pid == child.id()).then_some(ended)),
             Reaped::NoChildren => break,
             Reaped::NoneEnded => {
-                status.iter().for_each(|_| kill_all());
+                if status.is_some() {
+                    kill_all();
+                }
                 wait_for_input(&[std::os::fd::AsFd::as_fd(children)], status.map(|_| Duration::from_millis(50)));
                 while children.take().is_some() {}
             }
         }
     }
-    outputs.into_iter().flatten().flatten().for_each(|thread| _ = thread.join());
+    for thread in outputs.into_iter().flatten().flatten() {
+        let _ = thread.join();
+    }
     let (status, lasted) = (status.unwrap_or(Status::KILLED), Some(stopwatch.elapsed()));
     Ok(Exit { began: Some(began), ended: sys::now(), lasted, status, fault: None, usage })
 }

@@ -49,7 +49,9 @@ fn start(url: &str, context: &Context<'_>, layout: &Layout) -> io::Result<Dialog
     let mut command = Command::new(path);
     if matches!(context, Context::Server(_)) && layout.is_shared() {
         command.env_clear().env("PATH", format!("{}:{}", layout.programs().display(), super::SYSTEM_PATH));
-        user.map(|name| super::as_site_user(name)?.impose_on(&mut command)).transpose()?;
+        if let Some(name) = user {
+            super::as_site_user(name)?.impose_on(&mut command)?;
+        }
     }
     command.env("SGE_ROOT", &layout.root).env("SGE_CELL", &layout.cell);
     Dialogue::start(command)
@@ -83,7 +85,9 @@ fn converse(
             (b"PARAM", name, value) => drop(parameters.insert(name.to_str_lossy().into_owned(), unescaped(value))),
             (b"ENV", change, rest) => {
                 let (name, value) = rest.split_once_str(" ").unwrap_or((rest, b""));
-                corrected.details.exported.iter_mut().for_each(|exported| drop(exported.remove(name.as_bstr())));
+                if let Some(exported) = &mut corrected.details.exported {
+                    exported.remove(name.as_bstr());
+                }
                 corrected.details.variables.shift_remove(name.as_bstr());
                 corrected.details.variables.extend((change != b"DEL").then(|| (name.into(), Some(unescaped(value)))));
             }
@@ -143,15 +147,11 @@ fn description(spec: &JobSpec, context: &Context<'_>, account: &Account, with_en
         .flat_map(|(name, value)| line(format!("PARAM {name}"), value.as_bytes()))
         .collect();
     text.extend(jsv::parameters(spec).iter().flat_map(|(name, value)| line(format!("PARAM {name}"), value)));
-    let given = spec.details.variables.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
-    text.extend(
-        spec.details
-            .exported
-            .iter()
-            .flatten()
-            .chain(given)
-            .filter(|_| with_environment)
-            .flat_map(|(name, value)| line(format!("ENV ADD {name}"), value)),
-    );
+    if with_environment {
+        let given = spec.details.variables.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+        for (name, value) in spec.details.exported.iter().flatten().chain(given) {
+            text.extend(line(format!("ENV ADD {name}"), value));
+        }
+    }
     [text, b"BEGIN\n".to_vec()].concat()
 }

@@ -104,7 +104,9 @@ impl<'a> Watch<'a> {
             self.plan(self.until_memory_is_due(0.0).min(FIRST_SAMPLE), Step::Sample);
             let limit = self.launch.limits.of(Limited::RunTime);
             for (seconds, step) in [(limit.soft, Step::SoftTimeLimit), (limit.hard, Step::HardTimeLimit)] {
-                finite_duration(seconds).into_iter().for_each(|after| self.plan(after, step));
+                if let Some(after) = finite_duration(seconds) {
+                    self.plan(after, step);
+                }
             }
         }
         loop {
@@ -175,7 +177,7 @@ impl<'a> Watch<'a> {
             return;
         }
         self.steps.retain(|(_, step)| !matches!(step, Step::Stop | Step::Freeze));
-        self.cgroup.iter().for_each(|cgroup| cgroup.freeze(false));
+        self.freeze(false);
         match order {
             Order::KillNow => self.signal_all(Signal::SIGKILL),
             Order::Terminate if part == Part::Program => self.terminate(),
@@ -185,6 +187,12 @@ impl<'a> Watch<'a> {
             }
             Order::Suspend => self.take(Step::Stop),
             Order::Run | Order::Terminate => self.apply(self.launch.methods.resume.as_deref(), Signal::SIGCONT),
+        }
+    }
+
+    fn freeze(&self, is_frozen: bool) {
+        if let Some(cgroup) = &self.cgroup {
+            cgroup.freeze(is_frozen);
         }
     }
 
@@ -214,7 +222,7 @@ impl<'a> Watch<'a> {
                 self.signal_all(Signal::SIGSTOP);
                 self.plan(FREEZE_DELAY, Step::Freeze);
             }
-            Step::Freeze => self.cgroup.iter().for_each(|cgroup| cgroup.freeze(true)),
+            Step::Freeze => self.freeze(true),
             Step::Kill => self.apply(self.launch.methods.terminate.as_deref(), Signal::SIGKILL),
             Step::SoftTimeLimit => self.warn(Signal::SIGUSR1, Step::HardTimeLimit),
             Step::HardTimeLimit => self.exceed("its run time limit"),
@@ -244,7 +252,11 @@ impl<'a> Watch<'a> {
     fn signal_all(&self, signal: Signal) {
         /// A child may be born while the list is read. Stopped parents have no more, so a few rounds reach all.
         const ROUNDS: usize = 8;
-        self.cgroup.iter().filter(|_| signal == Signal::SIGKILL).for_each(Cgroup::kill);
+        if let Some(cgroup) = &self.cgroup
+            && signal == Signal::SIGKILL
+        {
+            cgroup.kill();
+        }
         let mut reached = Vec::new();
         for _ in 0..if signal == Signal::SIGSTOP { ROUNDS } else { 1 } {
             let fresh: Vec<_> = tree::descendants()
@@ -255,7 +267,9 @@ impl<'a> Watch<'a> {
             if fresh.is_empty() {
                 return;
             }
-            fresh.iter().for_each(|identity| tree::send(identity.pid, signal));
+            for identity in &fresh {
+                tree::send(identity.pid, signal);
+            }
             reached.extend(fresh);
         }
     }
@@ -322,8 +336,12 @@ impl<'a> Watch<'a> {
             if victims.is_empty() && !spared.is_empty() {
                 return;
             }
-            self.cgroup.iter().for_each(Cgroup::kill);
-            victims.iter().for_each(|process| tree::send(process.identity.pid, Signal::SIGKILL));
+            if let Some(cgroup) = &self.cgroup {
+                cgroup.kill();
+            }
+            for process in victims {
+                tree::send(process.identity.pid, Signal::SIGKILL);
+            }
             wait_for_input(&[self.shepherd.inbox.as_fd()], Some(Duration::from_millis(50)));
             while self.shepherd.inbox.take().is_some() {}
         }

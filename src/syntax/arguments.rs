@@ -171,10 +171,10 @@ pub fn partial_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
         }
         let is_meant = |day: &jiff::civil::Date| [day.day(), day.month()].map(i16::from).starts_with(&given);
         let days = std::iter::successors(now.local().date().yesterday().ok(), |day| day.tomorrow().ok()).take(3000);
-        days.filter(is_meant)
-            .filter_map(at)
-            .find(|moment| moment.seconds() + 60 > now.seconds())
-            .filter(|_| words.is_empty())
+        if !words.is_empty() {
+            return None;
+        }
+        days.filter(is_meant).filter_map(at).find(|moment| moment.seconds() + 60 > now.seconds())
     };
     parse().ok_or_else(|| "a time is [[[[CC]YY/]MM/]DD] hh:mm[:ss] [{-|+}UU:uu]".to_owned())
 }

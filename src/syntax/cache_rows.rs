@@ -69,7 +69,7 @@ fn parse(record: &csv::StringRecord) -> Result<Line<'_>, String> {
     let number = |at: usize| {
         let value = |text: &str| text.parse().ok().filter(|value: &f64| (0.0..1e12).contains(value));
         let fault = || format!("{} must be a number, zero or above, and not \"{}\"", HEADER[at], &record[at]);
-        Some(&record[at]).filter(|text| !text.is_empty()).map(|text| value(text).ok_or_else(fault)).transpose()
+        if record[at].is_empty() { Ok(None) } else { value(&record[at]).map(Some).ok_or_else(fault) }
     };
     let run = match (&record[1], &record[2], number(3)?) {
         _ if record[0].is_empty() => return Err("the row is missing".to_owned()),

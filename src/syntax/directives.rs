@@ -39,14 +39,17 @@ pub fn runnable_script(script: &[u8]) -> Result<BString, ScriptError> {
 
 /// Reads the options on those lines of a script that begin with `prefix`.
 pub fn read_script<T>(table: &Table<T>, parsed: &mut T, script: &[u8], prefix: &[u8]) -> Result<(), LineError> {
-    let mut lines = (1..).zip(script.lines()).filter_map(|(number, line)| Some((number, line.strip_prefix(prefix)?)));
+    let lines = (1..).zip(script.lines()).filter_map(|(number, line)| Some((number, line.strip_prefix(prefix)?)));
     // `#$$$$$$` and `#$Id$` are decoration, while `#$-cwd` is a directive.
     let is_directive =
         |text: &[u8]| text.first().is_none_or(|sign| sign.is_ascii_whitespace() || *sign == b'-' || !sign.is_ascii());
     let mut room = limits::OPTION_TEXT;
-    lines.try_for_each(
-        |(number, text)| if is_directive(text) { read_line(table, parsed, number, text, &mut room) } else { Ok(()) },
-    )
+    for (number, text) in lines {
+        if is_directive(text) {
+            read_line(table, parsed, number, text, &mut room)?;
+        }
+    }
+    Ok(())
 }
 
 /// Reads a file in which every line holds options.

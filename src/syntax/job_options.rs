@@ -62,7 +62,9 @@ impl JobOptions {
     }
 
     fn foreign(&mut self, words: &mut Words, arguments: usize) -> Parsed {
-        (0..arguments).try_for_each(|_| words.bytes().map(drop))?;
+        for _ in 0..arguments {
+            words.bytes()?;
+        }
         self.add(Item::Foreign(words.option()))
     }
 }
@@ -95,8 +97,8 @@ fn binding(words: &mut Words) -> Parsed<Option<Binding>> {
     if effect.is_some() {
         words.take();
     }
-    let strategy =
-        words.parsed(|text| (!super::is_none(text)).then(|| arguments::binding_strategy(text)).transpose())?;
+    let strategy = words
+        .parsed(|text| if super::is_none(text) { Ok(None) } else { arguments::binding_strategy(text).map(Some) })?;
     Ok(strategy.map(|strategy| Binding { effect: effect.unwrap_or(BindingEffect::Set), strategy }))
 }
 

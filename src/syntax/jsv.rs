@@ -162,15 +162,13 @@ pub fn corrected(old: &JobSpec, given: &Parameters, now: Timestamp) -> Result<Jo
                 None,
             ),
             "binding_strategy" if is_changed("binding_") => {
-                let start = get("binding_socket")
-                    .zip(get("binding_core"))
-                    .map(|(socket, core)| format!("{socket},{core}"))
-                    .filter(|_| !value.ends_with(b"_automatic"));
+                let start =
+                    get("binding_socket").zip(get("binding_core")).map(|(socket, core)| format!("{socket},{core}"));
                 let parts = [
                     Some(value.to_string().replace("_automatic", "")),
                     get("binding_amount"),
-                    get("binding_step").filter(|_| value.starts_with(b"striding")),
-                    start,
+                    if value.starts_with(b"striding") { get("binding_step") } else { None },
+                    if value.ends_with(b"_automatic") { None } else { start },
                 ];
                 add(
                     &[

@@ -220,7 +220,9 @@ fn object_files() {
         fuzz(100, &[config::print(kind, &objects, true)], |input| {
             let Ok(loaded) = config::parse(kind, input, GLOBAL) else { return false };
             let mut changed = site.clone();
-            loaded.objects.iter().for_each(|object| changed.put(kind, object.clone()));
+            for object in &loaded.objects {
+                changed.put(kind, object.clone());
+            }
             let is_named = loaded.objects.iter().all(|object| config::object::check_name(kind, &object.name).is_ok());
             if is_named && resolve::resolve(&changed).is_ok() {
                 let text = config::print(kind, &loaded.objects, false);
@@ -272,11 +274,11 @@ fn a_scripts_directives_and_its_jsv_parameters() {
         if directives::read_script(&QSUB, &mut options, &script, b"#$").is_err() {
             return false;
         }
-        options.items.into_iter().for_each(|item| {
+        for item in options.items {
             if let Item::Set(setting) = item {
-                spec.apply(setting)
+                spec.apply(setting);
             }
-        });
+        }
         let reread = |spec: &JobSpec| jsv::corrected(spec, &jsv::parameters(spec), NOW);
         let Ok(first) = reread(&spec) else { return false };
         assert_eq!(reread(&first).map(|second| jsv::parameters(&second)), Ok(jsv::parameters(&first)));

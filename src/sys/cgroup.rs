@@ -99,9 +99,12 @@ impl Cgroup {
             self.folder.metadata().is_ok_and(|found| found.nlink() == 2)
                 && read(self.path.join("cgroup.events")) == "populated 0\nfrozen 0\n"
         };
-        let Some((user, system)) = used.filter(|_| !self.is_touched.load(Ordering::Relaxed) && is_empty()) else {
-            self.remove();
-            return None;
+        let (user, system) = match used {
+            Some(used) if !self.is_touched.load(Ordering::Relaxed) && is_empty() => used,
+            _ => {
+                self.remove();
+                return None;
+            }
         };
         self.used_before = (self.used_before.0 + user, self.used_before.1 + system);
         Some(self)

@@ -58,9 +58,15 @@ impl Confinement {
             if pinned {
                 let _ = sched_setaffinity(Pid::from_raw(0), &threads);
             }
-            limits.iter().try_for_each(|(resource, soft, hard)| setrlimit(*resource, *soft, *hard))?;
-            user.as_ref().map(user::Ids::assume_for_good).transpose()?;
-            directory.as_deref().map(chdir).transpose()?;
+            for (resource, soft, hard) in &limits {
+                setrlimit(*resource, *soft, *hard)?;
+            }
+            if let Some(user) = &user {
+                user.assume_for_good()?;
+            }
+            if let Some(directory) = &directory {
+                chdir(directory.as_c_str())?;
+            }
             Ok(())
         })
     }

@@ -313,12 +313,12 @@ impl Layout {
         [("SSH_AUTH_SOCK", self.links().join("agent")), ("KRB5CCNAME", self.links().join("kerberos"))]
     }
 
-    /// It is there in a remote run folder: a folder that is laid out like a spool, for runs on another host.
+    /// Marks a remote run folder, which is laid out like a spool and has another host's runs.
     pub fn remote_mark(&self) -> PathBuf {
         self.folder.join("outpost")
     }
 
-    /// It is there in a remote run folder from which no socket leads to the spool.
+    /// Takes the requests of a remote run folder from which no socket leads to the spool.
     pub fn mailbox(&self) -> PathBuf {
         self.folder.join("mailbox")
     }

@@ -76,7 +76,9 @@ fn domains(cpus: &Path, root: &Path) -> Vec<Domain> {
     let domain = |(id, (bytes, cores)): (u32, (f64, BTreeMap<_, Vec<usize>>))| {
         let narrowed = allowed.split(';').find_map(|entry| entry.strip_prefix(&format!("{id}="))?.parse().ok());
         let mut cores: Vec<_> = cores.into_values().collect();
-        cores.iter_mut().for_each(|threads| threads.sort_unstable());
+        for threads in &mut cores {
+            threads.sort_unstable();
+        }
         Domain { id, mebibytes: bytes.min(narrowed.unwrap_or(bytes)) / MEBIBYTE, cores }
     };
     found.into_iter().map(domain).collect()
@@ -89,13 +91,18 @@ impl Resctrl {
         let model = read("/proc/cpuinfo")
             .lines()
             .find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim().to_owned()));
-        match () {
+        // The kernel makes the mount point only where the processor has the feature.
+        if !root.is_dir() {
             // The kernel makes the mount point only where the processor has the feature.
-            () if !root.is_dir() => Err(Missing::Hardware(root)),
-            () if domains.is_empty() => Err(Missing::Hardware(super::path(&sampling.cpus).join("cpu*/cache"))),
-            () if !root.join("info").is_dir() => Err(Missing::Mount(root)),
-            () if !root.join("info/L3_MON").is_dir() => Err(Missing::Monitoring),
-            () => Ok(Resctrl { root, hardware: Hardware { model: model.unwrap_or_default(), domains } }),
+            Err(Missing::Hardware(root))
+        } else if domains.is_empty() {
+            Err(Missing::Hardware(super::path(&sampling.cpus).join("cpu*/cache")))
+        } else if !root.join("info").is_dir() {
+            Err(Missing::Mount(root))
+        } else if !root.join("info/L3_MON").is_dir() {
+            Err(Missing::Monitoring)
+        } else {
+            Ok(Resctrl { root, hardware: Hardware { model: model.unwrap_or_default(), domains } })
         }
     }
 
@@ -143,7 +150,9 @@ impl Resctrl {
         let units = self.plan().ok_or("there are too few monitoring ids or free CPUs")?;
         self.remove_units(&units);
         let make = |unit: &Unit| {
-            (!unit.group.is_dir()).then(|| make_folder(&unit.group)).transpose()?;
+            if !unit.group.is_dir() {
+                make_folder(&unit.group)?;
+            }
             fs::write(
                 unit.group.join("cpus_list"),
                 unit.cpus.iter().map(usize::to_string).collect::<Vec<_>>().join(",") + "\n",
@@ -192,7 +201,9 @@ mod tests {
                 write(&format!("cpus/cpu{cpu}/cache/index{name}"), text);
             }
         }
-        files.iter().for_each(|(name, text)| write(&format!("resctrl/{name}"), text));
+        for (name, text) in files {
+            write(&format!("resctrl/{name}"), text);
+        }
         let path = |name| crate::sys::bytes(folder.join(name));
         Resctrl::find(&Sampling { resctrl: path("resctrl"), cpus: path("cpus"), ..Sampling::default() })
     }

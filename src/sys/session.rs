@@ -56,9 +56,10 @@ fn judge(cgroup: &str, user: &str, settings: &str, lingers: bool) -> Option<Peri
             .or(set("KillUserProcesses", "#"))
             .is_some_and(|value| ["1", "yes", "true", "on"].contains(&value.trim())),
     };
-    match () {
-        () if cgroup.contains("/user@") => (!lingers).then_some(Peril::ManagerStops),
-        () => (cgroup.contains("/session-") && is_killed).then_some(Peril::SessionIsKilled),
+    if cgroup.contains("/user@") {
+        (!lingers).then_some(Peril::ManagerStops)
+    } else {
+        (cgroup.contains("/session-") && is_killed).then_some(Peril::SessionIsKilled)
     }
 }
 

@@ -24,7 +24,9 @@ fn is_ignored(signal: Signal) -> bool {
 }
 
 pub fn reset_all() {
-    (1..=libc::SIGRTMAX()).for_each(|signal| set_disposition(signal, libc::SIG_DFL));
+    for signal in 1..=libc::SIGRTMAX() {
+        set_disposition(signal, libc::SIG_DFL);
+    }
     unblock_all();
 }
 

@@ -103,7 +103,9 @@ impl Strings {
                 return Err(io::Error::new(io::ErrorKind::InvalidInput, "an argument or a variable holds a zero byte"));
             }
             starts.push(text.len());
-            parts.iter().for_each(|part| text.extend_from_slice(part));
+            for part in parts {
+                text.extend_from_slice(part);
+            }
             text.push(0);
         }
         let pointers = starts.iter().map(|start| text[*start..].as_ptr().cast()).chain([std::ptr::null()]).collect();

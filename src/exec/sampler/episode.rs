@@ -45,7 +45,9 @@ impl Episodes {
                 && episode.runs.iter().map(|present| &present.run).eq(runs.iter().map(|present| &present.run))
         };
         if let Some(episode) = self.current.as_mut().filter(goes_on) {
-            episode.runs.iter_mut().zip(runs).for_each(|(sum, present)| sum.fraction += present.fraction);
+            for (sum, present) in episode.runs.iter_mut().zip(runs) {
+                sum.fraction += present.fraction;
+            }
             episode.samples.push(readings);
             episode.seconds += elapsed;
             return None;
@@ -66,7 +68,9 @@ impl Episode {
         };
         let readings =
             Readings { occupancy: mean(|sample| sample.occupancy), bandwidth: mean(|sample| sample.bandwidth) };
-        self.runs.iter_mut().for_each(|present| present.fraction /= self.samples.len() as f64);
+        for present in &mut self.runs {
+            present.fraction /= self.samples.len() as f64;
+        }
         (readings != Readings::default()).then_some(Row { readings, cache_mebibytes, runs: self.runs })
     }
 }

@@ -94,7 +94,9 @@ impl Thread {
             for (unit, episodes) in units.iter().zip(&mut episodes) {
                 let present = uses.iter().filter_map(|used| used.on(&unit.cpus, elapsed)).collect();
                 let row = episodes.add(unit.read("llc_occupancy"), unit.read("mbm_total_bytes"), present, elapsed);
-                row.into_iter().try_for_each(|row| self.reporter.send(Sampled::Row(row))).ok()?;
+                if let Some(row) = row {
+                    self.reporter.send(Sampled::Row(row)).ok()?;
+                }
             }
             if tried.elapsed() >= RETRY {
                 tried = Instant::now();

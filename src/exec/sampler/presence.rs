@@ -74,7 +74,9 @@ impl Use {
             seconds.extend(now.threads.values().map(|(cpu, _)| (*cpu, 1.0)));
         }
         let weight: f64 = seconds.iter().map(|(_, part)| part).sum();
-        seconds.iter_mut().for_each(|(_, part)| *part *= total / weight);
+        for (_, part) in &mut seconds {
+            *part *= total / weight;
+        }
         Use { run: run.clone(), seconds }
     }
 

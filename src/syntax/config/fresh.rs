@@ -97,8 +97,12 @@ pub fn follow_processors(config: &mut Config, old: u32, new: u32) {
 pub fn add_gpu_complex(config: &mut Config) -> bool {
     let is_taken = config.all(Kind::Complex).any(|complex| super::complexes::row(complex)[..2].contains(&"gpu"));
     // `JOB` makes `gpu=1` one GPU for a parallel job too.
-    let complex = parse_row(&["gpu", "gpu", "RSMAP", "<=", "YES", "JOB", "0", "0"]).ok();
-    complex.filter(|_| !is_taken).map(|complex| config.put(Kind::Complex, complex)).is_some()
+    let complex = parse_row(&["gpu", "gpu", "RSMAP", "<=", "YES", "JOB", "0", "0"]);
+    if !is_taken && let Ok(complex) = complex {
+        config.put(Kind::Complex, complex);
+        return true;
+    }
+    false
 }
 
 /// Offers the machine's GPUs as `gpu`, unless the administrator has chosen what to offer.
@@ -129,15 +133,17 @@ pub fn rename_host(config: &Config, old: &str, new: &str) -> Config {
             if field == "hostlist" {
                 *value = Shape::Names.join(items(value).map(renamed).collect());
             } else if let (true, Ok(mut values)) = (Schema::of(kind).varies_by_host(field), PerHost::parse(value)) {
-                values.overrides.iter_mut().for_each(|(place, _)| *place = renamed(place));
+                for (place, _) in &mut values.overrides {
+                    *place = renamed(place);
+                }
                 *value = values.to_string();
             }
         }
         if let (Kind::QuotaSet, Ok(mut rules)) = (kind, quota::rules(&object)) {
             let filters = rules.iter_mut().flat_map(|rule| &mut rule.hosts);
-            filters
-                .flat_map(|hosts| hosts.included.iter_mut().chain(&mut hosts.excluded))
-                .for_each(|host| *host = renamed(host));
+            for host in filters.flat_map(|hosts| hosts.included.iter_mut().chain(&mut hosts.excluded)) {
+                *host = renamed(host);
+            }
             quota::set_rules(&mut object, &rules);
         }
         (kind, object)

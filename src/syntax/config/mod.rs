@@ -82,10 +82,10 @@ fn logical_lines(text: &str) -> Vec<(usize, String)> {
             continue;
         }
         let content = line.trim_end_matches(|sign: char| sign == '\\' || sign.is_whitespace());
-        match lines.last_mut().filter(|_| continued) {
-            Some((_, joined)) if joined.ends_with(',') => *joined += content,
-            Some((_, joined)) => *joined += &format!(" {content}"),
-            None => lines.push((number, content.to_owned())),
+        match lines.last_mut() {
+            Some((_, joined)) if continued && joined.ends_with(',') => *joined += content,
+            Some((_, joined)) if continued => *joined += &format!(" {content}"),
+            _ => lines.push((number, content.to_owned())),
         }
         continued = line.ends_with('\\');
     }

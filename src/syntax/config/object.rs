@@ -51,8 +51,10 @@ pub(super) fn print(kind: Kind, object: &Object) -> String {
         .filter(|key| !(is_sparse || *key == "max_advance_reservations") || object.fields.contains_key(*key))
     {
         // A single queue instance has a host in place of the list.
-        let host = object.fields.get("hostname").filter(|_| key == "hostlist");
-        text += &host.map_or_else(|| line(key, schema.value(object, key)), |host| line("hostname", host));
+        text += &match object.fields.get("hostname") {
+            Some(host) if key == "hostlist" => line("hostname", host),
+            _ => line(key, schema.value(object, key)),
+        };
         if kind == Kind::Host && key == "complex_values" {
             text.extend(MEASURED.iter().filter_map(|key| Some(line(key, object.fields.get(*key)?))));
         }

@@ -110,9 +110,13 @@ impl fmt::Display for Filter {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name.iter().try_for_each(|name| write!(f, "name {name} "))?;
+        if let Some(name) = &self.name {
+            write!(f, "name {name} ")?;
+        }
         for (keyword, filter) in FILTERS.iter().zip(self.filters()) {
-            filter.iter().try_for_each(|filter| write!(f, "{keyword} {filter} "))?;
+            if let Some(filter) = filter {
+                write!(f, "{keyword} {filter} ")?;
+            }
         }
         write!(f, "to {}", join(self.limits.iter().map(|(name, limit)| format!("{name}={limit}")), ","))
     }
@@ -128,13 +132,12 @@ pub(super) fn parse_sets(lines: &[(usize, String)]) -> Result<Loaded, TextError>
                 Ok(())
             }
             (("}", ""), Some((set, rules))) => {
-                match () {
-                    () if set.name.is_empty() => return Err("the set has no name".to_owned()),
-                    () if sets.iter().any(|earlier| earlier.name == set.name) => {
-                        return Err(format!("the set \"{}\" is given twice", set.name));
-                    }
-                    () => set_rules(set, rules),
+                if set.name.is_empty() {
+                    return Err("the set has no name".to_owned());
+                } else if sets.iter().any(|earlier| earlier.name == set.name) {
+                    return Err(format!("the set \"{}\" is given twice", set.name));
                 }
+                set_rules(set, rules);
                 sets.extend(open.take().map(|(set, _)| set));
                 Ok(())
             }

@@ -76,7 +76,9 @@ impl Schema {
                 });
             }
             let mut values = PerHost::parse(value)?;
-            values.values_mut().try_for_each(|value| shape.normalise(value).map(|normal| *value = normal))?;
+            for value in values.values_mut() {
+                *value = shape.normalise(value)?;
+            }
             Ok(values.to_string())
         };
         object.set(name, normal().map_err(|problem| format!("{name}: {problem}"))?);

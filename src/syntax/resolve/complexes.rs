@@ -52,21 +52,18 @@ fn complex(fields: &Fields<'_>) -> Resolved<Complex> {
         "HOST" => Some(Debit::Once),
         _ => None,
     };
-    let contradiction = match () {
-        () if !kind.is_numeric() && consumable.is_some() => Some("text cannot be consumable"),
-        () if !kind.is_numeric() && !matches!(relation, Relation::Equal | Relation::Unequal) => {
-            Some("text compares only by == or !=")
-        }
-        () if relation == Relation::Exclusive && (kind != ValueType::Bool || consumable.is_none()) => {
-            Some("EXCL needs a consumable BOOL")
-        }
-        () if consumable.is_some() && !matches!(relation, Relation::AtMost | Relation::Exclusive) => {
-            Some("a consumable compares by <=")
-        }
-        () if fields.object.name == "slots" && (consumable != Some(Debit::PerSlot) || kind != ValueType::Int) => {
-            Some("it must stay a consumable INT")
-        }
-        () => None,
+    let contradiction = if !kind.is_numeric() && consumable.is_some() {
+        Some("text cannot be consumable")
+    } else if !kind.is_numeric() && !matches!(relation, Relation::Equal | Relation::Unequal) {
+        Some("text compares only by == or !=")
+    } else if relation == Relation::Exclusive && (kind != ValueType::Bool || consumable.is_none()) {
+        Some("EXCL needs a consumable BOOL")
+    } else if consumable.is_some() && !matches!(relation, Relation::AtMost | Relation::Exclusive) {
+        Some("a consumable compares by <=")
+    } else if fields.object.name == "slots" && (consumable != Some(Debit::PerSlot) || kind != ValueType::Int) {
+        Some("it must stay a consumable INT")
+    } else {
+        None
     };
     if let Some(contradiction) = contradiction {
         return Err(fields.error(None, contradiction));

@@ -109,7 +109,10 @@ pub fn fair_share(fields: &Fields<'_>) -> Resolved<Option<FairShare>> {
                 };
                 let [_, noun, who] = key.splitn(3, '.').collect::<Vec<_>>()[..] else { return Err(unknown()) };
                 let holder = Holder::ALL.into_iter().find(|holder| holder.noun().eq_ignore_ascii_case(noun));
-                let holder = holder.filter(|_| name.starts_with("FSTARGET.") && !who.is_empty()).ok_or_else(unknown)?;
+                if !name.starts_with("FSTARGET.") || who.is_empty() {
+                    return Err(unknown());
+                }
+                let holder = holder.ok_or_else(unknown)?;
                 let target =
                     target(text).ok_or_else(|| expected("a percentage, perhaps with +, - or %, or seconds with ^"))?;
                 policy.targets[holder as usize].insert(who.to_owned(), target);

@@ -60,20 +60,20 @@ fn share_tree(fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Node> {
         let [above @ .., parent, node] = &path[..] else { continue };
         let (name, project) =
             (&node.name, above.iter().chain([parent]).find(|node| node.is_project).map(|node| &node.name));
-        let problem = match () {
-            () if name.is_empty() || name.contains(|sign: char| sign == '/' || sign.is_whitespace()) => {
-                format!("\"{name}\" is not a valid name for a node")
-            }
-            () if node.is_project && project.is_some() => format!("the project \"{name}\" is below another project"),
-            () if parent.children.iter().filter(|sibling| sibling.name == *name).count() > 1 => {
-                format!("\"{name}\" occurs twice")
-            }
-            () if !node.children.is_empty() && !node.is_project => continue,
-            () if !node.is_project && name != DEFAULT_LEAF && !cluster.users.contains_key(name) => {
-                format!("it refers to the user or project \"{name}\", which would not exist")
-            }
-            () if !seen.insert((project, name)) => format!("\"{name}\" occurs twice"),
-            () => continue,
+        let problem = if name.is_empty() || name.contains(|sign: char| sign == '/' || sign.is_whitespace()) {
+            format!("\"{name}\" is not a valid name for a node")
+        } else if node.is_project && project.is_some() {
+            format!("the project \"{name}\" is below another project")
+        } else if parent.children.iter().filter(|sibling| sibling.name == *name).count() > 1 {
+            format!("\"{name}\" occurs twice")
+        } else if !node.children.is_empty() && !node.is_project {
+            continue;
+        } else if !node.is_project && name != DEFAULT_LEAF && !cluster.users.contains_key(name) {
+            format!("it refers to the user or project \"{name}\", which would not exist")
+        } else if !seen.insert((project, name)) {
+            format!("\"{name}\" occurs twice")
+        } else {
+            continue;
         };
         return Err(fields.error(None, problem));
     }

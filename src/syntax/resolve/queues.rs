@@ -73,7 +73,9 @@ fn link_subordinates(config: &Config, cluster: &mut Cluster, id: InstanceId) -> 
     let (mut below, mut seen): (Vec<_>, _) =
         (settings.subordinates.names().into_iter().filter_map(beside).collect(), BTreeSet::new());
     while let Some(next) = below.pop() {
-        if let Some(queue) = config.get(Kind::Queue, &name.queue).filter(|_| next == id) {
+        if let Some(queue) = config.get(Kind::Queue, &name.queue)
+            && next == id
+        {
             return Err(Fields::of(config, Kind::Queue, queue)
                 .error("subordinate_list", "the queue would be its own subordinate"));
         } else if seen.insert(next) && is_tree {

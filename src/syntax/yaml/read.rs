@@ -31,7 +31,9 @@ pub fn read(file: &[u8], present: &Config) -> Read<Config> {
     let document = Place { text, path: Vec::new(), value: &value };
     let mut config: Config =
         [Kind::Settings, Kind::Scheduler, Kind::Host].into_iter().map(|kind| (kind, Object::named(GLOBAL))).collect();
-    fresh::standard_complexes().into_iter().for_each(|complex| config.put(Kind::Complex, complex));
+    for complex in fresh::standard_complexes() {
+        config.put(Kind::Complex, complex);
+    }
     let sections = Some(document.entries()?)
         .filter(|sections| !sections.is_empty())
         .ok_or("the file holds no configuration".to_owned())?;
@@ -110,7 +112,7 @@ fn read_section(kind: Kind, place: &Place<'_>, config: &mut Config) -> Read {
         },
         _ => {
             for (name, entry) in place.entries()? {
-                let standard = config.get(kind, &name).filter(|_| kind == Kind::Complex).cloned();
+                let standard = if kind == Kind::Complex { config.get(kind, &name).cloned() } else { None };
                 let start = match (kind, standard, entry.value.as_str()) {
                     (_, Some(_), Some(REMOVED)) => {
                         config.remove(kind, &name);

@@ -55,7 +55,7 @@ enum Call {
 /// By the name that the library has a number for.
 struct Failure(&'static str, String);
 
-type Answer<T = Value> = Result<T, Failure>;
+type CallResult<T = Value> = Result<T, Failure>;
 
 impl From<ClientError> for Failure {
     fn from(error: ClientError) -> Failure {
@@ -73,7 +73,7 @@ pub fn main() -> Result<u8> {
     console::print(format!("\n{reply}\n")).map(|()| 0)
 }
 
-fn answer(client: &mut Client, call: Call) -> Answer {
+fn answer(client: &mut Client, call: Call) -> CallResult {
     match call {
         Call::Init => Ok(client.scheduler()?.spool.into()),
         Call::Submit { template, bulk } => submit(client, &template, bulk),
@@ -83,7 +83,7 @@ fn answer(client: &mut Client, call: Call) -> Answer {
     }
 }
 
-fn submit(client: &mut Client, template: &BTreeMap<String, Vec<String>>, bulk: Option<(u32, u32, u32)>) -> Answer {
+fn submit(client: &mut Client, template: &BTreeMap<String, Vec<String>>, bulk: Option<(u32, u32, u32)>) -> CallResult {
     let many = |name: &str| template.get(&format!("drmaa_{name}")).map_or(&[][..], Vec::as_slice);
     let one = |name: &str| many(name).first().filter(|value| !value.is_empty());
     let (invalid, denied) =
@@ -173,7 +173,7 @@ fn filled_in(path: &str) -> String {
 struct Named(JobId, Option<TaskRange>);
 
 impl Named {
-    fn parse(text: &str) -> Answer<Named> {
+    fn parse(text: &str) -> CallResult<Named> {
         match job_tasks(text) {
             Ok(JobTasks { job: JobName::Number(id), tasks }) => Ok(Named(id, tasks)),
             _ => Err(unknown(text)),
@@ -192,7 +192,7 @@ fn unknown(job: &str) -> Failure {
 /// What a listing has of each job, by number.
 struct Found<'a>(BTreeMap<JobId, (Vec<&'a Row>, Vec<&'a Ending>)>, BTreeMap<TaskName, &'a Ending>);
 
-enum Place<'a> {
+enum TaskRecord<'a> {
     Live(&'a Row),
     Ended(&'a Ending),
 }
@@ -212,40 +212,42 @@ impl<'a> Found<'a> {
         found
     }
 
-    fn place(&self, text: &str) -> Answer<Place<'a>> {
+    fn place(&self, text: &str) -> CallResult<TaskRecord<'a>> {
         let named = Named::parse(text)?;
         let task = named.1.map(|range| range.task_at(0));
         let (rows, endings) = self.0.get(&named.0).ok_or_else(|| unknown(text))?;
-        let single = self.1.get(&TaskName { job: named.0, task }).map(|ending| Place::Ended(ending));
+        let single = self.1.get(&TaskName { job: named.0, task }).map(|ending| TaskRecord::Ended(ending));
         let live = || {
             rows.iter()
                 .find(|row| named.is_among(row.job, row.tasks.as_ref().map(|(range, tasks)| (*range, tasks))))
-                .map(|row| Place::Live(row))
+                .map(|row| TaskRecord::Live(row))
         };
         let whole = || {
             endings
                 .iter()
                 .filter(|ending| task.is_none() || ending.array.is_none())
                 .min_by_key(|ending| ending.outcome.succeeded())
-                .map(|ending| Place::Ended(ending))
+                .map(|ending| TaskRecord::Ended(ending))
         };
         single.or_else(live).or_else(whole).ok_or_else(|| unknown(text))
     }
 }
 
-fn look_up(client: &mut Client, jobs: &[String]) -> Answer<Listing> {
-    let mut ids = jobs.iter().map(|job| Named::parse(job).map(|named| named.0)).collect::<Answer<Vec<_>>>()?;
+fn look_up(client: &mut Client, jobs: &[String]) -> CallResult<Listing> {
+    let mut ids = jobs.iter().map(|job| Named::parse(job).map(|named| named.0)).collect::<CallResult<Vec<_>>>()?;
     ids.dedup();
     Ok(if ids.is_empty() { Listing::default() } else { client.find(ids.into_iter().map(JobName::Number).collect())? })
 }
 
-fn status(client: &mut Client, job: &str) -> Answer<&'static str> {
+fn status(client: &mut Client, job: &str) -> CallResult<&'static str> {
     let state = match Found::new(&look_up(client, &[job.to_owned()])?).place(job)? {
-        Place::Ended(Ending { outcome: Outcome::Ran { status: Status::Exited(_), deleted: false, .. }, .. }) => {
+        TaskRecord::Ended(Ending {
+            outcome: Outcome::Ran { status: Status::Exited(_), deleted: false, .. }, ..
+        }) => {
             return Ok("done");
         }
-        Place::Ended(_) => return Ok("failed"),
-        Place::Live(row) => row.state,
+        TaskRecord::Ended(_) => return Ok("failed"),
+        TaskRecord::Live(row) => row.state,
     };
     Ok(match (state.phase, state.holds.contains(Holds::USER), !(state.holds - Holds::USER).is_empty()) {
         (Phase::Error, ..) => "failed",
@@ -259,14 +261,14 @@ fn status(client: &mut Client, job: &str) -> Answer<&'static str> {
     })
 }
 
-fn selection(jobs: &[String]) -> Answer<Selection> {
+fn selection(jobs: &[String]) -> CallResult<Selection> {
     let jobs =
         jobs.iter().map(|job| Named::parse(job).map(|Named(id, tasks)| JobTasks { job: JobName::Number(id), tasks }));
-    Ok(Selection { jobs: jobs.collect::<Answer<_>>()?, users: Vec::new() })
+    Ok(Selection { jobs: jobs.collect::<CallResult<_>>()?, users: Vec::new() })
 }
 
 /// With several jobs, those that have ended meanwhile are no fault.
-fn control(client: &mut Client, names: &[String], action: &str) -> Answer<()> {
+fn control(client: &mut Client, names: &[String], action: &str) -> CallResult<()> {
     let jobs = selection(names)?;
     let holds = |set, release| Request::holds(jobs.clone(), set, release);
     let switch = |action| Request::Control {
@@ -294,15 +296,15 @@ fn control(client: &mut Client, names: &[String], action: &str) -> Answer<()> {
 }
 
 /// A job in the error state would never end, so it is deleted and counts as aborted.
-fn wait(client: &mut Client, jobs: &[String], all: bool, patience: Option<Duration>) -> Answer {
+fn wait(client: &mut Client, jobs: &[String], all: bool, patience: Option<Duration>) -> CallResult {
     let (began, mut pause) = (Instant::now(), Duration::from_millis(2));
     loop {
         let (asked, listing) = (Instant::now(), look_up(client, jobs)?);
         let (found, mut ended, mut parked) = (Found::new(&listing), serde_json::Map::new(), Vec::new());
         for job in jobs {
             match found.place(job)? {
-                Place::Ended(ending) => _ = ended.insert(job.clone(), result(ending)),
-                Place::Live(row) => parked.extend(row.error.as_ref().map(|_| job.clone())),
+                TaskRecord::Ended(ending) => _ = ended.insert(job.clone(), result(ending)),
+                TaskRecord::Live(row) => parked.extend(row.error.as_ref().map(|_| job.clone())),
             }
         }
         control(client, &parked, "terminate")?;

@@ -56,12 +56,12 @@ use crate::sys::layout::Layout;
 use crate::sys::{self, process, signals};
 
 /// Returns the exit status.
-type Command = fn(Words) -> Result<u8>;
+type EntryPoint = fn(Words) -> Result<u8>;
 type Describe = fn() -> Outline;
 
 /// Grid Engine's commands, each with its options as the manual and the completions need them.
 #[rustfmt::skip]
-const COMMANDS: [(&str, Command, Describe); 18] = [
+const COMMANDS: [(&str, EntryPoint, Describe); 18] = [
     ("qacct", qacct::main, || qacct::QACCT.outline()),
     ("qalter", jobs::qalter, || job_options::QALTER.outline()),
     ("qconf", qconf::main, || qconf::QCONF.outline()),
@@ -82,7 +82,7 @@ const COMMANDS: [(&str, Command, Describe); 18] = [
     ("qsub", qsub::main, || job_options::QSUB.outline()),
 ];
 
-fn command(name: &[u8]) -> Option<Command> {
+fn command(name: &[u8]) -> Option<EntryPoint> {
     COMMANDS.iter().find(|(known, ..)| known.as_bytes() == name).map(|(_, main, _)| *main)
 }
 

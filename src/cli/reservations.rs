@@ -89,7 +89,7 @@ pub fn qrsub(words: Words) -> Result<u8> {
 }
 
 #[derive(Default)]
-pub struct Choice {
+pub struct ReservationOptions {
     names: Vec<String>,
     users: Vec<String>,
     explain: bool,
@@ -98,7 +98,7 @@ pub struct Choice {
 }
 
 #[rustfmt::skip]
-pub const QRSTAT: Table<Choice> = Table { command: "qrstat", operands: "", options: &[&[
+pub const QRSTAT: Table<ReservationOptions> = Table { command: "qrstat", operands: "", options: &[&[
     opt("-ar", "ar_list", "all about these reservations", |o, w| push(&mut o.names, w.lists()?)),
     opt("-explain", "", "say what is wrong with a reservation's queues", |o, _| set(&mut o.explain, true)),
     opt("-u", "user_list", "the reservations of these users; * for all", |o, w| push(&mut o.users, w.lists()?)),
@@ -106,13 +106,13 @@ pub const QRSTAT: Table<Choice> = Table { command: "qrstat", operands: "", optio
 ]] };
 
 #[rustfmt::skip]
-pub const QRDEL: Table<Choice> = Table { command: "qrdel", operands: "ar_list", options: &[&[
+pub const QRDEL: Table<ReservationOptions> = Table { command: "qrdel", operands: "ar_list", options: &[&[
     opt("-f", "", "drop its running jobs at once", |o, _| set(&mut o.force, true)),
     opt("-u", "user_list", "the reservations of these users", |o, w| push(&mut o.users, w.list()?)),
 ]] };
 
 pub fn qrstat(words: Words) -> Result<u8> {
-    let mut choice = Choice::default();
+    let mut choice = ReservationOptions::default();
     parse(&QRSTAT, &mut choice, words, no_operand)?;
     let views = Client::from_environment()?.reservations(choice.names.clone(), choice.users)?;
     let in_full = !choice.names.is_empty();
@@ -129,7 +129,7 @@ pub fn qrstat(words: Words) -> Result<u8> {
 }
 
 pub fn qrdel(words: Words) -> Result<u8> {
-    let mut choice = Choice::default();
+    let mut choice = ReservationOptions::default();
     parse(&QRDEL, &mut choice, words, |choice, words| push(&mut choice.names, words.lists()?))?;
     if choice.names.is_empty() && choice.users.is_empty() {
         return usage(&QRDEL, "name the reservations, or their owners with -u");

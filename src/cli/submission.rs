@@ -17,7 +17,7 @@ use crate::model::job::{JobSpec, derived_name, made_valid};
 use crate::model::limits;
 use crate::model::setting::Setting;
 use crate::protocol::{Checks, Notice, Report, Request};
-use crate::syntax::directives::{self, LineError};
+use crate::syntax::directives::{self, DirectiveError};
 use crate::syntax::job_options::{Item, JobOptions};
 use crate::syntax::options::{OptionError, Stop, Table, Words};
 use crate::syntax::resolve;
@@ -313,7 +313,7 @@ impl Reader<'_> {
 
     fn file(&mut self, path: &Path, text: &[u8]) -> Result<Source> {
         let mut options = JobOptions::new(sys::now());
-        let located = |LineError { line, error }| {
+        let located = |DirectiveError { line, error }| {
             misuse(&error, format!("{}: {error} (line {line} of {})", self.table.command, path.display()))
         };
         directives::read_file(self.table, &mut options, text).map_err(located)?;
@@ -322,7 +322,7 @@ impl Reader<'_> {
 
     fn directives(&mut self, script: &[u8], prefix: &[u8], name: &BString) -> Result<Source> {
         let mut options = JobOptions::new(sys::now());
-        let located = |LineError { line, error }| {
+        let located = |DirectiveError { line, error }| {
             misuse(&error, format!("Unable to read script file because of error: {error} (line {line} of {name})"))
         };
         directives::read_script(self.table, &mut options, script, prefix).map_err(located)?;

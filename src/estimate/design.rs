@@ -1,6 +1,6 @@
 //! The regression's sparse matrix, and its solution without negative values.
 
-use super::Entry;
+use super::RunInRow;
 
 const TOLERANCE: f64 = 1e-6;
 const MOST_SWEEPS: usize = 5000;
@@ -15,12 +15,12 @@ pub struct Design {
 
 impl Design {
     /// `entries` are ordered by class, and then by row. The rows that do not count stay empty.
-    pub fn new(entries: &[Entry], classes: usize, counts: &[bool]) -> Design {
+    pub fn new(entries: &[RunInRow], classes: usize, counts: &[bool]) -> Design {
         let mut cells: Vec<_> =
             (0..counts.len() as u32).filter(|row| counts[*row as usize]).map(|row| (row, 1.0)).collect();
         let mut starts = vec![0];
         for together in entries.chunk_by(|left, right| (left.class, left.row) == (right.class, right.row)) {
-            let Entry { class, row, .. } = together[0];
+            let RunInRow { class, row, .. } = together[0];
             starts.resize(class as usize + 2, cells.len());
             cells.extend(counts[row as usize].then(|| (row, together.iter().map(|entry| entry.fraction).sum())));
         }
@@ -73,7 +73,7 @@ mod tests {
     /// The background, A and B, from rows of A's fraction, B's and the reading.
     fn solve(rows: &[[f64; 3]]) -> Vec<f64> {
         let entries = |class: u32| {
-            (0..).zip(rows).map(move |(row, cells)| Entry { row, class, run: row, fraction: cells[class as usize] })
+            (0..).zip(rows).map(move |(row, cells)| RunInRow { row, class, run: row, fraction: cells[class as usize] })
         };
         let design = Design::new(&entries(0).chain(entries(1)).collect::<Vec<_>>(), 2, &vec![true; rows.len()]);
         let (mut errors, is_bound): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row[2], row[2] >= 30.0)).unzip();

@@ -25,13 +25,13 @@ pub const STEPS: u64 = 2 * (1 + inflation::PROBES);
 pub struct Observations {
     /// Each with whether the cache was full.
     rows: Vec<(Readings, bool)>,
-    entries: Vec<Entry>,
+    entries: Vec<RunInRow>,
     classes: IndexSet<String, foldhash::fast::RandomState>,
     runs: HashMap<(u32, Box<str>), u32>,
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct RunInRow {
     row: u32,
     class: u32,
     run: u32,
@@ -55,7 +55,7 @@ impl Observations {
             self.classes.get_index_of(class).unwrap_or_else(|| self.classes.insert_full(class.to_owned()).0) as u32;
         let next = self.runs.len() as u32;
         let run = *self.runs.entry((class, run.into())).or_insert(next);
-        self.entries.extend((fraction > 0.0).then_some(Entry { row, class, run, fraction }));
+        self.entries.extend((fraction > 0.0).then_some(RunInRow { row, class, run, fraction }));
         run
     }
 

@@ -45,7 +45,7 @@ pub enum Part {
 
 /// Something to do to the run's processes at a later moment.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Step {
+enum TimedStep {
     Sample,
     Stop,
     Freeze,
@@ -62,7 +62,7 @@ pub struct Watch<'a> {
     /// The process being waited for, and since when.
     leader: u32,
     began: Instant,
-    steps: Vec<(Instant, Step)>,
+    steps: Vec<(Instant, TimedStep)>,
     obeyed: Order,
     /// The program's, while that runs.
     pub cgroup: Option<Cgroup>,
@@ -101,9 +101,9 @@ impl<'a> Watch<'a> {
         (self.leader, self.began) = (leader, Instant::now());
         self.steps.clear();
         if part == Part::Program {
-            self.plan(self.until_memory_is_due(0.0).min(FIRST_SAMPLE), Step::Sample);
+            self.plan(self.until_memory_is_due(0.0).min(FIRST_SAMPLE), TimedStep::Sample);
             let limit = self.launch.limits.of(Limited::RunTime);
-            for (seconds, step) in [(limit.soft, Step::SoftTimeLimit), (limit.hard, Step::HardTimeLimit)] {
+            for (seconds, step) in [(limit.soft, TimedStep::SoftTimeLimit), (limit.hard, TimedStep::HardTimeLimit)] {
                 if let Some(after) = finite_duration(seconds) {
                     self.plan(after, step);
                 }
@@ -142,12 +142,12 @@ impl<'a> Watch<'a> {
                 return None;
             }
             self.steps.clear();
-            self.plan(CLOSEST_INTERVAL, Step::Sample);
+            self.plan(CLOSEST_INTERVAL, TimedStep::Sample);
             self.sleep(Part::Preparation);
         }
     }
 
-    fn plan(&mut self, after: Duration, step: Step) {
+    fn plan(&mut self, after: Duration, step: TimedStep) {
         self.steps.push((Instant::now() + after, step));
     }
 
@@ -158,7 +158,7 @@ impl<'a> Watch<'a> {
             self.session = None;
             if part != Part::CleanUp {
                 self.signal_all(Signal::SIGHUP);
-                self.plan(HANG_UP_GRACE, Step::Kill);
+                self.plan(HANG_UP_GRACE, TimedStep::Kill);
             }
         }
         while let Some(signal) = self.shepherd.inbox.take() {
@@ -176,16 +176,16 @@ impl<'a> Watch<'a> {
         if order == was {
             return;
         }
-        self.steps.retain(|(_, step)| !matches!(step, Step::Stop | Step::Freeze));
+        self.steps.retain(|(_, step)| !matches!(step, TimedStep::Stop | TimedStep::Freeze));
         self.freeze(false);
         match order {
             Order::KillNow => self.signal_all(Signal::SIGKILL),
             Order::Terminate if part == Part::Program => self.terminate(),
             Order::Terminate if part == Part::Preparation => self.signal_all(Signal::SIGKILL),
             Order::Suspend if self.launch.wants_warning && part == Part::Program => {
-                self.warn(Signal::SIGUSR1, Step::Stop)
+                self.warn(Signal::SIGUSR1, TimedStep::Stop)
             }
-            Order::Suspend => self.take(Step::Stop),
+            Order::Suspend => self.take(TimedStep::Stop),
             Order::Run | Order::Terminate => self.apply(self.launch.methods.resume.as_deref(), Signal::SIGCONT),
         }
     }
@@ -198,34 +198,34 @@ impl<'a> Watch<'a> {
 
     fn terminate(&mut self) {
         if self.launch.wants_warning {
-            self.warn(Signal::SIGUSR2, Step::Kill);
+            self.warn(Signal::SIGUSR2, TimedStep::Kill);
             // A stopped job could not act on the warning.
             self.signal_all(Signal::SIGCONT);
         } else {
-            self.plan(Duration::ZERO, Step::Kill);
+            self.plan(Duration::ZERO, TimedStep::Kill);
         }
     }
 
     /// A warning ends a process that does not expect it, so those that left the job's group are spared.
-    fn warn(&mut self, signal: Signal, then: Step) {
+    fn warn(&mut self, signal: Signal, then: TimedStep) {
         tree::send_to_group(self.leader, signal);
         self.plan(self.launch.grace, then);
     }
 
-    fn take(&mut self, step: Step) {
+    fn take(&mut self, step: TimedStep) {
         match step {
-            Step::Sample => self.sample(),
-            Step::Stop if self.launch.methods.suspend.is_some() => {
+            TimedStep::Sample => self.sample(),
+            TimedStep::Stop if self.launch.methods.suspend.is_some() => {
                 self.apply(self.launch.methods.suspend.as_deref(), Signal::SIGSTOP)
             }
-            Step::Stop => {
+            TimedStep::Stop => {
                 self.signal_all(Signal::SIGSTOP);
-                self.plan(FREEZE_DELAY, Step::Freeze);
+                self.plan(FREEZE_DELAY, TimedStep::Freeze);
             }
-            Step::Freeze => self.freeze(true),
-            Step::Kill => self.apply(self.launch.methods.terminate.as_deref(), Signal::SIGKILL),
-            Step::SoftTimeLimit => self.warn(Signal::SIGUSR1, Step::HardTimeLimit),
-            Step::HardTimeLimit => self.exceed("its run time limit"),
+            TimedStep::Freeze => self.freeze(true),
+            TimedStep::Kill => self.apply(self.launch.methods.terminate.as_deref(), Signal::SIGKILL),
+            TimedStep::SoftTimeLimit => self.warn(Signal::SIGUSR1, TimedStep::HardTimeLimit),
+            TimedStep::HardTimeLimit => self.exceed("its run time limit"),
         }
     }
 
@@ -293,7 +293,7 @@ impl<'a> Watch<'a> {
         let usual = (self.began.elapsed() / 10)
             .clamp(SAMPLE_INTERVAL, if is_limited { SAMPLE_INTERVAL } else { RELAXED_INTERVAL });
         // Sampling a large job is slow, and must stay a small part of the machine's work.
-        self.plan(usual.min(self.until_memory_is_due(resident)).max(stopwatch.elapsed() * 10), Step::Sample);
+        self.plan(usual.min(self.until_memory_is_due(resident)).max(stopwatch.elapsed() * 10), TimedStep::Sample);
         if self.launch.resident_limit.is_some_and(|limit| resident > limit) {
             // It gets no warning, since it would go on growing meanwhile.
             self.breach.get_or_insert_with(|| Fault::new(Cause::Limit, Fault::OVER_RESIDENT_LIMIT));

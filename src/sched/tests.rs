@@ -9,7 +9,7 @@ mod simulation;
 mod world;
 
 use self::features::Feature;
-use self::limits::Holder;
+use self::limits::Occupant;
 use self::simulation::{MOMENTS, Simulation};
 use crate::model::refusal::Horizon;
 
@@ -25,12 +25,12 @@ fn the_pass_decides_as_a_naive_one_does() {
             simulation.advance_to(now);
             let (mut expected_starts, mut expected_promises) = (Vec::new(), Vec::new());
             for holding in simulation.naive().pass(&simulation.ready_jobs()) {
-                match holding.holder {
-                    Holder::Run(job) => expected_starts.push((job, holding.grant)),
-                    Holder::Promise(job) => {
+                match holding.occupant {
+                    Occupant::Run(job) => expected_starts.push((job, holding.grant)),
+                    Occupant::Promise(job) => {
                         expected_promises.push((simulation.world.job(job).demand.clone(), holding.period.start))
                     }
-                    Holder::Booking(_) => unreachable!("a pass books nothing"),
+                    Occupant::Booking(_) => unreachable!("a pass books nothing"),
                 }
             }
             let starts = simulation.pass();

@@ -8,7 +8,7 @@ pub const HEADER: [&str; 6] = ["row", "run", "class", "fraction", "occupancy_mib
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {problem}")]
-pub struct LineError {
+pub struct CsvError {
     line: u64,
     problem: String,
 }
@@ -30,7 +30,7 @@ pub fn lines(number: i64, row: &Row) -> Vec<[String; 6]> {
     runs.chain(row.runs.is_empty().then(Default::default)).map(line).collect()
 }
 
-pub fn read(source: impl Read, mut visit: impl FnMut(Line<'_>) -> Result<(), String>) -> Result<(), LineError> {
+pub fn read(source: impl Read, mut visit: impl FnMut(Line<'_>) -> Result<(), String>) -> Result<(), CsvError> {
     // With its usual terminator the reader counts lines wrongly behind `\r\n`; trimming takes the `\r` off instead.
     let mut reader = csv::ReaderBuilder::new()
         .terminator(csv::Terminator::Any(b'\n'))
@@ -43,7 +43,7 @@ pub fn read(source: impl Read, mut visit: impl FnMut(Line<'_>) -> Result<(), Str
         let has_more = reader.read_record(&mut record);
         // A record is said to begin where the empty lines before it do.
         let line = record.position().map_or(1, csv::Position::line).max(reader.position().line().saturating_sub(1));
-        let at_line = |problem: String| LineError { line, problem };
+        let at_line = |problem: String| CsvError { line, problem };
         match has_more.map_err(|error| {
             at_line(if error.is_io_error() { error.to_string() } else { "it is not UTF-8".to_owned() })
         })? {

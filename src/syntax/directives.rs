@@ -7,7 +7,7 @@ use crate::model::limits;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{error} (line {line})")]
-pub struct LineError {
+pub struct DirectiveError {
     pub line: usize,
     pub error: OptionError,
 }
@@ -38,7 +38,7 @@ pub fn runnable_script(script: &[u8]) -> Result<BString, ScriptError> {
 }
 
 /// Reads the options on those lines of a script that begin with `prefix`.
-pub fn read_script<T>(table: &Table<T>, parsed: &mut T, script: &[u8], prefix: &[u8]) -> Result<(), LineError> {
+pub fn read_script<T>(table: &Table<T>, parsed: &mut T, script: &[u8], prefix: &[u8]) -> Result<(), DirectiveError> {
     let lines = (1..).zip(script.lines()).filter_map(|(number, line)| Some((number, line.strip_prefix(prefix)?)));
     // `#$$$$$$` and `#$Id$` are decoration, while `#$-cwd` is a directive.
     let is_directive =
@@ -53,11 +53,11 @@ pub fn read_script<T>(table: &Table<T>, parsed: &mut T, script: &[u8], prefix: &
 }
 
 /// Reads a file in which every line holds options.
-pub fn read_file<T>(table: &Table<T>, parsed: &mut T, file: &[u8]) -> Result<(), LineError> {
+pub fn read_file<T>(table: &Table<T>, parsed: &mut T, file: &[u8]) -> Result<(), DirectiveError> {
     let (text, mut room) = (super::decode(file).replace("\r\n", "\n"), limits::OPTION_TEXT);
     for (line, text) in (1..).zip(text.split(['\n', '\r'])) {
         if text.split('#').next().is_some_and(|options| options.contains(char::REPLACEMENT_CHARACTER)) {
-            return Err(LineError { line, error: OptionError::Malformed("the text is not UTF-8".to_owned()) });
+            return Err(DirectiveError { line, error: OptionError::Malformed("the text is not UTF-8".to_owned()) });
         }
         read_line(table, parsed, line, text.as_bytes(), &mut room)?;
     }
@@ -65,7 +65,13 @@ pub fn read_file<T>(table: &Table<T>, parsed: &mut T, file: &[u8]) -> Result<(),
 }
 
 /// `room` is how many more bytes of options the file may have.
-fn read_line<T>(table: &Table<T>, parsed: &mut T, line: usize, text: &[u8], room: &mut usize) -> Result<(), LineError> {
+fn read_line<T>(
+    table: &Table<T>,
+    parsed: &mut T,
+    line: usize,
+    text: &[u8],
+    room: &mut usize,
+) -> Result<(), DirectiveError> {
     let mut read = || {
         let too_much =
             || OptionError::Malformed(format!("a file may hold at most {} MiB of options", limits::OPTION_TEXT >> 20));
@@ -77,7 +83,7 @@ fn read_line<T>(table: &Table<T>, parsed: &mut T, line: usize, text: &[u8], room
             Stop::Operand => Err(OptionError::Stray(words.take().unwrap_or_default())),
         }
     };
-    read().map_err(|error| LineError { line, error })
+    read().map_err(|error| DirectiveError { line, error })
 }
 
 /// Quotes group words and `#` begins a comment. Unlike in a shell, nothing is expanded or escaped.

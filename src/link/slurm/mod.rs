@@ -27,7 +27,7 @@ use self::controller::{Controller, POLL_INTERVAL};
 use self::listing::{Job, Marks};
 use self::refusal::{Class, Refusal};
 use self::submitter::Submitter;
-use self::tools::Submission;
+use self::tools::SbatchCall;
 pub use self::tools::Tools;
 use self::tracker::{Site, Tracker};
 use super::batch::{self, Folder};
@@ -212,13 +212,13 @@ impl Partition<'_> {
             let words = format!("cannot write in {}: {}", self.base.display(), sys::describe(&error));
             return tracker.hear_sbatch(Err(Refusal::new(class, words)), Instant::now());
         }
-        let submission = Submission {
+        let call = SbatchCall {
             owner: launch.owner.clone(),
             options: options::for_job(launch, request, &self.controller.tools.route.options),
             folder: tracker.folder.0.clone(),
             comment: format!("{}{}", self.marks.comment, tracker.name()),
         };
-        self.submitter.add(launch.run, submission);
+        self.submitter.add(launch.run, call);
     }
 
     fn cancel_what_is_due(&mut self, mut to_cancel: Vec<Job>) {

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::refusal::{Backoff, Class, Refusal};
-use super::tools::{Submission, Tools};
+use super::tools::{SbatchCall, Tools};
 use crate::model::ids::RunId;
 use crate::sys::{layout::Layout, lock};
 
@@ -25,15 +25,15 @@ pub(super) struct Submitter {
     /// Since when there has been none of those.
     pub alone_since: Option<Instant>,
     /// They stay here during their turn.
-    waiting: IndexMap<RunId, Submission>,
+    waiting: IndexMap<RunId, SbatchCall>,
     pub is_busy: bool,
     of_partition: Option<Backoff>,
     /// By uid, which a personal spool does not have.
     of_users: HashMap<Option<u32>, Backoff>,
 }
 
-fn uid(submission: &Submission) -> Option<u32> {
-    submission.owner.as_ref().map(|owner| owner.uid)
+fn uid(call: &SbatchCall) -> Option<u32> {
+    call.owner.as_ref().map(|owner| owner.uid)
 }
 
 impl Submitter {
@@ -53,8 +53,8 @@ impl Submitter {
         self.lock.is_some()
     }
 
-    pub fn add(&mut self, run: RunId, submission: Submission) {
-        self.waiting.insert(run, submission);
+    pub fn add(&mut self, run: RunId, call: SbatchCall) {
+        self.waiting.insert(run, call);
     }
 
     pub fn has(&self, run: RunId) -> bool {
@@ -79,13 +79,13 @@ impl Submitter {
     }
 
     /// The runs that `sbatch` may be called for now.
-    fn due(&self) -> Vec<(RunId, Submission)> {
+    fn due(&self) -> Vec<(RunId, SbatchCall)> {
         if self.is_busy || !self.of_partition.as_ref().is_none_or(Backoff::is_over) {
             return Vec::new();
         }
-        let is_due = |submission: &Submission| self.of_users.get(&uid(submission)).is_none_or(Backoff::is_over);
-        let due = self.waiting.iter().filter(|(_, submission)| is_due(submission)).take(RUNS_AT_A_TIME);
-        due.map(|(run, submission)| (*run, submission.clone())).collect()
+        let is_due = |call: &SbatchCall| self.of_users.get(&uid(call)).is_none_or(Backoff::is_over);
+        let due = self.waiting.iter().filter(|(_, call)| is_due(call)).take(RUNS_AT_A_TIME);
+        due.map(|(run, call)| (*run, call.clone())).collect()
     }
 
     /// The work of the next turn, if one is due. It tells of each call at once, since the next may hang, and ends at the
@@ -98,8 +98,8 @@ impl Submitter {
         let (lock, tools) = (self.lock.clone()?, tools.clone());
         Some(move |tell: &dyn Fn(SubmitOutcome)| {
             let began = Instant::now();
-            for (run, submission) in due {
-                let outcome = tools.submit(&submission, &lock);
+            for (run, call) in due {
+                let outcome = tools.submit(&call, &lock);
                 let must_pause = outcome.as_ref().is_err_and(|refusal| refusal.class != Class::Final);
                 tell((run, outcome, Instant::now()));
                 if must_pause || began.elapsed() >= TURN {
@@ -111,8 +111,8 @@ impl Submitter {
 
     /// A run goes on waiting here only if Slurm has surely not taken it, and may yet.
     pub fn hear(&mut self, run: RunId, outcome: &Result<String, Refusal>) {
-        let submission = self.waiting.shift_remove(&run);
-        let user = submission.as_ref().and_then(uid);
+        let call = self.waiting.shift_remove(&run);
+        let user = call.as_ref().and_then(uid);
         let Err(Refusal { class, words }) = outcome else {
             self.of_partition = None;
             self.of_users.remove(&user);
@@ -126,8 +126,8 @@ impl Submitter {
             self.of_users.insert(user, Backoff::after(self.of_users.get(&user), words));
         }
         // Its job goes to the back, so that it holds nobody up if the refusal was about this job after all.
-        if let (Class::Partition | Class::User, Some(submission)) = (class, submission) {
-            self.waiting.insert(run, submission);
+        if let (Class::Partition | Class::User, Some(call)) = (class, call) {
+            self.waiting.insert(run, call);
             let own: Vec<_> = self.waiting.extract_if(.., |other, _| other.job == run.job).collect();
             self.waiting.extend(own);
         }
@@ -155,7 +155,7 @@ mod tests {
         for (position, (_, uid)) in RUNS.into_iter().enumerate() {
             let (options, folder, comment) = Default::default();
             submitter
-                .add(run(position), Submission { owner: Some(Credentials::new(uid, uid)), options, folder, comment });
+                .add(run(position), SbatchCall { owner: Some(Credentials::new(uid, uid)), options, folder, comment });
         }
         for (position, class) in answers {
             submitter.hear(run(*position), &class.map_or(Ok("7".to_owned()), |class| Err(Refusal::new(class, "no"))));

@@ -31,7 +31,7 @@ pub struct Tools {
 
 /// A run whose folder is ready, and what `sbatch` is told of it.
 #[derive(Clone)]
-pub(super) struct Submission {
+pub(super) struct SbatchCall {
     pub owner: Option<Credentials>,
     pub options: Vec<String>,
     pub folder: PathBuf,
@@ -129,8 +129,8 @@ impl Tools {
     }
 
     /// Returns Slurm's id. `lock` stays held until `sbatch` has ended, even if we do not.
-    pub(super) fn submit(&self, submission: &Submission, lock: &File) -> Result<String, Refusal> {
-        let Submission { owner, options, folder, comment } = submission;
+    pub(super) fn submit(&self, call: &SbatchCall, lock: &File) -> Result<String, Refusal> {
+        let SbatchCall { owner, options, folder, comment } = call;
         let mut command = self.command("sbatch", owner.clone().map(user::with_groups))?;
         // The last of two options counts, and we depend on these.
         command.arg(format!("--partition={}", self.partition)).args(options);

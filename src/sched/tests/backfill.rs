@@ -74,7 +74,9 @@ fn course(seed: u64, reserve: bool) -> Course {
             world.jobs[job.0 as usize].tasks -= 1;
         }
         let Some(next) = running.iter().map(|(end, _)| *end).min() else { return course };
-        running.extract_if(.., |(end, _)| *end == next).for_each(|(_, run)| scheduler.vacate(run));
+        for (_, run) in running.extract_if(.., |(end, _)| *end == next) {
+            scheduler.vacate(run);
+        }
         situation.now = next;
     }
 }

@@ -32,7 +32,7 @@ pub struct Limit {
 pub type Taken = BTreeMap<Limit, u32>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Holder {
+pub enum Occupant {
     Run(JobId),
     /// A job that waits with `-R y`.
     Promise(JobId),
@@ -41,7 +41,7 @@ pub enum Holder {
 
 #[derive(Clone)]
 pub struct Holding {
-    pub holder: Holder,
+    pub occupant: Occupant,
     pub grant: Grant,
     /// In seconds.
     pub period: Range<i64>,
@@ -61,9 +61,9 @@ impl Filter {
 }
 
 /// All that a grant takes. Quotas hold neither for an advance reservation nor for its jobs.
-pub fn taken(world: &World, holdings: &[Holding], holder: Holder, grant: &Grant) -> Taken {
-    let demand = demand_of(world, holder);
-    let has_quotas = demand.reservation.is_none() && !matches!(holder, Holder::Booking(_));
+pub fn taken(world: &World, holdings: &[Holding], occupant: Occupant, grant: &Grant) -> Taken {
+    let demand = demand_of(world, occupant);
+    let has_quotas = demand.reservation.is_none() && !matches!(occupant, Occupant::Booking(_));
     let environment_limit = Amounts::from([("slots", world.environment_slots)]);
     let mut taken = Taken::new();
     for (position, Share { instance, slots }) in grant.shares().enumerate() {
@@ -118,7 +118,7 @@ pub fn taken(world: &World, holdings: &[Holding], holder: Holder, grant: &Grant)
 /// A job in an advance reservation has only the booked slots. For what was not booked it competes with all others.
 fn within_reservation(limit: Limit, demand: &Demand, holdings: &[Holding]) -> Limit {
     let Some(id) = demand.reservation else { return limit };
-    let booking = holdings.iter().find(|holding| holding.holder == Holder::Booking(id)).unwrap();
+    let booking = holdings.iter().find(|holding| holding.occupant == Occupant::Booking(id)).unwrap();
     match booking.taken.get(&limit) {
         Some(&most) => Limit { within: Some(id), most, ..limit },
         None if limit.source == Source::Queue && limit.resource == "slots" => {
@@ -128,10 +128,10 @@ fn within_reservation(limit: Limit, demand: &Demand, holdings: &[Holding]) -> Li
     }
 }
 
-pub fn demand_of(world: &World, holder: Holder) -> &Demand {
-    match holder {
-        Holder::Run(job) | Holder::Promise(job) => &world.job(job).demand,
-        Holder::Booking(id) => &world.bookings[id.0 as usize].demand,
+pub fn demand_of(world: &World, occupant: Occupant) -> &Demand {
+    match occupant {
+        Occupant::Run(job) | Occupant::Promise(job) => &world.job(job).demand,
+        Occupant::Booking(id) => &world.bookings[id.0 as usize].demand,
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::limits::{self, Holder, Holding, Taken};
+use super::limits::{self, Holding, Occupant, Taken};
 use super::priorities::Priorities;
 use super::world::{ADJUSTMENT_DECAY, DURATION_OFFSET, ENVIRONMENTS, Job, STAFF, World, asked, asked_number};
 use crate::model::demand::Demand;
@@ -20,10 +20,10 @@ pub struct Naive<'a> {
     holdings: Vec<Holding>,
 }
 
-/// The search for one holder's slots, for one period.
+/// The search for one occupant's slots, for one period.
 struct Search<'a> {
     naive: &'a Naive<'a>,
-    holder: Holder,
+    occupant: Occupant,
     demand: &'a Demand,
     taken_by_others: Taken,
     /// A search for later goes by no passing load.
@@ -54,7 +54,7 @@ fn names(patterns: &[String], instance: &InstanceName) -> bool {
 
 impl<'a> Naive<'a> {
     pub fn new(world: &'a World, now: i64, mut holdings: Vec<Holding>) -> Naive<'a> {
-        for holding in holdings.iter_mut().filter(|holding| matches!(holding.holder, Holder::Run(_))) {
+        for holding in holdings.iter_mut().filter(|holding| matches!(holding.occupant, Occupant::Run(_))) {
             // One that has overrun is expected to end at any moment.
             holding.period.end = holding.period.end.max(now + 1);
         }
@@ -64,7 +64,7 @@ impl<'a> Naive<'a> {
     /// The starts and the promises, in order.
     pub fn pass(mut self, waiting: &[&'a Job]) -> Vec<Holding> {
         let (world, before) = (self.world, self.holdings.len());
-        let running = self.runs().map(|run| limits::demand_of(world, run.holder)).collect();
+        let running = self.runs().map(|run| limits::demand_of(world, run.occupant)).collect();
         let mut priorities = Priorities::new(world, waiting, running);
         let mut tasks_left = BTreeMap::from_iter(waiting.iter().map(|job| (job.id, job.tasks)));
         loop {
@@ -72,7 +72,7 @@ impl<'a> Naive<'a> {
             let Some((_, id)) = ranked.reduce(|best, next| if next.0 > best.0 { next } else { best }) else { break };
             let demand = &world.job(id).demand;
             let holding =
-                self.find(Holder::Run(id), period_from(self.now, demand), Horizon::Now).or_else(|| self.promise(id));
+                self.find(Occupant::Run(id), period_from(self.now, demand), Horizon::Now).or_else(|| self.promise(id));
             let left = tasks_left.remove(&id).unwrap() - 1;
             if let Some(holding) = holding {
                 self.holdings.push(holding);
@@ -87,23 +87,24 @@ impl<'a> Naive<'a> {
 
     fn promise(&self, job: JobId) -> Option<Holding> {
         let demand = &self.world.job(job).demand;
-        let promises = self.holdings.iter().filter(|holding| matches!(holding.holder, Holder::Promise(_))).count();
+        let promises = self.holdings.iter().filter(|holding| matches!(holding.occupant, Occupant::Promise(_))).count();
         if !demand.reserve || demand.reservation.is_some() || promises == self.world.policy.max_reservations {
             return None;
         }
         let ends = BTreeSet::from_iter(self.holdings.iter().map(|holding| holding.period.end));
         ends.range(self.now + 1..)
-            .find_map(|start| self.find(Holder::Promise(job), period_from(*start, demand), Horizon::Ever))
+            .find_map(|start| self.find(Occupant::Promise(job), period_from(*start, demand), Horizon::Ever))
     }
 
-    pub fn find(&self, holder: Holder, period: Range<i64>, horizon: Horizon) -> Option<Holding> {
-        let (demand, taken_by_others) = (limits::demand_of(self.world, holder), limits::peak(&self.holdings, &period));
-        let grant = Search { naive: self, holder, demand, taken_by_others, horizon }.place()?;
-        Some(Holding { holder, period, taken: limits::taken(self.world, &self.holdings, holder, &grant), grant })
+    pub fn find(&self, occupant: Occupant, period: Range<i64>, horizon: Horizon) -> Option<Holding> {
+        let (demand, taken_by_others) =
+            (limits::demand_of(self.world, occupant), limits::peak(&self.holdings, &period));
+        let grant = Search { naive: self, occupant, demand, taken_by_others, horizon }.place()?;
+        Some(Holding { occupant, period, taken: limits::taken(self.world, &self.holdings, occupant, &grant), grant })
     }
 
     fn runs(&self) -> impl Iterator<Item = &Holding> {
-        self.holdings.iter().filter(|holding| matches!(holding.holder, Holder::Run(_)))
+        self.holdings.iter().filter(|holding| matches!(holding.occupant, Occupant::Run(_)))
     }
 
     /// With what the host's latest slots are expected to add.
@@ -122,7 +123,7 @@ impl<'a> Naive<'a> {
     /// Whether it is neither full nor overloaded. The jobs of an advance reservation have slots of their own.
     fn is_open(&self, instance: &InstanceName) -> bool {
         let queue = self.world.queue(instance);
-        let ordinary = self.runs().filter(|run| limits::demand_of(self.world, run.holder).reservation.is_none());
+        let ordinary = self.runs().filter(|run| limits::demand_of(self.world, run.occupant).reservation.is_none());
         let shares = ordinary.flat_map(|run| run.grant.shares()).filter(|share| share.instance == *instance);
         shares.map(|share| share.slots).sum::<u32>() < queue.capacity["slots"]
             && queue.load_threshold.is_none_or(|threshold| self.load(&instance.host) < threshold)
@@ -208,7 +209,7 @@ impl Search<'_> {
         let Naive { world, holdings, .. } = self.naive;
         slots.iter().enumerate().all(is_listed)
             && slots.iter().all(|instance| self.has_all_that_is_asked(instance))
-            && limits::taken(world, holdings, self.holder, &grant(environment, slots)).into_iter().all(has_room)
+            && limits::taken(world, holdings, self.occupant, &grant(environment, slots)).into_iter().all(has_room)
     }
 
     fn least_capacity(&self, instance: &InstanceName, name: &str) -> Option<u32> {

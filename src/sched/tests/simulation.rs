@@ -5,7 +5,7 @@ use std::rc::Rc;
 use fastrand::Rng;
 
 use super::features::Feature;
-use super::limits::{self, Holder, Holding};
+use super::limits::{self, Holding, Occupant};
 use super::naive::{Naive, period_from};
 use super::world::{Job, World};
 use crate::model::ids::{JobId, ReservationId, RunId};
@@ -55,7 +55,7 @@ impl Simulation {
             }
             let [start, end] = [request.period.start, request.period.end].map(Timestamp::from_seconds);
             let booking = Booking { start, end, demand: request.demand.clone(), ..Booking::default() };
-            let expected = self.naive().find(Holder::Booking(id), request.period.clone(), Horizon::Ever);
+            let expected = self.naive().find(Occupant::Booking(id), request.period.clone(), Horizon::Ever);
             let grant = self.scheduler.find_room(&booking, &self.situation());
             assert_eq!(
                 grant.as_ref(),
@@ -95,7 +95,7 @@ impl Simulation {
         let has_begun = |id| {
             self.bookings
                 .iter()
-                .any(|booking| booking.holder == Holder::Booking(id) && booking.period.contains(&self.now))
+                .any(|booking| booking.occupant == Occupant::Booking(id) && booking.period.contains(&self.now))
         };
         self.world.jobs.iter().filter(|job| job.tasks > 0 && job.demand.reservation.is_none_or(has_begun)).collect()
     }
@@ -116,11 +116,11 @@ impl Simulation {
         for (job, grant) in &starts {
             self.serials += 1;
             let run = RunId { job: *job, serial: self.serials.into(), ..RunId::default() };
-            let (holder, demand) = (Holder::Run(*job), &self.world.job(*job).demand);
+            let (occupant, demand) = (Occupant::Run(*job), &self.world.job(*job).demand);
             self.scheduler.occupy(run, demand, grant, Timestamp(0), situation.now);
-            let taken = limits::taken(&self.world, &self.bookings, holder, grant);
+            let taken = limits::taken(&self.world, &self.bookings, occupant, grant);
             self.runs
-                .push((run, Holding { holder, grant: grant.clone(), period: period_from(self.now, demand), taken }));
+                .push((run, Holding { occupant, grant: grant.clone(), period: period_from(self.now, demand), taken }));
             self.world.jobs[job.0 as usize].tasks -= 1;
         }
         starts

@@ -283,7 +283,7 @@ impl World {
                 let Entitlement { shares, override_tickets } = entitlements.get(name).copied().unwrap_or_default();
                 config.put(
                     kind,
-                    Object::named(*name)
+                    Object::named(name)
                         .with("fshare", shares.to_string())
                         .with("oticket", override_tickets.to_string()),
                 );

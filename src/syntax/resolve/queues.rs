@@ -31,8 +31,9 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
     for fields in Fields::all(config, Kind::Queue) {
         let queue = cluster.queues.push(fields.name());
         let variants = Variants::of(&fields, cluster)?;
-        let settings_for =
-            |choice: &Choice, cluster: &Cluster| queue_settings(config, &variants.object(choice), cluster).map(Rc::new);
+        let settings_for = |choice: &ChosenOverrides, cluster: &Cluster| {
+            queue_settings(config, &variants.object(choice), cluster).map(Rc::new)
+        };
         // Every value is checked, even if no host has it.
         let plain = vec![None; variants.fields.len()];
         let mut known = HashMap::from_iter([(plain.clone(), settings_for(&plain, cluster)?)]);
@@ -111,7 +112,7 @@ struct Variants<'a> {
 }
 
 /// For each such field, the override that applies.
-type Choice = Vec<Option<usize>>;
+type ChosenOverrides = Vec<Option<usize>>;
 
 impl<'a> Variants<'a> {
     fn of(fields: &Fields<'a>, cluster: &Cluster) -> Resolved<Variants<'a>> {
@@ -131,7 +132,7 @@ impl<'a> Variants<'a> {
     }
 
     /// A host's own value wins over its group's. Two groups must not disagree.
-    fn choice_for(&self, host: HostId, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Choice> {
+    fn choice_for(&self, host: HostId, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<ChosenOverrides> {
         let name = &cluster.hosts[host].name;
         let choose = |(field, values, hosts): &(&'static str, PerHost, Vec<BTreeSet<HostId>>)| {
             let applying: Vec<usize> = (0..hosts.len()).filter(|at| hosts[*at].contains(&host)).collect();
@@ -147,7 +148,7 @@ impl<'a> Variants<'a> {
         self.fields.iter().map(choose).collect()
     }
 
-    fn object(&self, choice: &Choice) -> Object {
+    fn object(&self, choice: &ChosenOverrides) -> Object {
         let mut object = self.queue.clone();
         for ((name, values, _), chosen) in self.fields.iter().zip(choice) {
             object.set(name, chosen.map_or(&values.default, |at| &values.overrides[at].1));

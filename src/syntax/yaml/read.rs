@@ -28,7 +28,7 @@ pub fn read(file: &[u8], present: &Config) -> Read<Config> {
     };
     let mut value: Value = serde_yaml::from_str(text).map_err(unreadable)?;
     value.apply_merge().map_err(unreadable)?;
-    let document = Place { text, path: Vec::new(), value: &value };
+    let document = Located { text, path: Vec::new(), value: &value };
     let mut config: Config =
         [Kind::Settings, Kind::Scheduler, Kind::Host].into_iter().map(|kind| (kind, Object::named(GLOBAL))).collect();
     for complex in fresh::standard_complexes() {
@@ -90,7 +90,7 @@ fn path_of(ConfigError { kind, name, field, .. }: &ConfigError) -> Vec<String> {
     [section(*kind)].into_iter().chain(steps).chain(field).map(str::to_owned).collect()
 }
 
-fn read_section(kind: Kind, place: &Place<'_>, config: &mut Config) -> Read {
+fn read_section(kind: Kind, place: &Located<'_>, config: &mut Config) -> Read {
     match kind {
         _ if is_list_of_names(kind) => {
             for item in place.items()? {
@@ -132,9 +132,9 @@ fn read_section(kind: Kind, place: &Place<'_>, config: &mut Config) -> Read {
     Ok(())
 }
 
-fn nodes(place: &Place<'_>, depth: usize) -> Read<Vec<Node>> {
-    let shares = |place: &Place<'_>| place.scalar()?.parse().map_err(|_| place.error("shares are a whole number"));
-    let node = |(name, entry): (String, Place<'_>)| {
+fn nodes(place: &Located<'_>, depth: usize) -> Read<Vec<Node>> {
+    let shares = |place: &Located<'_>| place.scalar()?.parse().map_err(|_| place.error("shares are a whole number"));
+    let node = |(name, entry): (String, Located<'_>)| {
         let mut node = Node { name, ..Node::default() };
         if !entry.value.is_mapping() {
             return Ok(Node { shares: shares(&entry)?, ..node });
@@ -156,10 +156,10 @@ fn nodes(place: &Place<'_>, depth: usize) -> Read<Vec<Node>> {
     place.entries()?.into_iter().map(node).collect()
 }
 
-fn object(kind: Kind, mut object: Object, place: &Place<'_>) -> Read<Object> {
+fn object(kind: Kind, mut object: Object, place: &Located<'_>) -> Read<Object> {
     let (schema, entries) = (Schema::of(kind), place.entries()?);
     let text_of =
-        |key: &str, entry: &Place<'_>| entry.text(schema.field(key).map_err(|problem| entry.error(problem))?.2);
+        |key: &str, entry: &Located<'_>| entry.text(schema.field(key).map_err(|problem| entry.error(problem))?.2);
     for (key, entry) in &entries {
         match (kind, key.as_str()) {
             (Kind::Queue | Kind::Settings, OVERRIDES) => {}
@@ -169,7 +169,8 @@ fn object(kind: Kind, mut object: Object, place: &Place<'_>) -> Read<Object> {
                 object.set(VIA, text);
             }
             (Kind::QuotaSet, RULES) => {
-                let rule = |item: &Place<'_>| quota::parse_rule(&item.scalar()?).map_err(|problem| item.error(problem));
+                let rule =
+                    |item: &Located<'_>| quota::parse_rule(&item.scalar()?).map_err(|problem| item.error(problem));
                 quota::set_rules(&mut object, &entry.items()?.iter().map(rule).collect::<Read<Vec<_>>>()?);
             }
             _ => schema.assign(&mut object, key, &text_of(key, entry)?).map_err(|problem| entry.error(problem))?,
@@ -187,13 +188,13 @@ fn object(kind: Kind, mut object: Object, place: &Place<'_>) -> Read<Object> {
 }
 
 /// A value, and where it is in the text.
-struct Place<'a> {
+struct Located<'a> {
     text: &'a str,
     path: Vec<String>,
     value: &'a Value,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Located<'a> {
     fn error(&self, problem: impl Into<String>) -> TextError {
         TextError { line: locate::line(self.text, &self.path), problem: problem.into() }
     }
@@ -206,15 +207,15 @@ impl<'a> Place<'a> {
         }
     }
 
-    fn within(&self, step: String, value: &'a Value) -> Place<'a> {
-        Place { text: self.text, path: self.path.iter().cloned().chain([step]).collect(), value }
+    fn within(&self, step: String, value: &'a Value) -> Located<'a> {
+        Located { text: self.text, path: self.path.iter().cloned().chain([step]).collect(), value }
     }
 
     fn named(&self, kind: Kind, name: &str) -> Read<Object> {
         check_name(kind, name).map(|()| Object::named(name)).map_err(|problem| self.error(problem))
     }
 
-    fn entries(&self) -> Read<Vec<(String, Place<'a>)>> {
+    fn entries(&self) -> Read<Vec<(String, Located<'a>)>> {
         let entry = |(key, value): (&'a Value, &'a Value)| match key {
             Value::String(key) => Ok((key.clone(), self.within(key.clone(), value))),
             Value::Number(number) if !number.is_f64() => {
@@ -229,7 +230,7 @@ impl<'a> Place<'a> {
         }
     }
 
-    fn items(&self) -> Read<Vec<Place<'a>>> {
+    fn items(&self) -> Read<Vec<Located<'a>>> {
         match self.value {
             Value::Null => Ok(Vec::new()),
             Value::Sequence(items) => {
@@ -267,7 +268,7 @@ impl<'a> Place<'a> {
             }
             (Value::Null, _) if shape.is_list() => Vec::new(),
             (Value::Sequence(_), _) if shape.is_list() || shape == Shape::Subordinates => {
-                self.items()?.iter().map(Place::scalar).collect::<Read<_>>()?
+                self.items()?.iter().map(Located::scalar).collect::<Read<_>>()?
             }
             (Value::Mapping(_), Shape::Pairs) => self
                 .entries()?

@@ -1,0 +1,157 @@
+//! The size checks of requests.
+
+use bstr::BString;
+
+use super::declaration::Checked;
+use super::denial::{Counted, Denial};
+use super::parameters::{Command, Query};
+use crate::model::demand::{Demand, SlotRanges};
+use crate::model::details::Details;
+use crate::model::job::{Holds, JobSpec};
+use crate::model::limits;
+use crate::model::pattern::{Pattern, PatternError};
+use crate::model::reservation::Booking;
+use crate::model::selection::{JobName, Selection};
+use crate::model::setting::Setting;
+
+fn at_most(size: usize, limit: usize, what: Counted) -> Checked {
+    if size <= limit { Ok(()) } else { Err(Denial::TooMany { what, size, limit }) }
+}
+
+fn words_up_to<'a>(words: impl IntoIterator<Item = &'a String>, most: usize) -> Checked {
+    let mut count = 0;
+    for word in words {
+        count += 1;
+        word_alone(word)?;
+    }
+    at_most(count, most, Counted::Entries)
+}
+
+fn word_alone(word: &str) -> Checked {
+    at_most(word.len(), limits::WORD, Counted::BytesInWord)?;
+    if word.contains(['(', '!']) && Pattern::parse(word) == Err(PatternError::TooDeep) {
+        return Err(Denial::PatternTooDeep);
+    }
+    Ok(())
+}
+
+pub fn words<'a>(words: impl IntoIterator<Item = &'a String>) -> Checked {
+    words_up_to(words, limits::LIST)
+}
+
+fn patterns<'a>(names: impl Iterator<Item = &'a JobName>) -> impl Iterator<Item = &'a String> {
+    names.filter_map(|name| if let JobName::Pattern(pattern) = name { Some(pattern) } else { None })
+}
+
+pub fn job_names<'a>(names: impl ExactSizeIterator<Item = &'a JobName>) -> Checked {
+    at_most(names.len(), limits::JOB_NAMES, Counted::Jobs)?;
+    words(patterns(names))
+}
+
+pub fn selection(Selection { jobs, users }: &Selection) -> Checked {
+    at_most(jobs.len(), limits::JOB_NAMES, Counted::Jobs)?;
+    words(patterns(jobs.iter().map(|wanted| &wanted.job)).chain(users))
+}
+
+pub fn commands(commands: &[Command]) -> Checked {
+    words_up_to(commands.iter().flat_map(|command| &command.names), limits::JOB_NAMES)
+}
+
+pub fn booking(booking: &Booking) -> Checked {
+    demand(&booking.demand)?;
+    words(booking.users.iter().chain(&booking.mail_to))
+}
+
+pub fn query(query: &Query) -> Checked {
+    let (queues, optional) = (&query.queues, query.with_hosts.iter().chain(&query.with_resources).flatten());
+    let resources = queues.resources.iter().chain(&query.host_resources).map(|resource| &resource.value);
+    words(optional.chain(resources).chain(patterns(query.jobs.iter())))?;
+    words([&query.users, &queues.names, &queues.environments, &queues.users].into_iter().flatten())
+}
+
+pub fn settings(settings: &[Setting]) -> Checked {
+    at_most(settings.len(), limits::LIST, Counted::Options)?;
+    at_most(settings.iter().map(request_count).sum(), limits::REQUESTS, Counted::RequestsAndContext)?;
+    for setting in settings {
+        match setting {
+            Setting::Array(_) | Setting::Immediate(_) => return Err(Denial::Unalterable),
+            Setting::Holds { set, release } => holds(*set | *release)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn request_count(setting: &Setting) -> usize {
+    match setting {
+        Setting::Resources(_, list) => list.len(),
+        Setting::Queues(_, list) | Setting::MasterQueues(list) => list.len(),
+        Setting::ContextRemove(list) => list.len(),
+        _ => 0,
+    }
+}
+
+fn holds(holds: Holds) -> Checked {
+    if (Holds::USER | Holds::OPERATOR | Holds::SYSTEM).contains(holds) { Ok(()) } else { Err(Denial::UnknownHold) }
+}
+
+pub fn job(spec: &JobSpec) -> Checked {
+    let attributes = &spec.attributes;
+    holds(spec.holds)?;
+    at_most(attributes.array.map_or(0, |range| range.count() as usize), limits::TASKS as usize, Counted::Tasks)?;
+    at_most(attributes.dependencies.len(), 3, Counted::KindsOfDependency)?;
+    words_up_to(attributes.dependencies.iter().flat_map(|dependency| &dependency.asked), limits::JOB_NAMES)?;
+    demand(&spec.demand)?;
+    details(&spec.details)
+}
+
+fn demand(demand: &Demand) -> Checked {
+    at_most(demand.request_count(), limits::REQUESTS, Counted::Requests)?;
+    let resources = demand.hard.resources.iter().chain(&demand.soft.resources);
+    words(resources.flat_map(|resource| [&resource.name, &resource.value]))?;
+    let queues = demand.hard.queues.iter().chain(&demand.soft.queues).chain(&demand.master_queues);
+    let environment = demand.parallel.as_ref().map(|parallel| &parallel.environment);
+    words(queues.chain(environment).chain(&demand.project))?;
+    let is_valid = |SlotRanges(ranges): &SlotRanges| {
+        (1..=limits::LIST).contains(&ranges.len())
+            && ranges.iter().all(|(low, high)| (1..=*high).contains(low) && *high <= SlotRanges::OPEN)
+    };
+    if demand.parallel.as_ref().is_some_and(|parallel| !is_valid(&parallel.slots)) {
+        return Err(Denial::BadSlotRange);
+    }
+    if (-1023..=1024).contains(&demand.priority) { Ok(()) } else { Err(Denial::BadPriority) }
+}
+
+fn details(details: &Details) -> Checked {
+    at_most(details.script.as_ref().map_or(0, |script| script.len()), limits::FILE, Counted::BytesInScript)?;
+    words(details.mail_to.iter().chain(&details.account))?;
+    at_most(details.context.len(), limits::LIST, Counted::ContextVariables)?;
+    let none = BString::default();
+    let given =
+        details.variables.iter().chain(&details.context).map(|(name, value)| (name, value.as_ref().unwrap_or(&none)));
+    let variables = details.exported.iter().flatten().chain(&details.origin.variables).chain(given);
+    let paths = [&details.shell, &details.input, &details.output, &details.errors].into_iter().flat_map(|list| &list.0);
+    let folders = details.directory.iter().chain([&details.origin.directory]);
+    let words = details.arguments.iter().chain([&details.command]).chain(paths.map(|entry| &entry.path)).chain(folders);
+    let mut total = 0;
+    // What no program can be started with would also fail the site's prolog, and so close the queue.
+    for (name, value) in variables.chain(words.map(|word| (&none, word))) {
+        let variable = || (!name.is_empty()).then(|| name.to_string());
+        let size = name.len() + value.len() + usize::from(!name.is_empty());
+        if size > limits::STRING {
+            return Err(Denial::StringTooLong { variable: variable(), size });
+        } else if name.contains(&0) || value.contains(&0) {
+            return Err(Denial::ZeroByte { variable: variable() });
+        }
+        total += size + size_of::<usize>() + 1;
+    }
+    at_most(total, limits::ENVIRONMENT, Counted::BytesOfEnvironment)?;
+    if details.session.as_ref().is_some_and(|name| !name.bytes().all(|sign| sign.is_ascii_alphanumeric())) {
+        return Err(Denial::BadSessionName);
+    }
+    if details.mail_to.iter().any(|address| address.contains(char::is_control)) {
+        Err(Denial::BadMailAddress)
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! What can be said of why a job waits, where it is, or how it has ended. `render` has the words.
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::{ComplexId, InstanceName, JobId, TaskName};
+use super::job::{DependencyKind, Holds, Suspension};
+use super::refusal::{Horizon, Refusal};
+use super::remote::{Remote, Unreachable};
+use super::run::Status;
+use super::task_life::ErrorReason;
+use super::tasks::{TaskRange, TaskSet};
+use super::time::Timestamp;
+
+/// Why `qstat -j` says that tasks wait, besides what the scheduler's checks say.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WaitReason {
+    InError,
+    Held,
+    Dependencies,
+    StartTime,
+    TaskLimit,
+    Deferred(Deferral),
+}
+
+/// A job waits for room in a cache.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Deferral {
+    pub mebibytes: f64,
+    pub until: Timestamp,
+}
+
+/// How it is with a run on another host.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RemoteRun {
+    pub task: TaskName,
+    pub host: String,
+    pub remote: Remote,
+    pub unreachable: Option<Unreachable>,
+}
+
+/// One thing that `qspool why` has found.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    // Waiting tasks
+    TasksWait(TaskRange, TaskSet),
+    InError(ErrorReason),
+    /// By one kind of hold.
+    Held(Holds),
+    WaitsFor {
+        job: JobId,
+        name: String,
+        kind: DependencyKind,
+        is_hopeless: bool,
+    },
+    StartTime(Timestamp),
+    CanNeverRun,
+    Obstacles(Horizon, Vec<(Refusal, Detail)>),
+    /// Its own `-tc`, or else the cluster's limit.
+    TaskLimit(Option<u32>),
+    Deferred(Deferral),
+    Resting,
+    ManualMode,
+    StartsNext,
+    /// So many jobs, with the first of them.
+    Ahead(usize, Option<JobId>),
+
+    // Runs
+    Remote(Box<RemoteRun>),
+    Stopping(TaskName),
+    Suspended(TaskName, Suspension, InstanceName),
+    Running(TaskName, InstanceName, Timestamp),
+
+    /// The tasks, if it is an array, and when its last ended.
+    Ended {
+        how: End,
+        tasks: Option<(TaskRange, TaskSet)>,
+        at: Timestamp,
+    },
+
+    /// So many further ones are not spelt out.
+    More(usize, Omitted),
+}
+
+/// What only the spool knows of a refusal.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Detail {
+    None,
+    /// Of a quota: each resource, with how much is used and allowed.
+    Counters(Vec<(ComplexId, f64, f64)>),
+    Unreachable(Unreachable),
+    QueueError(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Omitted {
+    Runs,
+    Predecessors,
+    Ends,
+}
+
+/// Of one kind of thing, no more than so many are spelt out, or one more if that is all.
+pub const MOST_SPELT_OUT: usize = 5;
+
+/// How tasks have ended, as far as those that ended alike share a sentence.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum End {
+    Withdrawn,
+    NeverRan(String),
+    DeletedWhileRunning,
+    Spoiled { reason: String, is_over_limit: bool },
+    Exited(Status),
+}
+
+impl End {
+    /// By itself, and not because somebody deleted it.
+    pub fn is_failure(&self) -> bool {
+        !matches!(self, End::Withdrawn | End::DeletedWhileRunning | End::Exited(Status::Exited(0)))
+    }
+
+    /// A copy would meet the same limit, or lack the same predecessor.
+    pub fn is_worth_retrying(&self) -> bool {
+        self.is_failure() && !matches!(self, End::NeverRan(_) | End::Spoiled { is_over_limit: true, .. })
+    }
+}
+
+/// One plain sentence about a job, with the command that would help.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Point {
+    pub text: String,
+    pub cure: Option<String>,
+}
+
+impl Point {
+    pub fn new(text: impl Into<String>) -> Point {
+        Point { text: text.into(), cure: None }
+    }
+
+    pub fn cured_by(self, command: impl Into<String>) -> Point {
+        Point { cure: Some(command.into()), ..self }
+    }
+}

@@ -1,0 +1,50 @@
+//! Why runs and tasks have ended, in the words that are stored with them.
+
+use crate::model::queue::Limited;
+use crate::model::run::{EndReason, Run};
+use crate::model::task_life::ErrorReason;
+use crate::model::time::Timestamp;
+use crate::syntax::format;
+use crate::sys::signals;
+
+pub fn reason(reason: EndReason<'_>) -> String {
+    match reason {
+        EndReason::Rescheduled => "it was rescheduled".to_owned(),
+        EndReason::SpecialExitStatus(status) => format!("exit_status of job start = {status}"),
+        EndReason::Signal(signal) => format!("it died through signal {} ({signal})", signals::short_name(signal)),
+        EndReason::OverLimit { what, is_soft } => {
+            format!("it exceeded its {}{} limit", if is_soft { "soft " } else { "" }, limited(what))
+        }
+        EndReason::HostRestarted(host) => format!("{host} has restarted, or lost its files"),
+        EndReason::ShepherdsFailed => "its shepherds failed before they could begin it".to_owned(),
+        EndReason::FailedPredecessor(job) => format!("job {job}, which it needed (-after_ok), did not succeed"),
+        EndReason::NoRoomAtOnce => "it could not start at once".to_owned(),
+    }
+}
+
+fn limited(what: Limited) -> &'static str {
+    match what {
+        Limited::RunTime => "run time",
+        Limited::Cpu => "CPU time",
+        Limited::FileSize => "file size",
+        Limited::Data => "data size",
+        Limited::Stack => "stack size",
+        Limited::Core => "core file size",
+        Limited::Resident => "resident memory",
+        Limited::Virtual => "virtual memory",
+    }
+}
+
+/// For a file or folder that a run has not found on another host.
+pub fn on_other_host(reason: &str, host: &str) -> String {
+    format!("{reason} (on {host}, which must share users' files with this machine)")
+}
+
+pub fn task_error(now: Timestamp, uid: u32, cause: String) -> ErrorReason {
+    ErrorReason::new(&format::listing_time(now), uid, cause)
+}
+
+pub fn queue_error(run: &Run, reason: &str) -> String {
+    let (queue, job, host) = (&run.grant.master.instance.queue, run.id.job, run.host());
+    format!("queue {queue} marked QERROR as result of job {job}'s failure at host {host}: {reason}")
+}

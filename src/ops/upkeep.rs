@@ -1,0 +1,156 @@
+//! What the spool's holder does without being asked: catching up, committing, and following the clock and its sensors.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use super::context::Context;
+use super::{Failure, OpResult, job, reservation, run};
+use crate::model::cache::Sampled;
+use crate::model::config::Mode;
+use crate::model::load::Sensed;
+use crate::model::queue::{Condition, QueueSettings};
+use crate::protocol::{Report, request};
+use crate::render::log::{self, Trouble};
+use crate::state::{Committed, SamplerState, Slice, Spool};
+use crate::store::Stored;
+use crate::sys;
+
+/// Of the accounting file, at one step.
+const BYTES_INDEXED: u64 = 256 << 10;
+
+/// Whether ends of jobs, or the time, have consequences that have not been drawn yet.
+pub fn is_behind(spool: &Spool) -> bool {
+    spool.jobs.count_abandonments() > 0 || spool.has_stale_offers()
+}
+
+pub fn catch_up(spool: &mut Spool, slice: Slice) -> Stored {
+    spool.look_at_the_clock();
+    job::end_abandoned(spool, 0, slice)?;
+    spool.refresh_offers(slice);
+    Ok(())
+}
+
+/// Commits, and keeps the effects for the next `commit` to hand out.
+pub fn save(spool: &mut Spool) -> Stored {
+    run::review_orders(spool)?;
+    spool.save()
+}
+
+pub fn commit(spool: &mut Spool) -> Stored<Committed> {
+    run::review_orders(spool)?;
+    spool.commit()
+}
+
+/// Acts on what only time and load change. The dispatcher calls it every second, and so does `qspool dispatch`.
+pub fn tick(spool: &mut Spool) -> Stored {
+    spool.look_at_the_clock();
+    reservation::follow_the_clock(spool)?;
+    spool.measure_runs_if_due();
+    spool.prune_history()?;
+    spool.jobs.forget_old_searches();
+    spool.accounting.extend_index(&spool.store, 4 * BYTES_INDEXED)?;
+    let is_changeable = |settings: &QueueSettings| {
+        settings.calendar.is_some() || !settings.suspend_thresholds.is_empty() || !settings.load_thresholds.is_empty()
+    };
+    let now = spool.now();
+    if spool.hosts.expire_shortages(now)
+        || spool.cluster().instances.iter().any(|instance| is_changeable(&instance.settings))
+        || spool.runs.iter().any(|run| run.throttled)
+        || spool.cluster().counts_runnable()
+    {
+        let situation = spool.situation();
+        run::throttle(spool, &situation);
+        spool.follow_situation(situation);
+    }
+    Ok(())
+}
+
+pub(super) fn index_accounting(spool: &mut Spool, cx: &Context, _: &request::IndexAccounting) -> OpResult<Report> {
+    while spool.accounting.extend_index(&spool.store, BYTES_INDEXED)? {
+        if cx.slice.is_over() {
+            return Err(Failure::SliceOver);
+        }
+    }
+    Ok(cx.report(spool, Vec::new()))
+}
+
+/// A sensor that fails reports nothing, so no job starts on its old values.
+pub fn take_sensor_report(spool: &mut Spool, program: String, report: io::Result<Vec<Sensed>>) {
+    if let Err(error) = &report {
+        log_error(spool, &Trouble::Sensor { program: &program, error });
+    }
+    spool.note_sensor_report(program, report.unwrap_or_default());
+}
+
+pub fn take_cache_sample(spool: &mut Spool, sampled: Sampled) -> Stored {
+    let known = spool.cache.sampler();
+    match sampled {
+        Sampled::Row(row) => spool.store.add_cache_row(&known.hardware.model, &row),
+        Sampled::Found(mut hardware, note) => {
+            // While resctrl is away, what was learnt stays with the last model.
+            if hardware.domains.is_empty() {
+                hardware.model.clone_from(&known.hardware.model);
+            }
+            let state = SamplerState { hardware, note, ..known.clone() };
+            if state == *known { Ok(()) } else { spool.set_sampler(state) }
+        }
+    }
+}
+
+/// Whether a dispatcher should be there while there is work. A shared spool's users always need one.
+pub fn wants_dispatcher(spool: &Spool) -> bool {
+    spool.header.is_shared() || spool.header.mode() == Mode::Auto
+}
+
+/// Whether a dispatcher would have anything to do.
+pub fn has_work(spool: &Spool) -> bool {
+    !spool.runs.is_empty()
+        || spool.jobs.timers().next_alarm().is_some()
+        || !spool.jobs.immediate().is_empty()
+        || spool.scheduler().has_ready_jobs()
+        || !spool.cluster().load_sensors().is_empty()
+}
+
+/// Whether something may happen without any command.
+pub fn has_future(spool: &mut Spool) -> bool {
+    if !spool.runs.is_empty() || spool.jobs.timers().next_alarm().is_some() || spool.scheduler().waits_on_load() {
+        return true;
+    }
+    let cluster = spool.cluster().clone();
+    let is_passing = |condition: &Condition| !condition.is_empty() && !condition.intersects(Condition::NEEDS_A_HAND);
+    spool.scheduler().has_ready_jobs()
+        && (!spool.reservations.is_empty()
+            || cluster.hosts.iter().any(|host| host.route.is_some())
+            || cluster.policy.fair_share.is_some()
+            || !cluster.load_sensors().is_empty()
+            || spool.situation().conditions.iter().any(is_passing))
+}
+
+/// Whether there is something to look after even while no job runs or waits.
+pub fn needs_every_round(spool: &Spool) -> bool {
+    spool.cache.sampling().is_some()
+        || spool.cluster().counts_runnable()
+        || !spool.reservations.is_empty()
+        || spool.loads.has_sensed()
+        || spool.hosts.has_contacts()
+}
+
+/// The time between passes by the clock, if jobs wait.
+pub fn pass_interval(spool: &Spool) -> Option<Duration> {
+    spool.scheduler().has_ready_jobs().then_some(spool.cluster().policy.interval)
+}
+
+pub fn log_error(spool: &Spool, error: &dyn Display) {
+    write_to_log(spool, &log::error(sys::now(), spool.header.host(), error));
+}
+
+/// The log is opened for each entry, since it may be removed or rotated at any time.
+pub(super) fn write_to_log(spool: &Spool, lines: &str) {
+    let path = spool.layout().scheduler_log();
+    if path.parent().is_some_and(|folder| !folder.exists()) {
+        let _ = spool.layout().make_folders();
+    }
+    let _ = File::options().append(true).create(true).open(path).and_then(|mut file| file.write_all(lines.as_bytes()));
+}

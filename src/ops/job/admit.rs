@@ -1,0 +1,80 @@
+//! Checking a new or changed job against the configuration.
+
+use super::lenient;
+use super::requests::Normaliser;
+use crate::model::demand::Demand;
+use crate::model::details::Origin;
+use crate::model::job::{self, JobAttributes, JobSpec};
+use crate::model::settings::UnknownUsers;
+use crate::ops::{OpResult, deny};
+use crate::protocol::{Checks, Denial, Notice};
+use crate::state::Spool;
+
+/// It also brings the job's requests to normal form. Returns the warnings.
+pub(super) fn check_job(spool: &Spool, spec: &mut JobSpec, checks: Checks) -> OpResult<Vec<Notice>> {
+    check_name(&spec.attributes.name)?;
+    if spec.details.account().contains(|sign: char| sign == ':' || sign.is_control()) {
+        return deny(Denial::BadAccount);
+    }
+    spec.attributes.movable_cores = spec.details.binding.as_ref().and_then(|binding| binding.strategy.movable_cores());
+    spec.demand.attached = spec.details.session.is_some();
+    check_tasks(spool, &spec.attributes)?;
+    let warnings = check_requests(spool, &mut spec.demand, checks.lenient || spool.cluster().settings.lenient)?;
+    check_access(spool, &spec.demand, &spec.details.origin)?;
+    Ok(warnings)
+}
+
+pub(in crate::ops) fn check_requests(spool: &Spool, demand: &mut Demand, is_lenient: bool) -> OpResult<Vec<Notice>> {
+    let mut warnings = Vec::new();
+    Normaliser { spool, is_lenient, warnings: &mut warnings }.normalise(demand)?;
+    if is_lenient {
+        lenient::shrink_to_fit(spool, demand, &mut warnings);
+    }
+    Ok(warnings.into_iter().map(Notice::from).collect())
+}
+
+pub(in crate::ops) fn check_name(name: &str) -> OpResult {
+    if let Some(sign) = name.chars().find(|sign| job::is_barred_in_name(*sign)) {
+        deny(Denial::BarredSignInName { sign, name: name.to_owned() })
+    } else if name.starts_with(|sign: char| sign.is_ascii_digit()) {
+        deny(Denial::NameBeginsWithDigit(name.to_owned()))
+    } else if name.is_empty() || name.len() > 512 {
+        deny(Denial::BadNameLength)
+    } else if job::is_keyword(name) {
+        deny(Denial::KeywordAsName(name.to_owned()))
+    } else {
+        Ok(())
+    }
+}
+
+fn check_tasks(spool: &Spool, attributes: &JobAttributes) -> OpResult {
+    match (attributes.array, spool.cluster().settings.max_array_tasks) {
+        (None, _) if attributes.max_running.is_some() => deny(Denial::ConcurrencyWithoutArray),
+        (Some(range), Some(limit)) if range.count() > limit => deny(Denial::TooManyTasks(limit)),
+        _ => Ok(()),
+    }
+}
+
+fn check_access(spool: &Spool, demand: &Demand, origin: &Origin) -> OpResult {
+    let (cluster, settings, group) = (spool.cluster(), &spool.cluster().settings, &demand.group);
+    let user = || demand.owner.clone();
+    if origin.uid < settings.min_uid {
+        return deny(Denial::LowUserId { uid: origin.uid, least: settings.min_uid });
+    } else if origin.gid < settings.min_gid {
+        return deny(Denial::LowGroupId { gid: origin.gid, least: settings.min_gid });
+    } else if !cluster.admits_user(&settings.access, &demand.owner, group) {
+        return deny(Denial::NoClusterAccess { user: user() });
+    } else if demand.deadline.is_some() && !cluster.in_user_set("deadlineusers", &demand.owner, group) {
+        return deny(Denial::NoDeadlineUser { user: user() });
+    } else if settings.unknown_users == UnknownUsers::Refused && !cluster.users.contains_key(&demand.owner) {
+        return deny(Denial::NoUserObject { user: user() });
+    }
+    match demand.project.as_ref().and_then(|name| Some((name, cluster.projects.get(name)?))) {
+        None if settings.enforce_project || !settings.access.admits_project(None) => deny(Denial::NoProject),
+        Some((name, project)) if !cluster.admits_user(&project.access, &demand.owner, group) => {
+            deny(Denial::NoProjectAccess { project: name.clone(), user: user() })
+        }
+        Some((name, _)) if !settings.access.admits_project(Some(name)) => deny(Denial::BarredProject(name.clone())),
+        _ => Ok(()),
+    }
+}

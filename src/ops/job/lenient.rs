@@ -1,0 +1,106 @@
+//! Lenient mode: fitting a request that was written for a cluster to the machines at hand.
+
+use std::rc::Rc;
+
+use index_vec::{IndexVec, index_vec};
+
+use crate::model::aliases::{self, Meaning};
+use crate::model::cluster::{Allocation, Cluster, Level};
+use crate::model::complex::Debit;
+use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
+use crate::model::ids::{EnvironmentId, HostId};
+use crate::model::load::CONSTANT;
+use crate::model::value::{ValueType, parse_seconds};
+use crate::protocol::Warning;
+use crate::state::Spool;
+
+/// Requests that are compared with the memory that is free, not only with what there is.
+const FREE_MEMORY: [&str; 2] = ["mem_free", "virtual_free"];
+
+/// Other versions' ways to write a value: `4GB`, and times with days in front.
+pub(super) fn read_other_spelling(kind: ValueType, text: &str) -> Option<f64> {
+    match kind {
+        ValueType::Memory => kind.parse(text.strip_suffix(['B', 'b'])?.trim_end_matches('i'))?.number(),
+        ValueType::Time => {
+            let (days, rest) = text.split_once([':', '-']).filter(|(_, rest)| rest.contains(':'))?;
+            Some(f64::from(days.parse::<u32>().ok()?) * 86_400.0 + parse_seconds(rest)?)
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn shrink_to_fit(spool: &Spool, demand: &mut Demand, warnings: &mut Vec<Warning>) {
+    if let Some(parallel) = &mut demand.parallel {
+        warnings.extend(shrink_slots(spool.cluster(), parallel));
+    }
+    let slots = demand.min_slots();
+    demand.hard.resources.retain_mut(|resource| {
+        warnings.extend(shrink_memory(spool, resource, slots));
+        let is_met = can_be_met(spool, resource);
+        if !is_met {
+            warnings.push(Warning::NoHostMeets(resource.clone()));
+        }
+        is_met
+    });
+}
+
+fn shrink_slots(cluster: &Cluster, parallel: &mut Parallel) -> Option<Warning> {
+    let given = cluster.environments_matching(&parallel.environment).map(|id| most_slots(cluster, id)).max()?;
+    if !(1..parallel.slots.min()).contains(&given) {
+        return None;
+    }
+    Some(Warning::FewerSlots { asked: std::mem::replace(&mut parallel.slots, SlotRanges::exactly(given)), given })
+}
+
+fn most_slots(cluster: &Cluster, id: EnvironmentId) -> u32 {
+    let mut by_host: IndexVec<HostId, u32> = index_vec![0; cluster.hosts.len()];
+    for instance in cluster.instances.iter().filter(|instance| instance.settings.environments.contains(&id)) {
+        by_host[instance.host] = by_host[instance.host].saturating_add(instance.settings.slots);
+    }
+    let environment = &cluster.environments[id];
+    let slots = if environment.allocation == Allocation::OneHost {
+        by_host.into_iter().max().unwrap_or(0)
+    } else {
+        by_host.into_iter().fold(0, u32::saturating_add)
+    };
+    slots.min(environment.slots)
+}
+
+fn shrink_memory(spool: &Spool, resource: &mut Resource, slots: u32) -> Option<Warning> {
+    let Meaning::Memory(debit) = aliases::meaning(&resource.name)? else { return None };
+    let (cluster, loads) = (spool.cluster(), spool.scheduler().loads());
+    let largest = |name: &str| {
+        let complex = cluster.complexes.find(name)?;
+        cluster.hosts.indices().filter_map(|host| loads.on(host, complex)?.number()).reduce(f64::max)
+    };
+    let (bytes, total) = (ValueType::Memory.parse(&resource.value)?.number()?, largest("mem_total")?);
+    // Some memory is always in use, and a little more will be by the time the job starts.
+    let (ceiling, fitting) = match (FREE_MEMORY.contains(&resource.name.as_str()), debit) {
+        (true, _) => (0.9 * total, 0.8 * largest("mem_free").unwrap_or(total)),
+        (false, Debit::PerSlot) => (total / f64::from(slots), total / f64::from(slots)),
+        (false, _) => (total, total),
+    };
+    if bytes <= ceiling || !bytes.is_finite() {
+        return None;
+    }
+    let (asked, given) = (resource.clone(), format!("{}M", (fitting / 1024.0 / 1024.0).floor()));
+    resource.value.clone_from(&given);
+    Some(Warning::LessMemory { asked, given })
+}
+
+/// A request for another kind of machine or queue than any here cannot.
+fn can_be_met(spool: &Spool, resource: &Resource) -> bool {
+    let cluster = spool.cluster();
+    match resource.name.as_str() {
+        "qname" => !cluster.instances_matching(&resource.value).is_empty(),
+        name if aliases::meaning(name) == Some(Meaning::Gpus) => {
+            aliases::kin(Meaning::Gpus).any(|name| cluster.complexes.find(name).is_some())
+        }
+        name if name == "hostname" || CONSTANT.contains(&name) => {
+            let hard = Requests { resources: vec![resource.clone()], queues: Vec::new() };
+            let needs = spool.scheduler().needs(&Rc::new(Demand { hard, ..Demand::default() }));
+            cluster.hosts.indices().any(|host| spool.scheduler().has_left(&needs, &[Level::Global, Level::Host(host)]))
+        }
+        _ => true,
+    }
+}

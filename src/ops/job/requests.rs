@@ -1,0 +1,163 @@
+//! Bringing what a job asks for to normal form: its resources, queues, parallel environment, project and reservation.
+
+use super::lenient;
+use crate::model::aliases;
+use crate::model::complex::Requestable;
+use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
+use crate::model::pattern::{self, Pattern};
+use crate::model::setting::put;
+use crate::model::value::{Value, ValueType};
+use crate::ops::{OpResult, config, deny};
+use crate::protocol::{Denial, Unknown, Warning};
+use crate::state::Spool;
+use crate::syntax::is_none;
+
+pub(super) struct Normaliser<'a> {
+    pub spool: &'a Spool,
+    pub is_lenient: bool,
+    pub warnings: &'a mut Vec<Warning>,
+}
+
+impl Normaliser<'_> {
+    pub fn normalise(&mut self, demand: &mut Demand) -> OpResult {
+        self.slots_as_environment(demand)?;
+        self.resources(&mut demand.hard)?;
+        self.resources(&mut demand.soft)?;
+        for queues in [&mut demand.hard.queues, &mut demand.soft.queues, &mut demand.master_queues] {
+            self.queues(queues)?;
+        }
+        self.environment(demand)?;
+        if let Some(name) = demand.project.take_if(|name| !self.spool.cluster().projects.contains_key(name)) {
+            self.drop_or_deny(Unknown::Project(name))?;
+        }
+        if demand.project.is_none() {
+            demand.project = self.default_project(&demand.owner);
+        }
+        if let Some(id) = demand.reservation.take_if(|id| self.spool.reservations.get(*id).is_none()) {
+            self.drop_or_deny(Unknown::Reservation(id))?;
+        }
+        Ok(())
+    }
+
+    fn drop_or_deny(&mut self, what: Unknown) -> OpResult {
+        if !self.is_lenient {
+            return deny(Denial::Unknown(what));
+        }
+        self.warnings.push(Warning::Dropped(what));
+        Ok(())
+    }
+
+    fn default_project(&self, owner: &str) -> Option<String> {
+        match self.spool.cluster().users.get(owner) {
+            Some(user) => user.default_project.clone(),
+            None => config::automatic_user(self.spool, owner)?
+                .fields
+                .remove("default_project")
+                .filter(|name| !is_none(name)),
+        }
+    }
+
+    /// `-l slots=N` means N slots on one host.
+    fn slots_as_environment(&mut self, demand: &mut Demand) -> OpResult {
+        let complexes = &self.spool.cluster().complexes;
+        let is_slots = |resource: &mut Resource| complexes.find(&resource.name) == complexes.find("slots");
+        demand.soft.resources.retain_mut(|resource| !is_slots(resource));
+        let Some(request) = demand.hard.resources.extract_if(.., is_slots).last() else { return Ok(()) };
+        match (request.value.parse(), &demand.parallel) {
+            (Ok(1), None) => {}
+            (Ok(slots @ 2..=SlotRanges::OPEN), None) => {
+                demand.parallel = Some(Parallel { environment: "smp".to_owned(), slots: SlotRanges::exactly(slots) });
+            }
+            (Ok(slots), Some(parallel)) if parallel.slots.largest_up_to(slots) == Some(slots) => {}
+            (_, None) => return deny(Denial::BadSlots(request.value)),
+            (_, Some(parallel)) => return deny(Denial::SlotsContradictEnvironment(request, parallel.clone())),
+        }
+        Ok(())
+    }
+
+    fn resources(&mut self, requests: &mut Requests) -> OpResult {
+        let mut kept = Vec::new();
+        for resource in std::mem::take(&mut requests.resources) {
+            kept.extend(self.resource(resource)?);
+        }
+        put(&mut requests.resources, kept);
+        Ok(())
+    }
+
+    /// With its full name. `None` if it was dropped.
+    fn resource(&mut self, Resource { name, value }: Resource) -> OpResult<Option<Resource>> {
+        let cluster = self.spool.cluster();
+        let (name, kind) = match (cluster.complexes.named(&name), aliases::meaning(&name)) {
+            (Some(complex), _) if complex.requestable == Requestable::No => return deny(Denial::NotRequestable(name)),
+            (Some(complex), _) => (complex.name.clone(), complex.kind),
+            (None, Some(meaning)) => (name, meaning.kind()),
+            (None, None) => return self.drop_or_deny(Unknown::Resource(name)).map(|()| None),
+        };
+        let value = self.value(&name, kind, value)?;
+        if name != "hostname" || pattern::is_pattern(&value) {
+            return Ok(Some(Resource { name, value }));
+        }
+        match cluster.hosts.indices().find(|host| cluster.names_host(&value, *host)) {
+            Some(host) => Ok(Some(Resource { name, value: cluster.hosts[host].name.clone() })),
+            None => self.drop_or_deny(Unknown::Host(value)).map(|()| None),
+        }
+    }
+
+    /// Times become seconds.
+    fn value(&mut self, name: &str, kind: ValueType, text: String) -> OpResult<String> {
+        if kind == ValueType::Map && text.contains('(') {
+            return deny(Denial::IdsRequested(name.to_owned()));
+        }
+        let is_consumed = self.spool.cluster().complexes.named(name).is_none_or(|complex| complex.consumable.is_some());
+        match kind.parse(&text) {
+            None => match lenient::read_other_spelling(kind, &text) {
+                Some(number) if self.is_lenient => {
+                    self.warnings
+                        .push(Warning::Reread { request: Resource { name: name.to_owned(), value: text }, number });
+                    Ok(format!("{number:.0}"))
+                }
+                _ => deny(Denial::BadValue(name.to_owned(), kind)),
+            },
+            Some(Value::Number(seconds)) if kind == ValueType::Time && seconds.is_finite() => {
+                Ok(format!("{seconds:.0}"))
+            }
+            Some(Value::Number(number)) if number < 0.0 && is_consumed => deny(Denial::NegativeValue(name.to_owned())),
+            Some(Value::Number(number)) if kind != ValueType::Bool && text == "TRUE" => Ok(number.to_string()),
+            Some(Value::Number(_)) => Ok(text),
+            Some(Value::Text(_)) => match Pattern::parse(&text) {
+                Ok(_) => Ok(text),
+                Err(error) => deny(Denial::BadPattern(name.to_owned(), error)),
+            },
+        }
+    }
+
+    fn queues(&mut self, queues: &mut Vec<String>) -> OpResult {
+        let cluster = self.spool.cluster();
+        let is_unknown = |wanted: &mut String| {
+            !cluster.queues.iter().any(|name| pattern::matches(wanted, name))
+                && cluster.instances_matching(wanted).is_empty()
+        };
+        let unknown: Vec<String> = queues.extract_if(.., is_unknown).collect();
+        if unknown.is_empty() { Ok(()) } else { self.drop_or_deny(Unknown::Queues(unknown)) }
+    }
+
+    fn environment(&mut self, demand: &mut Demand) -> OpResult {
+        let cluster = self.spool.cluster();
+        let exists = |name: &str| cluster.environments_matching(name).next().is_some();
+        let Some(parallel) = &mut demand.parallel else {
+            return if demand.master_queues.is_empty() { Ok(()) } else { deny(Denial::MasterQueueWithoutEnvironment) };
+        };
+        if exists(&parallel.environment) {
+            return Ok(());
+        }
+        if let Some(ours) = aliases::environment(&parallel.environment).filter(|ours| exists(ours)) {
+            parallel.environment = ours.to_owned();
+        } else if self.is_lenient && exists("smp") {
+            self.warnings.push(Warning::SmpInsteadOf(std::mem::replace(&mut parallel.environment, "smp".to_owned())));
+        } else {
+            self.drop_or_deny(Unknown::Environment(parallel.environment.clone()))?;
+            (demand.parallel, demand.master_queues) = (None, Vec::new());
+        }
+        Ok(())
+    }
+}

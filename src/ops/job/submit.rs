@@ -1,0 +1,115 @@
+//! Submitting jobs. Copies and retries pass the same gate.
+
+use std::time::Instant;
+
+use super::verdict::Verdicts;
+use super::{admit, dependencies};
+use crate::model::config::{Kind, Mode};
+use crate::model::demand::Demand;
+use crate::model::ids::JobId;
+use crate::model::job::{Dependency, JobSpec};
+use crate::model::refusal::Validation;
+use crate::model::tasks::{TaskRange, TaskSet};
+use crate::ops::context::{Caller, Context};
+use crate::ops::{Failure, OpResult, config, deny};
+use crate::protocol::{Checks, Denial, Notice, Purpose, Rank, Report, request, sizes};
+use crate::state::{Admitted, Inquiry, Spool};
+use crate::sys::socket::Peer;
+
+pub(super) struct NewJob {
+    pub spec: JobSpec,
+    /// Those of its range that it is to run.
+    pub tasks: TaskSet,
+    pub checks: Checks,
+    /// Those of its dependencies that have found their jobs already.
+    pub resolved: Vec<Dependency>,
+}
+
+pub(in crate::ops) fn submit(
+    spool: &mut Spool,
+    cx: &Context,
+    request::Submit { spec, checks }: &request::Submit,
+) -> OpResult<Report> {
+    // What the site's JSV script has set is the site's own wish.
+    if !checks.is_verified {
+        check_rights(&cx.caller, spec)?;
+        if let Some((url, job)) = spool.verifier() {
+            return Ok(cx.report(spool, vec![Notice::NeedsVerifying { url, job }]));
+        }
+    }
+    let tasks = spec.attributes.array.unwrap_or(TaskRange::SINGLE).all();
+    let notices = add(spool, cx, NewJob { spec: JobSpec::clone(spec), tasks, checks: *checks, resolved: Vec::new() })?;
+    Ok(cx.report(spool, notices))
+}
+
+/// The gate. The job becomes the caller's.
+pub(super) fn add(
+    spool: &mut Spool,
+    cx: &Context,
+    NewJob { mut spec, tasks, checks, resolved }: NewJob,
+) -> OpResult<Vec<Notice>> {
+    let id = spool.header.last_job().0.checked_add(1).map(JobId).ok_or(Denial::OutOfJobNumbers)?;
+    let (caller, origin) = (&cx.caller, &mut spec.details.origin);
+    (spec.demand.owner, spec.demand.group) = (caller.name.clone(), caller.group.clone());
+    (origin.uid, origin.gid, origin.host) = (caller.uid, caller.gid, spool.header.host().to_owned());
+    let (mut notices, mut verdicts) = (admit::check_job(spool, &mut spec, checks)?, Verdicts::default());
+    let matches = dependencies::resolve(spool, cx, &mut spec, None, &resolved, checks, &mut notices)?;
+    let demand = spool.jobs.shared(spec.demand);
+    if let Some(horizon) = checks.validation.verdict_horizon() {
+        notices.push(Notice::Verdict { job: id, obstacles: verdicts.obstacles(spool, &demand, horizon) });
+        return Ok(notices);
+    }
+    notices.extend(verdicts.validate(spool, &demand, checks)?);
+    verdicts.check_reservation(spool, &demand)?;
+    check_room(spool, &demand)?;
+    if let Some(user) = config::automatic_user(spool, &caller.name) {
+        let mut objects = spool.config.objects().clone();
+        objects.put(Kind::User, user);
+        config::adopt(spool, objects)?;
+    }
+
+    spool.store.put_details(id, &demand.owner, spec.details)?;
+    notices.push(Notice::Submitted { job: id, name: spec.attributes.name.clone(), array: spec.attributes.array });
+    spool.add_job(id, Admitted { attributes: spec.attributes, demand, matches }, &tasks, spec.holds);
+    dependencies::fail_if_predecessor_has(spool, id)?;
+    Ok(notices)
+}
+
+fn check_room(spool: &Spool, demand: &Demand) -> OpResult {
+    let (settings, own) = (&spool.cluster().settings, spool.jobs.count_of(&demand.owner));
+    if demand.immediate && spool.header.mode() == Mode::Manual {
+        deny(Denial::ImmediateInManualMode)
+    } else if let Some(limit) = settings.max_jobs.filter(|limit| spool.jobs.len() >= *limit as usize) {
+        deny(Denial::ClusterJobLimit(limit))
+    } else if let Some(limit) = settings.max_user_jobs.filter(|limit| own >= *limit as usize) {
+        deny(Denial::UserJobLimit { limit, jobs: own })
+    } else {
+        Ok(())
+    }
+}
+
+pub(super) fn check_rights(caller: &Caller, spec: &JobSpec) -> OpResult {
+    if spec.demand.priority > 0 && caller.rank < Rank::Operator {
+        return deny(Denial::PositivePriority { user: caller.name.clone() });
+    }
+    if spec.demand.override_tickets != 0 {
+        caller.require(Rank::Operator, Purpose::OverrideTickets)?;
+    }
+    caller.check_holds(spec.holds, Purpose::SetHold)
+}
+
+/// Why this user may not ask for this job, whatever a JSV script would make of it.
+pub fn objection(spool: &Spool, spec: &JobSpec, peer: Peer, asked: Instant) -> Result<Option<Denial>, Inquiry> {
+    let caller = Caller::identify(spool, Some(peer), asked)?;
+    let checked = sizes::job(spec).map_err(Failure::from).and_then(|()| check_rights(&caller, spec));
+    Ok(if let Err(Failure::Denied(denial)) = checked { Some(denial) } else { None })
+}
+
+/// Whether a submission can be judged without a look at any other job.
+pub(in crate::ops) fn stands_alone(spool: &Spool, request::Submit { spec, checks }: &request::Submit) -> bool {
+    let settings = &spool.cluster().settings;
+    spec.attributes.dependencies.is_empty()
+        && spec.demand.reservation.is_none()
+        && checks.validation != Validation::OnlyNow
+        && settings.max_jobs.or(settings.max_user_jobs).is_none()
+}

@@ -1,0 +1,218 @@
+//! Changing a job: `qalter`, `qhold` and `qrls`.
+
+use std::rc::Rc;
+
+use super::verdict::Verdicts;
+use super::{admit, dependencies};
+use crate::model::demand::Demand;
+use crate::model::details::Details;
+use crate::model::ids::JobId;
+use crate::model::job::{DependencyKind, Holds, JobSpec};
+use crate::model::job_set::JobSet;
+use crate::model::refusal::Validation;
+use crate::model::run::{Original, Run};
+use crate::model::setting::Setting;
+use crate::model::task_life::TaskEvent;
+use crate::model::tasks::TaskRange;
+use crate::ops::context::{Caller, Context};
+use crate::ops::{OpResult, deny, run, select};
+use crate::protocol::{Checks, Denial, Notice, Purpose, Rank, TasksChange, sizes};
+use crate::render::alterations;
+use crate::state::{Admitted, Spool};
+use crate::syntax::jsv;
+
+pub(super) fn job(
+    spool: &mut Spool,
+    cx: &Context,
+    id: JobId,
+    range: Option<TaskRange>,
+    settings: &[Setting],
+    checks: Checks,
+    verdicts: &mut Verdicts,
+) -> OpResult<Vec<Notice>> {
+    let Some(job) = spool.jobs.get(id) else { return Ok(Vec::new()) };
+    if !cx.caller.may_act_on(job) {
+        return deny(Denial::MayNotAlter { user: cx.caller.name.clone(), job: id });
+    }
+    let (mut holds, mut others) = (Vec::new(), Vec::new());
+    for setting in settings {
+        if let Setting::Holds { set, release } = setting {
+            cx.caller.check_holds(*set, Purpose::SetHold)?;
+            cx.caller.check_holds(*release, Purpose::RemoveHold)?;
+            holds.push((*set, *release));
+        } else {
+            others.push(setting);
+        }
+    }
+    let changes_only_holds = others.is_empty() && checks.validation == Validation::None;
+    if range.is_some() && !changes_only_holds {
+        return deny(Denial::OnlyForWholeJobs);
+    }
+    let of_others = if changes_only_holds { Vec::new() } else { respecify(spool, cx, id, &others, checks, verdicts)? };
+    if checks.validation.verdict_horizon().is_some() {
+        return Ok(of_others);
+    }
+    let mut notices = Vec::new();
+    for (set, release) in &holds {
+        notices.extend(change_holds(spool, id, range, *set, *release));
+    }
+    if !others.is_empty() || holds.iter().any(|(set, _)| !set.is_empty()) {
+        run::recall(spool, id, range);
+    }
+    notices.extend(of_others);
+    Ok(notices)
+}
+
+fn change_holds(spool: &mut Spool, id: JobId, range: Option<TaskRange>, set: Holds, release: Holds) -> Vec<Notice> {
+    let Some(job) = spool.jobs.get(id) else { return Vec::new() };
+    let tasks = spool.unfinished_tasks(job, range);
+    if let Some(range) = range
+        && tasks.is_empty()
+    {
+        return vec![Notice::NoSuchTasks { job: id, tasks: range }];
+    }
+    let affected = job.tasks.affected_by_holds(&tasks, set, release);
+    let waiting_first = [affected.and(&job.tasks.waiting), affected.without(&job.tasks.waiting)];
+    let notice = |tasks| Notice::EachTask { job: id, array: job.attributes.array, tasks, change: TasksChange::Hold };
+    let notices = waiting_first.into_iter().filter(|tasks| !tasks.is_empty()).map(notice).collect();
+    spool.transition(id, &tasks, &TaskEvent::HoldsChanged { set, release });
+    notices
+}
+
+fn respecify(
+    spool: &mut Spool,
+    cx: &Context,
+    id: JobId,
+    settings: &[&Setting],
+    checks: Checks,
+    verdicts: &mut Verdicts,
+) -> OpResult<Vec<Notice>> {
+    let Some(job) = spool.jobs.get(id) else { return Ok(Vec::new()) };
+    check_verifier_allows(spool, settings)?;
+    let (old, is_waiting) = (job.spec(spool.store.details(id)?), !spool.ready_tasks(job).is_empty());
+    let mut spec = old.clone();
+    for setting in settings {
+        spec.make_room_for(setting);
+    }
+    for setting in settings {
+        spec.apply(Setting::clone(setting));
+    }
+    sizes::job(&spec)?;
+    check_rights(&cx.caller, &old, &spec)?;
+    let mut notices = admit::check_job(spool, &mut spec, checks)?;
+    let matches =
+        dependencies::resolve(spool, cx, &mut spec, Some(id), &old.attributes.dependencies, checks, &mut notices)?;
+    let demand = spool.jobs.shared(spec.demand);
+    if let Some(horizon) = checks.validation.verdict_horizon() {
+        notices.push(if is_waiting {
+            Notice::Verdict { job: id, obstacles: verdicts.obstacles(spool, &demand, horizon) }
+        } else {
+            Notice::NotWaiting
+        });
+        return Ok(notices);
+    }
+    notices.extend(verdicts.validate(spool, &demand, checks)?);
+    verdicts.check_reservation(spool, &demand)?;
+    check_consumables_in_use(spool, id, &demand)?;
+    let exited = exited_predecessors(spool, cx, settings)?;
+
+    keep_originals(spool, id, &old.details);
+    if spec.details != old.details {
+        spool.store.put_details(id, &demand.owner, spec.details)?;
+    }
+    spool.respecify(id, Admitted { attributes: spec.attributes, demand, matches });
+    let of_predecessors = |kind| {
+        let exited = exited.iter().filter(|(asked, _)| *asked == kind).map(|(_, name)| name.clone()).collect();
+        Notice::Predecessors { job: id, kind, blocking: blocking_jobs(spool, id, kind).iter().collect(), exited }
+    };
+    notices.extend(alterations::notices(id, &old.demand, settings, &of_predecessors));
+    dependencies::fail_if_predecessor_has(spool, id)?;
+    Ok(notices)
+}
+
+fn check_verifier_allows(spool: &Spool, settings: &[&Setting]) -> OpResult {
+    let cluster = &spool.cluster().settings;
+    if cluster.verifier.is_none() {
+        return Ok(());
+    }
+    let mut options = settings.iter().map(|setting| jsv::name_of(setting));
+    match options.find(|option| !cluster.alterable.iter().any(|allowed| allowed == option)) {
+        Some(option) => deny(Denial::BarredByVerifier(option.to_owned())),
+        None => Ok(()),
+    }
+}
+
+fn check_rights(caller: &Caller, old: &JobSpec, new: &JobSpec) -> OpResult {
+    // Its variables, arguments and paths would let an operator act as the job's owner.
+    if old.details != new.details && !caller.owns(&old.demand.owner) {
+        caller.require(Rank::Manager, Purpose::OthersDetails)?;
+    }
+    if new.demand.priority > old.demand.priority {
+        caller.require(Rank::Operator, Purpose::HigherPriority)?;
+    }
+    if new.demand.override_tickets != old.demand.override_tickets {
+        caller.require(Rank::Operator, Purpose::OverrideTickets)?;
+    }
+    Ok(())
+}
+
+fn check_consumables_in_use(spool: &Spool, id: JobId, new: &Rc<Demand>) -> OpResult {
+    let Some(job) = spool.jobs.get(id).filter(|job| !spool.runs.of(job.id).all(Run::is_on_its_way)) else {
+        return Ok(());
+    };
+    let (old, new) = (spool.scheduler().needs(&job.demand), spool.scheduler().needs(new));
+    for (id, complex) in
+        spool.cluster().complexes.all.iter_enumerated().filter(|(_, complex)| complex.consumable.is_some())
+    {
+        let denial = match (old.asked(id), new.asked(id)) {
+            (before, after) if before == after => continue,
+            (None, _) => Denial::ConsumableAdded,
+            (_, None) => Denial::ConsumableDropped,
+            _ => Denial::ConsumableChanged,
+        };
+        return deny(denial(complex.name.clone()));
+    }
+    Ok(())
+}
+
+/// The job's runs go on with what they began with.
+fn keep_originals(spool: &mut Spool, id: JobId, details: &Details) {
+    let Some(job) = spool.jobs.get(id) else { return };
+    let original = |run: &Run| Original {
+        name: job.attributes.name.clone(),
+        account: details.account().to_owned(),
+        streams: run::Setup::of(spool, job, run, details).map(|setup| setup.streams()),
+    };
+    let originals =
+        Vec::from_iter(spool.runs.of(id).filter(|run| run.original.is_none()).map(|run| (run.id, original(run))));
+    for (run, original) in originals {
+        spool.change_run(run, |run| run.original = Some(Box::new(original)));
+    }
+}
+
+/// The names among the new dependencies that no live job has.
+fn exited_predecessors(
+    spool: &mut Spool,
+    cx: &Context,
+    settings: &[&Setting],
+) -> OpResult<Vec<(DependencyKind, String)>> {
+    let mut exited = Vec::new();
+    for setting in settings {
+        let Setting::Dependency(kind, asked) = setting else { continue };
+        for name in asked {
+            if select::find_jobs(spool, cx, &name.as_str().into())?.is_empty() {
+                exited.push((*kind, name.clone()));
+            }
+        }
+    }
+    Ok(exited)
+}
+
+fn blocking_jobs(spool: &Spool, id: JobId, kind: DependencyKind) -> JobSet {
+    let Some(dependency) = spool.jobs.get(id).and_then(|job| job.attributes.dependency(kind)) else {
+        return JobSet::default();
+    };
+    let mut jobs: JobSet = dependency.jobs.iter().copied().collect();
+    jobs.add_all(&spool.jobs.predecessors(dependency));
+    jobs
+}

@@ -1,0 +1,120 @@
+//! `qmod`: switching a queue, and suspending, rescheduling or clearing a job.
+
+use crate::model::ids::{InstanceName, JobId, RunId, TaskName};
+use crate::model::queue::Condition;
+use crate::model::run::StopReason;
+use crate::model::task_life::TaskEvent;
+use crate::model::tasks::TaskRange;
+use crate::ops::context::{Caller, Context};
+use crate::ops::{OpResult, deny, run};
+use crate::protocol::{Action, Denial, Effected, Notice, Rank, TasksChange};
+use crate::state::Spool;
+use crate::store::Stored;
+
+pub(super) fn queue(
+    spool: &mut Spool,
+    cx: &Context,
+    instance: &InstanceName,
+    action: Action,
+    force: bool,
+) -> OpResult<Vec<Notice>> {
+    if spool.cluster().instance(instance).is_none() {
+        return Ok(vec![Notice::NoSuchQueue(instance.to_string())]);
+    } else if !may_control(spool, &cx.caller, instance, action) {
+        let (user, instance) = (cx.caller.name.clone(), instance.clone());
+        return deny(if action == Action::Reschedule {
+            Denial::MayNotRescheduleQueue { user, instance }
+        } else {
+            Denial::MayNotControlQueue { user, instance }
+        });
+    }
+    let (flag, is_on) = match action {
+        Action::Disable | Action::Enable => (Condition::DISABLED, action == Action::Disable),
+        Action::Suspend | Action::Unsuspend => (Condition::SUSPENDED, action == Action::Suspend),
+        Action::ClearError => (Condition::ERROR, false),
+        Action::Reschedule | Action::Purge => return Ok(clear_queue(spool, instance, action, force)?),
+    };
+    let is_change = spool.switch_queue(instance, flag, is_on, None);
+    Ok(vec![Notice::Queue { instance: instance.clone(), action, result: Effected::of(is_change, force) }])
+}
+
+fn may_control(spool: &Spool, caller: &Caller, instance: &InstanceName, action: Action) -> bool {
+    let is_owner =
+        || spool.cluster().instance(instance).is_some_and(|found| found.settings.owners.contains(&caller.name));
+    match action {
+        Action::Purge => caller.rank == Rank::Manager,
+        Action::Reschedule => caller.rank >= Rank::Operator,
+        _ => caller.rank >= Rank::Operator || is_owner(),
+    }
+}
+
+fn clear_queue(spool: &mut Spool, instance: &InstanceName, action: Action, force: bool) -> Stored<Vec<Notice>> {
+    let runs =
+        spool.runs.using(&instance.host).filter(|run| run.grant.shares().any(|share| share.instance == *instance));
+    let mut notices = Vec::new();
+    for id in Vec::from_iter(runs.map(|run| run.id)) {
+        if action == Action::Purge {
+            run::stop(spool, id, StopReason::Delete, true)?;
+        } else {
+            notices.extend(reschedule(spool, id, force)?);
+        }
+    }
+    if action == Action::Purge {
+        notices.push(Notice::Queue { instance: instance.clone(), action, result: Effected::Changed });
+    }
+    Ok(notices)
+}
+
+pub(super) fn job(
+    spool: &mut Spool,
+    cx: &Context,
+    id: JobId,
+    range: Option<TaskRange>,
+    action: Action,
+    force: bool,
+) -> OpResult<Vec<Notice>> {
+    let Some(job) = spool.jobs.get(id) else { return Ok(Vec::new()) };
+    if !cx.caller.may_act_on(job) {
+        return deny(Denial::MayNotControlJob { user: cx.caller.name.clone(), job: id });
+    }
+    let tasks = spool.unfinished_tasks(job, range);
+    let Some(first) = tasks.first().map(|at| job.range().task_at(at)) else {
+        return Ok(vec![Notice::NoSuchTasks { job: id, tasks: range.unwrap_or(job.range()) }]);
+    };
+    let runs =
+        Vec::from_iter(spool.runs_within(job, &tasks).map(|run| (run.id, job.task_name(run.id.task), run.suspended)));
+    let (mut notices, in_error) = (Vec::new(), tasks.and(&job.tasks.errors.tasks()));
+    if action == Action::ClearError && !in_error.is_empty() {
+        let array = job.attributes.array;
+        spool.transition(id, &in_error, &TaskEvent::ErrorCleared);
+        notices.push(Notice::EachTask { job: id, array, tasks: in_error, change: TasksChange::ErrorCleared });
+    }
+    for (run, task, was_suspended) in runs {
+        match action {
+            Action::Reschedule => notices.extend(reschedule(spool, run, force)?),
+            Action::Suspend | Action::Unsuspend => {
+                let is_suspended = action == Action::Suspend;
+                spool.change_run(run, |run| run.suspended = is_suspended);
+                notices.push(Notice::Task { task, action, result: Effected::of(was_suspended != is_suspended, force) });
+            }
+            _ => notices.push(Notice::Task { task, action, result: Effected::AlreadySo }),
+        }
+    }
+    if notices.is_empty() {
+        notices.push(Notice::NotStarted(TaskName { job: id, task: Some(first) }));
+    }
+    Ok(notices)
+}
+
+fn reschedule(spool: &mut Spool, id: RunId, force: bool) -> Stored<Option<Notice>> {
+    let Some(found) = spool.runs.get(id) else { return Ok(None) };
+    let (task, host) = (spool.task_of(id), found.host().to_owned());
+    if found.stop_reason == Some(StopReason::Delete) {
+        return Ok(Some(Notice::AlreadyDeleting(id.job)));
+    } else if !force && !run::is_rerunnable(spool, found) {
+        return Ok(Some(Notice::NotRestartable(task)));
+    }
+    // Even when forced it waits for the shepherd, so that two runs of one task never overlap.
+    run::stop(spool, id, StopReason::Reschedule, false)?;
+    Ok(Some(Notice::Rescheduled { task, host, forced: force }))
+}

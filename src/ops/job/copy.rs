@@ -1,0 +1,130 @@
+//! New jobs that are made from old ones: `qresub`, and trying a job's failed tasks again.
+
+use super::submit::{self, NewJob};
+use crate::model::ids::JobId;
+use crate::model::job::{DependencyKind, Holds, JobSpec};
+use crate::model::run::Outcome;
+use crate::model::tasks::{TaskRange, TaskSet};
+use crate::ops::context::Context;
+use crate::ops::history::EndingsOfJob;
+use crate::ops::{LongOperation, OpResult, Step, deny};
+use crate::protocol::{Checks, Denial, Notice, Rank, Report, Warning, request, sizes};
+use crate::render::notices;
+use crate::state::Spool;
+
+pub(super) fn resubmit(
+    spool: &mut Spool,
+    cx: &Context,
+    id: JobId,
+    tasks: Option<TaskRange>,
+    holds: Holds,
+) -> OpResult<Vec<Notice>> {
+    let Some(job) = spool.jobs.get(id).filter(|job| !spool.jobs.is_abandoned(job.id)) else { return Ok(Vec::new()) };
+    // The copy would run as the caller, with what its owner wrote.
+    if !cx.caller.owns(&job.demand.owner) {
+        let (user, host) = (cx.caller.name.clone(), spool.header.host().to_owned());
+        return deny(Denial::MayNotResubmit { user, host, owner: job.demand.owner.clone() });
+    }
+    let mut spec = JobSpec { holds, ..job.spec(spool.store.details(id)?) };
+    if tasks.is_some() || spec.details.session.is_some() {
+        return deny(Denial::NotCopyable);
+    }
+    sizes::job(&spec)?;
+    submit::check_rights(&cx.caller, &spec)?;
+    spec.holds |= job.tasks.holds_on(&job.tasks.waiting);
+    // The copy waits for the same jobs, and not for whatever has those names by now.
+    let mut resolved = Vec::new();
+    for dependency in &mut spec.attributes.dependencies {
+        if dependency.lists.is_empty() {
+            dependency.asked = dependency.jobs.iter().map(JobId::to_string).collect();
+        } else {
+            resolved.push(dependency.clone());
+        }
+    }
+    let tasks = job.range().all();
+    submit::add(spool, cx, NewJob { spec, tasks, checks: Checks::default(), resolved })
+}
+
+/// It reads the job's endings in slices, and submits in the last.
+pub(in crate::ops) struct Retry {
+    id: JobId,
+    holds: Holds,
+    endings: EndingsOfJob,
+    has_endings: bool,
+    has_tasks_that_never_ran: bool,
+    failed: TaskSet,
+}
+
+pub(in crate::ops) fn retry(
+    _: &mut Spool,
+    _: &Context,
+    &request::Retry(id, holds): &request::Retry,
+) -> OpResult<Retry> {
+    let endings = EndingsOfJob::new(id);
+    Ok(Retry { id, holds, endings, has_endings: false, has_tasks_that_never_ran: false, failed: TaskSet::default() })
+}
+
+impl LongOperation for Retry {
+    type Reply = Report;
+
+    /// The new job has the old one's range, so `SGE_TASK_FIRST` and `SGE_TASK_LAST` stay as they were.
+    fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<Report>> {
+        self.endings.read(spool, cx, |ending| {
+            self.has_endings = true;
+            self.has_tasks_that_never_ran |= matches!(ending.outcome, Outcome::Failed { .. });
+            if ending.outcome.failed() {
+                self.failed.add(&ending.tasks);
+            }
+        })?;
+        // A job that has just ended is found only once it is written.
+        spool.flush_jobs()?;
+        let mut spec = self.spec(spool, cx)?;
+        // The caller could not have asked for these.
+        let has_privileges =
+            cx.caller.rank < Rank::Operator && (spec.demand.priority > 0 || spec.demand.override_tickets != 0);
+        if has_privileges {
+            (spec.demand.priority, spec.demand.override_tickets) = (spec.demand.priority.min(0), 0);
+        }
+        sizes::job(&spec)?;
+        submit::check_rights(&cx.caller, &spec)?;
+        let array = spec.attributes.array;
+        let new = NewJob { spec, tasks: self.failed.clone(), checks: Checks::default(), resolved: Vec::new() };
+        let mut notices = submit::add(spool, cx, new)?;
+        if let Some(array) = array {
+            notices.push(notices::only_failed_tasks(array, &self.failed));
+        }
+        if has_privileges {
+            notices.push(Warning::PrivilegesNotCopied.into());
+        }
+        Ok(Step::End(cx.report(spool, notices)))
+    }
+}
+
+impl Retry {
+    fn spec(&self, spool: &Spool, cx: &Context) -> OpResult<JobSpec> {
+        let (id, retired) = (self.id, spool.store.failed_job(self.id)?);
+        let job = match spool.jobs.get(id).or(retired.as_deref()) {
+            None if !self.has_endings => return deny(Denial::NoJobToRetry(id)),
+            _ if self.failed.is_empty() => return deny(Denial::NoFailedTask(id)),
+            None => return deny(Denial::ScriptNotKept(id)),
+            Some(job) if !cx.caller.owns(&job.demand.owner) => {
+                return deny(Denial::MayNotRetry { job: id, owner: job.demand.owner.clone() });
+            }
+            Some(job) => job,
+        };
+        if self.has_tasks_that_never_ran
+            && let Some(dependency) = job.attributes.dependency(DependencyKind::Success)
+        {
+            let numbers = || dependency.jobs.iter().map(JobId::to_string).collect();
+            let needed = if dependency.lists.is_empty() { numbers() } else { dependency.asked.clone() };
+            return deny(Denial::RetryNeedsPredecessors { job: id, needed });
+        }
+        let mut spec = JobSpec { holds: self.holds, ..job.spec(spool.store.details(id)?) };
+        if spec.details.session.is_some() {
+            return deny(Denial::NotRetryable);
+        }
+        // What it waited for is over.
+        (spec.attributes.dependencies, spec.attributes.start_after) = (Vec::new(), None);
+        Ok(spec)
+    }
+}

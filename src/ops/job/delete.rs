@@ -1,0 +1,53 @@
+//! Deleting a job, or some of its tasks.
+
+use crate::model::ids::{JobId, TaskName};
+use crate::model::run::{Outcome, StopReason};
+use crate::model::tasks::TaskRange;
+use crate::ops::context::Context;
+use crate::ops::{OpResult, deny, run};
+use crate::protocol::{Denial, Notice};
+use crate::state::Spool;
+
+pub(super) fn job(
+    spool: &mut Spool,
+    cx: &Context,
+    id: JobId,
+    range: Option<TaskRange>,
+    force: bool,
+) -> OpResult<Vec<Notice>> {
+    let Some(job) = spool.jobs.get(id) else { return Ok(Vec::new()) };
+    if !cx.caller.may_act_on(job) {
+        return deny(Denial::MayNotDelete { user: cx.caller.name.clone(), job: id });
+    }
+    let tasks = spool.unfinished_tasks(job, range);
+    if let Some(range) = range
+        && tasks.is_empty()
+    {
+        return Ok(vec![Notice::NoSuchTasks { job: id, tasks: range }]);
+    }
+    let (mut notices, mut runs) = (Vec::new(), Vec::new());
+    for run in spool.runs_within(job, &tasks) {
+        let is_repeated = run.stop_reason == Some(StopReason::Delete) && !force;
+        notices.push(if is_repeated {
+            Notice::AlreadyDeleting(id)
+        } else {
+            Notice::Deleting { task: job.task_name(run.id.task), forced: force }
+        });
+        runs.push(run.id);
+    }
+    let waiting = tasks.and(&job.tasks.waiting);
+    if let Some(first) = waiting.first() {
+        notices.push(match range {
+            None => Notice::Deleted(TaskName { job: id, task: None }),
+            Some(_) if waiting.count() == 1 => {
+                Notice::Deleted(TaskName { job: id, task: Some(job.range().task_at(first)) })
+            }
+            Some(_) => Notice::DeletedTasks { job: id, tasks: job.range().describe(&waiting) },
+        });
+        spool.end_tasks(id, waiting, Outcome::Withdrawn, None)?;
+    }
+    for run in runs {
+        run::stop(spool, run, StopReason::Delete, force)?;
+    }
+    Ok(notices)
+}

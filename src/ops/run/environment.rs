@@ -1,0 +1,108 @@
+//! The variables that a run gets.
+
+use bstr::BString;
+
+use super::resource_ids;
+use super::setup::Setup;
+use crate::model::cluster::CLUSTER_NAME;
+use crate::model::details::{Environment, Origin};
+use crate::model::tasks::TaskRange;
+use crate::syntax::join;
+use crate::sys::{self, machine};
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// What `-V` may carry from a job that submits, and that must not describe this one.
+const STALE: [&str; 8] =
+    ["PE", "PE_HOSTFILE", "SGE_BINDING", "SGE_CWD_PATH", "SGE_O_", "SGE_HGR_", "OLDPWD", "QRSH_COMMAND"];
+
+impl Setup<'_> {
+    /// From the weakest to the strongest: `-V`, the account and `-v`.
+    pub(super) fn environment(&self) -> Environment {
+        let Setup { job, details, instance, .. } = *self;
+        let mut environment = details.exported.clone().unwrap_or_default();
+        environment.retain(|name, _| {
+            !STALE.iter().any(|stale| name == stale || (stale.ends_with('_') && name.starts_with(stale.as_bytes())))
+        });
+        let mut set = |name: &str, value: BString| drop(environment.insert(name.into(), value));
+        for (name, value) in &details.origin.variables {
+            let is_shown = Origin::SHOWN.iter().any(|shown| name == shown);
+            set(&format!("{}{name}", if is_shown { "SGE_O_" } else { "" }), value.clone());
+        }
+        set("HOME", self.home.clone());
+        set(
+            "SHELL",
+            details
+                .shell
+                .on(&instance.name.host)
+                .filter(|shell| !shell.contains(&b' '))
+                .cloned()
+                .unwrap_or_else(|| instance.settings.shell.as_str().into()),
+        );
+        for name in ["USER", "LOGNAME"] {
+            set(name, job.demand.owner.as_str().into());
+        }
+        environment.extend(details.variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
+        let usual_path = || bstr::join(":", [&sys::bytes(self.layout.programs())[..], DEFAULT_PATH.as_bytes()]).into();
+        environment.entry("PATH".into()).or_insert_with(usual_path);
+        // It counts where no GPUs are handed out, as when the mask has left none.
+        if self.run.remote.is_none()
+            && let Some(mask) = self.spool.header.gpu_mask()
+        {
+            environment.entry("CUDA_VISIBLE_DEVICES".into()).or_insert_with(|| mask.into());
+        }
+        environment
+    }
+
+    pub(super) fn facts(&self, directory: &BString, is_script: bool) -> Environment {
+        let Setup { spool, job, run, details, instance, .. } = *self;
+
+        let range = |part: fn(TaskRange) -> u32| {
+            job.attributes.array.map_or("undefined".to_owned(), |range| part(range).to_string())
+        };
+
+        let texts = [
+            ("ARC", machine::arch()),
+            ("SGE_ARCH", machine::arch()),
+            ("ENVIRONMENT", "BATCH".to_owned()),
+            ("HOSTNAME", instance.name.host.clone()),
+            ("JOB_ID", job.id.to_string()),
+            ("JOB_NAME", job.attributes.name.clone()),
+            ("REQNAME", job.attributes.name.clone()),
+            ("REQUEST", job.attributes.name.clone()),
+            ("NHOSTS", run.grant.hosts().len().to_string()),
+            ("NQUEUES", run.grant.shares().count().to_string()),
+            ("NSLOTS", run.grant.slots().to_string()),
+            ("QUEUE", instance.name.queue.clone()),
+            ("RESTARTED", u8::from(run.restarted).to_string()),
+            ("SGE_ACCOUNT", details.account().to_owned()),
+            ("SGE_CELL", self.layout.cell.clone()),
+            ("SGE_CLUSTER_NAME", CLUSTER_NAME.to_owned()),
+            ("SGE_O_HOST", details.origin.host.clone()),
+            ("SGE_TASK_ID", self.task_or("undefined")),
+            ("SGE_TASK_FIRST", range(|range| range.first)),
+            ("SGE_TASK_LAST", range(|range| range.last)),
+            ("SGE_TASK_STEPSIZE", range(|range| range.step)),
+        ];
+        let bytes = [
+            ("PWD", Some(directory.clone())),
+            (
+                "JOB_SCRIPT",
+                Some(if is_script { sys::bytes(self.layout.job_script(run.id)) } else { details.command.clone() }),
+            ),
+            ("SGE_BINARY_PATH", Some(sys::bytes(self.layout.programs()))),
+            ("SGE_JOB_SPOOL_DIR", Some(sys::bytes(self.layout.job_folder(run.id)))),
+            ("SGE_O_WORKDIR", Some(details.origin.directory.clone())),
+            ("SGE_ROOT", Some(sys::bytes(&self.layout.root))),
+            ("QSPOOL_ROOT", details.origin.variable("QSPOOL_ROOT").map(|_| sys::bytes(&self.layout.root))),
+            ("SGE_CWD_PATH", details.directory.as_ref().map(|_| directory.clone())),
+            ("SGE_BINDING", (!run.cores.is_empty()).then(|| join(self.run.threads(), " ").into())),
+            ("PE", run.grant.environment.as_deref().map(BString::from)),
+            ("PE_HOSTFILE", run.grant.environment.as_ref().map(|_| sys::bytes(self.layout.host_file(run.id)))),
+        ];
+        let mut environment = resource_ids::variables(spool.cluster(), run);
+        environment.extend(texts.map(|(name, value)| (name.into(), value.into())));
+        environment.extend(bytes.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+        environment
+    }
+}

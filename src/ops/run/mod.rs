@@ -1,0 +1,26 @@
+//! Operations on runs: starting, suspending and ending them, here and on other hosts.
+
+mod end;
+mod environment;
+mod launch;
+mod mail;
+mod parallel_tasks;
+mod records;
+mod remote;
+mod resource_ids;
+mod routes;
+mod setup;
+mod start;
+mod suspension;
+
+pub use end::end_run;
+pub(super) use end::{is_rerunnable, stop};
+pub use launch::relaunch;
+pub(super) use parallel_tasks::{account_task, account_task_by_line, grant_task};
+pub(super) use records::{record_of_run, record_without_run};
+pub(super) use remote::{hear_link, recall};
+pub use routes::links;
+pub(super) use setup::Setup;
+pub(super) use start::dispatch;
+pub use start::{pass_if_due, watched_runs};
+pub(super) use suspension::{Suspensions, review_orders, suspensions, throttle};

@@ -1,0 +1,71 @@
+//! Giving runs the ids of resource maps, such as GPUs.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use bstr::BString;
+use indexmap::IndexSet;
+
+use crate::model::cluster::{Cluster, Host};
+use crate::model::collections::InsertAll;
+use crate::model::config::GLOBAL;
+use crate::model::demand::Demand;
+use crate::model::details::Environment;
+use crate::model::resource_map::{self, cuda_name};
+use crate::model::run::{Grant, ResourceIds, Run};
+use crate::state::{Inquiry, Spool};
+use crate::syntax::join;
+
+/// The cluster, and each of the grant's hosts, with its slots there and whether its script runs there.
+fn places<'a>(cluster: &'a Cluster, grant: &'a Grant) -> impl Iterator<Item = (&'a Host, u32, bool)> {
+    let hosts = grant.hosts().into_iter().filter_map(|name| cluster.host(name));
+    let hosts = hosts.map(|host| (host, grant.slots_on(&host.name), host.name == grant.master.instance.host));
+    [(&cluster.global, grant.slots(), true)].into_iter().chain(hosts)
+}
+
+/// `None` if earlier starts of the same pass have left too few different GPUs.
+pub(super) fn choose(
+    spool: &Spool,
+    demand: &Rc<Demand>,
+    grant: &Grant,
+    asked: Instant,
+) -> Result<Option<Vec<ResourceIds>>, Inquiry> {
+    let (cluster, mut chosen) = (spool.cluster(), Vec::new());
+    for (host, slots, is_master) in places(cluster, grant).filter(|(host, ..)| !host.capabilities().has_own_scheduler) {
+        for (id, map) in &host.maps {
+            let complex = &cluster.complexes[*id];
+            let count = complex.number(spool.scheduler().needs(demand).consumes(*id, slots, is_master)).ceil() as usize;
+            if count == 0 {
+                continue;
+            }
+            let (held, is_of_gpus) =
+                (spool.runs.held_ids(&host.name, &complex.name), resource_map::is_of_gpus(complex));
+            if is_of_gpus && map.count_different(&[]) < map.ids.len() && map.count_different(&held) < count {
+                return Ok(None);
+            }
+            // Where there is a choice, a GPU that some other program uses is taken last.
+            let has_choice = host.route.is_none() && is_of_gpus && map.ids.len() > held.len() + count;
+            let busy = if has_choice { Some(spool.lookups.busy_gpus(spool.header.gpu_tool(), asked)?) } else { None };
+            let ids = map.choose(count, &held, |id| busy.is_some_and(|busy| busy.contains(cuda_name(id))));
+            chosen.push(ResourceIds { resource: complex.name.clone(), host: host.name.clone(), ids });
+        }
+    }
+    Ok(Some(chosen))
+}
+
+/// Where GPUs are handed out, a job sees only its own.
+pub(super) fn variables(cluster: &Cluster, run: &Run) -> Environment {
+    let is_here = |host: &str| host == GLOBAL || host == run.host();
+    let held = || run.resource_ids.iter().filter(|held| is_here(&held.host));
+    let mut variables: Environment =
+        held().map(|held| (format!("SGE_HGR_{}", held.resource).into(), held.ids.join(" ").into())).insert_all();
+    let mut maps =
+        places(cluster, &run.grant).filter(|(host, ..)| is_here(&host.name)).flat_map(|(host, ..)| &host.maps);
+    if maps.any(|(id, _)| resource_map::is_of_gpus(&cluster.complexes[*id])) {
+        let gpus = held().filter(|held| cluster.complexes.named(&held.resource).is_some_and(resource_map::is_of_gpus));
+        let gpus: IndexSet<_> = gpus.flat_map(|held| &held.ids).map(|id| cuda_name(id)).collect();
+        variables.insert("CUDA_VISIBLE_DEVICES".into(), BString::from(join(gpus, ",")));
+        variables.insert("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into());
+    }
+    variables
+}

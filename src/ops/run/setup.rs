@@ -1,0 +1,128 @@
+//! One run, with all that describing it needs: where it works, where it writes, and what limits it.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use bstr::BString;
+
+use super::routes;
+use crate::model::details::{Details, PathList};
+use crate::model::job::Job;
+use crate::model::launch::{Destination, Placeholders, Streams};
+use crate::model::queue::{Instance, Limit, Limited, Limits};
+use crate::model::run::Run;
+use crate::state::Spool;
+use crate::sys;
+use crate::sys::layout::Layout;
+use crate::sys::socket::Peer;
+use crate::sys::user::Account;
+
+pub(in crate::ops) struct Setup<'a> {
+    pub(super) spool: &'a Spool,
+    /// The spool's, or that of the remote run folder where the run is.
+    pub(super) layout: Layout,
+    pub(super) job: &'a Job,
+    pub(super) run: &'a Run,
+    pub(super) details: &'a Details,
+    pub(super) instance: &'a Instance,
+    pub(super) account: Rc<Account>,
+    pub(super) home: BString,
+}
+
+impl<'a> Setup<'a> {
+    /// `None` if the run's queue has gone.
+    pub fn of(spool: &'a Spool, job: &'a Job, run: &'a Run, details: &'a Details) -> Option<Setup<'a>> {
+        let (instance, is_shared) = (spool.cluster().instance(&run.grant.master.instance)?, spool.header.is_shared());
+        let owner = Peer { uid: details.origin.uid, gid: details.origin.gid };
+        let account =
+            spool.account_of(owner, Instant::now()).unwrap_or_else(|_| spool.lookups.last_known_account(owner));
+        // A shared spool's dispatcher must not wait for a home folder's file server.
+        let listed_home = account.home.as_ref().filter(|home| is_shared || home.is_dir()).map(sys::bytes);
+        let home = listed_home.or_else(|| details.origin.variable("HOME").cloned()).unwrap_or_else(|| "/".into());
+        Some(Setup { spool, layout: routes::layout_for(spool, run), job, run, details, instance, account, home })
+    }
+
+    pub(super) fn directory(&self) -> BString {
+        self.details.directory.as_ref().map_or(self.home.clone(), |path| self.path(path))
+    }
+
+    pub(super) fn task_or(&self, otherwise: &str) -> String {
+        self.job.attributes.array.map_or(otherwise.to_owned(), |_| self.run.id.task.to_string())
+    }
+
+    /// The tighter of what the job asked for and what its queue allows.
+    pub(super) fn limits(&self) -> Limits {
+        let needs = self.spool.scheduler().needs(&self.run.demand);
+        let asked =
+            |name| self.spool.cluster().complexes.find(name).and_then(|id| needs.asked(id)).unwrap_or(f64::INFINITY);
+        let limit = |(what, soft, hard): (Limited, _, _)| {
+            let (allowed, slots) = (
+                self.instance.settings.limits.of(what),
+                if what.grows_with_slots() { self.run.grant.slots_on_master_host() } else { 1 },
+            );
+            // A request for no time or memory at all is a way to ask for no limit.
+            let asked = |name| {
+                Some(asked(name)).filter(|amount| *amount > 0.0 || what == Limited::Core).unwrap_or(f64::INFINITY)
+            };
+            (
+                what,
+                Limit {
+                    soft: asked(soft).min(allowed.soft) * f64::from(slots),
+                    hard: asked(hard).min(allowed.hard) * f64::from(slots),
+                },
+            )
+        };
+        let left = self
+            .spool
+            .reservations
+            .of(&self.run.demand)
+            .map_or(f64::INFINITY, |reservation| reservation.booking.end.since(self.spool.now()).as_secs_f64());
+        let within_reservation = |(what, limit): (Limited, Limit)| {
+            (what, if what == Limited::RunTime { Limit { hard: limit.hard.min(left), ..limit } } else { limit })
+        };
+        Limited::ALL.into_iter().map(limit).map(within_reservation).collect()
+    }
+
+    /// A path of the job's, with `~` and Grid Engine's placeholders filled in.
+    fn path(&self, path: &[u8]) -> BString {
+        let mut placeholders = Placeholders::default();
+        placeholders.add("HOME", self.home.clone());
+        placeholders.add("USER", self.job.demand.owner.as_str());
+        placeholders.add("JOB_ID", self.job.id.to_string());
+        placeholders.add("JOB_NAME", self.job.attributes.name.as_str());
+        placeholders.add("HOSTNAME", self.instance.name.host.as_str());
+        placeholders.add("TASK_ID", self.task_or("0"));
+        match path {
+            [b'~', rest @ ..] if rest.first().is_none_or(|next| *next == b'/') => {
+                placeholders.fill_in(&[b"$HOME", rest].concat())
+            }
+            _ => placeholders.fill_in(path),
+        }
+    }
+
+    pub fn streams(&self) -> Streams {
+        let (details, directory) = (self.details, &self.directory()[..]);
+        if let Some(socket) = &details.session {
+            return Streams::Session(socket.clone());
+        } else if let Some(streams) = self.run.original.as_ref().and_then(|original| original.streams.clone()) {
+            return streams;
+        }
+        let given = |paths: &PathList| {
+            paths
+                .on(&self.instance.name.host)
+                .map(|path| sys::bytes(sys::path(directory).join(sys::path(&self.path(path)))))
+        };
+        let destination = |paths, letter: char| Destination {
+            path: given(paths).unwrap_or_else(|| directory.into()),
+            default_name: format!("{}.{letter}{}", self.job.attributes.name, self.job.task_name(self.run.id.task))
+                .into(),
+        };
+        let errors = (!details.merge).then(|| destination(&details.errors, 'e'));
+        Streams::Files {
+            input: given(&details.input),
+            output: destination(&details.output, 'o'),
+            errors,
+            terminal: details.terminal,
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Making a pass, and turning its decisions into runs.
+
+use std::time::Instant;
+
+use super::{launch, mail, resource_ids};
+use crate::model::binding::{Binding, Core};
+use crate::model::cache::{self, Watched};
+use crate::model::ids::{JobId, RunId, TaskName};
+use crate::model::job::Job;
+use crate::model::launch::Effect;
+use crate::model::remote::Remote;
+use crate::model::run::{EndReason, Grant, Outcome, Run};
+use crate::model::statistics::Counter;
+use crate::ops::context::Context;
+use crate::ops::{Failure, OpResult, upkeep};
+use crate::protocol::{Dispatched, request};
+use crate::render::mail::RunEvent;
+use crate::render::{ends, log};
+use crate::state::{Inquiry, Spool};
+use crate::store::Stored;
+use crate::sys::machine;
+use crate::sys::socket::Peer;
+
+/// A dispatcher's own pass ends after so many starts, so that commands have a turn. The next follows at once.
+const MOST_STARTS: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Occasion {
+    /// A command has asked for it at this moment.
+    Asked(Instant),
+    Due,
+}
+
+pub(in crate::ops) fn dispatch(spool: &mut Spool, cx: &Context, _: &request::Dispatch) -> OpResult<Dispatched> {
+    upkeep::tick(spool)?;
+    upkeep::catch_up(spool, cx.slice)?;
+    if upkeep::is_behind(spool) {
+        return Err(Failure::SliceOver);
+    }
+    pass(spool, Occasion::Asked(cx.received))
+}
+
+/// A dispatcher's pass: after a change, or because `schedule_interval` is over. Returns whether it made one.
+pub fn pass_if_due(spool: &mut Spool, is_interval_over: bool) -> Stored<bool> {
+    let (is_wanted, has_immediate) = (spool.take_wish_for_pass(), !spool.jobs.immediate().is_empty());
+    let is_due = if has_immediate {
+        is_wanted || is_interval_over
+    } else {
+        // While every queue is disabled, no submission is worth a pass of its own.
+        (is_interval_over || (is_wanted && !spool.queues.are_all_disabled(spool.cluster())))
+            && spool.scheduler().has_ready_jobs()
+    };
+    if is_due && let Err(Failure::Store(error)) = pass(spool, Occasion::Due) {
+        return Err(error);
+    }
+    Ok(is_due)
+}
+
+/// One pass, through its durable commit.
+fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
+    let began = Instant::now();
+    let (most_starts, asked) = match occasion {
+        Occasion::Asked(asked) => (usize::MAX, asked),
+        Occasion::Due => (MOST_STARTS, began),
+    };
+    let decisions = spool.decide(most_starts);
+    let (decided, decided_starts) = (began.elapsed(), decisions.starts.len());
+    if occasion != Occasion::Due {
+        for (id, grant) in &decisions.starts {
+            if let Some(job) = spool.jobs.get(*id) {
+                resource_ids::choose(spool, &job.demand, grant, asked)?;
+            }
+        }
+    }
+    let (mut dispatched, mut is_complete) = (Dispatched::default(), decided_starts < most_starts);
+    for (job, grant) in decisions.starts {
+        match start(spool, job, &grant, occasion, asked) {
+            Ok(started) => dispatched.started.extend(started.map(|(task, name)| (task, name, grant))),
+            Err(Failure::Needs(inquiry)) => {
+                spool.lookups.want(inquiry);
+                is_complete = false;
+            }
+            Err(failure) => return Err(failure),
+        }
+    }
+    for job in decisions.deferred {
+        spool.defer(job);
+    }
+    // The starts themselves are no cause for another pass. But one that they have made impossible may find another place.
+    spool.take_wish_for_pass();
+    let started = dispatched.started.len();
+    if started > 0 && (started < decided_starts || started == most_starts || spool.cluster().has_share_caps()) {
+        spool.ask_for_pass();
+    }
+    if is_complete {
+        give_up_on_immediate_jobs(spool)?;
+    }
+    upkeep::save(spool)?;
+    if occasion != Occasion::Due || spool.cluster().policy.profile {
+        dispatched.profile =
+            log::profile(spool.now(), spool.header.host(), decisions.counts, started, decided, began.elapsed());
+        upkeep::write_to_log(spool, &dispatched.profile);
+    }
+    Ok(dispatched)
+}
+
+/// Starts the job's first ready task, and returns its name and the job's, unless there is no room for it after all.
+fn start(
+    spool: &mut Spool,
+    id: JobId,
+    grant: &Grant,
+    occasion: Occasion,
+    asked: Instant,
+) -> OpResult<Option<(TaskName, String)>> {
+    let Some(job) = spool.jobs.get(id) else { return Ok(None) };
+    let Some(position) = spool.ready_tasks(job).first() else { return Ok(None) };
+    let host = &grant.master.instance.host;
+    if spool.shortage_on(host).is_some() {
+        return Ok(None);
+    }
+    let Some(resource_ids) = resource_ids::choose(spool, &job.demand, grant, asked)? else { return Ok(None) };
+    let (task, details, now) = (job.range().task_at(position), spool.store.details(id)?, spool.now());
+    let owner = Peer { uid: details.origin.uid, gid: details.origin.gid };
+    // An old look-up serves while a new one is made.
+    let renewal = spool.account_of(owner, asked).err();
+    if renewal.is_some() && occasion == Occasion::Due && !spool.lookups.has_account(owner) {
+        return Err(Inquiry::Account(owner).into());
+    }
+    let serial = spool.header.take_run_serial();
+    let is_remote = spool.cluster().host(host).is_some_and(|host| host.route.is_some());
+    let cores = match &details.binding {
+        Some(binding) if !is_remote => choose_cores(spool, job, binding, grant).unwrap_or_default(),
+        _ => Vec::new(),
+    };
+    let run = Run {
+        id: RunId { job: id, task, serial },
+        started: now,
+        boot: spool.header.boot().to_owned(),
+        demand: job.demand.clone(),
+        grant: grant.clone(),
+        restarted: job.tasks.restarted.contains(position),
+        cores,
+        resource_ids,
+        suspended: false,
+        throttled: false,
+        displaced: is_remote,
+        equivalents: None,
+        charged: None,
+        remote: is_remote.then(|| Remote { ticket: getrandom::u64().unwrap_or(serial), ..Remote::default() }),
+        original: None,
+        stop_reason: None,
+    };
+    let started = (job.task_name(task), job.attributes.name.clone());
+    let (is_first_try, waited) =
+        (!run.restarted && !job.tasks.tried.contains(position), now.seconds() - job.submitted.seconds());
+    let mail = mail::of(spool, job, &run, &details, RunEvent::Started);
+    if is_remote {
+        spool.outbox.wake_link(host);
+    } else if let Some(launch) = launch::describe(spool, job, &run, details) {
+        spool.outbox.add(Effect::Launch(Box::new(launch)));
+    }
+    if let Some(mail) = mail {
+        spool.outbox.add(mail);
+    }
+    if let Some(inquiry) = renewal {
+        spool.lookups.want(inquiry);
+    }
+    if is_first_try {
+        spool.count(Counter::Started, 1);
+        spool.count(Counter::TimeToStart, waited.try_into().unwrap_or(0));
+    }
+    spool.add_run(run);
+    Ok(Some(started))
+}
+
+/// Within the cache domain that suits the job best, if that has enough.
+fn choose_cores(spool: &Spool, job: &Job, binding: &Binding, grant: &Grant) -> Option<Vec<Core>> {
+    let (slots, taken) = (grant.slots_on_master_host(), spool.runs.bound_cores());
+    let domain = spool.scheduler().best_domain(&grant.master.instance.host, slots, spool.cache_demand(job));
+    let choose = |cores: &[Core]| binding.strategy.choose(cores, &taken, slots);
+    domain.and_then(|domain| choose(&spool.cache.cores_in(domain))).or_else(|| choose(machine::cores()))
+}
+
+/// Those whose owner's jobs are paused have not had their pass yet.
+fn give_up_on_immediate_jobs(spool: &mut Spool) -> Stored {
+    for id in spool.jobs.immediate().clone().iter() {
+        let Some(job) = spool.jobs.get(id).filter(|job| !spool.scheduler().is_paused(&job.demand.owner)) else {
+            continue;
+        };
+        let waiting = job.tasks.waiting.clone();
+        if !waiting.is_empty() {
+            let outcome = Outcome::Failed { reason: ends::reason(EndReason::NoRoomAtOnce), was_immediate: true };
+            spool.end_tasks(id, waiting, outcome, None)?;
+        }
+        spool.jobs.forget_immediate(id);
+    }
+    Ok(())
+}
+
+/// The runs on this machine, for the cache sampler.
+pub fn watched_runs(spool: &Spool) -> Vec<Watched> {
+    let watched = |run: &Run| {
+        let class = cache::class(&run.demand, &spool.jobs.get(run.id.job)?.attributes.name);
+        Some(Watched { run: run.id, class, cpus: run.threads() })
+    };
+    spool.runs.iter().filter(|run| run.remote.is_none()).filter_map(watched).collect()
+}

@@ -1,0 +1,198 @@
+//! How runs are stopped and end, and what then becomes of their tasks.
+
+use super::setup::Setup;
+use super::{mail, records};
+use crate::model::details::Details;
+use crate::model::ids::RunId;
+use crate::model::launch::{Effect, Order};
+use crate::model::queue::{Condition, Limited, Limits};
+use crate::model::run::{Cause, Disposition, EndReason, Exit, Fault, Outcome, Run, Status, StopReason, Traces};
+use crate::model::task_life::TaskEvent;
+use crate::ops::upkeep;
+use crate::render::ends;
+use crate::render::log::Trouble;
+use crate::render::mail::RunEvent;
+use crate::state::{REST, Shortage, Spool};
+use crate::store::Stored;
+use crate::sys::signals::Signal;
+
+/// With `force` the run ends here and now, whether or not its shepherd can be reached.
+pub(in crate::ops) fn stop(spool: &mut Spool, id: RunId, reason: StopReason, force: bool) -> Stored {
+    spool.change_run(id, |run| run.stop_reason = Some(reason));
+    // One that no link has fetched yet needs nobody's consent.
+    let Some(run) = spool.runs.get(id).filter(|run| force || run.is_unsent()) else { return Ok(()) };
+    let exit = Exit::killed(if run.is_on_its_way() { spool.now() } else { run.started }, spool.now(), None);
+    spool.outbox.add_for(run, Effect::Order(id, Order::KillNow));
+    end_run(spool, id, exit)
+}
+
+pub fn end_run(spool: &mut Spool, id: RunId, mut exit: Exit) -> Stored {
+    spool.load_jobs()?;
+    spool.look_at_the_clock();
+    let Some(run) = spool.release_run(id, Some(&exit)) else { return Ok(()) };
+    if !spool.jobs.contains(id.job) {
+        return Ok(());
+    }
+    let details = spool.store.details(id.job)?;
+    if let Some(fault) = exit.fault.as_ref().filter(|fault| fault.is_shortage && exit.began.is_none()) {
+        note_shortage(spool, &run, &fault.reason);
+        if run.stop_reason.is_none() && details.session.is_none() {
+            wait_again(spool, id, &TaskEvent::Returned);
+            return Ok(());
+        }
+    }
+    exit.fault = fault_of(spool, &run, &exit, &details);
+    let disposition = disposition(spool, &run, &exit, &details);
+    report(spool, &run, &exit, &details, disposition);
+    if disposition == Disposition::Finish {
+        return finish(spool, &run, exit, &details);
+    }
+    let now = spool.now();
+    match disposition {
+        // A job that saves its state and asks for another run may do that any number of times.
+        Disposition::Restart if run.stop_reason.is_none() && exit.status == Status::Exited(99) => {
+            spool.jobs.timers_mut().rest_until(id.job, now + REST.first);
+        }
+        Disposition::Restart if run.stop_reason.is_none() => back_off(spool, id),
+        _ => spool.jobs.timers_mut().forget_returns(id),
+    }
+    let event = match disposition {
+        Disposition::Restart => TaskEvent::Restarted,
+        Disposition::Park => TaskEvent::Parked(ends::task_error(
+            now,
+            details.origin.uid,
+            exit.fault.map(|fault| fault.reason).unwrap_or_default(),
+        )),
+        Disposition::Return | Disposition::Finish => TaskEvent::Returned,
+    };
+    wait_again(spool, id, &event);
+    Ok(())
+}
+
+/// For the task of a run that has been released.
+pub(super) fn wait_again(spool: &mut Spool, run: RunId, event: &TaskEvent) {
+    if let Some(job) = spool.jobs.get(run.job) {
+        spool.transition(run.job, &job.range().only(run.task), event);
+    }
+}
+
+/// For a run whose task is about to wait again, and may meet the same trouble.
+pub(super) fn back_off(spool: &mut Spool, run: RunId) {
+    if let Some(job) = spool.jobs.get(run.job) {
+        let (task, now) = (job.range().only(run.task), spool.now());
+        spool.jobs.timers_mut().back_off(run, &task, now);
+    }
+}
+
+/// For a run that found no process or descriptor. Its host goes on with half the runs, which leaves them room to fork.
+fn note_shortage(spool: &mut Spool, run: &Run, reason: &str) {
+    let (host, known) = (run.host(), spool.hosts.shortage(run.host()));
+    if known.is_none_or(|known| run.id.serial > known.last_run) {
+        let most_runs = (spool.runs.on(host).count() + 1).div_ceil(2);
+        let earlier = known.map_or(0, |known| known.earlier.saturating_add(1));
+        upkeep::log_error(spool, &Trouble::Shortage { host, most_runs, reason });
+        let (since, last_run) = (spool.now(), spool.header.last_run());
+        spool.hosts.note_shortage(host, Shortage { since, earlier, most_runs, last_run, reason: reason.to_owned() });
+    }
+    if let Some(until) = spool.hosts.shortage(host).map(Shortage::end_of_pause) {
+        spool.jobs.timers_mut().rest_until(run.id.job, until);
+    }
+}
+
+/// The shepherd's fault, or the one that the exit status or an order amounts to.
+fn fault_of(spool: &Spool, run: &Run, exit: &Exit, details: &Details) -> Option<Fault> {
+    let (settings, is_batch) = (&spool.cluster().settings, details.session.is_none());
+    let (cause, reason) = match (run.stop_reason, exit.status) {
+        (Some(StopReason::Reschedule), _) => (Cause::Rescheduled, EndReason::Rescheduled),
+        _ if exit.fault.is_some() => return exit.fault.clone(),
+        (None, Status::Exited(99)) if is_batch && !settings.forbid_reschedule => {
+            (Cause::Rescheduled, EndReason::SpecialExitStatus(99))
+        }
+        (None, Status::Exited(100)) if is_batch && !settings.forbid_application_error => {
+            (Cause::Application, EndReason::SpecialExitStatus(100))
+        }
+        (_, Status::Signalled(signal)) => (Cause::Signal, EndReason::Signal(signal)),
+        _ => return None,
+    };
+    Some(Fault::new(cause, ends::reason(reason)))
+}
+
+fn disposition(spool: &Spool, run: &Run, exit: &Exit, details: &Details) -> Disposition {
+    match exit.fault.as_ref().map(|fault| fault.cause) {
+        _ if run.stop_reason == Some(StopReason::Delete) || details.session.is_some() => Disposition::Finish,
+        Some(Cause::Rescheduled) => Disposition::Restart,
+        Some(Cause::Lost) if is_rerunnable(spool, run) => Disposition::Restart,
+        Some(Cause::Setup | Cause::Prolog | Cause::ParallelStart) => Disposition::Return,
+        Some(Cause::Rejected | Cause::Streams | Cause::Shell | Cause::Directory | Cause::Application) => {
+            Disposition::Park
+        }
+        _ => Disposition::Finish,
+    }
+}
+
+pub(in crate::ops) fn is_rerunnable(spool: &Spool, run: &Run) -> bool {
+    let by_queue =
+        || spool.cluster().instance(&run.grant.master.instance).is_some_and(|instance| instance.settings.rerun);
+    spool.jobs.get(run.id.job).and_then(|job| job.attributes.rerun).unwrap_or_else(by_queue)
+}
+
+/// To the statistics, the accounting and the job's owner. A fault of the site's also closes the queue.
+fn report(spool: &mut Spool, run: &Run, exit: &Exit, details: &Details, disposition: Disposition) {
+    let Some(job) = spool.jobs.get(run.id.job) else { return };
+    let record = records::record_of_run(spool, job, details, run, exit);
+    if let Some(mail) = mail::of(spool, job, run, details, RunEvent::Ended(exit, disposition)) {
+        spool.outbox.add(mail);
+    }
+    spool.account(&record);
+    let now = spool.now();
+    spool.counters.count_exit(exit, spool.config.cluster(), now);
+    if let Some(Fault { cause, reason, is_shortage: false, .. }) = &exit.fault
+        && matches!(cause, Cause::Setup | Cause::Prolog | Cause::ParallelStart | Cause::ParallelStop | Cause::Epilog)
+    {
+        spool.switch_queue(&run.grant.master.instance, Condition::ERROR, true, Some(ends::queue_error(run, reason)));
+    }
+}
+
+fn finish(spool: &mut Spool, run: &Run, exit: Exit, details: &Details) -> Stored {
+    let Some(job) = spool.jobs.get(run.id.job) else { return Ok(()) };
+    let setup = Setup::of(spool, job, run, details);
+    let limit = setup.as_ref().and_then(|setup| limit_met(&exit, || setup.limits()));
+    let traces = setup.map(|setup| Box::new(Traces { usage: exit.usage, streams: setup.streams() }));
+    let is_over_limit = limit.is_some() || exit.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Limit);
+    let reason = limit.map(ends::reason).or(exit.fault.map(|fault| fault.reason));
+    let outcome = match exit.began {
+        Some(began) => Outcome::Ran {
+            instance: run.grant.master.instance.clone(),
+            slots: run.grant.slots(),
+            began,
+            status: exit.status,
+            deleted: run.stop_reason == Some(StopReason::Delete),
+            reason,
+            is_over_limit,
+        },
+        None => Outcome::Failed { reason: reason.unwrap_or_default(), was_immediate: false },
+    };
+    let task = job.range().only(run.id.task);
+    spool.jobs.timers_mut().forget_returns(run.id);
+    spool.end_tasks(run.id.job, task, outcome, traces)
+}
+
+/// These limits show only as a signal, or as a shell's exit status for one.
+fn limit_met(exit: &Exit, limits: impl FnOnce() -> Limits) -> Option<EndReason<'static>> {
+    let signal = Signal::try_from(i32::from(exit.status.code()) - 128).ok()?;
+    if exit.fault.as_ref().is_some_and(|fault| fault.cause != Cause::Signal) {
+        return None;
+    }
+    let limits = limits();
+    let [cpu, time, file] = [Limited::Cpu, Limited::RunTime, Limited::FileSize].map(|what| limits.of(what));
+    let (what, is_soft) = match signal {
+        // The kernel counts CPU time in ticks, which on a busy machine stray from our count.
+        Signal::SIGKILL if exit.usage.cpu() + 0.5 >= 0.9 * cpu.hard => (Limited::Cpu, false),
+        Signal::SIGXCPU if cpu.soft < cpu.hard => (Limited::Cpu, true),
+        Signal::SIGXCPU if cpu.hard.is_finite() => (Limited::Cpu, false),
+        Signal::SIGUSR1 if (exit.wallclock() + 1) as f64 >= time.soft => (Limited::RunTime, true),
+        Signal::SIGXFSZ if file.soft.min(file.hard).is_finite() => (Limited::FileSize, false),
+        _ => return None,
+    };
+    Some(EndReason::OverLimit { what, is_soft })
+}

@@ -1,0 +1,31 @@
+//! The mail that a job has asked for with `-m`.
+
+use crate::model::details::{Details, MailEvents};
+use crate::model::job::Job;
+use crate::model::launch::{Effect, Mail};
+use crate::model::run::{Disposition, Run};
+use crate::render::mail::{self, RunEvent};
+use crate::state::Spool;
+
+/// `None` unless the job has asked to hear of this.
+pub(super) fn of(spool: &Spool, job: &Job, run: &Run, details: &Details, event: RunEvent<'_>) -> Option<Effect> {
+    let asked_by = match event {
+        RunEvent::Started => MailEvents::BEGIN,
+        RunEvent::Suspended | RunEvent::Continued => MailEvents::SUSPEND,
+        RunEvent::Ended(exit, Disposition::Finish) if exit.fault.is_none() => MailEvents::END,
+        RunEvent::Ended(_, Disposition::Finish) => MailEvents::END | MailEvents::ABORT,
+        RunEvent::Ended(..) => MailEvents::ABORT,
+    };
+    if !details.mail_events.intersects(asked_by) {
+        return None;
+    }
+    let (subject, body) = mail::of_run(job, run, event);
+    Some(Effect::Mail(Mail {
+        sender: spool.header.credentials(details.origin.uid, details.origin.gid),
+        sender_name: None,
+        mailer: spool.cluster().host(run.host())?.settings.mailer.clone(),
+        to: details.recipients(&job.demand.owner),
+        subject,
+        body,
+    }))
+}

@@ -1,0 +1,231 @@
+//! Runs on other hosts. A host's link reports what it sees there, and is told all that should be there.
+//!
+//! A run is marked as sent before any link gets it. From then on it ends only by the host's own word or by `qdel -f`,
+//! so it is never run again while it may still be running.
+
+use std::collections::BTreeSet;
+
+use super::end::{self, end_run};
+use super::{launch, routes};
+use crate::model::aliases::{self, Meaning};
+use crate::model::cluster::Allocation;
+use crate::model::ids::{JobId, RunId};
+use crate::model::launch::Launch;
+use crate::model::remote::{Contact, FREE_TIME, NodeSpread, Progress, Remote, SlurmRequest};
+use crate::model::run::{Cause, EndReason, Exit, Fault, Run};
+use crate::model::task_life::TaskEvent;
+use crate::model::tasks::TaskRange;
+use crate::ops::context::Context;
+use crate::ops::{OpResult, upkeep};
+use crate::protocol::{self, LinkOrders, WantedRun, request};
+use crate::render::ends;
+use crate::render::log::Trouble;
+use crate::state::Spool;
+use crate::store::Stored;
+use crate::sys;
+
+/// An answer holds no more launches than this, and none behind so many bytes of scripts.
+const LAUNCHES_AT_A_TIME: usize = 32;
+const BYTES_AT_A_TIME: usize = 16 << 20;
+/// A task that Slurm keeps ending before it begins is submitted so often.
+const MOST_SUBMISSIONS: u32 = 5;
+
+fn remote_runs_on<'a>(spool: &'a Spool, host: &'a str) -> impl Iterator<Item = &'a Run> {
+    spool.runs.on(host).filter(|run| run.remote.is_some())
+}
+
+pub(in crate::ops) fn hear_link(
+    spool: &mut Spool,
+    cx: &Context,
+    request::Link(name, report): &request::Link,
+) -> OpResult<Box<LinkOrders>> {
+    let cluster = spool.cluster().clone();
+    let mut orders =
+        Box::new(LinkOrders { spool: spool.header.id(), is_shared: spool.header.is_shared(), ..LinkOrders::default() });
+    if let Some(host) = cluster.host(name)
+        && let Some(folder) = routes::folder_for(spool, host)
+    {
+        // A link of an older release leaves when it is told no route. One over SSH may be carrying parallel tasks.
+        if report.version < protocol::VERSION
+            && (host.capabilities().has_own_scheduler || !routes::is_needed(spool, name))
+        {
+            return Ok(orders);
+        }
+        let boot = report.contact.as_ref().and_then(|contact| note_contact(spool, name, contact));
+        let mut missing = BTreeSet::new();
+        for (id, progress) in &report.runs {
+            if note_progress(spool, name, *id, progress.clone(), boot)? {
+                missing.insert(*id);
+            }
+        }
+        match boot {
+            Some(boot) => orders.launches = hand_out(spool, name, boot, &missing)?,
+            None => orders.environment = spool.hosts.ssh_environment(&spool.store, name)?,
+        }
+        (orders.route, orders.folder, orders.is_wanted) = (host.route.clone(), sys::bytes(folder), cx.is_served);
+    }
+    // The link removes whatever the answer does not name, so the answer must be what is on disk.
+    upkeep::catch_up(spool, cx.slice)?;
+    upkeep::save(spool)?;
+    spool.outbox.spare_link(name);
+    orders.is_wanted |= routes::is_needed(spool, name);
+    for run in spool.runs.on(name) {
+        if let Some(remote) = run.remote.clone().filter(|remote| remote.sent.is_some()) {
+            orders.runs.push(WantedRun { id: run.id, order: spool.runs.order(run.id).unwrap_or_default(), remote });
+        }
+    }
+    Ok(orders)
+}
+
+/// Returns the boot id of a host that is up.
+fn note_contact<'a>(spool: &mut Spool, host: &str, contact: &'a Contact) -> Option<&'a String> {
+    spool.note_contact(host, contact.clone());
+    if let Contact::Up { boot, .. } = contact {
+        return Some(boot);
+    }
+    // Those that were placed there on older news have not left, and can go elsewhere.
+    for id in Vec::from_iter(remote_runs_on(spool, host).filter(|run| run.is_unsent()).map(|run| run.id)) {
+        take_back(spool, id);
+    }
+    None
+}
+
+/// For a run that never began. It leaves no record.
+fn take_back(spool: &mut Spool, run: RunId) {
+    spool.release_run(run, None);
+    end::wait_again(spool, run, &TaskEvent::Returned);
+}
+
+/// Tasks that are on their way show as waiting, so a hold or a change must still reach them.
+pub(in crate::ops) fn recall(spool: &mut Spool, id: JobId, range: Option<TaskRange>) {
+    let is_meant = |run: &&Run| {
+        run.is_on_its_way()
+            && run.stop_reason.is_none()
+            && range.is_none_or(|range| range.position_of(run.id.task).is_some())
+    };
+    for run in Vec::from_iter(spool.runs.of(id).filter(is_meant).cloned()) {
+        if run.is_unsent() {
+            take_back(spool, run.id);
+        } else {
+            spool.outbox.wake_link(run.host());
+            let recalled = run.remote.map(|remote| Remote { is_recalled: true, ..remote });
+            spool.change_run(run.id, |run| run.remote = recalled);
+        }
+    }
+}
+
+/// Returns whether the run is to be handed out again.
+fn note_progress(spool: &mut Spool, host: &str, id: RunId, progress: Progress, boot: Option<&String>) -> Stored<bool> {
+    let Some(run) = spool.runs.get(id).filter(|run| run.host() == host).cloned() else { return Ok(false) };
+    let Some(mut remote) = run.remote.clone() else { return Ok(false) };
+    let (mut started, now) = (run.started, spool.now());
+    match progress {
+        Progress::Missing | Progress::Recalled | Progress::NotBegun(_) if run.stop_reason.is_some() => {
+            end_run(spool, id, Exit::killed(now, now, None))?;
+        }
+        Progress::Recalled => take_back(spool, id),
+        Progress::Missing if boot.is_none() || (!remote.has_begun && remote.sent.as_ref() == boot) => return Ok(true),
+        Progress::Missing => {
+            let fault = Fault::new(Cause::Lost, ends::reason(EndReason::HostRestarted(host)));
+            end_run(spool, id, Exit::killed(run.started, now, Some(fault)))?;
+        }
+        Progress::Ended(exit) => end_remote_run(spool, &run, exit)?,
+        Progress::NotBegun(exit) => try_again(spool, &run, exit)?,
+        Progress::InSlurm(slurm_id, reason) => (remote.slurm, remote.refusal) = (Some((slurm_id, reason)), None),
+        Progress::Refused(words) => remote.refusal = Some(words),
+        Progress::Suspended(is_suspended) => remote.is_suspended = is_suspended,
+        Progress::Running { began, usage } => {
+            if let Some(usage) = usage {
+                spool.runs.note_remote_usage(id, usage);
+            }
+            if !remote.has_begun {
+                (remote.has_begun, started) = (true, began.max(run.started).min(now));
+                spool.outbox.tell_waiters(id.job);
+                if run.displaced {
+                    spool.fair_share.charge_unseen(&run, started, now, now);
+                }
+            }
+        }
+    }
+    if run.remote.as_ref() != Some(&remote) {
+        spool.change_run(id, |run| (run.remote, run.started) = (Some(remote), started));
+    }
+    Ok(false)
+}
+
+/// For a run that Slurm has ended before it began. It leaves a record only if its nodes are to be charged for.
+fn try_again(spool: &mut Spool, run: &Run, exit: Exit) -> Stored {
+    if spool.jobs.timers().returns_of(run.id) + 1 >= MOST_SUBMISSIONS {
+        return end_remote_run(spool, run, exit);
+    }
+    let reason = exit.fault.as_ref().map_or(String::new(), |fault| fault.reason.clone());
+    upkeep::log_error(spool, &Trouble::SubmittedAgain { task: spool.task_of(run.id), reason: &reason });
+    if exit.began.is_some() {
+        return end_remote_run(spool, run, Exit { fault: Some(Fault::new(Cause::Rescheduled, reason)), ..exit });
+    }
+    end::back_off(spool, run.id);
+    take_back(spool, run.id);
+    Ok(())
+}
+
+fn end_remote_run(spool: &mut Spool, run: &Run, mut exit: Exit) -> Stored {
+    let is_owners_word = spool.header.is_shared() && run.remote.as_ref().is_some_and(|remote| remote.slurm.is_some());
+    if is_owners_word && !run.is_on_its_way() && exit.ended.since(run.started) >= FREE_TIME {
+        // It was seen to run, whatever its files say once Slurm has forgotten it.
+        exit.began = Some(exit.began.map_or(run.started, |began| began.min(run.started)));
+    }
+    match &mut exit.fault {
+        // Slurm's way to cancel a job takes its shepherd too.
+        Some(Fault { cause: Cause::Lost | Cause::Signal, .. }) if run.stop_reason.is_some() => exit.fault = None,
+        Some(Fault { cause: Cause::Directory | Cause::Streams, reason, .. }) => {
+            *reason = ends::on_other_host(reason, run.host())
+        }
+        _ => {}
+    }
+    if run.displaced
+        && run.is_on_its_way()
+        && let Some(began) = exit.began
+    {
+        let now = spool.now();
+        spool.fair_share.charge_unseen(run, began, exit.ended, now);
+    }
+    end_run(spool, run.id, exit)
+}
+
+fn hand_out(
+    spool: &mut Spool,
+    host: &str,
+    boot: &str,
+    missing: &BTreeSet<RunId>,
+) -> Stored<Vec<(Launch, SlurmRequest)>> {
+    let (mut launches, mut bytes) = (Vec::new(), 0);
+    let due = remote_runs_on(spool, host).filter(|run| missing.contains(&run.id) || run.is_unsent());
+    for run in Vec::from_iter(due.take(LAUNCHES_AT_A_TIME).cloned()) {
+        let (Some(job), Some(mut remote)) = (spool.jobs.get(run.id.job), run.remote.clone()) else { continue };
+        let details = spool.store.details(job.id)?;
+        bytes += details.script.as_ref().map_or(0, |script| script.len());
+        remote.owner = spool.header.credentials(details.origin.uid, details.origin.gid);
+        remote.sent = Some(boot.to_owned());
+        if let Some(launch) = launch::describe(spool, job, &run, details) {
+            remote.needs_time = launch.wants_warning || !launch.after.is_empty();
+            launches.push((launch, slurm_request(spool, &run, &job.attributes.name)));
+        }
+        spool.change_run(run.id, |run| run.remote = Some(remote));
+        if bytes > BYTES_AT_A_TIME {
+            break;
+        }
+    }
+    Ok(launches)
+}
+
+fn slurm_request(spool: &Spool, run: &Run, name: &str) -> SlurmRequest {
+    let (cluster, needs, slots) = (spool.cluster(), spool.scheduler().needs(&run.demand), run.grant.slots());
+    let of_gpus = aliases::kin(Meaning::Gpus).filter_map(|name| cluster.complexes.find(name));
+    let gpus = of_gpus.map(|id| cluster.complexes[id].number(needs.consumes(id, slots, true)).ceil() as u32).max();
+    let spread = match cluster.environment_of(&run.grant).map(|environment| environment.allocation) {
+        None | Some(Allocation::OneHost) => NodeSpread::OneNode,
+        Some(Allocation::PerHost(each)) => NodeSpread::SlotsPerNode(each),
+        Some(Allocation::FillUp | Allocation::RoundRobin) => NodeSpread::Any,
+    };
+    SlurmRequest { name: name.to_owned(), slots, spread, memory: needs.memory_for(slots), gpus: gpus.unwrap_or(0) }
+}

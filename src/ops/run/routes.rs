@@ -1,0 +1,63 @@
+//! Which link leads to a host, and where runs keep their files there.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use crate::model::cluster::Host;
+use crate::model::run::Run;
+use crate::protocol::LOCAL_LINK;
+use crate::state::Spool;
+use crate::sys::layout::Layout;
+
+/// Those that runs depend on, and with `all`, every host's.
+pub fn links(spool: &Spool, all: bool) -> BTreeSet<String> {
+    let mut links = BTreeSet::new();
+    if all {
+        links.extend(spool.cluster().hosts.iter().filter(|host| host.route.is_some()).map(|host| host.name.as_str()));
+    }
+    for run in spool.runs.iter() {
+        links.extend(links_of(spool, run));
+    }
+    let mut names = BTreeSet::new();
+    names.extend(links.into_iter().map(str::to_owned));
+    names
+}
+
+/// Whether some run depends on this link.
+pub(super) fn is_needed(spool: &Spool, link: &str) -> bool {
+    let needs_it = |run| links_of(spool, run).any(|other| other == link);
+    if link == LOCAL_LINK { spool.runs.iter().any(needs_it) } else { spool.runs.using(link).any(needs_it) }
+}
+
+/// That of its script's host, and those through which it may start parallel tasks.
+fn links_of<'a>(spool: &'a Spool, run: &'a Run) -> impl Iterator<Item = &'a str> {
+    let is_tight = spool.cluster().environment_of(&run.grant).is_some_and(|environment| environment.is_tight);
+    let for_tasks = is_tight.then(|| run.grant.shares().map(|share| link_to(spool, &share.instance.host)));
+    run.remote.is_some().then(|| run.host()).into_iter().chain(for_tasks.into_iter().flatten())
+}
+
+pub(super) fn link_to<'a>(spool: &Spool, host: &'a str) -> &'a str {
+    if spool.cluster().host(host).is_some_and(|host| host.route.is_some()) { host } else { LOCAL_LINK }
+}
+
+/// A further scheduler's nodes share the spool's file system, and other hosts have folders of their own.
+pub(super) fn folder_for(spool: &Spool, host: &Host) -> Option<PathBuf> {
+    let base = match &host.route.as_ref()?.folder {
+        Some(folder) => PathBuf::from(folder),
+        None if host.capabilities().has_own_scheduler => spool.layout().folder.join("spool"),
+        None => PathBuf::from("/var/tmp"),
+    };
+    Some(base.join(format!("qspool-{:016x}-{}", spool.header.id(), host.name)))
+}
+
+/// Under a further scheduler each run has a remote run folder of its own, which is its owner's.
+pub(super) fn layout_for(spool: &Spool, run: &Run) -> Layout {
+    let Some((host, folder)) = spool.cluster().host(run.host()).and_then(|host| Some((host, folder_for(spool, host)?)))
+    else {
+        return spool.layout().clone();
+    };
+    match &run.remote {
+        Some(remote) if host.capabilities().has_own_scheduler => Layout::remote(&folder.join(remote.name(run.id))),
+        _ => Layout::remote(&folder),
+    }
+}

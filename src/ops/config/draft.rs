@@ -1,0 +1,267 @@
+//! One change, made on a copy of the configuration.
+
+use crate::model::cluster::DEFAULT_DEPARTMENT;
+use crate::model::config::{Config, Edit, GLOBAL, Kind, Object};
+use crate::model::share_tree::Node;
+use crate::protocol::{Change, Denial, Effected, Happened, Notice, Warning};
+use crate::render::denials;
+use crate::syntax::config::object::check_name;
+use crate::syntax::config::schema::{Schema, VIA};
+use crate::syntax::config::shape::PerHost;
+use crate::syntax::config::{attribute, complexes, fresh, quota, share_tree};
+use crate::syntax::items;
+use crate::syntax::route;
+
+/// A copy of the configuration that is being changed.
+pub(super) struct Draft {
+    pub config: Config,
+    pub notices: Vec<Notice>,
+}
+
+type Drafted<T = ()> = Result<T, Denial>;
+
+/// The code that reads and edits objects says in words what is wrong with them.
+impl From<String> for Denial {
+    fn from(problem: String) -> Denial {
+        Denial::BadObject(problem)
+    }
+}
+
+impl Draft {
+    pub fn apply(&mut self, change: Change) -> Drafted {
+        match change {
+            Change::Add(kind, objects) => objects.into_iter().try_for_each(|object| self.add(kind, object)),
+            Change::Modify(kind, objects) => objects.into_iter().try_for_each(|object| self.modify(kind, object)),
+            Change::ReplaceAll(kind, objects) => self.replace_all(kind, objects),
+            Change::Remove(kind, names) => names.iter().try_for_each(|name| self.remove(kind, name)),
+            Change::Edit { kind, targets, edit, fields } => {
+                targets.iter().try_for_each(|target| self.edit(kind, target, edit, &fields))
+            }
+            Change::Members { join, users, sets } => sets.iter().try_for_each(|set| self.members(join, &users, set)),
+            Change::SetShares { nodes, may_add } => {
+                nodes.into_iter().try_for_each(|(path, shares)| self.change_node(path, Some(shares), may_add))
+            }
+            Change::RemoveNodes(paths) => paths.into_iter().try_for_each(|path| self.change_node(path, None, false)),
+            Change::Everything(objects) => {
+                self.config = objects.into_iter().collect();
+                Ok(())
+            }
+            Change::AddLocalHost(name) => self.add_host(&name, route::LOCAL),
+            Change::AddHost { name, via, slots, gpus, replaces, .. } => {
+                self.add_host(&name, &via)?;
+                self.size_host(&name, slots, gpus)?;
+                replaces.iter().try_for_each(|old| self.remove_host(old))
+            }
+            Change::RemoveHost(name) => self.remove_host(&name),
+            Change::AddRule { set, rule } => self.add_rule(&set, &rule),
+            Change::RemoveRule { set, rule } => self.remove_rule(&set, &rule),
+        }
+    }
+
+    fn existing(&self, kind: Kind, name: &str) -> Drafted<Object> {
+        self.config.get(kind, name).cloned().ok_or_else(|| Denial::NoSuchObject(kind, name.to_owned()))
+    }
+
+    fn put(&mut self, kind: Kind, mut object: Object, happened: Happened) {
+        // Grid Engine's template and most sites' queues offer `make`, which only its own `qmake` uses.
+        if kind == Kind::Queue
+            && happened != Happened::Edited
+            && self.config.get(Kind::Environment, "make").is_none()
+            && attribute::edit(kind, &mut object, None, Edit::Delete, "pe_list", "make") == Ok(Vec::new())
+        {
+            self.notices.push(Warning::MakeLeftOut.into());
+        }
+        self.notices.push(Notice::Object { kind, name: object.name.clone(), happened });
+        self.config.put(kind, object);
+    }
+
+    fn add(&mut self, kind: Kind, object: Object) -> Drafted {
+        check_name(kind, &object.name)?;
+        match self.config.get(kind, &object.name) {
+            // Set-up scripts add these without asking first.
+            Some(_) if matches!(kind, Kind::AdminHost | Kind::SubmitHost) => {
+                self.notices.push(Notice::Remark(denials::already_exists(kind, &object.name)))
+            }
+            Some(_) => return Err(Denial::AlreadyExists(kind, object.name)),
+            None if kind == Kind::Settings => {
+                self.existing(Kind::Host, &object.name).map(|_| self.put(kind, object, Happened::Added))?
+            }
+            None => self.put(kind, object, Happened::Added),
+        }
+        Ok(())
+    }
+
+    fn modify(&mut self, kind: Kind, mut object: Object) -> Drafted {
+        if kind == Kind::Settings && self.config.get(kind, &object.name).is_none() {
+            return self.add(kind, object);
+        }
+        object.fields.extend(self.existing(kind, &object.name)?.fields.remove_entry(VIA));
+        self.put(kind, object, Happened::Modified);
+        Ok(())
+    }
+
+    fn replace_all(&mut self, kind: Kind, objects: Vec<Object>) -> Drafted {
+        let gone: Vec<String> = self
+            .config
+            .all(kind)
+            .map(|old| old.name.clone())
+            .filter(|name| objects.iter().all(|new| new.name != *name))
+            .collect();
+        gone.iter().try_for_each(|name| self.remove(kind, name))?;
+        for object in objects {
+            match self.config.remove(kind, &object.name) {
+                Some(old) if kind == Kind::Complex && complexes::row(&old) == complexes::row(&object) => {
+                    self.config.put(kind, object)
+                }
+                Some(_) => self.put(kind, object, Happened::Modified),
+                None => self.add(kind, object)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, kind: Kind, name: &str) -> Drafted {
+        if matches!((kind, name), (Kind::Host | Kind::Settings, GLOBAL) | (Kind::UserSet, DEFAULT_DEPARTMENT)) {
+            return Err(Denial::Irremovable(name.to_owned()));
+        }
+        self.config.remove(kind, name).ok_or_else(|| Denial::NoSuchObject(kind, name.to_owned()))?;
+        self.notices.push(Notice::Object { kind, name: name.to_owned(), happened: Happened::Removed });
+        Ok(())
+    }
+
+    fn edit(&mut self, kind: Kind, target: &str, edit: Edit, fields: &[(String, String)]) -> Drafted {
+        let split = match kind {
+            Kind::Queue => target.split_once('@'),
+            Kind::QuotaSet => target.split_once('/'),
+            _ => None,
+        };
+        let (name, part) = split.map_or((target, None), |(name, part)| (name, Some(part)));
+        let mut object = self.existing(kind, name)?;
+        for (field, value) in fields {
+            let remarks = attribute::edit(kind, &mut object, part, edit, field, value)
+                .map_err(|problem| Denial::BadEdit { target: target.to_owned(), problem })?;
+            self.notices.extend(remarks.into_iter().map(Notice::Remark));
+        }
+        self.put(kind, object, Happened::Edited);
+        Ok(())
+    }
+
+    fn members(&mut self, join: bool, users: &[String], name: &str) -> Drafted {
+        let mut set = match self.existing(Kind::UserSet, name) {
+            Err(_) if join => check_name(Kind::UserSet, name).map(|()| Object::named(name))?,
+            found => found?,
+        };
+        for user in users {
+            let was_member = items(Schema::of(Kind::UserSet).value(&set, "entries")).any(|entry| entry == user);
+            attribute::edit(
+                Kind::UserSet,
+                &mut set,
+                None,
+                if join { Edit::Add } else { Edit::Delete },
+                "entries",
+                user,
+            )?;
+            self.notices.push(Notice::Member {
+                user: user.clone(),
+                set: name.to_owned(),
+                join,
+                result: Effected::of(was_member != join, false),
+            });
+        }
+        self.config.put(Kind::UserSet, set);
+        Ok(())
+    }
+
+    /// Without shares, the node is removed.
+    fn change_node(&mut self, path: String, shares: Option<u32>, may_add: bool) -> Drafted {
+        let mut root = self.config.get(Kind::ShareTree, GLOBAL).map_or(Ok(share_tree::root()), share_tree::tree)?;
+        let (names, missing) = (share_tree::path(&path), || Denial::NoSuchNode(path.clone()));
+        match (root.descendant_mut(&names), shares) {
+            (Some(node), Some(shares)) => node.shares = shares,
+            (Some(node), None) if !node.children.is_empty() => {
+                return Err(Denial::NodeHasChildren);
+            }
+            (found, _) => {
+                let (exists, (name, above)) = (found.is_some(), names.split_last().ok_or(Denial::RootNode)?);
+                if !exists && !may_add {
+                    return Err(missing());
+                }
+                let siblings = &mut root.descendant_mut(above).ok_or_else(missing)?.children;
+                siblings.retain(|node| node.name != *name);
+                siblings.extend(shares.map(|shares| Node { name: (*name).to_owned(), shares, ..Node::default() }));
+            }
+        }
+        self.config.put(Kind::ShareTree, share_tree::object(&root));
+        self.notices.push(Notice::Node { path, shares });
+        Ok(())
+    }
+
+    fn size_host(&mut self, name: &str, slots: Option<u32>, gpus: u32) -> Drafted {
+        if let Some((slots, mut queue)) = slots.zip(self.config.get(Kind::Queue, fresh::ALL_QUEUE).cloned()) {
+            attribute::edit(Kind::Queue, &mut queue, Some(name), Edit::Replace, "slots", &slots.to_string())?;
+            self.config.put(Kind::Queue, queue);
+        }
+        if gpus > 0 {
+            fresh::add_gpu_complex(&mut self.config);
+            let mut host = self.existing(Kind::Host, name)?;
+            attribute::edit(Kind::Host, &mut host, None, Edit::Modify, "complex_values", &format!("gpu={gpus}"))?;
+            self.config.put(Kind::Host, host);
+        }
+        Ok(())
+    }
+
+    fn remove_host(&mut self, name: &str) -> Drafted {
+        self.remove(Kind::Host, name)?;
+        for kind in [Kind::Settings, Kind::AdminHost, Kind::SubmitHost] {
+            self.config.remove(kind, name);
+        }
+        let users = self.config.everything().filter(|(kind, _)| matches!(kind, Kind::HostGroup | Kind::Queue));
+        for (kind, mut object) in users.map(|(kind, object)| (kind, object.clone())).collect::<Vec<_>>() {
+            attribute::edit(kind, &mut object, None, Edit::Delete, "hostlist", name)?;
+            for (_, value) in object.fields.iter_mut().filter(|(field, _)| Schema::of(kind).varies_by_host(field)) {
+                let mut values = PerHost::parse(value)?;
+                values.overrides.retain(|(place, _)| place != name);
+                *value = values.to_string();
+            }
+            self.config.put(kind, object);
+        }
+        Ok(())
+    }
+
+    fn add_host(&mut self, name: &str, via: &str) -> Drafted {
+        match self.config.get(Kind::Host, name).filter(|host| host.name != GLOBAL && !host.fields.contains_key(VIA)) {
+            // `qconf -Ae` has described it, and now it can be reached.
+            Some(described) => self.put(Kind::Host, described.clone().with(VIA, via), Happened::Modified),
+            None => self.add(Kind::Host, Object::named(name).with(VIA, via))?,
+        }
+        let mut all =
+            self.existing(Kind::HostGroup, fresh::ALL_HOSTS).unwrap_or_else(|_| Object::named(fresh::ALL_HOSTS));
+        attribute::edit(Kind::HostGroup, &mut all, None, Edit::Add, "hostlist", name)?;
+        self.config.put(Kind::HostGroup, all);
+        for kind in [Kind::AdminHost, Kind::SubmitHost] {
+            self.config.put(kind, Object::named(name));
+        }
+        Ok(())
+    }
+
+    fn add_rule(&mut self, name: &str, rule: &str) -> Drafted {
+        let existing = self.config.get(Kind::QuotaSet, name).cloned();
+        let mut set = existing.clone().unwrap_or_else(|| Object::named(name).with("enabled", "TRUE"));
+        let mut rules = quota::rules(&set)?;
+        rules.push(quota::parse_rule(rule)?);
+        quota::set_rules(&mut set, &rules);
+        if existing.is_some() { self.modify(Kind::QuotaSet, set) } else { self.add(Kind::QuotaSet, set) }
+    }
+
+    /// A set goes with its last rule.
+    fn remove_rule(&mut self, name: &str, rule: &str) -> Drafted {
+        let mut set = self.existing(Kind::QuotaSet, name)?;
+        let mut rules = quota::rules(&set)?;
+        rules.remove(
+            quota::find_rule(&rules, rule)
+                .ok_or_else(|| Denial::NoSuchRule { set: name.to_owned(), rule: rule.to_owned() })?,
+        );
+        quota::set_rules(&mut set, &rules);
+        if rules.is_empty() { self.remove(Kind::QuotaSet, name) } else { self.modify(Kind::QuotaSet, set) }
+    }
+}

@@ -1,0 +1,65 @@
+//! Taking over from a Grid Engine cell.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+
+use bstr::{BString, ByteSlice};
+
+use crate::model::queue::Condition;
+use crate::ops::OpResult;
+use crate::ops::context::Context;
+use crate::protocol::{Denial, Report, request};
+use crate::state::Spool;
+use crate::store::Stored;
+use crate::syntax::accounting;
+use crate::sys::{self, OnFile, user};
+
+/// How much of each old accounting file has been brought along, so that a second import adds only what is new.
+const IMPORTED: &str = "imported";
+const CHUNK: usize = 8 << 20;
+
+pub(in crate::ops) fn import(spool: &mut Spool, cx: &Context, request: &request::Import) -> OpResult<Report> {
+    let records = match &request.accounting {
+        Some(path) => {
+            let caller = spool.header.credentials(cx.caller.uid, cx.caller.gid).map(user::with_groups);
+            let file = user::act_as(caller.as_ref(), || File::open(sys::path(path))).and_then(|opened| opened);
+            Some((path, file.on_file("read", sys::path(path)).map_err(Denial::Unreadable)?))
+        }
+        None => None,
+    };
+    super::adopt(spool, request.objects.iter().cloned().collect())?;
+    for instance in &spool.cluster().clone().instances {
+        if instance.name.host != spool.header.host() {
+            spool.switch_queue(&instance.name, Condition::DISABLED, true, None);
+        }
+    }
+    spool.header.use_job_numbers_through(request.last_job);
+    if let Some((path, file)) = records {
+        import_records(spool, path, file)?;
+    }
+    Ok(cx.report(spool, Vec::new()))
+}
+
+fn import_records(spool: &mut Spool, path: &BString, mut file: File) -> Stored {
+    let mut imported: BTreeMap<BString, u64> = spool.store.fact(IMPORTED)?.unwrap_or_default();
+    let (source, done) = (sys::path(path), imported.entry(path.clone()).or_default());
+    // A file that has shrunk has been rotated.
+    if file.metadata().on_file("read", source)?.len() < *done {
+        *done = 0;
+    }
+    file.seek(SeekFrom::Start(*done)).on_file("read", source)?;
+    let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+    while reader.read_until(b'\n', &mut line).on_file("read", source)? > 0 && line.ends_with(b"\n") {
+        *done += line.len() as u64;
+        let text = line.to_str_lossy();
+        if let Some(record) = accounting::parse(text.trim_end()) {
+            spool.header.use_job_numbers_through(record.job);
+        }
+        if !text.starts_with('#') && spool.accounting.add_line(&text) > CHUNK {
+            spool.accounting.flush(&spool.store)?;
+        }
+        line.clear();
+    }
+    spool.store.set_fact(IMPORTED, &imported)
+}

@@ -1,0 +1,75 @@
+//! What a manager sets besides the objects: the scheduler's mode, usage, statistics and cache sampling.
+
+use crate::model::config::Kind;
+use crate::ops::context::Context;
+use crate::ops::{OpResult, deny};
+use crate::protocol::{Denial, Happened, Notice, Report, request};
+use crate::state::{Counters, SamplerState, Spool};
+use crate::sys::resctrl::Resctrl;
+
+pub(in crate::ops) fn set_mode(
+    spool: &mut Spool,
+    cx: &Context,
+    request::SetMode(mode): &request::SetMode,
+) -> OpResult<Report> {
+    spool.set_mode(*mode);
+    Ok(cx.report(spool, Vec::new()))
+}
+
+pub(in crate::ops) fn clear_usage(
+    spool: &mut Spool,
+    cx: &Context,
+    request::ClearUsage(users): &request::ClearUsage,
+) -> OpResult<Report> {
+    spool.clear_usage(users);
+    let mut notices = Vec::new();
+    for kind in [Kind::User, Kind::Project] {
+        for object in spool.config.objects().sorted(kind) {
+            if users.is_empty() || (kind == Kind::User && users.contains(&object.name)) {
+                notices.push(Notice::Object { kind, name: object.name.clone(), happened: Happened::Modified });
+            }
+        }
+    }
+    Ok(cx.report(spool, notices))
+}
+
+pub(in crate::ops) fn reset_statistics(
+    spool: &mut Spool,
+    cx: &Context,
+    _: &request::ResetStatistics,
+) -> OpResult<Report> {
+    spool.counters = Counters::new(spool.cluster(), spool.now());
+    Ok(cx.report(spool, Vec::new()))
+}
+
+/// Rows and estimates stay when it is turned off.
+pub(in crate::ops) fn set_sampling(
+    spool: &mut Spool,
+    cx: &Context,
+    request::SetSampling(wanted): &request::SetSampling,
+) -> OpResult<Report> {
+    if wanted.as_ref().is_some_and(|sampling| !(0.05..=120.0).contains(&sampling.interval.as_secs_f64())) {
+        return deny(Denial::BadSamplingInterval);
+    }
+    if let Some(old) = spool.cache.sampling().filter(|old| wanted.as_ref() != Some(old))
+        && let Ok(resctrl) = Resctrl::find(old)
+    {
+        resctrl.remove_units(&[]);
+    }
+    let old = spool.cache.sampler().clone();
+    spool.set_sampler(SamplerState {
+        is_on: wanted.is_some(),
+        sampling: wanted.clone().unwrap_or(old.sampling),
+        ..old
+    })?;
+    Ok(cx.report(spool, Vec::new()))
+}
+
+pub(in crate::ops) fn set_footprints(
+    spool: &mut Spool,
+    cx: &Context,
+    request::SetFootprints(footprints): &request::SetFootprints,
+) -> OpResult<Report> {
+    spool.set_footprints(footprints)?;
+    Ok(cx.report(spool, Vec::new()))
+}

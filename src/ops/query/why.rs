@@ -1,0 +1,264 @@
+//! `qspool why`: what a job waits for, or how it has ended. It asks the pass's own checks.
+
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+
+use super::{rows, waiters};
+use crate::model::collections::SortIndirectly;
+use crate::model::config::Mode;
+use crate::model::finding::{Detail, End, Finding, MOST_SPELT_OUT, Omitted};
+use crate::model::ids::JobId;
+use crate::model::job::{DependencyKind, Holds, Job, Phase, TaskState};
+use crate::model::refusal::{Horizon, Refusal};
+use crate::model::run::{Ending, Outcome, Run};
+use crate::model::tasks::{TaskRange, TaskSet};
+use crate::ops::context::Context;
+use crate::ops::history::EndingsOfJob;
+use crate::ops::{LongOperation, OpResult, Step, deny, run};
+use crate::protocol::{Denial, Explanation, request};
+use crate::render::findings;
+use crate::sched::Situation;
+use crate::state::Spool;
+
+/// So many closed queues are looked at.
+const MOST_CLOSURES: usize = 100;
+
+/// It reads the job's endings in slices, and looks at the rest in the last.
+pub(in crate::ops) struct Explainer {
+    id: JobId,
+    range: Option<TaskRange>,
+    endings: EndingsOfJob,
+    past: Past,
+}
+
+/// What the endings of the tasks in question come to.
+#[derive(Default)]
+struct Past {
+    name: Option<String>,
+    alike: IndexMap<End, TaskSet>,
+    first_failed: Option<Ending>,
+    last: Option<Ending>,
+}
+
+pub(in crate::ops) fn why(_: &mut Spool, _: &Context, &request::Why(id, range): &request::Why) -> OpResult<Explainer> {
+    Ok(Explainer { id, range, endings: EndingsOfJob::new(id), past: Past::default() })
+}
+
+impl LongOperation for Explainer {
+    type Reply = Explanation;
+
+    fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<Explanation>> {
+        let (id, range) = (self.id, self.range);
+        self.endings.read(spool, cx, |ending| self.past.add(ending, range))?;
+        let job = spool.jobs.get(id).cloned();
+        let name = job
+            .as_ref()
+            .map(|job| job.attributes.name.clone())
+            .or(self.past.name.take())
+            .ok_or(Denial::JobNotRemembered(id))?;
+        let mut found = job.as_ref().map_or(Vec::new(), |job| of_live_job(spool, job, range));
+        let is_over = found.is_empty();
+        found.extend(self.past.findings());
+        if let Some(range) = range
+            && found.is_empty()
+        {
+            return deny(Denial::NoTaskInRange(id, range));
+        }
+        let logged = self.past.first_failed.as_ref().or(if is_over { self.past.last.as_ref() } else { None });
+        let demand = job.map_or_else(Rc::default, |job| job.demand);
+        let points = findings::points(&found, id, &demand, spool.cluster());
+        Ok(Step::End(Explanation { id, name, points, log: logged.and_then(waiters::log_of) }))
+    }
+}
+
+/// A job that is no array has its one task whatever the range.
+fn narrowed(tasks: TaskSet, array: Option<TaskRange>, range: Option<TaskRange>) -> TaskSet {
+    match array.zip(range) {
+        Some((array, range)) if tasks.count() == 1 => {
+            if tasks.numbers().all(|at| range.position_of(array.task_at(at)).is_some()) {
+                tasks
+            } else {
+                TaskSet::default()
+            }
+        }
+        Some((array, range)) => tasks.and(&array.select(range)),
+        None => tasks,
+    }
+}
+
+/// `all` is how many there are, of which `first` has at least as many as may be spelt out.
+fn few(mut first: Vec<Finding>, all: usize, what: Omitted) -> Vec<Finding> {
+    if all > MOST_SPELT_OUT + 1 {
+        first.truncate(MOST_SPELT_OUT);
+        first.push(Finding::More(all - MOST_SPELT_OUT, what));
+    }
+    first
+}
+
+impl Past {
+    fn add(&mut self, mut ending: Ending, range: Option<TaskRange>) {
+        self.name.get_or_insert_with(|| ending.name.clone());
+        ending.tasks = narrowed(ending.tasks, ending.array, range);
+        if ending.tasks.is_empty() {
+            return;
+        }
+        let how = match &ending.outcome {
+            Outcome::Withdrawn => End::Withdrawn,
+            Outcome::Failed { reason, .. } => End::NeverRan(reason.clone()),
+            Outcome::Ran { deleted: true, .. } => End::DeletedWhileRunning,
+            Outcome::Ran { reason: Some(reason), is_over_limit, .. } => {
+                End::Spoiled { reason: reason.clone(), is_over_limit: *is_over_limit }
+            }
+            Outcome::Ran { status, .. } => End::Exited(*status),
+        };
+        if how.is_failure() && self.first_failed.is_none() {
+            self.first_failed = Some(ending.clone());
+        }
+        self.alike.entry(how).or_default().add(&ending.tasks);
+        self.last = Some(ending);
+    }
+
+    /// Failures come first.
+    fn findings(&self) -> Vec<Finding> {
+        let Some(last) = &self.last else { return Vec::new() };
+        let mut alike = Vec::from_iter(&self.alike);
+        alike.sort_indirectly_by_key(|(how, _)| !how.is_failure());
+        let finding = |(how, tasks): (&End, &TaskSet)| Finding::Ended {
+            how: how.clone(),
+            tasks: last.array.map(|array| (array, tasks.clone())),
+            at: last.ended,
+        };
+        few(alike.into_iter().take(MOST_SPELT_OUT + 1).map(finding).collect(), self.alike.len(), Omitted::Ends)
+    }
+}
+
+fn of_live_job(spool: &mut Spool, job: &Job, range: Option<TaskRange>) -> Vec<Finding> {
+    let (situation, array, mut found) = (spool.situation(), job.attributes.array, Vec::new());
+    for (state, tasks) in spool.waiting_groups(job) {
+        let tasks = narrowed(tasks, array, range);
+        if !tasks.is_empty() {
+            found.extend(of_waiting(spool, job, state, tasks, &situation));
+        }
+    }
+    let suspensions = run::suspensions(spool, &situation);
+    let finding = |run: &&Run| {
+        let (task, instance) = (job.task_name(run.id.task), run.grant.master.instance.clone());
+        match (rows::remote_run(spool, run), suspensions.get(&run.id)) {
+            (Some(remote), _) => Finding::Remote(Box::new(remote)),
+            _ if run.stop_reason.is_some() => Finding::Stopping(task),
+            (None, Some(cause)) => Finding::Suspended(task, *cause, instance),
+            (None, None) => Finding::Running(task, instance, run.started),
+        }
+    };
+    let runs = Vec::from_iter(
+        spool.runs.of(job.id).filter(|run| !narrowed(job.range().only(run.id.task), array, range).is_empty()),
+    );
+    found.extend(few(runs.iter().take(MOST_SPELT_OUT + 1).map(finding).collect(), runs.len(), Omitted::Runs));
+    found
+}
+
+fn of_waiting(spool: &mut Spool, job: &Job, state: TaskState, tasks: TaskSet, situation: &Situation) -> Vec<Finding> {
+    let mut found = Vec::from_iter(job.attributes.array.map(|array| Finding::TasksWait(array, tasks.clone())));
+    if state.phase == Phase::Error {
+        let errors = job.tasks.errors.iter().filter(|(_, parked)| parked.overlaps(&tasks));
+        found.extend(errors.take(MOST_SPELT_OUT).map(|(reason, _)| Finding::InError(reason.clone())));
+    }
+    found.extend((state.holds & (Holds::USER | Holds::OPERATOR | Holds::SYSTEM)).iter().map(Finding::Held));
+    found.extend(of_predecessors(spool, job, state.holds, situation));
+    if state.holds.contains(Holds::TIME) {
+        found.extend(spool.start_time(job).map(Finding::StartTime));
+    }
+    if let Some(refusals) = spool.refusals(&job.demand, situation, Horizon::Ever) {
+        found.extend([Finding::CanNeverRun, obstacles(spool, Horizon::Ever, refusals)]);
+    } else if state.phase == Phase::Waiting && state.holds.is_empty() {
+        found.extend(of_ready(spool, job, situation));
+    }
+    found
+}
+
+fn of_predecessors(spool: &mut Spool, job: &Job, holds: Holds, situation: &Situation) -> Vec<Finding> {
+    let (mut found, mut all) = (Vec::new(), 0);
+    for dependency in &job.attributes.dependencies {
+        let kind = dependency.kind;
+        if !holds.contains(if kind == DependencyKind::EachTask { Holds::TASKS } else { Holds::JOBS }) {
+            continue;
+        }
+        let predecessors = spool.jobs.predecessors(dependency);
+        all += predecessors.len();
+        for id in predecessors.iter().take(MOST_SPELT_OUT + 1) {
+            let Some(other) = spool.jobs.get(id) else { continue };
+            let (name, demand, is_waiting) =
+                (other.attributes.name.clone(), other.demand.clone(), !other.tasks.waiting.is_empty());
+            let is_hopeless = is_waiting && spool.refusals(&demand, situation, Horizon::Ever).is_some();
+            found.push(Finding::WaitsFor { job: id, name, kind, is_hopeless });
+        }
+    }
+    few(found, all, Omitted::Predecessors)
+}
+
+fn of_ready(spool: &mut Spool, job: &Job, situation: &Situation) -> Vec<Finding> {
+    if spool.room_for_tasks(job) == 0 {
+        return vec![Finding::TaskLimit(job.attributes.max_running)];
+    }
+    let mut found = Vec::new();
+    match spool.refusals(&job.demand, situation, Horizon::Now) {
+        None => found.extend(spool.deferral(job).map(Finding::Deferred)),
+        Some(mut refusals) => {
+            refusals.extend(closures_that_concern(spool, job, situation));
+            // That the job has not asked for a queue is no news to its owner.
+            refusals.retain(|refusal| !matches!(refusal, Refusal::NotRequested(_)));
+            if !refusals.is_empty() {
+                found.push(obstacles(spool, Horizon::Now, refusals));
+            }
+        }
+    }
+    let (timers, now) = (spool.jobs.timers(), spool.now());
+    if timers.is_resting(job.id, now) || timers.resting_tasks(job.id, now).next().is_some() {
+        found.push(Finding::Resting);
+    }
+    if spool.header.mode() == Mode::Manual {
+        found.push(Finding::ManualMode);
+    } else if found.is_empty() {
+        found.push(Finding::StartsNext);
+    }
+    let (count, first) = spool.scheduler().ahead(job.id, &job.demand, job.submitted, now);
+    found.push(Finding::Ahead(count, first));
+    found
+}
+
+fn closures_that_concern(spool: &Spool, job: &Job, situation: &Situation) -> Vec<Refusal> {
+    let usable = spool.scheduler().usable_instances(&spool.scheduler().needs(&job.demand));
+    let concerns_it = |closure: &Refusal| match closure {
+        Refusal::Closed(instance, _) | Refusal::Full(instance) => usable[*instance],
+        _ => true,
+    };
+    spool.scheduler().closures(situation).into_iter().filter(concerns_it).take(MOST_CLOSURES).collect()
+}
+
+fn obstacles(spool: &Spool, horizon: Horizon, mut refusals: Vec<Refusal>) -> Finding {
+    refusals.dedup();
+    let mut quotas = foldhash::HashMap::<_, Vec<_>>::default();
+    if refusals.iter().any(|refusal| matches!(refusal, Refusal::Quota(_))) {
+        for counter in spool.scheduler().quota_use() {
+            quotas.entry(counter.scope).or_default().push((counter.complex, counter.used, counter.limit));
+        }
+    }
+    let detail = |refusal: &Refusal| match refusal {
+        Refusal::Quota(scope) => quotas.get(scope).cloned().map_or(Detail::None, Detail::Counters),
+        Refusal::Closed(id, _) => {
+            let (cluster, instance) = (spool.cluster(), &spool.cluster().instances[*id]);
+            match (spool.hosts.unreachable(&cluster.hosts[instance.host]), spool.queues.error(&instance.name)) {
+                (Some(why), _) => Detail::Unreachable(why),
+                (None, Some(why)) => Detail::QueueError(why.clone()),
+                (None, None) => Detail::None,
+            }
+        }
+        _ => Detail::None,
+    };
+    let with_detail = |refusal| {
+        let detail = detail(&refusal);
+        (refusal, detail)
+    };
+    Finding::Obstacles(horizon, refusals.into_iter().map(with_detail).collect())
+}

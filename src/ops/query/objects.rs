@@ -1,0 +1,99 @@
+//! Configuration objects as `qconf` shows them, and advance reservations as `qrstat` does.
+
+use crate::model::config::{Kind, Object};
+use crate::model::ids::ComplexId;
+use crate::model::pattern;
+use crate::model::queue::Condition;
+use crate::model::reservation::Reservation;
+use crate::model::run::Share;
+use crate::model::value::{Value, ValueType};
+use crate::ops::context::Context;
+use crate::ops::select::Users;
+use crate::ops::{OpResult, deny, reservation};
+use crate::protocol::{Denial, ReservationView, request};
+use crate::render::waiting;
+use crate::state::Spool;
+use crate::syntax::config::shape::Shape;
+use crate::syntax::format;
+use crate::syntax::resolve::instance_object;
+
+pub(in crate::ops) fn whole_config(
+    spool: &mut Spool,
+    _: &Context,
+    _: &request::WholeConfig,
+) -> OpResult<Vec<(Kind, Object)>> {
+    Ok(spool.config.objects().clone().into_objects())
+}
+
+pub(in crate::ops) fn objects(
+    spool: &mut Spool,
+    _: &Context,
+    request::Objects { kind, names }: &request::Objects,
+) -> OpResult<Vec<Object>> {
+    let (kind, config) = (*kind, spool.config.objects());
+    if names.is_empty() {
+        let all = if kind == Kind::QuotaSet { config.all(kind).collect() } else { config.sorted(kind) };
+        return Ok(all.into_iter().cloned().collect());
+    }
+    let mut objects = Vec::new();
+    for name in names {
+        let found = match kind {
+            Kind::Queue => queues_matching(spool, name),
+            Kind::Host => Vec::from_iter(config.get(kind, name).map(|host| with_load_values(spool, host))),
+            _ => Vec::from_iter(config.get(kind, name).cloned()),
+        };
+        if found.is_empty() {
+            return deny(Denial::NoObjectToShow(kind, name.clone()));
+        }
+        objects.extend(found);
+    }
+    Ok(objects)
+}
+
+fn queues_matching(spool: &Spool, wanted: &str) -> Vec<Object> {
+    let (config, cluster) = (spool.config.objects(), spool.cluster());
+    if wanted.contains('@') {
+        let instances = cluster.instances_matching(wanted).into_iter();
+        instances.filter_map(|id| instance_object(config, cluster, &cluster.instances[id])).collect()
+    } else {
+        config.sorted(Kind::Queue).into_iter().filter(|queue| pattern::matches(wanted, &queue.name)).cloned().collect()
+    }
+}
+
+fn with_load_values(spool: &Spool, host: &Object) -> Object {
+    let (complexes, loads) = (&spool.cluster().complexes, spool.scheduler().loads());
+    let values = spool.cluster().host_id(&host.name).map_or(&loads.global, |id| &loads.hosts[id]);
+    let print = |(id, value): (&ComplexId, &Value)| match (value, &complexes[*id]) {
+        (Value::Number(bytes), complex) if complex.kind == ValueType::Memory => {
+            format!("{}={:.6}M", complex.name, bytes / 1024.0 / 1024.0)
+        }
+        (value, complex) => format!("{}={}", complex.name, format::value(complex.kind, value)),
+    };
+    let processors = complexes.find("num_proc").and_then(|id| values.get(&id)?.number()).unwrap_or(0.0);
+    host.clone()
+        .with("load_values", Shape::Pairs.join(values.iter().map(print).collect()))
+        .with("processors", processors.to_string())
+}
+
+pub(in crate::ops) fn reservations(
+    spool: &mut Spool,
+    cx: &Context,
+    request::Reservations { names, users }: &request::Reservations,
+) -> OpResult<Vec<ReservationView>> {
+    let (situation, users) = (spool.situation(), Users { named: users, caller: &cx.caller });
+    let ids = if names.is_empty() {
+        reservation::named(spool, None, users)
+    } else {
+        names.iter().flat_map(|name| reservation::named(spool, Some(name), users)).collect()
+    };
+    let trouble = |Share { instance, .. }: &Share| {
+        let condition = situation.conditions[*spool.cluster().instance_ids.get(instance)?] & Condition::NEEDS_A_HAND;
+        (!condition.is_empty()).then(|| waiting::reserved_queue_in_trouble(instance, condition))
+    };
+    let view = |reservation: &Reservation| ReservationView {
+        is_running: reservation.is_running(spool.now()),
+        troubles: reservation.grant.shares().filter_map(trouble).collect(),
+        reservation: reservation.clone(),
+    };
+    Ok(ids.into_iter().filter_map(|id| spool.reservations.get(id)).map(view).collect())
+}

@@ -1,0 +1,41 @@
+//! Asking over a socket: the dispatcher's, or on another host, that of the agent which relays to it.
+
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use super::error::{ClientError, PATIENCE};
+use crate::protocol;
+use crate::sys::layout::Layout;
+use crate::sys::{claim, machine, socket, user};
+
+/// How long a user of a shared spool waits for a dispatcher that systemd may be restarting.
+const RESTART_TIME: Duration = Duration::from_secs(5);
+
+/// A job's script and environment go to no other user's process.
+pub(super) fn connect(layout: &Layout) -> io::Result<UnixStream> {
+    let connection = socket::connect(&layout.socket())?;
+    let is_trusted = [user::uid(), user::ROOT].contains(&socket::peer(&connection)?.uid);
+    if is_trusted { Ok(connection) } else { Err(io::ErrorKind::PermissionDenied.into()) }
+}
+
+pub(super) fn exchange(mut connection: &UnixStream, frame: &[u8], may_take_long: bool) -> io::Result<Vec<u8>> {
+    connection.set_write_timeout(Some(PATIENCE))?;
+    connection.set_read_timeout((!may_take_long).then_some(PATIENCE))?;
+    connection.write_all(frame)?;
+    protocol::read_answer(&mut connection)
+}
+
+/// For a user of a shared spool, who cannot start one. `None` while it is worth waiting.
+pub(super) fn absent_dispatcher(layout: &Layout, since: Instant, was_sent: bool) -> Option<ClientError> {
+    let holder = claim::find(layout).map(|rival| rival.claimant);
+    let patience = match holder {
+        Some(holder) if holder.boot != machine::boot_id() && holder.host != machine::host_name() => {
+            return Some(ClientError::Elsewhere(holder.host));
+        }
+        _ if was_sent => PATIENCE,
+        None if !layout.socket().exists() => Duration::ZERO,
+        _ => RESTART_TIME,
+    };
+    (since.elapsed() >= patience).then(|| ClientError::NotServed(layout.folder.clone()))
+}

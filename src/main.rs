@@ -16,7 +16,7 @@ mod ops;
 mod protocol;
 mod render;
 mod sched;
-#[allow(dead_code, unused_imports)]
+
 mod state;
 mod store;
 mod syntax;

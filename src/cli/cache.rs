@@ -13,7 +13,7 @@ use super::output::Output;
 use crate::client::Client;
 use crate::estimate::{self, Observations};
 use crate::model::cache::{self, ClassEstimate, Row, Sampling};
-use crate::protocol::Request;
+use crate::protocol::request;
 use crate::render::cache as render;
 use crate::render::form::Form;
 use crate::syntax::cache_rows;
@@ -67,7 +67,7 @@ pub fn main(command: Command) -> Result<String> {
         render::estimates(&fit(observations), output.form(), std::io::stdout().is_terminal())
     };
     let switch =
-        |sampling| client().and_then(|mut client| client.call(Request::SetSampling(sampling))).map(|_| Form::Plain);
+        |sampling| client().and_then(|mut client| client.ask(request::SetSampling(sampling))).map(|_| Form::Plain);
     let form = match command {
         Command::Fit { file, cache_mib, output } => return Ok(show(read_file(&file, cache_mib)?, output)),
         Command::Estimates(output) => return Ok(show(read_spool(&mut client()?)?, output)),
@@ -86,7 +86,7 @@ pub fn main(command: Command) -> Result<String> {
             }))?
         }
     };
-    let view = client()?.cache()?;
+    let view = client()?.ask(request::Cache)?;
     let found = Resctrl::find(&view.sampling).map(|resctrl| (resctrl.hardware.clone(), resctrl.events()));
     Ok(render::status(&view, found.map_err(|missing| missing.to_string()), form))
 }
@@ -95,7 +95,7 @@ pub fn main(command: Command) -> Result<String> {
 pub fn refit(client: &mut Client) -> Result<()> {
     let footprints = cache::footprints(&fit(read_spool(client)?));
     // A spool that has been removed meanwhile must not come back.
-    client.layout.database().exists().then(|| client.call(Request::SetFootprints(footprints))).transpose()?;
+    client.layout.database().exists().then(|| client.ask(request::SetFootprints(footprints))).transpose()?;
     Ok(())
 }
 
@@ -105,10 +105,10 @@ fn fit(observations: Observations) -> Vec<ClassEstimate> {
 }
 
 fn each_page(client: &mut Client, mut visit: impl FnMut(&[(i64, Row)]) -> Result<()>) -> Result<()> {
-    let mut page = client.cache_rows(0)?;
+    let mut page = client.ask(request::CacheRows { after: 0 })?;
     while let Some((last, _)) = page.last() {
         visit(&page)?;
-        page = client.cache_rows(*last)?;
+        page = client.ask(request::CacheRows { after: *last })?;
     }
     Ok(())
 }

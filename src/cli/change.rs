@@ -4,12 +4,15 @@ use anyhow::Result;
 
 use super::console;
 use crate::client::Client;
-use crate::protocol::Request;
+use crate::protocol::{Ask, Report};
 use crate::render::notices;
 
 /// Unlike Grid Engine's commands, ours always say what failed on standard error.
-pub fn change(client: &mut Client, request: Request) -> Result<u8> {
-    let mut report = client.report(request)?;
+pub fn change(client: &mut Client, request: impl Ask<Reply = Report>) -> Result<u8> {
+    tell(client.ask(request)?)
+}
+
+fn tell(mut report: Report) -> Result<u8> {
     let failures: Vec<_> = report.notices.extract_if(.., |notice| notice.is_failure()).collect();
     console::report(&report, notices::line, 1)?;
     for failure in &failures {

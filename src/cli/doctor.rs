@@ -8,8 +8,7 @@ use crate::client::{Client, ClientError};
 use crate::model::collections::InsertAll;
 use crate::model::config::Mode;
 use crate::model::queue::Condition;
-use crate::protocol::Request;
-use crate::protocol::{Query, States};
+use crate::protocol::{Query, States, request};
 use crate::render::doctor::{Finding, Health};
 use crate::syntax::format;
 use crate::syntax::join;
@@ -44,7 +43,7 @@ pub fn examine(client: &mut Client) -> Vec<Finding> {
 fn spool(client: &mut Client) -> Finding {
     let kind = if client.layout.is_shared() { "shared" } else { "personal" };
     let place = format!("{} ({kind})", client.layout.folder.display());
-    match client.call(Request::CheckDatabase) {
+    match client.ask(request::CheckDatabase) {
         Ok(_) => Finding::fine("spool", format!("{place} is whole")),
         Err(ClientError::Refused(_)) => Finding::fine("spool", format!("{place} answers")),
         Err(error) => Finding { health: Health::Broken, ..Finding::fine("spool", format!("{place}: {error}")) },
@@ -170,7 +169,7 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
         "in the error state",
         "Mend the cause, then run `qmod -cq QUEUE`.",
     );
-    let hopeless = client.hopeless()?.iter().map(ToString::to_string).collect();
+    let hopeless = client.ask(request::Hopeless)?.iter().map(ToString::to_string).collect();
     report("jobs", "each can run in time", hopeless, "these can never run", "`qspool why JOB` says what to change.");
     let parked = listing.rows.iter().filter(|row| row.error.is_some()).map(|row| row.job.to_string()).collect();
     report(

@@ -18,7 +18,7 @@ use crate::model::job::{Holds, Phase, Suspension, made_valid};
 use crate::model::run::{Ending, Outcome, Status};
 use crate::model::selection::{JobName, JobTasks, Selection};
 use crate::model::tasks::TaskRange;
-use crate::protocol::{self, Action, Listing, Notice, Request, Row, Subject};
+use crate::protocol::{self, Action, Listing, Notice, Row, Subject, request};
 use crate::render::notices;
 use crate::syntax::job_list::job_tasks;
 use crate::syntax::job_options::JobOptions;
@@ -270,20 +270,20 @@ fn selection(jobs: &[String]) -> CallResult<Selection> {
 /// With several jobs, those that have ended meanwhile are no fault.
 fn control(client: &mut Client, names: &[String], action: &str) -> CallResult<()> {
     let jobs = selection(names)?;
-    let holds = |set, release| Request::holds(jobs.clone(), set, release);
-    let switch = |action| Request::Control {
+    let holds = |set, release| request::Alter::holds(jobs.clone(), set, release);
+    let switch = |action| request::Control {
         commands: vec![protocol::Command { action, subject: Subject::Jobs, names: names.to_vec() }],
         force: false,
     };
-    let report = client.report(match action {
+    let report = match action {
         // With no jobs, a request would mean all of the user's.
         _ if names.is_empty() => return Ok(()),
-        "suspend" => switch(Action::Suspend),
-        "resume" => switch(Action::Unsuspend),
-        "hold" => holds(Holds::USER, Holds::empty()),
-        "release" => holds(Holds::empty(), Holds::USER),
-        _ => Request::Delete { jobs: jobs.clone(), force: false },
-    })?;
+        "suspend" => client.ask(switch(Action::Suspend))?,
+        "resume" => client.ask(switch(Action::Unsuspend))?,
+        "hold" => client.ask(holds(Holds::USER, Holds::empty()))?,
+        "release" => client.ask(holds(Holds::empty(), Holds::USER))?,
+        _ => client.ask(request::Delete { jobs: jobs.clone(), force: false })?,
+    };
     let failure = |notice: &Notice| match notice {
         Notice::Denied(why) => Some(Failure("authorisation", why.clone())),
         _ if names.len() > 1 => None,

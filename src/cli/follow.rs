@@ -14,7 +14,7 @@ use crate::model::ids::JobId;
 use crate::model::job::Holds;
 use crate::model::selection::{JobName, JobTasks};
 use crate::model::tasks::{TaskRange, TaskSet};
-use crate::protocol::{Finished, Listing, Query, QueueFilter, Request, States};
+use crate::protocol::{Finished, Listing, Query, QueueFilter, States, request};
 use crate::render::form::Form;
 use crate::render::native_jobs;
 use crate::render::why;
@@ -94,7 +94,7 @@ pub fn retry(client: &mut Client, job: &str, is_held: bool) -> Result<u8> {
             "all failed tasks are tried again, so name the job as {id}"
         );
     }
-    change(client, Request::Retry(id, if is_held { Holds::USER } else { Holds::empty() }))
+    change(client, request::Retry(id, if is_held { Holds::USER } else { Holds::empty() }))
 }
 
 pub fn why(client: &mut Client, word: &str, form: Form) -> Result<String> {
@@ -103,7 +103,7 @@ pub fn why(client: &mut Client, word: &str, form: Form) -> Result<String> {
 }
 
 pub fn explain(client: &mut Client, job: JobId, tasks: Option<TaskRange>, form: Form) -> Result<String> {
-    let found = client.why(job, tasks)?;
+    let found = client.ask(request::Why(job, tasks))?;
     let errors = found.log.as_ref().and_then(files).map(|[_, errors]| (errors.to_string(), tail(&errors, 10)));
     Ok(why::explanation(&found, errors.as_ref(), form))
 }

@@ -15,7 +15,7 @@ use crate::model::collections::InsertAll;
 use crate::model::config::Kind;
 use crate::model::details::Environment;
 use crate::model::remote::{Gateway, Route};
-use crate::protocol::{Change, Query, Request};
+use crate::protocol::{Change, Query, request};
 use crate::render::native;
 use crate::syntax::route;
 use crate::sys::{self, machine};
@@ -74,8 +74,8 @@ pub struct Access {
 
 pub fn main(client: &mut Client, command: Command) -> Result<u8> {
     match command {
-        Command::Add { name, via, access } => change(client, Request::Configure(addition(name, via, access)?)),
-        Command::Remove { name } => change(client, Request::Configure(Change::RemoveHost(name))),
+        Command::Add { name, via, access } => change(client, request::Configure(addition(name, via, access)?)),
+        Command::Remove { name } => change(client, request::Configure(Change::RemoveHost(name))),
         Command::List(output) => {
             let instances = client.list(Query { with_instances: true, ..Query::default() })?.instances;
             console::print(native::hosts(&client.objects(Kind::Host, &[])?, &instances, output.form())).map(|()| 0)
@@ -114,7 +114,7 @@ pub fn add_in_place_of_this_machine(client: &mut Client, mut addition: Change) -
     if let Change::AddHost { replaces, .. } = &mut addition {
         *replaces = client.config()?.get(Kind::Host, &own).map(|_| own);
     }
-    change(client, Request::Configure(addition))
+    change(client, request::Configure(addition))
 }
 
 fn route_to(name: &str, via: Via, access: Access) -> Result<Option<Route>> {

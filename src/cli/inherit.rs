@@ -12,7 +12,7 @@ use crate::client::Client;
 use crate::link;
 use crate::model::details::Environment;
 use crate::model::ids::TaskId;
-use crate::protocol::{self, TaskRequest, TaskTraffic};
+use crate::protocol::{self, TaskRequest, TaskTraffic, request};
 use crate::syntax::arguments;
 use crate::syntax::options::{Parsed, Stop, Table, Words, opt, set};
 use crate::sys;
@@ -97,7 +97,7 @@ fn run(options: Options, operands: &[BString]) -> Result<u8> {
     let socket = if layout.remote_mark().exists() {
         layout.socket()
     } else {
-        layout.link_socket(&client.task(request.clone())?.link)
+        layout.link_socket(&client.ask(request::Inherit(Box::new(request.clone())))?.link)
     };
     match link::reach(&socket, request).with_context(|| format!("cannot reach the host {host}"))? {
         Err(refused) => Err(Exit::with(1, refused.reason).into()),

@@ -7,7 +7,8 @@ use super::{parse, submission, usage};
 use crate::client::Client;
 use crate::model::job::{Holds, JobSpec};
 use crate::model::selection::Selection;
-use crate::protocol::Request;
+use crate::protocol::request;
+use crate::protocol::{Ask, Report};
 use crate::render::{self, notices};
 use crate::syntax::arguments;
 use crate::syntax::job_list::JobList;
@@ -45,18 +46,18 @@ pub const QRLS: Table<Options> = Table { command: "qrls", ..QHOLD };
 pub const QRESUB: Table<Options> = Table { command: "qresub", ..QHOLD };
 
 /// `failure` is Grid Engine's exit status for a job that is not there.
-fn act(
+fn act<R: Ask<Reply = Report>>(
     table: &Table<Options>,
     words: Words,
     failure: u8,
-    request: impl FnOnce(Selection, &Options) -> Request,
+    request: impl FnOnce(Selection, &Options) -> R,
 ) -> Result<u8> {
     let mut options = Options::default();
     parse(table, &mut options, words, |options, words| options.jobs.read_jobs(words))?;
     if options.jobs.is_empty() {
         return usage(table, "name the jobs, or their owners with -u");
     }
-    let report = Client::from_environment()?.report(request(options.jobs.0.clone(), &options))?;
+    let report = Client::from_environment()?.ask(request(options.jobs.0.clone(), &options))?;
     console::report(
         &report,
         if table.command == QDEL.command { notices::line_for_qdel } else { notices::line },
@@ -65,19 +66,23 @@ fn act(
 }
 
 pub fn qdel(words: Words) -> Result<u8> {
-    act(&QDEL, words, 1, |jobs, options| Request::Delete { jobs, force: options.force })
+    act(&QDEL, words, 1, |jobs, options| request::Delete { jobs, force: options.force })
 }
 
 pub fn qhold(words: Words) -> Result<u8> {
-    act(&QHOLD, words, 3, |jobs, options| Request::holds(jobs, options.holds.unwrap_or(Holds::USER), Holds::empty()))
+    act(&QHOLD, words, 3, |jobs, options| {
+        request::Alter::holds(jobs, options.holds.unwrap_or(Holds::USER), Holds::empty())
+    })
 }
 
 pub fn qrls(words: Words) -> Result<u8> {
-    act(&QRLS, words, 3, |jobs, options| Request::holds(jobs, Holds::empty(), options.holds.unwrap_or(Holds::USER)))
+    act(&QRLS, words, 3, |jobs, options| {
+        request::Alter::holds(jobs, Holds::empty(), options.holds.unwrap_or(Holds::USER))
+    })
 }
 
 pub fn qresub(words: Words) -> Result<u8> {
-    act(&QRESUB, words, 4, |jobs, options| Request::Resubmit { jobs, holds: options.holds.unwrap_or_default() })
+    act(&QRESUB, words, 4, |jobs, options| request::Resubmit { jobs, holds: options.holds.unwrap_or_default() })
 }
 
 pub fn qalter(words: Words) -> Result<u8> {
@@ -106,5 +111,5 @@ pub fn qalter(words: Words) -> Result<u8> {
     }
     let mut client = Client::from_environment()?;
     submission::pass_foreign_options("qalter", &foreign, &mut client)?;
-    console::report(&client.report(Request::Alter { jobs: options.jobs.0, settings, checks })?, notices::line, 1)
+    console::report(&client.ask(request::Alter { jobs: options.jobs.0, settings, checks })?, notices::line, 1)
 }

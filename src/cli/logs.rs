@@ -16,7 +16,7 @@ use crate::exec::file_of;
 use crate::model::ids::TaskId;
 use crate::model::launch::Streams;
 use crate::model::selection::JobName;
-use crate::protocol::{Log, Query, States};
+use crate::protocol::{Log, Query, States, request};
 use crate::sys::{self, OnFile, process};
 
 const FOLLOWING_INTERVAL: Duration = Duration::from_millis(200);
@@ -76,7 +76,7 @@ pub fn main(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()
         let is_live = rows.iter().any(|row| {
             row.tasks.as_ref().is_none_or(|(all, tasks)| tasks.numbers().any(|at| is_meant(Some(all.task_at(at)))))
         });
-        let logs: Vec<_> = client.logs(job)?.into_iter().filter(|log| is_meant(log.task.task)).collect();
+        let logs: Vec<_> = client.ask(request::Logs(job))?.into_iter().filter(|log| is_meant(log.task.task)).collect();
         let has_headings =
             logs.iter().any(|log| log.task.task.is_some()) && range.is_none_or(|range| range.count() > 1);
         for (path, is_errors) in logs.iter().filter_map(files).flat_map(|paths| paths.into_iter().zip([false, true])) {

@@ -35,6 +35,7 @@ mod top;
 mod wait;
 
 use crate::model::time::Timestamp;
+use crate::protocol::request;
 use crate::syntax::arguments;
 use crate::syntax::directives;
 use std::path::Path;
@@ -48,7 +49,6 @@ use crate::client::Client;
 use crate::dispatcher::{self, Tenure};
 use crate::exec::{mail, role, shepherd_process};
 use crate::link;
-use crate::protocol::Request;
 use crate::syntax::job_options;
 use crate::syntax::options::Outline;
 use crate::syntax::options::{OptionError, Parsed, Stop, Table, Words};
@@ -127,7 +127,7 @@ fn internal(role: &[u8], spool: &Path) -> Result<u8> {
         // The spool may have been removed since, and must not come back.
         Ok(role::WAKE) if layout.database().exists() => {
             process::shed_inheritance();
-            Client::new(layout).call(Request::Collect)?;
+            Client::new(layout).ask(request::Collect)?;
         }
         Ok(role::FIT) if layout.database().exists() => {
             process::shed_inheritance();

@@ -10,7 +10,7 @@ use super::output::Output;
 use super::{config, console, follow, hosts, install, qconf, reports, spool};
 use crate::client::Client;
 use crate::model::config::{Kind, Mode};
-use crate::protocol::{self, Action, Change, Query, QuotaQuery, Request, Subject};
+use crate::protocol::{self, Action, Change, Query, QuotaQuery, Subject, request};
 use crate::render::doctor::{self, Health};
 use crate::render::form::Form;
 use crate::render::native;
@@ -187,7 +187,7 @@ pub fn main() -> Result<u8> {
         Command::Quota(command) => return quota(&mut client()?, command),
         Command::Host(command) => return hosts::main(&mut client()?, command),
         Command::Config(command) => return config::main(&mut client()?, command),
-        Command::Dispatch => native::dispatched(&client()?.dispatch()?),
+        Command::Dispatch => native::dispatched(&client()?.ask(request::Dispatch)?),
         Command::Scheduler(command) => scheduler(&mut client()?, command)?,
         Command::Install { prefix, service } => return install::install(prefix, service, grammar()).map(|()| 0),
         Command::Init { adopt, shared, via, name, access } => {
@@ -205,7 +205,7 @@ pub fn main() -> Result<u8> {
         Command::Serve { shared } => return spool::serve(shared).map(|()| 0),
         Command::Backup { folder } => spool::backup(&folder)?,
         Command::Usage(options) => reports::usage(options)?,
-        Command::Shares(output) => usage::shares(client()?.shares()?.as_deref(), output.form()),
+        Command::Shares(output) => usage::shares(client()?.ask(request::Shares)?.as_deref(), output.form()),
         Command::Stats(options) => reports::stats(options)?,
         Command::Cache(command) => super::cache::main(command)?,
         Command::Doctor(output) => {
@@ -238,7 +238,7 @@ fn queue(client: &mut Client, command: Queue) -> Result<u8> {
     }
     change(
         client,
-        Request::Control {
+        request::Control {
             commands: vec![protocol::Command { action, subject: Subject::Queues, names }],
             force: false,
         },
@@ -252,7 +252,7 @@ fn quota(client: &mut Client, command: Quota) -> Result<u8> {
             everyone.members[0].push("*".to_owned());
             return console::print(native::quotas(
                 &client.objects(Kind::QuotaSet, &[])?,
-                &client.quotas(everyone)?,
+                &client.ask(request::Quotas(everyone))?,
                 output.form(),
             ))
             .map(|()| 0);
@@ -266,14 +266,14 @@ fn quota(client: &mut Client, command: Quota) -> Result<u8> {
             None => Change::Remove(Kind::QuotaSet, vec![target]),
         },
     };
-    change(client, Request::Configure(wanted))
+    change(client, request::Configure(wanted))
 }
 
 fn scheduler(client: &mut Client, command: Scheduler) -> Result<String> {
     let form = match command {
         Scheduler::Status(output) => output.form(),
-        Scheduler::Auto => client.call(Request::SetMode(Mode::Auto)).map(|_| Form::Plain)?,
-        Scheduler::Manual => client.call(Request::SetMode(Mode::Manual)).map(|_| Form::Plain)?,
+        Scheduler::Auto => client.ask(request::SetMode(Mode::Auto)).map(|_| Form::Plain)?,
+        Scheduler::Manual => client.ask(request::SetMode(Mode::Manual)).map(|_| Form::Plain)?,
     };
     Ok(native::scheduler(&client.scheduler()?, form))
 }

@@ -20,7 +20,7 @@ use crate::model::pattern;
 use crate::model::selection::JobName;
 use crate::model::tasks::TaskRange;
 use crate::model::time::Timestamp;
-use crate::protocol::{Query, QueueFilter, Request};
+use crate::protocol::{Query, QueueFilter, request};
 use crate::render::accounting::{self, Column, Sums};
 use crate::syntax::options::{OptionError, Parsed, Table, Words, opt, push, set};
 use crate::syntax::{self, arguments};
@@ -185,17 +185,17 @@ fn own_file(job: Option<JobId>) -> Result<(PathBuf, Option<Whereabouts>)> {
     const MOST_UNINDEXED: u64 = 256 << 10;
     let mut client = Client::from_environment()?;
     let found = match job {
-        Some(job) => Some(client.accounted(job)?),
-        None => client.call(Request::Collect).map(|_| None)?,
+        Some(job) => Some(client.ask(request::Accounted(job))?),
+        None => client.ask(request::Collect).map(|_| None)?,
     };
     let path = client.layout.accounting();
     let Ok(file) = path.metadata() else { return Ok(("/dev/null".into(), None)) };
     match job.zip(found) {
         // Without the index, as on a full disk, it is only slower.
         Some((job, found))
-            if file.len() > found.rest + MOST_UNINDEXED && client.call(Request::IndexAccounting).is_ok() =>
+            if file.len() > found.rest + MOST_UNINDEXED && client.ask(request::IndexAccounting).is_ok() =>
         {
-            Ok((path, Some(client.accounted(job)?)))
+            Ok((path, Some(client.ask(request::Accounted(job))?)))
         }
         other => Ok((path, other.map(|(_, found)| found))),
     }

@@ -6,7 +6,7 @@ use super::{console, no_operand, parse, usage};
 use crate::client::Client;
 use crate::protocol::Action::{self, ClearError, Disable, Enable, Reschedule, Suspend, Unsuspend};
 use crate::protocol::Subject::{self, Either, Jobs, Queues};
-use crate::protocol::{Command, Request};
+use crate::protocol::{Command, request};
 use crate::render::notices;
 use crate::syntax::arguments;
 use crate::syntax::options::{OptionError, Parsed, Table, Words, opt, push, set};
@@ -57,7 +57,7 @@ pub fn main(words: Words) -> Result<u8> {
         return usage(&QMOD, "no option says what to do");
     }
     console::report(
-        &Client::from_environment()?.report(Request::Control { commands: options.commands, force: options.force })?,
+        &Client::from_environment()?.ask(request::Control { commands: options.commands, force: options.force })?,
         notices::line,
         1,
     )

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{console, no_operand, parse};
 use crate::client::Client;
 use crate::protocol::QuotaQuery;
+use crate::protocol::request;
 use crate::render::quotas;
 use crate::syntax::options::{Table, Words, opt, push, set};
 
@@ -28,7 +29,7 @@ pub const QQUOTA: Table<Options> = Table { command: "qquota", operands: "", opti
 pub fn main(words: Words) -> Result<u8> {
     let mut options = Options::default();
     parse(&QQUOTA, &mut options, words, no_operand)?;
-    let lines = Client::from_environment()?.quotas(options.query)?;
+    let lines = Client::from_environment()?.ask(request::Quotas(options.query))?;
     console::print(if options.xml { quotas::xml(&lines) } else { quotas::text(&lines) })?;
     Ok(0)
 }

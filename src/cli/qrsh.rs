@@ -20,7 +20,7 @@ use crate::model::ids::JobId;
 use crate::sys::threads;
 
 use crate::model::run::Outcome;
-use crate::protocol::{Notice, Request, Seen};
+use crate::protocol::{Notice, Seen, request};
 use crate::syntax::job_options::{JobOptions, QLOGIN, QRSH};
 use crate::syntax::options::{Table, Words};
 use crate::sys::signals::{Inbox, Signal, wait_for_input};
@@ -66,7 +66,7 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
         return Err(Exit::with(1, format!("{command}: a session can be opened only on the spool's own machine")).into());
     }
     submission.verbose |= command == "qlogin";
-    client.call(Request::Collect)?;
+    client.ask(request::Collect)?;
     let signals = Inbox::open(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGWINCH])?;
     let rendezvous = Rendezvous::open(&client)?;
     submission.spec.details.session = Some(rendezvous.name.clone());
@@ -90,10 +90,10 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
     match session.attend(client, &rendezvous.listener, &signals)? {
         Outcome::Ran { status, .. } => Ok(status.code()),
         Outcome::Withdrawn => Err(Exit::with(1, format!("{command}: job {job} was deleted")).into()),
-        Outcome::Failed { reason } if reason == Outcome::NOT_AT_ONCE => {
+        Outcome::Failed { was_immediate: true, .. } => {
             Err(Exit::with(1, format!("Your \"{command}\" request could not be scheduled, try again later.")).into())
         }
-        Outcome::Failed { reason } => Err(Exit::with(1, format!("{command}: {reason}")).into()),
+        Outcome::Failed { reason, .. } => Err(Exit::with(1, format!("{command}: {reason}")).into()),
     }
 }
 
@@ -157,7 +157,7 @@ impl Session {
                     return Err(Exit::with(128 + signal as u8, "").into());
                 }
                 Some(signal) => {
-                    client.call(Request::Delete { jobs: job.into(), force: false })?;
+                    client.ask(request::Delete { jobs: job.into(), force: false })?;
                     return Err(Exit::with(128 + signal as u8, "").into());
                 }
                 None if ready[1] => {

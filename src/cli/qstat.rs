@@ -11,7 +11,7 @@ use crate::client::Client;
 use crate::model::job::Holds;
 use crate::model::queue::Condition;
 use crate::model::selection::JobName;
-use crate::protocol::{Finished, Listing, Query, States};
+use crate::protocol::{Finished, Listing, Query, States, request};
 use crate::render::{self, Style};
 use crate::syntax::job_list::job_tasks;
 use crate::syntax::options::{Opt, Parsed, Table, Words, opt, push, set};
@@ -176,7 +176,7 @@ fn queue_width(listing: &Listing) -> usize {
 }
 
 fn describe(client: &mut Client, jobs: Vec<JobName>, style: &Style, xml: bool) -> Result<u8> {
-    let found = client.describe(jobs.clone())?;
+    let found = client.ask(request::Describe(jobs.clone()))?;
     console::print(match (jobs.is_empty(), found.jobs.is_empty(), xml) {
         (true, _, true) => render::job_xml::reasons(&found),
         (true, _, false) => render::job::reasons(&found),

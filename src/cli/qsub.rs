@@ -10,7 +10,7 @@ use super::submission::Submission;
 use crate::client::Client;
 use crate::model::details::Details;
 use crate::model::ids::{JobId, TaskName};
-use crate::protocol::{Notice, Report, Request, Seen};
+use crate::protocol::{Notice, Report, Seen, request};
 use crate::render::notices;
 use crate::syntax::job_options::QSUB;
 use crate::syntax::options::Words;
@@ -136,7 +136,7 @@ fn delete_on_interrupt(interrupts: &Inbox, layout: Layout, job: JobId) {
     };
     next();
     console::complain("\nInterrupted!\nPlease wait while qsub shuts down.");
-    if Client::new(layout).call(Request::Delete { jobs: job.into(), force: false }).is_ok() {
+    if Client::new(layout).ask(request::Delete { jobs: job.into(), force: false }).is_ok() {
         next();
     }
     std::process::exit(1);

@@ -46,7 +46,7 @@ impl Scan {
             let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii();
             if !line.is_empty() && !line.starts_with(b"#") && (line.starts_with(b"{") || finder.find(line).is_some()) {
                 match accounting::parse(&line.to_str_lossy()) {
-                    Some(record) => (outcome, has_records) = (visit(&record), true),
+                    Some(mut record) => (outcome, has_records) = (record.for_each_task(&mut visit), true),
                     None => damaged.get_or_insert((number, 0_u64)).1 += 1,
                 }
             }

@@ -13,9 +13,10 @@ use crate::model::accounting::Record;
 use crate::model::config::{Kind, Object};
 use crate::model::occupation::{Grouping, Occupation};
 use crate::model::time::Timestamp;
-use crate::protocol::Request;
+use crate::protocol::RunningRecords;
+use crate::protocol::request;
 use crate::render::{statistics, usage};
-use crate::syntax::{accounting, arguments};
+use crate::syntax::arguments;
 use crate::sys;
 
 #[derive(Args)]
@@ -79,9 +80,9 @@ pub fn usage(Usage { by, since, until, file, csv, output }: Usage) -> Result<Str
         scan.run(path, &mut add)?;
     }
     if let Some(mut client) = client {
-        let (running, accounted) = client.running()?;
-        for record in running.iter().filter_map(|line| accounting::parse(line.trim_end())) {
-            add(&record)?;
+        let RunningRecords { records, accounted, .. } = client.ask(request::Running)?;
+        for record in &records {
+            add(record)?;
         }
         if accounted > 0 {
             Scan { length: Some(accounted), ..scan }.run(&client.layout.accounting(), add)?;
@@ -119,9 +120,9 @@ enum Names {
 pub fn stats(Stats { names, prometheus, reset, output }: Stats) -> Result<String> {
     let mut client = Client::from_environment()?;
     if reset {
-        client.call(Request::ResetStatistics)?;
+        client.ask(request::ResetStatistics)?;
     }
-    let view = client.statistics(prometheus)?;
+    let view = client.ask(request::Statistics { is_scrape: prometheus })?;
     let listing = || statistics::listing(&statistics::figures(&view.reading, names == Names::Old), output.form());
     Ok(if prometheus { statistics::prometheus(&view) } else { listing() })
 }

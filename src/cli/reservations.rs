@@ -13,7 +13,7 @@ use crate::model::demand::Demand;
 use crate::model::reservation::Booking;
 use crate::model::time::{Timestamp, finite_duration};
 use crate::model::value::parse_seconds;
-use crate::protocol::{Notice, Request};
+use crate::protocol::{Notice, request};
 use crate::render::{notices, reservations};
 use crate::syntax::options::{Table, Words, opt, push, set};
 use crate::syntax::{arguments, job_options};
@@ -77,7 +77,7 @@ pub fn qrsub(words: Words) -> Result<u8> {
         (start, None, Some(duration)) => (start.unwrap_or(now), start.unwrap_or(now) + duration),
     };
     let booking = Box::new(Booking { start, end, demand: Rc::new(asked.demand), ..asked.booking });
-    let report = match client.report(Request::Reserve { booking, only_verify: asked.only_verify }) {
+    let report = match client.ask(request::Reserve { booking, only_verify: asked.only_verify }) {
         // Grid Engine's refusal goes to standard output.
         Err(ClientError::Refused(refused)) => return console::print(format!("{refused}\n")).map(|()| 1),
         other => other?,
@@ -114,7 +114,8 @@ pub const QRDEL: Table<ReservationOptions> = Table { command: "qrdel", operands:
 pub fn qrstat(words: Words) -> Result<u8> {
     let mut choice = ReservationOptions::default();
     parse(&QRSTAT, &mut choice, words, no_operand)?;
-    let views = Client::from_environment()?.reservations(choice.names.clone(), choice.users)?;
+    let views =
+        Client::from_environment()?.ask(request::Reservations { names: choice.names.clone(), users: choice.users })?;
     let in_full = !choice.names.is_empty();
     if in_full && views.is_empty() {
         return console::print(format!("Following advance reservations do not exist:\n{}\n", choice.names.join(", ")))
@@ -135,7 +136,7 @@ pub fn qrdel(words: Words) -> Result<u8> {
         return usage(&QRDEL, "name the reservations, or their owners with -u");
     }
     console::report(
-        &Client::from_environment()?.report(Request::Unreserve {
+        &Client::from_environment()?.ask(request::Unreserve {
             names: choice.names,
             users: choice.users,
             force: choice.force,

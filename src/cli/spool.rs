@@ -9,8 +9,8 @@ use super::console;
 use crate::client::Client;
 use crate::dispatcher;
 use crate::exec::support_files;
-use crate::ops::Adoption;
-use crate::protocol::Request;
+use crate::protocol::request;
+use crate::state::Adoption;
 use crate::sys::gpus;
 use crate::sys::layout::{self, Layout};
 use crate::sys::{self, OnFile, process, user};
@@ -28,10 +28,10 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
     if let Some(tool) = gpus::find_tool()
         && (user::uid() == user::ROOT || !client.layout.is_shared())
     {
-        client.call(match gpus::inherited_mask() {
-            Some(mask) => Request::FindVisibleCards(sys::bytes(tool), mask),
-            None => Request::FindCards(sys::bytes(tool)),
-        })?;
+        match gpus::inherited_mask() {
+            Some(mask) => client.ask(request::FindVisibleCards(sys::bytes(tool), mask))?,
+            None => client.ask(request::FindCards(sys::bytes(tool)))?,
+        };
     }
     let status = client.scheduler()?;
     let advice = "It is open to all users. `qspool install --service` writes a unit that starts it after a reboot.\n";
@@ -71,7 +71,7 @@ pub fn backup(folder: &Path) -> Result<String> {
         bail!("{} exists already; name a new folder", folder.display());
     }
     layout::make_folder(&folder, layout::PRIVATE).on_file("create", &folder)?;
-    client.call(Request::Backup(sys::bytes(&folder))).inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
+    client.ask(request::Backup(sys::bytes(&folder))).inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
     Ok(format!(
         "The backup is {}. To restore it: stop any service, move {} aside and the backup into its place, look through `qstat`, and run `qspool scheduler auto`.\n",
         folder.display(),

@@ -16,7 +16,7 @@ use crate::model::details::Origin;
 use crate::model::job::{JobSpec, derived_name, made_valid};
 use crate::model::limits;
 use crate::model::setting::Setting;
-use crate::protocol::{Checks, Notice, Report, Request};
+use crate::protocol::{Checks, Notice, Report, request};
 use crate::syntax::directives::{self, DirectiveError};
 use crate::syntax::job_options::{Item, JobOptions};
 use crate::syntax::options::{OptionError, Stop, Table, Words};
@@ -168,7 +168,7 @@ impl Submission {
     }
 
     fn offer(&self, client: &mut Client) -> Result<Report> {
-        match client.report(Request::Submit { spec: Box::new(self.spec.clone()), checks: self.checks }) {
+        match client.ask(request::Submit { spec: Box::new(self.spec.clone()), checks: self.checks }) {
             Err(ClientError::Refused(refused)) => {
                 let hint = match &refused.hint {
                     Some(hint) if self.checks.advise => format!("\nhint: {hint}"),

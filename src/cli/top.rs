@@ -14,7 +14,7 @@ use crate::model::ids::{JobId, TaskId};
 use crate::model::job::Holds;
 use crate::model::selection::{JobName, JobTasks, Selection};
 use crate::model::tasks::TaskRange;
-use crate::protocol::{Query, QuotaQuery, Request, Row, States};
+use crate::protocol::{Query, QuotaQuery, Row, States, request};
 use crate::render::form::Form;
 use crate::render::notices;
 use crate::render::top::{self, Screen, Snapshot};
@@ -77,7 +77,11 @@ fn snapshot(client: &mut Client) -> Result<Snapshot> {
     quotas.members[0].clone_from(&everyone);
     let listing =
         client.list(Query { users: everyone, states: States::live(), with_instances: true, ..Query::default() })?;
-    Ok(Snapshot { listing, quotas: client.quotas(quotas)?, statistics: client.statistics(true)? })
+    Ok(Snapshot {
+        listing,
+        quotas: client.ask(request::Quotas(quotas))?,
+        statistics: *client.ask(request::Statistics { is_scrape: true })?,
+    })
 }
 
 /// A long list is fetched more seldom, so that watching takes a small part of the dispatcher's time.
@@ -112,13 +116,13 @@ fn fulfil(client: &mut Client, instruction: Instruction) -> Result<News> {
         let tasks = task.and_then(|task| TaskRange::new(task.0, task.0, 1).ok());
         Selection { jobs: vec![JobTasks { job: JobName::Number(job), tasks }], users: Vec::new() }
     };
-    let holds = |target, set, release| Request::holds(selection(target), set, release);
-    let report = client.report(match instruction {
+    let holds = |target, set, release| request::Alter::holds(selection(target), set, release);
+    let report = match instruction {
         Instruction::Show(Pane::Why, (job, _)) => {
             return Ok(News::Detail(Pane::Why, follow::explain(client, job, None, Form::Plain)?));
         }
         Instruction::Show(Pane::Output, (job, task)) => {
-            let log = client.logs(job)?.into_iter().rfind(|log| task.is_none() || log.task.task == task);
+            let log = client.ask(request::Logs(job))?.into_iter().rfind(|log| task.is_none() || log.task.task == task);
             let mut files = log.as_ref().and_then(super::logs::files).map_or(Vec::new(), Vec::from);
             files.dedup();
             let text = join(files.iter().flat_map(|path| super::logs::tail(path, 50)), "\n");
@@ -127,10 +131,10 @@ fn fulfil(client: &mut Client, instruction: Instruction) -> Result<News> {
                 if text.is_empty() { "There is no output yet, or none that you may read.".to_owned() } else { text },
             ));
         }
-        Instruction::Hold(target) => holds(target, Holds::USER, Holds::empty()),
-        Instruction::Release(target) => holds(target, Holds::empty(), Holds::USER),
-        Instruction::Delete(target) => Request::Delete { jobs: selection(target), force: false },
-    })?;
+        Instruction::Hold(target) => client.ask(holds(target, Holds::USER, Holds::empty()))?,
+        Instruction::Release(target) => client.ask(holds(target, Holds::empty(), Holds::USER))?,
+        Instruction::Delete(target) => client.ask(request::Delete { jobs: selection(target), force: false })?,
+    };
     Ok(News::Message(
         report.notices.first().map_or("Nothing needed changing.".to_owned(), |notice| notices::line(notice, &report)),
     ))

@@ -13,7 +13,7 @@ use crate::client::Client;
 use crate::model::ids::{JobId, TaskName};
 use crate::model::selection::{JobName, JobTasks};
 use crate::model::tasks::{TaskRange, TaskSet};
-use crate::protocol::{Finished, Listing, Query, Seen, States};
+use crate::protocol::{Finished, Listing, Query, Seen, States, request};
 use crate::render::notices;
 use crate::sys::layout::Layout;
 use crate::sys::threads;
@@ -125,7 +125,7 @@ pub fn give_up_when_stuck(layout: Layout, jobs: &[(JobId, Option<TaskRange>)]) -
         // A spool that has been removed must not come back.
         while stopped.recv_timeout(pause) == Err(flume::RecvTimeoutError::Timeout) && client.layout.folder.exists() {
             let asked = Instant::now();
-            if let Ok(Some((task, reason))) = client.stuck(jobs.clone()) {
+            if let Ok(Some((task, reason))) = client.ask(request::Stuck(jobs.clone())) {
                 console::complain(format_args!(
                     "error: job {task} is in the error state, so this would wait for ever: {reason}"
                 ));

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use super::ClientError;
+use super::error::ClientError;
+use crate::model::time::Backoff;
 use crate::sys::layout::Layout;
 use crate::sys::{self, OnFile};
 
 /// NFS may hide a new file for a minute, on each side.
 const PATIENCE: Duration = Duration::from_secs(180);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const PAUSE: Backoff = Backoff { first: Duration::from_millis(10), longest: Duration::from_millis(250) };
 
 pub fn answer_to(request: &Path) -> PathBuf {
     request.with_extension("answer")
@@ -27,16 +28,16 @@ pub(super) fn exchange(layout: &Layout, frame: &[u8], may_take_long: bool) -> Re
     let request =
         layout.mailbox().join(format!("{:016x}.request", getrandom::u64().unwrap_or(std::process::id().into())));
     sys::write_whole(&request, frame).on_file("write", &request)?;
-    let (began, mut pause) = (Instant::now(), Duration::from_millis(10));
+    let (began, mut pauses) = (Instant::now(), 0_u32);
     let answer = loop {
         match fs::read(answer_to(&request)) {
             Ok(answer) => break Ok(answer),
             Err(_) if !may_take_long && began.elapsed() > PATIENCE => {
                 break Err(ClientError::Unanswered(Box::new(ClientError::CutOff)));
             }
-            Err(_) => thread::sleep(pause),
+            Err(_) => thread::sleep(PAUSE.after(pauses)),
         }
-        pause = LONGEST_PAUSE.min(pause * 2);
+        pauses = pauses.saturating_add(1);
     };
     let _ = fs::remove_file(&request).and_then(|()| fs::remove_file(answer_to(&request)));
     answer

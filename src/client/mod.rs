@@ -1,64 +1,64 @@
-//! How a command reaches the spool: through the dispatcher's socket, or else by taking the lock itself.
+//! How a command reaches the spool.
 
 mod calls;
+mod direct;
+mod error;
 pub mod mailbox;
+mod socket;
 
-use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use crate::dispatcher::{self, Attempt, Keeper, KeeperError, LockError, SpoolLock};
-use crate::exec::shepherd::{self, Enclosing};
-use crate::model::limits;
-use crate::ops::Adoption;
-use crate::protocol::{self, Envelope, Refused, Request, Response, Token};
-use crate::sys::layout::{Layout, LayoutError};
-use crate::sys::{self, FileError, claim, machine, process, socket, user};
+pub use error::ClientError;
 
-/// How long a command tries before it names the lock's holder and gives up.
-const PATIENCE: Duration = Duration::from_secs(30);
-/// How long it waits for a holder on another machine, which may be a command that is soon done.
-const DOUBT: Duration = Duration::from_secs(2);
-/// How long a user of a shared spool waits for a dispatcher that systemd may be restarting.
-const RESTART_TIME: Duration = Duration::from_secs(5);
-const LONGEST_PAUSE: Duration = Duration::from_millis(20);
-#[derive(Debug, thiserror::Error)]
-pub enum ClientError {
-    #[error(transparent)]
-    Refused(#[from] Refused),
-    #[error(transparent)]
-    Layout(#[from] LayoutError),
-    #[error(transparent)]
-    File(#[from] FileError),
-    #[error(transparent)]
-    Keeper(#[from] KeeperError),
-    #[error("the spool is held by {0}, which has not answered for {seconds} s", seconds = PATIENCE.as_secs())]
-    Busy(String),
-    #[error(transparent)]
-    Lock(#[from] LockError),
-    #[error(
-        "the spool is in use on the machine \"{0}\"; run commands there. If that machine is down, its owner can \
-         take the spool over with `qspool init --adopt`"
-    )]
-    Elsewhere(String),
-    #[error("the shared spool {} has no dispatcher; root must start one, with `qspool serve` or `systemctl start qspool`", .0.display())]
-    NotServed(PathBuf),
-    #[error("the spool cannot be reached from this host just now")]
-    CutOff,
-    #[error("{0}. The request was sent, and may have taken effect")]
-    Unanswered(Box<ClientError>),
-    #[error("the request is larger than {} MiB", limits::REQUEST >> 20)]
-    TooLarge,
-    #[error("the dispatcher's answer cannot be read; it may be of another release")]
-    Unreadable,
-}
+use self::error::PATIENCE;
+use crate::dispatcher::{Attempt, SpoolLock};
+use crate::exec::shepherd;
+use crate::model::limits;
+use crate::model::time::Backoff;
+use crate::protocol::{self, Ask, Class, Envelope, Reply, Request, Response, Token, request};
+use crate::state::Adoption;
+use crate::sys::layout::Layout;
+use crate::sys::{self, user};
+
+/// Between two tries.
+const PAUSE: Backoff = Backoff { first: Duration::from_micros(250), longest: Duration::from_millis(20) };
+/// How often a waiter asks while there is no dispatcher to tell it.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Client {
     pub layout: Layout,
     pub adoption: Adoption,
     connection: Option<UnixStream>,
+}
+
+/// The way to the spool that a command has here.   All but the mailbox begin with a try at the socket.
+#[derive(Clone, Copy, PartialEq)]
+enum Transport {
+    /// While no dispatcher answers, the command takes the lock itself.
+    Direct,
+    /// Only the dispatcher's socket: the spool is shared, and the user is not root.
+    Socket,
+    /// On another host, the socket of the agent, which relays to the spool.
+    Relayed,
+    /// On another host, files on a shared file system.
+    Mailbox,
+}
+
+impl Transport {
+    fn of(layout: &Layout) -> Transport {
+        if layout.mailbox().is_dir() {
+            Transport::Mailbox
+        } else if layout.remote_mark().exists() {
+            Transport::Relayed
+        } else if user::uid() != user::ROOT && layout.is_shared() {
+            Transport::Socket
+        } else {
+            Transport::Direct
+        }
+    }
 }
 
 impl Client {
@@ -70,56 +70,64 @@ impl Client {
         Ok(Client::new(Layout::from_environment()?))
     }
 
-    pub fn call(&mut self, request: Request) -> Result<Response, ClientError> {
-        let token = request
-            .changes_something()
-            .then(|| Token::new(sys::now(), getrandom::u64().unwrap_or(std::process::id().into())));
-        let answer = self.exchange(Envelope { token, request })?;
-        match protocol::decode(&answer).map_err(|_| ClientError::Unreadable)? {
+    pub fn ask<R: Ask>(&mut self, request: R) -> Result<R::Reply, ClientError> {
+        R::Reply::from_response(self.call(request.into())?).ok_or(ClientError::Unreadable)
+    }
+
+    fn call(&mut self, request: Request) -> Result<Response, ClientError> {
+        let new_token = || Token::new(sys::now(), getrandom::u64().unwrap_or(std::process::id().into()));
+        let token = (request.class() == Class::Change).then(new_token);
+        match protocol::decode_answer(&self.exchange(Envelope { token, request })?)
+            .map_err(|_| ClientError::Unreadable)?
+        {
             Response::Refused(refused) => Err(refused.into()),
             response => Ok(response),
         }
     }
 
+    /// Returns the frames of the answer.
     pub fn exchange(&mut self, envelope: Envelope) -> Result<Vec<u8>, ClientError> {
-        let frame = Some(protocol::encode(&envelope))
-            .filter(|frame| frame.len() <= limits::REQUEST)
-            .ok_or(ClientError::TooLarge)?;
-        if self.layout.mailbox().is_dir() {
-            return mailbox::exchange(&self.layout, &frame, matches!(envelope.request, Request::Wait { .. }));
+        let frame = protocol::encode(&envelope);
+        if frame.len() > limits::REQUEST {
+            return Err(ClientError::TooLarge);
+        }
+        // Its job goes on, so a waiter sits out any absence of the dispatcher.
+        let is_waiter = matches!(envelope.request, Request::Wait(_));
+        if Transport::of(&self.layout) == Transport::Mailbox {
+            return mailbox::exchange(&self.layout, &frame, is_waiter);
         }
         self.remember_session();
-        let is_waiter = matches!(envelope.request, Request::Wait { .. });
-        let may_take_long = is_waiter || matches!(envelope.request, Request::Backup(_) | Request::CheckDatabase);
-        let (mut began, mut pause, mut was_sent) = (Instant::now(), Duration::from_micros(250), false);
+        let (mut began, mut pauses, mut was_sent) = (Instant::now(), 0, false);
         loop {
-            if let Ok(connection) = self.connect() {
+            if let Ok(connection) = self.connection.take().map_or_else(|| socket::connect(&self.layout), Ok) {
                 was_sent = true;
-                match self.ask(connection, &frame, may_take_long) {
-                    Ok(answer) => return Ok(answer),
+                match socket::exchange(&connection, &frame, envelope.request.class() == Class::SlowQuery) {
+                    Ok(answer) => {
+                        self.connection = Some(connection);
+                        return Ok(answer);
+                    }
                     Err(_) if is_waiter => began = Instant::now(),
                     Err(_) => {}
                 }
             }
-            let obstacle = if self.layout.remote_mark().exists() {
-                (!is_waiter && began.elapsed() >= PATIENCE).then_some(ClientError::CutOff)
-            } else if user::uid() != user::ROOT && self.layout.is_shared() {
-                // Its job goes on, so a waiter sits out any absence of the dispatcher.
-                self.absent_dispatcher(began, was_sent).filter(|_| !is_waiter)
-            } else {
-                match self.try_lock()? {
-                    Attempt::Taken(lock) => return Ok(self.keep_spool(lock, envelope)?),
-                    failed => self.holder_in_the_way(failed, began),
-                }
+            let obstacle = match Transport::of(&self.layout) {
+                Transport::Mailbox => return mailbox::exchange(&self.layout, &frame, is_waiter),
+                Transport::Relayed | Transport::Socket if is_waiter => None,
+                Transport::Relayed => (began.elapsed() >= PATIENCE).then_some(ClientError::CutOff),
+                Transport::Socket => socket::absent_dispatcher(&self.layout, began, was_sent),
+                Transport::Direct => match direct::try_lock(&self.layout, self.adoption)? {
+                    Attempt::Taken(lock) => return Ok(direct::exchange(&self.layout, self.adoption, lock, envelope)?),
+                    failed => direct::holder_in_the_way(&self.layout, failed, began),
+                },
             };
             match obstacle {
                 Some(error) if was_sent && envelope.token.is_some() => {
                     return Err(ClientError::Unanswered(Box::new(error)));
                 }
                 Some(error) => return Err(error),
-                None => thread::sleep(if began.elapsed() < PATIENCE { pause } else { calls::POLL_INTERVAL }),
+                None => thread::sleep(if began.elapsed() < PATIENCE { PAUSE.after(pauses) } else { POLL_INTERVAL }),
             }
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            pauses = pauses.saturating_add(1);
         }
     }
 
@@ -138,117 +146,24 @@ impl Client {
         }
     }
 
-    fn try_lock(&self) -> Result<Attempt, ClientError> {
-        self.layout.make_own_folder()?;
-        Ok(SpoolLock::try_take(&self.layout, self.adoption)?)
-    }
-
-    /// For a user of a shared spool, who cannot start one. `None` while it is worth waiting.
-    fn absent_dispatcher(&self, since: Instant, was_sent: bool) -> Option<ClientError> {
-        let holder = claim::find(&self.layout).map(|rival| rival.claimant);
-        let patience = match holder {
-            Some(holder) if holder.boot != machine::boot_id() && holder.host != machine::host_name() => {
-                return Some(ClientError::Elsewhere(holder.host));
-            }
-            _ if was_sent => PATIENCE,
-            None if !self.layout.socket().exists() => Duration::ZERO,
-            _ => RESTART_TIME,
-        };
-        (since.elapsed() >= patience).then(|| ClientError::NotServed(self.layout.folder.clone()))
-    }
-
-    /// `None` while it is worth waiting.
-    fn holder_in_the_way(&self, failed: Attempt, since: Instant) -> Option<ClientError> {
-        if let Attempt::Elsewhere(host) = failed {
-            return (since.elapsed() >= DOUBT).then_some(ClientError::Elsewhere(host));
-        }
-        match SpoolLock::holder(&self.layout) {
-            Some(holder) if since.elapsed() >= DOUBT && holder.is_on_another_machine() => {
-                Some(ClientError::Elsewhere(holder.host))
-            }
-            holder => (since.elapsed() >= PATIENCE).then(|| {
-                ClientError::Busy(holder.map_or("another process".to_owned(), |holder| {
-                    format!("process {} on {}", holder.pid, holder.host)
-                }))
-            }),
-        }
-    }
-
     /// Takes the lock for good, from a dispatcher that a command has started if need be.
     pub fn take_lock(&mut self) -> Result<SpoolLock, ClientError> {
-        let (began, frame) = (Instant::now(), protocol::encode(&Envelope { token: None, request: Request::StepDown }));
+        let (began, frame) =
+            (Instant::now(), protocol::encode(&Envelope { token: None, request: request::StepDown.into() }));
         loop {
-            let failed = match self.try_lock()? {
+            let failed = match direct::try_lock(&self.layout, self.adoption)? {
                 Attempt::Taken(lock) => return Ok(lock),
                 failed => failed,
             };
-            let answer = self.connect().and_then(|connection| self.ask(connection, &frame, false));
+            let answer =
+                socket::connect(&self.layout).and_then(|connection| socket::exchange(&connection, &frame, false));
             if let Ok(Ok(Response::Refused(refused))) = answer.map(|answer| protocol::decode(&answer)) {
                 return Err(refused.into());
             }
-            self.holder_in_the_way(failed, began).map_or(Ok(()), Err)?;
+            if let Some(error) = direct::holder_in_the_way(&self.layout, failed, began) {
+                return Err(error);
+            }
             thread::sleep(Duration::from_millis(1));
         }
-    }
-
-    /// A job's script and environment go to no other user's process.
-    fn connect(&mut self) -> io::Result<UnixStream> {
-        self.connection.take().map_or_else(
-            || {
-                let connection = socket::connect(&self.layout.socket())?;
-                let is_trusted = [user::uid(), user::ROOT].contains(&socket::peer(&connection)?.uid);
-                if is_trusted { Ok(connection) } else { Err(io::ErrorKind::PermissionDenied.into()) }
-            },
-            Ok,
-        )
-    }
-
-    fn ask(&mut self, mut connection: UnixStream, frame: &[u8], may_take_long: bool) -> io::Result<Vec<u8>> {
-        connection.set_write_timeout(Some(PATIENCE))?;
-        connection.set_read_timeout((!may_take_long).then_some(PATIENCE))?;
-        connection.write_all(frame)?;
-        let answer = protocol::read_frame(&mut connection)?;
-        self.connection = Some(connection);
-        Ok(answer)
-    }
-
-    /// Does the dispatcher's work for one request, then starts a dispatcher if one is called for.
-    fn keep_spool(&self, lock: SpoolLock, envelope: Envelope) -> Result<Vec<u8>, KeeperError> {
-        let (is_change, enclosing) = (envelope.token.is_some(), Enclosing::find(&self.layout));
-        process::set_usual_umask();
-        process::lift_file_size_limit();
-        let mut keeper = Keeper::open(&self.layout, &lock, self.adoption, None)?;
-        let is_pass = matches!(envelope.request, Request::Dispatch);
-        if is_pass {
-            keeper.read_sensors_once(&self.layout);
-        }
-        let answer = if is_change {
-            keeper.collect_adopted()?;
-            let answer = keeper.spool.answer(envelope, None)?;
-            keeper.commit().map(|_| answer)?
-        } else {
-            keeper.answer_reader(envelope)?
-        };
-        let links = keeper.spool.links(is_pass);
-        let has_effects = keeper.supervisor.is_busy() || !links.is_empty();
-        let has_service = keeper.spool.is_shared() && self.layout.service_mark().exists();
-        if enclosing.is_some() || (has_service && !is_pass) {
-            // Whatever a command starts would be counted and killed with its job or its login session.
-            keeper.supervisor.drop_launches();
-        } else {
-            keeper.supervisor.keep_links(links);
-        }
-        // The change is on disk, so it is acknowledged whatever fails from here on; recovery sees to the rest.
-        let _ = keeper.finish();
-        let spool = &keeper.spool;
-        let wants_dispatcher = spool.wants_dispatcher() && (is_change || spool.has_work() || spool.is_shared());
-        drop(keeper);
-        match enclosing {
-            _ if has_service => {}
-            None if wants_dispatcher => drop(dispatcher::start(&self.layout, lock)),
-            Some(shepherd) if wants_dispatcher || has_effects => shepherd.wake_the_spool(),
-            _ => drop(fs::remove_file(self.layout.socket())),
-        }
-        Ok(answer)
     }
 }

@@ -23,6 +23,16 @@ pub const WAKER: Token = Token(1);
 const BYTES_PER_USER: usize = 4 * limits::REQUEST;
 const ACCEPTS_AT_A_TIME: usize = 128;
 
+/// Who has sent a request, and how to answer it.
+#[derive(Clone, Copy)]
+pub struct Asker {
+    pub connection: Token,
+    pub peer: Peer,
+    pub token: Option<protocol::Token>,
+    /// Of the protocol.
+    pub version: u32,
+}
+
 struct Connection {
     stream: UnixStream,
     peer: Peer,
@@ -157,10 +167,9 @@ impl Connections {
         self.users.entry(peer.uid).or_default().connections.insert(token);
         if self.open.len() > self.capacity {
             let greediest = self.users.values().max_by_key(|user| user.connections.len());
-            greediest
-                .and_then(|user| user.connections.first().copied())
-                .into_iter()
-                .for_each(|oldest| self.close(oldest));
+            if let Some(oldest) = greediest.and_then(|user| user.connections.first().copied()) {
+                self.close(oldest);
+            }
         }
         // Its request has often arrived already.
         self.attend(token);
@@ -223,10 +232,28 @@ impl Connections {
         self.with(token, |connection, _| Ok((token, connection.peer, std::mem::take(&mut connection.received))))
     }
 
-    pub fn send(&mut self, token: Token, frame: Vec<u8>) {
+    /// The whole answer, or the rest of it.
+    pub fn send(&mut self, token: Token, frames: Vec<u8>) {
+        self.append(token, frames, true);
+    }
+
+    pub fn send_part(&mut self, token: Token, frame: Vec<u8>) {
+        self.append(token, frame, false);
+    }
+
+    fn append(&mut self, token: Token, bytes: Vec<u8>, is_end: bool) {
         self.with(token, |connection, _| {
-            (connection.unsent, connection.has_asked) = (io::Cursor::new(frame), false);
+            match connection.unsent.get_mut() {
+                unsent if unsent.is_empty() => *unsent = bytes,
+                unsent => unsent.extend(bytes),
+            }
+            connection.has_asked = !is_end;
             connection.flush()
         });
+    }
+
+    /// Whether the command has yet to take some of what was sent to it.
+    pub fn is_congested(&self, token: Token) -> bool {
+        self.open.get(&token).is_some_and(|connection| !connection.unsent.get_ref().is_empty())
     }
 }

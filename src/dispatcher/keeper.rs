@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use mio::Registry;
 
 use super::lock::{LockError, SpoolLock};
@@ -11,9 +12,11 @@ use crate::exec::{Finding, support_files};
 use crate::model::collections::InsertAll;
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Effect;
-use crate::model::run::{Cause, Exit, Fault};
-use crate::ops::{Adoption, OpenError, Spool};
+use crate::model::run::{Cause, EndReason, Exit, Fault};
+use crate::ops::{self, Work};
 use crate::protocol::Envelope;
+use crate::render::ends;
+use crate::state::{Adoption, OpenError, Slice, Spool};
 use crate::store::StoreError;
 use crate::sys::layout::{Layout, LayoutError};
 use crate::sys::{self, FileError};
@@ -53,13 +56,15 @@ const MAX_RELAUNCHES: usize = 5;
 pub struct Keeper {
     pub spool: Spool,
     pub supervisor: Supervisor,
-    /// Each live run, once for each shepherd that has let go of it.
-    dropped: Vec<RunId>,
+    /// How many shepherds have let go of each live run.
+    dropped: HashMap<RunId, usize>,
+    /// The store may hold a change of which only some slices were committed.
+    may_have_interrupted_batches: bool,
 }
 
 /// Links look after the others.
 fn local_runs(spool: &Spool) -> BTreeSet<RunId> {
-    spool.runs().filter(|run| run.remote.is_none()).map(|run| run.id).insert_all()
+    spool.runs.iter().filter(|run| run.remote.is_none()).map(|run| run.id).insert_all()
 }
 
 impl Keeper {
@@ -79,7 +84,7 @@ impl Keeper {
         // The spool works with stale settings too.
         let _ = support_files::follow_root(layout);
         let supervisor = Supervisor::new(layout, registry, local_runs(&spool));
-        Ok(Keeper { spool, supervisor, dropped: Vec::new() })
+        Ok(Keeper { spool, supervisor, dropped: HashMap::default(), may_have_interrupted_batches: true })
     }
 
     /// After a failed write: goes back to the last commit, where recovery finds what is to be done for each run.
@@ -87,17 +92,43 @@ impl Keeper {
         self.spool.reload()?;
         self.supervisor.drop_launches();
         self.supervisor.adopted = local_runs(&self.spool);
+        self.may_have_interrupted_batches = true;
         Ok(())
     }
 
-    /// Answers a request that changes nothing, even on a full disk: then from the last commit.
-    pub fn answer_reader(&mut self, envelope: Envelope) -> Kept<Vec<u8>> {
-        match self.collect_adopted().and_then(|()| self.commit()) {
+    /// It must come before any other change, and before a pass.
+    pub fn finish_interrupted_batches(&mut self) -> Kept {
+        if std::mem::take(&mut self.may_have_interrupted_batches) {
+            ops::finish_interrupted_batches(&mut self.spool)?;
+        }
+        Ok(())
+    }
+
+    /// For a command that holds the spool: all that has happened since the last holder, with all its consequences.
+    fn catch_up_wholly(&mut self) -> Kept {
+        self.collect_adopted()?;
+        self.collect_cleared(true)?;
+        self.finish_interrupted_batches()?;
+        Ok(ops::catch_up(&mut self.spool, Slice::UNLIMITED)?)
+    }
+
+    /// For a command that holds the spool. The change is committed.
+    pub fn answer_change(&mut self, envelope: Envelope) -> Kept<Vec<u8>> {
+        self.catch_up_wholly()?;
+        let answer = Work::new(envelope, None).finish(&mut self.spool)?;
+        ops::catch_up(&mut self.spool, Slice::UNLIMITED)?;
+        self.commit().map(|_| answer)
+    }
+
+    /// The same for a request that changes nothing, even on a full disk: then from the last commit.
+    pub fn answer_query(&mut self, envelope: Envelope) -> Kept<Vec<u8>> {
+        let work = Work::new(envelope, None);
+        match self.catch_up_wholly().and_then(|()| self.commit()) {
             Err(error) if error.is_lasting() => return Err(error),
-            Err(_) => return self.reload().and_then(|()| Ok(self.spool.answer(envelope, None)?)),
+            Err(_) => return self.reload().and_then(|()| Ok(work.finish(&mut self.spool)?)),
             Ok(_) => {}
         }
-        let answer = self.spool.answer(envelope, None)?;
+        let answer = work.finish(&mut self.spool)?;
         // Reading may have found orders to give. They are found again if this fails.
         let _ = self.commit();
         Ok(answer)
@@ -105,74 +136,85 @@ impl Keeper {
 
     /// For a pass without a dispatcher, which would keep the sensors running.
     pub fn read_sensors_once(&mut self, layout: &Layout) {
-        let (mut sensors, (programs, interval)) = (Sensors::new(layout), self.spool.sensors());
-        sensors.keep(programs, interval);
-        sensors.finish().into_iter().for_each(|(program, report)| self.spool.sense(program, report));
+        let (mut sensors, cluster) = (Sensors::new(layout), self.spool.cluster());
+        sensors.keep(cluster.load_sensors(), cluster.settings.load_report_interval);
+        for (program, report) in sensors.finish() {
+            ops::take_sensor_report(&mut self.spool, program, report);
+        }
     }
 
     pub fn collect_adopted(&mut self) -> Kept {
         self.supervisor.adopted.clone().into_iter().try_for_each(|run| self.collect(run))
     }
 
+    /// Ends the lost runs of which nothing is left. With `waits`, that is all of them.
+    pub fn collect_cleared(&mut self, waits: bool) -> Kept {
+        self.supervisor.cleared_runs(waits).into_iter().try_for_each(|run| self.collect(run))
+    }
+
     /// For a run that a shepherd of ours has finished with, or died over.
     pub fn collect_own(&mut self, id: RunId) -> Kept {
-        self.dropped.push(id);
+        *self.dropped.entry(id).or_default() += 1;
         self.collect(id)
     }
 
     /// Acts on what has become of a run.
     fn collect(&mut self, id: RunId) -> Kept {
-        let Some(started) = self.spool.run(id).map(|run| run.started) else { return Ok(()) };
-        let is_of_this_boot = self.spool.is_of_this_boot(id);
+        let Some(run) = self.spool.runs.get(id) else {
+            self.dropped.remove(&id);
+            self.supervisor.forget_cleared(id);
+            return Ok(());
+        };
+        let (started, is_of_this_boot) = (run.started, run.boot == self.spool.header.boot());
         let exit = match self.supervisor.examine(id, is_of_this_boot)? {
-            Finding::Running => {
+            Finding::Running | Finding::BeingCleared => {
                 self.supervisor.adopted.insert(id);
                 return Ok(());
             }
             Finding::Ended(exit) => exit,
             Finding::Lost(last_seen) => crate::exec::lost(last_seen, started, is_of_this_boot),
-            Finding::NotBegun => match self.spool.relaunch(id)?.filter(|_| self.may_relaunch(id)) {
-                Some(launch) => {
+            Finding::NotBegun => {
+                if self.may_relaunch(id)
+                    && let Some(launch) = ops::relaunch(&mut self.spool, id)?
+                {
                     self.supervisor.adopted.remove(&id);
                     self.supervisor.enqueue([Effect::Launch(Box::new(launch))]);
                     return Ok(());
                 }
-                None => Exit::without_start(
-                    Fault::new(Cause::Setup, "its shepherds failed before they could begin it"),
-                    sys::now(),
-                ),
-            },
+                Exit::without_start(Fault::new(Cause::Setup, ends::reason(EndReason::ShepherdsFailed)), sys::now())
+            }
         };
         self.supervisor.adopted.remove(&id);
-        self.dropped.retain(|run| *run != id);
-        Ok(self.spool.end_run(id, exit)?)
+        self.dropped.remove(&id);
+        Ok(ops::end_run(&mut self.spool, id, exit)?)
     }
 
     /// A shepherd that is killed at the wrong moment is bad luck; several that fail are a fault of the host.
     fn may_relaunch(&self, id: RunId) -> bool {
-        self.dropped.iter().filter(|run| **run == id).count() <= MAX_RELAUNCHES
+        self.dropped.get(&id).is_none_or(|shepherds| *shepherds <= MAX_RELAUNCHES)
     }
 
     /// Returns the jobs whose waiters may have news.
     pub fn commit(&mut self) -> Kept<BTreeSet<JobId>> {
-        let committed = self.spool.commit()?;
+        let committed = ops::commit(&mut self.spool)?;
         self.supervisor.enqueue(committed.effects);
         Ok(committed.jobs)
     }
 
     /// Launches at most so many runs. Returns whether one could not be, and so there is more to commit.
-    pub fn carry_out(&mut self, launches: usize) -> Kept<bool> {
-        let failed = self.supervisor.carry_out(launches);
+    pub fn carry_out(&mut self, launches: usize, slice: Slice) -> Kept<bool> {
+        let failed = self.supervisor.carry_out(launches, slice);
         let has_failures = !failed.is_empty();
         for (run, fault) in failed {
-            self.spool.end_run(run, Exit::without_start(fault, sys::now()))?;
+            ops::end_run(&mut self.spool, run, Exit::without_start(fault, sys::now()))?;
         }
         Ok(has_failures)
     }
 
     /// Carries out all that is committed, before the lock is given up.
     pub fn finish(&mut self) -> Kept {
-        while self.carry_out(usize::MAX)? {
+        while self.carry_out(usize::MAX, Slice::UNLIMITED)? {
+            ops::catch_up(&mut self.spool, Slice::UNLIMITED)?;
             self.commit()?;
         }
         self.supervisor.await_restored_files();

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ops::Adoption;
+use crate::state::Adoption;
 use crate::sys::claim::{self, Claim, Claimant, Liveness};
 use crate::sys::layout::Layout;
 use crate::sys::{self, FileError, OnFile, file_system, lock, machine};

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use crate::exec::role;
 use crate::exec::sampler::Sampler;
 use crate::model::cache::Sampled;
-use crate::ops::Spool;
+use crate::ops;
+use crate::state::Spool;
 use crate::store::Stored;
 use crate::sys::layout::Layout;
 use crate::sys::process;
@@ -17,7 +18,7 @@ const SAMPLES_BETWEEN_FITS: u32 = 4;
 const RESTING: u32 = 20;
 
 #[derive(Default)]
-pub struct Sampling {
+pub struct CacheSampling {
     sampler: Option<Sampler>,
     /// Of the runs that the sampler knows.
     generation: Option<(u64, usize)>,
@@ -26,27 +27,30 @@ pub struct Sampling {
     next_fit: Option<Instant>,
 }
 
-impl Sampling {
+impl CacheSampling {
     pub fn follow(&mut self, spool: &Spool, layout: &Layout) {
-        if self.sampler.as_ref().map(|sampler| &sampler.sampling) != spool.sampling() {
+        if self.sampler.as_ref().map(|sampler| &sampler.sampling) != spool.cache.sampling() {
             (self.sampler, self.generation) =
-                (spool.sampling().and_then(|sampling| Sampler::start(layout, sampling).ok()), None);
+                (spool.cache.sampling().and_then(|sampling| Sampler::start(layout, sampling).ok()), None);
         }
-        if let Some(sampler) = self.sampler.as_ref().filter(|_| self.generation != Some(spool.runs_generation())) {
-            sampler.watch(spool.watched_runs());
-            self.generation = Some(spool.runs_generation());
+        // It differs whenever the set of runs does.
+        let generation = Some((spool.header.last_run(), spool.runs.len()));
+        if self.generation != generation
+            && let Some(sampler) = &self.sampler
+        {
+            sampler.watch(ops::watched_runs(spool));
+            self.generation = generation;
         }
     }
 
     pub fn collect(&mut self, spool: &mut Spool, layout: &Layout) -> Stored {
-        let pause = spool.sampling().map_or(Duration::ZERO, |sampling| sampling.interval * SAMPLES_BETWEEN_FITS);
+        let pause = spool.cache.sampling().map_or(Duration::ZERO, |sampling| sampling.interval * SAMPLES_BETWEEN_FITS);
         if let Some((_, began)) = self.fit.take_if(|(child, _)| !matches!(child.try_wait(), Ok(None))) {
-            self.next_fit =
-                Some(Instant::now() + pause.max(began.elapsed().saturating_sub(super::serve::ROUND) * RESTING));
+            self.next_fit = Some(Instant::now() + pause.max(began.elapsed().saturating_sub(super::ROUND) * RESTING));
         }
         for sampled in self.sampler.iter().flat_map(Sampler::reports) {
             self.has_new_rows |= matches!(sampled, Sampled::Row(_));
-            spool.take_sample(sampled)?;
+            ops::take_cache_sample(spool, sampled)?;
         }
         if self.has_new_rows && self.fit.is_none() && self.next_fit.is_none_or(|due| due <= Instant::now()) {
             self.has_new_rows = false;

@@ -9,7 +9,7 @@ use super::keeper::Kept;
 use super::lock::{Attempt, SpoolLock};
 use super::serve::{self, Departure, Tenure};
 use crate::exec::role;
-use crate::ops::Adoption;
+use crate::state::Adoption;
 use crate::sys::layout::Layout;
 use crate::sys::{process, socket};
 

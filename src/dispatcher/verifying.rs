@@ -9,7 +9,7 @@ use flume::{Receiver, Sender};
 use foldhash::HashSet;
 use mio::Waker;
 
-use super::serve::Asker;
+use super::connections::Asker;
 use crate::exec::verifier::{self, Context};
 use crate::model::ids::JobId;
 use crate::model::job::JobSpec;
@@ -29,13 +29,8 @@ pub struct Verifying {
 }
 
 impl Verifying {
-    pub fn new(layout: &Layout, waker: Waker) -> Verifying {
-        Verifying {
-            layout: layout.clone(),
-            waker: Arc::new(waker),
-            busy: HashSet::default(),
-            channel: flume::unbounded(),
-        }
+    pub fn new(layout: &Layout, waker: Arc<Waker>) -> Verifying {
+        Verifying { layout: layout.clone(), waker, busy: HashSet::default(), channel: flume::unbounded() }
     }
 
     pub fn is_busy_with(&self, uid: u32) -> bool {

@@ -1,32 +1,43 @@
 //! Handing mail to the configured mailer.
 
 use std::io;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use super::role;
 use crate::model::launch::Mail;
 use crate::protocol;
 use crate::sys::confinement::Confinement;
 use crate::sys::layout::Layout;
-use crate::sys::process;
+use crate::sys::{process, user};
 
 /// A process of ours does the rest, so that neither a slow mailer nor its user can hold up the spool.
-pub(super) fn send(mail: &Mail, layout: &Layout) -> io::Result<()> {
+///
+/// A holder that stays gets it as a child to reap. Detaching takes two forks, which are slow for a large dispatcher.
+pub(super) fn send(mails: &[Mail], layout: &Layout, holder_stays: bool) -> io::Result<Option<Child>> {
     let mut command = process::own_program(role::MAIL, &layout.folder);
-    command.stdin(process::input_holding(&protocol::encode(mail))?);
-    process::spawn_detached(command)
+    command.stdin(process::input_holding(&mails.iter().flat_map(protocol::encode).collect::<Vec<_>>())?);
+    if holder_stays { command.spawn().map(Some) } else { process::spawn_detached(command).map(|()| None) }
 }
 
-/// Standard input holds the mail.
+/// Standard input holds the mails.
 pub fn main() -> io::Result<()> {
     process::shed_inheritance();
-    let mail: Mail = protocol::receive(io::stdin())?;
+    while let Ok(mail) = protocol::receive(io::stdin()) {
+        // One that fails must not keep the others back.
+        let _ = hand_over(mail);
+    }
+    Ok(())
+}
+
+fn hand_over(mail: Mail) -> io::Result<()> {
+    let named_sender = mail.sender_name.map(|name| user::credentials_of(&name).unwrap_or(user::NOBODY));
+    let sender = named_sender.or(mail.sender);
     // An address that begins with a dash would be read as an option.
     for address in mail.to.iter().filter(|address| !address.starts_with('-')) {
         let mut command = Command::new(&mail.mailer);
         command.args(["-s", &mail.subject, address]).env_clear().env("PATH", super::SYSTEM_PATH);
         command.stdin(process::input_holding(mail.body.as_bytes())?).stdout(Stdio::null()).stderr(Stdio::null());
-        Confinement { user: mail.sender.clone(), ..Confinement::default() }.impose_on(&mut command)?;
+        Confinement { user: sender.clone(), ..Confinement::default() }.impose_on(&mut command)?;
         process::spawn_detached(command)?;
     }
     Ok(())

@@ -14,6 +14,7 @@
 //! | anything else                      | is lost, and what survives of it is killed  |
 
 mod attempt;
+mod clearing;
 mod handovers;
 pub mod links;
 pub mod mail;

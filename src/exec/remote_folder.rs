@@ -11,6 +11,7 @@ use crate::model::launch::{Effect, Launch, Order};
 use crate::model::remote::Progress;
 use crate::model::run::Exit;
 use crate::model::time::Timestamp;
+use crate::state::Slice;
 use crate::sys::layout::Layout;
 use crate::sys::usage_file;
 use crate::sys::{self, FileError, OnFile};
@@ -64,19 +65,19 @@ impl RemoteFolder {
                 order;
             self.supervisor.enqueue(is_news.then_some(Effect::Order(id, order)));
         }
-        for (id, fault) in self.supervisor.carry_out(usize::MAX) {
-            self.runs
-                .get_mut(&id)
-                .into_iter()
-                .for_each(|known| known.exit = Some(Exit::without_start(fault.clone(), sys::now())));
+        for (id, fault) in self.supervisor.carry_out(usize::MAX, Slice::UNLIMITED) {
+            if let Some(known) = self.runs.get_mut(&id) {
+                known.exit = Some(Exit::without_start(fault, sys::now()));
+            }
         }
     }
 
-    /// A run whose file cannot be read just now is left out.
+    /// A run whose file cannot be read just now is left out, and so is a lost one until it has been cleared away.
     pub fn progress(&mut self) -> Vec<(RunId, Progress)> {
         self.supervisor.hear_all();
         self.supervisor.dismiss_idle(false);
         self.supervisor.catch_up();
+        self.supervisor.cleared_runs(false);
         let of_run = |(id, known): (&RunId, &mut Known)| {
             let exit = match known
                 .exit
@@ -90,6 +91,7 @@ impl RemoteFolder {
                         Progress::Running { began: known.began, usage: usage_file::read(&self.layout.usage_file(*id)) },
                     ));
                 }
+                Finding::BeingCleared => return None,
                 Finding::NotBegun => return Some((*id, Progress::Missing)),
                 Finding::Ended(exit) => exit,
                 Finding::Lost(last_seen) => recovery::lost(last_seen, known.began, known.is_of_this_boot),

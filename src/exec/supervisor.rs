@@ -4,21 +4,23 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fs;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::path::Path;
 use std::process::Child;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use mio::net::UnixStream;
-use mio::{Interest, Registry, Token};
+use mio::{Interest, Registry, Token, Waker};
 
+use super::clearing::{Clearing, Remains};
 use super::handovers::Handovers;
-use super::recovery::{self, Finding};
-use super::run_file::{Entry, RunFile, RunFileState};
+use super::recovery::{self, Evidence, Finding, give_order};
+use super::run_file::{RunFile, RunFileState};
 use super::{fault, mail, message, role, shepherd, support_files};
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
 use crate::model::run::{Cause, Fault};
+use crate::state::Slice;
 use crate::sys::layout::Layout;
 use crate::sys::{self, FileError, OnFile, cgroup, process, socket, tree};
 
@@ -54,6 +56,9 @@ pub struct Supervisor {
     /// Orders that found no room on the disk, or no file.
     unwritten: HashMap<RunId, Order>,
     handovers: Handovers,
+    clearing: Clearing,
+    /// The processes that hand mail to the mailer, until they are reaped.
+    mail_senders: Vec<Child>,
     /// When some shepherds were last found without a file, and asked to write it again.
     asked_to_restore: Option<Instant>,
     next_token: usize,
@@ -71,6 +76,8 @@ impl Supervisor {
             shepherds,
             idle,
             handovers: Handovers::open(layout, &Vec::from_iter(runs.iter().copied())),
+            clearing: Clearing::new(layout),
+            mail_senders: Vec::new(),
             asked_to_restore: None,
             adopted: runs,
             unwritten,
@@ -80,29 +87,54 @@ impl Supervisor {
     }
 
     pub fn examine(&mut self, run: RunId, is_of_this_boot: bool) -> Result<Finding, FileError> {
-        let mut found = recovery::examine(&self.layout, run, is_of_this_boot)?;
-        if found.is_none() && is_of_this_boot {
+        if let Some(last_seen) = self.clearing.take(run) {
+            return Ok(Finding::Lost(last_seen));
+        } else if self.clearing.is_under_way(run) {
+            return Ok(Finding::BeingCleared);
+        }
+        let mut evidence = recovery::examine(&self.layout, run, is_of_this_boot)?;
+        if matches!(evidence, Evidence::None) && is_of_this_boot {
             if !self.handovers.contains(run) {
                 return Ok(Finding::NotBegun);
             } else if self.ask_to_restore(run) {
                 return Ok(Finding::Running);
             }
             // Its shepherd may have written it again, and gone, in the meantime.
-            found = recovery::examine(&self.layout, run, is_of_this_boot)?;
+            evidence = recovery::examine(&self.layout, run, is_of_this_boot)?;
         }
-        match found {
-            Some(Finding::NotBegun) => {
+        let remains = match evidence {
+            Evidence::Shows(Finding::NotBegun) => {
                 let path = self.layout.run_file(run);
                 self.handovers.take_back(run).and_then(|()| fs::remove_file(&path)).on_file("remove", &path)?;
-                Ok(Finding::NotBegun)
+                return Ok(Finding::NotBegun);
             }
-            Some(finding) => {
+            Evidence::Shows(finding) => {
                 // An older release may have launched it.
                 let _ = self.handovers.add(run);
-                Ok(finding)
+                return Ok(finding);
             }
-            None => Ok(recovery::give_up(&self.layout, run, is_of_this_boot, &RunFileState::default(), None)),
-        }
+            Evidence::Lost(remains) => {
+                let _ = self.handovers.add(run);
+                remains
+            }
+            Evidence::None => Remains { run, is_of_this_boot, state: RunFileState::default(), scratch: None },
+        };
+        self.clearing.begin(remains);
+        Ok(Finding::BeingCleared)
+    }
+
+    /// The lost runs of which nothing is left any more. With `waits`, that is all of them.
+    pub fn cleared_runs(&mut self, waits: bool) -> Vec<RunId> {
+        self.clearing.cleared(waits)
+    }
+
+    /// For a run that was deleted by force meanwhile.
+    pub fn forget_cleared(&mut self, run: RunId) {
+        self.clearing.take(run);
+    }
+
+    pub fn wake_when_cleared(&mut self, waker: Arc<Waker>) {
+        self.clearing.waker = Some(waker);
     }
 
     /// For a run whose file is missing. Returns whether any shepherd may have that run.
@@ -130,6 +162,7 @@ impl Supervisor {
     /// Tries again what has failed. It is called now and then.
     pub fn catch_up(&mut self) {
         self.handovers.keep_in_place();
+        self.mail_senders.retain_mut(|sender| matches!(sender.try_wait(), Ok(None)));
         for (run, order) in std::mem::take(&mut self.unwritten) {
             self.order(run, order);
         }
@@ -170,10 +203,12 @@ impl Supervisor {
         self.effects.retain(|effect| !matches!(effect, Effect::Launch(_) | Effect::Wake(_)));
     }
 
-    /// Carries out effects until `launches` runs are launched, and returns those that could not be.
-    pub fn carry_out(&mut self, mut launches: usize) -> Vec<(RunId, Fault)> {
-        let mut failed = Vec::new();
-        while let Some(effect) = (launches > 0).then(|| self.effects.pop_front()).flatten() {
+    /// Carries out effects until `launches` runs are launched or the slice is over, and returns the runs that could not be.
+    pub fn carry_out(&mut self, mut launches: usize, slice: Slice) -> Vec<(RunId, Fault)> {
+        let (mut failed, mut mails) = (Vec::new(), Vec::new());
+        while launches > 0
+            && let Some(effect) = self.effects.pop_front()
+        {
             match effect {
                 Effect::Launch(launch) => {
                     launches -= 1;
@@ -191,12 +226,19 @@ impl Supervisor {
                 Effect::Forget(run) => {
                     self.adopted.remove(&run);
                     self.handovers.forget(run);
+
                     let _ = fs::remove_file(self.layout.run_file(run));
                 }
                 Effect::Wake(link) => super::links::wake(&self.layout, &link),
-                // A missing mailer never fails a job.
-                Effect::Mail(mail) => drop(mail::send(&mail, &self.layout)),
+                Effect::Mail(mail) => mails.push(mail),
             }
+            if slice.is_over() {
+                break;
+            }
+        }
+        if !mails.is_empty() {
+            // A missing mailer never fails a job.
+            self.mail_senders.extend(mail::send(&mails, &self.layout, self.registry.is_some()).unwrap_or_default());
         }
         failed
     }
@@ -231,7 +273,9 @@ impl Supervisor {
             ref cause => io::Error::new(cause.kind(), error),
         })?;
         if self.support_files_installed.replace(Instant::now()).is_none() {
-            cgroup::usable_parent().iter().for_each(|parent| cgroup::sweep(parent));
+            if let Some(parent) = cgroup::usable_parent() {
+                cgroup::sweep(&parent);
+            }
             super::spare::sweep(&self.layout);
         }
         Ok(())
@@ -247,7 +291,9 @@ impl Supervisor {
         let child = process::own_program(role::SHEPHERD, &self.layout.folder).stdin(OwnedFd::from(theirs)).spawn()?;
         let (token, mut socket) = (Token(self.next_token), UnixStream::from_std(ours));
         self.next_token += 1;
-        self.registry.as_ref().map(|registry| registry.register(&mut socket, token, Interest::READABLE)).transpose()?;
+        if let Some(registry) = &self.registry {
+            registry.register(&mut socket, token, Interest::READABLE)?;
+        }
         self.shepherds.insert(token, Shepherd { child, socket, run: None });
         Ok(token)
     }
@@ -289,15 +335,4 @@ impl Supervisor {
         }
         self.idle.first().map(|(_, since)| IDLE_LIFETIME.saturating_sub(since.elapsed()))
     }
-}
-
-/// The order is written before the claim is looked for, and a shepherd claims before it looks for
-/// orders, so one of the two always sees the other.
-pub(super) fn give_order(path: &Path, order: Order) -> io::Result<()> {
-    let file = RunFile::open(path)?;
-    if file.state()?.order != order {
-        file.append(&Entry::Order(order))?;
-        file.state()?.shepherd.iter().for_each(|claimant| claimant.signal(shepherd::ORDER));
-    }
-    Ok(())
 }

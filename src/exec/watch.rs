@@ -296,7 +296,10 @@ impl<'a> Watch<'a> {
         self.plan(usual.min(self.until_memory_is_due(resident)).max(stopwatch.elapsed() * 10), TimedStep::Sample);
         if self.launch.resident_limit.is_some_and(|limit| resident > limit) {
             // It gets no warning, since it would go on growing meanwhile.
-            self.breach.get_or_insert_with(|| Fault::new(Cause::Limit, Fault::OVER_RESIDENT_LIMIT));
+            self.breach.get_or_insert_with(|| Fault {
+                is_over_resident_limit: true,
+                ..Fault::new(Cause::Limit, "it exceeded its resident memory limit")
+            });
             self.signal_all(Signal::SIGKILL);
         }
         // The kernel limits each process by itself; these are the limits on all of them together.

@@ -24,7 +24,7 @@ pub use self::relay::reach;
 use self::wire::Wire;
 use crate::client::Client;
 use crate::model::remote::Route;
-use crate::protocol::{LinkOrders, LinkReport};
+use crate::protocol::{LinkOrders, LinkReport, request};
 use crate::sys::layout::Layout;
 use crate::sys::threads;
 use crate::sys::{process, socket};
@@ -69,8 +69,16 @@ impl Link {
     /// `None` means that the link is to end. One that ends for a passing fault is started again.
     fn sync(&self, report: LinkReport, route: Option<&Route>) -> Option<LinkOrders> {
         // A spool that has been removed must not come back.
-        let orders =
-            self.layout.database().exists().then(|| Client::new(self.layout.clone()).link(&self.name, report))?.ok()?;
+        let orders = self
+            .layout
+            .database()
+            .exists()
+            .then(|| {
+                Client::new(self.layout.clone())
+                    .ask(request::Link(self.name.clone(), Box::new(report)))
+                    .map(|orders| *orders)
+            })?
+            .ok()?;
         route.is_none_or(|route| orders.route.as_ref() == Some(route)).then_some(orders)
     }
 

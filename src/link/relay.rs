@@ -13,8 +13,7 @@ use crate::exec::task;
 use crate::model::accounting::Record;
 use crate::model::launch::{Credentials, Task};
 use crate::model::run::Exit;
-use crate::protocol::{self, Envelope, LOCAL_LINK, Refused, Request, Response, TaskRequest, TaskTraffic};
-use crate::syntax::accounting;
+use crate::protocol::{self, Envelope, LOCAL_LINK, Refused, Request, Response, TaskRequest, TaskTraffic, request};
 use crate::sys::layout::Layout;
 use crate::sys::threads;
 use crate::sys::{socket, user};
@@ -38,7 +37,8 @@ pub(super) fn serve(link: &Arc<Link>, stream: UnixStream, caller: Option<Credent
     let converse = move || {
         let _ = stream.set_read_timeout(Some(PATIENCE));
         while let Ok(frame) = protocol::receive_frame(&stream) {
-            if let Ok(Envelope { request: Request::Inherit(request), .. }) = protocol::decode(&frame) {
+            if let Ok(Envelope { request: Request::Inherit(request::Inherit(request)), .. }) = protocol::decode(&frame)
+            {
                 let _ = inherit(&own, &stream, *request, caller.as_ref());
                 break;
             }
@@ -68,13 +68,18 @@ fn as_caller<T: Send>(
 
 /// Returns the encoded answer.
 pub(super) fn ask(layout: &Layout, frame: &[u8], caller: Option<&Credentials>) -> Vec<u8> {
-    as_caller(layout, caller, |mut client| client.exchange(protocol::decode(frame).map_err(Refused::because)?))
-        .unwrap_or_else(refusal)
+    let answer =
+        as_caller(layout, caller, |mut client| client.exchange(protocol::decode(frame).map_err(Refused::because)?));
+    protocol::answer_for_version(
+        answer.unwrap_or_else(refusal),
+        protocol::peek(frame).map_or(0, |(_, version)| version),
+    )
 }
 
 /// Sends the request to the link that starts such tasks, which may be just starting itself. Returns the task's stream, or the refusal.
 pub fn reach(path: &std::path::Path, request: TaskRequest) -> io::Result<Result<UnixStream, Refused>> {
-    let (began, envelope) = (Instant::now(), Envelope { token: None, request: Request::Inherit(Box::new(request)) });
+    let (began, envelope) =
+        (Instant::now(), Envelope { token: None, request: request::Inherit(Box::new(request)).into() });
     loop {
         let attempt = socket::connect(path).and_then(|stream| {
             protocol::send(&stream, &envelope)?;
@@ -90,7 +95,8 @@ pub fn reach(path: &std::path::Path, request: TaskRequest) -> io::Result<Result<
 
 fn inherit(link: &Link, client: &UnixStream, request: TaskRequest, caller: Option<&Credentials>) -> io::Result<()> {
     client.set_read_timeout(None)?;
-    let task = match as_caller(&link.layout, caller, |mut spool| spool.task(request.clone())) {
+    let task = match as_caller(&link.layout, caller, |mut spool| spool.ask(request::Inherit(Box::new(request.clone()))))
+    {
         Ok(task) => task,
         Err(reason) => return io::Write::write_all(&mut &*client, &refusal(reason)),
     };
@@ -102,11 +108,10 @@ fn inherit(link: &Link, client: &UnixStream, request: TaskRequest, caller: Optio
     }
     let server = start(link, &task)?;
     let _ = protocol::send(client, &Response::Done);
-    let record = task.record.and_then(|line| accounting::parse(line.trim_end()));
-    if let Some((record, exit)) = record.zip(splice(client, &server)?) {
+    if let Some((record, exit)) = task.accounting.zip(splice(client, &server)?) {
         let parallel_task = record.parallel_task.as_ref().map(|host| format!("{}.{host}", exit.ended.0 % 1_000_000));
-        let line = accounting::print(&Record { parallel_task, ..record.ended_as(&exit) });
-        Client::new(link.layout.clone()).call(Request::AccountTask(line)).map_err(io::Error::other)?;
+        let record = Box::new(Record { parallel_task, ..record.ended_as(&exit) });
+        Client::new(link.layout.clone()).ask(request::AccountRecord(record)).map_err(io::Error::other)?;
     }
     Ok(())
 }

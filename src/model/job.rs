@@ -51,10 +51,6 @@ impl JobAttributes {
     pub fn dependency(&self, kind: DependencyKind) -> Option<&Dependency> {
         self.dependencies.iter().find(|dependency| dependency.kind == kind)
     }
-
-    pub fn predecessors(&self) -> impl Iterator<Item = JobId> + '_ {
-        self.dependencies.iter().flat_map(|dependency| dependency.jobs.iter().copied())
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

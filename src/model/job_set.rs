@@ -1,13 +1,14 @@
 //! Sets of jobs.
 
-use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::ids::JobId;
 use super::number_set::NumberSet;
 
 /// In the order of their numbers. Neighbours cost nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobSet(NumberSet);
 
 impl JobSet {
@@ -38,6 +39,11 @@ impl JobSet {
 
     pub fn iter(&self) -> impl Iterator<Item = JobId> + '_ {
         self.0.numbers().map(job_at)
+    }
+
+    /// Those that have a higher number, as runs of neighbours.
+    pub fn ranges_after(&self, job: JobId) -> impl Iterator<Item = RangeInclusive<JobId>> + '_ {
+        self.0.ranges_from(job.0).map(|range| job_at(range.start)..=job_at(range.end - 1))
     }
 
     pub fn insert(&mut self, job: JobId) {
@@ -84,5 +90,19 @@ impl FromIterator<JobId> for JobSet {
             set.insert(job);
         }
         set
+    }
+}
+
+/// As pairs of a range's start and length, since jobs that alternate with others make a range each.
+impl Serialize for JobSet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Vec::from_iter(self.0.ranges().map(|range| (range.start, range.end - range.start))).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for JobSet {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<JobSet, D::Error> {
+        let pairs = Vec::<(u32, u32)>::deserialize(deserializer)?;
+        Ok(JobSet(pairs.into_iter().map(|(start, length)| start..start.saturating_add(length)).collect()))
     }
 }

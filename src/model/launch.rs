@@ -59,8 +59,12 @@ pub struct Task {
     pub scratch: BString,
     pub limits: Limits,
     pub nice: i32,
-    /// Its accounting line as far as it is known beforehand, if it gets one.
-    pub record: Option<String>,
+    /// Its record so far, if it gets one of its own.
+    #[serde(default)]
+    pub accounting: Option<super::accounting::Record>,
+    /// The same as a line of the accounting file, for a link of protocol 3 or earlier.
+    #[serde(rename = "record")]
+    pub accounting_line: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -185,6 +189,9 @@ pub enum Order {
 pub struct Mail {
     /// Mailers take some addresses for files or commands, so in a shared spool they run as who gave the address.
     pub sender: Option<Credentials>,
+    /// In place of `sender`, for a user whose ids have yet to be looked up.
+    #[serde(default)]
+    pub sender_name: Option<String>,
     pub mailer: String,
     pub to: Vec<String>,
     pub subject: String,

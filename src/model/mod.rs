@@ -15,6 +15,7 @@ pub mod config;
 pub mod demand;
 pub mod details;
 pub mod fair_share;
+pub mod finding;
 pub mod ids;
 pub mod job;
 pub mod job_set;

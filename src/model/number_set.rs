@@ -78,12 +78,17 @@ impl NumberSet {
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = Range<u32>> + '_ {
+        self.ranges_from(0)
+    }
+
+    /// Without the members below `first`.
+    pub fn ranges_from(&self, first: u32) -> impl Iterator<Item = Range<u32>> + '_ {
         let (mut listed, mut bits) = match &self.0 {
-            Form::Ranges(ranges) => (ranges.iter(), None),
-            Form::Bitmap(bitmap) => ([].iter(), Some(bitmap.iter().peekable())),
+            Form::Ranges(ranges) => (ranges[ranges.partition_point(|range| range.end <= first)..].iter(), None),
+            Form::Bitmap(bitmap) => ([].iter(), Some(bitmap.range(first..).peekable())),
         };
         std::iter::from_fn(move || {
-            let Some(bits) = &mut bits else { return listed.next().cloned() };
+            let Some(bits) = &mut bits else { return listed.next().map(|range| range.start.max(first)..range.end) };
             let start = bits.next()?;
             let mut end = start + 1;
             while bits.next_if_eq(&end).is_some() {
@@ -270,6 +275,7 @@ mod tests {
             assert_eq!((left.count() as usize, left.last()), (plain_left.len(), plain_left.last().copied()));
             let number = random.u32(64_400..66_600);
             assert_eq!(left.first_from(number), plain_left.range(number..).next().copied());
+            assert!(left.ranges_from(number).flatten().eq(plain_left.range(number..).copied()));
             assert_eq!(left.contains(number), plain_left.contains(&number));
             assert_eq!(crate::msgpack::decode::<NumberSet>(&crate::msgpack::encode(&both)).unwrap(), both);
         }

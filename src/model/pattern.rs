@@ -57,6 +57,15 @@ pub fn matches(expression: &str, text: &str) -> bool {
     expression == text || Pattern::parse(expression).is_ok_and(|pattern| pattern.matches(text))
 }
 
+/// What every text that matches the expression begins with.
+pub fn beginning(expression: &str) -> &str {
+    if expression.contains(['|', '&', '!', '(', ')']) {
+        ""
+    } else {
+        expression.split(['*', '?', '[']).next().unwrap_or_default()
+    }
+}
+
 pub fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?', '[', '|', '&', '!', '('])
 }

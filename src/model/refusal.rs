@@ -69,23 +69,6 @@ pub struct QuotaScope {
     pub host: Option<HostId>,
 }
 
-/// One plain sentence about a job, with the command that would help.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Point {
-    pub text: String,
-    pub cure: Option<String>,
-}
-
-impl Point {
-    pub fn new(text: impl Into<String>) -> Point {
-        Point { text: text.into(), cure: None }
-    }
-
-    pub fn cured_by(self, command: impl Into<String>) -> Point {
-        Point { cure: Some(command.into()), ..self }
-    }
-}
-
 /// What a job's chances are judged against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Horizon {

@@ -108,9 +108,40 @@ pub enum Progress {
 pub struct SlurmRequest {
     pub name: String,
     pub slots: u32,
-    /// `None` keeps all slots on one node, and zero leaves their spread to Slurm.
-    pub slots_per_node: Option<u32>,
+    #[serde(rename = "slots_per_node")]
+    pub spread: NodeSpread,
     /// In bytes, for all slots.
     pub memory: Option<u64>,
     pub gpus: u32,
+}
+
+/// How a job's slots lie on Slurm's nodes. It is sent as nothing, zero, or the number for each node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Option<u32>", into = "Option<u32>")]
+pub enum NodeSpread {
+    #[default]
+    OneNode,
+    /// As Slurm likes.
+    Any,
+    SlotsPerNode(u32),
+}
+
+impl From<Option<u32>> for NodeSpread {
+    fn from(sent: Option<u32>) -> NodeSpread {
+        match sent {
+            None => NodeSpread::OneNode,
+            Some(0) => NodeSpread::Any,
+            Some(slots) => NodeSpread::SlotsPerNode(slots),
+        }
+    }
+}
+
+impl From<NodeSpread> for Option<u32> {
+    fn from(spread: NodeSpread) -> Option<u32> {
+        match spread {
+            NodeSpread::OneNode => None,
+            NodeSpread::Any => Some(0),
+            NodeSpread::SlotsPerNode(slots) => Some(slots),
+        }
+    }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::binding::Core;
 use super::demand::Demand;
 use super::ids::{InstanceName, JobId, RunId, TaskId};
+use super::queue::Limited;
 use super::remote::Remote;
 use super::tasks::{TaskRange, TaskSet};
 use super::time::Timestamp;
@@ -60,6 +61,11 @@ impl Run {
     /// Where its script runs.
     pub fn host(&self) -> &str {
         &self.grant.master.instance.host
+    }
+
+    /// The hardware threads of the cores that it is bound to.
+    pub fn threads(&self) -> Vec<usize> {
+        self.cores.iter().flat_map(|core| core.threads.iter().copied()).collect()
     }
 
     /// It is for another host, and no link has fetched it yet.
@@ -169,7 +175,7 @@ impl Exit {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Status {
     Exited(u8),
     Signalled(u8),
@@ -195,13 +201,14 @@ pub struct Fault {
     /// The host has run out of processes or descriptors, which is nobody's fault and passes.
     #[serde(default, skip_serializing_if = "super::is_default")]
     pub is_shortage: bool,
+    /// The one limit that accounting records name, since Grid Engine's words for `Cause::Limit` leave it out.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub is_over_resident_limit: bool,
 }
 
 impl Fault {
-    /// The one limit that accounting records name, since Grid Engine's words for `Cause::Limit` leave it out.
-    pub const OVER_RESIDENT_LIMIT: &str = "it exceeded its resident memory limit";
     pub fn new(cause: Cause, reason: impl Into<String>) -> Fault {
-        Fault { cause, reason: reason.into(), is_shortage: false }
+        Fault { cause, reason: reason.into(), is_shortage: false, is_over_resident_limit: false }
     }
 }
 
@@ -273,6 +280,34 @@ impl Usage {
     }
 }
 
+/// What becomes of a task when its run has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    Finish,
+    /// It waits again, as if it had never started.
+    Return,
+    Restart,
+    /// It waits in the error state.
+    Park,
+}
+
+/// A cause of a run's or a task's end that the spool finds, and not a shepherd. It is stored in `render`'s words.
+#[derive(Clone, Copy, Debug)]
+pub enum EndReason<'a> {
+    Rescheduled,
+    /// 99 or 100.
+    SpecialExitStatus(u8),
+    Signal(u8),
+    OverLimit {
+        what: Limited,
+        is_soft: bool,
+    },
+    HostRestarted(&'a str),
+    ShepherdsFailed,
+    FailedPredecessor(JobId),
+    NoRoomAtOnce,
+}
+
 /// A line of history: tasks that have left the spool, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ending {
@@ -311,19 +346,21 @@ pub enum Outcome {
         status: Status,
         deleted: bool,
         reason: Option<String>,
+        #[serde(default, skip_serializing_if = "super::is_default")]
+        is_over_limit: bool,
     },
     /// Deleted before it could run.
     Withdrawn,
     /// It cannot run any more.
     Failed {
         reason: String,
+        /// It was to start at once, and there was no room.
+        #[serde(default, skip_serializing_if = "super::is_default")]
+        was_immediate: bool,
     },
 }
 
 impl Outcome {
-    /// Why an immediate job fails when there is no room for it.
-    pub const NOT_AT_ONCE: &str = "it could not start at once";
-
     pub fn exit_status(&self) -> Option<u8> {
         match self {
             Outcome::Ran { status, .. } => Some(status.code()),

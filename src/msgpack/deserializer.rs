@@ -121,6 +121,8 @@ impl<'de> MapAccess<'de> for Entries<'_, 'de> {
     }
 }
 
+const NIL: &[u8] = &[0xc0];
+
 /// A variant is its name, or a map from its name to its data.
 struct Variant<'a, 'de> {
     reader: &'a mut Reader<'de>,
@@ -150,7 +152,12 @@ impl<'de> VariantAccess<'de> for Variant<'_, 'de> {
     }
 
     fn newtype_variant_seed<T: DeserializeSeed<'de>>(self, seed: T) -> Decoded<T::Value> {
-        seed.deserialize(self.data()?)
+        if self.has_data {
+            seed.deserialize(self.reader)
+        } else {
+            // Protocol 3 and earlier send a request that has no fields as its name alone.
+            seed.deserialize(&mut Reader::new(NIL))
+        }
     }
 
     fn tuple_variant<V: Visitor<'de>>(self, length: usize, visitor: V) -> Decoded<V::Value> {

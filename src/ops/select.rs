@@ -1,93 +1,107 @@
 //! Finding the jobs that a command names.
 
-use super::{Failure, Outcome, Spool};
+use std::collections::BTreeSet;
+
+use super::OpResult;
+use super::context::{Caller, Context};
+use crate::model::cluster::Cluster;
+use crate::model::demand::Demand;
 use crate::model::ids::JobId;
-use crate::model::job::Job;
-use crate::model::pattern::Pattern;
-use crate::model::selection::{JobName, Selection};
-use crate::model::tasks::{TaskRange, TaskSet};
-use crate::protocol::Notice;
+use crate::model::job_set::JobSet;
+use crate::model::selection::JobName;
+use crate::state::Spool;
 
-/// A job, and the range of its tasks if one was given.
-type Target = (JobId, Option<TaskRange>);
+/// The users that a command names with `-u`: names, patterns and `@` lists. None at all means the caller.
+#[derive(Clone, Copy)]
+pub(super) struct Users<'a> {
+    pub named: &'a [String],
+    pub caller: &'a Caller,
+}
 
-impl Spool {
-    pub(super) fn jobs_named<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a Job> {
-        let pattern = Pattern::parse(wanted).ok();
-        self.jobs.values().map(AsRef::as_ref).filter(move |job| {
-            job.attributes.name == wanted
-                || pattern.as_ref().is_some_and(|pattern| pattern.matches(&job.attributes.name))
-        })
-    }
-
-    pub(super) fn find_jobs(&self, name: &JobName) -> Vec<JobId> {
-        match name {
-            JobName::Number(id) => Vec::from_iter(self.jobs.contains_key(id).then_some(*id)),
-            JobName::Pattern(wanted) => self.jobs_named(wanted).map(|job| job.id).collect(),
-        }
-    }
-
-    /// Whether the job is one of these users', or with none named, the caller's.
-    pub(super) fn is_owned_by(&self, owner: &str, group: &str, users: &[String]) -> bool {
+impl Users<'_> {
+    pub fn include(self, cluster: &Cluster, owner: &str, group: &str) -> bool {
+        let is_caller = owner == self.caller.name;
         let names = |user: &String| {
-            user == "*"
-                || user == owner
-                || (user == "$user" && owner == self.caller.name)
-                || self.cluster.names_user(user, owner, group)
+            user == "*" || user == owner || (user == "$user" && is_caller) || cluster.names_user(user, owner, group)
         };
-        if users.is_empty() { owner == self.caller.name } else { users.iter().any(names) }
+        if self.named.is_empty() { is_caller } else { self.named.iter().any(names) }
     }
 
-    /// Acts on each job in the order given. What names no job, or is refused, becomes a notice.
-    pub(super) fn for_each_job(
-        &mut self,
-        selection: &Selection,
-        mut act: impl FnMut(&mut Spool, Job, Option<TaskRange>) -> Outcome<Vec<Notice>>,
-    ) -> Outcome<Vec<Notice>> {
-        let mut notices = Vec::new();
-        for target in self.select(selection) {
-            match target.map(|(id, tasks)| (self.jobs.get(&id).cloned(), tasks)) {
-                Ok((Some(job), tasks)) => match act(self, *job, tasks) {
-                    Ok(more) => notices.extend(more),
-                    Err(Failure::Refused(refused)) => notices.push(Notice::Denied(refused.reason)),
-                    Err(failure) => return Err(failure),
-                },
-                // An earlier step of this request has ended it.
-                Ok((None, _)) => {}
-                Err(notice) => notices.push(notice),
+    /// Those of them who have jobs.
+    pub fn owners(self, spool: &Spool) -> Vec<String> {
+        if self.named.is_empty() {
+            return vec![self.caller.name.clone()];
+        }
+        let mut by_group = BTreeSet::new();
+        if self.named.iter().any(|user| user.starts_with('@')) {
+            by_group.extend(spool.jobs.demands().filter(|demand| self.have(spool, demand)).map(|demand| &demand.owner));
+        }
+        let is_included = |owner: &&String| by_group.contains(owner) || self.include(spool.cluster(), owner, "");
+        spool.jobs.owners().filter(is_included).cloned().collect()
+    }
+
+    fn have(self, spool: &Spool, demand: &Demand) -> bool {
+        self.include(spool.cluster(), &demand.owner, &demand.group)
+    }
+
+    pub fn have_job(self, spool: &Spool, id: JobId) -> bool {
+        spool.jobs.get(id).is_some_and(|job| self.have(spool, &job.demand))
+    }
+
+    /// Of one of the `owners`' jobs. A list of groups may name a user for only some of them.
+    pub fn theirs_among(self, spool: &Spool, owner: &str, jobs: JobSet) -> JobSet {
+        if self.include(spool.cluster(), owner, "") {
+            jobs
+        } else {
+            jobs.iter().filter(|id| self.have_job(spool, *id)).collect()
+        }
+    }
+
+    pub fn jobs(self, spool: &Spool) -> JobSet {
+        let mut all = JobSet::default();
+        for owner in self.owners(spool) {
+            all.add_all(&self.theirs_among(spool, &owner, spool.jobs.of(&owner)));
+        }
+        all
+    }
+}
+
+/// Everybody's live jobs that have this number, or a name that matches.
+pub(super) fn find_jobs(spool: &mut Spool, cx: &Context, name: &JobName) -> OpResult<JobSet> {
+    let mut found = JobSet::default();
+    match name {
+        JobName::Number(id) if spool.jobs.contains(*id) => found.insert(*id),
+        JobName::Number(_) => {}
+        JobName::Pattern(wanted) => {
+            for owner in Vec::from_iter(spool.jobs.owners().cloned()) {
+                found.add_all(&spool.jobs.named(&owner, wanted, cx.slice)?);
             }
         }
-        Ok(notices)
+    }
+    Ok(found)
+}
+
+/// The names that a query has yet to look up, and the jobs that the others have matched.
+pub(super) struct NameSearch {
+    /// The next one last.
+    names: Vec<JobName>,
+    found: JobSet,
+}
+
+impl NameSearch {
+    pub fn new(names: &[JobName]) -> NameSearch {
+        NameSearch { names: names.iter().rev().cloned().collect(), found: JobSet::default() }
     }
 
-    fn select(&self, selection: &Selection) -> Vec<Result<Target, Notice>> {
-        let users =
-            || if selection.users.is_empty() { vec![self.caller.name.clone()] } else { selection.users.clone() };
-        let is_theirs = |id: &JobId| {
-            self.jobs
-                .get(id)
-                .is_some_and(|job| self.is_owned_by(&job.demand.owner, &job.demand.group, &selection.users))
-        };
-        if selection.jobs.is_empty() {
-            let all: Vec<_> = self.jobs.keys().copied().filter(is_theirs).map(|id| Ok((id, None))).collect();
-            return if all.is_empty() { vec![Err(Notice::NoJobsOf(users()))] } else { all };
-        }
-        let mut targets = Vec::new();
-        for wanted in &selection.jobs {
-            let mut found = self.find_jobs(&wanted.job);
-            if matches!(wanted.job, JobName::Pattern(_)) || !selection.users.is_empty() {
-                found.retain(is_theirs);
+    /// `find` gives the jobs for one name.
+    pub fn finish(&mut self, cx: &Context, mut find: impl FnMut(&JobName) -> OpResult<JobSet>) -> OpResult<JobSet> {
+        while let Some(name) = self.names.last() {
+            self.found.add_all(&find(name)?);
+            self.names.pop();
+            if !self.names.is_empty() && cx.slice.is_over() {
+                return Err(super::Failure::SliceOver);
             }
-            targets
-                .extend(found.is_empty().then(|| Err(Notice::NoSuchJob { job: wanted.job.clone(), users: users() })));
-            targets.extend(found.into_iter().map(|id| Ok((id, wanted.tasks))));
         }
-        targets
-    }
-
-    /// Those of a job's unfinished tasks that a range names.
-    pub(super) fn tasks_within(&self, job: &Job, range: Option<TaskRange>) -> TaskSet {
-        let unfinished = self.unfinished_tasks(job);
-        range.map_or_else(|| unfinished.clone(), |range| unfinished.and(&job.range().select(range)))
+        Ok(self.found.clone())
     }
 }

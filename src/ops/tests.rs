@@ -1,7 +1,5 @@
 //! A real spool and the real pass, on a clock that the test sets. Runs end when the test says so.
 
-use std::rc::Rc;
-
 mod alarms;
 mod cache;
 mod clock;
@@ -14,17 +12,18 @@ mod statistics;
 
 use tempfile::TempDir;
 
-use super::{Adoption, Spool};
 use crate::model::config::{Edit, Kind};
 use crate::model::ids::RunId;
 use crate::model::job::JobSpec;
 use crate::model::run::{Exit, Status, Usage};
 use crate::model::time::Timestamp;
-use crate::protocol::{self, Change, Checks, Envelope, Request, Response};
+use crate::ops::{self, Work};
+use crate::protocol::{self, Ask, Change, Checks, Envelope, Reply, Request, Response, request};
+use crate::state::{Adoption, Slice, Spool};
 use crate::syntax::job_options::{Item, JobOptions, QSUB};
 use crate::syntax::options::Words;
 use crate::sys::layout::Layout;
-use crate::sys::user::Account;
+use crate::sys::socket::Peer;
 use crate::sys::{self, CLOCK};
 
 /// Midnight UTC, and a multiple of four days.
@@ -39,7 +38,7 @@ fn set_clock(second: i64) {
     CLOCK.set(Some(Timestamp::from_seconds(START + second)));
 }
 
-fn submission(options: &str) -> Request {
+fn submission(options: &str) -> request::Submit {
     let (mut parsed, mut spec) = (JobOptions::new(sys::now()), JobSpec::default());
     QSUB.read(&mut parsed, &mut Words::new(options.split_whitespace().map(Into::into))).unwrap();
     (spec.attributes.name, spec.details.command) = ("job".to_owned(), "true".into());
@@ -48,12 +47,12 @@ fn submission(options: &str) -> Request {
             spec.apply(setting)
         }
     });
-    Request::Submit { spec: Box::new(spec), checks: Checks::default() }
+    request::Submit { spec: Box::new(spec), checks: Checks::default() }
 }
 
-fn edit(kind: Kind, target: &str, field: &str, value: &str) -> Request {
+fn edit(kind: Kind, target: &str, field: &str, value: &str) -> request::Configure {
     let (targets, fields) = (vec![target.to_owned()], vec![(field.to_owned(), value.to_owned())]);
-    Request::Configure(Change::Edit { kind, targets, edit: Edit::Replace, fields })
+    request::Configure(Change::Edit { kind, targets, edit: Edit::Replace, fields })
 }
 
 impl Bench {
@@ -67,24 +66,33 @@ impl Bench {
         bench
     }
 
-    fn ask(&mut self, request: Request) -> Response {
-        let answer = self.spool.answer(Envelope { token: None, request }, None).unwrap();
-        self.spool.commit().unwrap();
-        protocol::decode(&answer).unwrap()
+    fn ask(&mut self, request: impl Into<Request>) -> Response {
+        self.ask_as(None, request.into())
+    }
+
+    fn ask_as(&mut self, peer: Option<Peer>, request: Request) -> Response {
+        self.catch_up();
+        let answer = Work::new(Envelope { token: None, request }, peer).finish(&mut self.spool).unwrap();
+        self.catch_up();
+        protocol::decode_answer(&answer).unwrap()
+    }
+
+    fn catch_up(&mut self) {
+        ops::catch_up(&mut self.spool, Slice::UNLIMITED).unwrap();
+        ops::commit(&mut self.spool).unwrap();
     }
 
     #[track_caller]
-    fn ok(&mut self, request: Request) -> Response {
+    fn ok<R: Ask>(&mut self, request: R) -> R::Reply {
         match self.ask(request) {
             Response::Refused(refused) => panic!("{refused}"),
-            response => response,
+            response => R::Reply::from_response(response).unwrap(),
         }
     }
 
     /// Returns the jobs that it has started.
     fn pass(&mut self) -> Vec<u32> {
-        let Response::Dispatched(pass) = self.ok(Request::Dispatch) else { panic!() };
-        pass.started.iter().map(|(task, ..)| task.job.0).collect()
+        self.ok(request::Dispatch).started.iter().map(|(task, ..)| task.job.0).collect()
     }
 
     fn restart(&mut self) {
@@ -93,26 +101,26 @@ impl Bench {
 
     /// In a personal spool, its owner is every caller.
     fn submit_as(&mut self, user: &str, options: &str) {
-        let other = Rc::new(Account { name: user.to_owned(), ..Account::clone(&self.spool.owner) });
-        let owner = std::mem::replace(&mut self.spool.owner, other);
+        let owner = self.spool.header.rename_owner(user);
         self.ok(submission(options));
-        self.spool.owner = owner;
+        self.spool.header.rename_owner(&owner);
     }
 
     fn fake_proc(&mut self, file: &str, text: &str) {
-        self.spool.proc = self.folder.path().join("proc");
-        std::fs::create_dir_all(self.spool.proc.join("pressure")).unwrap();
-        std::fs::write(self.spool.proc.join(file), text).unwrap();
+        let folder = self.folder.path().join("proc");
+        std::fs::create_dir_all(folder.join("pressure")).unwrap();
+        std::fs::write(folder.join(file), text).unwrap();
+        self.spool.loads.read_proc_from(folder);
     }
 
     /// Ends the job's first run now, with an exit that `change` may alter.
     fn end(&mut self, job: u32, change: impl FnOnce(&mut Exit)) {
-        let run = self.spool.runs().find(|run| run.id.job.0 == job).unwrap().id;
+        let run = self.spool.runs.iter().find(|run| run.id.job.0 == job).unwrap().id;
         self.end_run(run, change);
     }
 
     fn end_run(&mut self, run: RunId, change: impl FnOnce(&mut Exit)) {
-        let began = self.spool.run(run).map(|run| run.started);
+        let began = self.spool.runs.get(run).map(|run| run.started);
         let mut exit = Exit {
             began,
             ended: sys::now(),
@@ -122,7 +130,7 @@ impl Bench {
             usage: Usage::default(),
         };
         change(&mut exit);
-        self.spool.end_run(run, exit).unwrap();
-        self.spool.commit().unwrap();
+        ops::end_run(&mut self.spool, run, exit).unwrap();
+        self.catch_up();
     }
 }

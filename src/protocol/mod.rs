@@ -3,9 +3,15 @@
 //! A frame is its length and the sender's protocol version, as two little-endian `u32`s, then a
 //! MessagePack map. It runs over any byte stream. A dispatcher answers every version up to its own.
 
+mod answer;
+mod declaration;
+mod denial;
 mod link;
 mod notice;
-mod request;
+mod parameters;
+pub mod request;
+mod response;
+pub mod sizes;
 mod views;
 
 use std::io::{self, Read};
@@ -13,16 +19,20 @@ use std::io::{self, Read};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use answer::*;
+pub use declaration::{Access, Class};
+pub use denial::*;
 pub use link::*;
 pub use notice::*;
-pub use request::*;
+pub use parameters::*;
+pub use request::{Ask, Request};
+pub use response::*;
 pub use views::*;
 
-use crate::model::config::{Kind, Mode, Object};
 use crate::model::time::Timestamp;
 use crate::msgpack::{self, DecodeError};
 
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 const HEADER: usize = 8;
 
@@ -34,75 +44,13 @@ pub struct Envelope {
 }
 
 /// Tells one request from all others. It begins with its time, so that new ones lie together in their index.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Token(pub [u8; 16]);
 
 impl Token {
     pub fn new(now: Timestamp, random: u64) -> Token {
         Token((u128::from(now.0.unsigned_abs()) << 64 | u128::from(random)).to_be_bytes())
     }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Response {
-    Done,
-    /// Nothing was changed.
-    Refused(Refused),
-    Report(Report),
-    Objects(Vec<Object>),
-    WholeConfig(Vec<(Kind, Object)>),
-    Reservations(Vec<ReservationView>),
-    Listing(Box<Listing>),
-    Descriptions(Descriptions),
-    Quotas(Vec<QuotaLine>),
-    News(News),
-    Dispatched(Dispatched),
-    Scheduler(SchedulerStatus),
-    Running {
-        lines: Vec<String>,
-        /// The accounting file's length. What follows it may be about the same runs.
-        accounted: u64,
-    },
-    /// `None` while fair share is off.
-    Shares(Option<Vec<ShareView>>),
-    Statistics(Box<StatisticsView>),
-    Cache(CacheView),
-    Why(Explanation),
-    Jobs(Vec<crate::model::ids::JobId>),
-    Logs(Vec<Log>),
-    Accounted(crate::model::accounting::Whereabouts),
-    Stuck(Option<(crate::model::ids::TaskName, String)>),
-    LinkOrders(Box<LinkOrders>),
-    Task(Box<crate::model::launch::Task>),
-    CacheRows(Vec<(i64, crate::model::cache::Row)>),
-}
-
-#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
-#[error("{reason}")]
-pub struct Refused {
-    pub reason: String,
-    /// Advice of our own, for a terminal.
-    pub hint: Option<String>,
-    /// The same request may succeed once other jobs have ended.
-    pub try_later: bool,
-}
-
-impl Refused {
-    pub fn because(reason: impl ToString) -> Refused {
-        Refused { reason: reason.to_string(), hint: None, try_later: false }
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct SchedulerStatus {
-    pub mode: Mode,
-    /// The dispatcher's, if one runs.
-    pub pid: Option<u32>,
-    pub spool: String,
-    #[serde(default)]
-    pub shared: bool,
-    pub running: usize,
-    pub waiting: u64,
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

@@ -1,13 +1,15 @@
 //! What a request did, piece by piece. `render::notices` puts it into Grid Engine's words.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::Action;
+use super::parameters::Action;
 use crate::model::config::Kind;
 use crate::model::ids::{InstanceName, JobId, ReservationId, TaskName};
 use crate::model::job::DependencyKind;
 use crate::model::selection::JobName;
-use crate::model::tasks::TaskRange;
+use crate::model::tasks::{TaskRange, TaskSet};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
@@ -17,7 +19,7 @@ pub struct Report {
     pub notices: Vec<Notice>,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Notice {
     Submitted {
         job: JobId,
@@ -31,7 +33,7 @@ pub enum Notice {
     /// No obstacles means that the job can run.
     Verdict {
         job: JobId,
-        obstacles: Option<Vec<String>>,
+        obstacles: Option<Arc<[String]>>,
     },
     NotWaiting,
     /// Nothing was submitted: this script must pass the job first. The command runs it, so that it may call commands itself.
@@ -76,7 +78,7 @@ pub enum Notice {
     Predecessors {
         job: JobId,
         kind: DependencyKind,
-        blocking: Vec<JobId>,
+        blocking: Arc<[JobId]>,
         exited: Vec<String>,
     },
 
@@ -123,6 +125,25 @@ pub enum Notice {
     NoSuchQueue(String),
     NoSuchQueueOrJob(String),
     Denied(String),
+
+    /// Only on the way: it stands for a notice about each of these tasks.
+    EachTask {
+        job: JobId,
+        array: Option<TaskRange>,
+        tasks: TaskSet,
+        change: TasksChange,
+    },
+    /// Only on the way: an earlier notice that has a long list, counted back among those, holds for this job too.
+    AsBefore {
+        job: JobId,
+        back: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TasksChange {
+    Hold,
+    ErrorCleared,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,6 +173,22 @@ pub enum Happened {
 }
 
 impl Notice {
+    /// Its job, if it has a list that is often the same for many jobs.
+    pub(super) fn job_of_long_list(&self) -> Option<JobId> {
+        match self {
+            Notice::Verdict { job, .. } | Notice::Predecessors { job, .. } => Some(*job),
+            _ => None,
+        }
+    }
+
+    /// Such a notice, of another job.
+    pub(super) fn for_job(&self, other: JobId) -> Option<Notice> {
+        let mut copy = self.clone();
+        let (Notice::Verdict { job, .. } | Notice::Predecessors { job, .. }) = &mut copy else { return None };
+        *job = other;
+        Some(copy)
+    }
+
     /// Whether part of the request could not be done.
     pub fn is_failure(&self) -> bool {
         use Notice::*;

@@ -1,330 +1,163 @@
-//! Requests.
+//! Every request, each declared once: its fields, its reply, its class, who may ask it, and its size check.
+//!
+//! Names and fields are what is sent, so they never change. `ops::route` says which operation answers each.
 
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use super::{LinkReport, TaskRequest};
-use crate::model::cache::{Footprints, Sampling};
-use crate::model::config::{Edit, Kind, Mode, Object};
-use crate::model::demand::Resource;
-use crate::model::ids::JobId;
+use super::declaration::Access::{Anyone, Manager, SpoolOwner};
+use super::declaration::Class::{Query, SlowQuery};
+use super::declaration::{Access, Checked, Class, requests};
+use super::link::{LinkOrders, LinkReport, TaskRequest};
+use super::notice::Report;
+use super::parameters::{self, Checks, Command, QuotaQuery, Seen};
+use super::response::Reply;
+use super::sizes;
+use super::views::*;
+use crate::model::accounting::{Record, Whereabouts};
+use crate::model::cache::{self, Footprints, Sampling};
+use crate::model::config::{Kind, Mode, Object};
+use crate::model::ids::{JobId, TaskName};
 use crate::model::job::{Holds, JobSpec};
-use crate::model::queue::Condition;
-use crate::model::refusal::Validation;
+use crate::model::launch::Task;
 use crate::model::reservation::Booking;
-use crate::model::selection::JobTasks;
-use crate::model::selection::{JobName, Selection};
+use crate::model::selection::{JobName, JobTasks, Selection};
 use crate::model::setting::Setting;
 use crate::model::tasks::TaskRange;
 
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Request {
-    Submit {
-        spec: Box<JobSpec>,
-        checks: Checks,
-    },
-    Resubmit {
-        jobs: Selection,
-        holds: Holds,
-    },
-    Alter {
-        jobs: Selection,
-        settings: Vec<Setting>,
-        checks: Checks,
-    },
-    Delete {
-        jobs: Selection,
-        force: bool,
-    },
-    Control {
-        commands: Vec<Command>,
-        force: bool,
-    },
-    Configure(Change),
-    Import(Box<Import>),
+/// A request, with the type of its reply.
+pub trait Ask: Into<Request> {
+    type Reply: Reply;
+}
+
+const CHANGE: Class = Class::Change;
+/// For a request that has no list.
+const SMALL: Checked = Ok(());
+/// For a request of those who run the spool, which only the limit on every request bounds.
+const TRUSTED: Checked = Ok(());
+
+requests! {
+    // Jobs
+    Submit { spec: Box<JobSpec>, checks: Checks } -> Report:
+        |it| change_unless(it.checks.validation.verdict_horizon().is_some()), Anyone, sizes::job(&it.spec);
+    Resubmit { jobs: Selection, holds: Holds } -> Report: |it| CHANGE, Anyone, sizes::selection(&it.jobs);
+    Alter { jobs: Selection, settings: Vec<Setting>, checks: Checks } -> Report:
+        |it| change_unless(it.checks.validation.verdict_horizon().is_some()), access_to(&it.jobs),
+        sizes::settings(&it.settings).and_then(|()| sizes::selection(&it.jobs));
+    Delete { jobs: Selection, force: bool } -> Report: |it| CHANGE, access_to(&it.jobs), sizes::selection(&it.jobs);
+    /// `qmod`, for jobs and queues.
+    Control { commands: Vec<Command>, force: bool } -> Report: |it| CHANGE, Anyone, sizes::commands(&it.commands);
+    /// Submits a job's failed tasks anew.
+    Retry(JobId, Holds) -> Report: |_| CHANGE, Anyone, SMALL;
+
+    // Runs
+    Dispatch -> Dispatched: |_| CHANGE, Manager, SMALL;
+    /// From the link of this name. A report says how things are, so it can be repeated.
+    Link(String, Box<LinkReport>) -> Box<LinkOrders>: |_| Query, SpoolOwner, TRUSTED;
+    /// `qrsh -inherit`
+    Inherit(Box<TaskRequest>) -> Box<Task>: |it| Query, Anyone, sizes::words([&it.0.host]);
+    /// From a link: the record of a parallel job's task.
+    AccountRecord(Box<Record>) -> Report: |_| CHANGE, SpoolOwner, TRUSTED;
+    /// The same as a line of the accounting file, from a link of protocol 3 or earlier.
+    AccountTask(String) -> Report: |_| CHANGE, SpoolOwner, TRUSTED;
+
+    // The configuration
+    Configure(parameters::Change) -> Report: |it| CHANGE, access_for(&it.0), TRUSTED;
+    /// What is taken over from a Grid Engine cell.
+    Import {
+        objects: Vec<(Kind, Object)>,
+        /// The path of its accounting file.
+        accounting: Option<BString>,
+        last_job: JobId,
+    } -> Report: |_| CHANGE, Manager, TRUSTED;
+    SetMode(Mode) -> Report: |_| CHANGE, Manager, SMALL;
     /// Of these users, or of everyone.
-    ClearUsage(Vec<String>),
-    Reserve {
-        booking: Box<Booking>,
-        only_verify: bool,
-    },
-    Unreserve {
-        names: Vec<String>,
-        users: Vec<String>,
-        force: bool,
-    },
-    Reservations {
-        names: Vec<String>,
-        users: Vec<String>,
-    },
-    WholeConfig,
-    SetMode(Mode),
-    Dispatch,
-    /// No names means all objects of the kind.
-    Objects {
-        kind: Kind,
-        names: Vec<String>,
-    },
-    List(Box<Query>),
+    ClearUsage(Vec<String>) -> Report: |_| CHANGE, Manager, TRUSTED;
+    ResetStatistics -> Report: |_| CHANGE, Manager, SMALL;
+    /// `None` turns cache sampling off.
+    SetSampling(Option<Sampling>) -> Report: |_| CHANGE, Manager, TRUSTED;
+    SetFootprints(Footprints) -> Report: |_| CHANGE, Manager, TRUSTED;
+    /// Looks for GPUs again, with this program.
+    FindCards(BString) -> Report: |_| CHANGE, Manager, TRUSTED;
+    /// The same, among those that this `CUDA_VISIBLE_DEVICES` leaves.
+    FindVisibleCards(BString, String) -> Report: |_| CHANGE, Manager, TRUSTED;
+
+    // Advance reservations
+    Reserve { booking: Box<Booking>, only_verify: bool } -> Report:
+        |it| change_unless(it.only_verify), Access::Reservations, sizes::booking(&it.booking);
+    Unreserve { names: Vec<String>, users: Vec<String>, force: bool } -> Report:
+        |it| CHANGE, Access::Reservations, sizes::words(it.names.iter().chain(&it.users));
+    Reservations { names: Vec<String>, users: Vec<String> } -> Vec<ReservationView>:
+        |it| Query, Anyone, sizes::words(it.names.iter().chain(&it.users));
+
+    // Queries about jobs
+    List(Box<parameters::Query>) -> Box<Listing>: |it| Query, Anyone, sizes::query(&it.0);
     /// No jobs means why each waiting one waits.
-    Describe(Vec<JobName>),
-    Quotas(QuotaQuery),
+    Describe(Vec<JobName>) -> Descriptions: |it| Query, Anyone, sizes::job_names(it.0.iter());
+    Why(JobId, Option<TaskRange>) -> Explanation: |_| Query, Anyone, SMALL;
     /// A dispatcher answers once there is news; without one, the answer comes at once.
-    Wait {
-        job: JobId,
-        seen: Seen,
-    },
-    Scheduler,
-    /// Copies the spool into this folder, which is empty.
-    Backup(bstr::BString),
-    /// Reads the whole database, to find any damage.
-    CheckDatabase,
-    /// A dispatcher gives up the lock for the caller.
-    StepDown,
-    /// Only what every request does first: accounts for the runs that have ended.
-    Collect,
-    /// What the running jobs' accounting records would be if they ended now.
-    Running,
-    Shares,
+    Wait { job: JobId, seen: Seen } -> News: |_| SlowQuery, Anyone, SMALL;
+    /// The waiting jobs that no queue can ever run.
+    Hopeless -> Vec<JobId>: |_| Query, Anyone, SMALL;
+    /// The first task in the error state among these jobs and all that they wait for.
+    Stuck(Vec<JobTasks>) -> Option<(TaskName, String)>:
+        |it| Query, Anyone, sizes::job_names(it.0.iter().map(|named| &named.job));
+    /// Where the job's tasks write, or have written.
+    Logs(JobId) -> Vec<Log>: |_| Query, Anyone, SMALL;
+
+    // Other queries
+    /// No names means all objects of the kind.
+    Objects { kind: Kind, names: Vec<String> } -> Vec<Object>: |it| Query, Anyone, sizes::words(&it.names);
+    WholeConfig -> Vec<(Kind, Object)>: |_| Query, Anyone, SMALL;
+    Quotas(QuotaQuery) -> Vec<QuotaLine>:
+        |it| Query, Anyone, sizes::words(it.0.members.iter().flatten().chain(&it.0.resources));
+    Scheduler -> SchedulerStatus: |_| Query, Anyone, SMALL;
+    Running -> RunningRecords: |_| Query, Anyone, SMALL;
+    /// The reply is `None` while fair share is off.
+    Shares -> Option<Vec<ShareView>>: |_| Query, Anyone, SMALL;
     Statistics {
         /// It wants the gauges too, and does not count as a reading.
         is_scrape: bool,
-    },
-    ResetStatistics,
-    Why(JobId, Option<TaskRange>),
-    /// The waiting jobs that no queue can ever run.
-    Hopeless,
-    /// The first task in the error state among these jobs and all that they wait for.
-    Stuck(Vec<JobTasks>),
-    /// Where the job's tasks write, or have written.
-    Logs(JobId),
-    /// Submits a job's failed tasks anew.
-    Retry(JobId, Holds),
-    /// From the link of this name.
-    Link(String, Box<LinkReport>),
-    Inherit(Box<TaskRequest>),
-    /// From a link: the accounting line of a parallel job's task.
-    AccountTask(String),
+    } -> Box<StatisticsView>: |_| Query, Anyone, SMALL;
     /// Where the job's accounting lines are.
-    Accounted(JobId),
-    IndexAccounting,
-    /// `None` turns cache sampling off.
-    SetSampling(Option<Sampling>),
-    SetFootprints(Footprints),
-    Cache,
+    Accounted(JobId) -> Whereabouts: |_| Query, Anyone, SMALL;
+    Cache -> CacheView: |_| Query, Anyone, SMALL;
     /// Some of the rows behind this one.
-    CacheRows {
-        after: i64,
-    },
-    /// Looks for GPUs again, with this program.
-    FindCards(bstr::BString),
-    /// The same, among those that this `CUDA_VISIBLE_DEVICES` leaves.
-    FindVisibleCards(bstr::BString, String),
+    CacheRows { after: i64 } -> Vec<(i64, cache::Row)>: |_| Query, Anyone, SMALL;
+
+    // The spool itself
+    /// Only what every request does first: accounts for the runs that have ended.
+    Collect -> (): |_| Query, Anyone, SMALL;
+    IndexAccounting -> Report: |_| CHANGE, Anyone, SMALL;
+    /// Copies the spool into this folder, which is empty.
+    Backup(BString) -> (): |_| SlowQuery, SpoolOwner, TRUSTED;
+    /// Reads the whole database, to find any damage.
+    CheckDatabase -> (): |_| SlowQuery, Manager, SMALL;
+    /// A dispatcher gives up the lock for the caller.
+    StepDown -> (): |_| Query, SpoolOwner, SMALL;
 }
 
-impl Request {
-    pub fn holds(jobs: Selection, set: Holds, release: Holds) -> Request {
-        Request::Alter { jobs, settings: vec![Setting::Holds { set, release }], checks: Checks::default() }
-    }
-
-    pub fn changes_something(&self) -> bool {
-        use Request::*;
-        match self {
-            Submit { checks, .. } | Alter { checks, .. } => checks.validation.verdict_horizon().is_none(),
-            Reserve { only_verify, .. } => !only_verify,
-            Import(_) | ClearUsage(_) | Unreserve { .. } | ResetStatistics | FindCards(_) | FindVisibleCards(..) => {
-                true
-            }
-            SetSampling(_) | SetFootprints(_) | AccountTask(_) | Retry(..) | IndexAccounting => true,
-            Why(..) | Hopeless | Stuck(_) | Logs(_) | Accounted(_) => false,
-            // A report says how things are, and can be repeated without a token.
-            Link(..) | Inherit(_) => false,
-            Running | Shares | Statistics { .. } | Cache | CacheRows { .. } => false,
-            Reservations { .. } | WholeConfig | Backup(_) | CheckDatabase | StepDown => false,
-            Resubmit { .. } | Delete { .. } | Control { .. } | Configure(_) | SetMode(_) | Dispatch => true,
-            Objects { .. } | List(_) | Describe(_) | Quotas(_) | Wait { .. } | Scheduler | Collect => false,
-        }
-    }
+fn change_unless(only_verifies: bool) -> Class {
+    if only_verifies { Query } else { CHANGE }
 }
 
-/// How a new or changed job is checked.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Checks {
-    pub validation: Validation,
-    /// What is unknown here is dropped or mapped instead of refused.
-    pub lenient: bool,
-    /// Somebody is watching, so likely mistakes are worth a warning.
-    pub advise: bool,
-    /// The script that `jsv_url` names has passed the job.
-    pub is_verified: bool,
-    /// The command goes on to wait for the job, so its start matters more than its number.
-    pub is_awaited: bool,
+fn access_to(selection: &Selection) -> Access {
+    let is_everything = selection.jobs.is_empty() && selection.users.iter().any(|user| user == "*");
+    if is_everything { Access::AllJobs } else { Anyone }
 }
 
-/// One option of `qmod`.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Command {
-    pub action: Action,
-    pub subject: Subject,
-    pub names: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Action {
-    Disable,
-    Enable,
-    Suspend,
-    Unsuspend,
-    ClearError,
-    Reschedule,
-    /// Drops a queue's jobs at once (`qconf -cq`).
-    Purge,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Subject {
-    Jobs,
-    Queues,
-    Either,
-}
-
-/// A change to the configuration. It happens wholly or not at all.
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Change {
-    Add(Kind, Vec<Object>),
-    Modify(Kind, Vec<Object>),
-    /// These become all the objects of their kind.
-    ReplaceAll(Kind, Vec<Object>),
-    Remove(Kind, Vec<String>),
-    /// A target is `OBJECT`, `QUEUE@HOST` or `SET/RULE`.
-    Edit {
-        kind: Kind,
-        targets: Vec<String>,
-        edit: Edit,
-        fields: Vec<(String, String)>,
-    },
-    Members {
-        join: bool,
-        users: Vec<String>,
-        sets: Vec<String>,
-    },
-    AddLocalHost(String),
-    AddHost {
-        name: String,
-        via: String,
-        /// In `all.q`, if not the usual number.
-        slots: Option<u32>,
-        gpus: u32,
-        /// It takes this machine's place.
-        replaces: Option<String>,
-        /// The variables with which `ssh` has reached it.
-        #[serde(default)]
-        environment: crate::model::details::Environment,
-    },
-    /// With all that names it.
-    RemoveHost(String),
-    AddRule {
-        set: String,
-        rule: String,
-    },
-    RemoveRule {
-        set: String,
-        rule: String,
-    },
-    /// Of the share tree's nodes at these paths.
-    SetShares {
-        nodes: Vec<(String, u32)>,
-        may_add: bool,
-    },
-    RemoveNodes(Vec<String>),
-    /// These become the whole configuration.
-    Everything(Vec<(Kind, Object)>),
-}
-
-/// What is taken over from a Grid Engine cell.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Import {
-    pub objects: Vec<(Kind, Object)>,
-    /// The path of its accounting file.
-    pub accounting: Option<bstr::BString>,
-    pub last_job: JobId,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Query {
-    /// Whose jobs; none means the caller's.
-    pub users: Vec<String>,
-    pub states: States,
-    pub queues: QueueFilter,
-    pub with_instances: bool,
-    /// With these hosts, or all if there are none.
-    pub with_hosts: Option<Vec<String>>,
-    /// Only hosts that have this free.
-    pub host_resources: Vec<Resource>,
-    /// With these resources of each instance and host, or all if there are none.
-    pub with_resources: Option<Vec<String>>,
-    pub with_standing: bool,
-    pub with_requests: bool,
-    /// Only these, if any are named. A name stands for the live jobs that have it, or else for the caller's latest.
-    pub jobs: Vec<JobName>,
-    /// A name stands for all of the caller's finished jobs that have it, too.
-    pub with_namesakes: bool,
-    /// Of finished jobs, only those with a higher number.
-    pub finished_after: JobId,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct States {
-    pub waiting: bool,
-    pub running: bool,
-    pub suspended: bool,
-    /// Jobs under any of these holds.
-    pub held: Holds,
-    pub finished: Finished,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Finished {
-    #[default]
-    None,
-    /// As many as `finished_jobs` says.
-    Recent,
-    All,
-}
-
-impl States {
-    pub fn live() -> States {
-        States { waiting: true, running: true, suspended: true, ..States::default() }
+/// Operators keep the access lists.
+fn access_for(change: &parameters::Change) -> Access {
+    use parameters::Change::{Add, Edit, Members, Modify, Remove};
+    match change {
+        Add(Kind::UserSet, _) | Modify(Kind::UserSet, _) | Remove(Kind::UserSet, _) => Access::Operator,
+        Edit { kind: Kind::UserSet, .. } | Members { .. } => Access::Operator,
+        _ => Manager,
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct QueueFilter {
-    pub names: Vec<String>,
-    pub resources: Vec<Resource>,
-    pub environments: Vec<String>,
-    /// Users of whom one must have access.
-    pub users: Vec<String>,
-    pub condition: Option<Condition>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct QuotaQuery {
-    /// Users, projects, parallel environments, queues and hosts. No users means the caller.
-    pub members: [Vec<String>; 5],
-    pub resources: Vec<String>,
-}
-
-/// What a waiter already knows of its job.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Seen {
-    /// A position in the history.
-    pub endings: i64,
-    pub tasks_in_error: u32,
-    pub started: bool,
+impl Alter {
+    pub fn holds(jobs: Selection, set: Holds, release: Holds) -> Alter {
+        Alter { jobs, settings: vec![Setting::Holds { set, release }], checks: Checks::default() }
+    }
 }

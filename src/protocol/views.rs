@@ -1,22 +1,24 @@
 //! What listings show.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use super::Seen;
+use super::parameters::Seen;
+use crate::model::accounting::Record;
 use crate::model::cache::Sampling;
 use crate::model::config::Mode;
 use crate::model::demand::{Demand, Resource};
 use crate::model::details::Details;
 use crate::model::fair_share::{Holder, Position};
+use crate::model::finding::Point;
 use crate::model::ids::{InstanceName, JobId, TaskId, TaskName};
 use crate::model::is_default;
 use crate::model::job::{Dependency, DependencyKind, Job, TaskState};
 use crate::model::queue::Condition;
 use crate::model::quota::Filter;
-use crate::model::refusal::Point;
 use crate::model::reservation::Reservation;
 use crate::model::run::{Ending, Grant, ResourceIds, Usage};
 use crate::model::standing::Standing;
@@ -146,7 +148,10 @@ pub struct Description {
     pub values: Vec<(Resource, ValueType, f64)>,
     pub successors: Vec<(DependencyKind, JobId)>,
     pub runs: Vec<RunView>,
-    pub reasons: Vec<String>,
+    pub reasons: Arc<[String]>,
+    /// Only on the way: they were left out, since they are those of the job before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_reasons_as_before: bool,
 }
 
 /// One limit of a quota rule, for one user, project and so on.
@@ -226,4 +231,27 @@ pub struct Explanation {
 pub struct Log {
     pub task: TaskName,
     pub streams: crate::model::launch::Streams,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SchedulerStatus {
+    pub mode: Mode,
+    /// The dispatcher's, if one runs.
+    pub pid: Option<u32>,
+    pub spool: String,
+    #[serde(default)]
+    pub shared: bool,
+    pub running: usize,
+    pub waiting: u64,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunningRecords {
+    /// What the running jobs' accounting records would be if they ended now.
+    pub records: Vec<Record>,
+    /// The same as lines of the accounting file, in protocol 3 and earlier.
+    pub lines: Vec<String>,
+    /// The accounting file's length. What follows it may be about the same runs.
+    pub accounted: u64,
 }

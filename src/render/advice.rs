@@ -6,9 +6,10 @@ use super::reasons;
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::{Cluster, Level};
 use crate::model::demand::Demand;
+use crate::model::finding::Point;
 use crate::model::ids::{InstanceId, JobId};
 use crate::model::queue::Condition;
-use crate::model::refusal::{Horizon, Offer, Point, Refusal, Source};
+use crate::model::refusal::{Horizon, Offer, Refusal, Source};
 use crate::syntax::{format, join};
 
 pub struct Advisor<'a> {
@@ -166,17 +167,21 @@ fn plain_or_quoted(word: &str) -> Cow<'_, str> {
 }
 
 fn closed(queue: &str, condition: Condition, detail: Option<String>) -> Point {
-    let (state, cure) = match () {
-        () if condition.contains(Condition::UNREACHABLE) => ("cannot be reached", "qspool host list".to_owned()),
-        () if condition.contains(Condition::ERROR) => ("is in the error state", format!("qmod -cq {queue}")),
-        () if condition.contains(Condition::DISABLED) => ("is disabled", format!("qmod -e {queue}")),
-        () if condition.contains(Condition::SUSPENDED) => ("is suspended", format!("qmod -usq {queue}")),
-        () if condition.contains(Condition::SUBORDINATED) => ("has given way to another queue", "qstat -f".to_owned()),
-        () if condition.intersects(Condition::CALENDAR_DISABLED | Condition::CALENDAR_SUSPENDED) => {
-            ("is closed by its calendar", "qconf -scall".to_owned())
-        }
-        () => ("is overloaded", "qstat -explain a".to_owned()),
-    };
+    let states = [
+        (Condition::UNREACHABLE, "cannot be reached", "qspool host list".to_owned()),
+        (Condition::ERROR, "is in the error state", format!("qmod -cq {queue}")),
+        (Condition::DISABLED, "is disabled", format!("qmod -e {queue}")),
+        (Condition::SUSPENDED, "is suspended", format!("qmod -usq {queue}")),
+        (Condition::SUBORDINATED, "has given way to another queue", "qstat -f".to_owned()),
+        (
+            Condition::CALENDAR_DISABLED | Condition::CALENDAR_SUSPENDED,
+            "is closed by its calendar",
+            "qconf -scall".to_owned(),
+        ),
+    ];
+    let found = states.into_iter().find(|(flags, ..)| condition.intersects(*flags));
+    let (state, cure) =
+        found.map_or(("is overloaded", "qstat -explain a".to_owned()), |(_, state, cure)| (state, cure));
     Point::new(format!("Queue {queue} {state}{}.", detail.map_or(String::new(), |why| format!(": {why}"))))
         .cured_by(cure)
 }

@@ -56,7 +56,8 @@ pub fn described(descriptions: &Descriptions, style: &Style) -> String {
             None => facts.add("scheduling info", "(Collecting of scheduler job information is turned off)"),
             Some(closures) => facts.maybe(
                 "scheduling info",
-                Some(join(closures.iter().chain(&description.reasons), CONTINUED)).filter(|lines| !lines.is_empty()),
+                Some(join(closures.iter().chain(description.reasons.iter()), CONTINUED))
+                    .filter(|lines| !lines.is_empty()),
             ),
         }
     }

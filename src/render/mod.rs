@@ -2,15 +2,21 @@
 
 pub mod accounting;
 pub mod advice;
+pub mod alterations;
 pub mod cache;
 pub mod changes;
+pub mod denials;
 pub mod doctor;
+pub mod ends;
+pub mod findings;
 pub mod form;
 pub mod hosts;
 pub mod job;
 pub mod job_xml;
 pub mod listing;
 pub mod listing_xml;
+pub mod log;
+pub mod mail;
 pub mod native;
 pub mod native_jobs;
 pub mod notices;
@@ -22,6 +28,8 @@ pub mod statistics;
 pub mod summary;
 pub mod top;
 pub mod usage;
+pub mod waiting;
+mod warnings;
 pub mod why;
 mod xml;
 

@@ -86,7 +86,7 @@ impl Tasks {
             Outcome::Withdrawn | Outcome::Ran { deleted: true, .. } => ("deleted", None),
             Outcome::Ran { status: Status::Exited(0), reason: None, .. } => ("done", None),
             Outcome::Ran { reason, .. } => ("failed", reason.clone()),
-            Outcome::Failed { reason } => ("failed", Some(reason.clone())),
+            Outcome::Failed { reason, .. } => ("failed", Some(reason.clone())),
         };
         let run = if let Outcome::Ran { instance, slots, began, .. } = &ending.outcome {
             Some((instance, *slots, *began))

@@ -5,6 +5,7 @@ use crate::model::ids::TaskName;
 use crate::model::job::DependencyKind;
 use crate::model::run::{Ending, Outcome, Status};
 use crate::model::selection::JobName;
+use crate::model::tasks::{TaskRange, TaskSet};
 use crate::protocol::{Action, Effected, Happened, Notice, Report};
 use crate::syntax::config::schema::Schema;
 use crate::syntax::join;
@@ -54,7 +55,7 @@ pub fn line(notice: &Notice, Report { user, host, .. }: &Report) -> String {
             let list = if *kind == DependencyKind::EachTask { "job id hold array list" } else { "job id hold list" };
             format!(
                 "modified {list} of job {job}\n   blocking jobs: {}\n   exited jobs:   {}",
-                or_none(join(blocking, ",")),
+                or_none(join(blocking.iter(), ",")),
                 or_none(exited.join(","))
             )
         }
@@ -103,6 +104,9 @@ pub fn line(notice: &Notice, Report { user, host, .. }: &Report) -> String {
         }
         Notice::Member { user, set, .. } => format!("deleted user \"{user}\" from access list \"{set}\""),
         Notice::Remark(text) | Notice::Denied(text) => text.clone(),
+
+        // `protocol::decode_answer` has replaced these by what they stand for.
+        Notice::EachTask { .. } | Notice::AsBefore { .. } => String::new(),
 
         Notice::NoSuchJob { job, .. } => format!("denied: job \"{job}\" does not exist"),
         Notice::NoSuchTasks { job, tasks } if tasks.count() == 1 => {
@@ -157,7 +161,7 @@ fn object(kind: Kind, name: &str, happened: Happened, actor: &str) -> String {
 pub fn ending(task: TaskName, ending: &Ending) -> (String, u8) {
     match &ending.outcome {
         Outcome::Withdrawn | Outcome::Ran { deleted: true, .. } => (format!("Unable to run job {task}"), 1),
-        Outcome::Failed { reason } => (format!("Unable to run job {task}: {reason}"), 1),
+        Outcome::Failed { reason, .. } => (format!("Unable to run job {task}: {reason}"), 1),
         Outcome::Ran { status: Status::Exited(code), .. } => {
             (format!("Job {task} exited with exit code {code}."), *code)
         }
@@ -165,4 +169,9 @@ pub fn ending(task: TaskName, ending: &Ending) -> (String, u8) {
             (format!("Job {task} exited because of signal SIG{}", signals::short_name(*signal)), 1)
         }
     }
+}
+
+/// For a retry of an array.
+pub fn only_failed_tasks(array: TaskRange, tasks: &TaskSet) -> Notice {
+    Notice::Remark(format!("It has only the tasks that failed: {}", array.describe(tasks)))
 }

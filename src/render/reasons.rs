@@ -105,10 +105,12 @@ pub fn describe(refusal: &Refusal, cluster: &Cluster, demand: &Demand) -> String
 }
 
 fn closed(condition: Condition) -> &'static str {
-    match () {
-        () if condition.intersects(Condition::DISABLED | Condition::CALENDAR_DISABLED) => "disabled",
-        () if (Condition::ALARM | Condition::SUSPEND_ALARM).contains(condition) => "overloaded",
-        () => "temporarily not available",
+    if condition.intersects(Condition::DISABLED | Condition::CALENDAR_DISABLED) {
+        "disabled"
+    } else if (Condition::ALARM | Condition::SUSPEND_ALARM).contains(condition) {
+        "overloaded"
+    } else {
+        "temporarily not available"
     }
 }
 

@@ -1,7 +1,7 @@
 //! `qspool why`.
 
 use super::form::{Form, json};
-use crate::model::refusal::Point;
+use crate::model::finding::Point;
 use crate::protocol::Explanation;
 
 /// `tail` has the path and the last lines of a finished job's error output.

@@ -141,13 +141,23 @@ impl Scheduler {
 
     /// Whether the configuration lets a job go to any of the marked instances.
     pub fn may_use_any(&self, needs: &Needs, marked: &IndexVec<InstanceId, bool>) -> bool {
+        let may_use = self.may_use(needs);
+        marked.indices().any(|instance| marked[instance] && may_use(instance))
+    }
+
+    /// By instance: whether the configuration lets a job go there.
+    pub fn usable_instances(&self, needs: &Needs) -> IndexVec<InstanceId, bool> {
+        self.cluster.instances.indices().map(self.may_use(needs)).collect()
+    }
+
+    fn may_use(&self, needs: &Needs) -> impl Fn(InstanceId) -> bool {
         let (roles, environments) = (plan::roles(needs, &self.cluster), plan::environments(needs, &self.cluster));
-        let suits = |instance| {
-            environments.iter().any(|&environment| {
+        move |instance| {
+            let suits = |&environment| {
                 Site { cluster: &self.cluster, needs, environment, instance }.check_configuration().is_ok()
-            })
-        };
-        marked.indices().any(|instance| marked[instance] && roles[instance].is_some() && suits(instance))
+            };
+            roles[instance].is_some() && environments.iter().any(suits)
+        }
     }
 
     fn shortage(&self, counter: CounterId, free: Units, horizon: Horizon) -> Refusal {

@@ -32,6 +32,7 @@ use index_vec::IndexVec;
 pub use cache::{CacheDemand, CacheDomain, Tenancy};
 pub use needs::Needs;
 pub use pass::{Counts, Decisions};
+pub use rank::Ranking;
 
 use self::ledger::{Counted, Debits, Ledger};
 use self::plan::Plan;
@@ -183,11 +184,6 @@ impl Scheduler {
         if let Some(category) = self.categories.get_mut(demand) {
             category.queue.remove(&job);
         }
-    }
-
-    /// The copy of a demand that its category's other jobs already share, if there is one.
-    pub fn shared(&self, demand: Demand) -> Rc<Demand> {
-        self.categories.get_key_value(&demand).map_or_else(|| Rc::new(demand), |(known, _)| known.clone())
     }
 
     /// Whether a waiting job may come to fit with no change but one in the loads.

@@ -60,13 +60,8 @@ impl Scheduler {
         Some(Decisions { counts, ..Decisions::default() })
     }
 
-    /// Decides, and takes nothing: whoever commits the starts reports them through `occupy`.
-    pub fn pass(&mut self, situation: &Situation) -> Decisions {
-        self.pass_of_at_most(usize::MAX, situation)
-    }
-
-    /// A pass that ends once it has so many starts.
-    pub fn pass_of_at_most(&mut self, most_starts: usize, situation: &Situation) -> Decisions {
+    /// Decides on so many starts at most, and takes nothing: whoever commits them reports them through `occupy`.
+    pub fn pass(&mut self, most_starts: usize, situation: &Situation) -> Decisions {
         self.categories.retain(|_, category| !category.queue.is_empty());
         let ranking = self.ranking(situation.now);
         let rivals = self.rivals();

@@ -96,6 +96,12 @@ impl Header {
         &self.owner
     }
 
+    /// Returns the old name.
+    #[cfg(test)]
+    pub fn rename_owner(&mut self, name: &str) -> String {
+        std::mem::replace(&mut Rc::make_mut(&mut self.owner).name, name.to_owned())
+    }
+
     /// What to switch to for acting as this user. A personal spool has nobody to switch to.
     pub fn credentials(&self, uid: u32, gid: u32) -> Option<Credentials> {
         self.is_shared.then(|| Credentials::new(uid, gid))

@@ -3,6 +3,7 @@
 //! Asking may take any time, so nothing here asks. Whoever lacks something gets an `Inquiry`, has it made away from the
 //! dispatcher's loop, and tries again.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -68,7 +69,7 @@ fn look_up(peer: Peer) -> Account {
 /// Each with the moment until which it serves. A request that came before then may use it however long it has waited.
 #[derive(Default)]
 pub struct Lookups {
-    accounts: HashMap<Peer, (Instant, Rc<Account>)>,
+    accounts: RefCell<HashMap<Peer, (Instant, Rc<Account>)>>,
     groups: HashMap<String, (Instant, String)>,
     gpus: Option<(Instant, FoundGpus)>,
     busy_gpus: Option<(Instant, BTreeSet<String>)>,
@@ -81,7 +82,7 @@ impl Lookups {
         let now = Instant::now();
         match discovery {
             Discovery::Account(peer, account) => {
-                _ = self.accounts.insert(peer, (now + NAME_LIFETIME, Rc::new(account)))
+                _ = self.accounts.get_mut().insert(peer, (now + NAME_LIFETIME, Rc::new(account)))
             }
             Discovery::Groups(groups) => {
                 self.groups.retain(|_, (until, _)| until.elapsed() < 10 * NAME_LIFETIME);
@@ -94,15 +95,19 @@ impl Lookups {
     }
 
     pub fn account(&self, peer: Peer, asked: Instant) -> Result<Rc<Account>, Inquiry> {
-        match self.accounts.get(&peer) {
+        match self.accounts.borrow().get(&peer) {
             Some((until, account)) if asked <= *until => Ok(account.clone()),
             _ => Err(Inquiry::Account(peer)),
         }
     }
 
-    /// For the owner of a run, who was looked up for its start. Only one that an earlier holder started can be missing.
+    pub fn has_account(&self, peer: Peer) -> bool {
+        self.accounts.borrow().contains_key(&peer)
+    }
+
+    /// For the owner of a run, who was looked up for its start. It blocks only for a user of whom this holder has never heard.
     pub fn last_known_account(&self, peer: Peer) -> Rc<Account> {
-        self.accounts.get(&peer).map_or_else(|| Rc::new(look_up(peer)), |(_, account)| account.clone())
+        self.accounts.borrow_mut().entry(peer).or_insert_with(|| (Instant::now(), Rc::new(look_up(peer)))).1.clone()
     }
 
     pub fn groups_of(&self, users: &[String], asked: Instant) -> Result<Vec<String>, Inquiry> {

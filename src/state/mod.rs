@@ -29,7 +29,7 @@ mod slice;
 mod usage;
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use adoption::Adoption;
 pub use cache::SamplerState;
@@ -45,8 +45,10 @@ pub use readiness::TaskGroups;
 pub use slice::{Slice, SliceOver};
 pub use usage::Counters;
 
+use crate::model::accounting::Record;
 use crate::model::cluster::Cluster;
 use crate::model::demand::Demand;
+use crate::model::ids::JobId;
 use crate::model::refusal::{Horizon, Refusal};
 use crate::model::reservation::Booking;
 use crate::model::run::{Ending, Grant};
@@ -56,6 +58,8 @@ use crate::sched::{Decisions, Scheduler, Situation};
 use crate::store::{Store, Stored};
 use crate::sys;
 use crate::sys::layout::Layout;
+use crate::sys::socket::Peer;
+use crate::sys::user::Account;
 
 const PRUNING_INTERVAL: Duration = Duration::from_secs(60);
 /// Whatever the settings say, a waiter gets this long to hear of an end.
@@ -89,7 +93,7 @@ pub struct Spool {
 
 impl Spool {
     /// Writes what has changed into the store's open transaction.
-    pub fn flush(&mut self) -> Stored {
+    fn flush(&mut self) -> Stored {
         let store = &self.store;
         self.header.flush(store)?;
         self.jobs.flush(store)?;
@@ -102,6 +106,11 @@ impl Spool {
         self.share_tree.flush(store)?;
         self.counters.flush(store)?;
         self.cache.flush(store)
+    }
+
+    /// For long work, whose slice should bear the time for writing what it changes.
+    pub fn flush_jobs(&mut self) -> Stored {
+        self.jobs.flush_records(&self.store)
     }
 
     /// Commits, and keeps the effects for the next `commit` to hand out.
@@ -141,6 +150,22 @@ impl Spool {
         }
     }
 
+    /// As it was known at that moment or later. In a personal spool it is the owner's.
+    pub fn account_of(&self, peer: Peer, asked: Instant) -> Result<Rc<Account>, Inquiry> {
+        let owner = self.header.owner();
+        let is_owner = !self.header.is_shared() || (peer.uid, peer.gid) == (owner.uid, owner.gid);
+        if is_owner { Ok(owner.clone()) } else { self.lookups.account(peer, asked) }
+    }
+
+    /// The script that a new job has yet to pass, and the number that the job is likely to get.
+    pub fn verifier(&self) -> Option<(String, JobId)> {
+        Some((self.cluster().settings.verifier.clone()?, JobId(self.header.last_job().0.saturating_add(1))))
+    }
+
+    pub fn account(&mut self, record: &Record) {
+        self.accounting.add(self.config.cluster(), record);
+    }
+
     pub fn count(&mut self, counter: Counter, amount: u64) {
         self.counters.add(counter, amount, self.config.cluster(), self.now);
     }
@@ -170,6 +195,10 @@ impl Spool {
         self.wants_pass = true;
     }
 
+    pub fn wants_pass(&self) -> bool {
+        self.wants_pass
+    }
+
     /// Whether something has changed that may let a job start. The caller then makes the pass.
     pub fn take_wish_for_pass(&mut self) -> bool {
         std::mem::take(&mut self.wants_pass)
@@ -179,7 +208,7 @@ impl Spool {
     pub fn decide(&mut self, most_starts: usize) -> Decisions {
         self.scheduler.pass_if_all_is_ruled_out().unwrap_or_else(|| {
             let situation = self.situation();
-            self.scheduler.pass_of_at_most(most_starts, &situation)
+            self.scheduler.pass(most_starts, &situation)
         })
     }
 

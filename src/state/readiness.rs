@@ -4,8 +4,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::slice::Slice;
 use super::{Spool, cache};
-use crate::model::ids::JobId;
+use crate::model::finding::Deferral;
+use crate::model::ids::{JobId, RunId, TaskName};
 use crate::model::job::{DependencyKind, Holds, Job, Phase, TaskState};
+use crate::model::run::Run;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
 use crate::sched::{CacheDemand, Ready};
@@ -22,6 +24,15 @@ impl Spool {
             Some(range) => tasks.and(&job.range().select(range)),
             None => tasks,
         }
+    }
+
+    /// The runs of these tasks.
+    pub fn runs_within<'a>(&'a self, job: &'a Job, tasks: &'a TaskSet) -> impl Iterator<Item = &'a Run> {
+        self.runs.of(job.id).filter(|run| job.range().position_of(run.id.task).is_some_and(|at| tasks.contains(at)))
+    }
+
+    pub fn task_of(&self, run: RunId) -> TaskName {
+        self.jobs.get(run.job).map_or(TaskName { job: run.job, task: None }, |job| job.task_name(run.task))
     }
 
     /// By `-a`, or by its advance reservation.
@@ -86,8 +97,15 @@ impl Spool {
     }
 
     /// When the job stops waiting for room in a cache.
-    pub fn end_of_deferral(&self, job: &Job) -> Option<Timestamp> {
+    fn end_of_deferral(&self, job: &Job) -> Option<Timestamp> {
         Some(job.tasks.deferred? + self.cluster().policy.cache_delay)
+    }
+
+    /// `None` unless the job would wait for room in a cache.
+    pub fn deferral(&self, job: &Job) -> Option<Deferral> {
+        let (until, demand) = (self.end_of_deferral(job)?, self.cache_demand(job));
+        let mebibytes = demand.footprint.occupancy * f64::from(job.demand.min_slots());
+        (demand.may_wait && mebibytes > 0.0).then_some(Deferral { mebibytes, until })
     }
 
     pub fn cache_demand(&self, job: &Job) -> CacheDemand {

@@ -16,6 +16,11 @@ impl Slice {
     /// For a holder of the spool for whom nobody else's request waits.
     pub const UNLIMITED: Slice = Slice { end: None };
 
+    /// Several may come before another user's request does, each with its commit, and that user is to wait less than 100 ms.
+    pub fn usual() -> Slice {
+        Slice::lasting(Duration::from_millis(10))
+    }
+
     pub fn lasting(length: Duration) -> Slice {
         Slice { end: Some(Instant::now() + length) }
     }

@@ -79,6 +79,10 @@ impl Store {
         self.write("DELETE FROM batch_positions WHERE token = ?", [token])
     }
 
+    pub fn has_batch(&self, token: &[u8]) -> Stored<bool> {
+        Ok(!self.read("SELECT 1 FROM batch_positions WHERE token = ?", [token], |_| Ok(()))?.is_empty())
+    }
+
     /// Each with its position, oldest first.
     pub fn batches<B: DeserializeOwned, P: DeserializeOwned>(&self) -> Stored<Vec<(B, P)>> {
         let sql = "SELECT batches.record, batch_positions.record FROM batches JOIN batch_positions USING (token)

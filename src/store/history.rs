@@ -4,7 +4,11 @@ use rusqlite::params;
 
 use super::{Store, Stored, decode, encode};
 use crate::model::ids::JobId;
+use crate::model::pattern;
 use crate::model::run::Ending;
+
+/// So many endings are read at a time.
+pub const HISTORY_PAGE: usize = 256;
 
 impl Store {
     pub fn add_ending(&self, ending: &Ending) -> Stored {
@@ -12,16 +16,38 @@ impl Store {
         self.write(sql, params![ending.job.0, ending.owner, ending.name, ending.outcome.succeeded(), encode(ending)])
     }
 
-    /// A job's endings with their positions in the history, from behind the position `after`.
+    /// A page of a job's endings with their positions in the history, from behind the position `after`.
     pub fn endings_of(&self, job: JobId, after: i64) -> Stored<Vec<(i64, Ending)>> {
-        let sql = "SELECT id, record FROM history WHERE job = ? AND id > ? ORDER BY id";
-        self.read(sql, params![job.0, after], |row| Ok((row.get(0)?, decode(row, 1)?)))
+        let sql = "SELECT id, record FROM history WHERE job = ? AND id > ? ORDER BY id LIMIT ?";
+        self.read(sql, params![job.0, after, HISTORY_PAGE as i64], |row| Ok((row.get(0)?, decode(row, 1)?)))
     }
 
-    /// The endings of the last `jobs` jobs behind `after` that have any, oldest first.
-    pub fn latest_endings(&self, jobs: u32, after: JobId) -> Stored<Vec<Ending>> {
-        let sql = "SELECT record FROM history WHERE job IN (SELECT DISTINCT job FROM history WHERE job > ? ORDER BY job DESC LIMIT ?) ORDER BY id";
-        self.read(sql, [after.0, jobs], |row| decode(row, 0))
+    /// Where the endings of the last `jobs` jobs behind `after` lie: behind this job, and behind this position.
+    pub fn start_of_latest(&self, jobs: Option<u32>, mut after: JobId) -> Stored<(JobId, i64)> {
+        if let Some(jobs) = jobs {
+            // Each step of the recursion is one look into the index, however many tasks a job has.
+            let sql = "WITH RECURSIVE latest(job) AS (
+                           SELECT max(job) FROM history
+                           UNION ALL SELECT (SELECT max(job) FROM history WHERE job < latest.job) FROM latest WHERE job NOT NULL
+                       ) SELECT job FROM latest LIMIT 1 OFFSET ?";
+            let before: Option<u32> = self.read(sql, [jobs], |row| Ok(row.get(0)?))?.pop().flatten();
+            after = after.max(JobId(before.unwrap_or(0)));
+        }
+        if after == JobId(0) {
+            return Ok((after, 0));
+        }
+        let sql = "SELECT min(id) FROM history INDEXED BY history_by_job WHERE job > ?";
+        let first: Option<i64> = self.read(sql, [after.0], |row| Ok(row.get(0)?))?.pop().flatten();
+        Ok((after, first.map_or(i64::MAX, |first| first - 1)))
+    }
+
+    /// A page of the history from behind the position `after`, with only the endings whose job and owner are wanted.
+    pub fn endings(&self, after: i64, is_wanted: impl Fn(JobId, &str) -> bool) -> Stored<Vec<(i64, Option<Ending>)>> {
+        let sql = "SELECT id, job, owner, record FROM history WHERE id > ? ORDER BY id LIMIT ?";
+        self.read(sql, [after, HISTORY_PAGE as i64], |row| {
+            let owner = row.get_ref(2)?.as_str().map_err(rusqlite::Error::from)?;
+            Ok((row.get(0)?, if is_wanted(JobId(row.get(1)?), owner) { Some(decode(row, 3)?) } else { None }))
+        })
     }
 
     /// Whether all that has ended of a job succeeded, or `None` if nothing has.
@@ -36,30 +62,43 @@ impl Store {
     /// Returns whether more may be due.
     pub fn prune_history(&self, is_due: impl Fn(&Ending, i64) -> bool) -> Stored<bool> {
         const AT_A_TIME: u32 = 500;
+        const ROWS_AT_A_TIME: u32 = 4000;
         let sql = "SELECT record, (SELECT max(id) FROM history) - id FROM history AS own
                    WHERE job NOT IN (SELECT id FROM jobs) AND id = (SELECT max(id) FROM history WHERE job = own.job)
                    ORDER BY id LIMIT ?";
         let oldest = self.read(sql, [AT_A_TIME], |row| Ok((decode::<Ending>(row, 0)?, row.get(1)?)))?;
         let due: Vec<_> =
             oldest.iter().take_while(|(ending, later)| is_due(ending, *later)).map(|(ending, _)| ending.job).collect();
+        let mut rows_left = ROWS_AT_A_TIME;
         for job in &due {
-            self.write("DELETE FROM history WHERE job = ?", [job.0])?;
+            // An array's last ending goes last, since that says when the job is due.
+            let sql = "DELETE FROM history WHERE id IN (SELECT id FROM history WHERE job = ? ORDER BY id LIMIT ?)";
+            self.write(sql, [job.0, rows_left])?;
+            rows_left = rows_left.saturating_sub(self.connection.changes() as u32);
+            if !self.read("SELECT 1 FROM history WHERE job = ? LIMIT 1", [job.0], |_| Ok(()))?.is_empty() {
+                return Ok(true);
+            }
             self.write("DELETE FROM failed_jobs WHERE id = ?", [job.0])?;
             self.remove_details(*job, *job)?;
         }
         Ok(due.len() == AT_A_TIME as usize)
     }
 
-    pub fn names_of_finished(&self, owner: &str) -> Stored<Vec<(String, JobId)>> {
-        self.read("SELECT DISTINCT name, job FROM history WHERE owner = ?", [owner], |row| {
-            Ok((row.get(0)?, JobId(row.get(1)?)))
-        })
-    }
-
-    /// For each name that a user's finished jobs have had, the latest of them.
-    pub fn latest_by_name(&self, owner: &str) -> Stored<Vec<(String, JobId)>> {
-        self.read("SELECT name, max(job) FROM history WHERE owner = ? GROUP BY name", [owner], |row| {
-            Ok((row.get(0)?, JobId(row.get(1)?)))
-        })
+    /// A user's finished jobs that have this name or match this pattern: all of them, or the latest of each name.
+    pub fn finished_named(&self, owner: &str, wanted: &str, only_latest: bool) -> Stored<Vec<(String, JobId)>> {
+        let is_pattern = pattern::is_pattern(wanted);
+        let first = if is_pattern { pattern::beginning(wanted) } else { wanted };
+        let last = if is_pattern { format!("{first}{}", char::MAX) } else { wanted.to_owned() };
+        let sql = match (only_latest, is_pattern) {
+            (true, false) => {
+                "SELECT name, job FROM history WHERE owner = ?1 AND name = ?2 AND name = ?3 ORDER BY job DESC LIMIT 1"
+            }
+            (true, true) => "SELECT name, max(job) FROM history WHERE owner = ? AND name BETWEEN ? AND ? GROUP BY name",
+            (false, _) => "SELECT DISTINCT name, job FROM history WHERE owner = ? AND name BETWEEN ? AND ?",
+        };
+        let mut found: Vec<(String, JobId)> =
+            self.read(sql, [owner, first, &last], |row| Ok((row.get(0)?, JobId(row.get(1)?))))?;
+        found.retain(|(name, _)| pattern::matches(wanted, name));
+        Ok(found)
     }
 }

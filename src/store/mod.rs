@@ -22,6 +22,7 @@ use serde::de::DeserializeOwned;
 
 pub use accounting::AccountingFile;
 pub use answers::EarlierAnswer;
+pub use history::HISTORY_PAGE;
 
 use crate::model::config::{Config, Kind, Object};
 use crate::msgpack::{self, DecodeError, encode};

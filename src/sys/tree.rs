@@ -113,10 +113,10 @@ impl Process {
         line.strip_suffix(b"\0").unwrap_or(&line).split(|byte| *byte == 0).map(BString::from).collect()
     }
 
-    /// Whether it was started with this `NAME=value`.
-    pub fn has_variable(&self, assignment: &[u8]) -> bool {
+    /// Whether it was started with such a `NAME=value`.
+    pub fn has_variable(&self, is_wanted: impl Fn(&[u8]) -> bool) -> bool {
         let environment = fs::read(format!("/proc/{}/environ", self.identity.pid)).unwrap_or_default();
-        environment.split(|byte| *byte == 0).any(|entry| entry == assignment)
+        environment.split(|byte| *byte == 0).any(is_wanted)
     }
 }
 

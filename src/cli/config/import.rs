@@ -11,7 +11,7 @@ use crate::client::Client;
 use crate::model::collections::SortIndirectly;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::ids::JobId;
-use crate::protocol::{Import, Request};
+use crate::protocol::request;
 use crate::render::changes;
 use crate::syntax::config::object::check_name;
 use crate::syntax::config::schema::{Schema, VIA};
@@ -73,7 +73,8 @@ pub fn import(client: &mut Client, present: &Config, options: &Options) -> Resul
     haul.read(&options.saved)?;
     haul.settle_hosts(present);
     haul.drop_what_does_not_fit()?;
-    let mut request = Import { objects: haul.config.clone().into_objects(), accounting: None, last_job: JobId(0) };
+    let mut request =
+        request::Import { objects: haul.config.clone().into_objects(), accounting: None, last_job: JobId(0) };
     let mut copies = Vec::new();
     if let Some(cell) = options.cell.as_ref().or(options.named_cell.as_ref()) {
         let cell = fs::canonicalize(cell).on_file("find the old cell", cell)?;
@@ -108,7 +109,7 @@ pub fn import(client: &mut Client, present: &Config, options: &Options) -> Resul
     if options.dry_run {
         return Ok(report + "This was a dry run: nothing was changed.\n");
     }
-    client.report(Request::Import(Box::new(request)))?;
+    client.ask(request)?;
     for (path, text) in &copies {
         fs::write(path, text).on_file("write", path)?;
     }

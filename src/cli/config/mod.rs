@@ -11,7 +11,7 @@ use clap::Subcommand;
 use super::console;
 use crate::client::Client;
 use crate::model::config::Config;
-use crate::protocol::{Change, Request};
+use crate::protocol::{Change, request};
 use crate::render::changes;
 use crate::syntax::yaml;
 
@@ -49,7 +49,7 @@ pub fn main(client: &mut Client, command: Command) -> Result<u8> {
             let wanted = read(&file, &present)?;
             let differences = changes::between(&present, &wanted);
             if !differences.is_empty() {
-                client.report(Request::Configure(Change::Everything(wanted.into_objects())))?;
+                client.ask(request::Configure(Change::Everything(wanted.into_objects())))?;
             }
             (if differences.is_empty() { "The spool already matches.\n".to_owned() } else { differences }, 0)
         }

@@ -13,7 +13,7 @@ use super::console::{self, Exit};
 use super::{editor, no_operand, parse, usage};
 use crate::client::Client;
 use crate::model::config::{GLOBAL, Kind, Mode, Object};
-use crate::protocol::{Change, Happened, Notice, Report, Request};
+use crate::protocol::{Change, Happened, Notice, Report, request};
 use crate::render::notices;
 use crate::syntax::config::{self, object};
 use crate::syntax::options::Words;
@@ -44,11 +44,11 @@ fn take(client: &mut Client, step: Step) -> Result<u8> {
         Step::Editor { intent: Intent::Modify, kind, names } => return announce(&edit_existing(client, kind, &names)?),
         Step::EditFromFile { edit, kind, file, targets } => {
             let fields = config::parse_fields(&console::read_file(&file)?);
-            return announce(&client.report(Request::Configure(Change::Edit { kind, targets, edit, fields }))?);
+            return announce(&client.ask(request::Configure(Change::Edit { kind, targets, edit, fields }))?);
         }
-        Step::Send(Request::Dispatch) => return client.dispatch().map(|_| 0).map_err(Into::into),
-        Step::Send(Request::SetMode(mode)) => {
-            client.call(Request::SetMode(mode))?;
+        Step::Dispatch => return client.ask(request::Dispatch).map(|_| 0).map_err(Into::into),
+        Step::SetMode(mode) => {
+            client.ask(request::SetMode(mode))?;
             console::complain(if client.scheduler()?.mode == Mode::Auto {
                 "scheduler has been started"
             } else {
@@ -56,7 +56,9 @@ fn take(client: &mut Client, step: Step) -> Result<u8> {
             });
             return Ok(0);
         }
-        Step::Send(request) => return announce(&client.report(request)?),
+        Step::Configure(change) => return announce(&client.ask(request::Configure(change))?),
+        Step::Control(control) => return announce(&client.ask(control)?),
+        Step::ClearUsage(users) => return announce(&client.ask(request::ClearUsage(users))?),
     };
     console::print(text).map(|()| 0)
 }
@@ -99,7 +101,7 @@ fn store(client: &mut Client, intent: Intent, kind: Kind, objects: Vec<Object>, 
         (Intent::Add, _) => Change::Add(kind, objects),
         (Intent::Modify, _) => Change::Modify(kind, objects),
     };
-    let report = client.report(Request::Configure(change))?;
+    let report = client.ask(request::Configure(change))?;
     if kind == Kind::Complex && report.notices.is_empty() {
         console::complain("Complex attribute configuration has not been changed");
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::model::config::Kind::{self, *};
 use crate::model::config::{Edit, GLOBAL, Mode, Object};
-use crate::protocol::{Action, Change, Command, Request, Subject};
+use crate::protocol::{Action, Change, Command, Subject, request};
 use crate::syntax::options::{Opt, Parsed, Table, Words, opt, push};
 use crate::sys;
 
@@ -50,7 +50,11 @@ pub enum Step {
         file: PathBuf,
         targets: Vec<String>,
     },
-    Send(Request),
+    Configure(Change),
+    Control(request::Control),
+    ClearUsage(Vec<String>),
+    SetMode(Mode),
+    Dispatch,
     /// For lists that are always empty here.
     Nothing(&'static str),
 }
@@ -92,7 +96,7 @@ fn editor(steps: &mut Steps, intent: Intent, kind: Kind, names: Vec<String>) -> 
 }
 
 fn change(steps: &mut Steps, change: Change) -> Parsed {
-    push(steps, [Step::Send(Request::Configure(change))])
+    push(steps, [Step::Configure(change)])
 }
 
 fn add_names(steps: &mut Steps, words: &mut Words, kind: Kind) -> Parsed {
@@ -143,12 +147,12 @@ fn set_nodes(steps: &mut Steps, words: &mut Words, may_add: bool) -> Parsed {
 fn scheduler(steps: &mut Steps, words: &mut Words, mode: Mode) -> Parsed {
     words
         .parsed(|thread| if thread == "scheduler" { Ok(()) } else { Err("the only thread is scheduler".to_owned()) })?;
-    push(steps, [Step::Send(Request::SetMode(mode))])
+    push(steps, [Step::SetMode(mode)])
 }
 
 fn purge_queues(steps: &mut Steps, words: &mut Words) -> Parsed {
     let command = Command { action: Action::Purge, subject: Subject::Queues, names: words.lists()? };
-    push(steps, [Step::Send(Request::Control { commands: vec![command], force: true })])
+    push(steps, [Step::Control(request::Control { commands: vec![command], force: true })])
 }
 
 use Intent::{Add, Modify};
@@ -247,7 +251,7 @@ const OBJECTS: &[Opt<Steps>] = &[
     opt("-astnode", "path=shares,...", "add nodes to the share tree", |s, w| set_nodes(s, w, true)),
     opt("-mstnode", "path=shares,...", "change nodes' shares", |s, w| set_nodes(s, w, false)),
     opt("-dstnode", "path_list", "remove nodes from the share tree", |s, w| change(s, Change::RemoveNodes(w.lists()?))),
-    opt("-clearusage", "[user_list]", "forget the usage that the share tree weighs", |s, w| push(s, [Step::Send(Request::ClearUsage(w.optional_lists()?))])),
+    opt("-clearusage", "[user_list]", "forget the usage that the share tree weighs", |s, w| push(s, [Step::ClearUsage(w.optional_lists()?)])),
 
     opt("-sconf", "[host_list|global]", "show the cluster's or hosts' settings", |s, w| show(s, Settings, or_global(w)?)),
     opt("-sconfl", "", "list the hosts with settings of their own", |s, _| names(s, Settings)),
@@ -299,8 +303,8 @@ const NO_DAEMONS: &str = "there are no daemons to stop; see `qspool scheduler ma
 const SYSTEM: &[Opt<Steps>] = &[
     opt("-at", "scheduler", "let jobs start by themselves", |s, w| scheduler(s, w, Mode::Auto)),
     opt("-kt", "scheduler", "let jobs start only in qspool dispatch", |s, w| scheduler(s, w, Mode::Manual)),
-    opt("-ks", "", "the same as -kt scheduler", |s, _| push(s, [Step::Send(Request::SetMode(Mode::Manual))])),
-    opt("-tsm", "", "make a pass now, and log its profile", |s, _| push(s, [Step::Send(Request::Dispatch)])),
+    opt("-ks", "", "the same as -kt scheduler", |s, _| push(s, [Step::SetMode(Mode::Manual)])),
+    opt("-tsm", "", "make a pass now, and log its profile", |s, _| push(s, [Step::Dispatch])),
     opt("-secl", "", "list the scheduler, if it is on", |s, _| push(s, [Step::ShowEventClients])),
     opt("-sss", "", "show the scheduler's host", |s, _| push(s, [Step::ShowSchedulerHost])),
     opt("-sds", "", "list detached settings, of which there are none", |s, _| push(s, [Step::Nothing("")])),

@@ -2,14 +2,17 @@
 //!
 //! It may die at any moment. Nothing is answered or launched before its commit, and a command whose
 //! connection closes asks again with the same token, so the next holder of the lock simply goes on.
+//! Nothing in it waits for long: work that may take long gets a slice in each turn, or a thread.
 //! When a write fails, as on a full disk, it goes back to its last commit and only reads until there is room.
 
+mod calls;
 mod requests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
@@ -17,27 +20,30 @@ use foldhash::HashMap;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 
+use self::calls::{Call, Outgoing, must_wait};
+use super::ROUND;
 use super::connections::{Connections, LISTENER, WAKER};
+use super::inquiries::Inquiries;
 use super::keeper::{Keeper, KeeperError, Kept};
 use super::lock::SpoolLock;
-use super::sampling::Sampling;
+use super::sampling::CacheSampling;
 use super::verifying::Verifying;
 use crate::exec::sensors::Sensors;
 use crate::exec::supervisor;
 use crate::model::config::Mode;
 use crate::model::ids::{JobId, RunId};
-use crate::ops::Adoption;
+use crate::ops;
 use crate::protocol::{self, Refused, Response, Seen};
+use crate::render::log::Trouble;
+use crate::state::{Adoption, Inquiry, Slice};
 use crate::sys::layout::Layout;
 use crate::sys::removals::Removals;
 use crate::sys::signals::{Inbox, Signal};
-use crate::sys::socket::Peer;
+
 use crate::sys::{self, process, tree};
 
 /// How long it stays with nothing to do.
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
-/// How often it looks at what sends no event: the clock, sensors, adopted runs, and whether the spool is still there.
-pub(super) const ROUND: Duration = Duration::from_secs(1);
 /// How long after a removal it looks at its files. If the whole spool is being removed, the database has gone by then.
 const REMOVAL_DELAY: Duration = Duration::from_millis(500);
 /// So many runs are launched before commands get their next turn.
@@ -71,29 +77,27 @@ enum Farewell {
     Upgrade(PathBuf),
 }
 
-#[derive(Clone, Copy)]
-pub struct Asker {
-    connection: Token,
-    pub peer: Peer,
-    token: Option<protocol::Token>,
-}
-
 struct Dispatcher {
     layout: Layout,
     tenure: Tenure,
     keeper: Keeper,
     connections: Connections,
     sensors: Sensors,
-    sampling: Sampling,
+    sampling: CacheSampling,
     verifying: Verifying,
+    inquiries: Inquiries,
+    /// Those of them for which a pass has left out starts.
+    pass_awaits: Vec<Inquiry>,
     signals: Inbox,
     /// Without it, each round must do.
     removals: Option<Removals>,
     /// When one was heard of that no round has followed yet.
     removed_at: Option<Instant>,
     socket_inode: Option<u64>,
-    /// Answers that wait for the commit.
-    answers: Vec<(Asker, Vec<u8>)>,
+    /// The requests that need further slices or a look-up, in the order of their turns.
+    calls: VecDeque<Call>,
+    /// Answers, and parts of answers, that wait for the commit.
+    answers: Vec<Outgoing>,
     /// One of them is for a command that should not have to wait for a pass.
     is_answer_urgent: bool,
     waiters: HashMap<JobId, Vec<(Token, Seen)>>,
@@ -124,13 +128,18 @@ pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: 
     let inherited =
         tree::descendants().into_iter().filter(tree::Process::is_our_child).map(|child| child.identity.pid).collect();
     let mut keeper = Keeper::open(layout, lock, Adoption::IfIdle, Some(poll.registry().try_clone()?))?;
-    keeper.spool.read_jobs()?;
+    keeper.spool.load_jobs()?;
+    let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
+    keeper.supervisor.wake_when_cleared(waker.clone());
     let (now, (answers, waiters, changed)) = (Instant::now(), Default::default());
     let mut dispatcher = Dispatcher {
-        connections: Connections::new(listener, poll.registry().try_clone()?, keeper.spool.is_shared())?,
+        connections: Connections::new(listener, poll.registry().try_clone()?, keeper.spool.header.is_shared())?,
         sensors: Sensors::new(layout),
-        sampling: Sampling::default(),
-        verifying: Verifying::new(layout, Waker::new(poll.registry(), WAKER)?),
+        sampling: CacheSampling::default(),
+        verifying: Verifying::new(layout, waker.clone()),
+        inquiries: Inquiries::new(waker),
+        pass_awaits: Vec::new(),
+        calls: VecDeque::new(),
         layout: layout.clone(),
         tenure,
         keeper,
@@ -189,8 +198,8 @@ impl Dispatcher {
                 self.make_round()?;
                 continue;
             }
-            let (programs, interval) = self.keeper.spool.sensors();
-            self.sensors.keep(programs, interval);
+            let cluster = self.keeper.spool.cluster();
+            self.sensors.keep(cluster.load_sensors(), cluster.settings.load_report_interval);
             self.sampling.follow(&self.keeper.spool, &self.layout);
             let timeout = self.timeout(lock);
             match poll.poll(&mut events, Some(timeout)) {
@@ -207,31 +216,38 @@ impl Dispatcher {
                 .collect();
             if self.trouble.is_none() {
                 ended.into_iter().try_for_each(|run| self.keeper.collect_own(run))?;
+                self.keeper.collect_cleared(false)?;
             }
+            self.take_discoveries();
             self.take_requests()?;
         }
     }
 
     fn is_wanted(&self) -> bool {
-        self.tenure == Tenure::Service || self.keeper.spool.wants_dispatcher()
+        self.tenure == Tenure::Service || ops::wants_dispatcher(&self.keeper.spool)
     }
 
     fn is_idle(&mut self) -> bool {
-        if !self.waiters.is_empty() || self.keeper.spool.has_future() || self.trouble.is_some() {
+        if !self.waiters.is_empty()
+            || !self.calls.is_empty()
+            || ops::has_future(&mut self.keeper.spool)
+            || self.trouble.is_some()
+        {
             self.last_activity = Instant::now();
         }
         !self.stays() && self.last_activity.elapsed() >= IDLE_LIFETIME
     }
 
     fn stays(&self) -> bool {
-        self.tenure == Tenure::Service || self.keeper.spool.is_shared()
+        self.tenure == Tenure::Service || self.keeper.spool.header.is_shared()
     }
 
     /// Rounds grow rare while nothing can happen by itself, so that an idle spool costs nothing.
     fn until_round(&self, lock: &SpoolLock) -> Duration {
         let idle = self.last_round.saturating_duration_since(self.last_activity);
         let longest = if self.stays() { IDLE_LIFETIME } else { IDLE_LIFETIME.saturating_sub(idle) };
-        let needs_every_round = self.keeper.spool.needs_every_round() || lock.is_watched() || self.removals.is_none();
+        let needs_every_round =
+            ops::needs_every_round(&self.keeper.spool) || lock.is_watched() || self.removals.is_none();
         let interval = if needs_every_round { ROUND } else { (idle / 2).min(longest).max(ROUND) };
         let after_removal = self.removed_at.map_or(Duration::MAX, |then| REMOVAL_DELAY.saturating_sub(then.elapsed()));
         interval.saturating_sub(self.last_round.elapsed()).min(after_removal)
@@ -245,11 +261,12 @@ impl Dispatcher {
         }
         let socket_inode = sys::inode_of(&self.layout.socket());
         if !lock.is_in_place(&self.layout) || socket_inode.is_none() || socket_inode != self.socket_inode {
-            self.keeper.spool.log_error(&"the spool's socket or lock was taken away, and is made anew");
+            ops::log_error(&self.keeper.spool, &Trouble::FilesTakenAway);
             self.farewell = Some(Farewell::Reopen);
         }
         if self.can_write() {
-            self.keeper.spool.check_files()?;
+            ops::save(&mut self.keeper.spool)?;
+            self.keeper.spool.store.check_files()?;
         }
         Ok(())
     }
@@ -264,11 +281,13 @@ impl Dispatcher {
             return Ok(());
         }
         self.keeper.supervisor.catch_up();
-        self.keeper.supervisor.keep_links(self.keeper.spool.links(true));
+        self.keeper.supervisor.keep_links(ops::links(&self.keeper.spool, true));
         self.keeper.collect_adopted()?;
-        self.sensors.reports().into_iter().for_each(|(program, report)| self.keeper.spool.sense(program, report));
+        for (program, report) in self.sensors.reports() {
+            ops::take_sensor_report(&mut self.keeper.spool, program, report);
+        }
         self.sampling.collect(&mut self.keeper.spool, &self.layout)?;
-        Ok(self.keeper.spool.tick()?)
+        Ok(ops::tick(&mut self.keeper.spool)?)
     }
 
     fn can_write(&mut self) -> bool {
@@ -278,9 +297,9 @@ impl Dispatcher {
 
     /// Goes back to the last commit, and tells each command what has become of its request.
     fn fall_back(&mut self, error: KeeperError) -> Kept {
-        let (reason, answers) = (error.to_string(), std::mem::take(&mut self.answers));
+        let reason = error.to_string();
         if std::mem::replace(&mut self.last_logged, reason.clone()) != reason {
-            self.keeper.spool.log_error(&reason);
+            ops::log_error(&self.keeper.spool, &reason);
         }
         // The limit came from the command that started us, and the next one may have none.
         let is_too_limited = matches!(&error, KeeperError::Store(error) if error.is_over_file_size_limit());
@@ -288,33 +307,33 @@ impl Dispatcher {
             self.keeper.supervisor.dismiss_idle(true);
             return Err(error);
         }
-        for (Asker { connection, token, .. }, _) in answers {
-            match self.keeper.spool.first_answer(token)? {
-                Some(answer) => self.connections.send(connection, answer),
-                None if token.is_some() => self.connections.send(connection, refusal(&reason)),
-                // It only reads, and may ask again.
-                None => self.connections.close(connection),
-            }
-        }
+        self.give_up_calls(&reason)?;
         self.changed.extend(self.waiters.keys());
         self.trouble = Some(reason);
         Ok(())
     }
 
     fn is_dispatching(&self) -> bool {
-        self.keeper.spool.mode() == Mode::Auto && self.trouble.is_none()
+        self.keeper.spool.header.mode() == Mode::Auto && self.trouble.is_none()
     }
 
     fn timeout(&mut self, lock: &SpoolLock) -> Duration {
-        let (interval, alarm) = if self.is_dispatching() { self.keeper.spool.timers() } else { (None, None) };
-        let next_pass = interval.map(|interval| interval.saturating_sub(self.last_pass.elapsed()));
-        let has_work = (self.keeper.supervisor.is_busy() && self.trouble.is_none())
+        let (spool, can_write) = (&self.keeper.spool, self.trouble.is_none());
+        let has_work = (can_write && (self.keeper.supervisor.is_busy() || ops::is_behind(spool)))
+            || (self.is_dispatching() && spool.wants_pass())
             || self.has_more_to_accept
-            || self.connections.has_request(|uid| self.verifying.is_busy_with(uid));
-        [next_pass, alarm, has_work.then_some(Duration::ZERO), self.keeper.supervisor.dismiss_idle(false)]
-            .into_iter()
-            .flatten()
-            .fold(self.until_round(lock), Duration::min)
+            || self.connections.has_request(|uid| must_wait(&self.verifying, &self.calls, uid))
+            || self.has_call_to_continue();
+        let mut timeout = if has_work { Duration::ZERO } else { self.until_round(lock) };
+        if self.is_dispatching() {
+            if let Some(interval) = ops::pass_interval(spool) {
+                timeout = timeout.min(interval.saturating_sub(self.last_pass.elapsed()));
+            }
+            if let Some(alarm) = spool.jobs.timers().next_alarm() {
+                timeout = timeout.min(alarm.since(sys::now()));
+            }
+        }
+        self.keeper.supervisor.dismiss_idle(false).map_or(timeout, |until_next| until_next.min(timeout))
     }
 
     /// Returns the run whose shepherd has finished with it.
@@ -335,12 +354,9 @@ impl Dispatcher {
         }
         if self.removals.as_ref().is_some_and(Removals::take) {
             self.removed_at.get_or_insert_with(Instant::now);
-            self.keeper.spool.save_log();
+            // The log may be open only here. If this fails, the next look at the files meets the same error.
+            let _ = self.keeper.spool.store.save_log();
         }
-    }
-
-    fn send_answers(&mut self) {
-        self.answers.drain(..).for_each(|(asker, answer)| self.connections.send(asker.connection, answer));
     }
 
     /// Commands are answered before the pass, so that none waits for it. Ended runs and awaited jobs share the pass's commit.
@@ -349,20 +365,28 @@ impl Dispatcher {
             self.send_answers();
             return self.tell_waiters();
         }
+        self.keeper.finish_interrupted_batches()?;
         loop {
+            ops::catch_up(&mut self.keeper.spool, Slice::usual())?;
             if std::mem::take(&mut self.is_answer_urgent) {
                 self.changed.extend(self.keeper.commit()?);
                 self.send_answers();
             }
             let is_interval_over =
-                self.keeper.spool.timers().0.is_some_and(|interval| self.last_pass.elapsed() >= interval);
-            if self.is_dispatching() && (self.keeper.spool.pass_if_due(is_interval_over)? || is_interval_over) {
+                ops::pass_interval(&self.keeper.spool).is_some_and(|interval| self.last_pass.elapsed() >= interval);
+            if self.is_dispatching()
+                && (ops::pass_if_due(&mut self.keeper.spool, is_interval_over)? || is_interval_over)
+            {
                 self.last_pass = Instant::now();
+            }
+            for inquiry in self.keeper.spool.lookups.take_wanted() {
+                self.inquiries.begin(&inquiry);
+                self.pass_awaits.push(inquiry);
             }
             self.changed.extend(self.keeper.commit()?);
             self.send_answers();
             self.tell_waiters()?;
-            if !self.keeper.carry_out(LAUNCHES_AT_A_TIME)? {
+            if !self.keeper.carry_out(LAUNCHES_AT_A_TIME, Slice::usual())? {
                 return Ok(());
             }
         }
@@ -371,7 +395,7 @@ impl Dispatcher {
     fn tell_waiters(&mut self) -> Kept {
         for job in std::mem::take(&mut self.changed) {
             for (token, seen) in self.waiters.remove(&job).unwrap_or_default() {
-                match self.keeper.spool.news(job, seen)? {
+                match ops::news(&self.keeper.spool, job, seen)? {
                     news if news.seen == seen && !news.is_over => {
                         self.waiters.entry(job).or_default().push((token, seen))
                     }

@@ -2,7 +2,7 @@
 
 use crate::model::launch::Launch;
 use crate::model::queue::Limited;
-use crate::model::remote::SlurmRequest;
+use crate::model::remote::{NodeSpread, SlurmRequest};
 use crate::model::time::finite_duration;
 
 /// `sbatch` takes only one of these.
@@ -67,22 +67,21 @@ fn merged(mut options: Vec<String>, of_host: &[String]) -> Vec<String> {
     options
 }
 
-fn requests(
-    SlurmRequest { name, slots, slots_per_node, memory, gpus }: &SlurmRequest,
-    minutes: Option<u64>,
-) -> Vec<String> {
+fn requests(SlurmRequest { name, slots, spread, memory, gpus }: &SlurmRequest, minutes: Option<u64>) -> Vec<String> {
     let mebibytes = |bytes: u64| bytes.div_ceil(1 << 20);
     let mut options = vec![format!("--job-name={name}")];
-    match slots_per_node {
-        None => {
+    match spread {
+        NodeSpread::OneNode => {
             options.extend(["--nodes=1".to_owned(), "--ntasks=1".to_owned(), format!("--cpus-per-task={slots}")]);
             options.extend(memory.map(|bytes| format!("--mem={}M", mebibytes(bytes))));
             options.extend((*gpus > 0).then(|| format!("--gres=gpu:{gpus}")));
         }
-        Some(each) => {
+        NodeSpread::Any | NodeSpread::SlotsPerNode(_) => {
             options.push(format!("--ntasks={slots}"));
             // By itself, the count for each node would be only a maximum.
-            if let Some(nodes) = slots.checked_div(*each) {
+            if let NodeSpread::SlotsPerNode(each) = spread
+                && let Some(nodes) = slots.checked_div(*each)
+            {
                 options.extend([format!("--nodes={}", nodes.max(1)), format!("--ntasks-per-node={each}")]);
             }
             options

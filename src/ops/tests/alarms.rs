@@ -4,13 +4,13 @@ use super::{Bench, edit, set_clock, submission};
 use crate::model::config::{GLOBAL, Kind, Object};
 use crate::model::load::Runnable;
 use crate::model::time::Timestamp;
-use crate::protocol::{Change, Query, Request, Response};
+use crate::protocol::{Change, Query, request};
 use crate::syntax::config;
 use crate::sys::machine;
 
 impl Bench {
     fn add_complex(&mut self, row: &str) {
-        self.ok(Request::Configure(Change::Add(
+        self.ok(request::Configure(Change::Add(
             Kind::Complex,
             config::parse(Kind::Complex, row.as_bytes(), "").unwrap().objects,
         )));
@@ -18,11 +18,7 @@ impl Bench {
 
     fn alarms_under(&mut self, thresholds: &str) -> Vec<String> {
         self.ok(edit(Kind::Queue, "all.q", "load_thresholds", thresholds));
-        let Response::Listing(mut listing) =
-            self.ok(Request::List(Box::new(Query { with_instances: true, ..Query::default() })))
-        else {
-            panic!()
-        };
+        let mut listing = self.ok(request::List(Box::new(Query { with_instances: true, ..Query::default() })));
         let view = listing.instances.remove(0);
         assert_eq!(view.condition.is_empty(), view.explanations.is_empty());
         view.explanations.into_iter().map(|(_, why)| why).collect()
@@ -69,11 +65,11 @@ fn an_exempt_queue_stands_beside_exclusive_jobs() {
     let (exclusive, login, batch) = ("-q all.q -l exclusive", "-q login.q", "-q all.q");
     let started = |settings: &str, jobs: &[&str]| {
         let mut bench = Bench::with_slots(4);
-        let host = bench.spool.header.host.clone();
+        let host = bench.spool.header.host().to_owned();
         bench.add_complex("exclusive excl BOOL EXCL YES YES 0 0");
         bench.ok(edit(Kind::Host, &host, "complex_values", "exclusive=true"));
         let queue = Object::named("login.q").with("hostlist", host).with("load_thresholds", "NONE");
-        bench.ok(Request::Configure(Change::Add(Kind::Queue, vec![queue])));
+        bench.ok(request::Configure(Change::Add(Kind::Queue, vec![queue])));
         bench.ok(edit(Kind::Settings, GLOBAL, "qmaster_params", settings));
         let submit = |options: &&str| {
             bench.ok(submission(options));

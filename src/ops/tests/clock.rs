@@ -15,7 +15,7 @@ fn a_run_is_accounted_for_with_the_time_that_it_really_took() {
         set_clock(second);
         bench.end(1, |exit| exit.lasted = Some(Duration::from_secs(30)));
     }
-    let file = std::fs::read_to_string(bench.spool.layout.accounting()).unwrap();
+    let file = std::fs::read_to_string(bench.spool.layout().accounting()).unwrap();
     assert_eq!(
         file.lines().filter_map(accounting::parse).map(|record| record.wallclock).collect::<Vec<_>>(),
         [30.0, 30.0]

@@ -5,7 +5,7 @@ use crate::model::config::{GLOBAL, Kind, Object};
 use crate::model::fair_share::{Holder, Position};
 use crate::model::ids::JobId;
 use crate::model::selection::JobName;
-use crate::protocol::{Action, Change, Command, Query, Request, Response, States, Subject};
+use crate::protocol::{Action, Change, Command, Query, Response, States, Subject, request};
 
 const HOUR: i64 = 3600;
 
@@ -21,7 +21,7 @@ impl Bench {
     }
 
     fn position(&mut self, user: &str) -> Position {
-        let Response::Shares(Some(views)) = self.ok(Request::Shares) else { panic!() };
+        let views = self.ok(request::Shares).unwrap();
         let view = views.into_iter().find(|view| view.holder == Holder::User && view.name == user);
         view.map_or(Position { usage: 0.0, share: 0.0, target: None, delta: 0.0 }, |view| view.position)
     }
@@ -51,10 +51,10 @@ impl Bench {
             format!("num_proc={},mem_total={}", cores / f64::from(crate::sys::machine::processors()), memory * 1024.0)
         };
         for (name, size) in hosts.iter().enumerate().map(|(at, size)| (format!("n{at}"), *size)) {
-            bench.ok(Request::Configure(Change::AddLocalHost(name.clone())));
+            bench.ok(request::Configure(Change::AddLocalHost(name.clone())));
             bench.ok(edit(Kind::Host, &name, "load_scaling", &scale(size)));
         }
-        let own = bench.spool.header.host.clone();
+        let own = bench.spool.header.host().to_owned();
         bench.ok(edit(Kind::Host, &own, "load_scaling", &scale((0.0, 0.0))));
         bench
     }
@@ -136,7 +136,7 @@ fn only_a_suspension_that_takes_the_cores_away_is_free() {
     for (second, action, name) in steps {
         set_clock(second);
         bench.restart();
-        bench.ok(Request::Control {
+        bench.ok(request::Control {
             commands: vec![Command { action, subject: Subject::Either, names: vec![name.to_owned()] }],
             force: false,
         });
@@ -147,7 +147,7 @@ fn only_a_suspension_that_takes_the_cores_away_is_free() {
 /// Ann has a share of 24, and her project one of 76.
 fn with_shares() -> Bench {
     let mut bench = Bench::sharing(1, "FSPOLICY=DEDICATEDPS");
-    bench.ok(Request::Configure(Change::Add(Kind::Project, vec![Object::named("lab")])));
+    bench.ok(request::Configure(Change::Add(Kind::Project, vec![Object::named("lab")])));
     bench.occupy("ann", 0, 24, "");
     bench.occupy("bob", 24, 100, "-P lab");
     bench
@@ -173,7 +173,7 @@ fn weighted_deltas_are_added_to_the_priority() {
     let [plain, raised, capped] = ["NONE", policy, &format!("{policy},FSCAP=2,FSWEIGHT=10")].map(|params| {
         bench.set_params(params);
         let query = Query { users: vec!["*".to_owned()], states: States::live(), ..Query::default() };
-        let Response::Listing(listing) = bench.ok(Request::List(Box::new(query))) else { panic!() };
+        let listing = bench.ok(request::List(Box::new(query)));
         (listing.rows[0].priority * 1e5).round()
     });
     assert_eq!((raised - plain, capped - plain), (3000.0, 20_000.0));
@@ -185,8 +185,8 @@ fn a_hard_cap_stops_dispatch_and_one_in_percent_only_while_others_wait() {
     bench.set_params("FSPOLICY=DEDICATEDPS,FSTARGET.user.ann=24^");
     bench.submit_as("ann", "");
     assert!(bench.pass().is_empty());
-    let Response::Descriptions(found) = bench.ok(Request::Describe(vec![JobName::Number(JobId(3))])) else { panic!() };
-    assert_eq!(found.jobs[0].reasons, ["cannot run because user \"ann\" has reached its fair-share cap of 24^"]);
+    let found = bench.ok(request::Describe(vec![JobName::Number(JobId(3))]));
+    assert_eq!(*found.jobs[0].reasons, ["cannot run because user \"ann\" has reached its fair-share cap of 24^"]);
     bench.set_params("FSPOLICY=DEDICATEDPS,FSTARGET.user.ann=20%");
     bench.submit_as("bob", "");
     assert_eq!(bench.pass(), [4]);
@@ -224,7 +224,7 @@ fn a_busy_week_delivers_the_targets() {
     while now < 7 * 24 * HOUR {
         bench.pass();
         for run in
-            bench.spool.runs().filter(|run| ends.iter().all(|(_, id)| *id != run.id)).cloned().collect::<Vec<_>>()
+            bench.spool.runs.iter().filter(|run| ends.iter().all(|(_, id)| *id != run.id)).cloned().collect::<Vec<_>>()
         {
             let is_bobs = run.demand.owner == "bob";
             let length = random.i64(600..2 * HOUR) * if is_bobs { 2 } else { 1 };

@@ -1,17 +1,18 @@
 //! What links report, and what they are told.
 
 use super::{Bench, set_clock, submission};
-use crate::model::ids::RunId;
+use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Effect;
 use crate::model::load::Sample;
 use crate::model::remote::{Contact, Progress};
 use crate::model::run::{Cause, Exit, Fault};
-use crate::protocol::{Change, Envelope, LinkOrders, LinkReport, Request, Response};
+use crate::ops::{self, Work};
+use crate::protocol::{Change, Envelope, LinkOrders, LinkReport, request};
 use crate::sys;
 
-fn report(host: &str, runs: Vec<(RunId, Progress)>) -> Request {
+fn report(host: &str, runs: Vec<(RunId, Progress)>) -> request::Link {
     let contact = Contact::Up { boot: String::new(), sample: Sample { processors: 2, ..Sample::default() } };
-    Request::Link(host.to_owned(), Box::new(LinkReport::new(Some(contact), runs)))
+    request::Link(host.to_owned(), Box::new(LinkReport::new(Some(contact), runs)))
 }
 
 /// Has the Slurm hosts `a` and `b`, with two slots each, and none on this machine.
@@ -20,7 +21,7 @@ fn with_partitions() -> Bench {
     for name in ["a", "b"] {
         let (via, environment) = ("slurm partition=p qspool=/q".to_owned(), Default::default());
         let name = name.to_owned();
-        bench.ok(Request::Configure(Change::AddHost {
+        bench.ok(request::Configure(Change::AddHost {
             name: name.clone(),
             via,
             slots: Some(2),
@@ -35,7 +36,7 @@ fn with_partitions() -> Bench {
 
 impl Bench {
     fn hear(&mut self, host: &str, runs: Vec<(RunId, Progress)>) -> LinkOrders {
-        let Response::LinkOrders(orders) = self.ok(report(host, runs)) else { panic!() };
+        let orders = self.ok(report(host, runs));
         *orders
     }
 }
@@ -47,9 +48,11 @@ fn one_links_report_leaves_the_news_for_another() {
     bench.pass();
     let run = bench.hear("b", Vec::new()).runs[0].id;
     // The order that follows from this is worked out only during the next commit, which is that of `a`'s report.
-    bench.spool.change_run(run, |run| run.suspended = true).unwrap();
-    bench.spool.answer(Envelope { token: None, request: report("a", Vec::new()) }, None).unwrap();
-    let effects = bench.spool.commit().unwrap().effects;
+    bench.spool.change_run(run, |run| run.suspended = true);
+    Work::new(Envelope { token: None, request: report("a", Vec::new()).into() }, None)
+        .finish(&mut bench.spool)
+        .unwrap();
+    let effects = ops::commit(&mut bench.spool).unwrap().effects;
     assert!(matches!(&effects[..], [Effect::Wake(link)] if link == "b"), "{effects:?}");
 }
 
@@ -82,5 +85,5 @@ fn a_task_that_never_begins_is_submitted_five_times_and_then_waits_for_help() {
             bench.hear("a", vec![(launch.run, Progress::NotBegun(exit))]);
         }
     }
-    assert_eq!((submissions, bench.spool.jobs.values().next().unwrap().tasks.errors.tasks().count()), (5, 1));
+    assert_eq!((submissions, bench.spool.jobs.get(JobId(1)).unwrap().tasks.errors.tasks().count()), (5, 1));
 }

@@ -38,7 +38,7 @@ fn a_host_that_runs_short_takes_half_the_runs_for_a_while() {
         bench.pass().len()
     });
     assert_eq!(starts, [0, 2, 0, 4]);
-    assert!(!bench.spool.layout.accounting().exists());
+    assert!(!bench.spool.layout().accounting().exists());
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn a_task_that_rests_long_holds_up_no_other() {
     for second in 0..20 {
         set_clock(second);
         assert_eq!(bench.pass(), [1], "in second {second}");
-        let is_first = bench.spool.runs().any(|run| run.id.task.0 == 1);
+        let is_first = bench.spool.runs.iter().any(|run| run.id.task.0 == 1);
         assert_eq!(is_first, [0, 1, 3, 7, 15].contains(&second), "in second {second}");
         bench.end(1, |exit| exit.fault = is_first.then(|| Fault::new(Cause::Rescheduled, "later")));
     }

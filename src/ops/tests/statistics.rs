@@ -7,13 +7,13 @@ use crate::model::config::{GLOBAL, Kind};
 use crate::model::ids::JobId;
 use crate::model::run::{Cause, Fault, Status};
 use crate::model::statistics::Reading;
-use crate::protocol::{Action, Command, Request, Response, Subject};
+use crate::protocol::{Action, Command, Response, Subject, request};
 use crate::render::statistics::figures;
 
 impl Bench {
     fn read_at(&mut self, second: i64, is_scrape: bool) -> Reading {
         set_clock(second);
-        let Response::Statistics(view) = self.ok(Request::Statistics { is_scrape }) else { panic!() };
+        let view = self.ok(request::Statistics { is_scrape });
         view.reading
     }
 
@@ -77,7 +77,7 @@ fn the_worked_timeline_holds_through_restarts() {
     set_clock(700);
     bench.end(1, |exit| (exit.began, exit.fault) = (None, Some(Fault::new(Cause::Prolog, ""))));
     let clear = Command { action: Action::ClearError, subject: Subject::Queues, names: vec!["all.q".to_owned()] };
-    bench.ok(Request::Control { commands: vec![clear], force: false });
+    bench.ok(request::Control { commands: vec![clear], force: false });
     assert_eq!(bench.set_slots_at(720, "2"), [1]);
     let busy = check(&mut bench, 799, "600 1/4 2/3 3/3 1/1 1/1 840/860 400/400 199");
     assert_figures(
@@ -91,7 +91,7 @@ fn the_worked_timeline_holds_through_restarts() {
     set_clock(900);
     bench.end(1, |_| {});
     set_clock(950);
-    bench.ok(Request::Delete { jobs: JobId(2).into(), force: false });
+    bench.ok(request::Delete { jobs: JobId(2).into(), force: false });
     check(&mut bench, 1000, "600 0/4 1/3 3/4 1/2 1/1 600/860 180/580 200");
     check(&mut bench, 1399, "600 0/4 0/3 1/4 1/2 0/1 0/860 180/580 399");
     let last = check(&mut bench, 5000, "600 0/4 0/3 0/4 0/2 0/1 0/860 0/580 3601");
@@ -139,6 +139,6 @@ fn a_step_back_moves_nothing_a_new_window_empties_the_ring_and_a_reset_all() {
     bench.set_window("WINDOWED_STAT_WIDTH=9000,STATISTICS_WINDOW_SECONDS=250,STATISTICS_WINDOW_QUANTUM=100");
     let changed = bench.read_at(450, false);
     assert_eq!((changed.window, row(&changed).as_str()), (200, "50 0/1 0/0 0/0 0/0 0/0 0/0 0/0 150"));
-    bench.ok(Request::ResetStatistics);
+    bench.ok(request::ResetStatistics);
     assert_eq!(row(&bench.read_at(460, false)), "10 0/0 0/0 0/0 0/0 0/0 0/0 0/0 10");
 }

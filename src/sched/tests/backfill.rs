@@ -58,7 +58,7 @@ fn course(seed: u64, reserve: bool) -> Course {
                 Ready { submitted: Timestamp(0), tasks: job.tasks, cache: Default::default() },
             );
         }
-        let starts = scheduler.pass(&situation).starts;
+        let starts = scheduler.pass(usize::MAX, &situation).starts;
         if starts.iter().any(|(job, _)| *job == WIDE) {
             return Course { started: Some(now), ..course };
         }

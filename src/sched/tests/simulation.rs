@@ -112,7 +112,7 @@ impl Simulation {
             );
         }
         let situation = self.situation();
-        let starts = self.scheduler.pass(&situation).starts;
+        let starts = self.scheduler.pass(usize::MAX, &situation).starts;
         for (job, grant) in &starts {
             self.serials += 1;
             let run = RunId { job: *job, serial: self.serials.into(), ..RunId::default() };

@@ -116,6 +116,10 @@ impl Index {
         self.owners.get(owner).map(|owned| &owned.all)
     }
 
+    pub fn with_name(&self, owner: &str, name: &str) -> Option<&JobSet> {
+        self.owners.get(owner)?.by_name.get(name)
+    }
+
     pub fn demands(&self) -> impl Iterator<Item = &Rc<Demand>> {
         self.demands.values().map(|(demand, _)| demand)
     }
@@ -168,14 +172,10 @@ impl Index {
 
 /// It is done at once if only a few names begin as the pattern does.
 fn begin_search(wanted: &str, all: &JobSet, by_name: &BTreeMap<CompactString, JobSet>) -> Search {
-    let pattern = Pattern::parse(wanted).ok();
-    let beginning = match &pattern {
-        Some(Pattern::Wildcard(wildcard)) => wildcard.split(['*', '?', '[']).next().unwrap_or_default().to_owned(),
-        _ => String::new(),
-    };
+    let (pattern, beginning) = (Pattern::parse(wanted).ok(), pattern::beginning(wanted));
     let mut search = Search { pattern, found: JobSet::default(), looked_through: JobId(0), last_used: Instant::now() };
-    let from_there = by_name.range::<str, _>((Bound::Included(beginning.as_str()), Bound::Unbounded));
-    let candidates = from_there.take_while(|(name, _)| name.starts_with(&beginning));
+    let from_there = by_name.range::<str, _>((Bound::Included(beginning), Bound::Unbounded));
+    let candidates = from_there.take_while(|(name, _)| name.starts_with(beginning));
     if candidates.clone().nth(MOST_NAMES_AT_ONCE).is_none() {
         for (name, jobs) in candidates {
             if search.matches(wanted, name) {

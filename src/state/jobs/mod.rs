@@ -66,8 +66,12 @@ impl Jobs {
     }
 
     pub(super) fn flush(&mut self, store: &Store) -> Stored {
-        self.records.flush(store, &self.by_id)?;
+        self.flush_records(store)?;
         self.dependencies.flush(store)
+    }
+
+    pub(super) fn flush_records(&mut self, store: &Store) -> Stored {
+        self.records.flush(store, &self.by_id)
     }
 
     pub(super) fn is_loaded(&self) -> bool {
@@ -99,6 +103,11 @@ impl Jobs {
         self.by_id.range((Bound::Excluded(id), Bound::Unbounded)).map(|(_, job)| &**job)
     }
 
+    /// The live ones of a set that have a higher number, in order.
+    pub fn among<'a>(&'a self, set: &'a JobSet, after: JobId) -> impl Iterator<Item = &'a Job> {
+        set.ranges_after(after).flat_map(|range| self.by_id.range(range)).map(|(_, job)| &**job)
+    }
+
     pub fn owners(&self) -> impl Iterator<Item = &String> {
         self.index.owners()
     }
@@ -114,6 +123,11 @@ impl Jobs {
     /// One user's jobs that have this name, or match this pattern.
     pub fn named(&mut self, owner: &str, wanted: &str, slice: Slice) -> Result<JobSet, SliceOver> {
         self.index.named(owner, wanted, &self.by_id, slice)
+    }
+
+    /// The name is taken as it is, whatever signs it has.
+    pub fn with_name(&self, owner: &str, name: &str) -> Option<&JobSet> {
+        self.index.with_name(owner, name)
     }
 
     pub fn forget_old_searches(&mut self) {
@@ -164,8 +178,13 @@ impl Jobs {
         self.dependencies.successors(id)
     }
 
-    pub fn abandon(&mut self, jobs: JobSet, cause: AbandonmentCause) {
+    pub(super) fn abandon(&mut self, jobs: JobSet, cause: AbandonmentCause) {
         self.dependencies.abandon(jobs, cause);
+    }
+
+    /// Whether its waiting tasks are about to end.
+    pub fn is_abandoned(&self, job: JobId) -> bool {
+        self.dependencies.is_abandoned(job)
     }
 
     pub fn count_abandonments(&self) -> usize {

@@ -253,8 +253,15 @@ impl<'a, F: Fn(CounterId) -> Units> PartialPlacement<'a, F> {
 
     /// Takes up to `wanted` slots from the instances in turn, and returns how many it got.
     fn take(&mut self, instances: &[InstanceId], wanted: u32) -> u32 {
-        let mut taken = 0;
-        for &instance in instances {
+        let (mut taken, mut instances) = (0, Cow::Borrowed(instances));
+        // The first slot is the master's, and an instance that cannot have it may still have further ones.
+        if self.slots == 0
+            && !self.plan.needs.demand.master_queues.is_empty()
+            && let Some(master @ 1..) = instances.iter().position(|id| self.room_on(*id) > 0)
+        {
+            instances.to_mut()[..=master].rotate_right(1);
+        }
+        for &instance in instances.iter() {
             if taken == wanted {
                 break;
             }

@@ -111,8 +111,7 @@ impl World {
             Feature::LoadSorting => self.policy.sorts_by_load = true,
             Feature::LoadAdjustments => self.policy.load_adjustment = pick(random, &[0.25, 0.5]),
             Feature::MasterQueues => self.alter_demands(random, |random, demand| {
-                // Under the other rules, the pass can overlook a host on which the master's queue is not the best.
-                if demand.parallel.as_ref().is_some_and(|parallel| ["mpi", "ring"].contains(&&*parallel.environment)) {
+                if demand.parallel.is_some() {
                     demand.master_queues = vec![pick(random, &["q0", "q1", "q2", "*@h1", "*@h2"]).to_owned()];
                 }
             }),

@@ -6,7 +6,8 @@ use std::process::Command;
 use bstr::{BString, ByteSlice};
 
 use crate::model::collections::InsertAll;
-use crate::model::launch::{Body, Launch, Placeholders, Program, StartMode, user_and_program};
+use crate::model::launch::{Body, Launch, Placeholders, Program, user_and_program};
+use crate::model::queue::StartMode;
 use crate::model::run::{Cause, Fault};
 use crate::sys::confinement::Confinement;
 use crate::sys::layout::Layout;

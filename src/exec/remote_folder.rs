@@ -8,7 +8,7 @@ use super::{Finding, recovery, support_files};
 use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
-use crate::model::remote::Progress;
+use crate::model::progress::Progress;
 use crate::model::run::Exit;
 use crate::model::time::Timestamp;
 use crate::state::Slice;

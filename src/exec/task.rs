@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use bstr::{BStr, BString};
 
 use super::{attempt, role};
-use crate::model::launch::Task;
+use crate::model::parallel_task::Task;
 use crate::model::run::{Cause, Exit, Fault, Status, Usage};
 use crate::protocol::{self, TaskTraffic};
 use crate::sys::confinement::Confinement;

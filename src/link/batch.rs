@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use super::allocation;
 use crate::exec::remote_folder::RemoteFolder;
 use crate::model::launch::Order;
-use crate::model::remote::Progress;
+use crate::model::progress::Progress;
 use crate::model::time::Timestamp;
 use crate::protocol;
 use crate::sys::layout::{self, Layout};

@@ -244,7 +244,7 @@ impl Conversation {
 mod tests {
     use super::*;
     use crate::model::ids::RunId;
-    use crate::model::remote::Progress;
+    use crate::model::progress::Progress;
 
     const OURS: u64 = 1;
 

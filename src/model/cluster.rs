@@ -7,6 +7,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use index_vec::IndexVec;
 
+use super::access::Access;
 use super::calendar::Calendar;
 use super::collections::InsertAll;
 use super::complex::{Complexes, Values};
@@ -135,22 +136,6 @@ pub enum UrgencySlots {
     Max,
     Average,
     Fixed(u32),
-}
-
-/// Who may use something. Users are named through user sets.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Access {
-    pub users: Vec<String>,
-    pub barred_users: Vec<String>,
-    pub projects: Vec<String>,
-    pub barred_projects: Vec<String>,
-}
-
-impl Access {
-    pub fn admits_project(&self, project: Option<&String>) -> bool {
-        let listed = |list: &[String]| project.is_some_and(|project| list.contains(project));
-        (self.projects.is_empty() || listed(&self.projects)) && !listed(&self.barred_projects)
-    }
 }
 
 #[derive(Clone, Debug, Default)]

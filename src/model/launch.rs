@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::details::Environment;
 use super::ids::RunId;
-use super::queue::{Limits, Methods};
+use super::queue::{Limits, Methods, StartMode};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
@@ -45,26 +45,6 @@ pub struct Launch {
     pub methods: Methods,
     /// For the hooks and methods.
     pub placeholders: Placeholders,
-}
-
-/// A command that a parallel job starts on one of its hosts, with `qrsh -inherit`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Task {
-    /// The name of the link that starts it.
-    pub link: String,
-    pub owner: Option<Credentials>,
-    pub command: BString,
-    pub environment: Environment,
-    pub directory: BString,
-    pub scratch: BString,
-    pub limits: Limits,
-    pub nice: i32,
-    /// Its record so far, if it gets one of its own.
-    #[serde(default)]
-    pub accounting: Option<super::accounting::Record>,
-    /// The same as a line of the accounting file, for a link of protocol 3 or earlier.
-    #[serde(rename = "record")]
-    pub accounting_line: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,16 +112,6 @@ pub enum Body {
     Direct(BString),
     /// An interactive shell.
     Login,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum StartMode {
-    /// `#!` chooses the interpreter.
-    Unix,
-    /// The queue's shell runs every script.
-    Posix,
-    /// The queue's shell reads the script from its standard input.
-    FromInput,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 //! Whatever derives `Serialize` is stored in spools or sent between releases by field name, so a
 //! field may be added (with a default) but never renamed.
 
+pub mod access;
 pub mod accounting;
 pub mod aliases;
 pub mod binding;
@@ -24,7 +25,9 @@ pub mod limits;
 pub mod load;
 pub mod number_set;
 pub mod occupation;
+pub mod parallel_task;
 pub mod pattern;
+pub mod progress;
 pub mod queue;
 pub mod quota;
 pub mod refusal;

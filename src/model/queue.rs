@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::cluster::Access;
+use super::access::Access;
 use super::complex::Values;
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId};
-use super::launch::StartMode;
+
 use super::value::Value;
 
 #[derive(Clone, Debug)]
@@ -209,4 +209,14 @@ pub struct Switches {
     pub condition: Condition,
     /// Why it is in the error state.
     pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StartMode {
+    /// `#!` chooses the interpreter.
+    Unix,
+    /// The queue's shell runs every script.
+    Posix,
+    /// The queue's shell reads the script from its standard input.
+    FromInput,
 }

@@ -7,8 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::ids::RunId;
 use super::launch::Credentials;
 use super::load::Sample;
-use super::run::{Exit, Usage};
-use super::time::Timestamp;
 
 /// In a shared spool, Slurm's nodes that were held for so long are charged for, whatever the owner's files say.
 pub const FREE_TIME: Duration = Duration::from_secs(60);
@@ -80,27 +78,6 @@ impl Remote {
     pub fn name(&self, run: RunId) -> String {
         format!("{run}.{:016x}", self.ticket)
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Progress {
-    /// The host has not heard of it, so it can be handed over again.
-    Missing,
-    /// It has not begun, and now never can.
-    Recalled,
-    /// Slurm's id for it, and its reason while it waits there.
-    InSlurm(String, String),
-    /// `sbatch` has said this, which will pass.
-    Refused(String),
-    /// Whether Slurm has suspended it.
-    Suspended(bool),
-    /// Slurm has ended it before it began, and now it never can. This is its exit if it is not tried again.
-    NotBegun(Exit),
-    Running {
-        began: Timestamp,
-        usage: Option<Usage>,
-    },
-    Ended(Exit),
 }
 
 /// What Slurm is asked for.

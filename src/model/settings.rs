@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::cluster::Access;
+use super::access::Access;
 use super::complex::Values;
 use super::fair_share::FairShare;
 use super::load::Formula;

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::details::Environment;
 use crate::model::ids::{JobId, RunId, TaskId};
 use crate::model::launch::{Credentials, Launch, Order};
-use crate::model::remote::{Contact, Progress, Remote, Route, SlurmRequest};
+use crate::model::progress::Progress;
+use crate::model::remote::{Contact, Remote, Route, SlurmRequest};
 use crate::model::run::Exit;
 
 /// The link that starts tasks on local hosts. No host can have this name.

@@ -19,7 +19,7 @@ use crate::model::cache::{self, Footprints, Sampling};
 use crate::model::config::{Kind, Mode, Object};
 use crate::model::ids::{JobId, TaskName};
 use crate::model::job::{Holds, JobSpec};
-use crate::model::launch::Task;
+use crate::model::parallel_task::Task;
 use crate::model::reservation::Booking;
 use crate::model::selection::{JobName, JobTasks, Selection};
 use crate::model::setting::Setting;

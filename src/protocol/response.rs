@@ -9,7 +9,7 @@ use crate::model::accounting::Whereabouts;
 use crate::model::cache;
 use crate::model::config::{Kind, Object};
 use crate::model::ids::{JobId, TaskName};
-use crate::model::launch::Task;
+use crate::model::parallel_task::Task;
 
 /// Each type of reply has one variant of `Response`.
 pub trait Reply: Sized {

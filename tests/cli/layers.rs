@@ -38,9 +38,6 @@ fn each_module_uses_only_those_before_it() {
     assert!(upward.is_empty(), "{upward:#?}");
 }
 
-/// A circle through one of these modules, or through a file below it, is let pass.
-const WITH_CIRCLES: [&str; 4] = ["::dispatcher::serve", "::exec::recovery", "::model", "::ops"];
-
 fn is_within(path: &str, module: &str) -> bool {
     path.strip_prefix(module).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
 }
@@ -134,8 +131,7 @@ fn no_files_import_each_other_in_a_circle() {
             texts.insert(module, fs::read_to_string(path).unwrap());
         }
     }
-    let mut circles = circles(&texts);
-    circles.retain(|circle| !circle.iter().any(|file| WITH_CIRCLES.iter().any(|module| is_within(file, module))));
+    let circles = circles(&texts);
     assert!(circles.is_empty(), "{circles:#?}");
 }
 

@@ -35,7 +35,8 @@ use super::{Event, Link, relay};
 use crate::client::mailbox;
 use crate::model::ids::RunId;
 use crate::model::launch::{Credentials, Launch};
-use crate::model::remote::{Progress, Route, SlurmRequest};
+use crate::model::progress::Progress;
+use crate::model::remote::{Route, SlurmRequest};
 use crate::protocol::{LinkOrders, LinkReport};
 use crate::sys::{self, layout, threads, user};
 

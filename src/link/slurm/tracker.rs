@@ -11,7 +11,7 @@ use super::refusal::{Class, Refusal};
 use super::verdict::{self, Evidence, Verdict};
 use crate::link::batch::{Folder, Sighting};
 use crate::model::launch::Order;
-use crate::model::remote::Progress;
+use crate::model::progress::Progress;
 use crate::model::run::{Cause, Exit, Fault};
 use crate::model::time::Timestamp;
 use crate::protocol::WantedRun;

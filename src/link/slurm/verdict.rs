@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::listing::{Allocation, Job};
-use crate::model::remote::{FREE_TIME, Progress};
+use crate::model::progress::Progress;
+use crate::model::remote::FREE_TIME;
 use crate::model::run::{Cause, Exit, Fault, Usage};
 use crate::model::time::Timestamp;
 

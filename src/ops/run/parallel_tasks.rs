@@ -2,7 +2,7 @@
 
 use super::{launch, records, routes};
 use crate::model::accounting::Record;
-use crate::model::launch::Task;
+use crate::model::parallel_task::Task;
 use crate::model::run::{Exit, Grant, Run};
 use crate::ops::context::Context;
 use crate::ops::{OpResult, deny};

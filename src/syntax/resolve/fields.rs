@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::{ConfigError, Resolved};
-use crate::model::cluster::Access;
+use crate::model::access::Access;
 use crate::model::complex::{Complexes, Values};
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::ids::ComplexId;

@@ -12,7 +12,7 @@ use crate::model::cluster::{Allocation, Cluster, Environment, UrgencySlots};
 use crate::model::complex::Values;
 use crate::model::config::{Config, Kind, Object};
 use crate::model::ids::{HostId, InstanceId, InstanceName};
-use crate::model::launch::StartMode;
+use crate::model::queue::StartMode;
 use crate::model::queue::{Instance, Limit, Limited, Methods, QueueSettings, Subordinates, Threshold};
 use crate::model::value::ValueType;
 use crate::syntax::config::schema::Schema;

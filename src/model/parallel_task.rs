@@ -1,0 +1,29 @@
+//! What a link needs to start one task of a parallel job.
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use super::accounting::Record;
+use super::details::Environment;
+use super::launch::Credentials;
+use super::queue::Limits;
+
+/// A command that a parallel job starts on one of its hosts, with `qrsh -inherit`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    /// The name of the link that starts it.
+    pub link: String,
+    pub owner: Option<Credentials>,
+    pub command: BString,
+    pub environment: Environment,
+    pub directory: BString,
+    pub scratch: BString,
+    pub limits: Limits,
+    pub nice: i32,
+    /// Its record so far, if it gets one of its own.
+    #[serde(default)]
+    pub accounting: Option<Record>,
+    /// The same as a line of the accounting file, for a link of protocol 3 or earlier.
+    #[serde(rename = "record")]
+    pub accounting_line: Option<String>,
+}

@@ -1,0 +1,27 @@
+//! What a link reports of a run.
+
+use serde::{Deserialize, Serialize};
+
+use super::run::{Exit, Usage};
+use super::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Progress {
+    /// The host has not heard of it, so it can be handed over again.
+    Missing,
+    /// It has not begun, and now never can.
+    Recalled,
+    /// Slurm's id for it, and its reason while it waits there.
+    InSlurm(String, String),
+    /// `sbatch` has said this, which will pass.
+    Refused(String),
+    /// Whether Slurm has suspended it.
+    Suspended(bool),
+    /// Slurm has ended it before it began, and now it never can. This is its exit if it is not tried again.
+    NotBegun(Exit),
+    Running {
+        began: Timestamp,
+        usage: Option<Usage>,
+    },
+    Ended(Exit),
+}

@@ -3,12 +3,17 @@
 mod alarms;
 mod cache;
 mod clock;
+mod dependencies;
 mod fair_share;
 mod history;
+mod holes;
 mod links;
 mod requests;
+mod rights;
 mod setbacks;
+mod slices;
 mod statistics;
+mod versions;
 
 use tempfile::TempDir;
 
@@ -16,10 +21,12 @@ use crate::model::config::{Edit, Kind};
 use crate::model::ids::RunId;
 use crate::model::job::JobSpec;
 use crate::model::run::{Exit, Status, Usage};
+use crate::model::selection::Selection;
 use crate::model::time::Timestamp;
 use crate::ops::{self, Work};
-use crate::protocol::{self, Ask, Change, Checks, Envelope, Reply, Request, Response, request};
+use crate::protocol::{self, Ask, Change, Checks, Envelope, Query, Reply, Request, Response, Row, States, request};
 use crate::state::{Adoption, Slice, Spool};
+use crate::syntax::job_list::job_tasks;
 use crate::syntax::job_options::{Item, JobOptions, QSUB};
 use crate::syntax::options::Words;
 use crate::sys::layout::Layout;
@@ -50,6 +57,14 @@ fn submission(options: &str) -> request::Submit {
     request::Submit { spec: Box::new(spec), checks: Checks::default() }
 }
 
+fn selection(names: &str) -> Selection {
+    Selection { jobs: names.split_whitespace().map(|name| job_tasks(name).unwrap()).collect(), users: Vec::new() }
+}
+
+fn deletion(names: &str) -> request::Delete {
+    request::Delete { jobs: selection(names), force: false }
+}
+
 fn edit(kind: Kind, target: &str, field: &str, value: &str) -> request::Configure {
     let (targets, fields) = (vec![target.to_owned()], vec![(field.to_owned(), value.to_owned())]);
     request::Configure(Change::Edit { kind, targets, edit: Edit::Replace, fields })
@@ -57,11 +72,23 @@ fn edit(kind: Kind, target: &str, field: &str, value: &str) -> request::Configur
 
 impl Bench {
     fn with_slots(slots: u32) -> Bench {
+        Bench::new(slots, false)
+    }
+
+    /// Whoever runs the test owns it.
+    fn shared(slots: u32) -> Bench {
+        Bench::new(slots, true)
+    }
+
+    fn new(slots: u32, is_shared: bool) -> Bench {
         set_clock(0);
         // In memory, since a simulation commits thousands of times.
         let folder = tempfile::tempdir_in("/dev/shm").unwrap();
-        let mut bench =
-            Bench { spool: Spool::open(&Layout::at(folder.path()), None, Adoption::IfIdle).unwrap(), folder };
+        let layout = Layout::at(folder.path());
+        if is_shared {
+            layout.mark_as_shared().unwrap();
+        }
+        let mut bench = Bench { spool: Spool::open(&layout, None, Adoption::IfIdle).unwrap(), folder };
         bench.ok(edit(Kind::Queue, "all.q", "slots", &slots.to_string()));
         bench
     }
@@ -93,6 +120,24 @@ impl Bench {
     /// Returns the jobs that it has started.
     fn pass(&mut self) -> Vec<u32> {
         self.ok(request::Dispatch).started.iter().map(|(task, ..)| task.job.0).collect()
+    }
+
+    /// Everybody's live jobs, as `NUMBER:STATE`, or for an array `NUMBER.TASKS:STATE`.
+    fn states(&mut self) -> Vec<String> {
+        let query = Query { users: vec!["*".to_owned()], states: States::live(), ..Query::default() };
+        let mut rows = self.ok(request::List(Box::new(query))).rows;
+        rows.sort_by_key(|row| row.job);
+        let tasks = |row: &Row| {
+            row.tasks.as_ref().map_or(String::new(), |(array, tasks)| format!(".{}", array.describe(tasks)))
+        };
+        rows.iter().map(|row| format!("{}{}:{}", row.job, tasks(row), row.state.letters())).collect()
+    }
+
+    /// Of the spool as it is committed.
+    fn format(&mut self) -> u32 {
+        self.spool.store.save_log().unwrap();
+        let header = std::fs::read(self.spool.layout().database()).unwrap();
+        u32::from_be_bytes(header[60..64].try_into().unwrap())
     }
 
     fn restart(&mut self) {

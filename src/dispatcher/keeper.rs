@@ -56,6 +56,8 @@ const MAX_RELAUNCHES: usize = 5;
 pub struct Keeper {
     pub spool: Spool,
     pub supervisor: Supervisor,
+    /// The runs that have news which is yet to be acted on.
+    uncollected: BTreeSet<RunId>,
     /// How many shepherds have let go of each live run.
     dropped: HashMap<RunId, usize>,
     /// The store may hold a change of which only some slices were committed.
@@ -84,13 +86,20 @@ impl Keeper {
         // The spool works with stale settings too.
         let _ = support_files::follow_root(layout);
         let supervisor = Supervisor::new(layout, registry, local_runs(&spool));
-        Ok(Keeper { spool, supervisor, dropped: HashMap::default(), may_have_interrupted_batches: true })
+        Ok(Keeper {
+            spool,
+            supervisor,
+            uncollected: BTreeSet::new(),
+            dropped: HashMap::default(),
+            may_have_interrupted_batches: true,
+        })
     }
 
     /// After a failed write: goes back to the last commit, where recovery finds what is to be done for each run.
     pub fn reload(&mut self) -> Kept {
         self.spool.reload()?;
         self.supervisor.drop_launches();
+        self.uncollected.clear();
         self.supervisor.adopted = local_runs(&self.spool);
         self.may_have_interrupted_batches = true;
         Ok(())
@@ -107,7 +116,8 @@ impl Keeper {
     /// For a command that holds the spool: all that has happened since the last holder, with all its consequences.
     fn catch_up_wholly(&mut self) -> Kept {
         self.collect_adopted()?;
-        self.collect_cleared(true)?;
+        self.note_cleared(true);
+        self.collect_noted(Slice::UNLIMITED)?;
         self.finish_interrupted_batches()?;
         Ok(ops::catch_up(&mut self.spool, Slice::UNLIMITED)?)
     }
@@ -143,19 +153,40 @@ impl Keeper {
         }
     }
 
+    /// Acts on every run that may have ended unseen, or whose end is noted.
     pub fn collect_adopted(&mut self) -> Kept {
-        self.supervisor.adopted.clone().into_iter().try_for_each(|run| self.collect(run))
+        self.note_adopted();
+        self.collect_noted(Slice::UNLIMITED)
     }
 
-    /// Ends the lost runs of which nothing is left. With `waits`, that is all of them.
-    pub fn collect_cleared(&mut self, waits: bool) -> Kept {
-        self.supervisor.cleared_runs(waits).into_iter().try_for_each(|run| self.collect(run))
+    /// No shepherd tells of their ends, so they are looked at now and then.
+    pub fn note_adopted(&mut self) {
+        self.uncollected.extend(&self.supervisor.adopted);
+    }
+
+    /// Notes the lost runs of which nothing is left. With `waits`, that is all of them.
+    pub fn note_cleared(&mut self, waits: bool) {
+        self.uncollected.extend(self.supervisor.cleared_runs(waits));
     }
 
     /// For a run that a shepherd of ours has finished with, or died over.
-    pub fn collect_own(&mut self, id: RunId) -> Kept {
+    pub fn note_own(&mut self, id: RunId) {
         *self.dropped.entry(id).or_default() += 1;
-        self.collect(id)
+        self.uncollected.insert(id);
+    }
+
+    pub fn has_uncollected(&self) -> bool {
+        !self.uncollected.is_empty()
+    }
+
+    pub fn collect_noted(&mut self, slice: Slice) -> Kept {
+        while let Some(run) = self.uncollected.pop_first() {
+            self.collect(run)?;
+            if slice.is_over() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Acts on what has become of a run.

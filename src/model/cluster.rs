@@ -1,5 +1,6 @@
 //! The configuration with every value typed and every name resolved.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
@@ -306,7 +307,7 @@ impl Cluster {
                 .iter()
                 .any(|(name, hosts)| hosts.contains(&host) && wildcard_matches(wildcard, name));
         }
-        let (wildcard, name) = (wildcard.to_ascii_lowercase(), self.hosts[host].name.to_ascii_lowercase());
+        let (wildcard, name) = (lowercase(wildcard), lowercase(&self.hosts[host].name));
         wildcard_matches(&wildcard, &name) || name.split_once('.').is_some_and(|(short, _)| short == wildcard)
     }
 
@@ -315,6 +316,9 @@ impl Cluster {
         let (queue, host) = wanted.split_once('@').unwrap_or((wanted, "*"));
         let (Ok(queue), Ok(host)) = (Pattern::parse(queue), Pattern::parse(host)) else { return Vec::new() };
         let queues: IndexVec<QueueId, bool> = self.queues.iter().map(|name| queue.matches(name)).collect();
+        if !queues.contains(&true) {
+            return Vec::new();
+        }
         let hosts: IndexVec<HostId, bool> =
             self.hosts.indices().map(|id| host.holds(&|wildcard| self.names_host(wildcard, id))).collect();
         self.instances
@@ -330,4 +334,9 @@ impl Cluster {
         patterns.iter().flat_map(|wanted| self.instances_matching(wanted)).for_each(|id| mask[id] = true);
         mask
     }
+}
+
+/// A job's queue list is tried on every host, so this makes a copy only where it must.
+fn lowercase(name: &str) -> Cow<'_, str> {
+    if name.bytes().any(|byte| byte.is_ascii_uppercase()) { name.to_ascii_lowercase().into() } else { name.into() }
 }

@@ -231,3 +231,7 @@ pub fn made_valid(base: &str) -> String {
         name
     }
 }
+
+impl DependencyKind {
+    pub const ALL: [DependencyKind; 3] = [DependencyKind::End, DependencyKind::EachTask, DependencyKind::Success];
+}

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::context::Context;
 use super::select::Users;
-use super::{LongOperation, OpResult, Step, deny, job, run};
+use super::{OpResult, deny, job, run};
 use crate::model::demand::Demand;
 use crate::model::details::MailEvents;
 use crate::model::ids::{JobId, ReservationId};
@@ -70,50 +70,14 @@ pub(super) fn named(spool: &Spool, name: Option<&str>, users: Users<'_>) -> Vec<
     spool.reservations.iter().filter(is_meant).map(|reservation| reservation.id).collect()
 }
 
-/// The reservations are gone at once. It is answered when their waiting jobs are too.
-pub(super) struct Unreserving {
-    notices: Vec<Notice>,
-    /// Those that were there before, while it is known that they lie below its own.
-    others_abandonments: usize,
-}
-
-pub(super) fn unreserve(
-    spool: &mut Spool,
-    cx: &Context,
-    request::Unreserve { names, users, force }: &request::Unreserve,
-) -> OpResult<Unreserving> {
-    let (mut notices, others_abandonments) = (Vec::new(), spool.jobs.count_abandonments());
-    for name in names.iter().map(|name| Some(name.as_str())).chain(names.is_empty().then_some(None)) {
-        let ids = named(spool, name, Users { named: users, caller: &cx.caller });
-        if ids.is_empty() {
-            notices.push(
-                name.map_or_else(
-                    || Denial::NoReservationsOf(users.clone()),
-                    |name| Denial::NoSuchReservation(name.to_owned()),
-                )
-                .into(),
-            );
-        }
-        for id in ids {
-            if spool.reservations.get(id).is_some_and(|found| cx.caller.may_act_as(&found.booking.demand.owner)) {
-                let had_runs = end(spool, id, *force, ReservationEvent::Deleted)?;
-                notices.push(Notice::Unreserved { id, is_pending: had_runs && !force });
-            } else {
-                notices.push(Denial::MayNotUnreserve { user: cx.caller.name.clone(), id }.into());
-            }
-        }
+/// One of `qrdel`'s. Its waiting jobs are abandoned, and the batch that calls this ends them.
+pub(super) fn delete(spool: &mut Spool, cx: &Context, id: ReservationId, force: bool) -> OpResult<Vec<Notice>> {
+    let Some(reservation) = spool.reservations.get(id) else { return deny(Denial::NoSuchReservation(id.to_string())) };
+    if !cx.caller.may_act_as(&reservation.booking.demand.owner) {
+        return deny(Denial::MayNotUnreserve { user: cx.caller.name.clone(), id });
     }
-    Ok(Unreserving { notices, others_abandonments })
-}
-
-impl LongOperation for Unreserving {
-    type Reply = Report;
-
-    fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<Report>> {
-        let is_done = job::end_abandoned(spool, std::mem::take(&mut self.others_abandonments), cx.slice)?;
-        let report = cx.report(spool, std::mem::take(&mut self.notices));
-        Ok(if is_done { Step::End(report) } else { Step::Part(report) })
-    }
+    let had_runs = end(spool, id, force, ReservationEvent::Deleted)?;
+    Ok(vec![Notice::Unreserved { id, is_pending: had_runs && !force }])
 }
 
 /// Its jobs end with it. Returns whether any was running.

@@ -16,7 +16,7 @@ pub(super) enum Begun {
 pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpResult<Begun> {
     let call = Call { spool, cx };
     match request {
-        Request::Submit(it) => call.whole(job::submit, it),
+        Request::Submit(it) => call.sliced(job::submit, it),
         Request::Resubmit(it) => call.sliced(job::begin_resubmit, it),
         Request::Alter(it) => call.sliced(job::begin_alter, it),
         Request::Delete(it) => call.sliced(job::begin_delete, it),
@@ -40,7 +40,7 @@ pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpRes
         Request::FindVisibleCards(it) => call.whole(config::find_visible_gpus, it),
 
         Request::Reserve(it) => call.whole(reservation::reserve, it),
-        Request::Unreserve(it) => call.sliced(reservation::unreserve, it),
+        Request::Unreserve(it) => call.sliced(job::begin_unreserve, it),
         Request::Reservations(it) => call.whole(query::reservations, it),
 
         Request::List(it) => call.sliced(query::list, it),

@@ -37,7 +37,7 @@ pub use cache::SamplerState;
 pub use cache::explores;
 pub use hosts::Shortage;
 pub use job_changes::Admitted;
-pub use jobs::{MOST_OWN_PREDECESSORS, NameMatch, REST};
+pub use jobs::{Ancestors, MOST_OWN_PREDECESSORS, NameMatch, REST};
 pub use lookups::{Discovery, Inquiry};
 pub use open_error::OpenError;
 pub use outbox::Committed;
@@ -61,6 +61,7 @@ use crate::sys::layout::Layout;
 use crate::sys::socket::Peer;
 use crate::sys::user::Account;
 
+const MANY_UNSAVED_JOBS: usize = 128;
 const PRUNING_INTERVAL: Duration = Duration::from_secs(60);
 /// Whatever the settings say, a waiter gets this long to hear of an end.
 const LEAST_HISTORY: Duration = Duration::from_secs(600);
@@ -109,6 +110,11 @@ impl Spool {
     }
 
     /// For long work, whose slice should bear the time for writing what it changes.
+    pub fn flush_jobs_if_many(&mut self) -> Stored {
+        if self.jobs.count_unsaved() >= MANY_UNSAVED_JOBS { self.flush_jobs() } else { Ok(()) }
+    }
+
+    /// Makes the jobs that have ended since the last commit visible in the store's history.
     pub fn flush_jobs(&mut self) -> Stored {
         self.jobs.flush_records(&self.store)
     }

@@ -52,8 +52,11 @@ impl Spool {
     fn awaiting_peers(&self, job: &Job) -> TaskSet {
         let mut held = TaskSet::default();
         let Some(dependency) = job.attributes.dependency(DependencyKind::EachTask) else { return held };
-        for other in dependency.jobs.iter().filter_map(|id| self.jobs.get(*id)) {
+        for other in self.jobs.among(&self.jobs.predecessors(dependency), JobId(0)) {
             held.add(&job.range().overlapping(other.range(), &self.unfinished_tasks(other, None)));
+            if held.count() == job.range().count() {
+                break;
+            }
         }
         held
     }

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 /// Work asks it after each step, so that even an empty slice gets one step done.
 #[derive(Clone, Copy, Debug)]
 pub struct Slice {
+    /// `None` if it has no end.
+    length: Option<Duration>,
     end: Option<Instant>,
 }
 
@@ -14,7 +16,7 @@ pub struct SliceOver;
 
 impl Slice {
     /// For a holder of the spool for whom nobody else's request waits.
-    pub const UNLIMITED: Slice = Slice { end: None };
+    pub const UNLIMITED: Slice = Slice { length: None, end: None };
 
     /// Several may come before another user's request does, each with its commit, and that user is to wait less than 100 ms.
     pub fn usual() -> Slice {
@@ -22,7 +24,12 @@ impl Slice {
     }
 
     pub fn lasting(length: Duration) -> Slice {
-        Slice { end: Some(Instant::now() + length) }
+        Slice { length: Some(length), end: Some(Instant::now() + length) }
+    }
+
+    /// One of the same length that begins now.
+    pub fn renewed(self) -> Slice {
+        self.length.map_or(self, Slice::lasting)
     }
 
     pub fn is_over(self) -> bool {

@@ -215,8 +215,11 @@ impl Dispatcher {
                 .filter_map(|token| self.attend(token))
                 .collect();
             if self.trouble.is_none() {
-                ended.into_iter().try_for_each(|run| self.keeper.collect_own(run))?;
-                self.keeper.collect_cleared(false)?;
+                for run in ended {
+                    self.keeper.note_own(run);
+                }
+                self.keeper.note_cleared(false);
+                self.keeper.collect_noted(Slice::usual())?;
             }
             self.take_discoveries();
             self.take_requests()?;
@@ -282,7 +285,8 @@ impl Dispatcher {
         }
         self.keeper.supervisor.catch_up();
         self.keeper.supervisor.keep_links(ops::links(&self.keeper.spool, true));
-        self.keeper.collect_adopted()?;
+        self.keeper.note_adopted();
+        self.keeper.collect_noted(Slice::usual())?;
         for (program, report) in self.sensors.reports() {
             ops::take_sensor_report(&mut self.keeper.spool, program, report);
         }
@@ -319,7 +323,8 @@ impl Dispatcher {
 
     fn timeout(&mut self, lock: &SpoolLock) -> Duration {
         let (spool, can_write) = (&self.keeper.spool, self.trouble.is_none());
-        let has_work = (can_write && (self.keeper.supervisor.is_busy() || ops::is_behind(spool)))
+        let has_work = (can_write
+            && (self.keeper.supervisor.is_busy() || self.keeper.has_uncollected() || ops::is_behind(spool)))
             || (self.is_dispatching() && spool.wants_pass())
             || self.has_more_to_accept
             || self.connections.has_request(|uid| must_wait(&self.verifying, &self.calls, uid))

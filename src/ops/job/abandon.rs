@@ -11,19 +11,14 @@ use crate::store::Stored;
 
 /// More tasks of one job than this share one line of the accounting file.
 const MOST_OWN_LINES: u32 = 100;
-const JOBS_BETWEEN_FLUSHES: usize = 128;
 
 /// Goes on until only so many abandonments are left, which are the oldest. Returns whether it got there.
 pub(in crate::ops) fn end_abandoned(spool: &mut Spool, left: usize, slice: Slice) -> Stored<bool> {
-    let mut done = 0;
     while spool.jobs.count_abandonments() > left
         && let Some((id, cause)) = spool.jobs.take_abandoned()
     {
         end_waiting_tasks(spool, id, cause)?;
-        done += 1;
-        if done % JOBS_BETWEEN_FLUSHES == 0 {
-            spool.flush_jobs()?;
-        }
+        spool.flush_jobs_if_many()?;
         if slice.is_over() {
             break;
         }

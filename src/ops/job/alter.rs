@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
+use super::admit;
+use super::dependencies::{self, Dependent, PredecessorSearch};
 use super::verdict::Verdicts;
-use super::{admit, dependencies};
 use crate::model::demand::Demand;
 use crate::model::details::Details;
 use crate::model::ids::JobId;
@@ -15,11 +16,27 @@ use crate::model::setting::Setting;
 use crate::model::task_life::TaskEvent;
 use crate::model::tasks::TaskRange;
 use crate::ops::context::{Caller, Context};
-use crate::ops::{OpResult, deny, run, select};
+use crate::ops::{Failure, OpResult, deny, run, select};
 use crate::protocol::{Checks, Denial, Notice, Purpose, Rank, TasksChange, sizes};
 use crate::render::alterations;
 use crate::state::{Admitted, Spool};
 use crate::syntax::jsv;
+
+/// What altering one job has found out that serves for the next, or for another try at the same.
+#[derive(Default)]
+pub(super) struct Memo {
+    pub verdicts: Verdicts,
+    pub predecessors: PredecessorSearch,
+    pub exited: ExitedNames,
+}
+
+impl Memo {
+    /// The next job has its own predecessors.
+    pub fn forget_job(&mut self) {
+        self.predecessors = PredecessorSearch::default();
+        self.exited = ExitedNames::default();
+    }
+}
 
 pub(super) fn job(
     spool: &mut Spool,
@@ -28,7 +45,7 @@ pub(super) fn job(
     range: Option<TaskRange>,
     settings: &[Setting],
     checks: Checks,
-    verdicts: &mut Verdicts,
+    memo: &mut Memo,
 ) -> OpResult<Vec<Notice>> {
     let Some(job) = spool.jobs.get(id) else { return Ok(Vec::new()) };
     if !cx.caller.may_act_on(job) {
@@ -48,7 +65,7 @@ pub(super) fn job(
     if range.is_some() && !changes_only_holds {
         return deny(Denial::OnlyForWholeJobs);
     }
-    let of_others = if changes_only_holds { Vec::new() } else { respecify(spool, cx, id, &others, checks, verdicts)? };
+    let of_others = if changes_only_holds { Vec::new() } else { respecify(spool, cx, id, &others, checks, memo)? };
     if checks.validation.verdict_horizon().is_some() {
         return Ok(of_others);
     }
@@ -85,11 +102,12 @@ fn respecify(
     id: JobId,
     settings: &[&Setting],
     checks: Checks,
-    verdicts: &mut Verdicts,
+    Memo { verdicts, predecessors, exited }: &mut Memo,
 ) -> OpResult<Vec<Notice>> {
     let Some(job) = spool.jobs.get(id) else { return Ok(Vec::new()) };
     check_verifier_allows(spool, settings)?;
-    let (old, is_waiting) = (job.spec(spool.store.details(id)?), !spool.ready_tasks(job).is_empty());
+    let is_waiting = !spool.ready_tasks(job).is_empty();
+    let old = job.spec(spool.store.details(id)?);
     let mut spec = old.clone();
     for setting in settings {
         spec.make_room_for(setting);
@@ -100,8 +118,9 @@ fn respecify(
     sizes::job(&spec)?;
     check_rights(&cx.caller, &old, &spec)?;
     let mut notices = admit::check_job(spool, &mut spec, checks)?;
-    let matches =
-        dependencies::resolve(spool, cx, &mut spec, Some(id), &old.attributes.dependencies, checks, &mut notices)?;
+    let exited = exited.find(spool, cx, settings)?;
+    let dependent = Dependent { spec: &mut spec, id: Some(id), resolved: &old.attributes.dependencies };
+    let matches = predecessors.resolve(spool, cx, dependent, checks, &mut notices)?;
     let demand = spool.jobs.shared(spec.demand);
     if let Some(horizon) = checks.validation.verdict_horizon() {
         notices.push(if is_waiting {
@@ -114,7 +133,6 @@ fn respecify(
     notices.extend(verdicts.validate(spool, &demand, checks)?);
     verdicts.check_reservation(spool, &demand)?;
     check_consumables_in_use(spool, id, &demand)?;
-    let exited = exited_predecessors(spool, cx, settings)?;
 
     keep_originals(spool, id, &old.details);
     if spec.details != old.details {
@@ -191,21 +209,35 @@ fn keep_originals(spool: &mut Spool, id: JobId, details: &Details) {
 }
 
 /// The names among the new dependencies that no live job has.
-fn exited_predecessors(
-    spool: &mut Spool,
-    cx: &Context,
-    settings: &[&Setting],
-) -> OpResult<Vec<(DependencyKind, String)>> {
-    let mut exited = Vec::new();
-    for setting in settings {
-        let Setting::Dependency(kind, asked) = setting else { continue };
-        for name in asked {
+#[derive(Default)]
+pub(super) struct ExitedNames {
+    names_done: usize,
+    found: Vec<(DependencyKind, String)>,
+}
+
+impl ExitedNames {
+    fn find(
+        &mut self,
+        spool: &mut Spool,
+        cx: &Context,
+        settings: &[&Setting],
+    ) -> OpResult<&[(DependencyKind, String)]> {
+        let dependencies = settings.iter().filter_map(|setting| match setting {
+            Setting::Dependency(kind, asked) => Some(asked.iter().map(move |name| (*kind, name))),
+            _ => None,
+        });
+        let slice = cx.slice.renewed();
+        for (kind, name) in dependencies.flatten().skip(self.names_done) {
             if select::find_jobs(spool, cx, &name.as_str().into())?.is_empty() {
-                exited.push((*kind, name.clone()));
+                self.found.push((kind, name.clone()));
+            }
+            self.names_done += 1;
+            if slice.is_over() {
+                return Err(Failure::SliceOver);
             }
         }
+        Ok(&self.found)
     }
-    Ok(exited)
 }
 
 fn blocking_jobs(spool: &Spool, id: JobId, kind: DependencyKind) -> JobSet {

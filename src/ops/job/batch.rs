@@ -1,4 +1,4 @@
-//! One change to many jobs or queues, made in slices.
+//! One change to many jobs, queues or reservations, made in slices.
 //!
 //! A batch that outlasts a slice is stored with that slice's changes, and its position with each further one. The next
 //! holder of the spool completes it before it answers anybody, so after a crash it is whole or absent. Meanwhile no job
@@ -6,26 +6,24 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::targets::{Search, Target, Targets};
-use super::verdict::Verdicts;
-use super::{abandon, alter, control, copy, delete};
+use super::alter::Memo;
+use super::targets::{Target, TargetSearch, Targets};
+use super::{abandon, alter, control, delete, resubmit};
 use crate::model::ids::JobId;
 use crate::model::job::Holds;
 use crate::model::setting::Setting;
 use crate::model::tasks::TaskRange;
 use crate::ops::context::{Caller, Context};
-use crate::ops::{Failure, LongOperation, OpResult, Step};
+use crate::ops::{Failure, LongOperation, OpResult, Step, reservation};
 use crate::protocol::{Action, Checks, Notice, Rank, Report, Token, request};
 use crate::state::Spool;
 use crate::store::Stored;
 
-/// The changes are written after so many jobs, so that the time for that counts towards the slice.
-const JOBS_BETWEEN_FLUSHES: usize = 128;
-
 pub(in crate::ops) struct Batch {
-    search: Search,
+    search: TargetSearch,
     plan: Plan,
     position: Position,
+    memo: Memo,
     is_stored: bool,
     /// It has ended more jobs' successors than its slice had time for, and is answered only once they have gone.
     awaits_abandonments: bool,
@@ -46,9 +44,10 @@ enum Verb {
     Alter { settings: Vec<Setting>, checks: Checks },
     Resubmit { holds: Holds },
     Control { action: Action, force: bool },
+    Unreserve { force: bool },
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 struct Position {
     target: usize,
     /// The last of its jobs that is done.
@@ -56,32 +55,33 @@ struct Position {
 }
 
 pub(in crate::ops) fn begin_delete(_: &mut Spool, cx: &Context, request: &request::Delete) -> OpResult<Batch> {
-    Ok(Batch::new(cx, Search::for_selection(&request.jobs), vec![Verb::Delete { force: request.force }]))
+    Ok(Batch::new(cx, TargetSearch::for_selection(&request.jobs), vec![Verb::Delete { force: request.force }]))
 }
 
 pub(in crate::ops) fn begin_alter(_: &mut Spool, cx: &Context, request: &request::Alter) -> OpResult<Batch> {
     let verb = Verb::Alter { settings: request.settings.clone(), checks: request.checks };
-    Ok(Batch::new(cx, Search::for_selection(&request.jobs), vec![verb]))
+    Ok(Batch::new(cx, TargetSearch::for_selection(&request.jobs), vec![verb]))
 }
 
 pub(in crate::ops) fn begin_resubmit(_: &mut Spool, cx: &Context, request: &request::Resubmit) -> OpResult<Batch> {
-    Ok(Batch::new(cx, Search::for_selection(&request.jobs), vec![Verb::Resubmit { holds: request.holds }]))
+    Ok(Batch::new(cx, TargetSearch::for_selection(&request.jobs), vec![Verb::Resubmit { holds: request.holds }]))
 }
 
 pub(in crate::ops) fn begin_control(_: &mut Spool, cx: &Context, request: &request::Control) -> OpResult<Batch> {
     let verbs = request.commands.iter().map(|command| Verb::Control { action: command.action, force: request.force });
-    Ok(Batch::new(cx, Search::for_commands(&request.commands), verbs.collect()))
+    Ok(Batch::new(cx, TargetSearch::for_commands(&request.commands), verbs.collect()))
+}
+
+pub(in crate::ops) fn begin_unreserve(_: &mut Spool, cx: &Context, request: &request::Unreserve) -> OpResult<Batch> {
+    let search = TargetSearch::for_reservations(&request.names, &request.users);
+    Ok(Batch::new(cx, search, vec![Verb::Unreserve { force: request.force }]))
 }
 
 /// Each with its caller and its token.
 pub(in crate::ops) fn interrupted_batches(spool: &Spool) -> Stored<Vec<(Batch, Caller, Token)>> {
     let resumed = |(plan, position): (Plan, Position)| {
         let (caller, token) = (plan.caller.clone(), plan.token?);
-        Some((
-            Batch { search: Search::default(), plan, position, is_stored: true, awaits_abandonments: false },
-            caller,
-            token,
-        ))
+        Some((Batch { position, is_stored: true, ..Batch::with_plan(TargetSearch::default(), plan) }, caller, token))
     };
     Ok(spool.store.batches()?.into_iter().filter_map(resumed).collect())
 }
@@ -110,9 +110,20 @@ impl LongOperation for Batch {
 }
 
 impl Batch {
-    fn new(cx: &Context, search: Search, verbs: Vec<Verb>) -> Batch {
+    fn new(cx: &Context, search: TargetSearch, verbs: Vec<Verb>) -> Batch {
         let plan = Plan { token: cx.token, caller: cx.caller.clone(), verbs, targets: Targets::default() };
-        Batch { search, plan, position: Position::default(), is_stored: false, awaits_abandonments: false }
+        Batch::with_plan(search, plan)
+    }
+
+    fn with_plan(search: TargetSearch, plan: Plan) -> Batch {
+        Batch {
+            search,
+            plan,
+            position: Position::default(),
+            memo: Memo::default(),
+            is_stored: false,
+            awaits_abandonments: false,
+        }
     }
 
     fn store(&mut self, spool: &mut Spool, token: Token) -> Stored {
@@ -126,48 +137,58 @@ impl Batch {
     }
 
     /// Returns whether all is done.
-    fn go_on(&mut self, spool: &mut Spool, cx: &Context, notices: &mut Vec<Notice>) -> Stored<bool> {
+    fn go_on(&mut self, spool: &mut Spool, cx: &Context, notices: &mut Vec<Notice>) -> OpResult<bool> {
         if self.awaits_abandonments && !abandon::end_abandoned(spool, 0, cx.slice)? {
             return Ok(false);
         }
-        let (mut verdicts, others_abandonments) = (Verdicts::default(), spool.jobs.count_abandonments());
-        for done in 1.. {
-            let Some((option, target)) = self.plan.targets.list.get(self.position.target) else { break };
-            let verb = &self.plan.verbs[*option];
-            let mut next = Position { target: self.position.target + 1, job: JobId(0) };
-            let outcome = match (target, verb) {
-                (Target::Jobs(jobs, tasks), _) => {
-                    let id = jobs.after(self.position.job).unwrap_or_default();
-                    if jobs.after(id).is_some() {
-                        next = Position { job: id, ..self.position };
-                    }
-                    verb.apply(spool, cx, id, *tasks, &mut verdicts)
-                }
-                (Target::Queue(instance), Verb::Control { action, force }) => {
-                    control::queue(spool, cx, instance, *action, *force)
-                }
-                (Target::Queue(_), _) => Ok(Vec::new()),
-                (Target::Missing(notice), _) => Ok(vec![notice.clone()]),
-            };
+        let others_abandonments = spool.jobs.count_abandonments();
+        let began_at = self.position;
+        self.memo.verdicts = Default::default();
+        while self.position.target < self.plan.targets.list.len() {
+            let (outcome, next) = self.change_next(spool, cx);
             match outcome {
                 Ok(more) => notices.extend(more),
                 Err(Failure::Denied(denial)) => notices.push(denial.into()),
-                Err(Failure::SliceOver | Failure::Needs(_)) => return Ok(false),
-                Err(Failure::Store(error)) => return Err(error),
+                // What this slice has changed is stored first. The next one then finds the same need.
+                Err(Failure::Needs(_)) if self.position != began_at => return Ok(false),
+                Err(Failure::SliceOver) => return Ok(false),
+                Err(failure) => return Err(failure),
             }
             self.position = next;
+            self.memo.forget_job();
             self.awaits_abandonments = !abandon::end_abandoned(spool, others_abandonments, cx.slice)?;
             if self.awaits_abandonments {
                 return Ok(false);
             }
-            if done % JOBS_BETWEEN_FLUSHES == 0 {
-                spool.flush_jobs()?;
-            }
+            spool.flush_jobs_if_many()?;
             if cx.slice.is_over() {
                 break;
             }
         }
         Ok(self.position.target == self.plan.targets.list.len())
+    }
+
+    /// Changes one job, queue or reservation, and returns the position behind it too.
+    fn change_next(&mut self, spool: &mut Spool, cx: &Context) -> (OpResult<Vec<Notice>>, Position) {
+        let Position { target: at, job: last } = self.position;
+        let (option, target) = &self.plan.targets.list[at];
+        let verb = &self.plan.verbs[*option];
+        let next_target = Position { target: at + 1, job: JobId(0) };
+        if let Some((jobs, tasks)) = self.plan.targets.jobs(at)
+            && let Some(id) = jobs.after(last)
+        {
+            let next = if jobs.after(id).is_some() { Position { target: at, job: id } } else { next_target };
+            return (verb.apply(spool, cx, id, tasks, &mut self.memo), next);
+        }
+        let outcome = match (target, verb) {
+            (Target::Queue(instance), Verb::Control { action, force }) => {
+                control::queue(spool, cx, instance, *action, *force)
+            }
+            (Target::Reservation(id), Verb::Unreserve { force }) => reservation::delete(spool, cx, *id, *force),
+            (Target::Missing(notice), _) => Ok(vec![notice.clone()]),
+            _ => Ok(Vec::new()),
+        };
+        (outcome, next_target)
     }
 }
 
@@ -188,13 +209,14 @@ impl Verb {
         cx: &Context,
         id: JobId,
         tasks: Option<TaskRange>,
-        verdicts: &mut Verdicts,
+        memo: &mut Memo,
     ) -> OpResult<Vec<Notice>> {
         match self {
             Verb::Delete { force } => delete::job(spool, cx, id, tasks, *force),
-            Verb::Alter { settings, checks } => alter::job(spool, cx, id, tasks, settings, *checks, verdicts),
-            Verb::Resubmit { holds } => copy::resubmit(spool, cx, id, tasks, *holds),
+            Verb::Alter { settings, checks } => alter::job(spool, cx, id, tasks, settings, *checks, memo),
+            Verb::Resubmit { holds } => resubmit::job(spool, cx, id, tasks, *holds, &mut memo.predecessors),
             Verb::Control { action, force } => control::job(spool, cx, id, tasks, *action, *force),
+            Verb::Unreserve { .. } => Ok(Vec::new()),
         }
     }
 }

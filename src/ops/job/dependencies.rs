@@ -1,5 +1,7 @@
 //! `-hold_jid`, `-hold_jid_ad` and `-after_ok`: which jobs they name, and whether they can be met.
 
+use std::collections::BTreeMap;
+
 use super::abandon;
 use crate::model::ids::JobId;
 use crate::model::job::{AbandonmentCause, Dependency, DependencyKind, JobSpec};
@@ -7,65 +9,131 @@ use crate::model::job_set::JobSet;
 use crate::model::selection::JobName;
 use crate::model::tasks::TaskRange;
 use crate::ops::context::Context;
-use crate::ops::{OpResult, deny};
+use crate::ops::{Failure, OpResult, deny};
 use crate::protocol::{Checks, Denial, Notice, Warning};
-use crate::state::{MOST_OWN_PREDECESSORS, NameMatch, Spool};
+use crate::state::{Ancestors, MOST_OWN_PREDECESSORS, NameMatch, Slice, Spool};
 use crate::store::Stored;
 
-/// Matches what each dependency asks for against the jobs of this moment, unless it is among the `resolved`. `own` is the
-/// job being altered. A name that matches many jobs is returned, and the other jobs go into the dependency.
-pub(super) fn resolve(
-    spool: &mut Spool,
-    cx: &Context,
-    spec: &mut JobSpec,
-    own: Option<JobId>,
-    resolved: &[Dependency],
-    checks: Checks,
-    notices: &mut Vec<Notice>,
-) -> OpResult<Vec<NameMatch>> {
-    let (owner, array, mut matches) = (&spec.demand.owner, spec.attributes.array, Vec::new());
-    spec.attributes.dependencies.retain(|dependency| !dependency.asked.is_empty());
-    for dependency in spec.attributes.dependencies.iter_mut().filter(|dependency| !resolved.contains(dependency)) {
-        let (kind, mut own_list, mut all) = (dependency.kind, JobSet::default(), JobSet::default());
-        for asked in &dependency.asked {
-            let name = predecessor_name(asked);
-            let mut live = live_jobs(spool, cx, &name, owner, own)?;
-            let is_shared = live.len() > MOST_OWN_PREDECESSORS
-                && kind != DependencyKind::EachTask
-                && own.is_none_or(|own| !live.contains(own));
-            if let Some(own) = own {
-                live.remove(own);
-            }
-            // A job that must succeed counts even if it has already ended, which with a quick one is only luck.
-            let finished = if kind == DependencyKind::Success {
-                finished_jobs(spool, &name, owner, &live)?
-            } else {
-                JobSet::default()
-            };
-            if live.is_empty() && finished.is_empty() {
-                if kind == DependencyKind::Success {
-                    return deny(Denial::NoSuchPredecessor(asked.clone()));
-                } else if checks.advise && finished_jobs(spool, &name, owner, &live)?.is_empty() {
-                    notices.push(Warning::NoPredecessorMatches(asked.clone()).into());
+/// How far the names in one job's dependencies have been looked up. It outlasts a slice, so that none is looked up again.
+#[derive(Default)]
+pub(super) struct PredecessorSearch {
+    found: BTreeMap<DependencyKind, Found>,
+}
+
+/// What the names of one dependency have matched so far.
+#[derive(Default)]
+struct Found {
+    names_done: usize,
+    /// For the job's own record.
+    own: JobSet,
+    /// The names that match many jobs, one on each line, and those jobs.
+    shared_names: String,
+    shared: JobSet,
+    unmatched: Vec<String>,
+}
+
+/// A job whose dependencies are to be resolved.
+pub(super) struct Dependent<'a> {
+    pub spec: &'a mut JobSpec,
+    /// `None` for a new job.
+    pub id: Option<JobId>,
+    /// Those of its dependencies that have found their jobs already.
+    pub resolved: &'a [Dependency],
+}
+
+impl PredecessorSearch {
+    /// Matches what each dependency asks for against the jobs of this moment. What names with many jobs match is returned,
+    /// and the other jobs go into the dependency.
+    pub fn resolve(
+        &mut self,
+        spool: &mut Spool,
+        cx: &Context,
+        Dependent { spec, id, resolved }: Dependent<'_>,
+        checks: Checks,
+        notices: &mut Vec<Notice>,
+    ) -> OpResult<Vec<NameMatch>> {
+        let dependencies = &mut spec.attributes.dependencies;
+        dependencies.retain(|dependency| !dependency.asked.is_empty() || resolved.contains(dependency));
+        // The checks of a very large job, which come first each time, may have used up the slice.
+        let slice = cx.slice.renewed();
+        for dependency in dependencies.iter().filter(|dependency| !resolved.contains(dependency)) {
+            let found = self.found.entry(dependency.kind).or_default();
+            for asked in dependency.asked.iter().skip(found.names_done) {
+                let name = Name { asked, kind: dependency.kind, owner: &spec.demand.owner, dependent: id };
+                found.add(spool, name, checks, slice)?;
+                if found.names_done < dependency.asked.len() && slice.is_over() {
+                    return Err(Failure::SliceOver);
                 }
             }
-            all.add_all(&live);
-            own_list.add_all(&finished);
-            if is_shared {
-                matches.push(NameMatch { kind, name: asked.clone(), jobs: live });
-            } else {
-                own_list.add_all(&live);
+        }
+        let mut matches = Vec::new();
+        for dependency in dependencies {
+            let kind = dependency.kind;
+            let Some(Found { mut own, shared_names, shared, unmatched, .. }) = self.found.remove(&kind) else {
+                continue;
+            };
+            let mut all = shared.clone();
+            all.add_all(&own);
+            if kind == DependencyKind::EachTask {
+                check_ranges(spool, spec.attributes.array, &all)?;
             }
+            if let Some(id) = id {
+                check_for_circle(spool, id, all)?;
+            }
+            if !shared.is_empty() {
+                // A list has only live jobs, and some may have ended since an earlier slice.
+                let live = shared.and(&spool.jobs.of(&spec.demand.owner));
+                own.add_all(&shared.without(&live));
+                matches.extend((!live.is_empty()).then_some(NameMatch { kind, names: shared_names, jobs: live }));
+            }
+            dependency.jobs = own.iter().collect();
+            dependency.lists.clear();
+            notices.extend(unmatched.into_iter().map(|name| Warning::NoPredecessorMatches(name).into()));
         }
-        if kind == DependencyKind::EachTask {
-            check_ranges(spool, array, &all)?;
-        }
-        if let Some(own) = own {
-            check_for_circle(spool, own, all)?;
-        }
-        (dependency.jobs, dependency.lists) = (own_list.iter().collect(), Vec::new());
+        Ok(matches)
     }
-    Ok(matches)
+}
+
+/// One entry of a dependency.
+struct Name<'a> {
+    asked: &'a str,
+    kind: DependencyKind,
+    owner: &'a str,
+    dependent: Option<JobId>,
+}
+
+impl Found {
+    fn add(&mut self, spool: &mut Spool, name: Name<'_>, checks: Checks, slice: Slice) -> OpResult {
+        let Name { asked, kind, owner, dependent } = name;
+        let name = predecessor_name(asked);
+        let mut live = match &name {
+            JobName::Number(id) if Some(*id) == dependent => return deny(Denial::OwnPredecessor(*id)),
+            JobName::Number(id) => spool.jobs.get(*id).map(|job| job.id).into_iter().collect(),
+            JobName::Pattern(wanted) => spool.jobs.named(owner, wanted, slice)?,
+        };
+        let is_shared = live.len() > MOST_OWN_PREDECESSORS && dependent.is_none_or(|id| !live.contains(id));
+        if let Some(id) = dependent {
+            live.remove(id);
+        }
+        if kind == DependencyKind::Success {
+            // A job that must succeed counts even if it has already ended, which with a quick one is only luck.
+            let finished = finished_jobs(spool, &name, owner, &live)?;
+            if live.is_empty() && finished.is_empty() {
+                return deny(Denial::NoSuchPredecessor(asked.to_owned()));
+            }
+            self.own.add_all(&finished);
+        } else if live.is_empty() && checks.advise && finished_jobs(spool, &name, owner, &live)?.is_empty() {
+            self.unmatched.push(asked.to_owned());
+        }
+        if is_shared {
+            self.shared_names.extend([asked, "\n"]);
+            self.shared.add_all(&live);
+        } else {
+            self.own.add_all(&live);
+        }
+        self.names_done += 1;
+        Ok(())
+    }
 }
 
 /// `-terse` prints an array as `7.1-9:1`, and scripts pass that on as it is.
@@ -73,14 +141,6 @@ fn predecessor_name(asked: &str) -> JobName {
     match asked.split_once('.').and_then(|(number, _)| number.parse().ok()) {
         Some(id) => JobName::Number(id),
         None => asked.into(),
-    }
-}
-
-fn live_jobs(spool: &mut Spool, cx: &Context, name: &JobName, owner: &str, own: Option<JobId>) -> OpResult<JobSet> {
-    match name {
-        JobName::Number(id) if Some(*id) == own => deny(Denial::OwnPredecessor(*id)),
-        JobName::Number(id) => Ok(spool.jobs.get(*id).map(|job| job.id).into_iter().collect()),
-        JobName::Pattern(wanted) => Ok(spool.jobs.named(owner, wanted, cx.slice)?),
     }
 }
 
@@ -112,15 +172,13 @@ fn check_for_circle(spool: &Spool, own: JobId, predecessors: JobSet) -> OpResult
     if spool.jobs.successors(own).next().is_none() {
         return Ok(());
     }
-    let (mut ahead, mut seen) = (predecessors.clone(), predecessors);
-    while let Some(id) = ahead.pop_first() {
+    let mut ancestors = Ancestors::beginning_with(predecessors);
+    while let Some(id) = ancestors.take_next() {
         if id == own {
             return deny(Denial::CircularDependency(own));
         }
         for dependency in spool.jobs.get(id).into_iter().flat_map(|job| &job.attributes.dependencies) {
-            let new = spool.jobs.predecessors(dependency).without(&seen);
-            ahead.add_all(&new);
-            seen.add_all(&new);
+            ancestors.add(&spool.jobs, dependency);
         }
     }
     Ok(())

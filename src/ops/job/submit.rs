@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use super::admit;
+use super::dependencies::{self, Dependent, PredecessorSearch};
 use super::verdict::Verdicts;
-use super::{admit, dependencies};
 use crate::model::config::{Kind, Mode};
 use crate::model::demand::Demand;
 use crate::model::ids::JobId;
@@ -11,7 +12,7 @@ use crate::model::job::{Dependency, JobSpec};
 use crate::model::refusal::Validation;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::ops::context::{Caller, Context};
-use crate::ops::{Failure, OpResult, config, deny};
+use crate::ops::{Failure, LongOperation, OpResult, Step, config, deny};
 use crate::protocol::{Checks, Denial, Notice, Purpose, Rank, Report, request, sizes};
 use crate::state::{Admitted, Inquiry, Spool};
 use crate::sys::socket::Peer;
@@ -25,21 +26,39 @@ pub(super) struct NewJob {
     pub resolved: Vec<Dependency>,
 }
 
-pub(in crate::ops) fn submit(
-    spool: &mut Spool,
-    cx: &Context,
-    request::Submit { spec, checks }: &request::Submit,
-) -> OpResult<Report> {
-    // What the site's JSV script has set is the site's own wish.
-    if !checks.is_verified {
-        check_rights(&cx.caller, spec)?;
-        if let Some((url, job)) = spool.verifier() {
-            return Ok(cx.report(spool, vec![Notice::NeedsVerifying { url, job }]));
+/// It takes more than one slice only if its dependencies have many names, or patterns that must be tried on many jobs.
+pub(in crate::ops) struct Submission {
+    spec: JobSpec,
+    checks: Checks,
+    search: PredecessorSearch,
+}
+
+pub(in crate::ops) fn submit(_: &mut Spool, _: &Context, request: &request::Submit) -> OpResult<Submission> {
+    Ok(Submission { spec: JobSpec::clone(&request.spec), checks: request.checks, search: PredecessorSearch::default() })
+}
+
+impl LongOperation for Submission {
+    type Reply = Report;
+
+    fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<Report>> {
+        // What the site's JSV script has set is the site's own wish.
+        if !self.checks.is_verified {
+            check_rights(&cx.caller, &self.spec)?;
+            if let Some((url, job)) = spool.verifier() {
+                return Ok(Step::End(cx.report(spool, vec![Notice::NeedsVerifying { url, job }])));
+            }
         }
+        let tasks = self.spec.attributes.array.unwrap_or(TaskRange::SINGLE).all();
+        let new = NewJob { spec: self.spec.clone(), tasks, checks: self.checks, resolved: Vec::new() };
+        let notices = add(spool, cx, new, &mut self.search)?;
+        Ok(Step::End(cx.report(spool, notices)))
     }
-    let tasks = spec.attributes.array.unwrap_or(TaskRange::SINGLE).all();
-    let notices = add(spool, cx, NewJob { spec: JobSpec::clone(spec), tasks, checks: *checks, resolved: Vec::new() })?;
-    Ok(cx.report(spool, notices))
+}
+
+/// For a job that is made from another, and so has not come through a request's checks.
+pub(super) fn check_copy(cx: &Context, spec: &JobSpec) -> OpResult {
+    sizes::job(spec)?;
+    check_rights(&cx.caller, spec)
 }
 
 /// The gate. The job becomes the caller's.
@@ -47,13 +66,16 @@ pub(super) fn add(
     spool: &mut Spool,
     cx: &Context,
     NewJob { mut spec, tasks, checks, resolved }: NewJob,
+    search: &mut PredecessorSearch,
 ) -> OpResult<Vec<Notice>> {
     let id = spool.header.last_job().0.checked_add(1).map(JobId).ok_or(Denial::OutOfJobNumbers)?;
     let (caller, origin) = (&cx.caller, &mut spec.details.origin);
     (spec.demand.owner, spec.demand.group) = (caller.name.clone(), caller.group.clone());
     (origin.uid, origin.gid, origin.host) = (caller.uid, caller.gid, spool.header.host().to_owned());
-    let (mut notices, mut verdicts) = (admit::check_job(spool, &mut spec, checks)?, Verdicts::default());
-    let matches = dependencies::resolve(spool, cx, &mut spec, None, &resolved, checks, &mut notices)?;
+    let mut notices = admit::check_job(spool, &mut spec, checks)?;
+    let dependent = Dependent { spec: &mut spec, id: None, resolved: &resolved };
+    let matches = search.resolve(spool, cx, dependent, checks, &mut notices)?;
+    let mut verdicts = Verdicts::default();
     let demand = spool.jobs.shared(spec.demand);
     if let Some(horizon) = checks.validation.verdict_horizon() {
         notices.push(Notice::Verdict { job: id, obstacles: verdicts.obstacles(spool, &demand, horizon) });
@@ -88,7 +110,7 @@ fn check_room(spool: &Spool, demand: &Demand) -> OpResult {
     }
 }
 
-pub(super) fn check_rights(caller: &Caller, spec: &JobSpec) -> OpResult {
+fn check_rights(caller: &Caller, spec: &JobSpec) -> OpResult {
     if spec.demand.priority > 0 && caller.rank < Rank::Operator {
         return deny(Denial::PositivePriority { user: caller.name.clone() });
     }

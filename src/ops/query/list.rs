@@ -2,12 +2,15 @@
 
 use std::rc::Rc;
 
+use foldhash::HashSet;
+
 use super::hosts;
 use super::rows::{Mask, RowMaker};
 use crate::model::cluster::Cluster;
 use crate::model::demand::{Demand, Requests, Resource};
-use crate::model::ids::{InstanceId, JobId};
+use crate::model::ids::{InstanceId, InstanceName, JobId};
 use crate::model::job_set::JobSet;
+use crate::model::run::Ending;
 use crate::model::selection::JobName;
 use crate::ops::context::Context;
 use crate::ops::history::EndingsOfJob;
@@ -26,8 +29,12 @@ pub(in crate::ops) struct Lister {
     names: NameSearch,
     /// Set by the first slice that gets as far.
     scope: Option<Scope>,
+    /// By name, since the configuration may change between slices.
+    listed_instances: HashSet<InstanceName>,
     next_instance: usize,
     last_job: JobId,
+    has_all_rows: bool,
+
     history: Option<HistoryCursor>,
 }
 
@@ -50,7 +57,16 @@ enum HistoryCursor {
 
 pub(in crate::ops) fn list(_: &mut Spool, _: &Context, request::List(query): &request::List) -> OpResult<Lister> {
     let names = NameSearch::new(&query.jobs);
-    Ok(Lister { query: Query::clone(query), names, scope: None, next_instance: 0, last_job: JobId(0), history: None })
+    Ok(Lister {
+        query: Query::clone(query),
+        names,
+        scope: None,
+        listed_instances: HashSet::default(),
+        next_instance: 0,
+        last_job: JobId(0),
+        has_all_rows: false,
+        history: None,
+    })
 }
 
 impl LongOperation for Lister {
@@ -62,6 +78,7 @@ impl LongOperation for Lister {
             Some(scope) => scope,
             None => {
                 let scope = self.find_scope(spool, cx, &situation)?;
+                self.next_instance = 0;
                 if let (Some(names), None) = (&self.query.with_hosts, &self.scope) {
                     listing.hosts =
                         hosts::host_views(spool, names, &*needs_of(spool, &self.query.host_resources)?, &self.query)?;
@@ -101,7 +118,7 @@ impl Lister {
         while self.query.with_instances && self.next_instance < scope.mask.len() {
             let id = InstanceId::new(self.next_instance);
             self.next_instance += 1;
-            if scope.mask[id] {
+            if scope.mask[id] && self.listed_instances.insert(scope.cluster.instances[id].name.clone()) {
                 listing.instances.push(hosts::instance_view(spool, id, &self.query, situation));
                 if cx.slice.is_over() {
                     return false;
@@ -119,7 +136,7 @@ impl Lister {
         situation: &Situation,
         listing: &mut Listing,
     ) -> OpResult<bool> {
-        if scope.jobs.after(self.last_job).is_none() {
+        if self.has_all_rows || scope.jobs.after(self.last_job).is_none() {
             return Ok(true);
         }
         let mut maker = RowMaker::new(spool, &cx.caller, &self.query, &scope.mask, &mut scope.ranking, situation);
@@ -130,7 +147,7 @@ impl Lister {
                 return Ok(false);
             }
         }
-        self.last_job = JobId(u32::MAX);
+        self.has_all_rows = true;
         Ok(true)
     }
 
@@ -153,9 +170,12 @@ impl Lister {
         loop {
             match cursor {
                 HistoryCursor::Named(job, endings) => {
-                    match endings
-                        .read(spool, cx, |ending| listing.finished.extend(is_listed(&ending.owner).then_some(ending)))
-                    {
+                    let add = |ending: Ending| {
+                        if is_listed(&ending.owner) {
+                            listing.finished.push(ending);
+                        }
+                    };
+                    match endings.read(spool, cx, add) {
                         Err(Failure::SliceOver) => return Ok(false),
                         read => read?,
                     }

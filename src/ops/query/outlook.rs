@@ -14,6 +14,7 @@ use crate::model::tasks::TaskRange;
 use crate::ops::context::Context;
 use crate::ops::{Failure, LongOperation, OpResult, Step, select};
 use crate::protocol::request;
+use crate::state::Ancestors;
 use crate::state::Spool;
 
 #[derive(Default)]
@@ -54,8 +55,7 @@ pub(in crate::ops) struct StuckSearch {
     names: Vec<JobTasks>,
     /// Those of the name that is being looked at, with its range.
     named: (JobSet, Option<TaskRange>),
-    predecessors: JobSet,
-    seen: JobSet,
+    ancestors: Ancestors,
 }
 
 pub(in crate::ops) fn stuck(
@@ -71,7 +71,7 @@ impl LongOperation for StuckSearch {
 
     fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<Stuck>> {
         loop {
-            let next = match self.predecessors.pop_first() {
+            let next = match self.ancestors.take_next() {
                 Some(id) => Some((id, None)),
                 None => self.named.0.pop_first().map(|id| (id, self.named.1)),
             };
@@ -107,9 +107,7 @@ impl StuckSearch {
         for dependency in &job.attributes.dependencies {
             // Task by task, only some of a predecessor's tasks may matter.
             if range.is_none() || dependency.kind != DependencyKind::EachTask {
-                let new = spool.jobs.predecessors(dependency).without(&self.seen);
-                self.predecessors.add_all(&new);
-                self.seen.add_all(&new);
+                self.ancestors.add(&spool.jobs, dependency);
             }
         }
         None

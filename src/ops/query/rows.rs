@@ -9,6 +9,7 @@ use crate::model::binding;
 use crate::model::demand::{Demand, Resource};
 use crate::model::finding::RemoteRun;
 use crate::model::ids::InstanceId;
+use crate::model::ids::JobId;
 use crate::model::job::{Dependency, Holds, Job, Phase, Suspension, TaskState};
 use crate::model::run::{Run, StopReason};
 use crate::model::standing::Standing;
@@ -158,13 +159,13 @@ fn requests_view(spool: &Spool, job: &Job) -> Stored<RequestsView> {
     })
 }
 
-/// With the predecessors that are still there, and no others.
 pub(super) fn live_dependencies(spool: &Spool, job: &Job) -> Vec<Dependency> {
-    let live = |dependency: &Dependency| Dependency {
-        kind: dependency.kind,
-        asked: dependency.asked.clone(),
-        jobs: spool.jobs.predecessors(dependency).iter().collect(),
-        lists: Vec::new(),
+    let live = |dependency: &Dependency| {
+        let jobs = Vec::from_iter(spool.jobs.predecessors(dependency).iter());
+        // A copy of a job with a shared list asks for nothing of its own.
+        let is_copy = dependency.asked.is_empty();
+        let asked = if is_copy { jobs.iter().map(JobId::to_string).collect() } else { dependency.asked.clone() };
+        Dependency { kind: dependency.kind, asked, jobs, lists: Vec::new() }
     };
     job.attributes.dependencies.iter().map(live).collect()
 }

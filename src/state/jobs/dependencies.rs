@@ -8,8 +8,6 @@ use crate::model::job::{Abandonment, AbandonmentCause, Dependency, DependencyKin
 use crate::model::job_set::JobSet;
 use crate::store::{Store, Stored};
 
-const KINDS: [DependencyKind; 3] = [DependencyKind::End, DependencyKind::EachTask, DependencyKind::Success];
-
 #[derive(Default)]
 pub(super) struct Dependencies {
     /// Each live job with those that name it in their own record.
@@ -72,7 +70,7 @@ impl Dependencies {
     pub fn remove(&mut self, job: &Job, freed: &mut JobSet) {
         self.unlink(job);
         let mut failing = JobSet::default();
-        for kind in KINDS {
+        for kind in DependencyKind::ALL {
             if let Some(successors) = self.successors.remove(&(job.id, kind)) {
                 if kind == DependencyKind::Success && job.tasks.failed {
                     failing = successors;
@@ -85,16 +83,15 @@ impl Dependencies {
         self.abandon(failing, AbandonmentCause::FailedPredecessor(job.id));
     }
 
-    pub fn followers_by_task(&self, job: JobId) -> Option<&JobSet> {
-        self.successors.get(&(job, DependencyKind::EachTask))
+    pub fn successors_by(&self, job: JobId, kind: DependencyKind) -> impl Iterator<Item = &JobSet> {
+        self.successors.get(&(job, kind)).into_iter().chain(self.lists.waiters_for(job, kind))
     }
 
     /// Some may be in more than one of the sets.
     pub fn successors(&self, job: JobId) -> impl Iterator<Item = (DependencyKind, &JobSet)> {
-        KINDS.into_iter().flat_map(move |kind| {
-            let sets = self.successors.get(&(job, kind)).into_iter().chain(self.lists.waiters_for(job, kind));
-            sets.map(move |jobs| (kind, jobs))
-        })
+        DependencyKind::ALL
+            .into_iter()
+            .flat_map(move |kind| self.successors_by(job, kind).map(move |jobs| (kind, jobs)))
     }
 
     pub fn abandon(&mut self, jobs: JobSet, cause: AbandonmentCause) {

@@ -67,7 +67,9 @@ impl Lists {
     fn drop_list(&mut self, id: ListId) {
         let Some(list) = self.lists.remove(&id) else { return };
         for block in list.blocks {
-            if self.by_block.get_mut(&block).is_some_and(|lists| lists.remove(&id) && lists.is_empty()) {
+            let Some(lists) = self.by_block.get_mut(&block) else { continue };
+            lists.remove(&id);
+            if lists.is_empty() {
                 self.by_block.remove(&block);
             }
         }
@@ -155,8 +157,9 @@ impl Lists {
                 list.take_waiters(DependencyKind::Success, job, JobId(u32::MAX), failing);
             }
             let last_gone = list.members.first().map_or(JobId(u32::MAX), |first| JobId(first.0 - 1));
-            list.take_waiters(DependencyKind::End, JobId(0), last_gone, freed);
-            list.take_waiters(DependencyKind::Success, JobId(0), last_gone, freed);
+            for kind in DependencyKind::ALL {
+                list.take_waiters(kind, JobId(0), last_gone, freed);
+            }
             if list.waiters.is_empty() {
                 self.to_review.insert(*id);
             }

@@ -1,5 +1,6 @@
 //! The live jobs, with all that finds them: by number, name and owner, by whom they wait for, and by time.
 
+mod ancestors;
 mod dependencies;
 mod index;
 mod lists;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::rc::Rc;
 
+pub use ancestors::Ancestors;
 pub use timers::{REST, Timers};
 
 use self::dependencies::Dependencies;
@@ -45,10 +47,11 @@ pub struct Jobs {
     stale: JobSet,
 }
 
-/// The many jobs that one name in a dependency has matched.
+/// What those names in a dependency have matched that stand for many jobs.
 pub struct NameMatch {
     pub kind: DependencyKind,
-    pub name: String,
+    /// Jobs that give the same names can share a list.
+    pub names: String,
     pub jobs: JobSet,
 }
 
@@ -72,6 +75,10 @@ impl Jobs {
 
     pub(super) fn flush_records(&mut self, store: &Store) -> Stored {
         self.records.flush(store, &self.by_id)
+    }
+
+    pub(super) fn count_unsaved(&self) -> usize {
+        self.records.count_unsaved()
     }
 
     pub(super) fn is_loaded(&self) -> bool {
@@ -125,7 +132,7 @@ impl Jobs {
         self.index.named(owner, wanted, &self.by_id, slice)
     }
 
-    /// The name is taken as it is, whatever signs it has.
+    /// The name is taken as it is, and never as a pattern.
     pub fn with_name(&self, owner: &str, name: &str) -> Option<&JobSet> {
         self.index.with_name(owner, name)
     }
@@ -134,7 +141,7 @@ impl Jobs {
         self.index.forget_old_searches();
     }
 
-    /// Each that some job has.
+    /// The jobs' demands, each once.
     pub fn demands(&self) -> impl Iterator<Item = &Rc<Demand>> {
         self.index.demands()
     }
@@ -216,21 +223,27 @@ impl Jobs {
         !self.stale.is_empty() || self.timers.next_alarm().is_some_and(|due| due <= now)
     }
 
-    /// One whose offer to the scheduler may be out of date, through other jobs or the time.
+    /// A job whose offer to the scheduler may be out of date, through other jobs or the time.
     pub(super) fn take_stale(&mut self, now: Timestamp) -> Option<JobId> {
         let id = self.timers.take_due(now).or_else(|| self.stale.pop_first())?;
-        // A job with many predecessors is looked at after the end of each, and need not look at those again.
-        let dependencies = self.by_id.get(&id).map_or(&[][..], |job| &job.attributes.dependencies);
+        self.forget_ended_predecessors(id);
+        Some(id)
+    }
+
+    /// A job that names many predecessors is looked at after the end of each, and would search its whole list each time.
+    /// So a long list loses those at its end that have left the spool. They make no difference, so this need not be saved.
+    fn forget_ended_predecessors(&mut self, id: JobId) {
+        const SHORT_LIST: usize = 32;
         let still_needed = |dependency: &Dependency| {
-            let kept = dependency.jobs.iter().skip(MOST_OWN_PREDECESSORS).rposition(|id| self.contains(*id));
-            MOST_OWN_PREDECESSORS + kept.map_or(0, |at| at + 1)
+            let last_live = dependency.jobs.iter().skip(SHORT_LIST).rposition(|id| self.contains(*id));
+            SHORT_LIST + last_live.map_or(0, |at| at + 1)
         };
-        let lengths: Vec<usize> = dependencies.iter().map(still_needed).collect();
-        let dependencies = self.by_id.get_mut(&id).into_iter().flat_map(|job| &mut job.attributes.dependencies);
-        for (dependency, length) in dependencies.zip(lengths) {
+        let Some(job) = self.by_id.get(&id) else { return };
+        let lengths: Vec<usize> = job.attributes.dependencies.iter().map(still_needed).collect();
+        let Some(job) = self.by_id.get_mut(&id) else { return };
+        for (dependency, length) in job.attributes.dependencies.iter_mut().zip(lengths) {
             dependency.jobs.truncate(length);
         }
-        Some(id)
     }
 
     pub(super) fn mark_all_as_stale(&mut self) {
@@ -241,8 +254,8 @@ impl Jobs {
 
     /// Its tasks come with its first transition.
     pub(super) fn insert(&mut self, mut job: Box<Job>, matches: &[NameMatch]) {
-        for NameMatch { kind, name, jobs } in matches {
-            let listed = self.dependencies.lists.share(&job.demand.owner, name, jobs);
+        for NameMatch { kind, names, jobs } in matches {
+            let listed = self.dependencies.lists.share(&job.demand.owner, names, jobs);
             if let Some(dependency) = job.attributes.dependencies.iter_mut().find(|dependency| dependency.kind == *kind)
             {
                 dependency.lists.push(listed);
@@ -278,10 +291,10 @@ impl Jobs {
         job.tasks.transition(tasks, event);
         self.waiting_tasks += u64::from(job.tasks.waiting.count());
         self.records.note_event(id, tasks, event);
-        if matches!(event, TaskEvent::Ended { .. })
-            && let Some(followers) = self.dependencies.followers_by_task(id)
-        {
-            self.stale.add_all(followers);
+        if matches!(event, TaskEvent::Ended { .. }) {
+            for followers in self.dependencies.successors_by(id, DependencyKind::EachTask) {
+                self.stale.add_all(followers);
+            }
         }
     }
 

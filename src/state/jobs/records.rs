@@ -45,6 +45,10 @@ impl Records {
         Ok((records, jobs))
     }
 
+    pub fn count_unsaved(&self) -> usize {
+        self.unsaved.len()
+    }
+
     pub fn note_change(&mut self, job: JobId) {
         self.unsaved.insert(job);
     }

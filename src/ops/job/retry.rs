@@ -1,49 +1,17 @@
-//! New jobs that are made from old ones: `qresub`, and trying a job's failed tasks again.
+//! Submitting a job's failed tasks anew.
 
+use super::dependencies::PredecessorSearch;
 use super::submit::{self, NewJob};
 use crate::model::ids::JobId;
 use crate::model::job::{DependencyKind, Holds, JobSpec};
 use crate::model::run::Outcome;
-use crate::model::tasks::{TaskRange, TaskSet};
+use crate::model::tasks::TaskSet;
 use crate::ops::context::Context;
 use crate::ops::history::EndingsOfJob;
 use crate::ops::{LongOperation, OpResult, Step, deny};
-use crate::protocol::{Checks, Denial, Notice, Rank, Report, Warning, request, sizes};
+use crate::protocol::{Checks, Denial, Rank, Report, Warning, request};
 use crate::render::notices;
 use crate::state::Spool;
-
-pub(super) fn resubmit(
-    spool: &mut Spool,
-    cx: &Context,
-    id: JobId,
-    tasks: Option<TaskRange>,
-    holds: Holds,
-) -> OpResult<Vec<Notice>> {
-    let Some(job) = spool.jobs.get(id).filter(|job| !spool.jobs.is_abandoned(job.id)) else { return Ok(Vec::new()) };
-    // The copy would run as the caller, with what its owner wrote.
-    if !cx.caller.owns(&job.demand.owner) {
-        let (user, host) = (cx.caller.name.clone(), spool.header.host().to_owned());
-        return deny(Denial::MayNotResubmit { user, host, owner: job.demand.owner.clone() });
-    }
-    let mut spec = JobSpec { holds, ..job.spec(spool.store.details(id)?) };
-    if tasks.is_some() || spec.details.session.is_some() {
-        return deny(Denial::NotCopyable);
-    }
-    sizes::job(&spec)?;
-    submit::check_rights(&cx.caller, &spec)?;
-    spec.holds |= job.tasks.holds_on(&job.tasks.waiting);
-    // The copy waits for the same jobs, and not for whatever has those names by now.
-    let mut resolved = Vec::new();
-    for dependency in &mut spec.attributes.dependencies {
-        if dependency.lists.is_empty() {
-            dependency.asked = dependency.jobs.iter().map(JobId::to_string).collect();
-        } else {
-            resolved.push(dependency.clone());
-        }
-    }
-    let tasks = job.range().all();
-    submit::add(spool, cx, NewJob { spec, tasks, checks: Checks::default(), resolved })
-}
 
 /// It reads the job's endings in slices, and submits in the last.
 pub(in crate::ops) struct Retry {
@@ -85,11 +53,10 @@ impl LongOperation for Retry {
         if has_privileges {
             (spec.demand.priority, spec.demand.override_tickets) = (spec.demand.priority.min(0), 0);
         }
-        sizes::job(&spec)?;
-        submit::check_rights(&cx.caller, &spec)?;
+        submit::check_copy(cx, &spec)?;
         let array = spec.attributes.array;
         let new = NewJob { spec, tasks: self.failed.clone(), checks: Checks::default(), resolved: Vec::new() };
-        let mut notices = submit::add(spool, cx, new)?;
+        let mut notices = submit::add(spool, cx, new, &mut PredecessorSearch::default())?;
         if let Some(array) = array {
             notices.push(notices::only_failed_tasks(array, &self.failed));
         }
@@ -116,7 +83,11 @@ impl Retry {
             && let Some(dependency) = job.attributes.dependency(DependencyKind::Success)
         {
             let numbers = || dependency.jobs.iter().map(JobId::to_string).collect();
-            let needed = if dependency.lists.is_empty() { numbers() } else { dependency.asked.clone() };
+            let needed = if dependency.lists.is_empty() || dependency.asked.is_empty() {
+                numbers()
+            } else {
+                dependency.asked.clone()
+            };
             return deny(Denial::RetryNeedsPredecessors { job: id, needed });
         }
         let mut spec = JobSpec { holds: self.holds, ..job.spec(spool.store.details(id)?) };

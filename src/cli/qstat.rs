@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::console::{self, Exit};
 use super::{no_operand, parse};
 use crate::client::Client;
-use crate::model::job::Holds;
+use crate::model::holds::Holds;
 use crate::model::queue::Condition;
 use crate::model::selection::JobName;
 use crate::protocol::{Finished, Listing, Query, States, request};

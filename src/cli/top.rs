@@ -10,8 +10,8 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 
 use super::follow;
 use crate::client::Client;
+use crate::model::holds::Holds;
 use crate::model::ids::{JobId, TaskId};
-use crate::model::job::Holds;
 use crate::model::selection::{JobName, JobTasks, Selection};
 use crate::model::tasks::TaskRange;
 use crate::protocol::{Query, QuotaQuery, Row, States, request};

@@ -28,6 +28,8 @@ const ROUNDS: usize = 20;
 /// The last sample of a run's usage, and that one's time.
 pub type LastSeen = Option<(Usage, Timestamp)>;
 
+type Cleared = (RunId, LastSeen);
+
 pub(super) struct Remains {
     pub run: RunId,
     pub is_of_this_boot: bool,
@@ -41,7 +43,7 @@ pub(super) struct Clearing {
     pub waker: Option<Arc<Waker>>,
     /// To the thread, once there is one.
     queue: Option<Sender<Remains>>,
-    results: (Sender<(RunId, LastSeen)>, Receiver<(RunId, LastSeen)>),
+    results: (Sender<Cleared>, Receiver<Cleared>),
     under_way: HashSet<RunId>,
     cleared: HashMap<RunId, LastSeen>,
 }

@@ -308,19 +308,27 @@ impl Cluster {
                 .any(|(name, hosts)| hosts.contains(&host) && wildcard_matches(wildcard, name));
         }
         let (wildcard, name) = (lowercase(wildcard), lowercase(&self.hosts[host].name));
-        wildcard_matches(&wildcard, &name) || name.split_once('.').is_some_and(|(short, _)| short == wildcard)
+        wildcard_matches(&wildcard, &name) || is_name_of(&wildcard, &name)
     }
 
     /// The instances that `QUEUE`, `QUEUE@HOST` or `QUEUE@@GROUP` names; each part may be an expression.
     pub fn instances_matching(&self, wanted: &str) -> Vec<InstanceId> {
         let (queue, host) = wanted.split_once('@').unwrap_or((wanted, "*"));
-        let (Ok(queue), Ok(host)) = (Pattern::parse(queue), Pattern::parse(host)) else { return Vec::new() };
+        let is_plain_name = !pattern::is_pattern(host) && !host.starts_with('@');
+        let (Ok(queue), Ok(hosts)) = (Pattern::parse(queue), Pattern::parse(host)) else { return Vec::new() };
         let queues: IndexVec<QueueId, bool> = self.queues.iter().map(|name| queue.matches(name)).collect();
         if !queues.contains(&true) {
             return Vec::new();
         }
-        let hosts: IndexVec<HostId, bool> =
-            self.hosts.indices().map(|id| host.holds(&|wildcard| self.names_host(wildcard, id))).collect();
+        let is_named = |id: HostId| {
+            // Lists of excluded or chosen hosts are long, and each entry is tried on every host.
+            if is_plain_name {
+                is_name_of(host, &self.hosts[id].name)
+            } else {
+                hosts.holds(&|wildcard| self.names_host(wildcard, id))
+            }
+        };
+        let hosts: IndexVec<HostId, bool> = self.hosts.indices().map(is_named).collect();
         self.instances
             .iter_enumerated()
             .filter(|(_, at)| queues[at.queue] && hosts[at.host])
@@ -339,4 +347,10 @@ impl Cluster {
 /// A job's queue list is tried on every host, so this makes a copy only where it must.
 fn lowercase(name: &str) -> Cow<'_, str> {
     if name.bytes().any(|byte| byte.is_ascii_uppercase()) { name.to_ascii_lowercase().into() } else { name.into() }
+}
+
+/// With or without its domain.
+fn is_name_of(name: &str, host: &str) -> bool {
+    let is_short_name = || host.as_bytes().get(name.len()) == Some(&b'.') && !name.contains('.');
+    (host.len() == name.len() || is_short_name()) && host.as_bytes()[..name.len()].eq_ignore_ascii_case(name.as_bytes())
 }

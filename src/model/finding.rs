@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::holds::Holds;
 use super::ids::{ComplexId, InstanceName, JobId, TaskName};
-use super::job::{DependencyKind, Holds, Suspension};
+use super::job::{DependencyKind, Suspension};
 use super::refusal::{Horizon, Refusal};
 use super::remote::{Remote, Unreachable};
 use super::run::Status;

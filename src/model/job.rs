@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::binding::CoreCount;
 use super::demand::Demand;
 use super::details::Details;
+use super::holds::Holds;
 use super::ids::{JobId, ListId, TaskId, TaskName};
 use super::is_default;
 use super::job_set::JobSet;
@@ -94,22 +95,6 @@ pub enum DependencyKind {
     EachTask,
     /// `-after_ok`
     Success,
-}
-
-bitflags::bitflags! {
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-    #[serde(transparent)]
-    pub struct Holds: u8 {
-        const USER = 1;
-        const OPERATOR = 2;
-        const SYSTEM = 4;
-        /// Waits for other jobs to end.
-        const JOBS = 8;
-        /// Waits for tasks of another array.
-        const TASKS = 16;
-        /// Its start time lies ahead, which `qstat` does not show as `h`.
-        const TIME = 32;
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

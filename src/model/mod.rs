@@ -17,6 +17,7 @@ pub mod demand;
 pub mod details;
 pub mod fair_share;
 pub mod finding;
+pub mod holds;
 pub mod ids;
 pub mod job;
 pub mod job_set;

@@ -194,7 +194,7 @@ impl Condition {
     /// Those that also stop the jobs that run there.
     pub const STOPS_JOBS: Condition = Self::SUSPENDED.union(Self::SUBORDINATED).union(Self::CALENDAR_SUSPENDED);
     /// Those that last until someone acts.
-    pub const NEEDS_A_HAND: Condition =
+    pub const NEEDS_ADMIN: Condition =
         Self::DISABLED.union(Self::SUSPENDED).union(Self::UNREACHABLE).union(Self::ERROR);
 
     pub fn letters(self) -> String {

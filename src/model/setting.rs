@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::binding::Binding;
 use super::demand::{Parallel, Resource, Strength};
 use super::details::{Environment, MailEvents, PathList};
+use super::holds::Holds;
 use super::ids::ReservationId;
-use super::job::{Dependency, DependencyKind, Holds, JobSpec};
+use super::job::{Dependency, DependencyKind, JobSpec};
 use super::tasks::TaskRange;
 use super::time::Timestamp;
 

@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::holds::Holds;
 use super::is_default;
-use super::job::Holds;
 use super::tasks::TaskSet;
 use super::time::Timestamp;
 

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{OpResult, deny};
 use crate::model::config::Kind;
-use crate::model::job::{Holds, Job};
+use crate::model::holds::Holds;
+use crate::model::job::Job;
 use crate::protocol::{Access, Denial, Notice, Purpose, Rank, Report, Token};
 use crate::state::{Inquiry, Slice, Spool};
 use crate::sys::socket::Peer;
@@ -14,7 +15,7 @@ use crate::sys::socket::Peer;
 /// What an operation knows besides the spool and the request. The time is the spool's, since it moves on between slices.
 pub(super) struct Context {
     pub caller: Caller,
-    /// Of a change.
+    /// Only a change has a token.
     pub token: Option<Token>,
     /// Look-ups that served at this moment serve the request.
     pub received: Instant,

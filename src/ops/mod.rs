@@ -1,8 +1,8 @@
 //! Operations: plain functions of the spool, a context and a request.
 //!
 //! An operation checks first and changes afterwards. So it may give up with any `Failure`, and one that only lacks a
-//! look-up or time is simply called again. An operation whose work grows with the backlog returns a `LongOperation`,
-//! which goes on in slices.
+//! look-up or time is called again from its beginning. So an operation whose work grows with the backlog or the request
+//! returns a `LongOperation`, which keeps what it has done so far and goes on in slices.
 
 mod backup;
 mod config;
@@ -10,8 +10,8 @@ mod context;
 mod history;
 mod job;
 mod query;
+mod requests;
 mod reservation;
-mod route;
 mod run;
 mod select;
 #[cfg(test)]
@@ -23,7 +23,7 @@ pub use job::objection;
 pub use query::news;
 pub use run::{end_run, links, pass_if_due, relaunch, watched_runs};
 pub use upkeep::*;
-pub use work::{Progress, Work, earlier_answer, finish_interrupted_batches};
+pub use work::{Advance, Work, earlier_answer, finish_interrupted_batches};
 
 use self::context::Context;
 use crate::protocol::Denial;

@@ -3,8 +3,9 @@
 use std::rc::Rc;
 
 use super::context::Context;
+use super::job::{check_name, check_requests, end_abandoned};
 use super::select::Users;
-use super::{OpResult, deny, job, run};
+use super::{OpResult, deny, run};
 use crate::model::demand::Demand;
 use crate::model::details::MailEvents;
 use crate::model::ids::{JobId, ReservationId};
@@ -24,11 +25,12 @@ const MOST_LATENESS: u64 = 60;
 pub(super) fn reserve(spool: &mut Spool, cx: &Context, request: &request::Reserve) -> OpResult<Report> {
     let (owner, group) = (cx.caller.name.clone(), cx.caller.group.clone());
     let mut demand = Demand { owner, group, ..Demand::clone(&request.booking.demand) };
-    job::check_requests(spool, &mut demand, false)?;
+    check_requests(spool, &mut demand, false)?;
     let booking = Booking { demand: Rc::new(demand), ..Booking::clone(&request.booking) };
     check_booking(spool, &booking)?;
     let mut situation = spool.situation();
-    let (start, end) = (booking.start.local().datetime(), booking.end.local().datetime());
+    let start = booking.start.local().datetime();
+    let end = booking.end.local().datetime();
     for (id, instance) in spool.cluster().instances.iter_enumerated() {
         if spool.cluster().calendar_of(instance).is_some_and(|calendar| !calendar.is_on_throughout(start, end)) {
             situation.conditions[id] |= Condition::DISABLED;
@@ -44,7 +46,8 @@ pub(super) fn reserve(spool: &mut Spool, cx: &Context, request: &request::Reserv
 }
 
 fn check_booking(spool: &Spool, booking: &Booking) -> OpResult {
-    let (now, limit) = (spool.now(), spool.cluster().settings.max_advance_reservations);
+    let now = spool.now();
+    let limit = spool.cluster().settings.max_advance_reservations;
     if booking.start >= booking.end {
         deny(Denial::EndBeforeStart)
     } else if now.since(booking.start).as_secs() > MOST_LATENESS || booking.end <= now {
@@ -54,7 +57,7 @@ fn check_booking(spool: &Spool, booking: &Booking) -> OpResult {
     } else if booking.name.is_empty() {
         Ok(())
     } else {
-        job::check_name(&booking.name)
+        check_name(&booking.name)
     }
 }
 
@@ -103,7 +106,7 @@ pub(super) fn follow_the_clock(spool: &mut Spool) -> Stored {
             spool.load_jobs()?;
             let others_abandonments = spool.jobs.count_abandonments();
             end(spool, id, false, ReservationEvent::Ended)?;
-            job::end_abandoned(spool, others_abandonments, Slice::usual())?;
+            end_abandoned(spool, others_abandonments, Slice::usual())?;
         } else if !has_begun {
             spool.reservations.mark_as_begun(id);
             send_mail(spool, id, ReservationEvent::Started);

@@ -26,7 +26,7 @@ pub fn is_behind(spool: &Spool) -> bool {
 }
 
 pub fn catch_up(spool: &mut Spool, slice: Slice) -> Stored {
-    spool.look_at_the_clock();
+    spool.update_now();
     job::end_abandoned(spool, 0, slice)?;
     spool.refresh_offers(slice);
     Ok(())
@@ -35,17 +35,18 @@ pub fn catch_up(spool: &mut Spool, slice: Slice) -> Stored {
 /// Commits, and keeps the effects for the next `commit` to hand out.
 pub fn save(spool: &mut Spool) -> Stored {
     run::review_orders(spool)?;
-    spool.save()
+    spool.commit_as_it_is()
 }
 
+/// Commits, and hands out what must now happen in the world.
 pub fn commit(spool: &mut Spool) -> Stored<Committed> {
-    run::review_orders(spool)?;
-    spool.commit()
+    save(spool)?;
+    Ok(spool.outbox.take())
 }
 
 /// Acts on what only time and load change. The dispatcher calls it every second, and so does `qspool dispatch`.
 pub fn tick(spool: &mut Spool) -> Stored {
-    spool.look_at_the_clock();
+    spool.update_now();
     reservation::follow_the_clock(spool)?;
     spool.measure_runs_if_due();
     spool.prune_history()?;
@@ -119,7 +120,7 @@ pub fn has_future(spool: &mut Spool) -> bool {
         return true;
     }
     let cluster = spool.cluster().clone();
-    let is_passing = |condition: &Condition| !condition.is_empty() && !condition.intersects(Condition::NEEDS_A_HAND);
+    let is_passing = |condition: &Condition| !condition.is_empty() && !condition.intersects(Condition::NEEDS_ADMIN);
     spool.scheduler().has_ready_jobs()
         && (!spool.reservations.is_empty()
             || cluster.hosts.iter().any(|host| host.route.is_some())

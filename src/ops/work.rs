@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::context::{Caller, Context};
-use super::route::{self, Begun, Steps};
+use super::requests::{self, Begun, Steps};
 use super::{Failure, OpResult, Step, job, reservation};
 use crate::protocol::{self, Class, Denial, Envelope, Request, Response, Token};
 use crate::state::{Inquiry, Slice, Spool};
@@ -12,12 +12,12 @@ use crate::sys::socket::Peer;
 
 pub struct Work {
     request: Request,
-    /// Of a change.
+    /// Only a change has a token.
     token: Option<Token>,
     /// `None` if the command holds the spool itself.
     peer: Option<Peer>,
     received: Instant,
-    /// Once a long operation has begun.
+    /// The long operation, once it has begun.
     running: Option<Running>,
 }
 
@@ -28,7 +28,7 @@ struct Running {
 }
 
 /// Frames must not be sent before the next commit.
-pub enum Progress {
+pub enum Advance {
     /// A frame of the answer, with more to come.
     Part(Vec<u8>),
     /// The rest of the answer.
@@ -53,18 +53,18 @@ impl Work {
         self.token
     }
 
-    pub fn advance(&mut self, spool: &mut Spool, slice: Slice) -> Stored<Progress> {
-        spool.look_at_the_clock();
+    pub fn advance(&mut self, spool: &mut Spool, slice: Slice) -> Stored<Advance> {
+        spool.update_now();
         if self.running.is_none()
             && let Some(answer) = earlier_answer(spool, self.token)?
         {
-            return Ok(Progress::End(answer));
+            return Ok(Advance::End(answer));
         }
         match self.step(spool, slice) {
             Ok(progress) => Ok(progress),
-            Err(Failure::Denied(denial)) => Ok(Progress::End(protocol::encode(&Response::Refused(denial.into())))),
-            Err(Failure::Needs(inquiry)) => Ok(Progress::Inquire(inquiry)),
-            Err(Failure::SliceOver) => Ok(Progress::Later),
+            Err(Failure::Denied(denial)) => Ok(Advance::End(protocol::encode(&Response::Refused(denial.into())))),
+            Err(Failure::Needs(inquiry)) => Ok(Advance::Inquire(inquiry)),
+            Err(Failure::SliceOver) => Ok(Advance::Later),
             Err(Failure::Store(error)) => Err(error),
         }
     }
@@ -74,16 +74,16 @@ impl Work {
         let mut answer = Vec::new();
         loop {
             match self.advance(spool, Slice::UNLIMITED)? {
-                Progress::Part(part) => answer.extend(part),
-                Progress::End(end) if answer.is_empty() => return Ok(end),
-                Progress::End(end) => return Ok([answer, end].concat()),
-                Progress::Later => {}
-                Progress::Inquire(inquiry) => spool.lookups.learn(inquiry.make()),
+                Advance::Part(part) => answer.extend(part),
+                Advance::End(end) if answer.is_empty() => return Ok(end),
+                Advance::End(end) => return Ok([answer, end].concat()),
+                Advance::Later => {}
+                Advance::Inquire(inquiry) => spool.lookups.learn(inquiry.make()),
             }
         }
     }
 
-    fn step(&mut self, spool: &mut Spool, slice: Slice) -> OpResult<Progress> {
+    fn step(&mut self, spool: &mut Spool, slice: Slice) -> OpResult<Advance> {
         if let Some(running) = &mut self.running {
             return running.step(spool, slice);
         }
@@ -95,7 +95,7 @@ impl Work {
             spool.load_jobs()?;
         }
         reservation::follow_the_clock(spool)?;
-        match route::begin(spool, &cx, &self.request)? {
+        match requests::begin(spool, &cx, &self.request)? {
             Begun::Whole(response) => end(spool, self.token, 0, response),
             Begun::Sliced(steps) => self.running.insert(Running { cx, steps, parts: 0 }).step(spool, slice),
         }
@@ -103,7 +103,7 @@ impl Work {
 }
 
 impl Running {
-    fn step(&mut self, spool: &mut Spool, slice: Slice) -> OpResult<Progress> {
+    fn step(&mut self, spool: &mut Spool, slice: Slice) -> OpResult<Advance> {
         self.cx.slice = slice;
         match (self.steps)(spool, &self.cx)? {
             Step::Part(part) => {
@@ -112,19 +112,19 @@ impl Running {
                     spool.store.keep_answer_part(&token.0, self.parts, &frame)?;
                 }
                 self.parts += 1;
-                Ok(Progress::Part(frame))
+                Ok(Advance::Part(frame))
             }
             Step::End(response) => end(spool, self.cx.token, self.parts, response),
         }
     }
 }
 
-fn end(spool: &Spool, token: Option<Token>, parts: u32, response: Response) -> OpResult<Progress> {
+fn end(spool: &Spool, token: Option<Token>, parts: u32, response: Response) -> OpResult<Advance> {
     let frame = protocol::encode_end(response);
     if let Some(token) = token {
         spool.store.keep_answer(&token.0, parts, &frame)?;
     }
-    Ok(Progress::End(frame))
+    Ok(Advance::End(frame))
 }
 
 /// A command that holds the spool itself reads the backlog only if it must.
@@ -151,8 +151,8 @@ pub fn finish_interrupted_batches(spool: &mut Spool) -> Stored {
         spool.load_jobs()?;
         let cx =
             Context { caller, token: Some(token), received: Instant::now(), slice: Slice::UNLIMITED, is_served: false };
-        // Each slice that was committed has left a part.
-        let mut running = Running { cx, steps: route::steps_of(batch), parts: 1 };
+        // The count need only show that parts came before, since each committed slice has left one.
+        let mut running = Running { cx, steps: requests::steps_of(batch), parts: 1 };
         if let Err(Failure::Store(error)) = running.step(spool, Slice::UNLIMITED) {
             return Err(error);
         }

@@ -81,8 +81,8 @@ pub enum Denial {
     },
 
     // Admitting a job
-    BarredSignInName {
-        sign: char,
+    BarredCharacterInName {
+        character: char,
         name: String,
     },
     NameBeginsWithDigit(String),

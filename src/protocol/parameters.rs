@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::config::{Edit, Kind, Object};
 use crate::model::demand::Resource;
+use crate::model::holds::Holds;
 use crate::model::ids::JobId;
-use crate::model::job::Holds;
 use crate::model::queue::Condition;
 use crate::model::refusal::Validation;
 use crate::model::selection::JobName;

@@ -1,6 +1,6 @@
 //! Every request, each declared once: its fields, its reply, its class, who may ask it, and its size check.
 //!
-//! Names and fields are what is sent, so they never change. `ops::route` says which operation answers each.
+//! Names and fields are what is sent, so they never change. `ops::requests` says which operation answers each.
 
 use bstr::BString;
 use serde::{Deserialize, Serialize};
@@ -17,8 +17,9 @@ use super::views::*;
 use crate::model::accounting::{Record, Whereabouts};
 use crate::model::cache::{self, Footprints, Sampling};
 use crate::model::config::{Kind, Mode, Object};
+use crate::model::holds::Holds;
 use crate::model::ids::{JobId, TaskName};
-use crate::model::job::{Holds, JobSpec};
+use crate::model::job::JobSpec;
 use crate::model::parallel_task::Task;
 use crate::model::reservation::Booking;
 use crate::model::selection::{JobName, JobTasks, Selection};

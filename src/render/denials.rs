@@ -53,7 +53,7 @@ Denial::MayNotResubmit {user, host, owner} => format!("job rejected: {user}@{hos
 Denial::MayNotRetry {job, owner} => format!("denied: job {job} is {owner}'s"),
 Denial::MayNotUnreserve {user, id} => format!("{user} - you do not have the necessary privileges to delete the advance_reservation \"{id}\""),
 
-Denial::BarredSignInName {sign, name} => format!("denied: {sign:?} is not allowed in the job name \"{}\"", name.escape_debug()),
+Denial::BarredCharacterInName {character, name} => format!("denied: {character:?} is not allowed in the job name \"{}\"", name.escape_debug()),
 Denial::NameBeginsWithDigit(name) => format!("denied: \"{name}\" is not a valid object name (cannot start with a digit)"),
 Denial::BadNameLength => "denied: a job name has 1 to 512 characters".to_owned(),
 Denial::KeywordAsName(name) => format!("Keyword (\"{}\") not allowed as objectname", name.to_uppercase()),

@@ -46,9 +46,9 @@ fn queues(instances: &[InstanceView]) -> impl Iterator<Item = Queue<'_>> {
                 ("total", sum(&|view| view.slots)),
                 (
                     "temp_disabled",
-                    slots_where(&|condition| !condition.is_empty() && !condition.intersects(Condition::NEEDS_A_HAND)),
+                    slots_where(&|condition| !condition.is_empty() && !condition.intersects(Condition::NEEDS_ADMIN)),
                 ),
-                ("manual_intervention", slots_where(&|condition| condition.intersects(Condition::NEEDS_A_HAND))),
+                ("manual_intervention", slots_where(&|condition| condition.intersects(Condition::NEEDS_ADMIN))),
             ],
             by_state: STATES.map(|(letter, _)| slots_where(&|condition| condition.letters().contains(letter))),
         }

@@ -30,7 +30,7 @@ impl Scheduler {
             .cluster
             .instances
             .indices()
-            .filter(|id| !situation.conditions[*id].intersects(Condition::NEEDS_A_HAND))
+            .filter(|id| !situation.conditions[*id].intersects(Condition::NEEDS_ADMIN))
             .collect();
         open.sort_indirectly_by_key(|id| self.cluster.instances[*id].settings.sequence);
         open

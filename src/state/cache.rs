@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use serde::{Deserialize, Serialize};
 
-use super::fact::Fact;
+use super::singleton::Singleton;
 use crate::model::binding::Core;
 use crate::model::cache::{self, Footprint, Footprints, Hardware, Sampling};
 use crate::model::ids::JobId;
@@ -19,7 +19,7 @@ const FOOTPRINTS: &str = "cache footprints";
 const EXPLORING: u64 = 20;
 
 pub struct Cache {
-    sampler: Fact<SamplerState>,
+    sampler: Singleton<SamplerState>,
     /// Empty while sampling is off.
     footprints: Footprints,
 }
@@ -40,7 +40,7 @@ pub fn explores(job: JobId) -> bool {
 
 impl Cache {
     pub(super) fn load(store: &Store) -> Stored<Cache> {
-        let mut cache = Cache { sampler: Fact::load(store, "cache")?, footprints: Footprints::new() };
+        let mut cache = Cache { sampler: Singleton::load(store, "cache")?, footprints: Footprints::new() };
         cache.read_footprints(store)?;
         Ok(cache)
     }

@@ -61,13 +61,13 @@ impl Spool {
             self.scheduler.honour(reservation);
         }
         self.scheduler.inherit_jobs(old);
-        self.tell_spending();
+        self.update_share_tree_usage();
         let job_of = |run: &Run| match self.jobs.get(run.id.job) {
             Some(job) => (job.submitted, self.cache.tenancy(run, job)),
             None => (run.started, Default::default()),
         };
         self.runs.count_in(&mut self.scheduler, job_of);
-        self.runs.doubt_orders();
+        self.runs.mark_orders_stale();
         self.wants_pass = true;
     }
 
@@ -79,7 +79,7 @@ impl Spool {
         is_on: bool,
         error: Option<String>,
     ) -> bool {
-        self.runs.doubt_orders();
+        self.runs.mark_orders_stale();
         self.wants_pass = true;
         self.queues.switch(instance, flag, is_on, error)
     }

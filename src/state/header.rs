@@ -5,7 +5,7 @@ use std::rc::Rc;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use super::fact::Fact;
+use super::singleton::Singleton;
 use crate::model::config::Mode;
 use crate::model::ids::{JobId, ReservationId};
 use crate::model::launch::Credentials;
@@ -20,7 +20,7 @@ pub struct Header {
     is_shared: bool,
     /// A personal spool's owner is every caller. A shared one's is root.
     owner: Rc<Account>,
-    record: Fact<Record>,
+    record: Singleton<Record>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ pub struct FoundGpus {
 
 impl Header {
     pub(super) fn load(store: &Store, layout: &Layout) -> Stored<Header> {
-        let mut record: Fact<Record> = Fact::load(store, NAME)?;
+        let mut record: Singleton<Record> = Singleton::load(store, NAME)?;
         let unlisted_name =
             || if record.owner.is_empty() { user::name_from_environment() } else { record.owner.clone() };
         let owner = Rc::new(Account::own(unlisted_name));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::fact::Fact;
+use super::singleton::Singleton;
 use crate::model::cluster::Host;
 use crate::model::details::Environment;
 use crate::model::remote::{Contact, Unreachable};
@@ -19,7 +19,7 @@ const RECOVERY_STEP: Duration = Duration::from_secs(10);
 const SHORTAGE_LIFETIME: Duration = Duration::from_secs(60);
 
 pub struct Hosts {
-    contacts: Fact<BTreeMap<String, Contact>>,
+    contacts: Singleton<BTreeMap<String, Contact>>,
     /// They are not stored.
     shortages: HashMap<String, Shortage>,
 }
@@ -52,7 +52,7 @@ fn ssh_environment_of(host: &str) -> String {
 
 impl Hosts {
     pub(super) fn load(store: &Store) -> Stored<Hosts> {
-        Ok(Hosts { contacts: Fact::load(store, "contacts")?, shortages: HashMap::default() })
+        Ok(Hosts { contacts: Singleton::load(store, "contacts")?, shortages: HashMap::default() })
     }
 
     pub(super) fn flush(&mut self, store: &Store) -> Stored {

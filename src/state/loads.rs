@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use index_vec::index_vec;
 
-use super::fact::Fact;
 use super::hosts::Hosts;
+use super::singleton::Singleton;
 use crate::model::binding::{self, CoreName};
 use crate::model::cluster::{Cluster, Host};
 use crate::model::complex::Values;
@@ -26,7 +26,7 @@ const PRESSURES: [&str; 5] = ["psi_cpu_some", "psi_memory_some", "psi_memory_ful
 
 pub struct LoadReadings {
     /// Each load sensor's latest report.
-    sensed: Fact<BTreeMap<String, Vec<Sensed>>>,
+    sensed: Singleton<BTreeMap<String, Vec<Sensed>>>,
     read_at: Option<Timestamp>,
     runnable: Option<Runnable>,
     proc: PathBuf,
@@ -35,7 +35,7 @@ pub struct LoadReadings {
 impl LoadReadings {
     pub(super) fn load(store: &Store) -> Stored<LoadReadings> {
         Ok(LoadReadings {
-            sensed: Fact::load(store, "sensed")?,
+            sensed: Singleton::load(store, "sensed")?,
             read_at: None,
             runnable: None,
             proc: machine::PROC.into(),

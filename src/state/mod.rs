@@ -1,15 +1,14 @@
 //! The spool's state, in parts. Each part keeps its fields and indexes to itself, and loads and flushes itself.
 //!
 //! Anybody may read a part. A change that concerns several parts is a method of `Spool`, in the files called `*_changes`,
-//! so that none of them can be forgotten. Changes are made in memory and in the store's open transaction; `commit` makes
-//! all of them durable at once, and only then hands out what must happen in the world. After a store error the memory is
+//! so that none of them can be forgotten. Changes are made in memory and in the store's open transaction; a commit makes
+//! all of them durable at once, and only then is the `outbox` emptied. After a store error the memory is
 //! ahead of the disk, so the `Spool` must be reloaded.
 
 mod adoption;
 mod cache;
 mod cluster_changes;
 mod config;
-mod fact;
 mod header;
 mod hosts;
 mod job_changes;
@@ -24,6 +23,7 @@ mod readiness;
 mod reservations;
 mod run_changes;
 mod runs;
+mod singleton;
 mod situation;
 mod slice;
 mod usage;
@@ -43,7 +43,6 @@ pub use open_error::OpenError;
 pub use outbox::Committed;
 pub use readiness::TaskGroups;
 pub use slice::{Slice, SliceOver};
-pub use usage::Counters;
 
 use crate::model::accounting::Record;
 use crate::model::cluster::Cluster;
@@ -119,16 +118,11 @@ impl Spool {
         self.jobs.flush_records(&self.store)
     }
 
-    /// Commits, and keeps the effects for the next `commit` to hand out.
-    pub fn save(&mut self) -> Stored {
+    /// Operations call `ops::save` or `ops::commit`, which first find the orders that runs are to get.
+    pub fn commit_as_it_is(&mut self) -> Stored {
         self.flush()?;
         self.accounting.flush(&self.store)?;
         self.store.commit()
-    }
-
-    pub fn commit(&mut self) -> Stored<Committed> {
-        self.save()?;
-        Ok(self.outbox.take())
     }
 
     pub fn layout(&self) -> &Layout {
@@ -144,11 +138,11 @@ impl Spool {
         self.now
     }
 
-    pub fn look_at_the_clock(&mut self) {
+    pub fn update_now(&mut self) {
         let now = sys::now();
         if now < std::mem::replace(&mut self.now, now) {
             // Pauses that were measured from the old time would last as much longer as the clock was set back.
-            self.jobs.timers_mut().end_rests();
+            self.jobs.timers_mut().end_backoffs();
             self.jobs.mark_all_as_stale();
             self.queues.forget_throttling();
             self.hosts.expire_shortages(now);
@@ -168,12 +162,16 @@ impl Spool {
         Some((self.cluster().settings.verifier.clone()?, JobId(self.header.last_job().0.saturating_add(1))))
     }
 
-    pub fn account(&mut self, record: &Record) {
+    pub fn add_accounting_record(&mut self, record: &Record) {
         self.accounting.add(self.config.cluster(), record);
     }
 
     pub fn count(&mut self, counter: Counter, amount: u64) {
         self.counters.add(counter, amount, self.config.cluster(), self.now);
+    }
+
+    pub fn reset_statistics(&mut self) {
+        self.counters = usage::Counters::new(self.cluster(), self.now);
     }
 
     /// Forgets a few of the oldest finished jobs, if they are due.
@@ -206,7 +204,7 @@ impl Spool {
     }
 
     /// Whether something has changed that may let a job start. The caller then makes the pass.
-    pub fn take_wish_for_pass(&mut self) -> bool {
+    pub fn take_pass_request(&mut self) -> bool {
         std::mem::take(&mut self.wants_pass)
     }
 

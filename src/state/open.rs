@@ -39,10 +39,13 @@ impl Spool {
     }
 
     fn load(layout: &Layout, store: Rc<Store>, adoption: Adoption) -> Result<Spool, OpenError> {
-        let (mut header, mut queues, hosts) =
-            (Header::load(&store, layout)?, Queues::load(&store)?, Hosts::load(&store)?);
+        let mut header = Header::load(&store, layout)?;
+        let mut queues = Queues::load(&store)?;
+        let hosts = Hosts::load(&store)?;
         let objects = settle_on_this_machine(&store, &mut header, &mut queues, &hosts, adoption)?;
-        let (cluster, runs, now) = (resolve(&objects)?, Runs::load(&store)?, sys::now());
+        let cluster = resolve(&objects)?;
+        let runs = Runs::load(&store)?;
+        let now = sys::now();
         let config = Configuration::new(objects, cluster);
         let spool = Spool {
             jobs: Jobs::default(),
@@ -106,7 +109,8 @@ fn settle_on_this_machine(
     adoption: Adoption,
 ) -> Result<Config, OpenError> {
     let here = Machine { host: machine::host_name(), boot: machine::boot_id(), processors: machine::processors() };
-    let (stored, before) = (store.config()?, header.machine());
+    let stored = store.config()?;
+    let before = header.machine();
     if let Some(before) = before.clone().filter(|before| before.host == here.host) {
         if before.boot != here.boot {
             header.set_machine(Machine { boot: here.boot.clone(), ..before });

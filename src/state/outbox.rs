@@ -36,7 +36,7 @@ impl Outbox {
     }
 
     /// For a link that is just being told all there is.
-    pub fn spare_link(&mut self, link: &str) {
+    pub fn cancel_wake(&mut self, link: &str) {
         self.links.remove(link);
     }
 
@@ -44,7 +44,7 @@ impl Outbox {
         self.due.jobs.insert(job);
     }
 
-    pub(super) fn take(&mut self) -> Committed {
+    pub fn take(&mut self) -> Committed {
         self.due.effects.extend(std::mem::take(&mut self.links).into_iter().map(Effect::Wake));
         std::mem::take(&mut self.due)
     }

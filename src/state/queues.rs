@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use index_vec::IndexVec;
 
-use super::fact::Fact;
+use super::singleton::Singleton;
 use crate::model::cluster::Cluster;
 use crate::model::ids::{InstanceId, InstanceName};
 use crate::model::queue::{Condition, Switches};
@@ -13,7 +13,7 @@ use crate::model::time::Timestamp;
 use crate::store::{Store, Stored};
 
 pub struct Queues {
-    switches: Fact<BTreeMap<InstanceName, Switches>>,
+    switches: Singleton<BTreeMap<InstanceName, Switches>>,
     /// As of the last tick.
     last_conditions: IndexVec<InstanceId, Condition>,
     /// When each instance's suspend thresholds last suspended or resumed a job.
@@ -22,7 +22,7 @@ pub struct Queues {
 
 impl Queues {
     pub(super) fn load(store: &Store) -> Stored<Queues> {
-        let switches = Fact::load(store, "switches")?;
+        let switches = Singleton::load(store, "switches")?;
         Ok(Queues { switches, last_conditions: IndexVec::new(), throttled_at: HashMap::default() })
     }
 

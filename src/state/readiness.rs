@@ -5,8 +5,9 @@ use smallvec::{SmallVec, smallvec};
 use super::slice::Slice;
 use super::{Spool, cache};
 use crate::model::finding::Deferral;
+use crate::model::holds::Holds;
 use crate::model::ids::{JobId, RunId, TaskName};
-use crate::model::job::{DependencyKind, Holds, Job, Phase, TaskState};
+use crate::model::job::{DependencyKind, Job, Phase, TaskState};
 use crate::model::run::Run;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
@@ -106,7 +107,8 @@ impl Spool {
 
     /// `None` unless the job would wait for room in a cache.
     pub fn deferral(&self, job: &Job) -> Option<Deferral> {
-        let (until, demand) = (self.end_of_deferral(job)?, self.cache_demand(job));
+        let until = self.end_of_deferral(job)?;
+        let demand = self.cache_demand(job);
         let mebibytes = demand.footprint.occupancy * f64::from(job.demand.min_slots());
         (demand.may_wait && mebibytes > 0.0).then_some(Deferral { mebibytes, until })
     }

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::fact::Fact;
+use super::singleton::Singleton;
 use crate::model::demand::Demand;
 use crate::model::ids::ReservationId;
 use crate::model::reservation::Reservation;
 use crate::store::{Store, Stored};
 
-pub struct Reservations(Fact<BTreeMap<ReservationId, Reservation>>);
+pub struct Reservations(Singleton<BTreeMap<ReservationId, Reservation>>);
 
 impl Reservations {
     pub(super) fn load(store: &Store) -> Stored<Reservations> {
-        Fact::load(store, "reservations").map(Reservations)
+        Singleton::load(store, "reservations").map(Reservations)
     }
 
     pub(super) fn flush(&mut self, store: &Store) -> Stored {

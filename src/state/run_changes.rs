@@ -22,11 +22,12 @@ impl Spool {
             run.equivalents = Some(self.scheduler.equivalents(&self.scheduler.needs(&run.demand), &run.grant, scope));
         }
         self.fair_share.begin_charging(&run, self.now);
-        let (id, task, of_job) =
-            (job.id, job.range().only(run.id.task), (job.submitted, self.cache.tenancy(&run, job)));
+        let id = job.id;
+        let task = job.range().only(run.id.task);
+        let of_job = (job.submitted, self.cache.tenancy(&run, job));
         self.runs.insert(run, of_job, &mut self.scheduler);
         if self.cluster().has_subordinates {
-            self.runs.doubt_orders();
+            self.runs.mark_orders_stale();
         }
         self.transition(id, &task, &TaskEvent::Started);
     }
@@ -36,7 +37,7 @@ impl Spool {
         let Some(run) = self.runs.edit(id) else { return };
         change(run);
         self.scheduler.move_start(id, run.started);
-        self.runs.doubt_orders();
+        self.runs.mark_orders_stale();
     }
 
     /// Fair share charges nothing for a run whose cores have been taken away.
@@ -56,7 +57,7 @@ impl Spool {
         self.outbox.add_for(&run, Effect::Forget(id));
         self.wants_pass = true;
         if self.cluster().has_subordinates {
-            self.runs.doubt_orders();
+            self.runs.mark_orders_stale();
         }
         self.fair_share.stop_charging(&run, self.now);
         self.share_tree.forget(id);
@@ -64,7 +65,7 @@ impl Spool {
             self.fair_share.settle(&run, exit, self.now);
             if self.cluster().share_tree.is_some() {
                 self.share_tree.charge(self.config.cluster(), &run, &exit.usage, exit.ended, self.now);
-                self.tell_spending();
+                self.update_share_tree_usage();
             }
         }
         Some(run)
@@ -89,7 +90,7 @@ impl Spool {
                 let usage = self.usage_of(run).unwrap_or_default();
                 self.share_tree.measure(self.config.cluster(), run, &usage, self.now);
             }
-            self.tell_spending();
+            self.update_share_tree_usage();
         }
         self.charge_running_cpu();
     }
@@ -112,14 +113,14 @@ impl Spool {
     /// Of these users in the share tree, or with none, of everyone and in fair share too.
     pub fn clear_usage(&mut self, users: &[String]) {
         self.share_tree.clear(users);
-        self.tell_spending();
+        self.update_share_tree_usage();
         if users.is_empty() {
             self.fair_share.clear(self.now);
             self.wants_pass = true;
         }
     }
 
-    pub(super) fn tell_spending(&mut self) {
+    pub(super) fn update_share_tree_usage(&mut self) {
         self.scheduler.spending = self.share_tree.total(self.config.cluster(), self.now);
     }
 }

@@ -22,7 +22,7 @@ pub struct Runs {
     /// As their links last reported it.
     remote_usage: HashMap<RunId, Usage>,
     /// Some run may have to be stopped, resumed or killed.
-    are_orders_in_doubt: bool,
+    are_orders_stale: bool,
     unsaved: BTreeSet<RunId>,
 }
 
@@ -135,7 +135,7 @@ impl Runs {
         self.orders.get(&id).copied()
     }
 
-    /// Returns the one before.
+    /// Returns the order that the run had before.
     pub fn note_order(&mut self, id: RunId, order: Order) -> Option<Order> {
         self.orders.insert(id, order)
     }
@@ -143,16 +143,16 @@ impl Runs {
     /// For a run whose new file holds none of the orders that it was given.
     pub fn forget_order(&mut self, id: RunId) {
         self.orders.remove(&id);
-        self.doubt_orders();
+        self.mark_orders_stale();
     }
 
-    pub(super) fn doubt_orders(&mut self) {
-        self.are_orders_in_doubt = true;
+    pub(super) fn mark_orders_stale(&mut self) {
+        self.are_orders_stale = true;
     }
 
     /// Whether the orders need a review, which the caller then makes.
-    pub fn take_doubt(&mut self) -> bool {
-        std::mem::take(&mut self.are_orders_in_doubt)
+    pub fn take_orders_stale(&mut self) -> bool {
+        std::mem::take(&mut self.are_orders_stale)
     }
 
     pub(super) fn remote_usage(&self, id: RunId) -> Option<Usage> {

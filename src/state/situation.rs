@@ -41,7 +41,7 @@ impl Spool {
     /// For the situation of each tick. A change in it may start, suspend or resume jobs.
     pub fn follow_situation(&mut self, situation: Situation) {
         if self.queues.note_conditions(situation.conditions) {
-            self.runs.doubt_orders();
+            self.runs.mark_orders_stale();
             self.wants_pass = true;
         }
     }
@@ -74,7 +74,8 @@ impl Spool {
 
     fn condition(&self, id: InstanceId) -> Condition {
         let (cluster, instance) = (self.cluster(), &self.cluster().instances[id]);
-        let (load, suspension) = (&instance.settings.load_thresholds, &instance.settings.suspend_thresholds);
+        let load = &instance.settings.load_thresholds;
+        let suspension = &instance.settings.suspend_thresholds;
         let is_alarmed = self.scheduler.alarms(id, load).next().is_some()
             || self.scheduler.unreported(id, load).next().is_some()
             || self.shortage_on(&instance.name.host).is_some();

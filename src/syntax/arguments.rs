@@ -6,7 +6,7 @@ use jiff::civil::DateTime;
 use crate::model::binding::{CoreName, Strategy};
 use crate::model::demand::{Resource, SlotRanges};
 use crate::model::details::{HostPath, MailEvents, PathList};
-use crate::model::job::Holds;
+use crate::model::holds::Holds;
 use crate::model::setting::Assignments;
 use crate::model::tasks::TaskRange;
 use crate::model::time::Timestamp;

@@ -9,7 +9,8 @@ use super::options::Words;
 use crate::model::binding::Strategy;
 use crate::model::demand::{SlotRanges, Strength};
 use crate::model::details::{Details, HostPath, PathList};
-use crate::model::job::{DependencyKind, Holds, JobSpec};
+use crate::model::holds::Holds;
+use crate::model::job::{DependencyKind, JobSpec};
 use crate::model::setting::Setting;
 use crate::model::time::Timestamp;
 

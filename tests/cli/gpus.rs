@@ -23,10 +23,12 @@ fn with_cards() -> Cell {
 #[test]
 fn each_job_sees_only_its_own_cards() {
     let cell = with_cards();
-    for request in ["-l gpu=2", "-l gpu=1 -pe smp 3", "", "-l gpus=1"] {
-        cell.ok(&format!("CUDA_VISIBLE_DEVICES=0,1,2 SGE_HGR_gpu=7 qsub $QUIET -cwd {request} {REPORT}"));
-    }
-    let seen = ["saw.1", "saw.2", "saw.3"].map(|name| cell.written(name));
+    let submit = |request| {
+        cell.ok(&format!("CUDA_VISIBLE_DEVICES=0,1,2 SGE_HGR_gpu=7 qsub -terse $QUIET -cwd {request} {REPORT}"))
+    };
+    let seen =
+        ["-l gpu=2", "-l gpu=1 -pe smp 3", ""].map(|request| cell.written(&format!("saw.{}", submit(request).trim())));
+    submit("-l gpus=1");
     assert_eq!(seen, ["0 1|0,1|PCI_BUS_ID", "2|2|PCI_BUS_ID", "||PCI_BUS_ID"]);
     assert_eq!(cell.states(), "1=r 2=r 3=r 4=qw");
 }

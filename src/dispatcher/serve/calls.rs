@@ -7,7 +7,7 @@ use super::{Dispatcher, refusal};
 use crate::dispatcher::connections::Asker;
 use crate::dispatcher::keeper::Kept;
 use crate::dispatcher::verifying::Verifying;
-use crate::ops::{self, Progress, Work};
+use crate::ops::{self, Advance, Work};
 use crate::protocol::{self, Class, Denial, Envelope, Request, Response};
 use crate::state::{Inquiry, Slice};
 
@@ -89,22 +89,22 @@ impl Dispatcher {
         self.is_answer_urgent |= !matches!(call.work.request(), Request::Submit(submit) if submit.checks.is_awaited);
         let (asker, follows_parts) = (call.asker, call.has_sent_parts);
         match progress {
-            Some(Progress::Later) => return Ok(()),
-            Some(Progress::Inquire(inquiry)) => {
+            Some(Advance::Later) => return Ok(()),
+            Some(Advance::Inquire(inquiry)) => {
                 self.inquiries.begin(&inquiry);
                 call.waits_for = Some(Obstacle::Inquiry(inquiry));
                 return Ok(());
             }
-            Some(Progress::Part(frames)) if protocol::reads_parts(asker.version) => {
+            Some(Advance::Part(frames)) if protocol::reads_parts(asker.version) => {
                 call.has_sent_parts = true;
                 self.answers.push(Outgoing { asker, frames, is_end: false, follows_parts });
                 return Ok(());
             }
-            Some(Progress::Part(frame)) => {
+            Some(Advance::Part(frame)) => {
                 call.unsent_parts.extend(frame);
                 return Ok(());
             }
-            Some(Progress::End(end)) => {
+            Some(Advance::End(end)) => {
                 let frames = if call.unsent_parts.is_empty() {
                     end
                 } else {
@@ -125,11 +125,11 @@ impl Dispatcher {
     }
 
     /// `None` if the site's JSV script has taken the call over.
-    fn progress_of(&mut self, at: usize) -> Kept<Option<Progress>> {
+    fn progress_of(&mut self, at: usize) -> Kept<Option<Advance>> {
         let (asker, request) = (self.calls[at].asker, self.calls[at].work.request());
         let needs_ended_runs = matches!(request, Request::Collect(_) | Request::Accounted(_));
         if request.class() == Class::Change && !self.can_write() {
-            return Ok(Some(Progress::End(self.answer_in_trouble(asker, &self.trouble.clone().unwrap_or_default())?)));
+            return Ok(Some(Advance::End(self.answer_in_trouble(asker, &self.trouble.clone().unwrap_or_default())?)));
         } else if self.trouble.is_none() {
             self.keeper.finish_interrupted_batches()?;
             if needs_ended_runs {
@@ -143,9 +143,9 @@ impl Dispatcher {
         {
             let account = spool.account_of(asker.peer, asked);
             match account.and_then(|account| Ok((account, ops::objection(spool, &submit.spec, asker.peer, asked)?))) {
-                Err(inquiry) => return Ok(Some(Progress::Inquire(inquiry))),
+                Err(inquiry) => return Ok(Some(Advance::Inquire(inquiry))),
                 Ok((_, Some(denial))) => {
-                    return Ok(Some(Progress::End(protocol::encode(&Response::Refused(denial.into())))));
+                    return Ok(Some(Advance::End(protocol::encode(&Response::Refused(denial.into())))));
                 }
                 Ok((account, None)) => {
                     if self

@@ -28,7 +28,7 @@ pub(in crate::ops) fn import(spool: &mut Spool, cx: &Context, request: &request:
         }
         None => None,
     };
-    super::adopt(spool, request.objects.iter().cloned().collect())?;
+    super::replace_config(spool, request.objects.iter().cloned().collect())?;
     for instance in &spool.cluster().clone().instances {
         if instance.name.host != spool.header.host() {
             spool.switch_queue(&instance.name, Condition::DISABLED, true, None);

@@ -2,13 +2,13 @@
 
 mod checks;
 mod draft;
+mod gpus;
 mod import;
 mod policies;
 
+pub(super) use gpus::{find_gpus, find_visible_gpus};
 pub(super) use import::import;
 pub(super) use policies::{clear_usage, reset_statistics, set_footprints, set_mode, set_sampling};
-
-use bstr::BString;
 
 use self::draft::Draft;
 use super::context::Context;
@@ -39,7 +39,7 @@ pub(super) fn configure(
     }
     let mut draft = Draft { config: spool.config.objects().clone(), notices: Vec::new() };
     draft.apply(change.clone())?;
-    adopt(spool, draft.config)?;
+    replace_config(spool, draft.config)?;
     // Another user's home and credentials would be of no use to the owner's `ssh`.
     if let Change::AddHost { name, environment, .. } = change
         && cx.caller.uid == owner.uid
@@ -51,7 +51,7 @@ pub(super) fn configure(
 }
 
 /// Makes these objects the configuration, unless that is refused.
-pub(super) fn adopt(spool: &mut Spool, mut objects: Config) -> OpResult {
+pub(super) fn replace_config(spool: &mut Spool, mut objects: Config) -> OpResult {
     share_tree::follow_projects(&mut objects);
     let cluster = resolve(&objects).map_err(|error| Denial::BadConfiguration(error.to_string()))?;
     check_parameters(spool.config.objects(), &objects).map_err(|error| Denial::BadConfiguration(error.to_string()))?;
@@ -65,29 +65,4 @@ pub(super) fn automatic_user(spool: &Spool, name: &str) -> Option<Object> {
     let is_due = cluster.settings.unknown_users == UnknownUsers::Added && !cluster.users.contains_key(name);
     // Grid Engine would remove the user at that time. Here it only marks the user as automatic.
     is_due.then(|| fresh::automatic_user(spool.config.objects(), name, &(spool.now().seconds() + 86_400).to_string()))
-}
-
-pub(super) fn find_gpus(
-    spool: &mut Spool,
-    cx: &Context,
-    request::FindCards(tool): &request::FindCards,
-) -> OpResult<Report> {
-    offer_gpus(spool, cx, tool, None)
-}
-
-pub(super) fn find_visible_gpus(
-    spool: &mut Spool,
-    cx: &Context,
-    request::FindVisibleCards(tool, mask): &request::FindVisibleCards,
-) -> OpResult<Report> {
-    offer_gpus(spool, cx, tool, Some(mask))
-}
-
-fn offer_gpus(spool: &mut Spool, cx: &Context, tool: &BString, mask: Option<&String>) -> OpResult<Report> {
-    let found = spool.lookups.gpus(tool, mask, cx.received)?;
-    let mut objects = spool.config.objects().clone();
-    fresh::follow_gpus(&mut objects, spool.header.host(), spool.header.gpus(), &found.ids);
-    adopt(spool, objects)?;
-    spool.header.set_gpus(found);
-    Ok(cx.report(spool, Vec::new()))
 }

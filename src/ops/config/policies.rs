@@ -4,7 +4,7 @@ use crate::model::config::Kind;
 use crate::ops::context::Context;
 use crate::ops::{OpResult, deny};
 use crate::protocol::{Denial, Happened, Notice, Report, request};
-use crate::state::{Counters, SamplerState, Spool};
+use crate::state::{SamplerState, Spool};
 use crate::sys::resctrl::Resctrl;
 
 pub(in crate::ops) fn set_mode(
@@ -38,7 +38,7 @@ pub(in crate::ops) fn reset_statistics(
     cx: &Context,
     _: &request::ResetStatistics,
 ) -> OpResult<Report> {
-    spool.counters = Counters::new(spool.cluster(), spool.now());
+    spool.reset_statistics();
     Ok(cx.report(spool, Vec::new()))
 }
 

@@ -44,7 +44,7 @@ pub(super) fn end_waiting_tasks(spool: &mut Spool, id: JobId, cause: Abandonment
         _ => tasks.numbers().map(record).collect(),
     };
     for record in &records {
-        spool.account(record);
+        spool.add_accounting_record(record);
     }
     let reason = ends::reason(EndReason::FailedPredecessor(predecessor));
     spool.end_tasks(id, tasks, Outcome::Failed { reason, was_immediate: false }, None)

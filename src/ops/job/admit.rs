@@ -1,7 +1,7 @@
 //! Checking a new or changed job against the configuration.
 
 use super::lenient;
-use super::requests::Normaliser;
+use super::normalise::Normaliser;
 use crate::model::demand::Demand;
 use crate::model::details::Origin;
 use crate::model::job::{self, JobAttributes, JobSpec};
@@ -13,7 +13,7 @@ use crate::state::Spool;
 /// It also brings the job's requests to normal form. Returns the warnings.
 pub(super) fn check_job(spool: &Spool, spec: &mut JobSpec, checks: Checks) -> OpResult<Vec<Notice>> {
     check_name(&spec.attributes.name)?;
-    if spec.details.account().contains(|sign: char| sign == ':' || sign.is_control()) {
+    if spec.details.account().contains(|character: char| character == ':' || character.is_control()) {
         return deny(Denial::BadAccount);
     }
     spec.attributes.movable_cores = spec.details.binding.as_ref().and_then(|binding| binding.strategy.movable_cores());
@@ -34,9 +34,9 @@ pub(in crate::ops) fn check_requests(spool: &Spool, demand: &mut Demand, is_leni
 }
 
 pub(in crate::ops) fn check_name(name: &str) -> OpResult {
-    if let Some(sign) = name.chars().find(|sign| job::is_barred_in_name(*sign)) {
-        deny(Denial::BarredSignInName { sign, name: name.to_owned() })
-    } else if name.starts_with(|sign: char| sign.is_ascii_digit()) {
+    if let Some(character) = name.chars().find(|character| job::is_barred_in_name(*character)) {
+        deny(Denial::BarredCharacterInName { character, name: name.to_owned() })
+    } else if name.starts_with(|character: char| character.is_ascii_digit()) {
         deny(Denial::NameBeginsWithDigit(name.to_owned()))
     } else if name.is_empty() || name.len() > 512 {
         deny(Denial::BadNameLength)
@@ -56,7 +56,9 @@ fn check_tasks(spool: &Spool, attributes: &JobAttributes) -> OpResult {
 }
 
 fn check_access(spool: &Spool, demand: &Demand, origin: &Origin) -> OpResult {
-    let (cluster, settings, group) = (spool.cluster(), &spool.cluster().settings, &demand.group);
+    let cluster = spool.cluster();
+    let settings = &spool.cluster().settings;
+    let group = &demand.group;
     let user = || demand.owner.clone();
     if origin.uid < settings.min_uid {
         return deny(Denial::LowUserId { uid: origin.uid, least: settings.min_uid });

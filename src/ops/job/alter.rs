@@ -4,11 +4,12 @@ use std::rc::Rc;
 
 use super::admit;
 use super::dependencies::{self, Dependent, PredecessorSearch};
-use super::verdict::Verdicts;
+use super::validate::Verdicts;
 use crate::model::demand::Demand;
 use crate::model::details::Details;
+use crate::model::holds::Holds;
 use crate::model::ids::JobId;
-use crate::model::job::{DependencyKind, Holds, JobSpec};
+use crate::model::job::{DependencyKind, JobSpec};
 use crate::model::job_set::JobSet;
 use crate::model::refusal::Validation;
 use crate::model::run::{Original, Run};
@@ -178,7 +179,8 @@ fn check_consumables_in_use(spool: &Spool, id: JobId, new: &Rc<Demand>) -> OpRes
     let Some(job) = spool.jobs.get(id).filter(|job| !spool.runs.of(job.id).all(Run::is_on_its_way)) else {
         return Ok(());
     };
-    let (old, new) = (spool.scheduler().needs(&job.demand), spool.scheduler().needs(new));
+    let old = spool.scheduler().needs(&job.demand);
+    let new = spool.scheduler().needs(new);
     for (id, complex) in
         spool.cluster().complexes.all.iter_enumerated().filter(|(_, complex)| complex.consumable.is_some())
     {

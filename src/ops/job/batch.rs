@@ -1,4 +1,4 @@
-//! One change to many jobs, queues or reservations, made in slices.
+//! One change to many jobs, queues or reservations, made in slices. What a verb does to one job is in the file of its name.
 //!
 //! A batch that outlasts a slice is stored with that slice's changes, and its position with each further one. The next
 //! holder of the spool completes it before it answers anybody, so after a crash it is whole or absent. Meanwhile no job
@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::alter::Memo;
 use super::targets::{Target, TargetSearch, Targets};
 use super::{abandon, alter, control, delete, resubmit};
+use crate::model::holds::Holds;
 use crate::model::ids::JobId;
-use crate::model::job::Holds;
 use crate::model::setting::Setting;
 use crate::model::tasks::TaskRange;
 use crate::ops::context::{Caller, Context};
@@ -54,8 +54,8 @@ struct Position {
     job: JobId,
 }
 
-pub(in crate::ops) fn begin_delete(_: &mut Spool, cx: &Context, request: &request::Delete) -> OpResult<Batch> {
-    Ok(Batch::new(cx, TargetSearch::for_selection(&request.jobs), vec![Verb::Delete { force: request.force }]))
+pub(in crate::ops) fn begin_resubmit(_: &mut Spool, cx: &Context, request: &request::Resubmit) -> OpResult<Batch> {
+    Ok(Batch::new(cx, TargetSearch::for_selection(&request.jobs), vec![Verb::Resubmit { holds: request.holds }]))
 }
 
 pub(in crate::ops) fn begin_alter(_: &mut Spool, cx: &Context, request: &request::Alter) -> OpResult<Batch> {
@@ -63,8 +63,8 @@ pub(in crate::ops) fn begin_alter(_: &mut Spool, cx: &Context, request: &request
     Ok(Batch::new(cx, TargetSearch::for_selection(&request.jobs), vec![verb]))
 }
 
-pub(in crate::ops) fn begin_resubmit(_: &mut Spool, cx: &Context, request: &request::Resubmit) -> OpResult<Batch> {
-    Ok(Batch::new(cx, TargetSearch::for_selection(&request.jobs), vec![Verb::Resubmit { holds: request.holds }]))
+pub(in crate::ops) fn begin_delete(_: &mut Spool, cx: &Context, request: &request::Delete) -> OpResult<Batch> {
+    Ok(Batch::new(cx, TargetSearch::for_selection(&request.jobs), vec![Verb::Delete { force: request.force }]))
 }
 
 pub(in crate::ops) fn begin_control(_: &mut Spool, cx: &Context, request: &request::Control) -> OpResult<Batch> {
@@ -80,7 +80,8 @@ pub(in crate::ops) fn begin_unreserve(_: &mut Spool, cx: &Context, request: &req
 /// Each with its caller and its token.
 pub(in crate::ops) fn interrupted_batches(spool: &Spool) -> Stored<Vec<(Batch, Caller, Token)>> {
     let resumed = |(plan, position): (Plan, Position)| {
-        let (caller, token) = (plan.caller.clone(), plan.token?);
+        let caller = plan.caller.clone();
+        let token = plan.token?;
         Some((Batch { position, is_stored: true, ..Batch::with_plan(TargetSearch::default(), plan) }, caller, token))
     };
     Ok(spool.store.batches()?.into_iter().filter_map(resumed).collect())

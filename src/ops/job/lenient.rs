@@ -88,7 +88,7 @@ fn shrink_memory(spool: &Spool, resource: &mut Resource, slots: u32) -> Option<W
     Some(Warning::LessMemory { asked, given })
 }
 
-/// A request for another kind of machine or queue than any here cannot.
+/// A request cannot be met if it is for another kind of machine or queue than any here.
 fn can_be_met(spool: &Spool, resource: &Resource) -> bool {
     let cluster = spool.cluster();
     match resource.name.as_str() {

@@ -5,16 +5,15 @@ mod admit;
 mod alter;
 mod batch;
 mod control;
-
 mod delete;
 mod dependencies;
 mod lenient;
-mod requests;
+mod normalise;
 mod resubmit;
 mod retry;
 mod submit;
 mod targets;
-mod verdict;
+mod validate;
 
 pub(super) use abandon::end_abandoned;
 pub(super) use admit::{check_name, check_requests};

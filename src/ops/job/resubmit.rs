@@ -2,8 +2,9 @@
 
 use super::dependencies::PredecessorSearch;
 use super::submit::{self, NewJob};
+use crate::model::holds::Holds;
 use crate::model::ids::JobId;
-use crate::model::job::{Holds, JobSpec};
+use crate::model::job::JobSpec;
 use crate::model::tasks::TaskRange;
 use crate::ops::context::Context;
 use crate::ops::{OpResult, deny};

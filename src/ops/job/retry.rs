@@ -2,8 +2,9 @@
 
 use super::dependencies::PredecessorSearch;
 use super::submit::{self, NewJob};
+use crate::model::holds::Holds;
 use crate::model::ids::JobId;
-use crate::model::job::{DependencyKind, Holds, JobSpec};
+use crate::model::job::{DependencyKind, JobSpec};
 use crate::model::run::Outcome;
 use crate::model::tasks::TaskSet;
 use crate::ops::context::Context;
@@ -69,7 +70,8 @@ impl LongOperation for Retry {
 
 impl Retry {
     fn spec(&self, spool: &Spool, cx: &Context) -> OpResult<JobSpec> {
-        let (id, retired) = (self.id, spool.store.failed_job(self.id)?);
+        let id = self.id;
+        let retired = spool.store.failed_job(self.id)?;
         let job = match spool.jobs.get(id).or(retired.as_deref()) {
             None if !self.has_endings => return deny(Denial::NoJobToRetry(id)),
             _ if self.failed.is_empty() => return deny(Denial::NoFailedTask(id)),

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::admit;
 use super::dependencies::{self, Dependent, PredecessorSearch};
-use super::verdict::Verdicts;
+use super::validate::Verdicts;
 use crate::model::config::{Kind, Mode};
 use crate::model::demand::Demand;
 use crate::model::ids::JobId;
@@ -87,7 +87,7 @@ pub(super) fn add(
     if let Some(user) = config::automatic_user(spool, &caller.name) {
         let mut objects = spool.config.objects().clone();
         objects.put(Kind::User, user);
-        config::adopt(spool, objects)?;
+        config::replace_config(spool, objects)?;
     }
 
     spool.store.put_details(id, &demand.owner, spec.details)?;
@@ -98,7 +98,8 @@ pub(super) fn add(
 }
 
 fn check_room(spool: &Spool, demand: &Demand) -> OpResult {
-    let (settings, own) = (&spool.cluster().settings, spool.jobs.count_of(&demand.owner));
+    let settings = &spool.cluster().settings;
+    let own = spool.jobs.count_of(&demand.owner);
     if demand.immediate && spool.header.mode() == Mode::Manual {
         deny(Denial::ImmediateInManualMode)
     } else if let Some(limit) = settings.max_jobs.filter(|limit| spool.jobs.len() >= *limit as usize) {

@@ -38,8 +38,11 @@ fn slots_in(grant: &Grant, instance: &InstanceName) -> u32 {
 
 /// Why the instance is in an alarm or error state, or cannot be reached.
 fn explanations(spool: &Spool, id: InstanceId) -> Vec<(Condition, String)> {
-    let (cluster, instance, mut lines) = (spool.cluster(), &spool.cluster().instances[id], Vec::new());
-    let (load, suspension) = (&instance.settings.load_thresholds, &instance.settings.suspend_thresholds);
+    let cluster = spool.cluster();
+    let instance = &spool.cluster().instances[id];
+    let mut lines = Vec::new();
+    let load = &instance.settings.load_thresholds;
+    let suspension = &instance.settings.suspend_thresholds;
     for (condition, thresholds) in [(Condition::ALARM, load), (Condition::SUSPEND_ALARM, suspension)] {
         for (threshold, offer) in spool.scheduler().alarms(id, thresholds) {
             lines.push((condition, waiting::alarm(condition, threshold, &offer, cluster)));

@@ -228,7 +228,8 @@ fn needs_of(spool: &Spool, resources: &[Resource]) -> OpResult<Rc<Needs>> {
 }
 
 fn instances_passing(spool: &Spool, cx: &Context, filter: &QueueFilter, situation: &Situation) -> OpResult<Mask> {
-    let (cluster, wanted) = (spool.cluster(), needs_of(spool, &filter.resources)?);
+    let cluster = spool.cluster();
+    let wanted = needs_of(spool, &filter.resources)?;
     let named = (!filter.names.is_empty()).then(|| cluster.instance_mask(&filter.names));
     if named.as_ref().is_some_and(|named| !named.contains(&true)) {
         return deny(Denial::NoQueueMatches(filter.names.clone()));

@@ -1,17 +1,15 @@
-//! Configuration objects as `qconf` shows them, and advance reservations as `qrstat` does.
+//! Configuration objects as `qconf` shows them.
 
 use crate::model::config::{Kind, Object};
 use crate::model::ids::ComplexId;
 use crate::model::pattern;
-use crate::model::queue::Condition;
-use crate::model::reservation::Reservation;
-use crate::model::run::Share;
+
 use crate::model::value::{Value, ValueType};
 use crate::ops::context::Context;
-use crate::ops::select::Users;
-use crate::ops::{OpResult, deny, reservation};
-use crate::protocol::{Denial, ReservationView, request};
-use crate::render::waiting;
+
+use crate::ops::{OpResult, deny};
+use crate::protocol::{Denial, request};
+
 use crate::state::Spool;
 use crate::syntax::config::shape::Shape;
 use crate::syntax::format;
@@ -73,27 +71,4 @@ fn with_load_values(spool: &Spool, host: &Object) -> Object {
     host.clone()
         .with("load_values", Shape::Pairs.join(values.iter().map(print).collect()))
         .with("processors", processors.to_string())
-}
-
-pub(in crate::ops) fn reservations(
-    spool: &mut Spool,
-    cx: &Context,
-    request::Reservations { names, users }: &request::Reservations,
-) -> OpResult<Vec<ReservationView>> {
-    let (situation, users) = (spool.situation(), Users { named: users, caller: &cx.caller });
-    let ids = if names.is_empty() {
-        reservation::named(spool, None, users)
-    } else {
-        names.iter().flat_map(|name| reservation::named(spool, Some(name), users)).collect()
-    };
-    let trouble = |Share { instance, .. }: &Share| {
-        let condition = situation.conditions[*spool.cluster().instance_ids.get(instance)?] & Condition::NEEDS_A_HAND;
-        (!condition.is_empty()).then(|| waiting::reserved_queue_in_trouble(instance, condition))
-    };
-    let view = |reservation: &Reservation| ReservationView {
-        is_running: reservation.is_running(spool.now()),
-        troubles: reservation.grant.shares().filter_map(trouble).collect(),
-        reservation: reservation.clone(),
-    };
-    Ok(ids.into_iter().filter_map(|id| spool.reservations.get(id)).map(view).collect())
 }

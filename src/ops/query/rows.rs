@@ -8,9 +8,10 @@ use index_vec::IndexVec;
 use crate::model::binding;
 use crate::model::demand::{Demand, Resource};
 use crate::model::finding::RemoteRun;
+use crate::model::holds::Holds;
 use crate::model::ids::InstanceId;
 use crate::model::ids::JobId;
-use crate::model::job::{Dependency, Holds, Job, Phase, Suspension, TaskState};
+use crate::model::job::{Dependency, Job, Phase, Suspension, TaskState};
 use crate::model::run::{Run, StopReason};
 use crate::model::standing::Standing;
 use crate::model::tasks::TaskSet;
@@ -58,7 +59,8 @@ impl<'a> RowMaker<'a> {
     ) -> RowMaker<'a> {
         // A queue's passing state hides no waiting job.
         let is_filtered = QueueFilter { condition: None, ..query.queues.clone() } != QueueFilter::default();
-        let (users, suspensions) = (Users { named: &query.users, caller }, run::suspensions(spool, situation));
+        let users = Users { named: &query.users, caller };
+        let suspensions = run::suspensions(spool, situation);
         RowMaker { spool, users, query, mask, is_filtered, ranking, suspensions, by_demand: HashMap::default() }
     }
 
@@ -83,7 +85,8 @@ impl<'a> RowMaker<'a> {
         if !may_go_there {
             return Ok(());
         }
-        let (states, slots) = (self.query.states, needs.expected_slots(self.spool.cluster()));
+        let states = self.query.states;
+        let slots = needs.expected_slots(self.spool.cluster());
         for (state, tasks) in
             folded(self.spool.waiting_groups(job).into_iter().filter(|(state, _)| includes(states, *state)))
         {
@@ -103,7 +106,8 @@ impl<'a> RowMaker<'a> {
         if !includes(self.query.states, state) || !run.grant.shares().any(|share| is_selected(&share.instance)) {
             return Ok(None);
         }
-        let (needs, slots) = (self.spool.scheduler().needs_of_run(run.id).unwrap_or(needs_of_job), run.grant.slots());
+        let needs = self.spool.scheduler().needs_of_run(run.id).unwrap_or(needs_of_job);
+        let slots = run.grant.slots();
         let standing = self.ranking.standing(needs, Some(slots), job.submitted);
         Ok(Some(Row {
             slots,

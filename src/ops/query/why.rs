@@ -8,8 +8,9 @@ use super::{rows, waiters};
 use crate::model::collections::SortIndirectly;
 use crate::model::config::Mode;
 use crate::model::finding::{Detail, End, Finding, MOST_SPELT_OUT, Omitted};
+use crate::model::holds::Holds;
 use crate::model::ids::JobId;
-use crate::model::job::{DependencyKind, Holds, Job, Phase, TaskState};
+use crate::model::job::{DependencyKind, Job, Phase, TaskState};
 use crate::model::refusal::{Horizon, Refusal};
 use crate::model::run::{Ending, Outcome, Run};
 use crate::model::tasks::{TaskRange, TaskSet};
@@ -134,7 +135,9 @@ impl Past {
 }
 
 fn of_live_job(spool: &mut Spool, job: &Job, range: Option<TaskRange>) -> Vec<Finding> {
-    let (situation, array, mut found) = (spool.situation(), job.attributes.array, Vec::new());
+    let situation = spool.situation();
+    let array = job.attributes.array;
+    let mut found = Vec::new();
     for (state, tasks) in spool.waiting_groups(job) {
         let tasks = narrowed(tasks, array, range);
         if !tasks.is_empty() {
@@ -143,7 +146,8 @@ fn of_live_job(spool: &mut Spool, job: &Job, range: Option<TaskRange>) -> Vec<Fi
     }
     let suspensions = run::suspensions(spool, &situation);
     let finding = |run: &&Run| {
-        let (task, instance) = (job.task_name(run.id.task), run.grant.master.instance.clone());
+        let task = job.task_name(run.id.task);
+        let instance = run.grant.master.instance.clone();
         match (rows::remote_run(spool, run), suspensions.get(&run.id)) {
             (Some(remote), _) => Finding::Remote(Box::new(remote)),
             _ if run.stop_reason.is_some() => Finding::Stopping(task),
@@ -188,8 +192,9 @@ fn of_predecessors(spool: &mut Spool, job: &Job, holds: Holds, situation: &Situa
         all += predecessors.len();
         for id in predecessors.iter().take(MOST_SPELT_OUT + 1) {
             let Some(other) = spool.jobs.get(id) else { continue };
-            let (name, demand, is_waiting) =
-                (other.attributes.name.clone(), other.demand.clone(), !other.tasks.waiting.is_empty());
+            let name = other.attributes.name.clone();
+            let demand = other.demand.clone();
+            let is_waiting = !other.tasks.waiting.is_empty();
             let is_hopeless = is_waiting && spool.refusals(&demand, situation, Horizon::Ever).is_some();
             found.push(Finding::WaitsFor { job: id, name, kind, is_hopeless });
         }

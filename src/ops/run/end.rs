@@ -28,7 +28,7 @@ pub(in crate::ops) fn stop(spool: &mut Spool, id: RunId, reason: StopReason, for
 
 pub fn end_run(spool: &mut Spool, id: RunId, mut exit: Exit) -> Stored {
     spool.load_jobs()?;
-    spool.look_at_the_clock();
+    spool.update_now();
     let Some(run) = spool.release_run(id, Some(&exit)) else { return Ok(()) };
     if !spool.jobs.contains(id.job) {
         return Ok(());
@@ -143,7 +143,7 @@ fn report(spool: &mut Spool, run: &Run, exit: &Exit, details: &Details, disposit
     if let Some(mail) = mail::of(spool, job, run, details, RunEvent::Ended(exit, disposition)) {
         spool.outbox.add(mail);
     }
-    spool.account(&record);
+    spool.add_accounting_record(&record);
     let now = spool.now();
     spool.counters.count_exit(exit, spool.config.cluster(), now);
     if let Some(Fault { cause, reason, is_shortage: false, .. }) = &exit.fault

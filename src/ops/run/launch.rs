@@ -127,7 +127,8 @@ impl Setup<'_> {
 
     fn hooks(&self) -> (Vec<Hook>, Vec<Hook>) {
         let cluster = self.spool.cluster();
-        let (queue, host) = (&self.instance.settings, &cluster.hosts[self.instance.host].settings);
+        let queue = &self.instance.settings;
+        let host = &cluster.hosts[self.instance.host].settings;
         let environment = cluster.environment_of(&self.run.grant);
         let hooks = |list: [(HookKind, Option<&String>); 2]| {
             list.into_iter().filter_map(|(kind, command)| Some(Hook { kind, command: command?.clone() })).collect()

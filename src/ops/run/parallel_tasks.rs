@@ -1,6 +1,6 @@
 //! The tasks that a tightly integrated parallel job starts on its hosts.
 
-use super::{launch, records, routes};
+use super::{launch, links, records};
 use crate::model::accounting::Record;
 use crate::model::parallel_task::Task;
 use crate::model::run::{Exit, Grant, Run};
@@ -38,7 +38,7 @@ pub(in crate::ops) fn grant_task(
     let accounting =
         (!environment.sums_tasks).then(|| Record { parallel_task: Some(record.host.to_string()), ..record });
     let launch = launch::describe(spool, job, &there, details).ok_or(Denial::QueueGone)?;
-    let link = routes::link_to(spool, there.host()).to_owned();
+    let link = links::link_to(spool, there.host()).to_owned();
     spool.outbox.wake_link(&link);
     Ok(Box::new(Task {
         link,
@@ -59,7 +59,7 @@ pub(in crate::ops) fn account_task(
     cx: &Context,
     request::AccountRecord(record): &request::AccountRecord,
 ) -> OpResult<Report> {
-    spool.account(record);
+    spool.add_accounting_record(record);
     Ok(cx.report(spool, Vec::new()))
 }
 
@@ -69,7 +69,7 @@ pub(in crate::ops) fn account_task_by_line(
     request::AccountTask(line): &request::AccountTask,
 ) -> OpResult<Report> {
     if let Some(record) = accounting::parse(line.trim_end()) {
-        spool.account(&record);
+        spool.add_accounting_record(&record);
     }
     Ok(cx.report(spool, Vec::new()))
 }

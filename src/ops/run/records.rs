@@ -42,7 +42,9 @@ pub(in crate::ops) fn record_of_run(spool: &Spool, job: &Job, details: &Details,
     if exit.fault.as_ref().is_some_and(|fault| fault.is_over_resident_limit) {
         record.category = Some(join(record.category.as_deref().into_iter().chain([Record::RESIDENT_MEMORY_MARK]), " "));
     }
-    let (cluster, instance, slots) = (spool.cluster(), &run.grant.master.instance, run.grant.slots());
+    let cluster = spool.cluster();
+    let instance = &run.grant.master.instance;
+    let slots = run.grant.slots();
     let is_reserved = cluster.host(&instance.host).is_some_and(|host| host.settings.accounts_reserved);
     Record {
         queue: instance.queue.as_str().into(),

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::end::{self, end_run};
-use super::{launch, routes};
+use super::{launch, links};
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::Allocation;
 use crate::model::ids::{JobId, RunId};
@@ -44,11 +44,11 @@ pub(in crate::ops) fn hear_link(
     let mut orders =
         Box::new(LinkOrders { spool: spool.header.id(), is_shared: spool.header.is_shared(), ..LinkOrders::default() });
     if let Some(host) = cluster.host(name)
-        && let Some(folder) = routes::folder_for(spool, host)
+        && let Some(folder) = links::folder_for(spool, host)
     {
         // A link of an older release leaves when it is told no route. One over SSH may be carrying parallel tasks.
         if report.version < protocol::VERSION
-            && (host.capabilities().has_own_scheduler || !routes::is_needed(spool, name))
+            && (host.capabilities().has_own_scheduler || !links::is_needed(spool, name))
         {
             return Ok(orders);
         }
@@ -68,8 +68,8 @@ pub(in crate::ops) fn hear_link(
     // The link removes whatever the answer does not name, so the answer must be what is on disk.
     upkeep::catch_up(spool, cx.slice)?;
     upkeep::save(spool)?;
-    spool.outbox.spare_link(name);
-    orders.is_wanted |= routes::is_needed(spool, name);
+    spool.outbox.cancel_wake(name);
+    orders.is_wanted |= links::is_needed(spool, name);
     for run in spool.runs.on(name) {
         if let Some(remote) = run.remote.clone().filter(|remote| remote.sent.is_some()) {
             orders.runs.push(WantedRun { id: run.id, order: spool.runs.order(run.id).unwrap_or_default(), remote });
@@ -220,7 +220,9 @@ fn hand_out(
 }
 
 fn slurm_request(spool: &Spool, run: &Run, name: &str) -> SlurmRequest {
-    let (cluster, needs, slots) = (spool.cluster(), spool.scheduler().needs(&run.demand), run.grant.slots());
+    let cluster = spool.cluster();
+    let needs = spool.scheduler().needs(&run.demand);
+    let slots = run.grant.slots();
     let of_gpus = aliases::kin(Meaning::Gpus).filter_map(|name| cluster.complexes.find(name));
     let gpus = of_gpus.map(|id| cluster.complexes[id].number(needs.consumes(id, slots, true)).ceil() as u32).max();
     let spread = match cluster.environment_of(&run.grant).map(|environment| environment.allocation) {

@@ -38,8 +38,8 @@ pub(super) fn choose(
             if count == 0 {
                 continue;
             }
-            let (held, is_of_gpus) =
-                (spool.runs.held_ids(&host.name, &complex.name), resource_map::is_of_gpus(complex));
+            let held = spool.runs.held_ids(&host.name, &complex.name);
+            let is_of_gpus = resource_map::is_of_gpus(complex);
             if is_of_gpus && map.count_different(&[]) < map.ids.len() && map.count_different(&held) < count {
                 return Ok(None);
             }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use bstr::BString;
 
-use super::routes;
+use super::links;
 use crate::model::details::{Details, PathList};
 use crate::model::job::Job;
 use crate::model::launch::{Destination, Placeholders, Streams};
@@ -32,14 +32,15 @@ pub(in crate::ops) struct Setup<'a> {
 impl<'a> Setup<'a> {
     /// `None` if the run's queue has gone.
     pub fn of(spool: &'a Spool, job: &'a Job, run: &'a Run, details: &'a Details) -> Option<Setup<'a>> {
-        let (instance, is_shared) = (spool.cluster().instance(&run.grant.master.instance)?, spool.header.is_shared());
+        let instance = spool.cluster().instance(&run.grant.master.instance)?;
+        let is_shared = spool.header.is_shared();
         let owner = Peer { uid: details.origin.uid, gid: details.origin.gid };
         let account =
             spool.account_of(owner, Instant::now()).unwrap_or_else(|_| spool.lookups.last_known_account(owner));
         // A shared spool's dispatcher must not wait for a home folder's file server.
         let listed_home = account.home.as_ref().filter(|home| is_shared || home.is_dir()).map(sys::bytes);
         let home = listed_home.or_else(|| details.origin.variable("HOME").cloned()).unwrap_or_else(|| "/".into());
-        Some(Setup { spool, layout: routes::layout_for(spool, run), job, run, details, instance, account, home })
+        Some(Setup { spool, layout: links::layout_for(spool, run), job, run, details, instance, account, home })
     }
 
     pub(super) fn directory(&self) -> BString {
@@ -56,10 +57,8 @@ impl<'a> Setup<'a> {
         let asked =
             |name| self.spool.cluster().complexes.find(name).and_then(|id| needs.asked(id)).unwrap_or(f64::INFINITY);
         let limit = |(what, soft, hard): (Limited, _, _)| {
-            let (allowed, slots) = (
-                self.instance.settings.limits.of(what),
-                if what.grows_with_slots() { self.run.grant.slots_on_master_host() } else { 1 },
-            );
+            let allowed = self.instance.settings.limits.of(what);
+            let slots = if what.grows_with_slots() { self.run.grant.slots_on_master_host() } else { 1 };
             // A request for no time or memory at all is a way to ask for no limit.
             let asked = |name| {
                 Some(asked(name)).filter(|amount| *amount > 0.0 || what == Limited::Core).unwrap_or(f64::INFINITY)

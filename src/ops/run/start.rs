@@ -42,7 +42,8 @@ pub(in crate::ops) fn dispatch(spool: &mut Spool, cx: &Context, _: &request::Dis
 
 /// A dispatcher's pass: after a change, or because `schedule_interval` is over. Returns whether it made one.
 pub fn pass_if_due(spool: &mut Spool, is_interval_over: bool) -> Stored<bool> {
-    let (is_wanted, has_immediate) = (spool.take_wish_for_pass(), !spool.jobs.immediate().is_empty());
+    let is_wanted = spool.take_pass_request();
+    let has_immediate = !spool.jobs.immediate().is_empty();
     let is_due = if has_immediate {
         is_wanted || is_interval_over
     } else {
@@ -65,6 +66,7 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
     };
     let decisions = spool.decide(most_starts);
     let (decided, decided_starts) = (began.elapsed(), decisions.starts.len());
+    // A pass that somebody asked for first learns which GPUs are busy, so that it is made whole or tried again.
     if occasion != Occasion::Due {
         for (id, grant) in &decisions.starts {
             if let Some(job) = spool.jobs.get(*id) {
@@ -87,7 +89,7 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
         spool.defer(job);
     }
     // The starts themselves are no cause for another pass. But one that they have made impossible may find another place.
-    spool.take_wish_for_pass();
+    spool.take_pass_request();
     let started = dispatched.started.len();
     if started > 0 && (started < decided_starts || started == most_starts || spool.cluster().has_share_caps()) {
         spool.ask_for_pass();
@@ -119,7 +121,9 @@ fn start(
         return Ok(None);
     }
     let Some(resource_ids) = resource_ids::choose(spool, &job.demand, grant, asked)? else { return Ok(None) };
-    let (task, details, now) = (job.range().task_at(position), spool.store.details(id)?, spool.now());
+    let task = job.range().task_at(position);
+    let details = spool.store.details(id)?;
+    let now = spool.now();
     let owner = Peer { uid: details.origin.uid, gid: details.origin.gid };
     // An old look-up serves while a new one is made.
     let renewal = spool.account_of(owner, asked).err();
@@ -151,8 +155,8 @@ fn start(
         stop_reason: None,
     };
     let started = (job.task_name(task), job.attributes.name.clone());
-    let (is_first_try, waited) =
-        (!run.restarted && !job.tasks.tried.contains(position), now.seconds() - job.submitted.seconds());
+    let is_first_try = !run.restarted && !job.tasks.tried.contains(position);
+    let waited = now.seconds() - job.submitted.seconds();
     let mail = mail::of(spool, job, &run, &details, RunEvent::Started);
     if is_remote {
         spool.outbox.wake_link(host);

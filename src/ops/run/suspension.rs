@@ -121,7 +121,7 @@ pub(in crate::ops) fn throttle(spool: &mut Spool, situation: &Situation) {
 
 /// If anything has cast doubt on the orders: gives each run the one that its state calls for, unless that was its last.
 pub(in crate::ops) fn review_orders(spool: &mut Spool) -> Stored {
-    if !spool.runs.take_doubt() || spool.runs.is_empty() {
+    if !spool.runs.take_orders_stale() || spool.runs.is_empty() {
         return Ok(());
     }
     let situation = spool.situation();

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 
 use super::{Bench, deletion, selection, submission};
+use crate::model::holds::Holds;
 use crate::model::ids::JobId;
-use crate::model::job::{DependencyKind, Holds};
+use crate::model::job::DependencyKind;
 use crate::model::pattern;
 use crate::model::run::Status;
 use crate::model::setting::Setting;

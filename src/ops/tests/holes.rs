@@ -1,7 +1,7 @@
 //! Arrays whose records are too large to be written for each task.
 
 use super::{Bench, deletion, selection, submission};
-use crate::model::job::Holds;
+use crate::model::holds::Holds;
 use crate::model::run::{Cause, Fault};
 use crate::protocol::request;
 
@@ -16,10 +16,10 @@ fn an_array_full_of_holes_is_stored_by_its_events_and_comes_back_as_it_was() {
         let task = bench.spool.runs.iter().next().unwrap().id.task.0;
         started.push(task);
         bench.end(1, |exit| {
-            exit.fault = (task % 50 == 0).then(|| Fault::new(Cause::Streams, format!("no file {task}")))
+            exit.fault = task.is_multiple_of(50).then(|| Fault::new(Cause::Streams, format!("no file {task}")))
         });
         events.push(bench.spool.store.task_events().unwrap().len());
-        if task % 140 == 0 {
+        if task.is_multiple_of(140) {
             let before = bench.states();
             bench.restart();
             assert_eq!(bench.states(), before);

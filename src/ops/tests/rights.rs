@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::{Bench, deletion, edit, selection, submission};
 use crate::model::config::{Kind, Mode, Object};
+use crate::model::holds::Holds;
 use crate::model::ids::{JobId, TaskId};
-use crate::model::job::Holds;
 use crate::model::reservation::Booking;
 use crate::model::selection::Selection;
 use crate::model::setting::Setting;
 use crate::protocol::request::{self, *};
-use crate::protocol::{Action, Change, Checks, Command, LinkReport, Notice, Response, Seen, Subject, TaskRequest};
+use crate::protocol::{Action, Change, Checks, Command, Notice, Response, Seen, Subject, TaskRequest};
 use crate::sys::socket::Peer;
 
 /// Each may do all that those before it may, but for what only a job's owner may.
@@ -104,7 +104,7 @@ fn table() -> Vec<(Who, Request)> {
         (Manager, control(Action::Purge, Subject::Queues, "all.q")),
         (Stranger, Retry(one, Holds::empty()).into()),
         (Manager, Dispatch.into()),
-        (SpoolOwner, Link("h".into(), Box::new(LinkReport::default())).into()),
+        (SpoolOwner, Link("h".into(), Box::default()).into()),
         (Stranger, Inherit(Box::new(task)).into()),
         (SpoolOwner, AccountRecord(Box::default()).into()),
         (SpoolOwner, AccountTask(String::new()).into()),

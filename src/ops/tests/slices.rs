@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::{Bench, deletion, selection, submission};
+use crate::model::holds::Holds;
 use crate::model::ids::JobId;
-use crate::model::job::Holds;
 use crate::model::refusal::Validation;
 use crate::model::run::Status;
 use crate::model::setting::Setting;
-use crate::ops::{self, Progress, Work};
+use crate::ops::{self, Advance, Work};
 use crate::protocol::{
     self, Action, Checks, Command, Envelope, Finished, Query, Request, Response, States, Subject, Token, request,
 };
@@ -77,13 +77,13 @@ impl Bench {
         let progress = work.advance(&mut self.spool, Slice::lasting(Duration::ZERO)).unwrap();
         ops::commit(&mut self.spool).unwrap();
         match progress {
-            Progress::Part(part) => answer.extend(part),
-            Progress::End(end) => {
+            Advance::Part(part) => answer.extend(part),
+            Advance::End(end) => {
                 answer.extend(end);
                 return true;
             }
-            Progress::Later => {}
-            Progress::Inquire(inquiry) => self.spool.lookups.learn(inquiry.make()),
+            Advance::Later => {}
+            Advance::Inquire(inquiry) => self.spool.lookups.learn(inquiry.make()),
         }
         false
     }

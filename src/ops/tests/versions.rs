@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Bench, selection, submission};
+use crate::model::holds::Holds;
 use crate::model::ids::JobId;
-use crate::model::job::Holds;
 use crate::ops::Work;
 use crate::protocol::{self, Envelope, Notice, Request, Response, request};
 use crate::{msgpack, syntax};

@@ -34,10 +34,10 @@ struct OwnersJobs {
     all: JobSet,
     by_name: BTreeMap<CompactString, JobSet>,
     /// By the pattern. A pipeline asks for the same one again and again, and then only newer jobs need a look.
-    searches: HashMap<String, Search>,
+    searches: HashMap<String, PatternSearch>,
 }
 
-struct Search {
+struct PatternSearch {
     pattern: Option<Pattern>,
     /// Some may have ended.
     found: JobSet,
@@ -45,7 +45,7 @@ struct Search {
     last_used: Instant,
 }
 
-impl Search {
+impl PatternSearch {
     fn matches(&self, wanted: &str, name: &str) -> bool {
         name == wanted || self.pattern.as_ref().is_some_and(|pattern| pattern.matches(name))
     }
@@ -171,9 +171,10 @@ impl Index {
 }
 
 /// It is done at once if only a few names begin as the pattern does.
-fn begin_search(wanted: &str, all: &JobSet, by_name: &BTreeMap<CompactString, JobSet>) -> Search {
+fn begin_search(wanted: &str, all: &JobSet, by_name: &BTreeMap<CompactString, JobSet>) -> PatternSearch {
     let (pattern, beginning) = (Pattern::parse(wanted).ok(), pattern::beginning(wanted));
-    let mut search = Search { pattern, found: JobSet::default(), looked_through: JobId(0), last_used: Instant::now() };
+    let mut search =
+        PatternSearch { pattern, found: JobSet::default(), looked_through: JobId(0), last_used: Instant::now() };
     let from_there = by_name.range::<str, _>((Bound::Included(beginning), Bound::Unbounded));
     let candidates = from_there.take_while(|(name, _)| name.starts_with(beginning));
     if candidates.clone().nth(MOST_NAMES_AT_ONCE).is_none() {

@@ -40,7 +40,8 @@ struct List {
 
 impl Lists {
     pub fn load(store: &Store, live: impl FnOnce() -> JobSet) -> Stored<Lists> {
-        let (mut lists, additions) = (Lists::default(), store.predecessor_lists()?);
+        let mut lists = Lists::default();
+        let additions = store.predecessor_lists()?;
         let live = if additions.is_empty() { JobSet::default() } else { live() };
         for (id, jobs) in additions {
             lists.extend(id, &jobs.and(&live));

@@ -35,7 +35,8 @@ struct Journal {
 impl Records {
     /// Also returns the jobs, with their events applied.
     pub fn load(store: &Store) -> Stored<(Records, BTreeMap<JobId, Box<Job>>)> {
-        let (mut records, mut jobs) = (Records::default(), BTreeMap::from_iter(store.all_jobs()?));
+        let mut records = Records::default();
+        let mut jobs = BTreeMap::from_iter(store.all_jobs()?);
         for (id, (tasks, event)) in store.task_events()? {
             if let Some(job) = jobs.get_mut(&id) {
                 job.tasks.transition(&tasks, &event);

@@ -7,12 +7,12 @@ use crate::model::ids::RunId;
 use crate::model::run::{Run, Usage};
 use crate::model::share_tree::{Spender, Spending};
 use crate::model::time::Timestamp;
-use crate::state::fact::Fact;
+use crate::state::singleton::Singleton;
 use crate::store::{Store, Stored};
 use crate::syntax::format::GIBIBYTE;
 
 pub struct ShareTreeUsage {
-    finished: Fact<Spending>,
+    finished: Singleton<Spending>,
     running: HashMap<RunId, (Spender, f64)>,
 }
 
@@ -27,7 +27,7 @@ fn cost(cluster: &Cluster, run: &Run, usage: &Usage, until: Timestamp) -> (Spend
 
 impl ShareTreeUsage {
     pub(in crate::state) fn load(store: &Store) -> Stored<ShareTreeUsage> {
-        Ok(ShareTreeUsage { finished: Fact::load(store, "spending")?, running: HashMap::default() })
+        Ok(ShareTreeUsage { finished: Singleton::load(store, "spending")?, running: HashMap::default() })
     }
 
     pub(in crate::state) fn flush(&mut self, store: &Store) -> Stored {

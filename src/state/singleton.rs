@@ -7,18 +7,18 @@ use serde::de::DeserializeOwned;
 
 use crate::store::{Store, Stored};
 
-pub(super) struct Fact<T> {
+pub(super) struct Singleton<T> {
     name: &'static str,
     value: T,
     is_unsaved: bool,
 }
 
-impl<T: Serialize + DeserializeOwned> Fact<T> {
-    pub fn load(store: &Store, name: &'static str) -> Stored<Fact<T>>
+impl<T: Serialize + DeserializeOwned> Singleton<T> {
+    pub fn load(store: &Store, name: &'static str) -> Stored<Singleton<T>>
     where
         T: Default,
     {
-        Ok(Fact { name, value: store.fact(name)?.unwrap_or_default(), is_unsaved: false })
+        Ok(Singleton { name, value: store.fact(name)?.unwrap_or_default(), is_unsaved: false })
     }
 
     pub fn edit(&mut self) -> &mut T {
@@ -39,7 +39,7 @@ impl<T: Serialize + DeserializeOwned> Fact<T> {
     }
 }
 
-impl<T> Deref for Fact<T> {
+impl<T> Deref for Singleton<T> {
     type Target = T;
 
     fn deref(&self) -> &T {

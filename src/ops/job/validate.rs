@@ -50,7 +50,9 @@ impl Verdicts {
     /// A job gets into a reservation only if it may, and if it can ever run there.
     pub fn check_reservation(&mut self, spool: &mut Spool, demand: &Rc<Demand>) -> OpResult {
         let Some(reservation) = spool.reservations.of(demand) else { return Ok(()) };
-        let (cluster, id, booking) = (spool.cluster(), reservation.id, &reservation.booking);
+        let cluster = spool.cluster();
+        let id = reservation.id;
+        let booking = &reservation.booking;
         let (barred, allowed): (Vec<_>, Vec<_>) = booking.users.iter().partition(|entry| entry.starts_with('!'));
         let names = |entry: &&String| cluster.names_user(entry.trim_start_matches('!'), &demand.owner, &demand.group);
         let is_allowed =

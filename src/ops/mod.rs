@@ -13,6 +13,7 @@ mod query;
 mod requests;
 mod reservation;
 mod run;
+mod scheduler_log;
 mod select;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ mod work;
 pub use job::objection;
 pub use query::news;
 pub use run::{end_run, links, pass_if_due, relaunch, watched_runs};
+pub use scheduler_log::log_error;
 pub use upkeep::*;
 pub use work::{Advance, Work, earlier_answer, finish_interrupted_batches};
 

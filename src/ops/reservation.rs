@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use super::context::Context;
 use super::job::{check_name, check_requests, end_abandoned};
+use super::run::stop;
 use super::select::Users;
-use super::{OpResult, deny, run};
+use super::{OpResult, deny};
 use crate::model::demand::Demand;
 use crate::model::details::MailEvents;
 use crate::model::ids::{JobId, ReservationId};
@@ -88,7 +89,7 @@ fn end(spool: &mut Spool, id: ReservationId, force: bool, event: ReservationEven
     let is_within = |job| spool.jobs.get(job).is_some_and(|job| job.demand.reservation == Some(id));
     let runs = Vec::from_iter(spool.runs.iter().map(|run| run.id).filter(|run| is_within(run.job)));
     for run in &runs {
-        run::stop(spool, *run, StopReason::Delete, force)?;
+        stop(spool, *run, StopReason::Delete, force)?;
     }
     send_mail(spool, id, event);
     spool.remove_reservation(id);

@@ -1,21 +1,21 @@
 //! What the spool's holder does without being asked: catching up, committing, and following the clock and its sensors.
 
-use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::time::Duration;
 
 use super::context::Context;
-use super::{Failure, OpResult, job, reservation, run};
+use super::job::end_abandoned;
+use super::run::{review_orders, throttle};
+use super::scheduler_log::log_error;
+use super::{Failure, OpResult, reservation};
 use crate::model::cache::Sampled;
 use crate::model::config::Mode;
 use crate::model::load::Sensed;
 use crate::model::queue::{Condition, QueueSettings};
 use crate::protocol::{Report, request};
-use crate::render::log::{self, Trouble};
+use crate::render::log::Trouble;
 use crate::state::{Committed, SamplerState, Slice, Spool};
 use crate::store::Stored;
-use crate::sys;
 
 /// Of the accounting file, at one step.
 const BYTES_INDEXED: u64 = 256 << 10;
@@ -27,14 +27,14 @@ pub fn is_behind(spool: &Spool) -> bool {
 
 pub fn catch_up(spool: &mut Spool, slice: Slice) -> Stored {
     spool.update_now();
-    job::end_abandoned(spool, 0, slice)?;
+    end_abandoned(spool, 0, slice)?;
     spool.refresh_offers(slice);
     Ok(())
 }
 
 /// Commits, and keeps the effects for the next `commit` to hand out.
 pub fn save(spool: &mut Spool) -> Stored {
-    run::review_orders(spool)?;
+    review_orders(spool)?;
     spool.commit_as_it_is()
 }
 
@@ -62,7 +62,7 @@ pub fn tick(spool: &mut Spool) -> Stored {
         || spool.cluster().counts_runnable()
     {
         let situation = spool.situation();
-        run::throttle(spool, &situation);
+        throttle(spool, &situation);
         spool.follow_situation(situation);
     }
     Ok(())
@@ -141,17 +141,4 @@ pub fn needs_every_round(spool: &Spool) -> bool {
 /// The time between passes by the clock, if jobs wait.
 pub fn pass_interval(spool: &Spool) -> Option<Duration> {
     spool.scheduler().has_ready_jobs().then_some(spool.cluster().policy.interval)
-}
-
-pub fn log_error(spool: &Spool, error: &dyn Display) {
-    write_to_log(spool, &log::error(sys::now(), spool.header.host(), error));
-}
-
-/// The log is opened for each entry, since it may be removed or rotated at any time.
-pub(super) fn write_to_log(spool: &Spool, lines: &str) {
-    let path = spool.layout().scheduler_log();
-    if path.parent().is_some_and(|folder| !folder.exists()) {
-        let _ = spool.layout().make_folders();
-    }
-    let _ = File::options().append(true).create(true).open(path).and_then(|mut file| file.write_all(lines.as_bytes()));
 }

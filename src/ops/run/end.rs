@@ -8,7 +8,7 @@ use crate::model::launch::{Effect, Order};
 use crate::model::queue::{Condition, Limited, Limits};
 use crate::model::run::{Cause, Disposition, EndReason, Exit, Fault, Outcome, Run, Status, StopReason, Traces};
 use crate::model::task_life::TaskEvent;
-use crate::ops::upkeep;
+use crate::ops::scheduler_log;
 use crate::render::ends;
 use crate::render::log::Trouble;
 use crate::render::mail::RunEvent;
@@ -90,7 +90,7 @@ fn note_shortage(spool: &mut Spool, run: &Run, reason: &str) {
     if known.is_none_or(|known| run.id.serial > known.last_run) {
         let most_runs = (spool.runs.on(host).count() + 1).div_ceil(2);
         let earlier = known.map_or(0, |known| known.earlier.saturating_add(1));
-        upkeep::log_error(spool, &Trouble::Shortage { host, most_runs, reason });
+        scheduler_log::log_error(spool, &Trouble::Shortage { host, most_runs, reason });
         let (since, last_run) = (spool.now(), spool.header.last_run());
         spool.hosts.note_shortage(host, Shortage { since, earlier, most_runs, last_run, reason: reason.to_owned() });
     }

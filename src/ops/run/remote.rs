@@ -17,7 +17,7 @@ use crate::model::run::{Cause, EndReason, Exit, Fault, Run};
 use crate::model::task_life::TaskEvent;
 use crate::model::tasks::TaskRange;
 use crate::ops::context::Context;
-use crate::ops::{OpResult, upkeep};
+use crate::ops::{OpResult, scheduler_log, upkeep};
 use crate::protocol::{self, LinkOrders, WantedRun, request};
 use crate::render::ends;
 use crate::render::log::Trouble;
@@ -160,7 +160,7 @@ fn try_again(spool: &mut Spool, run: &Run, exit: Exit) -> Stored {
         return end_remote_run(spool, run, exit);
     }
     let reason = exit.fault.as_ref().map_or(String::new(), |fault| fault.reason.clone());
-    upkeep::log_error(spool, &Trouble::SubmittedAgain { task: spool.task_of(run.id), reason: &reason });
+    scheduler_log::log_error(spool, &Trouble::SubmittedAgain { task: spool.task_of(run.id), reason: &reason });
     if exit.began.is_some() {
         return end_remote_run(spool, run, Exit { fault: Some(Fault::new(Cause::Rescheduled, reason)), ..exit });
     }

@@ -12,7 +12,7 @@ use crate::model::remote::Remote;
 use crate::model::run::{EndReason, Grant, Outcome, Run};
 use crate::model::statistics::Counter;
 use crate::ops::context::Context;
-use crate::ops::{Failure, OpResult, upkeep};
+use crate::ops::{Failure, OpResult, scheduler_log, upkeep};
 use crate::protocol::{Dispatched, request};
 use crate::render::mail::RunEvent;
 use crate::render::{ends, log};
@@ -101,7 +101,7 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
     if occasion != Occasion::Due || spool.cluster().policy.profile {
         dispatched.profile =
             log::profile(spool.now(), spool.header.host(), decisions.counts, started, decided, began.elapsed());
-        upkeep::write_to_log(spool, &dispatched.profile);
+        scheduler_log::write_to_log(spool, &dispatched.profile);
     }
     Ok(dispatched)
 }

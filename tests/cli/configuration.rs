@@ -106,3 +106,18 @@ fn a_share_tree_node_with_children_stays() {
     cell.refused("qconf -dstnode /lab", "children");
     cell.ok("qconf -dstnode /lab/default; qconf -dstnode /lab");
 }
+
+#[test]
+fn a_host_is_named_with_or_without_its_domain_in_any_case() {
+    let cell = Cell::new();
+    let hosts = "[node1.lab.example, node10.lab.example]";
+    let objects = "hosts: {node1.lab.example: {via: local}, node10.lab.example: {via: local}}";
+    cell.write("site.yaml", format!("{objects}\nqueues: {{all.q: {{hostlist: {hosts}}}}}\n"));
+    cell.ok("qspool config apply site.yaml");
+    for name in ["node1", "NODE1", "Node1.Lab.Example", "node1.*", "node1|other"] {
+        assert_eq!(cell.ok(&format!("qselect -q 'all.q@{name}'")), "all.q@node1.lab.example\n", "{name}");
+    }
+    for name in ["node", "node1.lab", "node1.lab.example.org"] {
+        assert_ne!(cell.run(&format!("qselect -q 'all.q@{name}'")).status, 0, "{name}");
+    }
+}

@@ -61,3 +61,24 @@ fn an_interrupted_waiter_takes_its_job_along() {
     signal(waiter.id(), SIGTERM);
     assert_eq!((waiter.wait().unwrap().code(), cell.states()), (Some(1), String::new()));
 }
+
+#[test]
+fn a_large_array_that_never_ran_has_one_line_and_is_read_as_all_its_tasks() {
+    let cell = Cell::new();
+    cell.ok("qsub -h $QUIET true; qsub -t 2-600:2 -after_ok 1 $QUIET true; qdel 2.10; qdel 1");
+    assert_eq!(cell.ok("grep -vc '^#' root/default/common/accounting"), "1\n");
+    let tasks = Vec::from_iter((2..=600).step_by(2).filter(|task| *task != 10).map(|task| task.to_string()));
+    assert_eq!(cell.accounted(2, "taskid"), tasks.join(" "));
+    assert_eq!(cell.ok("qacct -j 2 -t 598 | awk '/^(taskid|exit_status)/ { print $2 }'"), "598\n1\n");
+    assert!(!cell.ok("qacct -j 2 -t 598").contains("stands_for"));
+}
+
+#[test]
+fn a_copy_of_a_job_behind_many_waits_for_the_same_ones_whatever_is_altered() {
+    let cell = Cell::new();
+    cell.ok("qsub -h -N first $QUIET true; qresub $(yes 1 | head -49); qsub -hold_jid first $QUIET true");
+    cell.ok("qsub -h -N first $QUIET true; qresub 51; qalter -N renamed -l h_rt=9 53");
+    let numbers = Vec::from_iter((1..=50).map(|job| job.to_string())).join(",");
+    let lists = cell.ok("qstat -j 53 | awk '/^jid_predecessor_list/ { print $NF }'");
+    assert_eq!(lists, format!("{numbers}\n{numbers}\n"));
+}

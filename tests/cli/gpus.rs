@@ -130,3 +130,15 @@ fn a_spool_owns_only_the_cards_that_it_was_given() {
     let offers = |mask| cell.ok(&format!("{mask} qspool init >/dev/null; qconf -se $(qconf -sel) | grep -o 'gpu=.*'"));
     assert_eq!(["CUDA_VISIBLE_DEVICES=2", ""].map(offers), ["gpu=1(2)\n", "gpu=3(0 1 2)\n"]);
 }
+
+#[test]
+fn commands_are_answered_while_nvidia_smi_runs() {
+    let cell = with_cards();
+    let folder = cell.path("");
+    cell.write(
+        "bin/nvidia-smi",
+        format!("#!/bin/sh\ncd '{}'; SGE_ROOT=$PWD/root bin/qstat -s p >>seen\n", folder.display()),
+    );
+    cell.ok("qsub -sync y $QUIET -l gpu=1 true");
+    assert!(cell.read("seen").contains(" qw "), "the job waits for the tool, and the tool for qstat");
+}

@@ -153,3 +153,21 @@ fn a_stage_behind_a_stage_is_stored_once_and_cannot_be_waited_for_by_it() {
     };
     assert!(format!("{:?}", report.notices).contains("would wait for a job that waits for it"), "{report:?}");
 }
+
+#[test]
+fn each_task_behind_a_stage_of_arrays_waits_for_its_own_task_in_all_of_them() {
+    let mut bench = Bench::with_slots(999);
+    for _ in 0..50 {
+        bench.ok(submission("-N first -t 1-2"));
+    }
+    bench.ok(submission("-N second -t 1-2 -hold_jid_ad first"));
+    assert_eq!((bench.pass().len(), bench.spool.store.predecessor_lists().unwrap().len()), (100, 1));
+    for job in 1..50 {
+        bench.end(job, |_| {});
+    }
+    bench.restart();
+    assert!(bench.pass().is_empty());
+    bench.end(50, |_| {});
+    assert_eq!(bench.pass(), [51]);
+    assert_eq!(bench.states()[50..], ["51.1:r", "51.2:hqw"]);
+}

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Bench, deletion, selection, submission};
+use super::{Bench, START, deletion, selection, submission};
 use crate::model::holds::Holds;
 use crate::model::ids::JobId;
 use crate::model::refusal::Validation;
+use crate::model::reservation::Booking;
 use crate::model::run::Status;
 use crate::model::setting::Setting;
+use crate::model::time::Timestamp;
 use crate::ops::{self, Advance, Work};
 use crate::protocol::{
     self, Action, Checks, Command, Envelope, Finished, Query, Request, Response, States, Subject, Token, request,
@@ -40,9 +42,10 @@ fn everything() -> Query {
     Query { states, with_instances: true, with_requests: true, ..Query::default() }
 }
 
-const REQUESTS: [fn() -> Request; 14] = [
+const REQUESTS: [fn() -> Request; 16] = [
     || deletion("a* nothing 1").into(),
     || deletion("2 42 array").into(),
+    || deletion("b b a* b").into(),
     || request::Alter::holds(selection("*"), Holds::USER, Holds::empty()).into(),
     || {
         let settings =
@@ -59,6 +62,7 @@ const REQUESTS: [fn() -> Request; 14] = [
         .into()
     },
     || request::Retry(JobId(82), Holds::USER).into(),
+    || submission("-hold_jid a,b*,1,gone -after_ok f*,a").into(),
     || {
         let checks = Checks { validation: Validation::OnlyEver, ..Checks::default() };
         request::Alter { jobs: selection("a b"), settings: Vec::new(), checks }.into()
@@ -121,7 +125,7 @@ fn a_request_in_slices_does_and_says_what_it_does_at_once() {
 
 #[test]
 fn after_a_crash_a_change_is_whole_or_absent_and_its_retry_gets_the_whole_answer() {
-    for request in &REQUESTS[..5] {
+    for request in &REQUESTS[..6] {
         let mut whole = backlog();
         let (before, expected, after) = (whole.states(), format!("{:?}", whole.ask(request())), whole.states());
         let mut found_whole = 0;
@@ -195,4 +199,28 @@ fn the_successors_of_a_failed_job_never_start_whenever_the_spool_crashes() {
     assert!(!bench.spool.scheduler().has_ready_jobs());
     assert_eq!(bench.pass(), [5]);
     assert_eq!(bench.states(), ["5:r"]);
+}
+
+#[test]
+fn deleting_reservations_takes_all_their_jobs_along_whenever_the_spool_crashes() {
+    let unreserve = || request::Unreserve { names: vec!["1".into(), "2".into()], users: Vec::new(), force: false };
+    for slices in [1, 2, 5, 9] {
+        let mut bench = Bench::with_slots(9);
+        let (start, end) = (Timestamp::from_seconds(START + 100), Timestamp::from_seconds(START + 900));
+        for id in 1..=2 {
+            let booking = Box::new(Booking { start, end, ..Booking::default() });
+            bench.ok(request::Reserve { booking, only_verify: false });
+            for _ in 0..5 {
+                bench.ok(submission(&format!("-ar {id} -l h_rt=10")));
+            }
+        }
+        bench.ok(submission("-h"));
+        let mut first_try = work(unreserve().into());
+        assert!(!(0..slices).any(|_| bench.slice(&mut first_try, &mut Vec::new())));
+        bench.crash();
+        let left = (bench.spool.reservations.len(), bench.states().len());
+        assert!(left == (2, 11) || left == (0, 1), "{left:?} after {slices} slices");
+        let answer = shown(&work(unreserve().into()).finish(&mut bench.spool).unwrap());
+        assert_eq!((answer.matches("Unreserved").count(), bench.states()), (2, vec!["11:hqw".to_owned()]));
+    }
 }

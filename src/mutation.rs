@@ -69,10 +69,14 @@ pub fn fuzz(rounds: usize, samples: &[impl AsRef<[u8]>], mut check: impl FnMut(&
     let seconds = std::env::var("QSPOOL_FUZZ_SECONDS").map_or(0, |text| text.parse().unwrap());
     let (deadline, mut random) = (Instant::now() + Duration::from_secs(seconds), fastrand::Rng::with_seed(1));
     let mut pool: Vec<Vec<u8>> = samples.iter().map(|sample| sample.as_ref().to_vec()).collect();
-    pool.iter().for_each(|sample| assert!(check(sample), "the sample {:?} is refused", sample.as_bstr()));
+    for sample in &pool {
+        assert!(check(sample), "the sample {:?} is refused", sample.as_bstr());
+    }
     for _ in (0..).take_while(|round| *round < rounds || Instant::now() < deadline) {
         let mut input = pool[random.usize(..pool.len())].clone();
-        (0..random.u8(1..4)).for_each(|_| mutate(&mut input, samples, &mut random));
+        for _ in 0..random.u8(1..4) {
+            mutate(&mut input, samples, &mut random);
+        }
         match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(&input))) {
             Ok(true) if pool.len() < 200 => pool.push(input),
             Ok(true) if input.len() < 20_000 => pool[random.usize(samples.len()..200)] = input,

@@ -95,7 +95,9 @@ pub fn main(command: Command) -> Result<String> {
 pub fn refit(client: &mut Client) -> Result<()> {
     let footprints = cache::footprints(&fit(read_spool(client)?));
     // A spool that has been removed meanwhile must not come back.
-    client.layout.database().exists().then(|| client.ask(request::SetFootprints(footprints))).transpose()?;
+    if client.layout.database().exists() {
+        client.ask(request::SetFootprints(footprints))?;
+    }
     Ok(())
 }
 

@@ -320,11 +320,15 @@ impl Supervisor {
 
     /// For a holder that watches no sockets.
     pub fn hear_all(&mut self) {
-        self.shepherds.keys().copied().collect::<Vec<_>>().into_iter().for_each(|token| _ = self.hear(token));
+        for token in self.shepherds.keys().copied().collect::<Vec<_>>() {
+            _ = self.hear(token);
+        }
     }
 
     pub fn keep_links(&self, links: BTreeSet<String>) {
-        links.iter().for_each(|link| _ = super::links::keep(&self.layout, link));
+        for link in &links {
+            _ = super::links::keep(&self.layout, link);
+        }
     }
 
     /// Lets the shepherds go that have waited long enough, and returns how long until the next one has.

@@ -339,7 +339,9 @@ impl Cluster {
     /// By instance: whether any of the patterns names it.
     pub fn instance_mask(&self, patterns: &[String]) -> IndexVec<InstanceId, bool> {
         let mut mask = index_vec::index_vec![false; self.instances.len()];
-        patterns.iter().flat_map(|wanted| self.instances_matching(wanted)).for_each(|id| mask[id] = true);
+        for id in patterns.iter().flat_map(|wanted| self.instances_matching(wanted)) {
+            mask[id] = true;
+        }
         mask
     }
 }

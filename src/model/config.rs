@@ -94,7 +94,9 @@ impl Config {
 impl FromIterator<(Kind, Object)> for Config {
     fn from_iter<I: IntoIterator<Item = (Kind, Object)>>(objects: I) -> Config {
         let mut config = Config::default();
-        objects.into_iter().for_each(|(kind, object)| config.put(kind, object));
+        for (kind, object) in objects {
+            config.put(kind, object);
+        }
         config
     }
 }

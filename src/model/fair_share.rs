@@ -130,7 +130,8 @@ impl FairShare {
                 Aim::ShareCap | Aim::UsageCap => 0.0,
             }
         };
-        Position { usage: own, share, target, delta: target.filter(|_| usage.total > 0.0).map_or(0.0, delta) }
+        let delta = if usage.total > 0.0 { target.map_or(0.0, delta) } else { 0.0 };
+        Position { usage: own, share, target, delta }
     }
 
     /// What is added to a job's priority.
@@ -155,11 +156,9 @@ pub struct Amounts {
 impl Amounts {
     pub fn of(demand: &Demand, amount: f64) -> Amounts {
         let mut amounts = Amounts { total: amount, ..Amounts::default() };
-        amounts
-            .by_holder
-            .iter_mut()
-            .zip(Holder::of(demand))
-            .for_each(|(named, (_, name))| _ = named.insert(name.to_owned(), amount));
+        for (named, (_, name)) in amounts.by_holder.iter_mut().zip(Holder::of(demand)) {
+            named.insert(name.to_owned(), amount);
+        }
         amounts
     }
 

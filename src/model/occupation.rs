@@ -161,7 +161,9 @@ mod tests {
     fn sum(records: &[Record], since: i64, until: i64) -> (u64, f64, f64) {
         let mut occupation =
             Occupation::new(Grouping::User, Some(Timestamp::from_seconds(since)), Some(Timestamp::from_seconds(until)));
-        records.iter().for_each(|record| occupation.add(record));
+        for record in records {
+            occupation.add(record);
+        }
         let row = occupation.rows().pop().unwrap_or_default();
         (row.jobs, (row.occupied_core_hours * 3600.0).round(), (row.used_core_hours * 3600.0).round())
     }

@@ -55,8 +55,14 @@ impl ResourceMap {
             picked: usize,
         }
         let mut tallies = indexmap::IndexMap::<&String, Tally>::new();
-        self.ids.iter().for_each(|id| tallies.entry(id).or_default().units += 1);
-        held.iter().for_each(|id| tallies.get_mut(id).into_iter().for_each(|tally| tally.held += 1));
+        for id in &self.ids {
+            tallies.entry(id).or_default().units += 1;
+        }
+        for id in held {
+            if let Some(tally) = tallies.get_mut(id) {
+                tally.held += 1;
+            }
+        }
         let pick = |_| {
             let (id, tally) = tallies.iter_mut().min_by_key(|(id, Tally { units, held, picked })| {
                 (held + picked >= *units, *picked, *held == 0 && is_used_outside(id), *held)

@@ -55,7 +55,9 @@ pub struct Spending {
 impl Spending {
     pub fn fade_until(&mut self, now: Timestamp, half_life: Option<Duration>) {
         let factor = half_life.map_or(1.0, |half_life| 0.5_f64.powf(now.since(self.as_of).div_duration_f64(half_life)));
-        self.amounts.values_mut().for_each(|amount| *amount *= factor);
+        for amount in self.amounts.values_mut() {
+            *amount *= factor;
+        }
         self.as_of = now;
     }
 

@@ -39,13 +39,14 @@ impl TaskRange {
     pub const SINGLE: TaskRange = TaskRange { first: 1, last: 1, step: 1 };
 
     pub fn new(first: u32, last: u32, step: u32) -> Result<TaskRange, String> {
-        match () {
-            () if first == 0 || step == 0 => Err("0 is no task id and no step".to_owned()),
-            () if first > last => Err("the range ends before it begins".to_owned()),
-            () if last > limits::TASK_ID || step > limits::TASK_ID => {
-                Err(format!("task ids end at {}", limits::TASK_ID))
-            }
-            () => Ok(TaskRange { first, last, step }),
+        if first == 0 || step == 0 {
+            Err("0 is no task id and no step".to_owned())
+        } else if first > last {
+            Err("the range ends before it begins".to_owned())
+        } else if last > limits::TASK_ID || step > limits::TASK_ID {
+            Err(format!("task ids end at {}", limits::TASK_ID))
+        } else {
+            Ok(TaskRange { first, last, step })
         }
     }
 

@@ -62,7 +62,7 @@ impl ValueType {
             Self::Int | Self::Double => parse_scaled(text).or_else(|| parse_bool(text).map(f64::from)),
             Self::Map => {
                 let (count, ids) = text.split_once('(').unwrap_or((text, ")"));
-                return Self::Int.parse(count.trim_end()).filter(|_| ids.ends_with(')'));
+                return if ids.ends_with(')') { Self::Int.parse(count.trim_end()) } else { None };
             }
             _ => return Some(Value::Text(text.to_owned())),
         };

@@ -101,7 +101,9 @@ pub fn record(text: &mut String, record: &Record) {
         ("category", record.category.clone().unwrap_or("NONE".to_owned())),
     ];
     put!(*text, "{}\n", "=".repeat(62));
-    facts.iter().for_each(|(label, value)| put!(*text, "{label:<12} {value}\n"));
+    for (label, value) in &facts {
+        put!(*text, "{label:<12} {value}\n");
+    }
 }
 
 /// What records can be grouped by, in the order of the columns.
@@ -165,7 +167,9 @@ impl Sums {
             record.io_wait,
         ];
         let sums = self.groups.entry(self.columns.keys().map(|column| column.of(record)).collect()).or_default();
-        sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += figure);
+        for (sum, figure) in sums.iter_mut().zip(figures) {
+            *sum += figure;
+        }
     }
 
     pub fn render(&self) -> String {

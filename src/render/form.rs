@@ -62,6 +62,8 @@ pub(super) fn inert(text: &str) -> String {
 pub(super) fn csv<const N: usize>(titles: Option<[&str; N]>, rows: impl Iterator<Item = [String; N]>) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     // Writing to memory cannot fail.
-    titles.map(|titles| titles.map(str::to_owned)).into_iter().chain(rows).for_each(|row| _ = writer.write_record(row));
+    for row in titles.map(|titles| titles.map(str::to_owned)).into_iter().chain(rows) {
+        _ = writer.write_record(row);
+    }
     String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()
 }

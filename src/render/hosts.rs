@@ -51,12 +51,16 @@ fn jobs_on<'a>(listing: &'a Listing, host: &HostView) -> Vec<Line<'a>> {
 /// `some_resources` says that the resources were chosen by name.
 pub fn text(listing: &Listing, style: &Style, some_resources: bool) -> String {
     let mut text = format!("{:<23} {:<12}", "HOSTNAME", "ARCH");
-    columns(style).for_each(|(title, _, width)| put!(text, " {title:>width$}", width = width.max(&4)));
+    for (title, _, width) in columns(style) {
+        put!(text, " {title:>width$}", width = width.max(&4));
+    }
     text += &format!("\n{}\n", "-".repeat(text.len()));
     let mut has_job_header = false;
     for host in &listing.hosts {
         put!(text, "{:<23} {:<13.13}", host.name, reading(host, "arch"));
-        columns(style).for_each(|(_, name, width)| put!(text, " {:>width$}", reading(host, name)));
+        for (_, name, width) in columns(style) {
+            put!(text, " {:>width$}", reading(host, name));
+        }
         text.push('\n');
         for (at, offer) in host.resources.iter().enumerate() {
             put!(
@@ -89,10 +93,11 @@ pub fn text(listing: &Listing, style: &Style, some_resources: bool) -> String {
                     format::listing_time(line.time())
                 );
                 put!(*text, "{:69}", if line.is_repeat { "" } else { &job });
-                line.instance
-                    .iter()
-                    .filter(|_| queue.is_none())
-                    .for_each(|name| put!(*text, "{:<10.10} ", name.to_string()));
+                if queue.is_none()
+                    && let Some(name) = &line.instance
+                {
+                    put!(*text, "{:<10.10} ", name.to_string());
+                }
                 put!(*text, "{:<7}{}\n", line.part.map_or("", Part::word), line.tasks.as_deref().unwrap_or("       "));
             }
         };
@@ -114,12 +119,12 @@ pub fn xml(listing: &Listing, style: &Style) -> String {
             let group = |xml: &mut Xml, tag: &str, name: &str, key: &str, values: Vec<(&str, String)>| {
                 xml.line(format_args!("<{tag} name='{}'>", escape(name)));
                 let key = if key.is_empty() { String::new() } else { format!("{key}='{}' ", escape(name)) };
-                values.iter().for_each(|(what, value)| {
+                for (what, value) in &values {
                     xml.line(format_args!(
                         "  <{tag}value {key}name='{what}'>{}</{tag}value>",
                         escape(value).replace("&apos;", "'")
-                    ))
-                });
+                    ));
+                }
             };
             let readings = [("arch_string", reading(host, "arch"))]
                 .into_iter()

@@ -22,7 +22,9 @@ impl Facts {
     }
 
     fn maybe(&mut self, label: &str, value: Option<impl Display>) {
-        value.into_iter().for_each(|value| self.add(label, value));
+        if let Some(value) = value {
+            self.add(label, value);
+        }
     }
 
     fn list<T: ToString>(&mut self, label: &str, items: impl IntoIterator<Item = T>) {
@@ -93,7 +95,9 @@ pub fn reasons(descriptions: &Descriptions) -> String {
         }
         Some(closures) => facts.maybe("scheduling info", (!closures.is_empty()).then(|| closures.join(CONTINUED))),
     }
-    descriptions.reasons.iter().for_each(|(reason, jobs)| put!(facts.0, "\n{reason}\n\t{}\n", join(jobs, ",\t")));
+    for (reason, jobs) in &descriptions.reasons {
+        put!(facts.0, "\n{reason}\n\t{}\n", join(jobs, ",\t"));
+    }
     if descriptions.reasons.is_empty() { facts.0 + "\n" } else { facts.0 }
 }
 
@@ -144,10 +148,12 @@ fn body(facts: &mut Facts, JobSpec { attributes, demand, details, .. }: &JobSpec
     facts.list("master hard queue_list", &demand.master_queues);
     facts.maybe("script_size", details.script.as_ref().map(|script| script.len()));
     facts.list("script_file", [&details.command]);
-    details.script.iter().for_each(|script| put!(facts.0, "script_ptr:            \n{script}\n"));
-    demand.parallel.iter().for_each(|parallel| {
-        put!(facts.0, "parallel environment:  {} range: {}\n", parallel.environment, parallel.slots)
-    });
+    if let Some(script) = &details.script {
+        put!(facts.0, "script_ptr:            \n{script}\n");
+    }
+    if let Some(parallel) = &demand.parallel {
+        put!(facts.0, "parallel environment:  {} range: {}\n", parallel.environment, parallel.slots);
+    }
     dependencies(facts, attributes, description);
     facts.maybe("oticket", Some(demand.override_tickets).filter(|tickets| *tickets > 0));
     facts.maybe("project", demand.project.as_ref());
@@ -175,10 +181,9 @@ fn dependencies(facts: &mut Facts, attributes: &JobAttributes, description: Opti
         [(DependencyKind::End, "jid"), (DependencyKind::EachTask, "ja_ad"), (DependencyKind::Success, "ok")]
     {
         if let Some(dependency) = attributes.dependency(kind) {
-            facts.list(
-                &format!("{prefix}_predecessor_list (req)"),
-                dependency.asked.iter().filter(|_| kind != DependencyKind::EachTask),
-            );
+            if kind != DependencyKind::EachTask {
+                facts.list(&format!("{prefix}_predecessor_list (req)"), &dependency.asked);
+            }
             facts.list(&format!("{prefix}_predecessor_list"), &dependency.jobs);
         }
         let successors = description.iter().flat_map(|description| &description.successors);
@@ -204,13 +209,17 @@ fn tasks(facts: &mut Facts, Description { job, runs, .. }: &Description, style: 
             format_args!("{used}, vmem={}, maxvmem={}", size(usage.virtual_memory), size(usage.max_virtual_memory)),
         );
     }
-    for run in runs.iter().filter(|_| !style.no_binding) {
-        facts.add(&format!("binding {:>7}", run.task.0), run.binding.as_deref().unwrap_or("NONE"));
+    if !style.no_binding {
+        for run in runs {
+            facts.add(&format!("binding {:>7}", run.task.0), run.binding.as_deref().unwrap_or("NONE"));
+        }
     }
     for run in runs.iter().filter(|run| !run.resource_ids.is_empty()) {
         let held =
             run.resource_ids.iter().map(|held| format!("{}={}=({})", held.resource, held.host, held.ids.join(" ")));
         facts.add(&format!("resource map {:>4}", run.task.0), join(held, ", "));
     }
-    job.errors().iter().for_each(|(task, reason)| put!(facts.0, "error reason {:>10}:      {reason}\n", task.0));
+    for (task, reason) in job.errors().iter() {
+        put!(facts.0, "error reason {:>10}:      {reason}\n", task.0);
+    }
 }

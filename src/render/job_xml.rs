@@ -62,12 +62,16 @@ fn paths(xml: &mut Xml, tag: &str, paths: &PathList) {
 }
 
 fn range(xml: &mut Xml, (min, max, step): (u32, u32, u32)) {
-    [("RN_min", min), ("RN_max", max), ("RN_step", step)].iter().for_each(|(tag, number)| xml.value(tag, number));
+    for (tag, number) in [("RN_min", min), ("RN_max", max), ("RN_step", step)] {
+        xml.value(tag, number);
+    }
 }
 
 fn variable(xml: &mut Xml, name: impl Display, value: Option<impl Display>) {
     xml.value("VA_variable", name);
-    value.iter().for_each(|value| xml.value("VA_value", value));
+    if let Some(value) = &value {
+        xml.value("VA_value", value);
+    }
 }
 
 fn identity(xml: &mut Xml, Description { job, details, .. }: &Description) {
@@ -91,7 +95,9 @@ fn identity(xml: &mut Xml, Description { job, details, .. }: &Description) {
             xml.value("MR_host", host);
         },
     );
-    job.demand.project.iter().for_each(|project| xml.value("JB_project", project));
+    if let Some(project) = &job.demand.project {
+        xml.value("JB_project", project);
+    }
     xml.value("JB_notify", details.notify);
     xml.value("JB_job_name", &job.attributes.name);
     paths(xml, "JB_stdout_path_list", &details.output);
@@ -136,10 +142,14 @@ fn program(xml: &mut Xml, details: &Details) {
     xml.list("JB_job_args", "element", &details.arguments, |xml, argument| xml.value("ST_name", argument));
     xml.value("JB_script_file", &details.command);
     xml.list("JB_context", "context_list", &details.context, |xml, (name, value)| variable(xml, name, value.as_ref()));
-    details.directory.iter().for_each(|directory| xml.value("JB_cwd", directory));
+    if let Some(directory) = &details.directory {
+        xml.value("JB_cwd", directory);
+    }
     paths(xml, "JB_stderr_path_list", &details.errors);
     paths(xml, "JB_stdin_path_list", &details.input);
-    details.directive_prefix.iter().for_each(|prefix| xml.value("JB_directive_prefix", prefix));
+    if let Some(prefix) = &details.directive_prefix {
+        xml.value("JB_directive_prefix", prefix);
+    }
     xml.value("JB_mail_options", details.mail_events.bits());
 }
 

@@ -35,7 +35,9 @@ pub fn render(listing: &Listing, style: &Style) -> String {
         .enumerate()
     {
         page.instance(instance, at == 0);
-        running.get(&instance.name).into_iter().flatten().for_each(|row| page.row(row, Some(&instance.name)));
+        for row in running.get(&instance.name).into_iter().flatten() {
+            page.row(row, Some(&instance.name));
+        }
     }
     let mut part = None;
     for row in others {
@@ -124,10 +126,9 @@ impl Page<'_> {
         {
             put!(self.text, "\t{explanation}\n");
         }
-        instance
-            .resources
-            .iter()
-            .for_each(|offer| put!(self.text, "\t{}:{}={}\n", offer.origin, offer.name, offer.text));
+        for offer in &instance.resources {
+            put!(self.text, "\t{}:{}={}\n", offer.origin, offer.name, offer.text);
+        }
     }
 
     fn banner(&mut self, is_finished: bool) {
@@ -160,7 +161,11 @@ impl Page<'_> {
                 false => self.number(line.slots, 5),
             }
             self.text.extend([line.tasks.as_deref().unwrap_or("       "), "\n"]);
-            row.requests.iter().filter(|_| !line.is_repeat).for_each(|requests| self.requests(row, requests));
+            if !line.is_repeat
+                && let Some(requests) = &row.requests
+            {
+                self.requests(row, requests);
+            }
         }
     }
 
@@ -174,12 +179,14 @@ impl Page<'_> {
             (priority, standing.relative_posix),
             (extended || priority, standing.relative_tickets),
         ];
-        relative.iter().filter(|(shown, _)| *shown).for_each(|(_, figure)| put!(self.text, "{figure:7.5} "));
+        for (_, figure) in relative.iter().filter(|(shown, _)| *shown) {
+            put!(self.text, "{figure:7.5} ");
+        }
         if urgency {
             let parts = standing.urgency;
-            [parts.total(), parts.resources, parts.waiting, parts.deadline]
-                .iter()
-                .for_each(|part| put!(self.text, "{part:8.0} "));
+            for part in [parts.total(), parts.resources, parts.waiting, parts.deadline] {
+                put!(self.text, "{part:8.0} ");
+            }
         }
         if priority {
             put!(self.text, "{:5} ", demand.priority);
@@ -218,7 +225,9 @@ impl Page<'_> {
                 tickets.functional,
                 tickets.share_tree,
             ];
-            counts.iter().for_each(|count| put!(self.text, "{:5} ", *count as u64));
+            for count in &counts {
+                put!(self.text, "{:5} ", *count as u64);
+            }
             put!(self.text, "{:<5.2} ", standing.share);
         }
     }
@@ -227,15 +236,15 @@ impl Page<'_> {
         const CONTINUED: &str = "\n                         ";
         let mut fact = |label: &str, value: String| put!(self.text, "       {label:<17} {value}\n");
         fact("Full jobname:", row.name.to_string());
-        row.run.iter().for_each(|run| fact("Master Queue:", run.grant.master.instance.to_string()));
-        demand
-            .parallel
-            .iter()
-            .for_each(|parallel| fact("Requested PE:", format!("{} {}", parallel.environment, parallel.slots)));
-        row.run
-            .iter()
-            .flat_map(|run| &run.grant.environment)
-            .for_each(|name| fact("Granted PE:", format!("{name} {}", row.slots)));
+        if let Some(run) = &row.run {
+            fact("Master Queue:", run.grant.master.instance.to_string());
+        }
+        if let Some(parallel) = &demand.parallel {
+            fact("Requested PE:", format!("{} {}", parallel.environment, parallel.slots));
+        }
+        if let Some(name) = row.run.as_ref().and_then(|run| run.grant.environment.as_ref()) {
+            fact("Granted PE:", format!("{name} {}", row.slots));
+        }
         fact(
             "Hard Resources:",
             join(

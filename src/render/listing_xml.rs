@@ -14,28 +14,25 @@ pub fn render(listing: &Listing, style: &Style) -> String {
     Xml::document("job_info", "qstat", |xml| {
         xml.element("queue_info", |xml| {
             if !style.by_instance {
-                return listing
-                    .rows
-                    .iter()
-                    .filter(|row| row.run.is_some())
-                    .for_each(|row| job(xml, repeated, row, style, None));
+                for row in listing.rows.iter().filter(|row| row.run.is_some()) {
+                    job(xml, repeated, row, style, None);
+                }
+                return;
             }
             let running = rows::by_instance(&listing.rows);
             for view in listing.instances.iter().filter(|view| !style.hide_empty || running.contains_key(&view.name)) {
                 xml.element("Queue-List", |xml| {
                     instance(xml, view, style);
-                    running
-                        .get(&view.name)
-                        .into_iter()
-                        .flatten()
-                        .for_each(|row| job(xml, repeated, row, style, Some(&view.name)));
+                    for row in running.get(&view.name).into_iter().flatten() {
+                        job(xml, repeated, row, style, Some(&view.name));
+                    }
                 });
             }
         });
         xml.element("job_info", |xml| {
-            rows::waiting(&listing.rows)
-                .chain(&rows::finished(&listing.finished))
-                .for_each(|row| job(xml, repeated, row, style, None))
+            for row in rows::waiting(&listing.rows).chain(&rows::finished(&listing.finished)) {
+                job(xml, repeated, row, style, None);
+            }
         });
     })
 }
@@ -46,8 +43,12 @@ fn instance(xml: &mut Xml, view: &InstanceView, style: &Style) {
     xml.value("slots_used", view.used);
     xml.value("slots_resv", view.reserved);
     xml.value("slots_total", view.slots);
-    view.load.iter().for_each(|load| xml.value("load_avg", format_args!("{load:.5}")));
-    view.arch.iter().for_each(|arch| xml.value("arch", arch));
+    if let Some(load) = &view.load {
+        xml.value("load_avg", format_args!("{load:.5}"));
+    }
+    if let Some(arch) = &view.arch {
+        xml.value("arch", arch);
+    }
     if !view.condition.is_empty() {
         xml.value("state", view.condition.letters());
     }
@@ -61,9 +62,9 @@ fn instance(xml: &mut Xml, view: &InstanceView, style: &Style) {
         };
         xml.value(tag, explanation);
     }
-    view.resources.iter().for_each(|offer| {
-        xml.value(&format!("resource name=\"{}\" type=\"{}\"", escape(&offer.name), offer.origin), &offer.text)
-    });
+    for offer in &view.resources {
+        xml.value(&format!("resource name=\"{}\" type=\"{}\"", escape(&offer.name), offer.origin), &offer.text);
+    }
 }
 
 fn job(xml: &mut Xml, repeated: &mut Repeated, row: &Row, style: &Style, instance: Option<&InstanceName>) {
@@ -79,10 +80,16 @@ fn job(xml: &mut Xml, repeated: &mut Repeated, row: &Row, style: &Style, instanc
             if !style.by_instance {
                 xml.text("queue_name", &line.instance.map_or(String::new(), ToString::to_string));
             }
-            line.part.iter().for_each(|part| xml.value("master", part.word()));
+            if let Some(part) = &line.part {
+                xml.value("master", part.word());
+            }
             xml.value("slots", line.slots);
-            line.tasks.iter().for_each(|tasks| xml.value("tasks", tasks));
-            row.requests.iter().for_each(|view| requests(xml, row, view, style));
+            if let Some(tasks) = &line.tasks {
+                xml.value("tasks", tasks);
+            }
+            if let Some(view) = &row.requests {
+                requests(xml, row, view, style);
+            }
         });
     }
 }
@@ -91,10 +98,9 @@ fn columns(xml: &mut Xml, repeated: &mut Repeated, line: &Line<'_>, style: &Styl
     let (Style { extended, urgency, priority, .. }, row) = (*style, line.row);
     let StandingView { standing, demand, department } = rows::standing(row);
     let figures = |xml: &mut Xml, decimals: usize, figures: &[(bool, &str, f64)]| {
-        figures
-            .iter()
-            .filter(|(shown, ..)| *shown)
-            .for_each(|(_, tag, figure)| xml.value(tag, format_args!("{figure:.decimals$}")));
+        for (_, tag, figure) in figures.iter().filter(|(shown, ..)| *shown) {
+            xml.value(tag, format_args!("{figure:.decimals$}"));
+        }
     };
     xml.value("JB_job_number", row.job.0);
     let relative = [
@@ -125,11 +131,9 @@ fn columns(xml: &mut Xml, repeated: &mut Repeated, line: &Line<'_>, style: &Styl
     if row.run.is_some() || !extended || urgency {
         xml.text(if row.run.is_some() { "JAT_start_time" } else { "JB_submission_time" }, repeated.time(line.time()));
     }
-    demand
-        .deadline
-        .iter()
-        .filter(|_| urgency)
-        .for_each(|deadline| xml.value("JB_deadline", format::iso_time(*deadline)));
+    if urgency && let Some(deadline) = &demand.deadline {
+        xml.value("JB_deadline", format::iso_time(*deadline));
+    }
     if !extended {
         return;
     }
@@ -148,9 +152,11 @@ fn columns(xml: &mut Xml, repeated: &mut Repeated, line: &Line<'_>, style: &Styl
     xml.value("tickets", tickets.total() as u64);
     xml.value("JB_override_tickets", demand.override_tickets);
     xml.value("JB_jobshare", demand.share);
-    [("otickets", tickets.overriding), ("ftickets", tickets.functional), ("stickets", tickets.share_tree)]
-        .iter()
-        .for_each(|(tag, count)| xml.value(tag, *count as u64));
+    for (tag, count) in
+        [("otickets", tickets.overriding), ("ftickets", tickets.functional), ("stickets", tickets.share_tree)]
+    {
+        xml.value(tag, count as u64);
+    }
     figures(xml, 5, &[(true, "JAT_share", standing.share)]);
 }
 
@@ -162,27 +168,29 @@ fn requests(
 ) {
     let named = |tag: &str, name: &str| format!("{tag} name=\"{}\"", escape(name));
     xml.value("full_job_name", &row.name);
-    demand
-        .parallel
-        .iter()
-        .for_each(|parallel| xml.value(&named("requested_pe", &parallel.environment), &parallel.slots));
-    row.run
-        .iter()
-        .flat_map(|run| &run.grant.environment)
-        .for_each(|name| xml.value(&named("granted_pe", name), row.slots));
+    if let Some(parallel) = &demand.parallel {
+        xml.value(&named("requested_pe", &parallel.environment), &parallel.slots);
+    }
+    if let Some(name) = row.run.as_ref().and_then(|run| run.grant.environment.as_ref()) {
+        xml.value(&named("granted_pe", name), row.slots);
+    }
     for (request, urgency) in demand.hard.resources.iter().zip(contributions) {
         xml.value(
             &format!("{} resource_contribution=\"{urgency:.6}\"", named("hard_request", &request.name)),
             &request.value,
         );
     }
-    demand.soft.resources.iter().for_each(|request| xml.value(&named("soft_request", &request.name), &request.value));
+    for request in &demand.soft.resources {
+        xml.value(&named("soft_request", &request.name), &request.value);
+    }
     for (tag, queues) in [
         ("hard_req_queue", &demand.hard.queues),
         ("soft_req_queue", &demand.soft.queues),
         ("master_hard_req_queue", &demand.master_queues),
     ] {
-        queues.iter().for_each(|queue| xml.value(tag, queue));
+        for queue in queues {
+            xml.value(tag, queue);
+        }
     }
     for (kind, tag) in [
         (DependencyKind::End, "predecessor_jobs"),
@@ -190,8 +198,12 @@ fn requests(
         (DependencyKind::EachTask, "ad_predecessor_jobs"),
     ] {
         for dependency in dependencies.iter().filter(|dependency| dependency.kind == kind) {
-            dependency.asked.iter().for_each(|asked| xml.value(&format!("{tag}_req"), asked));
-            dependency.jobs.iter().for_each(|job| xml.value(tag, job));
+            for asked in &dependency.asked {
+                xml.value(&format!("{tag}_req"), asked);
+            }
+            for job in &dependency.jobs {
+                xml.value(tag, job);
+            }
         }
     }
     if !style.no_binding {

@@ -46,7 +46,9 @@ pub fn xml(lines: &[QuotaLine]) -> String {
             xml.line(format_args!("<qquota_rule name='{}'>", escape(&line.rule)));
             for (keyword, filter) in FILTERS.iter().zip(&line.filters).filter_map(|(keyword, filter)| Some((keyword, filter.as_ref()?))) {
                 for (prefix, names) in [("", &filter.included), ("x", &filter.excluded)] {
-                    names.iter().for_each(|name| xml.line(format_args!("  <{prefix}{keyword}>{}</{prefix}{keyword}>", escape(name))));
+for name in names {
+xml.line(format_args!("  <{prefix}{keyword}>{}</{prefix}{keyword}>", escape(name)));
+}
                 }
             }
             let used = line.used.as_ref().map_or(String::new(), |used| format!(" value='{used}'"));

@@ -47,7 +47,11 @@ pub fn listing(views: &[ReservationView], explain: bool) -> String {
         let [id, name, owner, state, start, end, duration, ..] =
             facts(view, format::listing_time).map(|(_, value)| value);
         put!(text, "{id:>7} {name:<10.10} {owner:<12.12} {state:<5} {start}  {end}  {duration}\n");
-        view.troubles.iter().filter(|_| explain).for_each(|trouble| put!(text, "       {trouble}\n"));
+        if explain {
+            for trouble in &view.troubles {
+                put!(text, "       {trouble}\n");
+            }
+        }
     }
     text
 }
@@ -73,10 +77,11 @@ pub fn in_full(views: &[ReservationView]) -> String {
             ("acl_list", booking.users.join(",")),
         ];
         put!(text, "{}\n", "-".repeat(80));
-        facts(view, format::listing_time)
-            .iter()
-            .chain(lists.iter().filter(|(_, list)| !list.is_empty()))
-            .for_each(|(label, value)| put!(text, "{label:<30} {value}\n"));
+        for (label, value) in
+            facts(view, format::listing_time).iter().chain(lists.iter().filter(|(_, list)| !list.is_empty()))
+        {
+            put!(text, "{label:<30} {value}\n");
+        }
     }
     text
 }
@@ -134,9 +139,9 @@ fn lists(xml: &mut Xml, Reservation { booking, grant, .. }: &Reservation) {
     );
     if let Some(name) = &grant.environment {
         xml.element("granted_parallel_environment", |xml| {
-            [("parallel_environment", name.clone()), ("slots", grant.slots().to_string())]
-                .iter()
-                .for_each(|(tag, value)| xml.value(tag, value))
+            for (tag, value) in [("parallel_environment", name.clone()), ("slots", grant.slots().to_string())] {
+                xml.value(tag, value);
+            }
         });
     }
     (!booking.mail_events.is_empty()).then(|| xml.value("mail_options", booking.mail_events.letters()));

@@ -84,8 +84,8 @@ pub fn lines<'a>(
     let tasks = || row.tasks.as_ref().map(|(range, set)| range.describe(set));
     let line = |instance, slots, part, is_repeat| Line { row, instance, slots, part, is_repeat, tasks: tasks() };
     let Some(run) = &row.run else {
-        return match row.tasks.as_ref().filter(|_| style.each_task) {
-            Some((range, set)) => {
+        return match &row.tasks {
+            Some((range, set)) if style.each_task => {
                 let single = |at| Line {
                     row,
                     instance: None,
@@ -96,7 +96,7 @@ pub fn lines<'a>(
                 };
                 set.numbers().map(single).collect()
             }
-            None => smallvec![line(None, row.slots, None, false)],
+            _ => smallvec![line(None, row.slots, None, false)],
         };
     };
     if within.is_none() && !style.each_slot {
@@ -127,10 +127,9 @@ pub fn lines<'a>(
 pub fn by_instance(rows: &[Row]) -> IndexMap<&InstanceName, Vec<&Row>> {
     let mut grouped = IndexMap::<_, Vec<_>>::new();
     for row in rows {
-        row.run
-            .iter()
-            .flat_map(|run| run.grant.shares())
-            .for_each(|share| grouped.entry(&share.instance).or_default().push(row));
+        for share in row.run.iter().flat_map(|run| run.grant.shares()) {
+            grouped.entry(&share.instance).or_default().push(row);
+        }
     }
     grouped
 }
@@ -153,7 +152,9 @@ pub fn finished(endings: &[Ending]) -> Vec<Row> {
             tasks: ending.array.map(|range| (range, Default::default())),
             ..Row::default()
         });
-        row.tasks.iter_mut().for_each(|(_, tasks)| tasks.add(&ending.tasks));
+        if let Some((_, tasks)) = &mut row.tasks {
+            tasks.add(&ending.tasks);
+        }
     }
     ended.into_values().collect()
 }

@@ -75,8 +75,11 @@ pub fn figures(reading: &Reading, has_old_names: bool) -> Figures {
 
 pub fn listing(figures: &Figures, form: Form) -> String {
     let row = |(name, number): (&String, &Number)| {
-        let fraction = number.as_f64().filter(|_| number.is_f64());
-        vec![Cell::new(name), figure(fraction.map_or(number.to_string(), |number| format!("{number:.6}")))]
+        let text = match number.as_f64() {
+            Some(fraction) if number.is_f64() => format!("{fraction:.6}"),
+            _ => number.to_string(),
+        };
+        vec![Cell::new(name), figure(text)]
     };
     if form == Form::Json { json(figures) } else { table(&["NAME", "VALUE"], figures.iter().map(row), form) }
 }

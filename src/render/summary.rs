@@ -69,8 +69,14 @@ pub fn text(instances: &[InstanceView], style: &Style) -> String {
             queue.name,
             queue.load.map_or("-NA-".to_owned(), |load| format!("{load:.2}"))
         );
-        queue.sums.iter().for_each(|(_, slots)| put!(text, "{slots:6} "));
-        queue.by_state.iter().filter(|_| style.extended).for_each(|slots| put!(text, "{slots:5} "));
+        for (_, slots) in &queue.sums {
+            put!(text, "{slots:6} ");
+        }
+        if style.extended {
+            for slots in &queue.by_state {
+                put!(text, "{slots:5} ");
+            }
+        }
         text.push('\n');
     }
     text
@@ -81,13 +87,17 @@ pub fn xml(instances: &[InstanceView], style: &Style) -> String {
         for queue in queues(instances) {
             xml.element("cluster_queue_summary", |xml| {
                 xml.value("name", queue.name);
-                queue.load.iter().for_each(|load| xml.value("load", format_args!("{load:.5}")));
-                queue.sums.iter().for_each(|(tag, slots)| xml.value(tag, slots));
-                STATES
-                    .iter()
-                    .zip(queue.by_state)
-                    .filter(|_| style.extended)
-                    .for_each(|((_, tag), slots)| xml.value(tag, slots));
+                if let Some(load) = &queue.load {
+                    xml.value("load", format_args!("{load:.5}"));
+                }
+                for (tag, slots) in &queue.sums {
+                    xml.value(tag, slots);
+                }
+                if style.extended {
+                    for ((_, tag), slots) in STATES.iter().zip(queue.by_state) {
+                        xml.value(tag, slots);
+                    }
+                }
             });
         }
     })

@@ -127,9 +127,9 @@ impl Scheduler {
         let of_host = |host: &Host| if host.capabilities().is_local { empty.clone() } else { Vec::new() };
         let mut domains = CacheDomains(self.cluster.hosts.iter().map(of_host).collect());
         for holding in self.holdings.values() {
-            holding.shares.iter().for_each(|(instance, slots)| {
-                domains.add(self.cluster.instances[*instance].host, *slots, holding.tenancy)
-            });
+            for (instance, slots) in &holding.shares {
+                domains.add(self.cluster.instances[*instance].host, *slots, holding.tenancy);
+            }
         }
         Some(domains)
     }
@@ -142,6 +142,9 @@ impl Scheduler {
 
     /// For a job that is about to be bound there.
     pub fn best_domain(&self, host: &str, slots: u32, demand: CacheDemand) -> Option<usize> {
-        self.domains().filter(|_| !demand.explores)?.fit(self.cluster.host_id(host)?, slots, demand).domain
+        if demand.explores {
+            return None;
+        }
+        self.domains()?.fit(self.cluster.host_id(host)?, slots, demand).domain
     }
 }

@@ -45,8 +45,8 @@ impl Site<'_> {
         QuotaScope {
             rule,
             user: users.then(|| self.needs.owner.clone()),
-            project: self.needs.project.clone().filter(|_| projects),
-            environment: self.environment.filter(|_| environments),
+            project: if projects { self.needs.project.clone() } else { None },
+            environment: if environments { self.environment } else { None },
             queue: queues.then_some(instance.queue),
             host: hosts.then_some(instance.host),
         }
@@ -74,10 +74,9 @@ impl Site<'_> {
         }
         for rule in self.governing_rules() {
             let is_limited = |id| cluster.rules[rule].limits.iter().any(|(limited, _)| *limited == id);
-            amounts
-                .clone()
-                .filter(|(id, _)| is_limited(*id))
-                .for_each(|(id, amount)| charge(Counted::Quota(self.scope(rule), id), amount));
+            for (id, amount) in amounts.clone().filter(|(id, _)| is_limited(*id)) {
+                charge(Counted::Quota(self.scope(rule), id), amount);
+            }
         }
         if let Some(environment) = self.environment {
             charge(Counted::Environment(environment), (1, Debit::PerSlot));
@@ -90,13 +89,15 @@ impl Site<'_> {
                 }
             }
         }
-        if let Some(memory) = needs.memory.filter(|_| !self.has_memory_consumable()) {
+        if let Some(memory) = needs.memory
+            && !self.has_memory_consumable()
+        {
             charge(Counted::Memory(cluster.instances[self.instance].host), memory);
         }
         if let Some(reservation) = needs.demand.reservation {
-            charges
-                .iter_mut()
-                .for_each(|charge| charge.counter = ledger.within(reservation, charge.counter, self.instance));
+            for charge in &mut charges {
+                charge.counter = ledger.within(reservation, charge.counter, self.instance);
+            }
         }
         charges
     }

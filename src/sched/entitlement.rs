@@ -44,7 +44,9 @@ impl Entitlements {
                 index,
             );
         }
-        node.children.iter().for_each(|child| self.add(child, Some(index), project));
+        for child in &node.children {
+            self.add(child, Some(index), project);
+        }
     }
 
     fn leaf(&mut self, user: &str, project: Option<&str>) -> Option<usize> {
@@ -84,10 +86,9 @@ impl Entitlements {
                 .map(|(at, branch)| if branch.is_active { figure(at, branch) } else { 0.0 })
                 .collect();
             let mut sums = HashMap::<Option<usize>, f64>::default();
-            self.branches
-                .iter()
-                .zip(&figures)
-                .for_each(|(branch, figure)| *sums.entry(branch.parent).or_default() += figure);
+            for (branch, figure) in self.branches.iter().zip(&figures) {
+                *sums.entry(branch.parent).or_default() += figure;
+            }
             self.branches
                 .iter()
                 .zip(figures)
@@ -122,9 +123,11 @@ mod tests {
         let root =
             node("Root", 1, false, vec![lab, node("guest", 1, false, Vec::new()), node("idle", 9, false, Vec::new())]);
         let mut spending = Spending::default();
-        [("ann", Some("lab"), 200.0), ("bob", Some("lab"), 100.0), ("guest", Some("other"), 100.0)]
-            .into_iter()
-            .for_each(|(user, project, amount)| spending.add((user.to_owned(), project.map(str::to_owned)), amount));
+        for (user, project, amount) in
+            [("ann", Some("lab"), 200.0), ("bob", Some("lab"), 100.0), ("guest", Some("other"), 100.0)]
+        {
+            spending.add((user.to_owned(), project.map(str::to_owned)), amount);
+        }
         let mut tree = Entitlements::new(&root, &spending);
         let leaves = [("ann", Some("lab")), ("bob", Some("lab")), ("guest", None)]
             .map(|(user, project)| tree.activate(user, project).unwrap());

@@ -55,10 +55,9 @@ impl Scheduler {
             self.cluster.instances.indices().collect()
         };
         let mut timeline = self.timeline(situation.now, !self.promises.is_empty());
-        self.promises
-            .iter()
-            .take_while(|promise| promise.demand != *demand)
-            .for_each(|promise| timeline.book(promise.period, &promise.debits));
+        for promise in self.promises.iter().take_while(|promise| promise.demand != *demand) {
+            timeline.book(promise.period, &promise.debits);
+        }
         let free = |counter| {
             let for_all = match horizon {
                 Horizon::Now => {
@@ -78,7 +77,8 @@ impl Scheduler {
         refusals.extend(
             environments.iter().filter_map(|id| plan::check_environment(&plan.needs, *id, &self.cluster).err()),
         );
-        for alternative in plan.alternatives.iter().filter(|_| !open.is_empty()) {
+        let alternatives = if open.is_empty() { &[] } else { &plan.alternatives[..] };
+        for alternative in alternatives {
             for &instance in &open {
                 let site =
                     Site { cluster: &self.cluster, needs: &plan.needs, environment: alternative.environment, instance };

@@ -213,11 +213,15 @@ impl Ledger {
 
     // Wrapping keeps taking and giving back exact even for absurd amounts.
     pub fn debit(&mut self, debits: &Debits) {
-        debits.iter().for_each(|&(id, units)| self.counters[id].used = self.counters[id].used.wrapping_add(units));
+        for &(id, units) in debits {
+            self.counters[id].used = self.counters[id].used.wrapping_add(units);
+        }
     }
 
     pub fn credit(&mut self, debits: &Debits) {
-        debits.iter().for_each(|&(id, units)| self.counters[id].used = self.counters[id].used.wrapping_sub(units));
+        for &(id, units) in debits {
+            self.counters[id].used = self.counters[id].used.wrapping_sub(units);
+        }
     }
 }
 

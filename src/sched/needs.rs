@@ -110,7 +110,10 @@ impl Needs {
             amounts: complexes.all.iter_enumerated().filter_map(amount).collect(),
             unrequested: complexes.all.indices().filter(is_unrequested).collect(),
             memory: memory(demand),
-            rules: cluster.quota_sets.iter().filter(|_| demand.reservation.is_none()).map(rules_of).collect(),
+            rules: match demand.reservation {
+                Some(_) => Default::default(),
+                None => cluster.quota_sets.iter().map(rules_of).collect(),
+            },
             soft: resolve(&demand.soft.resources, complexes).0,
             urgency_per_slot: complexes.named("slots").map_or(0.0, |slots| slots.urgency) + urgency(true),
             urgency_per_job: urgency(false),

@@ -32,12 +32,14 @@ impl Scheduler {
         let (cluster, policy) = (&self.cluster, &self.cluster.policy);
         let mut openings =
             Openings { order: Vec::new(), recent: index_vec![0.0; cluster.hosts.len()], load: IndexVec::new() };
-        for holding in self.holdings.values().filter(|_| !policy.load_adjustments.is_empty()) {
-            let unseen =
-                (1.0 - situation.now.since(holding.started).div_duration_f64(policy.adjustment_decay)).max(0.0);
-            holding.shares.iter().for_each(|(instance, slots)| {
-                openings.recent[cluster.instances[*instance].host] += unseen * f64::from(*slots)
-            });
+        if !policy.load_adjustments.is_empty() {
+            for holding in self.holdings.values() {
+                let unseen =
+                    (1.0 - situation.now.since(holding.started).div_duration_f64(policy.adjustment_decay)).max(0.0);
+                for (instance, slots) in &holding.shares {
+                    openings.recent[cluster.instances[*instance].host] += unseen * f64::from(*slots);
+                }
+            }
         }
         openings.order = cluster
             .instances

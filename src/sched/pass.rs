@@ -69,7 +69,9 @@ impl Scheduler {
         let sitting_out: foldhash::HashSet<_> = self.categories.keys().filter(sits_out).map(Rc::as_ptr).collect();
         let categories = std::mem::take(&mut self.categories);
         let mut counts = Counts::default();
-        categories.values().for_each(|category| counts.add(category));
+        for category in categories.values() {
+            counts.add(category);
+        }
         let competing = categories.iter().filter(|(demand, _)| !sitting_out.contains(&Rc::as_ptr(demand)));
         let heads = competing
             .filter_map(|(_, category)| Head::first(&category.plan, category.queue.iter(), &ranking))
@@ -142,7 +144,9 @@ impl Scheduler {
             ranking.count(&plan.needs, 1);
             heads.extend(head.next(&ranking));
         }
-        taken.iter().for_each(|debits| self.ledger.credit(debits));
+        for debits in &taken {
+            self.ledger.credit(debits);
+        }
         (starts, deferred)
     }
 }

@@ -65,9 +65,11 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
             Some(parallel) => parallel.slots.largest_up_to(limit),
             None => (limit > 0).then_some(1),
         };
+        if alternative.candidates.is_empty() {
+            return None;
+        }
         let mut wanted =
-            acceptable(PartialPlacement::new(self, plan, alternative).room(alternative.everywhere.iter().copied()))
-                .filter(|_| !alternative.candidates.is_empty())?;
+            acceptable(PartialPlacement::new(self, plan, alternative).room(alternative.everywhere.iter().copied()))?;
         let order = self.order(plan, alternative);
         loop {
             let draft = self.fill(plan, alternative, &order, wanted);
@@ -169,10 +171,9 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
 
     fn by_host(&self, alternative: &Alternative, order: &[InstanceId]) -> FastMap<HostId, Vec<InstanceId>> {
         let mut hosts = FastMap::<HostId, Vec<InstanceId>>::default();
-        order
-            .iter()
-            .filter(|id| alternative.candidate(**id).is_some())
-            .for_each(|id| hosts.entry(self.cluster.instances[*id].host).or_default().push(*id));
+        for id in order.iter().filter(|id| alternative.candidate(**id).is_some()) {
+            hosts.entry(self.cluster.instances[*id].host).or_default().push(*id);
+        }
         hosts
     }
 }

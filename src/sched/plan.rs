@@ -125,9 +125,9 @@ impl Alternative {
         };
         let common = Candidate { charges: candidate.charges.iter().copied().filter(is_common).collect(), ..*candidate };
         self.everywhere = common.charges_on(first, cluster).collect();
-        self.candidates
-            .iter_mut()
-            .for_each(|candidate| candidate.charges.retain(|charge| !common.charges.contains(charge)));
+        for candidate in &mut self.candidates {
+            candidate.charges.retain(|charge| !common.charges.contains(charge));
+        }
     }
 
     pub fn candidate(&self, instance: InstanceId) -> Option<&Candidate> {

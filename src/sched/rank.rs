@@ -34,10 +34,11 @@ impl Scheduler {
             running: 1,
         }));
         let ticket_pool = TicketPool::new(&self.cluster, &self.spending, groups.clone());
-        let most_tickets = groups
-            .filter(|_| !ticket_pool.is_empty())
-            .map(|group| ticket_pool.tickets(group.needs, group.running > 0).total())
-            .fold(0.0, f64::max);
+        let most_tickets = if ticket_pool.is_empty() {
+            0.0
+        } else {
+            groups.map(|group| ticket_pool.tickets(group.needs, group.running > 0).total()).fold(0.0, f64::max)
+        };
         let (least_urgency, most_urgency) = (f64::INFINITY, f64::NEG_INFINITY);
         let mut ranking = Ranking {
             cluster: self.cluster.clone(),
@@ -119,7 +120,10 @@ impl Needs {
     pub fn expected_slots(&self, cluster: &Cluster) -> u32 {
         let Some(parallel) = &self.demand.parallel else { return 1 };
         let (least, most) = (parallel.slots.min(), parallel.slots.largest_up_to(SlotRanges::OPEN).unwrap_or(1));
-        let Some(id) = cluster.environments_matching(&parallel.environment).next().filter(|_| least < most) else {
+        if least >= most {
+            return least;
+        }
+        let Some(id) = cluster.environments_matching(&parallel.environment).next() else {
             return least;
         };
         let most = most.min(cluster.environments[id].slots).max(least);

@@ -62,11 +62,10 @@ impl TicketPool {
         if !cluster.gives_tickets && groups.clone().all(|group| group.needs.demand.override_tickets == 0) {
             return TicketPool::default();
         }
-        let mut tree = cluster
-            .share_tree
-            .as_ref()
-            .filter(|_| policy.share_tree > 0.0)
-            .map(|root| Entitlements::new(root, spending));
+        let mut tree = match &cluster.share_tree {
+            Some(root) if policy.share_tree > 0.0 => Some(Entitlements::new(root, spending)),
+            _ => None,
+        };
         let mut holders = indexmap::IndexMap::<TicketHolder, u32, foldhash::fast::RandomState>::default();
         let (mut drawn, mut job_shares) = (HashMap::default(), 0.0);
         for Group { needs, waiting, running } in groups {
@@ -91,7 +90,9 @@ impl TicketPool {
                     (all.into_iter().flatten().map(index).collect::<Vec<_>>(), needs)
                 })
                 .0;
-            accounts.iter().for_each(|account| holders[*account] += running);
+            for account in accounts {
+                holders[*account] += running;
+            }
             job_shares += f64::from(needs.demand.share) * (waiting as f64 + f64::from(running));
         }
 
@@ -103,10 +104,9 @@ impl TicketPool {
             TicketHolder::Leaf(_) => (3, None),
         };
         let mut shares = [0.0, 0.0, 0.0, job_shares];
-        holders
-            .keys()
-            .map(entitled)
-            .for_each(|(kind, entitled)| shares[kind] += entitled.map_or(0.0, |entitled| entitled.shares));
+        for (kind, entitled) in holders.keys().map(entitled) {
+            shares[kind] += entitled.map_or(0.0, |entitled| entitled.shares);
+        }
         let weights = [policy.user_weight, policy.project_weight, policy.department_weight, policy.job_weight];
         let weight_in_use: f64 =
             weights.iter().zip(shares).filter(|(_, shares)| *shares > 0.0).map(|(weight, _)| weight).sum();

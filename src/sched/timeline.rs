@@ -37,10 +37,14 @@ impl Scheduler {
         for (period, debits) in &self.booked {
             timeline.book(*period, debits);
         }
-        for holding in self.holdings.values().filter(|_| looks_ahead || !self.booked.is_empty()) {
-            // A job that has overrun its estimate is expected to end at any moment.
-            timeline
-                .release((holding.started + holding.needs.duration).max(now + Duration::from_secs(1)), &holding.debits);
+        if looks_ahead || !self.booked.is_empty() {
+            for holding in self.holdings.values() {
+                // A job that has overrun its estimate is expected to end at any moment.
+                timeline.release(
+                    (holding.started + holding.needs.duration).max(now + Duration::from_secs(1)),
+                    &holding.debits,
+                );
+            }
         }
         timeline
     }
@@ -53,12 +57,16 @@ impl Timeline {
 
     /// For what the ledger already counts as used.
     pub fn release(&mut self, end: Timestamp, debits: &Debits) {
-        debits.iter().for_each(|(counter, units)| self.releases.entry(*counter).or_default().push((end, *units)));
+        for (counter, units) in debits {
+            self.releases.entry(*counter).or_default().push((end, *units));
+        }
         self.ends.push(end);
     }
 
     pub fn book(&mut self, period: Period, debits: &Debits) {
-        debits.iter().for_each(|(counter, units)| self.bookings.entry(*counter).or_default().push((period, *units)));
+        for (counter, units) in debits {
+            self.bookings.entry(*counter).or_default().push((period, *units));
+        }
         self.ends.push(period.end);
     }
 

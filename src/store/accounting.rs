@@ -64,11 +64,13 @@ impl AccountingFile<'_> {
 
         let Ok(now) = self.path.metadata() else { return Ok(()) };
         let holds = |mark: &Mark| File::open(&self.path).is_ok_and(|file| mark.is_in(&file));
-        let committed = match () {
-            () if holds(&mark) => mark.length,
+        let committed = if holds(&mark) {
+            mark.length
+        } else if holds(&Mark { length: header.len() as u64, last_line: header.into() }) {
             // It has been rotated, and begun anew by an append that may never have been committed.
-            () if holds(&Mark { length: header.len() as u64, last_line: header.into() }) => header.len() as u64,
-            () => return Ok(()),
+            header.len() as u64
+        } else {
+            return Ok(());
         };
         let cut = || -> io::Result<()> {
             let mut file = File::options().read(true).write(true).open(&self.path)?;

@@ -99,7 +99,9 @@ mod tests {
             exported.insert("SAMPLE".into(), job.to_string().into());
             Details { exported: Some(exported), ..Details::default() }
         };
-        (1..=5).for_each(|job| store.put_details(JobId(job), "ann", details(job)).unwrap());
+        for job in 1..=5 {
+            store.put_details(JobId(job), "ann", details(job)).unwrap();
+        }
         assert_eq!(bases(), 1);
         for job in 1..=5 {
             assert_eq!(store.details(JobId(job)).unwrap(), details(job));

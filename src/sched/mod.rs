@@ -28,6 +28,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use index_vec::IndexVec;
+use indexmap::IndexMap;
 
 pub use cache::{CacheDemand, CacheDomain, Tenancy};
 pub use needs::Needs;
@@ -52,7 +53,9 @@ pub struct Scheduler {
     cluster: Rc<Cluster>,
     loads: Loads,
     ledger: Ledger,
-    categories: HashMap<Rc<Demand>, Category>,
+    categories: Categories,
+    /// Those taken over from an earlier scheduler, whose plans are void. The last is planned next.
+    unplanned: Categories,
     holdings: HashMap<RunId, Holding>,
     /// What the advance reservations take.
     booked: Vec<(Period, Debits)>,
@@ -66,6 +69,8 @@ pub struct Scheduler {
     /// Users none of whose jobs may start for the moment, once for each cause.
     paused_owners: Vec<String>,
 }
+
+type Categories = IndexMap<Rc<Demand>, Category, foldhash::fast::RandomState>;
 
 struct Category {
     plan: Plan,
@@ -104,7 +109,8 @@ impl Scheduler {
             cluster,
             loads,
             ledger,
-            categories: HashMap::default(),
+            categories: Categories::default(),
+            unplanned: Categories::default(),
             holdings: HashMap::default(),
             booked: Vec::new(),
             promises: Vec::new(),
@@ -115,21 +121,33 @@ impl Scheduler {
         }
     }
 
-    /// Takes over the waiting jobs of the scheduler that this one replaces. It costs what the categories cost.
+    /// Takes over the waiting jobs of the scheduler that this one replaces. They are neither ranked nor started until
+    /// their categories have been planned.
     pub fn inherit_jobs(&mut self, old: Scheduler) {
-        for (demand, Category { queue, .. }) in old.categories {
-            if !queue.is_empty() {
-                self.category(&demand).queue = queue;
-            }
-        }
+        self.unplanned = old.categories;
+        self.unplanned.extend(old.unplanned.into_iter().rev());
+        self.unplanned.reverse();
         self.paused_owners = old.paused_owners;
     }
 
+    pub fn is_planned(&self) -> bool {
+        self.unplanned.is_empty()
+    }
+
+    /// Returns whether an inherited category was left.
+    pub fn plan_next_category(&mut self) -> bool {
+        let Some((demand, Category { queue, .. })) = self.unplanned.pop() else { return false };
+        if !queue.is_empty() {
+            self.category(&demand).queue = queue;
+        }
+        true
+    }
+
     fn category(&mut self, demand: &Rc<Demand>) -> &mut Category {
-        let Scheduler { cluster, loads, ledger, categories, .. } = self;
+        let Scheduler { cluster, loads, ledger, categories, unplanned, .. } = self;
         categories.entry(demand.clone()).or_insert_with(|| Category {
             plan: Plan::new(Needs::of(demand, cluster), cluster, loads, ledger),
-            queue: BTreeMap::new(),
+            queue: unplanned.swap_remove(demand).map(|inherited| inherited.queue).unwrap_or_default(),
         })
     }
 
@@ -164,7 +182,7 @@ impl Scheduler {
     }
 
     pub fn has_ready_jobs(&self) -> bool {
-        self.categories.values().any(|category| !category.queue.is_empty())
+        self.categories.values().chain(self.unplanned.values()).any(|category| !category.queue.is_empty())
     }
 
     /// Puts a job in its category's queue, or takes it out if it has no ready task.
@@ -181,7 +199,7 @@ impl Scheduler {
     }
 
     pub fn withdraw(&mut self, job: JobId, demand: &Demand) {
-        if let Some(category) = self.categories.get_mut(demand) {
+        if let Some(category) = self.categories.get_mut(demand).or_else(|| self.unplanned.get_mut(demand)) {
             category.queue.remove(&job);
         }
     }

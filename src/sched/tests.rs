@@ -11,6 +11,7 @@ mod world;
 use self::features::Feature;
 use self::limits::Occupant;
 use self::simulation::{MOMENTS, Simulation};
+use super::{Ready, Scheduler};
 use crate::model::refusal::Horizon;
 
 const SEEDS: u64 = 400;
@@ -105,4 +106,34 @@ fn a_job_that_a_pass_leaves_waiting_has_a_reason() {
             }
         }
     }
+}
+
+#[test]
+fn jobs_that_come_and_go_while_inherited_categories_are_planned_keep_their_places() {
+    let mut started = 0;
+    for seed in 0..SEEDS / 4 {
+        let (mut random, simulation) = (fastrand::Rng::with_seed(seed), Simulation::new(seed, &[]));
+        let (situation, cluster) = (simulation.situation(), &simulation.scheduler.cluster);
+        let fresh = || Scheduler::new(cluster.clone(), Default::default());
+        let (mut kept, mut renewed) = (fresh(), fresh());
+        for _ in 0..100 {
+            let job = random.choice(&simulation.world.jobs).unwrap();
+            let ready = Ready { submitted: Default::default(), tasks: random.u32(..3), cache: Default::default() };
+            assert_eq!(renewed.offer(job.id, &job.demand, ready), kept.offer(job.id, &job.demand, ready));
+            match random.u32(..8) {
+                0 => {
+                    let old = std::mem::replace(&mut renewed, fresh());
+                    renewed.inherit_jobs(old);
+                }
+                1 => _ = renewed.plan_next_category(),
+                _ => {}
+            }
+            assert_eq!(renewed.has_ready_jobs(), kept.has_ready_jobs());
+        }
+        while renewed.plan_next_category() {}
+        let starts = kept.pass(usize::MAX, &situation).starts;
+        assert_eq!(renewed.pass(usize::MAX, &situation).starts, starts, "seed {seed}");
+        started += starts.len();
+    }
+    assert!(started > 200, "too easy: {started}");
 }

@@ -210,6 +210,7 @@ impl Spool {
 
     /// A pass's decisions, which take nothing until they become runs.
     pub fn decide(&mut self, most_starts: usize) -> Decisions {
+        self.plan_categories(Slice::UNLIMITED);
         self.scheduler.pass_if_all_is_ruled_out().unwrap_or_else(|| {
             let situation = self.situation();
             self.scheduler.pass(most_starts, &situation)

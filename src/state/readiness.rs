@@ -147,11 +147,16 @@ impl Spool {
     }
 
     pub fn has_stale_offers(&self) -> bool {
-        self.jobs.has_stale(self.now)
+        self.jobs.has_stale(self.now) || !self.scheduler.is_planned()
+    }
+
+    pub fn plan_categories(&mut self, slice: Slice) {
+        while self.scheduler.plan_next_category() && !slice.is_over() {}
     }
 
     /// Offers the jobs anew that others, or the time, may have set free.
     pub fn refresh_offers(&mut self, slice: Slice) {
+        self.plan_categories(slice);
         while let Some(job) = self.jobs.take_stale(self.now) {
             self.offer(job);
             if slice.is_over() {

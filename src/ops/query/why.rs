@@ -16,7 +16,7 @@ use crate::model::run::{Ending, Outcome, Run};
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::ops::context::Context;
 use crate::ops::history::EndingsOfJob;
-use crate::ops::{LongOperation, OpResult, Step, deny, run};
+use crate::ops::{Failure, LongOperation, OpResult, Step, deny, run};
 use crate::protocol::{Denial, Explanation, request};
 use crate::render::findings;
 use crate::sched::Situation;
@@ -52,6 +52,11 @@ impl LongOperation for Explainer {
     fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<Explanation>> {
         let (id, range) = (self.id, self.range);
         self.endings.read(spool, cx, |ending| self.past.add(ending, range))?;
+        // Who is ahead is known only once all are ranked.
+        spool.plan_categories(cx.slice);
+        if !spool.scheduler().is_planned() {
+            return Err(Failure::SliceOver);
+        }
         let job = spool.jobs.get(id).cloned();
         let name = job
             .as_ref()

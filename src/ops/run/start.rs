@@ -42,6 +42,9 @@ pub(in crate::ops) fn dispatch(spool: &mut Spool, cx: &Context, _: &request::Dis
 
 /// A dispatcher's pass: after a change, or because `schedule_interval` is over. Returns whether it made one.
 pub fn pass_if_due(spool: &mut Spool, is_interval_over: bool) -> Stored<bool> {
+    if !spool.scheduler().is_planned() {
+        return Ok(false);
+    }
     let is_wanted = spool.take_pass_request();
     let has_immediate = !spool.jobs.immediate().is_empty();
     let is_due = if has_immediate {

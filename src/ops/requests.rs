@@ -63,8 +63,8 @@ pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpRes
         Request::CacheRows(it) => call.whole(query::cache_rows, it),
 
         Request::IndexAccounting(it) => call.whole(upkeep::index_accounting, it),
-        Request::Backup(it) => call.whole(backup::back_up, it),
-        Request::CheckDatabase(it) => call.whole(backup::check_database, it),
+        Request::Backup(it) => call.sliced(backup::back_up, it),
+        Request::CheckDatabase(it) => call.sliced(backup::check_database, it),
         // What these ask for, the spool's holder does itself.
         Request::Collect(_) | Request::StepDown(_) => Ok(Begun::Whole(Response::Done)),
     }

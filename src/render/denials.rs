@@ -145,6 +145,7 @@ Denial::NoSuchEnvironment => "no such parallel environment".to_owned(),
 Denial::JobNotRemembered(job) => format!("there is no job {job}, or it is no longer remembered"),
 Denial::NoTaskInRange(job, range) => format!("job {job} has no task in {range}"),
 
+Denial::NotChecked(error) => format!("the database was not checked: {error}"),
 Denial::NoBackup(error) => format!("no backup was made: {error}"),
 Denial::Interrupted(error) => format!("the request is partly done, and the rest follows once this is mended: {error}"),
 Denial::AnswerExpired => "the request was carried out, but the connection broke, and its long answer is no longer kept".to_owned(),

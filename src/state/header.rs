@@ -80,8 +80,8 @@ impl Header {
     }
 
     /// By the time a copy is used, its jobs may have run. None starts until somebody has looked.
-    pub fn write_to_backup(&self, copy: &Store) -> Stored {
-        copy.set_fact(NAME, &Record { mode: Mode::Manual, ..self.record.clone() })
+    pub fn pause_backup(copy: &Store) -> Stored {
+        copy.set_fact(NAME, &Record { mode: Mode::Manual, ..copy.fact(NAME)?.unwrap_or_default() })
     }
 
     pub fn layout(&self) -> &Layout {

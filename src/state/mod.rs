@@ -35,6 +35,7 @@ pub use adoption::Adoption;
 pub use cache::SamplerState;
 #[cfg(test)]
 pub use cache::explores;
+pub use header::Header;
 pub use hosts::Shortage;
 pub use job_changes::Admitted;
 pub use jobs::{Ancestors, MOST_OWN_PREDECESSORS, NameMatch, REST};
@@ -66,7 +67,7 @@ const PRUNING_INTERVAL: Duration = Duration::from_secs(60);
 const LEAST_HISTORY: Duration = Duration::from_secs(600);
 
 pub struct Spool {
-    pub header: header::Header,
+    pub header: Header,
     pub config: config::Configuration,
     pub jobs: jobs::Jobs,
     pub runs: runs::Runs,

@@ -29,6 +29,12 @@ impl Store {
         Ok(store)
     }
 
+    pub(super) fn over(connection: Connection, path: &Path, inode: u64) -> Store {
+        connection.set_prepared_statement_cache_capacity(64);
+        let (log_inode, log_length, snapshot) = Default::default();
+        Store { connection, path: path.to_owned(), inode, log_inode, log_length, snapshot, claim: None }
+    }
+
     pub fn guarded_by(self, claim: Option<Claim>) -> Store {
         Store { claim, ..self }
     }
@@ -46,6 +52,7 @@ impl Store {
         let length = self.length_of_own_log();
         if length.is_none() {
             self.check_in_place()?;
+            self.spoil_snapshot();
             self.connection.pragma_update(None, "journal_mode", "DELETE")?;
             self.connection.pragma_update(None, "journal_mode", "WAL")?;
             // The first reading creates it.
@@ -73,14 +80,24 @@ impl Store {
     /// Copies the log's commits into the database, which is then whole by itself. It creates no file, and so does not
     /// hinder somebody who is removing the spool. If there is no room, they stay in the log.
     pub fn save_log(&self) -> Stored {
-        if self.log_length.get().is_none() || !self.claim.as_ref().is_none_or(Claim::is_held) {
+        let can_wait = self.has_snapshot() && self.length_of_own_log().is_some();
+        if self.log_length.get().is_none() || can_wait || !self.claim.as_ref().is_none_or(Claim::is_held) {
             return Ok(());
         }
         self.check_log_length()?;
-        if self.connection.query_row("PRAGMA wal_checkpoint(RESTART)", [], |row| row.get(0)).ok() == Some(0) {
+        self.checkpoint();
+        Ok(())
+    }
+
+    /// Returns whether the database's file now has every commit.
+    pub(super) fn checkpoint(&self) -> bool {
+        self.spoil_snapshot();
+        let is_whole =
+            self.connection.query_row("PRAGMA wal_checkpoint(RESTART)", [], |row| row.get(0)).ok() == Some(0);
+        if is_whole {
             self.log_length.set(None);
         }
-        Ok(())
+        is_whole
     }
 
     /// Closing a database would otherwise copy its write-ahead log into it.
@@ -88,7 +105,7 @@ impl Store {
         let _ = self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, is_kept);
     }
 
-    pub(super) fn guarded<T>(&self, access: impl FnOnce() -> Stored<T>) -> Stored<T> {
+    pub fn guarded<T>(&self, access: impl FnOnce() -> Stored<T>) -> Stored<T> {
         let outcome = access();
         if outcome.as_ref().is_err_and(StoreError::is_lasting) {
             self.keep_untouched(true);
@@ -106,6 +123,7 @@ impl Store {
     }
 
     fn empty_log(&self) -> Stored {
+        self.spoil_snapshot();
         self.log_length.set(None);
         Ok(self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
     }
@@ -116,7 +134,7 @@ impl Store {
         self.check_every_page().and_then(|()| self.empty_log())
     }
 
-    pub(super) fn check_every_page(&self) -> Stored {
+    pub fn check_every_page(&self) -> Stored {
         match self.read("PRAGMA quick_check(1)", [], |row| Ok(row.get::<_, String>(0)?))?.pop() {
             Some(finding) if finding != "ok" => self.guarded(|| Err(StoreError::Damaged(finding.replace('\n', " ")))),
             _ => Ok(()),
@@ -142,8 +160,7 @@ fn connect(path: &Path) -> Stored<Store> {
     let inode = File::open(path).and_then(|file| file.metadata()).on_file("open the spool's database", path)?.ino();
     let connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    connection.set_prepared_statement_cache_capacity(64);
-    Ok(Store { connection, path: path.to_owned(), inode, log_inode: None.into(), log_length: None.into(), claim: None })
+    Ok(Store::over(connection, path, inode))
 }
 
 /// SQLite gives its log the database's permissions.

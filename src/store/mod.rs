@@ -13,8 +13,9 @@ mod file;
 mod history;
 mod jobs;
 mod schema;
+mod snapshot;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use rusqlite::{Connection, ErrorCode, Params, params};
 use serde::Serialize;
@@ -23,6 +24,7 @@ use serde::de::DeserializeOwned;
 pub use accounting::AccountingFile;
 pub use answers::EarlierAnswer;
 pub use history::HISTORY_PAGE;
+pub use snapshot::Snapshot;
 
 use crate::model::config::{Config, Kind, Object};
 use crate::msgpack::{self, DecodeError, encode};
@@ -44,6 +46,10 @@ pub enum StoreError {
     Damaged(String),
     #[error("the spool's database was moved or replaced while it was open")]
     Moved,
+    #[error("the spool's files were changed from outside while they were being read; try again")]
+    SpoiltSnapshot,
+    #[error("no thread could be started to read the spool's database; try again")]
+    NoThread,
     #[error("another holder has taken the spool over")]
     TakenOver,
     #[error(
@@ -100,6 +106,7 @@ pub struct Store {
     log_inode: Cell<Option<u64>>,
     /// The log's length at the last commit, if it has any that the database lacks.
     log_length: Cell<Option<u64>>,
+    snapshot: RefCell<Option<snapshot::Watch>>,
     claim: Option<Claim>,
 }
 
@@ -138,6 +145,7 @@ impl Store {
         if self.has_uncommitted_writes() {
             self.check_claim()?;
             self.check_log_length()?;
+            self.forget_dropped_snapshot()?;
             self.connection.prepare_cached("COMMIT")?.execute([])?;
             let length = self.keep_log_in_place()?;
             self.log_length.set(length);

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::binding::Binding;
+use super::ids::ScriptId;
 use super::is_default;
 
 pub type Environment = BTreeMap<BString, BString>;
@@ -17,9 +18,12 @@ pub struct Details {
     /// The script's path as given, or the command.
     pub command: BString,
     pub arguments: Vec<BString>,
-    /// The script's text; a command (`-b y`) has none.
+    /// The script's text; a command (`-b y`) has none. It is empty while `long_script` stands for it.
     #[serde(skip_serializing_if = "is_default")]
     pub script: Option<BString>,
+    /// Only the store sets it, since a request could name another user's script.
+    #[serde(skip)]
+    pub long_script: Option<ScriptId>,
     /// The command is started directly (`-shell n`).
     #[serde(skip_serializing_if = "is_default")]
     pub no_shell: bool,
@@ -66,6 +70,14 @@ pub struct Details {
 impl Details {
     pub fn account(&self) -> &str {
         self.account.as_deref().unwrap_or("sge")
+    }
+
+    /// Roughly, in bytes: what can be large.
+    pub fn size(&self) -> usize {
+        let exported = self.exported.iter().flatten().flat_map(|(name, value)| [name, value]);
+        let given = self.variables.iter().chain(&self.context).flat_map(|(name, value)| value.iter().chain([name]));
+        let texts = exported.chain(given).chain(&self.arguments).chain(&self.script);
+        texts.map(|text| size_of::<BString>() + text.len()).sum()
     }
 
     pub fn recipients(&self, owner: &str) -> Vec<String> {

@@ -37,6 +37,10 @@ number!(
     TaskId(u32)
 );
 number!(
+    /// A long script, which is stored apart from the jobs that run it.
+    ScriptId(u32)
+);
+number!(
     /// An advance reservation.
     ReservationId(u32)
 );

@@ -10,6 +10,7 @@ mod holes;
 mod links;
 mod requests;
 mod rights;
+mod scripts;
 mod setbacks;
 mod slices;
 mod statistics;

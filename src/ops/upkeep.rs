@@ -50,6 +50,8 @@ pub fn tick(spool: &mut Spool) -> Stored {
     reservation::follow_the_clock(spool)?;
     spool.measure_runs_if_due();
     spool.prune_history()?;
+    let slice = Slice::usual();
+    while spool.store.remove_unused_script()? && !slice.is_over() {}
     spool.jobs.forget_old_searches();
     spool.accounting.extend_index(&spool.store, 4 * BYTES_INDEXED)?;
     let is_changeable = |settings: &QueueSettings| {

@@ -18,6 +18,7 @@ type Difference = BTreeMap<BString, Option<BString>>;
 const BASES_TRIED: u32 = 4;
 
 impl Store {
+    /// Without the text of a long script.
     pub fn details(&self, job: JobId) -> Stored<Details> {
         let sql = "SELECT details.record, environments.record, difference, environment
                    FROM details LEFT JOIN environments ON environments.id = environment WHERE job = ?";
@@ -31,13 +32,20 @@ impl Store {
             }
             Ok(details)
         });
-        Ok(found?.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?)
+        let mut details = found?.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+        if details.script.as_ref().is_some_and(|text| text.is_empty()) {
+            details.long_script = self.long_script_of(job)?;
+        }
+        Ok(details)
     }
 
     pub fn put_details(&self, job: JobId, owner: &str, mut details: Details) -> Stored {
         self.remove_details(job, job)?;
         let shared = details.exported.take().map(|environment| self.share(owner, &environment)).transpose()?;
         let (base, difference) = shared.unzip();
+        if let Some(script) = details.long_script {
+            self.write_in_format_3("INSERT INTO long_scripts VALUES (?, ?)", [job.0, script.0])?;
+        }
         self.write("INSERT INTO details VALUES (?, ?, ?, ?)", params![job.0, base, difference, encode(&details)])
     }
 
@@ -46,6 +54,7 @@ impl Store {
         let found = self.read(sql, [first.0, last.0], |row| Ok(row.get::<_, Option<i64>>(0)?))?;
         if !found.is_empty() {
             self.write("DELETE FROM details WHERE job BETWEEN ? AND ?", [first.0, last.0])?;
+            self.write("DELETE FROM long_scripts WHERE job BETWEEN ? AND ?", [first.0, last.0])?;
         }
         for base in found.into_iter().flatten().insert_all::<BTreeSet<_>>() {
             self.write(

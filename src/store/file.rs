@@ -31,8 +31,8 @@ impl Store {
 
     pub(super) fn over(connection: Connection, path: &Path, inode: u64) -> Store {
         connection.set_prepared_statement_cache_capacity(64);
-        let (log_inode, log_length, snapshot) = Default::default();
-        Store { connection, path: path.to_owned(), inode, log_inode, log_length, snapshot, claim: None }
+        let (log_inode, log_length, snapshot, new_scripts) = Default::default();
+        Store { connection, path: path.to_owned(), inode, log_inode, log_length, snapshot, new_scripts, claim: None }
     }
 
     pub fn guarded_by(self, claim: Option<Claim>) -> Store {

@@ -13,9 +13,11 @@ mod file;
 mod history;
 mod jobs;
 mod schema;
+mod scripts;
 mod snapshot;
 
 use std::cell::{Cell, RefCell};
+use std::rc::Weak;
 
 use rusqlite::{Connection, ErrorCode, Params, params};
 use serde::Serialize;
@@ -24,9 +26,11 @@ use serde::de::DeserializeOwned;
 pub use accounting::AccountingFile;
 pub use answers::EarlierAnswer;
 pub use history::HISTORY_PAGE;
+pub use scripts::NewScript;
 pub use snapshot::Snapshot;
 
 use crate::model::config::{Config, Kind, Object};
+use crate::model::ids::ScriptId;
 use crate::msgpack::{self, DecodeError, encode};
 use crate::sys::claim::Claim;
 use crate::sys::{FileError, process};
@@ -107,6 +111,8 @@ pub struct Store {
     /// The log's length at the last commit, if it has any that the database lacks.
     log_length: Cell<Option<u64>>,
     snapshot: RefCell<Option<snapshot::Watch>>,
+    /// The long scripts that are being written.
+    new_scripts: RefCell<Vec<Weak<ScriptId>>>,
     claim: Option<Claim>,
 }
 

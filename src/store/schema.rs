@@ -39,6 +39,9 @@ const ADDITIONS: &str = "
     CREATE TABLE predecessor_lists (list INTEGER NOT NULL, last INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (list, last));
     CREATE TABLE abandonments (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
     CREATE TABLE answer_parts (id INTEGER PRIMARY KEY, token BLOB NOT NULL, serial INTEGER NOT NULL, part BLOB NOT NULL);
+    CREATE TABLE script_parts (script INTEGER NOT NULL, serial INTEGER NOT NULL, part BLOB NOT NULL, PRIMARY KEY (script, serial));
+    CREATE TABLE long_scripts (job INTEGER PRIMARY KEY, script INTEGER NOT NULL);
+    CREATE INDEX long_scripts_by_script ON long_scripts (script);
     CREATE TABLE batches (token BLOB PRIMARY KEY, record BLOB NOT NULL);
     CREATE TABLE batch_positions (token BLOB PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
 ";

@@ -15,6 +15,7 @@ use crate::ops::context::{Caller, Context};
 use crate::ops::{Failure, LongOperation, OpResult, Step, config, deny};
 use crate::protocol::{Checks, Denial, Notice, Purpose, Rank, Report, request, sizes};
 use crate::state::{Admitted, Inquiry, Spool};
+use crate::store::NewScript;
 use crate::sys::socket::Peer;
 
 pub(super) struct NewJob {
@@ -26,15 +27,22 @@ pub(super) struct NewJob {
     pub resolved: Vec<Dependency>,
 }
 
-/// It takes more than one slice only if its dependencies have many names, or patterns that must be tried on many jobs.
+/// It takes more than one slice only for a long script, or for dependencies with many names or with patterns to be tried
+/// on many jobs.
 pub(in crate::ops) struct Submission {
     spec: JobSpec,
     checks: Checks,
     search: PredecessorSearch,
+    script: Option<NewScript>,
 }
 
 pub(in crate::ops) fn submit(_: &mut Spool, _: &Context, request: &request::Submit) -> OpResult<Submission> {
-    Ok(Submission { spec: JobSpec::clone(&request.spec), checks: request.checks, search: PredecessorSearch::default() })
+    Ok(Submission {
+        spec: JobSpec::clone(&request.spec),
+        checks: request.checks,
+        search: PredecessorSearch::default(),
+        script: None,
+    })
 }
 
 impl LongOperation for Submission {
@@ -48,10 +56,27 @@ impl LongOperation for Submission {
                 return Ok(Step::End(cx.report(spool, vec![Notice::NeedsVerifying { url, job }])));
             }
         }
+        if self.checks.validation.verdict_horizon().is_none() {
+            self.store_long_script(spool)?;
+        }
         let tasks = self.spec.attributes.array.unwrap_or(TaskRange::SINGLE).all();
         let new = NewJob { spec: self.spec.clone(), tasks, checks: self.checks, resolved: Vec::new() };
         let notices = add(spool, cx, new, &mut self.search)?;
         Ok(Step::End(cx.report(spool, notices)))
+    }
+}
+
+impl Submission {
+    /// Each part has a slice of its own, since its commit takes longer than writing it.
+    fn store_long_script(&mut self, spool: &Spool) -> OpResult {
+        let has_written = match &mut self.script {
+            Some(script) => spool.store.add_script_part(script)?,
+            None => {
+                self.script = spool.store.begin_script(&mut self.spec.details)?;
+                self.script.is_some()
+            }
+        };
+        if has_written { Err(Failure::SliceOver) } else { Ok(()) }
     }
 }
 

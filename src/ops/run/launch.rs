@@ -22,7 +22,7 @@ pub fn relaunch(spool: &mut Spool, id: RunId) -> Stored<Option<Launch>> {
     spool.load_jobs()?;
     spool.runs.forget_order(id);
     let (Some(job), Some(run)) = (spool.jobs.get(id.job), spool.runs.get(id)) else { return Ok(None) };
-    Ok(describe(spool, job, run, spool.store.details(id.job)?))
+    Ok(describe(spool, job, run, spool.store.details_with_script(id.job)?))
 }
 
 pub(super) fn describe(spool: &Spool, job: &Job, run: &Run, mut details: Details) -> Option<Launch> {

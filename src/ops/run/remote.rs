@@ -203,8 +203,8 @@ fn hand_out(
     let due = remote_runs_on(spool, host).filter(|run| missing.contains(&run.id) || run.is_unsent());
     for run in Vec::from_iter(due.take(LAUNCHES_AT_A_TIME).cloned()) {
         let (Some(job), Some(mut remote)) = (spool.jobs.get(run.id.job), run.remote.clone()) else { continue };
-        let details = spool.store.details(job.id)?;
-        bytes += details.script.as_ref().map_or(0, |script| script.len());
+        let details = spool.store.details_with_script(job.id)?;
+        bytes += details.size();
         remote.owner = spool.header.credentials(details.origin.uid, details.origin.gid);
         remote.sent = Some(boot.to_owned());
         if let Some(launch) = launch::describe(spool, job, &run, details) {

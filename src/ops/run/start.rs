@@ -23,6 +23,8 @@ use crate::sys::socket::Peer;
 
 /// A dispatcher's own pass ends after so many starts, so that commands have a turn. The next follows at once.
 const MOST_STARTS: usize = 1024;
+/// And after so many bytes of scripts and variables, since each launch has its own copy of them.
+const MOST_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Occasion {
@@ -78,9 +80,18 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
         }
     }
     let (mut dispatched, mut is_complete) = (Dispatched::default(), decided_starts < most_starts);
+    let mut bytes = 0;
     for (job, grant) in decisions.starts {
+        if occasion == Occasion::Due && bytes > MOST_BYTES {
+            is_complete = false;
+            break;
+        }
         match start(spool, job, &grant, occasion, asked) {
-            Ok(started) => dispatched.started.extend(started.map(|(task, name)| (task, name, grant))),
+            Ok(Some(Started { task, job_name, size })) => {
+                dispatched.started.push((task, job_name, grant));
+                bytes += size;
+            }
+            Ok(None) => {}
             Err(Failure::Needs(inquiry)) => {
                 spool.lookups.want(inquiry);
                 is_complete = false;
@@ -109,14 +120,15 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
     Ok(dispatched)
 }
 
-/// Starts the job's first ready task, and returns its name and the job's, unless there is no room for it after all.
-fn start(
-    spool: &mut Spool,
-    id: JobId,
-    grant: &Grant,
-    occasion: Occasion,
-    asked: Instant,
-) -> OpResult<Option<(TaskName, String)>> {
+struct Started {
+    task: TaskName,
+    job_name: String,
+    /// Of its details, in bytes.
+    size: usize,
+}
+
+/// Starts the job's first ready task, unless there is no room for it after all.
+fn start(spool: &mut Spool, id: JobId, grant: &Grant, occasion: Occasion, asked: Instant) -> OpResult<Option<Started>> {
     let Some(job) = spool.jobs.get(id) else { return Ok(None) };
     let Some(position) = spool.ready_tasks(job).first() else { return Ok(None) };
     let host = &grant.master.instance.host;
@@ -125,7 +137,8 @@ fn start(
     }
     let Some(resource_ids) = resource_ids::choose(spool, &job.demand, grant, asked)? else { return Ok(None) };
     let task = job.range().task_at(position);
-    let details = spool.store.details(id)?;
+    let is_remote = spool.cluster().host(host).is_some_and(|host| host.route.is_some());
+    let details = if is_remote { spool.store.details(id)? } else { spool.store.details_with_script(id)? };
     let now = spool.now();
     let owner = Peer { uid: details.origin.uid, gid: details.origin.gid };
     // An old look-up serves while a new one is made.
@@ -134,7 +147,7 @@ fn start(
         return Err(Inquiry::Account(owner).into());
     }
     let serial = spool.header.take_run_serial();
-    let is_remote = spool.cluster().host(host).is_some_and(|host| host.route.is_some());
+
     let cores = match &details.binding {
         Some(binding) if !is_remote => choose_cores(spool, job, binding, grant).unwrap_or_default(),
         _ => Vec::new(),
@@ -157,7 +170,7 @@ fn start(
         original: None,
         stop_reason: None,
     };
-    let started = (job.task_name(task), job.attributes.name.clone());
+    let started = Started { task: job.task_name(task), job_name: job.attributes.name.clone(), size: details.size() };
     let is_first_try = !run.restarted && !job.tasks.tried.contains(position);
     let waited = now.seconds() - job.submitted.seconds();
     let mail = mail::of(spool, job, &run, &details, RunEvent::Started);

@@ -77,7 +77,7 @@ const REQUESTS: [fn() -> Request; 16] = [
 
 impl Bench {
     /// One step and its commit. Returns whether the answer is whole.
-    fn slice(&mut self, work: &mut Work, answer: &mut Vec<u8>) -> bool {
+    pub(super) fn slice(&mut self, work: &mut Work, answer: &mut Vec<u8>) -> bool {
         let progress = work.advance(&mut self.spool, Slice::lasting(Duration::ZERO)).unwrap();
         ops::commit(&mut self.spool).unwrap();
         match progress {

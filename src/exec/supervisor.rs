@@ -194,6 +194,10 @@ impl Supervisor {
         }
     }
 
+    pub fn has_launches(&self) -> bool {
+        self.effects.iter().any(|effect| matches!(effect, Effect::Launch(_)))
+    }
+
     pub fn is_busy(&self) -> bool {
         !self.effects.is_empty()
     }

@@ -372,14 +372,13 @@ impl Dispatcher {
         }
         self.keeper.finish_interrupted_batches()?;
         loop {
+            self.send_urgent_answers()?;
             ops::catch_up(&mut self.keeper.spool, Slice::usual())?;
-            if std::mem::take(&mut self.is_answer_urgent) {
-                self.changed.extend(self.keeper.commit()?);
-                self.send_answers();
-            }
             let is_interval_over =
                 ops::pass_interval(&self.keeper.spool).is_some_and(|interval| self.last_pass.elapsed() >= interval);
+            // Further starts would only wait behind the launches that are due, and take memory meanwhile.
             if self.is_dispatching()
+                && !self.keeper.supervisor.has_launches()
                 && (ops::pass_if_due(&mut self.keeper.spool, is_interval_over)? || is_interval_over)
             {
                 self.last_pass = Instant::now();
@@ -395,6 +394,14 @@ impl Dispatcher {
                 return Ok(());
             }
         }
+    }
+
+    fn send_urgent_answers(&mut self) -> Kept {
+        if self.trouble.is_none() && std::mem::take(&mut self.is_answer_urgent) {
+            self.changed.extend(self.keeper.commit()?);
+            self.send_answers();
+        }
+        Ok(())
     }
 
     fn tell_waiters(&mut self) -> Kept {

@@ -14,7 +14,7 @@ use crate::sys::socket::Peer;
 use crate::sys::{process, user};
 
 impl Dispatcher {
-    /// New requests come first. Then one that was unfinished before gets a slice.
+    /// New requests are answered first. Then one that was unfinished before gets a slice.
     pub(super) fn take_requests(&mut self) -> Kept {
         let slice = Slice::usual();
         while let Some((asker, verdict)) = self.verifying.next_verdict() {
@@ -44,7 +44,11 @@ impl Dispatcher {
                 break;
             }
         }
-        if has_unfinished { self.continue_a_call() } else { Ok(()) }
+        if has_unfinished {
+            self.send_urgent_answers()?;
+            self.continue_a_call()?;
+        }
+        Ok(())
     }
 
     /// The command asks again once its connection has closed.

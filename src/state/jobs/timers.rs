@@ -9,7 +9,7 @@ use crate::model::ids::{JobId, RunId, TaskId};
 use crate::model::tasks::TaskSet;
 use crate::model::time::{Backoff, Timestamp};
 
-/// How long a task backoffs after it has come back, so that one that keeps failing cannot spin.
+/// How long a task rests after it has come back, so that one that keeps failing cannot spin.
 pub const REST: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
 
 #[derive(Default)]

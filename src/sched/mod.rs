@@ -198,6 +198,11 @@ impl Scheduler {
         queue.first_key_value().is_some_and(|(first, _)| *first == job)
     }
 
+    /// Each has ready tasks.
+    pub fn offer_many(&mut self, demand: &Rc<Demand>, jobs: Vec<(JobId, Ready)>) {
+        self.category(demand).queue.append(&mut BTreeMap::from_iter(jobs));
+    }
+
     pub fn withdraw(&mut self, job: JobId, demand: &Demand) {
         if let Some(category) = self.categories.get_mut(demand).or_else(|| self.unplanned.get_mut(demand)) {
             category.queue.remove(&job);

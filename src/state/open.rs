@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::Spool;
 use super::adoption::{Adoption, Move};
 use super::cache::Cache;
 use super::config::Configuration;
@@ -14,7 +15,6 @@ use super::queues::Queues;
 use super::reservations::Reservations;
 use super::runs::Runs;
 use super::usage::{Accounting, Counters, FairShareUsage, ShareTreeUsage};
-use super::{Slice, Spool};
 use crate::model::accounting::Record;
 use crate::model::config::Config;
 use crate::sched::Scheduler;
@@ -93,8 +93,7 @@ impl Spool {
             self.jobs.flush(&self.store)?;
             self.jobs = Jobs::load(&self.store)?;
             self.renew_scheduler();
-            self.jobs.mark_all_as_stale();
-            self.refresh_offers(Slice::UNLIMITED);
+            self.offer_all();
         }
         Ok(())
     }

@@ -1,9 +1,13 @@
 //! A job's waiting tasks: what holds them, and which of them the scheduler is offered.
 
+use std::rc::Rc;
+
+use indexmap::IndexMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::slice::Slice;
 use super::{Spool, cache};
+use crate::model::demand::Demand;
 use crate::model::finding::Deferral;
 use crate::model::holds::Holds;
 use crate::model::ids::{JobId, RunId, TaskName};
@@ -144,6 +148,27 @@ impl Spool {
             self.jobs.note_immediate(id);
         }
         self.jobs.timers_mut().set_alarm(id, alarms, self.now);
+    }
+
+    /// For jobs that have just been loaded. A category's queue is built faster at once than job by job.
+    pub(super) fn offer_all(&mut self) {
+        self.plan_categories(Slice::UNLIMITED);
+        let mut queues = IndexMap::<*const Demand, (Rc<Demand>, Vec<_>), foldhash::fast::RandomState>::default();
+        let mut with_timers = Vec::new();
+        for job in self.jobs.after(JobId(0)) {
+            if job.demand.immediate || job.tasks.deferred.is_some() || self.start_time(job).is_some() {
+                with_timers.push(job.id);
+            } else if let ready @ Ready { tasks: 1.., .. } = self.ready(job) {
+                let queue = queues.entry(Rc::as_ptr(&job.demand)).or_insert_with(|| (job.demand.clone(), Vec::new()));
+                queue.1.push((job.id, ready));
+            }
+        }
+        for (demand, queue) in queues.into_values() {
+            self.scheduler.offer_many(&demand, queue);
+        }
+        for job in with_timers {
+            self.offer(job);
+        }
     }
 
     pub fn has_stale_offers(&self) -> bool {

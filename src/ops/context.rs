@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::{OpResult, deny};
+use super::{Failure, OpResult, deny};
 use crate::model::config::Kind;
 use crate::model::holds::Holds;
 use crate::model::job::Job;
@@ -36,6 +36,11 @@ pub(super) struct Caller {
 }
 
 impl Context {
+    /// For a change that voids all plans. A stream of those would otherwise leave no moment for a pass.
+    pub fn await_plans(&self, spool: &Spool) -> OpResult {
+        if self.is_served && !spool.scheduler().is_planned() { Err(Failure::SliceOver) } else { Ok(()) }
+    }
+
     pub fn report(&self, spool: &Spool, notices: Vec<Notice>) -> Report {
         Report { user: self.caller.name.clone(), host: spool.header.host().to_owned(), notices }
     }

@@ -24,6 +24,7 @@ use crate::store::Stored;
 const MOST_LATENESS: u64 = 60;
 
 pub(super) fn reserve(spool: &mut Spool, cx: &Context, request: &request::Reserve) -> OpResult<Report> {
+    cx.await_plans(spool)?;
     let (owner, group) = (cx.caller.name.clone(), cx.caller.group.clone());
     let mut demand = Demand { owner, group, ..Demand::clone(&request.booking.demand) };
     check_requests(spool, &mut demand, false)?;

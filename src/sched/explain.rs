@@ -48,7 +48,7 @@ impl Scheduler {
         {
             return Err(vec![cap]);
         }
-        let plan = Plan::new(Needs::of(demand, &self.cluster), &self.cluster, &self.loads, &mut self.ledger);
+        let plan = Plan::new(Rc::new(Needs::of(demand, &self.cluster)), &self.cluster, &self.loads, &mut self.ledger);
         let open = if horizon == Horizon::Now {
             self.openings(situation).order
         } else {

@@ -16,8 +16,7 @@ impl Scheduler {
     pub(super) fn rivals(&self) -> Rivals<'_> {
         let mut rivals = Rivals::default();
         if self.cluster.policy.fair_share.is_some() {
-            let waiting = self.categories.iter().filter(|(_, category)| !category.queue.is_empty());
-            for (holder, name) in waiting.flat_map(|(demand, _)| Holder::of(demand)) {
+            for (holder, name) in self.waiting().flat_map(|(needs, _)| Holder::of(&needs.demand)) {
                 let names = &mut rivals[holder as usize];
                 if names.len() < 2 && !names.contains(&name) {
                     names.push(name);

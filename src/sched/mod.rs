@@ -53,9 +53,9 @@ pub struct Scheduler {
     cluster: Rc<Cluster>,
     loads: Loads,
     ledger: Ledger,
-    categories: Categories,
-    /// Those taken over from an earlier scheduler, whose plans are void. The last is planned next.
-    unplanned: Categories,
+    categories: ByDemand<Category>,
+    /// Those taken over from an earlier scheduler, whose plans were void. The last is planned next.
+    unplanned: ByDemand<Unplanned>,
     holdings: HashMap<RunId, Holding>,
     /// What the advance reservations take.
     booked: Vec<(Period, Debits)>,
@@ -70,12 +70,18 @@ pub struct Scheduler {
     paused_owners: Vec<String>,
 }
 
-type Categories = IndexMap<Rc<Demand>, Category, foldhash::fast::RandomState>;
+type ByDemand<T> = IndexMap<Rc<Demand>, T, foldhash::fast::RandomState>;
+/// Oldest first.
+type Queue = BTreeMap<JobId, Ready>;
 
 struct Category {
     plan: Plan,
-    /// Oldest first.
-    queue: BTreeMap<JobId, Ready>,
+    queue: Queue,
+}
+
+struct Unplanned {
+    needs: Rc<Needs>,
+    queue: Queue,
 }
 
 /// A job with tasks that nothing but the scheduler keeps from starting.
@@ -109,8 +115,8 @@ impl Scheduler {
             cluster,
             loads,
             ledger,
-            categories: Categories::default(),
-            unplanned: Categories::default(),
+            categories: ByDemand::default(),
+            unplanned: ByDemand::default(),
             holdings: HashMap::default(),
             booked: Vec::new(),
             promises: Vec::new(),
@@ -121,12 +127,15 @@ impl Scheduler {
         }
     }
 
-    /// Takes over the waiting jobs of the scheduler that this one replaces. They are neither ranked nor started until
-    /// their categories have been planned.
+    /// Takes over the waiting jobs of the scheduler that this one replaces. They are ranked at once, but no pass may be
+    /// made until all their categories have been planned.
     pub fn inherit_jobs(&mut self, old: Scheduler) {
-        self.unplanned = old.categories;
-        self.unplanned.extend(old.unplanned.into_iter().rev());
-        self.unplanned.reverse();
+        let unplanned = old.unplanned.into_iter().map(|(demand, category)| (demand, category.queue));
+        let planned = old.categories.into_iter().rev().map(|(demand, category)| (demand, category.queue));
+        for (demand, queue) in unplanned.chain(planned).filter(|(_, queue)| !queue.is_empty()) {
+            let needs = Rc::new(Needs::of(&demand, &self.cluster));
+            self.unplanned.insert(demand, Unplanned { needs, queue });
+        }
         self.paused_owners = old.paused_owners;
     }
 
@@ -136,19 +145,25 @@ impl Scheduler {
 
     /// Returns whether an inherited category was left.
     pub fn plan_next_category(&mut self) -> bool {
-        let Some((demand, Category { queue, .. })) = self.unplanned.pop() else { return false };
-        if !queue.is_empty() {
-            self.category(&demand).queue = queue;
-        }
+        let Some((demand, _)) = self.unplanned.last() else { return false };
+        self.category(&demand.clone());
         true
     }
 
     fn category(&mut self, demand: &Rc<Demand>) -> &mut Category {
         let Scheduler { cluster, loads, ledger, categories, unplanned, .. } = self;
-        categories.entry(demand.clone()).or_insert_with(|| Category {
-            plan: Plan::new(Needs::of(demand, cluster), cluster, loads, ledger),
-            queue: unplanned.swap_remove(demand).map(|inherited| inherited.queue).unwrap_or_default(),
+        categories.entry(demand.clone()).or_insert_with(|| {
+            let new = || Unplanned { needs: Rc::new(Needs::of(demand, cluster)), queue: Queue::new() };
+            let Unplanned { needs, queue } = unplanned.swap_remove(demand).unwrap_or_else(new);
+            Category { plan: Plan::new(needs, cluster, loads, ledger), queue }
         })
+    }
+
+    /// The categories that have a ready job, planned or not.
+    fn waiting(&self) -> impl Iterator<Item = (&Needs, &Queue)> + Clone {
+        let planned = self.categories.values().map(|category| (&*category.plan.needs, &category.queue));
+        let unplanned = self.unplanned.values().map(|category| (&*category.needs, &category.queue));
+        planned.chain(unplanned).filter(|(_, queue)| !queue.is_empty())
     }
 
     pub fn pause(&mut self, owner: &str) {
@@ -182,7 +197,7 @@ impl Scheduler {
     }
 
     pub fn has_ready_jobs(&self) -> bool {
-        self.categories.values().chain(self.unplanned.values()).any(|category| !category.queue.is_empty())
+        self.waiting().next().is_some()
     }
 
     /// Puts a job in its category's queue, or takes it out if it has no ready task.
@@ -200,32 +215,33 @@ impl Scheduler {
 
     /// Each has ready tasks.
     pub fn offer_many(&mut self, demand: &Rc<Demand>, jobs: Vec<(JobId, Ready)>) {
-        self.category(demand).queue.append(&mut BTreeMap::from_iter(jobs));
+        self.category(demand).queue.append(&mut Queue::from_iter(jobs));
     }
 
     pub fn withdraw(&mut self, job: JobId, demand: &Demand) {
-        if let Some(category) = self.categories.get_mut(demand).or_else(|| self.unplanned.get_mut(demand)) {
+        if let Some(category) = self.categories.get_mut(demand) {
+            category.queue.remove(&job);
+        } else if let Some(category) = self.unplanned.get_mut(demand) {
             category.queue.remove(&job);
         }
     }
 
     /// Whether a waiting job may come to fit with no change but one in the loads.
     pub fn waits_on_load(&self) -> bool {
-        let mut needs = self
-            .categories
-            .values()
-            .filter(|category| !category.queue.is_empty())
-            .flat_map(|category| &category.plan.needs.hard);
-        needs.any(|need| {
+        self.waiting().flat_map(|(needs, _)| &needs.hard).any(|need| {
             self.loads.is_reported(need.complex)
                 && !CONSTANT.contains(&self.cluster.complexes[need.complex].name.as_str())
         })
     }
 
     pub fn needs(&self, demand: &Rc<Demand>) -> Rc<Needs> {
-        self.categories
-            .get(demand)
-            .map_or_else(|| Rc::new(Needs::of(demand, &self.cluster)), |category| category.plan.needs.clone())
+        if let Some(category) = self.categories.get(demand) {
+            category.plan.needs.clone()
+        } else if let Some(category) = self.unplanned.get(demand) {
+            category.needs.clone()
+        } else {
+            Rc::new(Needs::of(demand, &self.cluster))
+        }
     }
 
     /// Counts a run against all that it uses, whether or not there is room.

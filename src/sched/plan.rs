@@ -49,7 +49,7 @@ pub enum Role {
 }
 
 impl Plan {
-    pub fn new(needs: Needs, cluster: &Cluster, loads: &Loads, ledger: &mut Ledger) -> Plan {
+    pub fn new(needs: Rc<Needs>, cluster: &Cluster, loads: &Loads, ledger: &mut Ledger) -> Plan {
         let roles = roles(&needs, cluster);
         let alternative = |environment| Alternative::new(&needs, environment, &roles, cluster, loads, ledger);
         let alternatives = environments(&needs, cluster)
@@ -58,11 +58,7 @@ impl Plan {
             .map(alternative)
             .collect();
         let soft = &needs.demand.soft.queues;
-        Plan {
-            alternatives,
-            soft_queues: (!soft.is_empty()).then(|| cluster.instance_mask(soft)),
-            needs: Rc::new(needs),
-        }
+        Plan { alternatives, soft_queues: (!soft.is_empty()).then(|| cluster.instance_mask(soft)), needs }
     }
 
     /// Whether each candidate has a charge that no counter of its row has room for. `counts` picks the counters to go by.

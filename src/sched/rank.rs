@@ -25,9 +25,7 @@ pub struct Ranking {
 
 impl Scheduler {
     pub fn ranking(&self, now: Timestamp) -> Ranking {
-        let waiting = self.categories.values().filter(|category| !category.queue.is_empty());
-        let waiting =
-            waiting.map(|category| Group { needs: &category.plan.needs, waiting: category.queue.len(), running: 0 });
+        let waiting = self.waiting().map(|(needs, queue)| Group { needs, waiting: queue.len(), running: 0 });
         let groups = waiting.chain(self.holdings.values().map(|holding| Group {
             needs: &holding.needs,
             waiting: 0,
@@ -51,9 +49,9 @@ impl Scheduler {
             most_tickets,
         };
         // Within a category only the waiting time differs, so its two ends bound the rest.
-        let waiting = self.categories.values().flat_map(|category| {
-            let ends = [category.queue.first_key_value(), category.queue.last_key_value()];
-            ends.into_iter().flatten().map(|(_, ready)| (&*category.plan.needs, None, ready.submitted))
+        let waiting = self.waiting().flat_map(|(needs, queue)| {
+            let ends = [queue.first_key_value(), queue.last_key_value()];
+            ends.into_iter().flatten().map(move |(_, ready)| (needs, None, ready.submitted))
         });
         let running = self.holdings.values().map(|holding| {
             (&*holding.needs, Some(holding.shares.iter().map(|(_, slots)| slots).sum()), holding.submitted)

@@ -69,7 +69,7 @@ impl Scheduler {
     /// Where a new advance reservation can be, if anywhere.
     pub fn find_room(&mut self, booking: &Booking, situation: &Situation) -> Option<Grant> {
         let plan = Plan::new(
-            Needs::of(&booking.demand, &self.cluster).for_booking(),
+            Rc::new(Needs::of(&booking.demand, &self.cluster).for_booking()),
             &self.cluster,
             &self.loads,
             &mut self.ledger,

@@ -112,7 +112,7 @@ fn a_job_that_a_pass_leaves_waiting_has_a_reason() {
 fn jobs_that_come_and_go_while_inherited_categories_are_planned_keep_their_places() {
     let mut started = 0;
     for seed in 0..SEEDS / 4 {
-        let (mut random, simulation) = (fastrand::Rng::with_seed(seed), Simulation::new(seed, &[]));
+        let (mut random, simulation) = (fastrand::Rng::with_seed(seed), Simulation::new(seed, &Feature::drawn(seed)));
         let (situation, cluster) = (simulation.situation(), &simulation.scheduler.cluster);
         let fresh = || Scheduler::new(cluster.clone(), Default::default());
         let (mut kept, mut renewed) = (fresh(), fresh());
@@ -129,6 +129,10 @@ fn jobs_that_come_and_go_while_inherited_categories_are_planned_keep_their_place
                 _ => {}
             }
             assert_eq!(renewed.has_ready_jobs(), kept.has_ready_jobs());
+            let priority = |scheduler: &Scheduler| {
+                scheduler.ranking(situation.now).standing(&scheduler.needs(&job.demand), None, ready.submitted).priority
+            };
+            assert_eq!(priority(&renewed), priority(&kept), "seed {seed}");
         }
         while renewed.plan_next_category() {}
         let starts = kept.pass(usize::MAX, &situation).starts;

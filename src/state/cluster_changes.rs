@@ -1,7 +1,7 @@
 //! The ways to change where jobs can run: the configuration, queues, hosts, reservations and cache estimates.
 
+use super::Spool;
 use super::cache::SamplerState;
-use super::{Slice, Spool};
 use crate::model::cache::Footprints;
 use crate::model::cluster::Cluster;
 use crate::model::config::{Config, Mode};
@@ -52,8 +52,7 @@ impl Spool {
         Ok(())
     }
 
-    /// For a change that plans and counters depend on. The waiting jobs keep their places, and what one slice leaves
-    /// unplanned is for `refresh_offers`.
+    /// For a change that plans and counters depend on. The waiting jobs keep their places, and `refresh_offers` plans for them.
     pub(super) fn renew_scheduler(&mut self) {
         let new = Scheduler::new(self.cluster().clone(), self.read_loads());
         let old = std::mem::replace(&mut self.scheduler, new);
@@ -68,7 +67,7 @@ impl Spool {
             None => (run.started, Default::default()),
         };
         self.runs.count_in(&mut self.scheduler, job_of);
-        self.plan_categories(Slice::usual());
+
         self.runs.mark_orders_stale();
         self.wants_pass = true;
     }

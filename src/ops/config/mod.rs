@@ -25,6 +25,7 @@ pub(super) fn configure(
     cx: &Context,
     request::Configure(change): &request::Configure,
 ) -> OpResult<Report> {
+    cx.await_plans(spool)?;
     let owner = spool.header.owner().clone();
     match change {
         Change::Remove(Kind::Manager, names) if names.contains(&owner.name) => {

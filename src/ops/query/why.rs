@@ -52,7 +52,7 @@ impl LongOperation for Explainer {
     fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<Explanation>> {
         let (id, range) = (self.id, self.range);
         self.endings.read(spool, cx, |ending| self.past.add(ending, range))?;
-        // Who is ahead is known only once all are ranked.
+        // Who is ahead depends on who can run at all, which the plans say.
         spool.plan_categories(cx.slice);
         if !spool.scheduler().is_planned() {
             return Err(Failure::SliceOver);

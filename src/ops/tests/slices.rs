@@ -224,3 +224,17 @@ fn deleting_reservations_takes_all_their_jobs_along_whenever_the_spool_crashes()
         assert_eq!((answer.matches("Unreserved").count(), bench.states()), (2, vec!["11:hqw".to_owned()]));
     }
 }
+
+#[test]
+fn a_change_of_the_configuration_waits_until_the_last_one_has_been_planned_for() {
+    let (mut bench, owner) = (backlog(), Some(Peer { uid: crate::sys::user::uid(), gid: 0 }));
+    let change = || {
+        let request = super::edit(crate::model::config::Kind::Queue, "all.q", "seq_no", "1").into();
+        Work::new(Envelope { token: None, request }, owner)
+    };
+    assert!(bench.slice(&mut change(), &mut Vec::new()));
+    let mut second = change();
+    assert!(!(0..9).any(|_| bench.slice(&mut second, &mut Vec::new())));
+    bench.catch_up();
+    assert!(bench.slice(&mut second, &mut Vec::new()));
+}

@@ -45,7 +45,9 @@ fn spool(client: &mut Client) -> Finding {
     let place = format!("{} ({kind})", client.layout.folder.display());
     match client.ask(request::CheckDatabase) {
         Ok(_) => Finding::fine("spool", format!("{place} is whole")),
-        Err(ClientError::Refused(_)) => Finding::fine("spool", format!("{place} answers")),
+        Err(ClientError::Refused(why)) => {
+            Finding::fine("spool", format!("{place} answers; its database was not checked ({why})"))
+        }
         Err(error) => Finding { health: Health::Broken, ..Finding::fine("spool", format!("{place}: {error}")) },
     }
 }

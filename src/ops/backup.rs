@@ -5,7 +5,9 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bstr::BString;
 use flume::{Receiver, RecvTimeoutError};
+use tempfile::{NamedTempFile, TempPath};
 
 use super::context::Context;
 use super::{Failure, LongOperation, OpResult, Step, deny, upkeep};
@@ -16,50 +18,46 @@ use crate::store::{Snapshot, Store, StoreError, Stored};
 use crate::sys::layout::{self, Layout};
 use crate::sys::{self, OnFile, threads};
 
-/// Keeps a request that waits for another from spinning.
-const PAUSE: Duration = Duration::from_millis(2);
+/// Keeps a request that waits for a thread from spinning.
+const PAUSE: Duration = Duration::from_millis(1);
 
 pub(super) struct Backup {
-    copy: Layout,
+    folder: BString,
     reading: Reading,
 }
 
 pub(super) struct Check(Reading);
 
+/// Once begun, it is completed whatever becomes of the command.
 pub(super) fn back_up(spool: &mut Spool, cx: &Context, request::Backup(folder): &request::Backup) -> OpResult<Backup> {
     let snapshot = snapshot(spool, cx)?;
-    let copy = Layout::at(sys::path(folder));
-    let common = open_common_files(spool.layout()).map_err(no_backup)?;
-    let target = copy.clone();
-    let reading = Reading::begin(spool, snapshot, move |store| write_copy(store, &common, &target));
-    Ok(Backup { copy, reading })
+    let common = open_common_files(spool.layout()).map_err(|error| no_backup(folder, error))?;
+    let (copy, is_shared) = (Layout::at(sys::path(folder)), spool.header.is_shared());
+    let reading = match snapshot {
+        Some(snapshot) => Reading::in_thread(move || {
+            finish_copy(snapshot.read(|store| write_copy(store, &common, &copy))?, &copy, is_shared)
+        }),
+        None => Reading::done(
+            write_copy(&spool.store, &common, &copy).and_then(|database| finish_copy(database, &copy, is_shared)),
+        ),
+    };
+    Ok(Backup { folder: folder.clone(), reading })
 }
 
 impl LongOperation for Backup {
     type Reply = ();
 
-    /// The copy has no database until all else is there.
-    fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<()>> {
-        let written = self.reading.outcome(cx)?;
-        let (fresh, database) = (unfinished_database(&self.copy), self.copy.database());
-        let finish = || -> Stored {
-            written?;
-            if spool.header.is_shared() {
-                self.copy.mark_as_shared()?;
-            }
-            Ok(fs::rename(&fresh, &database).and_then(|()| sys::sync_folder_of(&fresh)).on_file("write", &database)?)
-        };
-        Ok(Step::End(finish().map_err(no_backup)?))
+    fn step(&mut self, _: &mut Spool, _: &Context) -> OpResult<Step<()>> {
+        Ok(Step::End(self.reading.outcome()?.map_err(|error| no_backup(&self.folder, error))?))
     }
 }
 
 /// What fails is the copy's disk, and no trouble of the spool's.
-fn no_backup(error: StoreError) -> Denial {
-    Denial::NoBackup(error.to_string())
-}
-
-fn unfinished_database(copy: &Layout) -> PathBuf {
-    copy.database().with_extension("new")
+fn no_backup(folder: &BString, error: StoreError) -> Denial {
+    match error {
+        StoreError::Full => Denial::NoRoomForBackup(folder.to_string()),
+        other => Denial::NoBackup(other.to_string()),
+    }
 }
 
 /// Its length is that at the commit, since the accounting file grows while it is copied.
@@ -79,7 +77,8 @@ fn open_common_files(layout: &Layout) -> Stored<Vec<CommonFile>> {
     Ok(files)
 }
 
-fn write_copy(store: &Store, common: &[CommonFile], copy: &Layout) -> Stored {
+/// Returns the copy's database, which has yet to get its name.
+fn write_copy(store: &Store, common: &[CommonFile], copy: &Layout) -> Stored<TempPath> {
     let folder = copy.common("");
     layout::make_folder(&folder, 0o755).on_file("create", &folder)?;
     for CommonFile { name, file, length } in common {
@@ -92,27 +91,42 @@ fn write_copy(store: &Store, common: &[CommonFile], copy: &Layout) -> Stored {
         write().on_file("write", &folder.join(name))?;
     }
     sys::sync_folder_of(&copy.accounting()).on_file("write", &folder)?;
-    let store = store.copy_to(&unfinished_database(copy))?;
+    let database =
+        NamedTempFile::with_prefix_in("unfinished-", &copy.folder).on_file("write to", &copy.folder)?.into_temp_path();
+    let store = store.copy_to(&database)?;
     Header::pause_backup(&store)?;
     for run in store.runs()? {
         // A run of no boot is never launched.
         store.put_run(&Run { boot: String::new(), ..run })?;
     }
-    store.commit()
+    store.commit()?;
+    Ok(database)
+}
+
+fn finish_copy(database: TempPath, copy: &Layout, is_shared: bool) -> Stored {
+    if is_shared {
+        copy.mark_as_shared()?;
+    }
+    let path = copy.database();
+    Ok(database
+        .persist(&path)
+        .map_err(io::Error::from)
+        .and_then(|()| sys::sync_folder_of(&path))
+        .on_file("write", &path)?)
 }
 
 pub(super) fn check_database(spool: &mut Spool, cx: &Context, _: &request::CheckDatabase) -> OpResult<Check> {
     Ok(Check(match snapshot(spool, cx)? {
-        Some(snapshot) => Reading::begin(spool, Some(snapshot), Store::check_every_page),
-        None => Reading::begin(spool, None, Store::check_on_disk),
+        Some(snapshot) => Reading::in_thread(move || snapshot.read(Store::check_every_page)),
+        None => Reading::done(spool.store.check_on_disk()),
     }))
 }
 
 impl LongOperation for Check {
     type Reply = ();
 
-    fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<()>> {
-        match self.0.outcome(cx)? {
+    fn step(&mut self, spool: &mut Spool, _: &Context) -> OpResult<Step<()>> {
+        match self.0.outcome()? {
             Err(error) if !error.is_lasting() => deny(Denial::NotChecked(error.to_string())),
             checked => Ok(Step::End(spool.store.guarded(|| checked)?)),
         }
@@ -132,26 +146,20 @@ fn snapshot(spool: &mut Spool, cx: &Context) -> OpResult<Option<Snapshot>> {
 struct Reading(Receiver<Stored>);
 
 impl Reading {
-    fn begin(
-        spool: &Spool,
-        snapshot: Option<Snapshot>,
-        read: impl FnOnce(&Store) -> Stored + Send + 'static,
-    ) -> Reading {
+    fn in_thread(read: impl FnOnce() -> Stored + Send + 'static) -> Reading {
         let (sender, outcome) = flume::bounded(1);
-        match snapshot {
-            Some(snapshot) => _ = threads::spawn(move || sender.send(snapshot.read(read))),
-            None => _ = sender.send(read(&spool.store)),
-        }
+        let _ = threads::spawn(move || sender.send(read()));
         Reading(outcome)
     }
 
-    /// The slice is spent waiting for it.
-    fn outcome(&self, cx: &Context) -> OpResult<Stored> {
-        let received = match cx.slice.end() {
-            Some(end) => self.0.recv_deadline(end),
-            None => self.0.recv().map_err(RecvTimeoutError::from),
-        };
-        match received {
+    fn done(read: Stored) -> Reading {
+        let (sender, outcome) = flume::bounded(1);
+        let _ = sender.send(read);
+        Reading(outcome)
+    }
+
+    fn outcome(&self) -> OpResult<Stored> {
+        match self.0.recv_timeout(PAUSE) {
             Ok(outcome) => Ok(outcome),
             Err(RecvTimeoutError::Timeout) => Err(Failure::SliceOver),
             Err(RecvTimeoutError::Disconnected) => Ok(Err(StoreError::NoThread)),

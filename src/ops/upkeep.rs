@@ -22,13 +22,14 @@ const BYTES_INDEXED: u64 = 256 << 10;
 
 /// Whether ends of jobs, or the time, have consequences that have not been drawn yet.
 pub fn is_behind(spool: &Spool) -> bool {
-    spool.jobs.count_abandonments() > 0 || spool.has_stale_offers()
+    spool.jobs.count_abandonments() > 0 || spool.has_stale_offers() || spool.store.may_have_unused_scripts()
 }
 
 pub fn catch_up(spool: &mut Spool, slice: Slice) -> Stored {
     spool.update_now();
     end_abandoned(spool, 0, slice)?;
     spool.refresh_offers(slice);
+    while spool.store.remove_unused_script()? && !slice.is_over() {}
     Ok(())
 }
 
@@ -50,8 +51,7 @@ pub fn tick(spool: &mut Spool) -> Stored {
     reservation::follow_the_clock(spool)?;
     spool.measure_runs_if_due();
     spool.prune_history()?;
-    let slice = Slice::usual();
-    while spool.store.remove_unused_script()? && !slice.is_over() {}
+
     spool.jobs.forget_old_searches();
     spool.accounting.extend_index(&spool.store, 4 * BYTES_INDEXED)?;
     let is_changeable = |settings: &QueueSettings| {

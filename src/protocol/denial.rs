@@ -238,6 +238,7 @@ pub enum Denial {
     // The spool itself
     /// With the error's words.
     NoBackup(String),
+    NoRoomForBackup(String),
     NotChecked(String),
     AnswerExpired,
     /// With the words of the error that has interrupted it.

@@ -32,11 +32,6 @@ impl Slice {
         self.length.map_or(self, Slice::lasting)
     }
 
-    /// `None` if it has no end.
-    pub fn end(self) -> Option<Instant> {
-        self.end
-    }
-
     pub fn is_over(self) -> bool {
         self.end.is_some_and(|end| Instant::now() >= end)
     }

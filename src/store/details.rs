@@ -55,6 +55,9 @@ impl Store {
         if !found.is_empty() {
             self.write("DELETE FROM details WHERE job BETWEEN ? AND ?", [first.0, last.0])?;
             self.write("DELETE FROM long_scripts WHERE job BETWEEN ? AND ?", [first.0, last.0])?;
+            if self.connection.changes() > 0 {
+                self.scripts.has_lost_jobs.set(true);
+            }
         }
         for base in found.into_iter().flatten().insert_all::<BTreeSet<_>>() {
             self.write(

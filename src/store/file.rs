@@ -26,17 +26,19 @@ impl Store {
         store.connection.pragma_update(None, "synchronous", "FULL")?;
         schema::migrate(&store)?;
         store.log_inode.set(inode_of(&log_of(path)));
+        store.scripts.has_lost_jobs.set(true);
         Ok(store)
     }
 
     pub(super) fn over(connection: Connection, path: &Path, inode: u64) -> Store {
         connection.set_prepared_statement_cache_capacity(64);
-        let (log_inode, log_length, snapshot, new_scripts) = Default::default();
-        Store { connection, path: path.to_owned(), inode, log_inode, log_length, snapshot, new_scripts, claim: None }
+        let (log_inode, log_length, snapshot, scripts) = Default::default();
+        Store { connection, path: path.to_owned(), inode, log_inode, log_length, snapshot, scripts, claim: None }
     }
 
-    pub fn guarded_by(self, claim: Option<Claim>) -> Store {
-        Store { claim, ..self }
+    pub fn guarded_by(mut self, claim: Option<Claim>) -> Store {
+        self.claim = claim;
+        self
     }
 
     /// Once another holder has the spool, the log is theirs, and must be neither written nor removed.

@@ -17,7 +17,6 @@ mod scripts;
 mod snapshot;
 
 use std::cell::{Cell, RefCell};
-use std::rc::Weak;
 
 use rusqlite::{Connection, ErrorCode, Params, params};
 use serde::Serialize;
@@ -26,11 +25,11 @@ use serde::de::DeserializeOwned;
 pub use accounting::AccountingFile;
 pub use answers::EarlierAnswer;
 pub use history::HISTORY_PAGE;
-pub use scripts::NewScript;
+pub use scripts::{NewScript, has_long_script};
 pub use snapshot::Snapshot;
 
 use crate::model::config::{Config, Kind, Object};
-use crate::model::ids::ScriptId;
+
 use crate::msgpack::{self, DecodeError, encode};
 use crate::sys::claim::Claim;
 use crate::sys::{FileError, process};
@@ -111,8 +110,7 @@ pub struct Store {
     /// The log's length at the last commit, if it has any that the database lacks.
     log_length: Cell<Option<u64>>,
     snapshot: RefCell<Option<snapshot::Watch>>,
-    /// The long scripts that are being written.
-    new_scripts: RefCell<Vec<Weak<ScriptId>>>,
+    scripts: scripts::Scripts,
     claim: Option<Claim>,
 }
 
@@ -172,6 +170,7 @@ impl Store {
         if self.has_uncommitted_writes() {
             self.connection.execute_batch("ROLLBACK")?;
         }
+        self.scripts.has_lost_jobs.set(true);
         schema::migrate(self)
     }
 

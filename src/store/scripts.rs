@@ -1,6 +1,7 @@
 //! Long scripts. Each is written in parts before its job exists, is shared by the job's copies, and is read only for a start.
 
-use std::rc::Rc;
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
 
 use bstr::BString;
 use rusqlite::params;
@@ -19,17 +20,30 @@ pub struct NewScript {
     stored_parts: u32,
 }
 
+#[derive(Default)]
+pub(super) struct Scripts {
+    /// Those that are being written.
+    new: RefCell<Vec<Weak<ScriptId>>>,
+    /// Some may have no job any more.
+    pub has_lost_jobs: Cell<bool>,
+}
+
+/// Whether the script is to be stored apart.
+pub fn has_long_script(details: &Details) -> bool {
+    details.script.as_ref().is_some_and(|text| text.len() > PART)
+}
+
 impl Store {
-    /// Takes the script out of the details if it is long, and writes its first part.
-    pub fn begin_script(&self, details: &mut Details) -> Stored<Option<NewScript>> {
-        let Some(text) = details.script.as_mut().filter(|text| text.len() > PART) else { return Ok(None) };
+    /// Takes a long script out of the details, and writes its first part.
+    pub fn begin_script(&self, details: &mut Details) -> Stored<NewScript> {
+        let text = std::mem::take(details.script.get_or_insert_default());
         let last = self.read("SELECT max(script) FROM script_parts", [], |row| Ok(row.get::<_, Option<u32>>(0)?))?;
         let id = Rc::new(ScriptId(last[0].map_or(1, |last| last.wrapping_add(1))));
-        self.new_scripts.borrow_mut().push(Rc::downgrade(&id));
+        self.scripts.new.borrow_mut().push(Rc::downgrade(&id));
         details.long_script = Some(*id);
-        let mut script = NewScript { id, text: std::mem::take(text), stored_parts: 0 };
+        let mut script = NewScript { id, text, stored_parts: 0 };
         self.add_script_part(&mut script)?;
-        Ok(Some(script))
+        Ok(script)
     }
 
     /// Returns whether a part was left.
@@ -56,15 +70,24 @@ impl Store {
         Ok(self.read("SELECT script FROM long_scripts WHERE job = ?", [job.0], |row| Ok(ScriptId(row.get(0)?)))?.pop())
     }
 
+    pub fn may_have_unused_scripts(&self) -> bool {
+        self.scripts.has_lost_jobs.get() || self.scripts.new.borrow().iter().any(|id| id.strong_count() == 0)
+    }
+
     /// Removes one whose jobs have gone, or whose submission has failed. Returns whether there was one.
     pub fn remove_unused_script(&self) -> Stored<bool> {
-        let mut new = self.new_scripts.borrow_mut();
+        if !self.may_have_unused_scripts() {
+            return Ok(false);
+        }
+        let mut new = self.scripts.new.borrow_mut();
         new.retain(|id| id.strong_count() > 0);
         let is_new = |id: &ScriptId| new.iter().any(|new| new.upgrade().as_deref() == Some(id));
         let sql =
             "SELECT script FROM script_parts WHERE serial = 0 AND script NOT IN (SELECT script FROM long_scripts)";
         let unused = self.read(sql, [], |row| Ok(ScriptId(row.get(0)?)))?;
-        let Some(id) = unused.into_iter().find(|id| !is_new(id)) else { return Ok(false) };
+        let found = unused.into_iter().find(|id| !is_new(id));
+        self.scripts.has_lost_jobs.set(found.is_some());
+        let Some(id) = found else { return Ok(false) };
         self.write("DELETE FROM script_parts WHERE script = ?", [id.0])?;
         Ok(true)
     }

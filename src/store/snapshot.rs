@@ -60,6 +60,13 @@ impl Store {
     }
 }
 
+impl Drop for Store {
+    /// Closing copies the log into the database, and the next holder knows of no snapshot.
+    fn drop(&mut self) {
+        self.spoil_snapshot();
+    }
+}
+
 impl Snapshot {
     /// SQLite knows the files that this process has open, so closing this connection keeps the holder's locks.
     pub fn read<T>(self, reading: impl FnOnce(&Store) -> Stored<T>) -> Stored<T> {

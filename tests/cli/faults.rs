@@ -88,6 +88,17 @@ fn a_damaged_or_newer_database_is_refused_untouched() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn a_backup_that_finds_no_room_names_its_own_disk_and_leaves_nothing() {
+    keep_mounts_private();
+    let cell = Cell::new();
+    cell.write("large.sh", "#".repeat(3_000_000));
+    cell.ok("mkdir small; mount -t tmpfs -o size=1m none small; qsub -h large.sh");
+    cell.refused("qspool backup small/copy", "small/copy is full");
+    assert_eq!((cell.ok("ls -A small; umount small").as_str(), cell.states().as_str()), ("", "1=hqw"));
+}
+
+#[test]
 fn a_backup_of_a_live_spool_is_whole_and_starts_nothing_by_itself() {
     let cell = Cell::with_slots(1);
     cell.ok(&format!("qsub -sync y $QUIET true; qsub $QUIET -cwd '{GATED}'; qsub $QUIET -cwd 'echo ran >>third'"));

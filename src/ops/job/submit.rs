@@ -7,6 +7,8 @@ use super::dependencies::{self, Dependent, PredecessorSearch};
 use super::validate::Verdicts;
 use crate::model::config::{Kind, Mode};
 use crate::model::demand::Demand;
+use crate::model::details::Details;
+use crate::model::holds::Holds;
 use crate::model::ids::JobId;
 use crate::model::job::{Dependency, JobSpec};
 use crate::model::refusal::Validation;
@@ -15,7 +17,7 @@ use crate::ops::context::{Caller, Context};
 use crate::ops::{Failure, LongOperation, OpResult, Step, config, deny};
 use crate::protocol::{Checks, Denial, Notice, Purpose, Rank, Report, request, sizes};
 use crate::state::{Admitted, Inquiry, Spool};
-use crate::store::NewScript;
+use crate::store::{self, NewScript};
 use crate::sys::socket::Peer;
 
 pub(super) struct NewJob {
@@ -56,27 +58,23 @@ impl LongOperation for Submission {
                 return Ok(Step::End(cx.report(spool, vec![Notice::NeedsVerifying { url, job }])));
             }
         }
-        if self.checks.validation.verdict_horizon().is_none() {
-            self.store_long_script(spool)?;
+        if let Some(script) = &mut self.script
+            && spool.store.add_script_part(script)?
+        {
+            // Each part has a slice of its own, since its commit takes longer than writing it.
+            return Err(Failure::SliceOver);
         }
         let tasks = self.spec.attributes.array.unwrap_or(TaskRange::SINGLE).all();
+        let is_long = store::has_long_script(&self.spec.details);
         let new = NewJob { spec: self.spec.clone(), tasks, checks: self.checks, resolved: Vec::new() };
+        if is_long && self.checks.validation.verdict_horizon().is_none() {
+            // A job that is refused anyway takes no room on the disk.
+            check(spool, cx, new, &mut self.search)?;
+            self.script = Some(spool.store.begin_script(&mut self.spec.details)?);
+            return Err(Failure::SliceOver);
+        }
         let notices = add(spool, cx, new, &mut self.search)?;
         Ok(Step::End(cx.report(spool, notices)))
-    }
-}
-
-impl Submission {
-    /// Each part has a slice of its own, since its commit takes longer than writing it.
-    fn store_long_script(&mut self, spool: &Spool) -> OpResult {
-        let has_written = match &mut self.script {
-            Some(script) => spool.store.add_script_part(script)?,
-            None => {
-                self.script = spool.store.begin_script(&mut self.spec.details)?;
-                self.script.is_some()
-            }
-        };
-        if has_written { Err(Failure::SliceOver) } else { Ok(()) }
     }
 }
 
@@ -90,9 +88,38 @@ pub(super) fn check_copy(cx: &Context, spec: &JobSpec) -> OpResult {
 pub(super) fn add(
     spool: &mut Spool,
     cx: &Context,
-    NewJob { mut spec, tasks, checks, resolved }: NewJob,
+    new: NewJob,
     search: &mut PredecessorSearch,
 ) -> OpResult<Vec<Notice>> {
+    let (mut notices, accepted) = check(spool, cx, new, search)?;
+    let Some(Accepted { id, job, details, tasks, holds }) = accepted else { return Ok(notices) };
+    if let Some(user) = config::automatic_user(spool, &cx.caller.name) {
+        let mut objects = spool.config.objects().clone();
+        objects.put(Kind::User, user);
+        config::replace_config(spool, objects)?;
+    }
+    spool.store.put_details(id, &job.demand.owner, details)?;
+    notices.push(Notice::Submitted { job: id, name: job.attributes.name.clone(), array: job.attributes.array });
+    spool.add_job(id, job, &tasks, holds);
+    dependencies::fail_if_predecessor_has(spool, id)?;
+    Ok(notices)
+}
+
+struct Accepted {
+    id: JobId,
+    job: Admitted,
+    details: Details,
+    tasks: TaskSet,
+    holds: Holds,
+}
+
+/// Nothing is accepted if only a verdict is asked for.
+fn check(
+    spool: &mut Spool,
+    cx: &Context,
+    NewJob { mut spec, tasks, checks, resolved }: NewJob,
+    search: &mut PredecessorSearch,
+) -> OpResult<(Vec<Notice>, Option<Accepted>)> {
     let id = spool.header.last_job().0.checked_add(1).map(JobId).ok_or(Denial::OutOfJobNumbers)?;
     let (caller, origin) = (&cx.caller, &mut spec.details.origin);
     (spec.demand.owner, spec.demand.group) = (caller.name.clone(), caller.group.clone());
@@ -104,22 +131,13 @@ pub(super) fn add(
     let demand = spool.jobs.shared(spec.demand);
     if let Some(horizon) = checks.validation.verdict_horizon() {
         notices.push(Notice::Verdict { job: id, obstacles: verdicts.obstacles(spool, &demand, horizon) });
-        return Ok(notices);
+        return Ok((notices, None));
     }
     notices.extend(verdicts.validate(spool, &demand, checks)?);
     verdicts.check_reservation(spool, &demand)?;
     check_room(spool, &demand)?;
-    if let Some(user) = config::automatic_user(spool, &caller.name) {
-        let mut objects = spool.config.objects().clone();
-        objects.put(Kind::User, user);
-        config::replace_config(spool, objects)?;
-    }
-
-    spool.store.put_details(id, &demand.owner, spec.details)?;
-    notices.push(Notice::Submitted { job: id, name: spec.attributes.name.clone(), array: spec.attributes.array });
-    spool.add_job(id, Admitted { attributes: spec.attributes, demand, matches }, &tasks, spec.holds);
-    dependencies::fail_if_predecessor_has(spool, id)?;
-    Ok(notices)
+    let job = Admitted { attributes: spec.attributes, demand, matches };
+    Ok((notices, Some(Accepted { id, job, details: spec.details, tasks, holds: spec.holds })))
 }
 
 fn check_room(spool: &Spool, demand: &Demand) -> OpResult {

@@ -8,7 +8,7 @@ use crate::model::ids::JobId;
 use crate::model::launch::{Body, Effect};
 use crate::model::setting::Setting;
 use crate::ops::{self, Work};
-use crate::protocol::{Checks, Envelope, Response, request};
+use crate::protocol::{Checks, Envelope, request};
 
 fn script(bytes: usize) -> BString {
     let mut random = fastrand::Rng::with_seed(bytes as u64);
@@ -54,7 +54,9 @@ fn a_long_script_outlives_its_job_in_an_altered_copy_and_goes_with_that() {
     assert_eq!(bench.remove_unused_scripts(), 0);
     assert!(bench.launched_scripts() == [text]);
     bench.end(3, |_| {});
+    assert!(ops::is_behind(&bench.spool));
     assert_eq!(bench.remove_unused_scripts(), 1);
+    assert!(!ops::is_behind(&bench.spool));
 }
 
 #[test]
@@ -69,8 +71,9 @@ fn the_parts_of_a_script_are_kept_while_it_is_submitted_and_no_longer() {
     let (finished, dropped) = (begin(&mut bench, &text), begin(&mut bench, &other));
     assert_eq!(bench.remove_unused_scripts(), 0);
     drop(dropped);
-    assert!(matches!(bench.ask(with_script("-P absent", &other)), Response::Refused(_)));
-    assert_eq!(bench.remove_unused_scripts(), 2);
+    let mut refused = Work::new(Envelope { token: None, request: with_script("-P absent", &other).into() }, None);
+    assert!(bench.slice(&mut refused, &mut Vec::new()), "it is refused before any part is written");
+    assert_eq!(bench.remove_unused_scripts(), 1);
     finished.finish(&mut bench.spool).unwrap();
     assert!(bench.launched_scripts() == [text]);
 }

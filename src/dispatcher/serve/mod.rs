@@ -374,15 +374,8 @@ impl Dispatcher {
         loop {
             self.send_urgent_answers()?;
             ops::catch_up(&mut self.keeper.spool, Slice::usual())?;
-            let is_interval_over =
-                ops::pass_interval(&self.keeper.spool).is_some_and(|interval| self.last_pass.elapsed() >= interval);
-            // Further starts would only wait behind the launches that are due, and take memory meanwhile.
-            if self.is_dispatching()
-                && !self.keeper.supervisor.has_launches()
-                && (ops::pass_if_due(&mut self.keeper.spool, is_interval_over)? || is_interval_over)
-            {
-                self.last_pass = Instant::now();
-            }
+            let slice = Slice::usual();
+            let was_pass_long = self.pass_if_due()? && slice.is_over();
             for inquiry in self.keeper.spool.lookups.take_wanted() {
                 self.inquiries.begin(&inquiry);
                 self.pass_awaits.push(inquiry);
@@ -390,10 +383,27 @@ impl Dispatcher {
             self.changed.extend(self.keeper.commit()?);
             self.send_answers();
             self.tell_waiters()?;
-            if !self.keeper.carry_out(LAUNCHES_AT_A_TIME, Slice::usual())? {
+            // After a long pass, commands have a turn before its launches.
+            let must_pause = was_pass_long && self.keeper.supervisor.has_launches();
+            if must_pause || !self.keeper.carry_out(LAUNCHES_AT_A_TIME, Slice::usual())? {
                 return Ok(());
             }
         }
+    }
+
+    /// Returns whether it made one.
+    fn pass_if_due(&mut self) -> Kept<bool> {
+        // Further starts would only wait behind the launches that are due, and take memory meanwhile.
+        if !self.is_dispatching() || self.keeper.supervisor.has_launches() {
+            return Ok(false);
+        }
+        let is_interval_over =
+            ops::pass_interval(&self.keeper.spool).is_some_and(|interval| self.last_pass.elapsed() >= interval);
+        let has_passed = ops::pass_if_due(&mut self.keeper.spool, is_interval_over)?;
+        if has_passed || is_interval_over {
+            self.last_pass = Instant::now();
+        }
+        Ok(has_passed)
     }
 
     fn send_urgent_answers(&mut self) -> Kept {

@@ -189,6 +189,26 @@ impl Keeper {
         Ok(())
     }
 
+    /// The runs that may have ended unseen, or whose end is noted, for `collect_from`. The lowest is last.
+    pub fn possibly_ended(&self) -> Vec<RunId> {
+        let mut runs = Vec::from_iter(self.uncollected.union(&self.supervisor.adopted).copied());
+        runs.reverse();
+        runs
+    }
+
+    /// Takes runs off the list, and acts on those that nothing else has dealt with since it was made.
+    pub fn collect_from(&mut self, runs: &mut Vec<RunId>, slice: Slice) -> Kept {
+        while let Some(run) = runs.pop() {
+            if self.uncollected.remove(&run) || self.supervisor.adopted.contains(&run) {
+                self.collect(run)?;
+            }
+            if slice.is_over() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Acts on what has become of a run.
     fn collect(&mut self, id: RunId) -> Kept {
         let Some(run) = self.spool.runs.get(id) else {

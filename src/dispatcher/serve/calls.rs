@@ -7,6 +7,7 @@ use super::{Dispatcher, refusal};
 use crate::dispatcher::connections::Asker;
 use crate::dispatcher::keeper::Kept;
 use crate::dispatcher::verifying::Verifying;
+use crate::model::ids::RunId;
 use crate::ops::{self, Advance, Work};
 use crate::protocol::{self, Class, Denial, Envelope, Request, Response};
 use crate::state::{Inquiry, Slice};
@@ -17,6 +18,8 @@ pub(super) struct Call {
     waits_for: Option<Obstacle>,
     /// When it came, if it is a submission that the site's JSV script may have to see first.
     unverified_since: Option<Instant>,
+    /// For a reader of the accounting file: the runs that may have ended before it asked, and are yet to be looked at.
+    unexamined_runs: Vec<RunId>,
     /// The parts so far, for a command that cannot read them one by one.
     unsent_parts: Vec<u8>,
     has_sent_parts: bool,
@@ -45,6 +48,7 @@ pub(super) fn must_wait(verifying: &Verifying, calls: &VecDeque<Call>, uid: u32)
 
 impl Dispatcher {
     pub(super) fn begin_call(&mut self, asker: Asker, request: Request, needs_verifying: bool) -> Kept {
+        let needs_ended_runs = matches!(request, Request::Collect(_) | Request::Accounted(_));
         let work = Work::new(Envelope { token: asker.token, request }, Some(asker.peer));
         let asker = Asker { token: work.token(), ..asker };
         let is_repetition = asker.token.is_some() && self.calls.iter().any(|call| call.asker.token == asker.token);
@@ -53,6 +57,7 @@ impl Dispatcher {
             work,
             waits_for: is_repetition.then_some(Obstacle::FirstTry),
             unverified_since: needs_verifying.then(Instant::now),
+            unexamined_runs: if needs_ended_runs { self.keeper.possibly_ended() } else { Vec::new() },
             unsent_parts: Vec::new(),
             has_sent_parts: false,
         });
@@ -127,13 +132,14 @@ impl Dispatcher {
     /// `None` if the site's JSV script has taken the call over.
     fn progress_of(&mut self, at: usize) -> Kept<Option<Advance>> {
         let (asker, request) = (self.calls[at].asker, self.calls[at].work.request());
-        let needs_ended_runs = matches!(request, Request::Collect(_) | Request::Accounted(_));
         if request.class() == Class::Change && !self.can_write() {
             return Ok(Some(Advance::End(self.answer_in_trouble(asker, &self.trouble.clone().unwrap_or_default())?)));
         } else if self.trouble.is_none() {
             self.keeper.finish_interrupted_batches()?;
-            if needs_ended_runs {
-                self.keeper.collect_adopted()?;
+            let runs = &mut self.calls[at].unexamined_runs;
+            self.keeper.collect_from(runs, Slice::usual())?;
+            if !runs.is_empty() {
+                return Ok(Some(Advance::Later));
             }
         }
         let (call, spool) = (&mut self.calls[at], &mut self.keeper.spool);

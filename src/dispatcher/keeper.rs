@@ -224,6 +224,8 @@ impl Keeper {
             }
             Finding::Ended(exit) => exit,
             Finding::Lost(last_seen) => crate::exec::lost(last_seen, started, is_of_this_boot),
+            // It was found so already, before its shepherd's death was heard of.
+            Finding::NotBegun if self.supervisor.is_about_to_launch(id) => return Ok(()),
             Finding::NotBegun => {
                 if self.may_relaunch(id)
                     && let Some(launch) = ops::relaunch(&mut self.spool, id)?

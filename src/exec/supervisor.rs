@@ -198,6 +198,10 @@ impl Supervisor {
         self.effects.iter().any(|effect| matches!(effect, Effect::Launch(_)))
     }
 
+    pub fn is_about_to_launch(&self, run: RunId) -> bool {
+        self.effects.iter().any(|effect| matches!(effect, Effect::Launch(launch) if launch.run == run))
+    }
+
     pub fn is_busy(&self) -> bool {
         !self.effects.is_empty()
     }

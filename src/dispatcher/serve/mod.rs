@@ -31,7 +31,7 @@ use super::verifying::Verifying;
 use crate::exec::sensors::Sensors;
 use crate::exec::supervisor;
 use crate::model::config::Mode;
-use crate::model::ids::{JobId, RunId};
+use crate::model::ids::JobId;
 use crate::ops;
 use crate::protocol::{self, Refused, Response, Seen};
 use crate::render::log::Trouble;
@@ -105,6 +105,8 @@ struct Dispatcher {
     changed: BTreeSet<JobId>,
     /// Shepherds of the program that this process was before, which only it can reap.
     inherited: Vec<u32>,
+    /// Shepherds that have something to say, or have died.
+    unheard: VecDeque<Token>,
     last_activity: Instant,
     last_pass: Instant,
     last_round: Instant,
@@ -151,6 +153,7 @@ pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: 
         waiters,
         changed,
         inherited,
+        unheard: VecDeque::new(),
         last_activity: now,
         last_pass: now,
         last_round: now,
@@ -196,28 +199,26 @@ impl Dispatcher {
             } else if is_round_due {
                 self.check_files(lock)?;
                 self.make_round()?;
-                continue;
+                if self.farewell.is_some() {
+                    continue;
+                }
             }
             let cluster = self.keeper.spool.cluster();
             self.sensors.keep(cluster.load_sensors(), cluster.settings.load_report_interval);
             self.sampling.follow(&self.keeper.spool, &self.layout);
-            let timeout = self.timeout(lock);
+            // What a round has found is committed at once, but commands have a turn first.
+            let timeout = if is_round_due { Duration::ZERO } else { self.timeout(lock) };
             match poll.poll(&mut events, Some(timeout)) {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error.into()),
                 _ => {}
             }
             // Each event comes only once, so all are noted before anything is done that can fail.
             let retry = self.connections.has_unaccepted.then_some(LISTENER);
-            let ended: Vec<_> = events
-                .iter()
-                .map(mio::event::Event::token)
-                .chain(retry)
-                .filter_map(|token| self.attend(token))
-                .collect();
+            for token in events.iter().map(mio::event::Event::token).chain(retry) {
+                self.attend(token);
+            }
+            self.hear_shepherds();
             if self.trouble.is_none() {
-                for run in ended {
-                    self.keeper.note_own(run);
-                }
                 self.keeper.note_cleared(false);
                 self.keeper.collect_noted(Slice::usual())?;
             }
@@ -327,6 +328,7 @@ impl Dispatcher {
             && (self.keeper.supervisor.is_busy() || self.keeper.has_uncollected() || ops::is_behind(spool)))
             || (self.is_dispatching() && spool.wants_pass())
             || self.has_more_to_accept
+            || !self.unheard.is_empty()
             || self.connections.has_request(|uid| must_wait(&self.verifying, &self.calls, uid))
             || self.has_call_to_continue();
         let mut timeout = if has_work { Duration::ZERO } else { self.until_round(lock) };
@@ -341,15 +343,28 @@ impl Dispatcher {
         self.keeper.supervisor.dismiss_idle(false).map_or(timeout, |until_next| until_next.min(timeout))
     }
 
-    /// Returns the run whose shepherd has finished with it.
-    fn attend(&mut self, token: Token) -> Option<RunId> {
+    fn attend(&mut self, token: Token) {
         match token {
             LISTENER => self.has_more_to_accept = self.connections.accept(),
             WAKER => self.wake(),
-            Token(supervisor::FIRST_TOKEN..) => return self.keeper.supervisor.hear(token),
+            Token(supervisor::FIRST_TOKEN..) => self.unheard.push_back(token),
             _ => self.connections.attend(token),
         }
-        None
+    }
+
+    /// Hearing of a shepherd's death waits until it has gone, and hundreds may die at once.
+    fn hear_shepherds(&mut self) {
+        let slice = Slice::usual();
+        while let Some(token) = self.unheard.pop_front() {
+            if let Some(run) = self.keeper.supervisor.hear(token)
+                && self.trouble.is_none()
+            {
+                self.keeper.note_own(run);
+            }
+            if slice.is_over() {
+                break;
+            }
+        }
     }
 
     fn wake(&mut self) {

@@ -15,6 +15,7 @@ use crate::model::run::Run;
 use crate::protocol::{Denial, request};
 use crate::state::{Header, Spool};
 use crate::store::{Snapshot, Store, StoreError, Stored};
+use crate::sys::growing_file::GrowingFile;
 use crate::sys::layout::{self, Layout};
 use crate::sys::{self, OnFile, threads};
 
@@ -83,10 +84,9 @@ fn write_copy(store: &Store, common: &[CommonFile], copy: &Layout) -> Stored<Tem
     layout::make_folder(&folder, 0o755).on_file("create", &folder)?;
     for CommonFile { name, file, length } in common {
         let write = || -> io::Result<()> {
-            let mut target = File::create(folder.join(name))?;
+            let target = File::create(folder.join(name))?;
             target.set_permissions(file.metadata()?.permissions())?;
-            io::copy(&mut file.take(*length), &mut target)?;
-            target.sync_all()
+            GrowingFile::new(target).fill_from(file.take(*length))
         };
         write().on_file("write", &folder.join(name))?;
     }

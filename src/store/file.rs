@@ -10,7 +10,11 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::{Store, StoreError, Stored, schema};
 use crate::sys::claim::Claim;
+use crate::sys::growing_file::GrowingFile;
 use crate::sys::{self, OnFile, inode_of};
+
+/// Copying a row takes SQLite about five steps.
+const STEPS_BETWEEN_LOOKS_AT_A_COPY: i32 = 50;
 
 impl Store {
     /// Creates a missing database. One that is damaged, or of a newer format, is not written to.
@@ -145,9 +149,18 @@ impl Store {
 
     /// Writes all that is committed to a new file, and opens that.
     pub fn copy_to(&self, path: &Path) -> Stored<Store> {
-        make_private_file(path)?;
+        let mut copy = GrowingFile::new(make_private_file(path)?);
+        let keep_flushing = move || {
+            // SQLite's own flush reports a failure, and names it better than an interruption would.
+            let _ = copy.flush_if_grown();
+            false
+        };
+        self.connection.progress_handler(STEPS_BETWEEN_LOOKS_AT_A_COPY, Some(keep_flushing))?;
         // Cast from bytes, so that the path need not be UTF-8.
-        self.connection.execute("VACUUM INTO CAST(? AS TEXT)", [sys::bytes(path).as_slice()])?;
+        let copied = self.connection.execute("VACUUM INTO CAST(? AS TEXT)", [sys::bytes(path).as_slice()]);
+        // Closing the handler's file ends this process's locks on it, so that comes before the copy is opened.
+        self.connection.progress_handler(0, None::<fn() -> bool>)?;
+        copied?;
         Store::open(path)
     }
 }
@@ -166,15 +179,8 @@ fn connect(path: &Path) -> Stored<Store> {
 }
 
 /// SQLite gives its log the database's permissions.
-fn make_private_file(path: &Path) -> Stored {
-    Ok(File::options()
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o600)
-        .open(path)
-        .map(drop)
-        .on_file("create", path)?)
+fn make_private_file(path: &Path) -> Stored<File> {
+    Ok(File::options().write(true).create(true).truncate(true).mode(0o600).open(path).on_file("create", path)?)
 }
 
 /// The file appears with its tables in it, so an empty one has been damaged.

@@ -6,6 +6,7 @@ pub mod confinement;
 pub mod dialogue;
 pub mod file_system;
 pub mod gpus;
+pub mod growing_file;
 pub mod layout;
 pub mod lock;
 pub mod machine;

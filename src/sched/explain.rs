@@ -7,6 +7,7 @@ use index_vec::IndexVec;
 
 use super::charges::Site;
 use super::checks::{self, Verdict};
+use super::fair_share::Rivals;
 use super::ledger::{Counted, CounterId};
 use super::needs::Needs;
 use super::place::Search;
@@ -44,7 +45,7 @@ impl Scheduler {
         horizon: Horizon,
     ) -> Result<(), Vec<Refusal>> {
         if horizon == Horizon::Now
-            && let Some(cap) = self.cap_on(demand, &self.rivals())
+            && let Some(cap) = self.cap_on(demand, &Rivals::new())
         {
             return Err(vec![cap]);
         }

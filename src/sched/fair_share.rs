@@ -1,5 +1,7 @@
 //! What fair share needs of the scheduler: its hard caps, and the processors that a job's memory is worth.
 
+use std::cell::OnceCell;
+
 use super::{Needs, Scheduler};
 use crate::model::complex::Debit;
 use crate::model::demand::Demand;
@@ -8,30 +10,29 @@ use crate::model::ids::HostId;
 use crate::model::refusal::Refusal;
 use crate::model::run::Grant;
 
-/// By the kind of holder.
-pub(super) type Rivals<'a> = [Vec<&'a str>; 3];
+/// By the kind of holder. Finding them looks at every category, so that is left until a cap depends on them.
+pub(super) type Rivals<'a> = OnceCell<[Vec<&'a str>; 3]>;
 
 impl Scheduler {
     /// The first two users, groups and projects that have a waiting job. Whoever asks, one of two is somebody else.
-    pub(super) fn rivals(&self) -> Rivals<'_> {
-        let mut rivals = Rivals::default();
-        if self.cluster.policy.fair_share.is_some() {
-            for (holder, name) in self.waiting().flat_map(|(needs, _)| Holder::of(&needs.demand)) {
-                let names = &mut rivals[holder as usize];
-                if names.len() < 2 && !names.contains(&name) {
-                    names.push(name);
-                }
+    fn find_rivals(&self) -> [Vec<&str>; 3] {
+        let mut rivals = <[Vec<&str>; 3]>::default();
+        for (holder, name) in self.waiting().flat_map(|(needs, _)| Holder::of(&needs.demand)) {
+            let names = &mut rivals[holder as usize];
+            if names.len() < 2 && !names.contains(&name) {
+                names.push(name);
             }
         }
         rivals
     }
 
     /// The hard cap that keeps such a job from starting, if one does.
-    pub(super) fn cap_on(&self, demand: &Demand, rivals: &Rivals<'_>) -> Option<Refusal> {
+    pub(super) fn cap_on<'a>(&'a self, demand: &Demand, rivals: &Rivals<'a>) -> Option<Refusal> {
         let policy = self.cluster.policy.fair_share.as_ref()?;
         Holder::of(demand).find_map(|(holder, name)| {
             let cap = policy.position(&self.delivered, holder, name).cap()?;
-            let holds = cap.aim == Aim::UsageCap || rivals[holder as usize].iter().any(|other| *other != name);
+            let rivals = || &rivals.get_or_init(|| self.find_rivals())[holder as usize];
+            let holds = cap.aim == Aim::UsageCap || rivals().iter().any(|other| *other != name);
             holds.then(|| Refusal::Capped(holder, name.to_owned(), cap))
         })
     }

@@ -17,6 +17,7 @@ pub struct Openings {
     recent: IndexVec<HostId, f64>,
     /// By host: the load formula's value.
     load: IndexVec<HostId, f64>,
+    num_proc: Option<ComplexId>,
 }
 
 impl Scheduler {
@@ -30,8 +31,12 @@ impl Scheduler {
 
     pub(super) fn unordered_openings(&self, situation: &Situation) -> Openings {
         let (cluster, policy) = (&self.cluster, &self.cluster.policy);
-        let mut openings =
-            Openings { order: Vec::new(), recent: index_vec![0.0; cluster.hosts.len()], load: IndexVec::new() };
+        let mut openings = Openings {
+            order: Vec::new(),
+            recent: index_vec![0.0; cluster.hosts.len()],
+            load: IndexVec::new(),
+            num_proc: cluster.complexes.find("num_proc"),
+        };
         if !policy.load_adjustments.is_empty() {
             for holding in self.holdings.values() {
                 let unseen =
@@ -76,7 +81,7 @@ impl Openings {
         let Some(per_slot) = cluster.policy.load_adjustments.get(&id).and_then(|value| value.number()) else {
             return Some(value);
         };
-        let processors = || scheduler.loads.on(host, cluster.complexes.find("num_proc")?)?.number();
+        let processors = || scheduler.loads.on(host, self.num_proc?)?.number();
         let change = per_slot * self.recent[host]
             / if cluster.complexes[id].name.starts_with("np_") { processors().unwrap_or(1.0) } else { 1.0 };
         Some(if matches!(cluster.complexes[id].relation, Relation::AtMost | Relation::Less) {

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::collections::{BinaryHeap, btree_map};
 use std::rc::Rc;
 
+use super::fair_share::Rivals;
 use super::place::Search;
 use super::plan::Plan;
 use super::rank::Ranking;
@@ -64,7 +65,7 @@ impl Scheduler {
     pub fn pass(&mut self, most_starts: usize, situation: &Situation) -> Decisions {
         self.categories.retain(|_, category| !category.queue.is_empty());
         let ranking = self.ranking(situation.now);
-        let rivals = self.rivals();
+        let rivals = Rivals::new();
         let sits_out = |demand: &&Rc<Demand>| self.is_paused(&demand.owner) || self.cap_on(demand, &rivals).is_some();
         let sitting_out: foldhash::HashSet<_> = self.categories.keys().filter(sits_out).map(Rc::as_ptr).collect();
         let categories = std::mem::take(&mut self.categories);

@@ -94,10 +94,7 @@ pub fn main(command: Command) -> Result<String> {
 /// Brings the estimates that placement uses up to date.
 pub fn refit(client: &mut Client) -> Result<()> {
     let footprints = cache::footprints(&fit(read_spool(client)?));
-    // A spool that has been removed meanwhile must not come back.
-    if client.layout.database().exists() {
-        client.ask(request::SetFootprints(footprints))?;
-    }
+    client.ask(request::SetFootprints(footprints))?;
     Ok(())
 }
 

@@ -124,14 +124,14 @@ fn internal(role: &[u8], spool: &Path) -> Result<u8> {
         Ok(role::TASK) => crate::exec::task::main()?,
         Ok(role::MAIL) => mail::main()?,
         Ok(role::SHEPHERD) => shepherd_process::main(layout)?,
-        // The spool may have been removed since, and must not come back.
+        // Only the spool's own machine has the database.
         Ok(role::WAKE) if layout.database().exists() => {
             process::shed_inheritance();
-            Client::new(layout).ask(request::Collect)?;
+            Client::of_existing(layout).ask(request::Collect)?;
         }
         Ok(role::FIT) if layout.database().exists() => {
             process::shed_inheritance();
-            cache::refit(&mut Client::new(layout))?;
+            cache::refit(&mut Client::of_existing(layout))?;
         }
         Ok(role::WAKE | role::FIT) => {}
         _ => return native::main(),

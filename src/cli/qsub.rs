@@ -136,7 +136,7 @@ fn delete_on_interrupt(interrupts: &Inbox, layout: Layout, job: JobId) {
     };
     next();
     console::complain("\nInterrupted!\nPlease wait while qsub shuts down.");
-    if Client::new(layout).ask(request::Delete { jobs: job.into(), force: false }).is_ok() {
+    if Client::of_existing(layout).ask(request::Delete { jobs: job.into(), force: false }).is_ok() {
         next();
     }
     std::process::exit(1);

@@ -120,10 +120,9 @@ impl Tally {
 pub fn give_up_when_stuck(layout: Layout, jobs: &[(JobId, Option<TaskRange>)]) -> Result<flume::Sender<()>> {
     let jobs: Vec<_> = jobs.iter().map(|&(job, tasks)| JobTasks { job: JobName::Number(job), tasks }).collect();
     let ((stop, stopped), mut client, mut pause) =
-        (flume::unbounded(), Client::new(layout), Duration::from_millis(100));
+        (flume::unbounded(), Client::of_existing(layout), Duration::from_millis(100));
     threads::spawn(move || {
-        // A spool that has been removed must not come back.
-        while stopped.recv_timeout(pause) == Err(flume::RecvTimeoutError::Timeout) && client.layout.folder.exists() {
+        while stopped.recv_timeout(pause) == Err(flume::RecvTimeoutError::Timeout) {
             let asked = Instant::now();
             if let Ok(Some((task, reason))) = client.ask(request::Stuck(jobs.clone())) {
                 console::complain(format_args!(

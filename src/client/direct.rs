@@ -15,8 +15,19 @@ use crate::sys::process;
 /// How long a command waits for a holder on another machine, which may be a command that is soon done.
 const DOUBT: Duration = Duration::from_secs(2);
 
-pub(super) fn try_lock(layout: &Layout, adoption: Adoption) -> Result<Attempt, ClientError> {
-    layout.make_own_folder()?;
+/// What a client does when it finds no spool.
+#[derive(Clone, Copy)]
+pub(super) enum IfMissing {
+    Make,
+    Fail,
+}
+
+pub(super) fn try_lock(layout: &Layout, adoption: Adoption, if_missing: IfMissing) -> Result<Attempt, ClientError> {
+    match if_missing {
+        IfMissing::Make => layout.make_own_folder()?,
+        IfMissing::Fail if layout.database().exists() => layout.secure_own_folder()?,
+        IfMissing::Fail => return Err(ClientError::Removed(layout.folder.clone())),
+    }
     Ok(SpoolLock::try_take(layout, adoption)?)
 }
 

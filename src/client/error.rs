@@ -33,6 +33,8 @@ pub enum ClientError {
     Elsewhere(String),
     #[error("the shared spool {} has no dispatcher; root must start one, with `qspool serve` or `systemctl start qspool`", .0.display())]
     NotServed(PathBuf),
+    #[error("the spool {} has been removed", .0.display())]
+    Removed(PathBuf),
     #[error("the spool cannot be reached from this host just now")]
     CutOff,
     #[error("{0}. The request was sent, and may have taken effect")]

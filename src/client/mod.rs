@@ -13,6 +13,7 @@ use std::{fs, thread};
 
 pub use error::ClientError;
 
+use self::direct::IfMissing;
 use self::error::PATIENCE;
 use crate::dispatcher::{Attempt, SpoolLock};
 use crate::exec::shepherd;
@@ -31,10 +32,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 pub struct Client {
     pub layout: Layout,
     pub adoption: Adoption,
+    if_missing: IfMissing,
     connection: Option<UnixStream>,
 }
 
-/// The way to the spool that a command has here.   All but the mailbox begin with a try at the socket.
+/// The way to the spool that a command has here. All but the mailbox begin with a try at the socket.
 #[derive(Clone, Copy, PartialEq)]
 enum Transport {
     /// While no dispatcher answers, the command takes the lock itself.
@@ -63,7 +65,12 @@ impl Transport {
 
 impl Client {
     pub fn new(layout: Layout) -> Client {
-        Client { layout, adoption: Adoption::IfIdle, connection: None }
+        Client { layout, adoption: Adoption::IfIdle, if_missing: IfMissing::Make, connection: None }
+    }
+
+    /// For work that follows from an earlier request. A spool that is removed meanwhile must not come back.
+    pub fn of_existing(layout: Layout) -> Client {
+        Client { if_missing: IfMissing::Fail, ..Client::new(layout) }
     }
 
     pub fn from_environment() -> Result<Client, ClientError> {
@@ -115,7 +122,7 @@ impl Client {
                 Transport::Relayed | Transport::Socket if is_waiter => None,
                 Transport::Relayed => (began.elapsed() >= PATIENCE).then_some(ClientError::CutOff),
                 Transport::Socket => socket::absent_dispatcher(&self.layout, began, was_sent),
-                Transport::Direct => match direct::try_lock(&self.layout, self.adoption)? {
+                Transport::Direct => match direct::try_lock(&self.layout, self.adoption, self.if_missing)? {
                     Attempt::Taken(lock) => return Ok(direct::exchange(&self.layout, self.adoption, lock, envelope)?),
                     failed => direct::holder_in_the_way(&self.layout, failed, began),
                 },
@@ -151,7 +158,7 @@ impl Client {
         let (began, frame) =
             (Instant::now(), protocol::encode(&Envelope { token: None, request: request::StepDown.into() }));
         loop {
-            let failed = match direct::try_lock(&self.layout, self.adoption)? {
+            let failed = match direct::try_lock(&self.layout, self.adoption, self.if_missing)? {
                 Attempt::Taken(lock) => return Ok(lock),
                 failed => failed,
             };

@@ -68,17 +68,8 @@ pub fn main(layout: Layout, name: String) -> io::Result<()> {
 impl Link {
     /// `None` means that the link is to end. One that ends for a passing fault is started again.
     fn sync(&self, report: LinkReport, route: Option<&Route>) -> Option<LinkOrders> {
-        // A spool that has been removed must not come back.
-        let orders = self
-            .layout
-            .database()
-            .exists()
-            .then(|| {
-                Client::new(self.layout.clone())
-                    .ask(request::Link(self.name.clone(), Box::new(report)))
-                    .map(|orders| *orders)
-            })?
-            .ok()?;
+        let request = request::Link(self.name.clone(), Box::new(report));
+        let orders = *Client::of_existing(self.layout.clone()).ask(request).ok()?;
         route.is_none_or(|route| orders.route.as_ref() == Some(route)).then_some(orders)
     }
 

@@ -63,7 +63,7 @@ fn as_caller<T: Send>(
     caller: Option<&Credentials>,
     call: impl FnOnce(Client) -> Result<T, ClientError> + Send,
 ) -> Result<T, String> {
-    let outcome = user::act_as(caller, || call(Client::new(layout.clone())).map_err(|error| error.to_string()));
+    let outcome = user::act_as(caller, || call(Client::of_existing(layout.clone())).map_err(|error| error.to_string()));
     outcome.unwrap_or_else(|error| Err(error.to_string()))
 }
 
@@ -112,7 +112,7 @@ fn inherit(link: &Link, client: &UnixStream, request: TaskRequest, caller: Optio
     if let Some((record, exit)) = task.accounting.zip(splice(client, &server)?) {
         let parallel_task = record.parallel_task.as_ref().map(|host| format!("{}.{host}", exit.ended.0 % 1_000_000));
         let record = Box::new(Record { parallel_task, ..record.ended_as(&exit) });
-        Client::new(link.layout.clone()).ask(request::AccountRecord(record)).map_err(io::Error::other)?;
+        Client::of_existing(link.layout.clone()).ask(request::AccountRecord(record)).map_err(io::Error::other)?;
     }
     Ok(())
 }

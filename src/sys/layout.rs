@@ -125,13 +125,18 @@ impl Layout {
         Layout { root: folder.parent().unwrap_or(folder).to_owned(), cell, folder: folder.to_owned() }
     }
 
-    /// Makes the spool's own folder, closed to other users, unless something else lives there.
+    /// Makes the spool's own folder, unless something else lives there.
     pub fn make_own_folder(&self) -> Result<(), LayoutError> {
         if self.is_foreign() {
             return Err(LayoutError::ForeignCell(self.folder.clone()));
         }
         fs::create_dir_all(&self.root).on_file("create the spool in", &self.root)?;
         make_folder(&self.folder, PRIVATE).on_file("create the spool", &self.folder)?;
+        self.secure_own_folder()
+    }
+
+    /// Refuses another user's folder, and closes the user's own to others.
+    pub fn secure_own_folder(&self) -> Result<(), LayoutError> {
         let folder = fs::metadata(&self.folder).on_file("open the spool", &self.folder)?;
         let owner = match fs::metadata(self.lock()) {
             Ok(lock) => lock.uid(),

@@ -1,5 +1,10 @@
 //! Files are taken from under a live spool, as by a cleaner of old files.
 
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+
+use fs2::FileExt;
+
 use crate::cell::{Cell, GATED, is_alive, until};
 
 fn dispatcher(cell: &Cell) -> serde_json::Value {
@@ -137,6 +142,23 @@ fn jobs_start_after_the_spools_folders_were_cleaned_away() {
     let cell = Cell::new();
     cell.ok("qsub -sync y $QUIET true; rm -rf root/default/spool || true");
     assert_eq!(cell.output_of("qsub -V", "echo ran"), "ran\n");
+}
+
+#[test]
+fn a_helper_that_waits_for_the_lock_does_not_make_a_removed_spool_anew() {
+    for role in ["__wake", "__fit"] {
+        let cell = Cell::new();
+        cell.ok("qspool scheduler manual");
+        let (folder, lock) = (cell.path("root/default"), File::open(cell.path("root/default/lock")).unwrap());
+        lock.lock_exclusive().unwrap();
+        // Each try for the lock makes the folder private again, which shows that the helper is waiting.
+        cell.ok("chmod 755 root/default");
+        let mut helper = cell.command(&format!("qspool {role} $PWD/root/default 2>/dev/null")).spawn().unwrap();
+        until("it has tried", || folder.metadata().unwrap().mode() & 0o077 == 0);
+        cell.ok("mv root/default removed");
+        helper.wait().unwrap();
+        assert!(!folder.exists(), "{role}");
+    }
 }
 
 #[test]

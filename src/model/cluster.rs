@@ -14,6 +14,7 @@ use super::collections::InsertAll;
 use super::complex::{Complexes, Values};
 use super::demand::Demand;
 use super::fair_share::Aim;
+use super::host_names::NamingRules;
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId, RuleId};
 use super::pattern::{self, Pattern, wildcard_matches};
 use super::queue::Instance;
@@ -27,7 +28,12 @@ use super::share_tree::Node;
 pub struct Cluster {
     pub complexes: Complexes,
     pub global: Host,
+    /// In their natural order.
     pub hosts: IndexVec<HostId, Host>,
+    host_ids: HashMap<String, HostId>,
+    /// By `NamingRules::key`.
+    host_keys: HashMap<String, HostId>,
+    pub surroundings: Surroundings,
     /// With nested groups flattened.
     pub host_groups: BTreeMap<String, BTreeSet<HostId>>,
     pub queues: IndexVec<QueueId, String>,
@@ -49,6 +55,12 @@ pub struct Cluster {
     pub has_subordinates: bool,
     pub settings: Settings,
     pub policy: Policy,
+}
+
+/// What a cluster depends on besides its configuration.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Surroundings {
+    pub naming: NamingRules,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -180,6 +192,18 @@ pub const DEFAULT_DEPARTMENT: &str = "defaultdepartment";
 pub const CLUSTER_NAME: &str = "qspool";
 
 impl Cluster {
+    /// With nothing in it yet.
+    pub fn new(complexes: Complexes, surroundings: Surroundings) -> Cluster {
+        Cluster { complexes, surroundings, ..Cluster::default() }
+    }
+
+    pub fn add_host(&mut self, host: Host) {
+        let id = self.hosts.next_idx();
+        self.host_ids.insert(host.name.clone(), id);
+        self.host_keys.entry(self.surroundings.naming.key(&host.name)).or_insert(id);
+        self.hosts.push(host);
+    }
+
     /// Fills in each instance's `twin`, once all else is resolved.
     pub fn find_twins(&mut self) {
         /// So that hosts which are all different cost no more than a few comparisons each.
@@ -261,7 +285,21 @@ impl Cluster {
     }
 
     pub fn host_id(&self, name: &str) -> Option<HostId> {
-        self.hosts.binary_search_by(|host| host.name.as_str().cmp(name)).ok()
+        self.host_ids.get(name).copied()
+    }
+
+    /// By any of its names.
+    pub fn find_host(&self, name: &str) -> Option<HostId> {
+        self.host_id(name).or_else(|| self.host_keys.get(&self.surroundings.naming.key(name)).copied())
+    }
+
+    /// The host that an alias, or a name with a domain, stands for.
+    fn host_behind(&self, name: &str) -> Option<HostId> {
+        if self.surroundings.naming.may_be_other_name(name) && !pattern::is_pattern(name) {
+            self.find_host(name)
+        } else {
+            None
+        }
     }
 
     pub fn environment_id(&self, name: &str) -> Option<EnvironmentId> {
@@ -307,8 +345,8 @@ impl Cluster {
                 .iter()
                 .any(|(name, hosts)| hosts.contains(&host) && wildcard_matches(wildcard, name));
         }
-        let (wildcard, name) = (lowercase(wildcard), lowercase(&self.hosts[host].name));
-        wildcard_matches(&wildcard, &name) || is_name_of(&wildcard, &name)
+        let (wanted, name) = (lowercase(wildcard), lowercase(&self.hosts[host].name));
+        wildcard_matches(&wanted, &name) || is_name_of(&wanted, &name) || self.host_behind(wildcard) == Some(host)
     }
 
     /// The instances that `QUEUE`, `QUEUE@HOST` or `QUEUE@@GROUP` names; each part may be an expression.
@@ -320,10 +358,11 @@ impl Cluster {
         if !queues.contains(&true) {
             return Vec::new();
         }
+        let aliased = self.host_behind(host);
         let is_named = |id: HostId| {
             // Lists of excluded or chosen hosts are long, and each entry is tried on every host.
             if is_plain_name {
-                is_name_of(host, &self.hosts[id].name)
+                is_name_of(host, &self.hosts[id].name) || aliased == Some(id)
             } else {
                 hosts.holds(&|wildcard| self.names_host(wildcard, id))
             }

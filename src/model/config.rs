@@ -2,11 +2,13 @@
 //!
 //! `syntax::resolve` checks it as a whole and turns it into the typed `Cluster` that all else uses.
 
-use crate::model::collections::SortIndirectly;
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+
+use super::collections::SortIndirectly;
+use super::host_names::natural_order;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
@@ -28,6 +30,13 @@ pub enum Kind {
     Operator,
     AdminHost,
     SubmitHost,
+}
+
+impl Kind {
+    /// Whether its objects are called after hosts.
+    pub fn is_of_hosts(self) -> bool {
+        matches!(self, Kind::Host | Kind::Settings | Kind::AdminHost | Kind::SubmitHost)
+    }
 }
 
 /// The name of the cluster-wide host and settings, and of what exists only once.
@@ -70,7 +79,8 @@ impl Config {
 
     pub fn sorted(&self, kind: Kind) -> Vec<&Object> {
         let mut objects: Vec<_> = self.all(kind).collect();
-        objects.sort_indirectly(|left, right| left.name.cmp(&right.name));
+        let order = if kind.is_of_hosts() { natural_order } else { str::cmp };
+        objects.sort_indirectly(|left, right| order(&left.name, &right.name));
         objects
     }
 

@@ -18,6 +18,7 @@ pub mod details;
 pub mod fair_share;
 pub mod finding;
 pub mod holds;
+pub mod host_names;
 pub mod ids;
 pub mod job;
 pub mod job_set;

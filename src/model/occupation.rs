@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::accounting::Record;
+use super::host_names::natural_order;
 use super::resource_map;
 use super::time::Timestamp;
 use super::value::ValueType;
@@ -106,7 +107,7 @@ impl Occupation {
             gpu_hours: sum.gpu_hours / 3600.0,
         };
         let mut rows: Vec<_> = self.sums.into_iter().map(row).collect();
-        rows.sort_indirectly(|left, right| left.name.cmp(&right.name));
+        rows.sort_indirectly(|left, right| natural_order(&left.name, &right.name));
         if self.grouping != Grouping::Month {
             rows.sort_indirectly(|left, right| right.occupied_core_hours.total_cmp(&left.occupied_core_hours));
         }

@@ -94,6 +94,9 @@ impl Work {
         if needs_jobs(spool, &self.request) {
             spool.load_jobs()?;
         }
+        if !matches!(self.request, Request::Link(_)) {
+            spool.follow_naming_rules()?;
+        }
         reservation::follow_the_clock(spool)?;
         match requests::begin(spool, &cx, &self.request)? {
             Begun::Whole(response) => end(spool, self.token, 0, response),

@@ -9,6 +9,7 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Paragraph, Row as TableRow, Table, Wrap};
 
 use crate::model::collections::SortIndirectly;
+use crate::model::host_names::natural_order;
 use crate::model::job::Phase;
 use crate::model::queue::Condition;
 use crate::model::statistics::Counter;
@@ -108,13 +109,14 @@ fn sums<'a>(
     instances: &'a [InstanceView],
     key: impl Fn(&'a InstanceView) -> (&'a String, Option<f64>),
 ) -> Vec<Line<'static>> {
-    let mut all = BTreeMap::<_, (u64, u64, Condition, Option<f64>)>::new();
+    let mut all = BTreeMap::<&String, (u64, u64, Condition, Option<f64>)>::new();
     for view in instances {
         let (name, load) = key(view);
         let sum = all.entry(name).or_default();
         *sum = (sum.0 + u64::from(view.used), sum.1 + u64::from(view.slots), sum.2 | view.condition, load);
     }
     let mut all: Vec<_> = all.into_iter().collect();
+    all.sort_indirectly(|(left, _), (right, _)| natural_order(left, right));
     all.sort_indirectly_by_key(|(_, (.., condition, _))| condition.is_empty());
     let line = |(name, (used, slots, condition, load)): (&String, (u64, u64, Condition, Option<f64>))| {
         let load = load.map_or(String::new(), |load| format!(" load {load:.1}"));

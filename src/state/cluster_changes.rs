@@ -3,7 +3,7 @@
 use super::Spool;
 use super::cache::SamplerState;
 use crate::model::cache::Footprints;
-use crate::model::cluster::Cluster;
+use crate::model::cluster::{Cluster, Surroundings};
 use crate::model::config::{Config, Mode};
 use crate::model::ids::{InstanceName, ReservationId};
 use crate::model::job::AbandonmentCause;
@@ -14,6 +14,7 @@ use crate::model::reservation::Reservation;
 use crate::model::run::Run;
 use crate::sched::Scheduler;
 use crate::store::Stored;
+use crate::syntax::resolve::resolve_in;
 
 impl Spool {
     pub fn set_mode(&mut self, mode: Mode) {
@@ -35,6 +36,18 @@ impl Spool {
         }
         self.renew_scheduler();
         Ok(())
+    }
+
+    pub fn follow_naming_rules(&mut self) -> Stored {
+        match self.config.new_naming_rules(self.header.layout()) {
+            Some(naming) => self.set_surroundings(Surroundings { naming }),
+            None => Ok(()),
+        }
+    }
+
+    fn set_surroundings(&mut self, surroundings: Surroundings) -> Stored {
+        let objects = self.config.objects().clone();
+        resolve_in(&objects, surroundings).map_or(Ok(()), |cluster| self.set_config(objects, cluster))
     }
 
     fn follow_routes(&mut self, old: &Cluster, new: &Cluster) -> Stored {

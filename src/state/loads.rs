@@ -109,7 +109,7 @@ impl LoadReadings {
         for Sensed { host, name, value } in programs.iter().filter_map(|program| self.sensed.get(program)).flatten() {
             let Some(id) = cluster.complexes.find(name) else { continue };
             let Some(value) = cluster.complexes[id].kind.parse(value) else { continue };
-            let values = match cluster.host_id(host).or_else(|| cluster.host_id(host.split('.').next()?)) {
+            let values = match cluster.find_host(host).or_else(|| cluster.host_id(host.split('.').next()?)) {
                 Some(host) => Rc::make_mut(&mut loads.hosts[host]),
                 None if host == GLOBAL => &mut loads.global,
                 None => continue,

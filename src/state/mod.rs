@@ -48,6 +48,7 @@ pub use slice::{Slice, SliceOver};
 use crate::model::accounting::Record;
 use crate::model::cluster::Cluster;
 use crate::model::demand::Demand;
+use crate::model::host_names::NamingRules;
 use crate::model::ids::JobId;
 use crate::model::refusal::{Horizon, Refusal};
 use crate::model::reservation::Booking;
@@ -132,6 +133,10 @@ impl Spool {
 
     pub fn cluster(&self) -> &Rc<Cluster> {
         self.config.cluster()
+    }
+
+    pub fn naming(&self) -> &NamingRules {
+        &self.cluster().surroundings.naming
     }
 
     /// As of the last look at the clock, so that one step of work happens at one moment.

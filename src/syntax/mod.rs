@@ -6,6 +6,7 @@ pub mod cache_rows;
 pub mod config;
 pub mod directives;
 pub mod format;
+pub mod host_names;
 pub mod job_list;
 pub mod job_options;
 pub mod jsv;

@@ -8,8 +8,8 @@ use indexmap::IndexSet;
 use crate::cli::console::{self, Exit};
 use crate::client::Client;
 use crate::model::collections::InsertAll;
-use crate::model::collections::SortIndirectly;
-use crate::model::config::{GLOBAL, Kind, Mode};
+
+use crate::model::config::{Config, GLOBAL, Kind, Mode};
 use crate::model::pattern;
 use crate::model::share_tree::Node;
 use crate::syntax::config::schema::Schema;
@@ -44,9 +44,8 @@ fn lines(names: impl IntoIterator<Item = String>) -> String {
 
 pub fn names(client: &mut Client, kind: Kind) -> Result<String> {
     let is_listed = |name: &String| name != GLOBAL || !matches!(kind, Kind::Host | Kind::Settings);
-    let mut names: Vec<String> =
-        client.objects(kind, &[])?.into_iter().map(|object| object.name).filter(is_listed).collect();
-    names.sort_indirectly(Ord::cmp);
+    let config: Config = client.objects(kind, &[])?.into_iter().map(|object| (kind, object)).collect();
+    let names = Vec::from_iter(config.sorted(kind).into_iter().map(|object| object.name.clone()).filter(is_listed));
     let missing = match kind {
         _ if !names.is_empty() => return Ok(lines(names)),
         Kind::Project | Kind::User | Kind::UserSet | Kind::QuotaSet | Kind::HostGroup => {

@@ -3,10 +3,12 @@
 mod checks;
 mod draft;
 mod gpus;
+mod host_names;
 mod import;
 mod policies;
 
 pub(super) use gpus::{find_gpus, find_visible_gpus};
+pub(super) use host_names::known_name;
 pub(super) use import::import;
 pub(super) use policies::{clear_usage, reset_statistics, set_footprints, set_mode, set_sampling};
 
@@ -18,7 +20,7 @@ use crate::model::settings::UnknownUsers;
 use crate::protocol::{Change, Denial, Report, request};
 use crate::state::Spool;
 use crate::syntax::config::{fresh, share_tree};
-use crate::syntax::resolve::{check_parameters, resolve};
+use crate::syntax::resolve::{check_parameters, resolve_in};
 
 pub(super) fn configure(
     spool: &mut Spool,
@@ -39,7 +41,9 @@ pub(super) fn configure(
         _ => {}
     }
     let mut draft = Draft { config: spool.config.objects().clone(), notices: Vec::new() };
-    draft.apply(change.clone())?;
+    let mut settled = change.clone();
+    host_names::settle(&mut settled, &draft.config, spool.naming());
+    draft.apply(settled)?;
     replace_config(spool, draft.config)?;
     // Another user's home and credentials would be of no use to the owner's `ssh`.
     if let Change::AddHost { name, environment, .. } = change
@@ -54,7 +58,8 @@ pub(super) fn configure(
 /// Makes these objects the configuration, unless that is refused.
 pub(super) fn replace_config(spool: &mut Spool, mut objects: Config) -> OpResult {
     share_tree::follow_projects(&mut objects);
-    let cluster = resolve(&objects).map_err(|error| Denial::BadConfiguration(error.to_string()))?;
+    let cluster = resolve_in(&objects, spool.cluster().surroundings.clone())
+        .map_err(|error| Denial::BadConfiguration(error.to_string()))?;
     check_parameters(spool.config.objects(), &objects).map_err(|error| Denial::BadConfiguration(error.to_string()))?;
     checks::check(spool, &objects, &cluster)?;
     Ok(spool.set_config(objects, cluster)?)

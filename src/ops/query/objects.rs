@@ -5,6 +5,7 @@ use crate::model::ids::ComplexId;
 use crate::model::pattern;
 
 use crate::model::value::{Value, ValueType};
+use crate::ops::config::known_name;
 use crate::ops::context::Context;
 
 use crate::ops::{OpResult, deny};
@@ -35,6 +36,7 @@ pub(in crate::ops) fn objects(
     }
     let mut objects = Vec::new();
     for name in names {
+        let name = &if kind.is_of_hosts() { known_name(config, spool.naming(), kind, name) } else { name.clone() };
         let found = match kind {
             Kind::Queue => queues_matching(spool, name),
             Kind::Host => Vec::from_iter(config.get(kind, name).map(|host| with_load_values(spool, host))),

@@ -126,19 +126,10 @@ pub fn rename_host(config: &Config, old: &str, new: &str) -> Config {
     let renamed = |name: &str| if name == old { new } else { name }.to_owned();
     let rename = |(kind, object): (Kind, &Object)| {
         let mut object = object.clone();
-        if matches!(kind, Kind::Host | Kind::Settings | Kind::AdminHost | Kind::SubmitHost) {
+        if kind.is_of_hosts() {
             object.name = renamed(&object.name);
         }
-        for (field, value) in &mut object.fields {
-            if field == "hostlist" {
-                *value = Shape::Names.join(items(value).map(renamed).collect());
-            } else if let (true, Ok(mut values)) = (Schema::of(kind).varies_by_host(field), PerHost::parse(value)) {
-                for (place, _) in &mut values.overrides {
-                    *place = renamed(place);
-                }
-                *value = values.to_string();
-            }
-        }
+        rename_hosts_within(kind, &mut object, &renamed);
         if let (Kind::QuotaSet, Ok(mut rules)) = (kind, quota::rules(&object)) {
             let filters = rules.iter_mut().flat_map(|rule| &mut rule.hosts);
             for host in filters.flat_map(|hosts| hosts.included.iter_mut().chain(&mut hosts.excluded)) {
@@ -149,6 +140,24 @@ pub fn rename_host(config: &Config, old: &str, new: &str) -> Config {
         (kind, object)
     };
     config.everything().map(rename).collect()
+}
+
+/// In its list of hosts, and where it has values for single ones.
+pub fn rename_hosts_within(kind: Kind, object: &mut Object, renamed: &dyn Fn(&str) -> String) {
+    for (field, value) in &mut object.fields {
+        if field == "hostlist" {
+            *value = rename_listed_hosts(value, renamed);
+        } else if let (true, Ok(mut values)) = (Schema::of(kind).varies_by_host(field), PerHost::parse(value)) {
+            for (place, _) in &mut values.overrides {
+                *place = renamed(place);
+            }
+            *value = values.to_string();
+        }
+    }
+}
+
+pub fn rename_listed_hosts(list: &str, renamed: &dyn Fn(&str) -> String) -> String {
+    Shape::Names.join(items(list).map(renamed).collect())
 }
 
 /// The user object that `enforce_user auto` gives someone at their first submission.

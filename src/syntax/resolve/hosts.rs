@@ -23,7 +23,7 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
         if host.name == GLOBAL {
             cluster.global = host;
         } else {
-            cluster.hosts.push(host);
+            cluster.add_host(host);
         }
     }
     Fields::all(config, Kind::HostGroup).try_for_each(|group| flatten(config, cluster, &group, &mut Vec::new()))

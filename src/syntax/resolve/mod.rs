@@ -16,7 +16,7 @@ pub use parameters::check_parameters;
 pub use queues::instance_object;
 pub use settings::is_lenient;
 
-use crate::model::cluster::Cluster;
+use crate::model::cluster::{Cluster, Surroundings};
 use crate::model::config::{Config, Kind};
 use crate::syntax::config::schema::Schema;
 
@@ -31,8 +31,13 @@ pub struct ConfigError {
 
 type Resolved<T> = Result<T, ConfigError>;
 
+/// For a check. Whether a configuration resolves does not depend on its surroundings.
 pub fn resolve(config: &Config) -> Resolved<Cluster> {
-    let mut cluster = Cluster { complexes: complexes::resolve(config)?, ..Cluster::default() };
+    resolve_in(config, Surroundings::default())
+}
+
+pub fn resolve_in(config: &Config, surroundings: Surroundings) -> Resolved<Cluster> {
+    let mut cluster = Cluster::new(complexes::resolve(config)?, surroundings);
     // Each step may use what the earlier ones have filled in.
     people::resolve(config, &mut cluster)?;
     settings::resolve(config, &mut cluster)?;

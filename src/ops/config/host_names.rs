@@ -1,0 +1,55 @@
+//! Host names in a change become those that the configuration has, so that nothing stored depends on an alias.
+
+use crate::model::config::{Config, GLOBAL, Kind};
+use crate::model::host_names::NamingRules;
+use crate::protocol::Change;
+use crate::syntax::config::fresh;
+
+/// What the configuration calls this machine: as a host of this kind if it is one, or else as any other.
+pub(in crate::ops) fn known_name(config: &Config, naming: &NamingRules, kind: Kind, name: &str) -> String {
+    if name == GLOBAL || name.starts_with('@') {
+        return name.to_owned();
+    }
+    let among = |kind| {
+        let namesake = || config.all(kind).find(|host| host.name != GLOBAL && naming.are_same(&host.name, name));
+        config.get(kind, name).or_else(namesake)
+    };
+    [kind, Kind::Host, Kind::SubmitHost].into_iter().find_map(among).map_or(name, |host| &host.name).to_owned()
+}
+
+pub(super) fn settle(change: &mut Change, config: &Config, naming: &NamingRules) {
+    let known = |kind: Kind, name: &mut String| {
+        if kind.is_of_hosts() {
+            *name = known_name(config, naming, kind, name);
+        }
+    };
+    let host = |name: &str| known_name(config, naming, Kind::Host, name);
+    match change {
+        // Two execution hosts may differ in their domains alone.
+        Change::Add(Kind::Host, _) => {}
+        Change::Add(kind, objects) | Change::Modify(kind, objects) => {
+            for object in objects {
+                known(*kind, &mut object.name);
+                fresh::rename_hosts_within(*kind, object, &host);
+            }
+        }
+        Change::Remove(kind, names) => {
+            for name in names {
+                known(*kind, name);
+            }
+        }
+        Change::Edit { kind, targets, fields, .. } => {
+            for target in targets {
+                match target.split_once('@') {
+                    Some((queue, place)) if *kind == Kind::Queue => *target = format!("{queue}@{}", host(place)),
+                    _ => known(*kind, target),
+                }
+            }
+            for (_, list) in fields.iter_mut().filter(|(field, _)| field == "hostlist") {
+                *list = fresh::rename_listed_hosts(list, &host);
+            }
+        }
+        Change::RemoveHost(name) => known(Kind::Host, name),
+        _ => {}
+    }
+}

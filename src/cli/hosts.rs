@@ -1,6 +1,7 @@
 //! `qspool host`, and `qspool init --via`.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, Subcommand, ValueEnum};
@@ -15,19 +16,25 @@ use crate::model::collections::InsertAll;
 use crate::model::config::Kind;
 use crate::model::details::Environment;
 use crate::model::remote::{Gateway, Route};
-use crate::protocol::{Change, Query, request};
+use crate::protocol::{Change, LinkView, NewHost, Query, request};
 use crate::render::native;
-use crate::syntax::route;
-use crate::sys::{self, machine};
+use crate::syntax::config::object::check_name;
+use crate::syntax::{host_names, route};
+use crate::sys::{self, threads};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Add a host, which joins @allhosts
+    /// Add hosts; those that run jobs join @allhosts
     Add {
-        name: String,
-        /// How its jobs are run
+        /// Names, or ranges such as node[01-20]
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+        /// How they are reached
         #[arg(long)]
         via: Via,
+        /// People submit there, and it runs no jobs
+        #[arg(long, conflicts_with = "slots")]
+        login: bool,
         #[command(flatten)]
         access: Access,
     },
@@ -50,7 +57,7 @@ pub enum Via {
     Slurm,
 }
 
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 pub struct Access {
     /// Slurm's partition
     #[arg(long, requires = "via")]
@@ -58,7 +65,7 @@ pub struct Access {
     /// What ssh connects to [default: the host's name]
     #[arg(long, value_name = "[USER@]HOST", requires = "via")]
     address: Option<String>,
-    /// Its slots in all.q [default: one for each core there]
+    /// Its slots in all.q [default: what a queue gives it already, or else one for each core there]
     #[arg(long, requires = "via")]
     slots: Option<u32>,
     /// Where qspool is on that side [default: where it is here]
@@ -72,49 +79,121 @@ pub struct Access {
     options: Vec<String>,
 }
 
+/// So many hosts are tried side by side.
+const TRIALS_AT_A_TIME: usize = 32;
+/// How long `host add` waits for the links to the new hosts.
+const LINK_PATIENCE: Duration = Duration::from_secs(60);
+
 pub fn main(client: &mut Client, command: Command) -> Result<u8> {
     match command {
-        Command::Add { name, via, access } => change(client, request::Configure(addition(name, via, access)?)),
+        Command::Add { names, via, login, access } => {
+            let names = host_names::expand(&names).map_err(|problem| anyhow!(problem))?;
+            Addition::tried(&names, via, login, &access)?.make(client)
+        }
         Command::Remove { name } => change(client, request::Configure(Change::RemoveHost(name))),
         Command::List(output) => {
             let instances = client.list(Query { with_instances: true, ..Query::default() })?.instances;
-            console::print(native::hosts(&client.objects(Kind::Host, &[])?, &instances, output.form())).map(|()| 0)
+            let (hosts, links) = (client.objects(Kind::Host, &[])?, client.ask(request::LinkedHosts)?);
+            console::print(native::hosts(&hosts, &links, &instances, output.form())).map(|()| 0)
         }
     }
 }
 
-/// The host is tried first, so that a mistake shows now and changes nothing.
-pub fn addition(name: String, via: Via, access: Access) -> Result<Change> {
-    let slots = access.slots;
-    let environment: Environment = if via == Via::Ssh {
-        std::env::vars_os().map(|(name, value)| (sys::bytes(name), sys::bytes(value))).insert_all()
-    } else {
-        Environment::default()
-    };
-    let (via, found, gpus) = match route_to(&name, via, access)? {
-        None => (route::LOCAL.to_owned(), None, 0),
-        Some(wanted) => {
-            let text = route::print(&wanted);
-            route::parse(&text).map_err(|problem| anyhow!(problem))?;
-            let tried = match Tools::of(&wanted) {
-                Some(tools) => {
-                    tools.check().and_then(|()| tools.survey()).map(|(sample, gpus)| (sample.processors, gpus))
-                }
-                None => Connection::open(&wanted, b"/", &environment).map(|(connection, _)| (connection.processors, 0)),
-            };
-            let (processors, gpus) = tried.map_err(|why| anyhow!("{name} was not added: {why}"))?;
-            (text, Some(processors), gpus)
-        }
-    };
-    Ok(Change::AddHost { name, via, slots: slots.or(found), gpus, replaces: None, environment })
+/// Hosts are tried first, so that a mistake shows now and changes nothing.
+#[derive(Default)]
+pub struct Addition {
+    hosts: Vec<NewHost>,
+    environment: Environment,
+    /// For each host that has failed its trial.
+    failures: Vec<String>,
+    pub keeps_submit_hosts: bool,
+    replaces: Option<String>,
 }
 
-pub fn add_in_place_of_this_machine(client: &mut Client, mut addition: Change) -> Result<u8> {
-    let own = machine::host_name();
-    if let Change::AddHost { replaces, .. } = &mut addition {
-        *replaces = client.config()?.get(Kind::Host, &own).map(|_| own);
+impl Addition {
+    /// It fails if no host has passed.
+    pub fn tried(names: &[String], via: Via, is_login: bool, access: &Access) -> Result<Addition> {
+        if is_login && via != Via::Ssh {
+            bail!("--login goes with --via ssh");
+        } else if names.len() > 1 && (via == Via::Slurm || access.address.is_some()) {
+            bail!("--address and --via slurm go with one host");
+        }
+        let mut addition = Addition::default();
+        if via == Via::Ssh {
+            addition.environment =
+                std::env::vars_os().map(|(name, value)| (sys::bytes(name), sys::bytes(value))).insert_all();
+        }
+        let mut wanted = Vec::new();
+        for name in names {
+            check_name(Kind::Host, name).map_err(|problem| anyhow!(problem))?;
+            let route = route_to(name, via, access.clone())?;
+            let via = route.as_ref().map_or(route::LOCAL.to_owned(), route::print);
+            route::parse(&via).map_err(|problem| anyhow!(problem))?;
+            wanted.push((
+                NewHost { name: name.clone(), via, is_login, slots: access.slots, ..NewHost::default() },
+                route,
+            ));
+        }
+        let environment = &addition.environment;
+        let trials = threads::map_side_by_side(&wanted, TRIALS_AT_A_TIME, |(host, route)| match route {
+            Some(route) => {
+                try_host(host, route, environment).map_err(|why| format!("{} was not added: {why}", host.name))
+            }
+            None => Ok(host.clone()),
+        });
+        for trial in trials {
+            match trial {
+                Ok(host) => addition.hosts.push(host),
+                Err(failure) => addition.failures.push(failure),
+            }
+        }
+        if addition.hosts.is_empty() { bail!(addition.failures.join("\n")) } else { Ok(addition) }
     }
-    change(client, request::Configure(addition))
+
+    pub fn make_in_place_of_this_machine(self, client: &mut Client) -> Result<u8> {
+        let own = client.ask(request::Scheduler)?.host;
+        let replaces = client.config()?.get(Kind::Host, &own).map(|_| own);
+        Addition { replaces, ..self }.make(client)
+    }
+
+    /// Returns the exit status.
+    pub fn make(self, client: &mut Client) -> Result<u8> {
+        let Addition { hosts, environment, mut failures, keeps_submit_hosts, replaces } = self;
+        let earlier = client.ask(request::LinkedHosts)?;
+        let is_over_ssh = hosts.iter().any(|host| host.via.starts_with("ssh "));
+        let status =
+            change(client, request::Configure(Change::AddHosts { hosts, environment, keeps_submit_hosts, replaces }))?;
+        if is_over_ssh && client.scheduler()?.pid.is_some() {
+            failures.extend(await_links(client, &earlier)?);
+        }
+        for failure in &failures {
+            console::complain(failure);
+        }
+        Ok(status.max(u8::from(!failures.is_empty())))
+    }
+}
+
+fn try_host(host: &NewHost, route: &Route, environment: &Environment) -> Result<NewHost, String> {
+    let (processors, gpus) = match Tools::of(route) {
+        Some(tools) => tools.check().and_then(|()| tools.survey()).map(|(sample, gpus)| (sample.processors, gpus))?,
+        None => (Connection::open(route, b"/", environment)?.0.processors, 0),
+    };
+    Ok(NewHost { processors: Some(processors), gpus, ..host.clone() })
+}
+
+/// A machine knows that it belongs to the site only once its link has connected. Returns a warning for each that has not.
+fn await_links(client: &mut Client, earlier: &[LinkView]) -> Result<Vec<String>> {
+    let began = Instant::now();
+    loop {
+        let mut links = client.ask(request::LinkedHosts)?;
+        links.retain(|link| earlier.iter().all(|known| known.host != link.host));
+        if links.iter().all(|link| link.has_answered) || began.elapsed() >= LINK_PATIENCE {
+            let warning =
+                |link: LinkView| Some(format!("{} was added, and cannot be reached: {}", link.host, link.unreachable?));
+            return Ok(links.into_iter().filter_map(warning).collect());
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 fn route_to(name: &str, via: Via, access: Access) -> Result<Option<Route>> {

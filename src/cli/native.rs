@@ -194,12 +194,12 @@ pub fn main() -> Result<u8> {
             let host = match via {
                 Some(via) => {
                     let name = name.or(access.partition.clone()).context("--via needs --partition or --name")?;
-                    Some(hosts::addition(name, via, access)?)
+                    Some(hosts::Addition::tried(&[name], via, false, &access)?)
                 }
                 None => None,
             };
             let (mut client, text) = spool::init(shared, adopt)?;
-            let status = host.map_or(Ok(0), |host| hosts::add_in_place_of_this_machine(&mut client, host))?;
+            let status = host.map_or(Ok(0), |host| host.make_in_place_of_this_machine(&mut client))?;
             return console::print(text).map(|()| status);
         }
         Command::Serve { shared } => return spool::serve(shared).map(|()| 0),

@@ -84,7 +84,7 @@ impl Client {
     fn call(&mut self, request: Request) -> Result<Response, ClientError> {
         let new_token = || Token::new(sys::now(), getrandom::u64().unwrap_or(std::process::id().into()));
         let token = (request.class() == Class::Change).then(new_token);
-        match protocol::decode_answer(&self.exchange(Envelope { token, request })?)
+        match protocol::decode_answer(&self.exchange(Envelope::new(token, request))?)
             .map_err(|_| ClientError::Unreadable)?
         {
             Response::Refused(refused) => Err(refused.into()),
@@ -155,8 +155,7 @@ impl Client {
 
     /// Takes the lock for good, from a dispatcher that a command has started if need be.
     pub fn take_lock(&mut self) -> Result<SpoolLock, ClientError> {
-        let (began, frame) =
-            (Instant::now(), protocol::encode(&Envelope { token: None, request: request::StepDown.into() }));
+        let (began, frame) = (Instant::now(), protocol::encode(&Envelope::new(None, request::StepDown)));
         loop {
             let failed = match direct::try_lock(&self.layout, self.adoption, self.if_missing)? {
                 Attempt::Taken(lock) => return Ok(lock),

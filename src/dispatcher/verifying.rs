@@ -12,13 +12,13 @@ use mio::Waker;
 use super::connections::Asker;
 use crate::exec::verifier::{self, Context};
 use crate::model::ids::JobId;
-use crate::model::job::JobSpec;
-use crate::protocol::{Checks, Refused};
+use crate::protocol::{Checks, Refused, request};
 use crate::sys::layout::Layout;
 use crate::sys::threads;
 use crate::sys::user::Account;
 
-type Verdict = (Asker, Result<(Box<JobSpec>, Checks), Refused>);
+/// A submission that has passed comes with its command's host.
+type Verdict = (Asker, Result<(request::Submit, Option<String>), Refused>);
 
 pub struct Verifying {
     layout: Layout,
@@ -42,13 +42,14 @@ impl Verifying {
         asker: Asker,
         account: Account,
         (url, job): (String, JobId),
-        mut spec: Box<JobSpec>,
-        checks: Checks,
+        request::Submit { mut spec, checks }: request::Submit,
+        host: Option<String>,
     ) -> io::Result<()> {
         let (layout, waker, verdicts) = (self.layout.clone(), self.waker.clone(), self.channel.0.clone());
         threads::spawn(move || {
             let verdict = verifier::verify(&url, &Context::Server(job), &account, &mut spec, &layout);
-            let _ = verdicts.send((asker, verdict.map(|()| (spec, Checks { is_verified: true, ..checks }))));
+            let request = request::Submit { spec, checks: Checks { is_verified: true, ..checks } };
+            let _ = verdicts.send((asker, verdict.map(|()| (request, host))));
             let _ = waker.wake();
         })?;
         self.busy.insert(asker.peer.uid);

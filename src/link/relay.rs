@@ -79,8 +79,7 @@ pub(super) fn ask(layout: &Layout, frame: &[u8], caller: Option<&Credentials>) -
 
 /// Sends the request to the link that starts such tasks, which may be just starting itself. Returns the task's stream, or the refusal.
 pub fn reach(path: &std::path::Path, request: TaskRequest) -> io::Result<Result<UnixStream, Refused>> {
-    let (began, envelope) =
-        (Instant::now(), Envelope { token: None, request: request::Inherit(Box::new(request)).into() });
+    let (began, envelope) = (Instant::now(), Envelope::new(None, request::Inherit(Box::new(request))));
     loop {
         let attempt = socket::connect(path).and_then(|stream| {
             protocol::send(&stream, &envelope)?;

@@ -34,6 +34,11 @@ pub struct Cluster {
     /// By `NamingRules::key`.
     host_keys: HashMap<String, HostId>,
     pub surroundings: Surroundings,
+    /// The submit hosts that have a link and run no jobs.
+    pub login_hosts: BTreeMap<String, Route>,
+    /// Both by `NamingRules::key`.
+    pub admin_hosts: BTreeSet<String>,
+    pub submit_hosts: BTreeSet<String>,
     /// With nested groups flattened.
     pub host_groups: BTreeMap<String, BTreeSet<HostId>>,
     pub queues: IndexVec<QueueId, String>,
@@ -257,6 +262,24 @@ impl Cluster {
 
     pub fn host(&self, name: &str) -> Option<&Host> {
         self.host_id(name).map(|id| &self.hosts[id])
+    }
+
+    pub fn route_to(&self, name: &str) -> Option<&Route> {
+        self.host(name).and_then(|host| host.route.as_ref()).or_else(|| self.login_hosts.get(name))
+    }
+
+    /// The execution and login hosts that have a link.
+    pub fn linked_hosts(&self) -> impl Iterator<Item = &String> {
+        self.hosts.iter().filter(|host| host.route.is_some()).map(|host| &host.name).chain(self.login_hosts.keys())
+    }
+
+    pub fn is_admin_host(&self, name: &str) -> bool {
+        self.admin_hosts.contains(&self.surroundings.naming.key(name))
+    }
+
+    /// A configuration that names no submit host at all has left the list out, and means no restriction.
+    pub fn is_submit_host(&self, name: &str) -> bool {
+        self.submit_hosts.is_empty() || self.submit_hosts.contains(&self.surroundings.naming.key(name))
     }
 
     pub fn environment_of(&self, grant: &super::run::Grant) -> Option<&Environment> {

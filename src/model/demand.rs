@@ -29,6 +29,9 @@ pub struct Demand {
     /// Its streams are those of a `qrsh` or `qlogin` on this machine.
     #[serde(skip_serializing_if = "is_default")]
     pub attached: bool,
+    /// Root has submitted it on a host that is no administrative one, so it must not run on the spool's own machine.
+    #[serde(skip_serializing_if = "is_default")]
+    pub avoids_master: bool,
     /// Resources are set aside for it while it waits (`-R y`).
     #[serde(skip_serializing_if = "is_default")]
     pub reserve: bool,

@@ -17,6 +17,8 @@ pub enum Refusal {
     NotRequested(InstanceId),
     NotBatch(InstanceId),
     NotInteractive(InstanceId),
+    /// For a job that avoids the master.
+    OnMaster(InstanceId),
     LacksEnvironment(InstanceId, EnvironmentId),
     NoEnvironment,
     EnvironmentAccess(EnvironmentId),

@@ -11,6 +11,7 @@ use crate::model::job::Job;
 use crate::protocol::{Access, Denial, Notice, Purpose, Rank, Report, Token};
 use crate::state::{Inquiry, Slice, Spool};
 use crate::sys::socket::Peer;
+use crate::sys::user::ROOT;
 
 /// What an operation knows besides the spool and the request. The time is the spool's, since it moves on between slices.
 pub(super) struct Context {
@@ -33,6 +34,12 @@ pub(super) struct Caller {
     pub rank: Rank,
     /// The spool is personal.
     owns_every_job: bool,
+    /// `None` on the spool's own machine.
+    #[serde(default)]
+    pub host: Option<String>,
+    /// The user would have a higher rank on an administrative host.
+    #[serde(default)]
+    is_demoted: bool,
 }
 
 impl Context {
@@ -42,13 +49,13 @@ impl Context {
     }
 
     pub fn report(&self, spool: &Spool, notices: Vec<Notice>) -> Report {
-        Report { user: self.caller.name.clone(), host: spool.header.host().to_owned(), notices }
+        Report { user: self.caller.name.clone(), host: self.caller.host_name(spool), notices }
     }
 }
 
 impl Caller {
     /// A dispatcher says who has asked it. Without one, the caller holds the lock, and so is the owner.
-    pub fn identify(spool: &Spool, peer: Option<Peer>, asked: Instant) -> Result<Caller, Inquiry> {
+    pub fn identify(spool: &Spool, peer: Option<Peer>, host: Option<&str>, asked: Instant) -> Result<Caller, Inquiry> {
         let owner = spool.header.owner();
         let account = match peer {
             Some(peer) => spool.account_of(peer, asked)?,
@@ -62,8 +69,46 @@ impl Caller {
         } else {
             Rank::User
         };
-        let (name, group) = (account.name.clone(), account.group.clone());
-        Ok(Caller { name, group, uid: account.uid, gid: account.gid, rank, owns_every_job: !spool.header.is_shared() })
+        let is_shared = spool.header.is_shared();
+        let is_demoted =
+            is_shared && rank > Rank::User && host.is_some_and(|host| !spool.cluster().is_admin_host(host));
+        Ok(Caller {
+            name: account.name.clone(),
+            group: account.group.clone(),
+            uid: account.uid,
+            gid: account.gid,
+            rank: if is_demoted { Rank::User } else { rank },
+            owns_every_job: !is_shared,
+            host: host.map(str::to_owned),
+            is_demoted,
+        })
+    }
+
+    pub fn host_name(&self, spool: &Spool) -> String {
+        self.host.as_deref().unwrap_or(spool.header.host()).to_owned()
+    }
+
+    /// Whether it has root's ids only by the word of a host that is not trusted with them.
+    pub fn is_untrusted_root(&self, spool: &Spool) -> bool {
+        let is_untrusted = |host: &String| !spool.cluster().is_admin_host(host);
+        spool.header.is_shared() && [self.uid, self.gid].contains(&ROOT) && self.host.as_ref().is_some_and(is_untrusted)
+    }
+
+    pub fn check_submit_host(&self, spool: &Spool) -> OpResult {
+        match &self.host {
+            Some(host) if spool.header.is_shared() && !spool.cluster().is_submit_host(host) => {
+                deny(Denial::NotSubmitHost(host.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// For what a higher rank would allow. A manager or operator hears that the host is the cause.
+    pub fn lacks_rank<T>(&self, denial: Denial) -> OpResult<T> {
+        match &self.host {
+            Some(host) if self.is_demoted => deny(Denial::NotAdminHost(host.clone())),
+            _ => deny(denial),
+        }
     }
 
     pub fn check_access(&self, spool: &Spool, access: Access) -> OpResult {
@@ -74,13 +119,20 @@ impl Caller {
             Access::AllJobs => self.require(Rank::Manager, Purpose::AllJobs),
             Access::Reservations if spool.cluster().in_user_set("arusers", &self.name, &self.group) => Ok(()),
             Access::Reservations => self.require(Rank::Manager, Purpose::Reservations),
-            Access::SpoolOwner if self.uid == spool.header.owner().uid => Ok(()),
-            Access::SpoolOwner => deny(Denial::NotSpoolOwner { user: self.name.clone() }),
+            Access::SpoolOwner | Access::OwnProcess if self.uid != spool.header.owner().uid => {
+                deny(Denial::NotSpoolOwner { user: self.name.clone() })
+            }
+            Access::OwnProcess if self.host.is_some() => deny(Denial::OnlyOnMaster(spool.header.host().to_owned())),
+            Access::SpoolOwner | Access::OwnProcess => self.require(Rank::Manager, Purpose::Operation),
         }
     }
 
     pub fn require(&self, rank: Rank, purpose: Purpose) -> OpResult {
-        if self.rank >= rank { Ok(()) } else { deny(Denial::NeedsRank { user: self.name.clone(), rank, purpose }) }
+        if self.rank >= rank {
+            Ok(())
+        } else {
+            self.lacks_rank(Denial::NeedsRank { user: self.name.clone(), rank, purpose })
+        }
     }
 
     pub fn owns(&self, owner: &str) -> bool {

@@ -55,6 +55,7 @@ pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpRes
         Request::WholeConfig(it) => call.whole(query::whole_config, it),
         Request::Quotas(it) => call.sliced(query::quotas, it),
         Request::Scheduler(it) => call.whole(query::scheduler, it),
+        Request::LinkedHosts(it) => call.whole(query::linked_hosts, it),
         Request::Running(it) => call.whole(query::running, it),
         Request::Shares(it) => call.whole(query::shares, it),
         Request::Statistics(it) => call.sliced(query::statistics, it),

@@ -100,7 +100,7 @@ impl Bench {
 
     fn ask_as(&mut self, peer: Option<Peer>, request: Request) -> Response {
         self.catch_up();
-        let answer = Work::new(Envelope { token: None, request }, peer).finish(&mut self.spool).unwrap();
+        let answer = Work::new(Envelope::new(None, request), peer).finish(&mut self.spool).unwrap();
         self.catch_up();
         protocol::decode_answer(&answer).unwrap()
     }

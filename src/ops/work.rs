@@ -16,6 +16,8 @@ pub struct Work {
     token: Option<Token>,
     /// `None` if the command holds the spool itself.
     peer: Option<Peer>,
+    /// `None` if the command runs on this machine.
+    host: Option<String>,
     received: Instant,
     /// The long operation, once it has begun.
     running: Option<Running>,
@@ -40,13 +42,17 @@ pub enum Advance {
 }
 
 impl Work {
-    pub fn new(Envelope { token, request }: Envelope, peer: Option<Peer>) -> Work {
+    pub fn new(Envelope { token, request, host }: Envelope, peer: Option<Peer>) -> Work {
         let token = if request.class() == Class::Change { token } else { None };
-        Work { request, token, peer, received: Instant::now(), running: None }
+        Work { request, token, peer, host, received: Instant::now(), running: None }
     }
 
     pub fn request(&self) -> &Request {
         &self.request
+    }
+
+    pub fn host(&self) -> Option<&str> {
+        self.host.as_deref()
     }
 
     pub fn token(&self) -> Option<Token> {
@@ -88,14 +94,14 @@ impl Work {
             return running.step(spool, slice);
         }
         self.request.check_size()?;
-        let caller = Caller::identify(spool, self.peer, self.received)?;
+        if self.peer.is_some() && !matches!(self.request, Request::Link(_)) {
+            spool.follow_naming_rules()?;
+        }
+        let caller = Caller::identify(spool, self.peer, self.host.as_deref(), self.received)?;
         caller.check_access(spool, self.request.access())?;
         let cx = Context { caller, token: self.token, received: self.received, slice, is_served: self.peer.is_some() };
         if needs_jobs(spool, &self.request) {
             spool.load_jobs()?;
-        }
-        if !matches!(self.request, Request::Link(_)) {
-            spool.follow_naming_rules()?;
         }
         reservation::follow_the_clock(spool)?;
         match requests::begin(spool, &cx, &self.request)? {

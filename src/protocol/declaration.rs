@@ -25,6 +25,8 @@ pub enum Access {
     Reservations,
     /// The user whose process holds the spool.
     SpoolOwner,
+    /// The same, on the spool's own machine: a link, or a command that wants the lock.
+    OwnProcess,
 }
 
 pub type Checked = Result<(), Denial>;

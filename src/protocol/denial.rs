@@ -43,6 +43,9 @@ pub enum Denial {
     NotSpoolOwner {
         user: String,
     },
+    NotAdminHost(String),
+    NotSubmitHost(String),
+    OnlyOnMaster(String),
     PositivePriority {
         user: String,
     },

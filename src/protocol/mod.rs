@@ -41,6 +41,15 @@ pub struct Envelope {
     /// Sent with whatever changes something, and the same on every retry.
     pub token: Option<Token>,
     pub request: Request,
+    /// The host that the command runs on, unless that is the spool's own machine. The link that relays it says so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+}
+
+impl Envelope {
+    pub fn new(token: Option<Token>, request: impl Into<Request>) -> Envelope {
+        Envelope { token, request: request.into(), host: None }
+    }
 }
 
 /// Tells one request from all others. It begins with its time, so that new ones lie together in their index.

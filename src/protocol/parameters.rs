@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::config::{Edit, Kind, Object};
 use crate::model::demand::Resource;
+use crate::model::details::Environment;
 use crate::model::holds::Holds;
 use crate::model::ids::JobId;
 use crate::model::queue::Condition;
@@ -73,6 +74,16 @@ pub enum Change {
         sets: Vec<String>,
     },
     AddLocalHost(String),
+    AddHosts {
+        hosts: Vec<NewHost>,
+        /// The variables with which `ssh` has reached them.
+        environment: Environment,
+        /// An imported cell has said which of them may submit.
+        keeps_submit_hosts: bool,
+        /// They take this machine's place.
+        replaces: Option<String>,
+    },
+    /// From a command of protocol 3 or earlier.
     AddHost {
         name: String,
         via: String,
@@ -83,7 +94,7 @@ pub enum Change {
         replaces: Option<String>,
         /// The variables with which `ssh` has reached it.
         #[serde(default)]
-        environment: crate::model::details::Environment,
+        environment: Environment,
     },
     /// With all that names it.
     RemoveHost(String),
@@ -103,6 +114,19 @@ pub enum Change {
     RemoveNodes(Vec<String>),
     /// These become the whole configuration.
     Everything(Vec<(Kind, Object)>),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NewHost {
+    pub name: String,
+    pub via: String,
+    /// It only submits.
+    pub is_login: bool,
+    /// In `all.q`, as the administrator has asked.
+    pub slots: Option<u32>,
+    /// As it was found there.
+    pub processors: Option<u32>,
+    pub gpus: u32,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

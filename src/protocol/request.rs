@@ -5,7 +5,7 @@
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use super::declaration::Access::{Anyone, Manager, SpoolOwner};
+use super::declaration::Access::{Anyone, Manager, OwnProcess, SpoolOwner};
 use super::declaration::Class::{Query, SlowQuery};
 use super::declaration::{Access, Checked, Class, requests};
 use super::link::{LinkOrders, LinkReport, TaskRequest};
@@ -54,13 +54,13 @@ requests! {
     // Runs
     Dispatch -> Dispatched: |_| CHANGE, Manager, SMALL;
     /// From the link of this name. A report says how things are, so it can be repeated.
-    Link(String, Box<LinkReport>) -> Box<LinkOrders>: |_| Query, SpoolOwner, TRUSTED;
+    Link(String, Box<LinkReport>) -> Box<LinkOrders>: |_| Query, OwnProcess, TRUSTED;
     /// `qrsh -inherit`
     Inherit(Box<TaskRequest>) -> Box<Task>: |it| Query, Anyone, sizes::words([&it.0.host]);
     /// From a link: the record of a parallel job's task.
-    AccountRecord(Box<Record>) -> Report: |_| CHANGE, SpoolOwner, TRUSTED;
+    AccountRecord(Box<Record>) -> Report: |_| CHANGE, OwnProcess, TRUSTED;
     /// The same as a line of the accounting file, from a link of protocol 3 or earlier.
-    AccountTask(String) -> Report: |_| CHANGE, SpoolOwner, TRUSTED;
+    AccountTask(String) -> Report: |_| CHANGE, OwnProcess, TRUSTED;
 
     // The configuration
     Configure(parameters::Change) -> Report: |it| CHANGE, access_for(&it.0), TRUSTED;
@@ -113,6 +113,8 @@ requests! {
     Quotas(QuotaQuery) -> Vec<QuotaLine>:
         |it| Query, Anyone, sizes::words(it.0.members.iter().flatten().chain(&it.0.resources));
     Scheduler -> SchedulerStatus: |_| Query, Anyone, SMALL;
+    /// The hosts that have a link.
+    LinkedHosts -> Vec<LinkView>: |_| Query, Anyone, SMALL;
     Running -> RunningRecords: |_| Query, Anyone, SMALL;
     /// The reply is `None` while fair share is off.
     Shares -> Option<Vec<ShareView>>: |_| Query, Anyone, SMALL;
@@ -135,7 +137,7 @@ requests! {
     /// Reads the whole database, to find any damage.
     CheckDatabase -> (): |_| SlowQuery, Manager, SMALL;
     /// A dispatcher gives up the lock for the caller.
-    StepDown -> (): |_| Query, SpoolOwner, SMALL;
+    StepDown -> (): |_| Query, OwnProcess, SMALL;
 }
 
 fn change_unless(only_verifies: bool) -> Class {

@@ -52,6 +52,7 @@ responses! {
     News(News),
     Dispatched(Dispatched),
     Scheduler(SchedulerStatus),
+    LinkedHosts(Vec<LinkView>),
     Running(RunningRecords),
     Shares(Option<Vec<ShareView>>),
     Statistics(Box<StatisticsView>),

@@ -243,6 +243,24 @@ pub struct SchedulerStatus {
     pub shared: bool,
     pub running: usize,
     pub waiting: u64,
+    /// The spool's own machine.
+    #[serde(default)]
+    pub host: String,
+    /// The dispatcher runs a binary that has been replaced since.
+    #[serde(default)]
+    pub is_replaced: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LinkView {
+    pub host: String,
+    pub is_login: bool,
+    pub is_admin: bool,
+    pub has_answered: bool,
+    /// Why it cannot be reached.
+    pub unreachable: Option<String>,
+    /// What its agent runs, if that is not the dispatcher's release.
+    pub behind: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -50,6 +50,10 @@ impl Advisor<'_> {
             Refusal::NotInteractive(instance) => {
                 Point::new(format!("Queue {} takes no interactive jobs.", queue(*instance)))
             }
+            Refusal::OnMaster(instance) => Point::new(format!(
+                "Queue {} is on the master, which runs root's jobs only from administrative hosts.",
+                queue(*instance)
+            )),
             Refusal::LacksEnvironment(instance, id) => {
                 let (name, queue) = (&cluster.environments[*id].name, &queue(*instance).queue);
                 cured(

@@ -43,6 +43,9 @@ Denial::BadMailAddress => "denied: a mail address cannot hold control characters
 
 Denial::NeedsRank {user, rank, purpose} => format!("denied: \"{user}\" must be {} {}", title(*rank), purpose_of(*purpose)),
 Denial::NotSpoolOwner {user} => format!("denied: only root can do this, and not \"{user}\""),
+Denial::NotAdminHost(host) => format!("denied: host \"{host}\" is not an admin host"),
+Denial::NotSubmitHost(host) => format!("denied: host \"{host}\" is not a submit host"),
+Denial::OnlyOnMaster(master) => format!("denied: this must be done on the master, \"{master}\""),
 Denial::PositivePriority {user} => format!("job rejected: positive submission priority requires operator privileges, which \"{user}\" has not"),
 Denial::MayNotAlter {user, job} => format!("denied: \"{user}\" must be at least owner of job {job} to change job attributes"),
 Denial::MayNotDelete {user, job} => format!("{user} - you do not have the necessary privileges to delete the job \"{job}\""),

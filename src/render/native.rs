@@ -4,12 +4,14 @@ use comfy_table::{Cell, Color};
 use serde::Serialize;
 
 use super::form::{Form, json, or_blank, table};
+use crate::model::collections::SortIndirectly;
 use crate::model::config::GLOBAL;
 use crate::model::config::{Kind, Mode, Object};
+use crate::model::host_names::natural_order;
 use crate::model::ids::TaskName;
 use crate::model::queue::Condition;
 use crate::model::run::Grant;
-use crate::protocol::{Dispatched, InstanceView, QuotaLine, SchedulerStatus};
+use crate::protocol::{Dispatched, InstanceView, LinkView, QuotaLine, SchedulerStatus};
 use crate::syntax::config::quota;
 use crate::syntax::config::schema::Schema;
 use crate::syntax::config::schema::VIA;
@@ -47,7 +49,7 @@ pub fn queues(instances: &[InstanceView], form: Form) -> String {
     table(&["QUEUE", "HOST", "STATE", "USED", "SLOTS"], instances.iter().map(row), form)
 }
 
-pub fn hosts(hosts: &[Object], instances: &[InstanceView], form: Form) -> String {
+pub fn hosts(hosts: &[Object], links: &[LinkView], instances: &[InstanceView], form: Form) -> String {
     #[derive(Serialize)]
     struct Host<'a> {
         name: &'a str,
@@ -56,6 +58,8 @@ pub fn hosts(hosts: &[Object], instances: &[InstanceView], form: Form) -> String
         used: u64,
         /// Why it cannot be reached.
         unreachable: Option<&'a String>,
+        /// It only submits.
+        login: bool,
     }
     let mut all = Vec::new();
     for host in hosts.iter().filter(|host| host.name != GLOBAL) {
@@ -66,14 +70,23 @@ pub fn hosts(hosts: &[Object], instances: &[InstanceView], form: Form) -> String
             via: host.fields.get(VIA).and_then(|via| via.split(' ').next()),
             slots: own().map(|view| u64::from(view.slots)).sum(),
             used: own().map(|view| u64::from(view.used)).sum(),
-            unreachable: why.map(|(_, why)| why),
+            unreachable: why
+                .map(|(_, why)| why)
+                .or_else(|| links.iter().find(|link| link.host == host.name)?.unreachable.as_ref()),
+            login: false,
         });
     }
+    for link in links.iter().filter(|link| link.is_login) {
+        let unreachable = link.unreachable.as_ref();
+        all.push(Host { name: &link.host, via: Some("ssh"), slots: 0, used: 0, unreachable, login: true });
+    }
+    all.sort_indirectly(|left, right| natural_order(left.name, right.name));
     let row = |host: &Host<'_>| {
         let state = host
             .unreachable
             .map_or(Cell::new("up").fg(Color::Green), |why| Cell::new(format!("unreachable: {why}")).fg(Color::Red));
-        vec![Cell::new(host.name), or_blank(host.via), Cell::new(host.used), Cell::new(host.slots), state]
+        let slots = if host.login { Cell::new("login") } else { Cell::new(host.slots) };
+        vec![Cell::new(host.name), or_blank(host.via), Cell::new(host.used), slots, state]
     };
     if form == Form::Json {
         json(&all)

@@ -39,6 +39,12 @@ pub fn describe(refusal: &Refusal, cluster: &Cluster, demand: &Demand) -> String
         Refusal::NotInteractive(instance) => {
             format!("cannot run in queue \"{}\" because it is not of type interactive", queue(*instance))
         }
+        Refusal::OnMaster(instance) => {
+            format!(
+                "cannot run in queue \"{}\" because root submitted it on a host that is not an admin host",
+                queue(*instance)
+            )
+        }
         Refusal::LacksEnvironment(instance, id) => {
             format!(
                 "cannot run in queue \"{}\" because PE \"{}\" is not in pe list",

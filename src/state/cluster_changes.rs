@@ -51,13 +51,13 @@ impl Spool {
     }
 
     fn follow_routes(&mut self, old: &Cluster, new: &Cluster) -> Stored {
-        for name in new.hosts.iter().chain(&old.hosts).map(|host| &host.name) {
-            let [before, now] = [old, new].map(|cluster| cluster.host(name).and_then(|host| host.route.as_ref()));
-            if before != now {
+        for name in new.linked_hosts().chain(old.linked_hosts()) {
+            if old.route_to(name) != new.route_to(name) {
                 self.header.make_id();
+                self.site.found();
                 self.hosts.forget_contact(name);
                 self.outbox.wake_link(name);
-                if new.host(name).is_none() {
+                if new.host(name).is_none() && new.route_to(name).is_none() {
                     self.hosts.forget_ssh_environment(&self.store, name)?;
                 }
             }

@@ -72,11 +72,15 @@ impl Hosts {
         if host.capabilities().is_local {
             return None;
         }
-        match (&host.route, self.contacts.get(&host.name)) {
-            (Some(_), Some(Contact::Up { .. })) => None,
-            (Some(_), Some(Contact::Down(why))) => Some(Unreachable::Down(why.clone())),
-            (Some(_), None) => Some(Unreachable::NotHeardFrom),
-            (None, _) => Some(Unreachable::NoRoute),
+        if host.route.is_some() { self.link_trouble(&host.name) } else { Some(Unreachable::NoRoute) }
+    }
+
+    /// The same for a host that has a link.
+    pub fn link_trouble(&self, host: &str) -> Option<Unreachable> {
+        match self.contacts.get(host) {
+            Some(Contact::Up { .. }) => None,
+            Some(Contact::Down(why)) => Some(Unreachable::Down(why.clone())),
+            None => Some(Unreachable::NotHeardFrom),
         }
     }
 

@@ -24,6 +24,7 @@ mod reservations;
 mod run_changes;
 mod runs;
 mod singleton;
+mod site;
 mod situation;
 mod slice;
 mod usage;
@@ -74,6 +75,7 @@ pub struct Spool {
     pub runs: runs::Runs,
     pub queues: queues::Queues,
     pub hosts: hosts::Hosts,
+    pub site: site::Site,
     pub loads: loads::LoadReadings,
     pub reservations: reservations::Reservations,
     pub fair_share: usage::FairShareUsage,
@@ -102,6 +104,7 @@ impl Spool {
         self.runs.flush(store)?;
         self.queues.flush(store)?;
         self.hosts.flush(store)?;
+        self.site.flush(store)?;
         self.loads.flush(store)?;
         self.reservations.flush(store)?;
         self.fair_share.flush(store)?;

@@ -14,6 +14,7 @@ use super::open_error::OpenError;
 use super::queues::Queues;
 use super::reservations::Reservations;
 use super::runs::Runs;
+use super::site::Site;
 use super::usage::{Accounting, Counters, FairShareUsage, ShareTreeUsage};
 use crate::model::accounting::Record;
 use crate::model::cluster::Surroundings;
@@ -43,7 +44,9 @@ impl Spool {
         let mut header = Header::load(&store, layout)?;
         let mut queues = Queues::load(&store)?;
         let hosts = Hosts::load(&store)?;
-        let objects = settle_on_this_machine(&store, &mut header, &mut queues, &hosts, adoption)?;
+        let mut site = Site::load(&store)?;
+        let mut objects = settle_on_this_machine(&store, &mut header, &mut queues, &hosts, adoption)?;
+        site.migrate(&store, &mut objects)?;
         let cluster = resolve_in(&objects, Surroundings { naming: read_naming_rules(layout) })?;
         let runs = Runs::load(&store)?;
         let now = sys::now();
@@ -68,6 +71,7 @@ impl Spool {
             runs,
             queues,
             hosts,
+            site,
             store,
             now,
         };

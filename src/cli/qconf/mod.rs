@@ -36,7 +36,7 @@ fn take(client: &mut Client, step: Step) -> Result<u8> {
         Step::ShowMatching { objects, field, value } => show::matching(client, &objects, &field, &value)?,
         Step::ShowTree => show::tree(client)?,
         Step::ShowNodes(paths) => return show::nodes(client, &paths),
-        Step::ShowSchedulerHost => crate::sys::machine::host_name() + "\n",
+        Step::ShowSchedulerHost => client.ask(request::Scheduler)?.host + "\n",
         Step::ShowEventClients => show::event_clients(client)?,
         Step::Nothing(complaint) => return Err(Exit::with(u8::from(!complaint.is_empty()), complaint).into()),
         Step::Load { intent, kind, files, names } => return announce(&load(client, intent, kind, &files, &names)?),

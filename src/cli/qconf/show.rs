@@ -16,7 +16,6 @@ use crate::syntax::config::schema::Schema;
 use crate::syntax::config::shape::PerHost;
 use crate::syntax::config::{self, object, share_tree};
 use crate::syntax::{items, join};
-use crate::sys::machine;
 
 pub fn folds_lines() -> bool {
     std::env::var_os("SGE_SINGLE_LINE").is_none()
@@ -115,7 +114,8 @@ pub fn matching(client: &mut Client, objects: &str, field: &str, wanted: &str) -
 }
 
 pub fn event_clients(client: &mut Client) -> Result<String> {
-    if client.scheduler()?.mode == Mode::Manual {
+    let status = client.scheduler()?;
+    if status.mode == Mode::Manual {
         return Err(Exit::with(0, "no event clients registered").into());
     }
     Ok(format!(
@@ -126,7 +126,7 @@ pub fn event_clients(client: &mut Client) -> Result<String> {
         "-".repeat(50),
         1,
         "scheduler",
-        machine::host_name()
+        status.host
     ))
 }
 

@@ -9,7 +9,7 @@ use crate::dispatcher::keeper::Kept;
 use crate::dispatcher::verifying::Verifying;
 use crate::model::ids::RunId;
 use crate::ops::{self, Advance, Work};
-use crate::protocol::{self, Class, Denial, Envelope, Request, Response};
+use crate::protocol::{self, Class, Denial, Envelope, Request, Response, request};
 use crate::state::{Inquiry, Slice};
 
 pub(super) struct Call {
@@ -47,9 +47,9 @@ pub(super) fn must_wait(verifying: &Verifying, calls: &VecDeque<Call>, uid: u32)
 }
 
 impl Dispatcher {
-    pub(super) fn begin_call(&mut self, asker: Asker, request: Request, needs_verifying: bool) -> Kept {
-        let needs_ended_runs = matches!(request, Request::Collect(_) | Request::Accounted(_));
-        let work = Work::new(Envelope { token: asker.token, request }, Some(asker.peer));
+    pub(super) fn begin_call(&mut self, asker: Asker, envelope: Envelope, needs_verifying: bool) -> Kept {
+        let needs_ended_runs = matches!(envelope.request, Request::Collect(_) | Request::Accounted(_));
+        let work = Work::new(envelope, Some(asker.peer));
         let asker = Asker { token: work.token(), ..asker };
         let is_repetition = asker.token.is_some() && self.calls.iter().any(|call| call.asker.token == asker.token);
         self.calls.push_back(Call {
@@ -148,16 +148,17 @@ impl Dispatcher {
             && ops::earlier_answer(spool, asker.token)?.is_none()
         {
             let account = spool.account_of(asker.peer, asked);
-            match account.and_then(|account| Ok((account, ops::objection(spool, &submit.spec, asker.peer, asked)?))) {
+            let host = call.work.host();
+            match account
+                .and_then(|account| Ok((account, ops::objection(spool, &submit.spec, asker.peer, host, asked)?)))
+            {
                 Err(inquiry) => return Ok(Some(Advance::Inquire(inquiry))),
                 Ok((_, Some(denial))) => {
                     return Ok(Some(Advance::End(protocol::encode(&Response::Refused(denial.into())))));
                 }
                 Ok((account, None)) => {
-                    if self
-                        .verifying
-                        .begin(asker, (*account).clone(), script, submit.spec.clone(), submit.checks)
-                        .is_err()
+                    let submit = request::Submit { spec: submit.spec.clone(), checks: submit.checks };
+                    if self.verifying.begin(asker, (*account).clone(), script, submit, host.map(str::to_owned)).is_err()
                     {
                         self.connections.close(asker.connection);
                     }

@@ -19,7 +19,9 @@ impl Dispatcher {
         let slice = Slice::usual();
         while let Some((asker, verdict)) = self.verifying.next_verdict() {
             match verdict {
-                Ok((spec, checks)) => self.begin_call(asker, request::Submit { spec, checks }.into(), false)?,
+                Ok((submit, host)) => {
+                    self.begin_call(asker, Envelope { host, ..Envelope::new(asker.token, submit) }, false)?
+                }
                 Err(refused) => self.connections.send(asker.connection, refusal(refused)),
             }
         }
@@ -32,8 +34,8 @@ impl Dispatcher {
                 self.meet_newer_command(connection, peer);
             } else {
                 match protocol::decode::<Envelope>(&frame) {
-                    Ok(Envelope { token, request }) => {
-                        self.receive(Asker { connection, peer, token, version }, request)?
+                    Ok(envelope) => {
+                        self.receive(Asker { connection, peer, token: envelope.token, version }, envelope)?
                     }
                     Err(error) => self
                         .connections
@@ -62,13 +64,15 @@ impl Dispatcher {
         }
     }
 
-    fn receive(&mut self, asker: Asker, mut request: Request) -> Kept {
-        let (is_owner, mut needs_verifying) = (asker.peer.uid == user::uid(), false);
+    fn receive(&mut self, asker: Asker, mut envelope: Envelope) -> Kept {
+        // Root on another host of a shared spool is not the one who runs it.
+        let is_trusted_host = envelope.host.is_none() || !self.keeper.spool.header.is_shared();
+        let (is_owner, mut needs_verifying) = (asker.peer.uid == user::uid() && is_trusted_host, false);
         // A link stays for as long as the dispatcher does, so it must not keep that here in turn.
-        if !matches!(request, Request::Link(_)) {
+        if !matches!(envelope.request, Request::Link(_)) {
             self.last_activity = Instant::now();
         }
-        match &mut request {
+        match &mut envelope.request {
             Request::Wait(request::Wait { job, seen }) => {
                 self.waiters.entry(*job).or_default().push((asker.connection, *seen));
                 self.changed.insert(*job);
@@ -86,6 +90,6 @@ impl Dispatcher {
             Request::StepDown(_) if is_owner => self.farewell = Some(Farewell::MakeWay),
             _ => {}
         }
-        self.begin_call(asker, request, needs_verifying)
+        self.begin_call(asker, envelope, needs_verifying)
     }
 }

@@ -3,12 +3,11 @@
 use crate::model::cluster::DEFAULT_DEPARTMENT;
 use crate::model::config::{Config, Edit, GLOBAL, Kind, Object};
 use crate::model::share_tree::Node;
-use crate::protocol::{Change, Denial, Effected, Happened, Notice, Warning};
+use crate::protocol::{Change, Denial, Effected, Happened, NewHost, Notice, Warning};
 use crate::render::denials;
 use crate::syntax::config::object::check_name;
 use crate::syntax::config::schema::{Schema, VIA};
-use crate::syntax::config::shape::PerHost;
-use crate::syntax::config::{attribute, complexes, fresh, quota, share_tree};
+use crate::syntax::config::{attribute, complexes, quota, share_tree};
 use crate::syntax::items;
 use crate::syntax::route;
 
@@ -18,7 +17,7 @@ pub(super) struct Draft {
     pub notices: Vec<Notice>,
 }
 
-type Drafted<T = ()> = Result<T, Denial>;
+pub(super) type Drafted<T = ()> = Result<T, Denial>;
 
 /// The code that reads and edits objects says in words what is wrong with them.
 impl From<String> for Denial {
@@ -46,11 +45,14 @@ impl Draft {
                 self.config = objects.into_iter().collect();
                 Ok(())
             }
-            Change::AddLocalHost(name) => self.add_host(&name, route::LOCAL),
+            Change::AddLocalHost(name) => {
+                self.add_hosts(&[NewHost { name, via: route::LOCAL.to_owned(), ..NewHost::default() }], false, None)
+            }
             Change::AddHost { name, via, slots, gpus, replaces, .. } => {
-                self.add_host(&name, &via)?;
-                self.size_host(&name, slots, gpus)?;
-                replaces.iter().try_for_each(|old| self.remove_host(old))
+                self.add_hosts(&[NewHost { name, via, slots, gpus, ..NewHost::default() }], false, replaces)
+            }
+            Change::AddHosts { hosts, keeps_submit_hosts, replaces, .. } => {
+                self.add_hosts(&hosts, keeps_submit_hosts, replaces)
             }
             Change::RemoveHost(name) => self.remove_host(&name),
             Change::AddRule { set, rule } => self.add_rule(&set, &rule),
@@ -58,11 +60,11 @@ impl Draft {
         }
     }
 
-    fn existing(&self, kind: Kind, name: &str) -> Drafted<Object> {
+    pub fn existing(&self, kind: Kind, name: &str) -> Drafted<Object> {
         self.config.get(kind, name).cloned().ok_or_else(|| Denial::NoSuchObject(kind, name.to_owned()))
     }
 
-    fn put(&mut self, kind: Kind, mut object: Object, happened: Happened) {
+    pub fn put(&mut self, kind: Kind, mut object: Object, happened: Happened) {
         // Grid Engine's template and most sites' queues offer `make`, which only its own `qmake` uses.
         if kind == Kind::Queue
             && happened != Happened::Edited
@@ -75,7 +77,7 @@ impl Draft {
         self.config.put(kind, object);
     }
 
-    fn add(&mut self, kind: Kind, object: Object) -> Drafted {
+    pub fn add(&mut self, kind: Kind, object: Object) -> Drafted {
         check_name(kind, &object.name)?;
         match self.config.get(kind, &object.name) {
             // Set-up scripts add these without asking first.
@@ -120,7 +122,7 @@ impl Draft {
         Ok(())
     }
 
-    fn remove(&mut self, kind: Kind, name: &str) -> Drafted {
+    pub fn remove(&mut self, kind: Kind, name: &str) -> Drafted {
         if matches!((kind, name), (Kind::Host | Kind::Settings, GLOBAL) | (Kind::UserSet, DEFAULT_DEPARTMENT)) {
             return Err(Denial::Irremovable(name.to_owned()));
         }
@@ -193,54 +195,6 @@ impl Draft {
         }
         self.config.put(Kind::ShareTree, share_tree::object(&root));
         self.notices.push(Notice::Node { path, shares });
-        Ok(())
-    }
-
-    fn size_host(&mut self, name: &str, slots: Option<u32>, gpus: u32) -> Drafted {
-        if let Some((slots, mut queue)) = slots.zip(self.config.get(Kind::Queue, fresh::ALL_QUEUE).cloned()) {
-            attribute::edit(Kind::Queue, &mut queue, Some(name), Edit::Replace, "slots", &slots.to_string())?;
-            self.config.put(Kind::Queue, queue);
-        }
-        if gpus > 0 {
-            fresh::add_gpu_complex(&mut self.config);
-            let mut host = self.existing(Kind::Host, name)?;
-            attribute::edit(Kind::Host, &mut host, None, Edit::Modify, "complex_values", &format!("gpu={gpus}"))?;
-            self.config.put(Kind::Host, host);
-        }
-        Ok(())
-    }
-
-    fn remove_host(&mut self, name: &str) -> Drafted {
-        self.remove(Kind::Host, name)?;
-        for kind in [Kind::Settings, Kind::AdminHost, Kind::SubmitHost] {
-            self.config.remove(kind, name);
-        }
-        let users = self.config.everything().filter(|(kind, _)| matches!(kind, Kind::HostGroup | Kind::Queue));
-        for (kind, mut object) in users.map(|(kind, object)| (kind, object.clone())).collect::<Vec<_>>() {
-            attribute::edit(kind, &mut object, None, Edit::Delete, "hostlist", name)?;
-            for (_, value) in object.fields.iter_mut().filter(|(field, _)| Schema::of(kind).varies_by_host(field)) {
-                let mut values = PerHost::parse(value)?;
-                values.overrides.retain(|(place, _)| place != name);
-                *value = values.to_string();
-            }
-            self.config.put(kind, object);
-        }
-        Ok(())
-    }
-
-    fn add_host(&mut self, name: &str, via: &str) -> Drafted {
-        match self.config.get(Kind::Host, name).filter(|host| host.name != GLOBAL && !host.fields.contains_key(VIA)) {
-            // `qconf -Ae` has described it, and now it can be reached.
-            Some(described) => self.put(Kind::Host, described.clone().with(VIA, via), Happened::Modified),
-            None => self.add(Kind::Host, Object::named(name).with(VIA, via))?,
-        }
-        let mut all =
-            self.existing(Kind::HostGroup, fresh::ALL_HOSTS).unwrap_or_else(|_| Object::named(fresh::ALL_HOSTS));
-        attribute::edit(Kind::HostGroup, &mut all, None, Edit::Add, "hostlist", name)?;
-        self.config.put(Kind::HostGroup, all);
-        for kind in [Kind::AdminHost, Kind::SubmitHost] {
-            self.config.put(kind, Object::named(name));
-        }
         Ok(())
     }
 

@@ -4,6 +4,7 @@ use crate::model::config::{Config, GLOBAL, Kind};
 use crate::model::host_names::NamingRules;
 use crate::protocol::Change;
 use crate::syntax::config::fresh;
+use crate::syntax::config::schema::VIA;
 
 /// What the configuration calls this machine: as a host of this kind if it is one, or else as any other.
 pub(in crate::ops) fn known_name(config: &Config, naming: &NamingRules, kind: Kind, name: &str) -> String {
@@ -47,6 +48,16 @@ pub(super) fn settle(change: &mut Change, config: &Config, naming: &NamingRules)
             }
             for (_, list) in fields.iter_mut().filter(|(field, _)| field == "hostlist") {
                 *list = fresh::rename_listed_hosts(list, &host);
+            }
+        }
+        Change::AddHosts { hosts, .. } => {
+            for host in hosts {
+                // One that has been described and has no way yet is the one that is meant.
+                let kind = if host.is_login { Kind::SubmitHost } else { Kind::Host };
+                let name = known_name(config, naming, kind, &host.name);
+                if config.get(kind, &name).is_some_and(|known| !known.fields.contains_key(VIA)) {
+                    host.name = name;
+                }
             }
         }
         Change::RemoveHost(name) => known(Kind::Host, name),

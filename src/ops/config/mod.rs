@@ -4,6 +4,7 @@ mod checks;
 mod draft;
 mod gpus;
 mod host_names;
+mod hosts;
 mod import;
 mod policies;
 
@@ -43,14 +44,20 @@ pub(super) fn configure(
     let mut draft = Draft { config: spool.config.objects().clone(), notices: Vec::new() };
     let mut settled = change.clone();
     host_names::settle(&mut settled, &draft.config, spool.naming());
+    let (added, environment) = match &settled {
+        Change::AddHost { name, environment, .. } => (vec![name.clone()], environment.clone()),
+        Change::AddHosts { hosts, environment, .. } => {
+            (hosts.iter().map(|host| host.name.clone()).collect(), environment.clone())
+        }
+        _ => Default::default(),
+    };
     draft.apply(settled)?;
     replace_config(spool, draft.config)?;
-    // Another user's home and credentials would be of no use to the owner's `ssh`.
-    if let Change::AddHost { name, environment, .. } = change
-        && cx.caller.uid == owner.uid
-        && !environment.is_empty()
-    {
-        spool.hosts.set_ssh_environment(&spool.store, name, environment)?;
+    // The home and credentials of another user, or on another machine, would be of no use to the owner's `ssh` here.
+    if cx.caller.uid == owner.uid && cx.caller.host.is_none() && !environment.is_empty() {
+        for name in &added {
+            spool.hosts.set_ssh_environment(&spool.store, name, &environment)?;
+        }
     }
     Ok(cx.report(spool, draft.notices))
 }

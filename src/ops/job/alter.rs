@@ -50,7 +50,11 @@ pub(super) fn job(
 ) -> OpResult<Vec<Notice>> {
     let Some(job) = spool.jobs.get(id) else { return Ok(Vec::new()) };
     if !cx.caller.may_act_on(job) {
-        return deny(Denial::MayNotAlter { user: cx.caller.name.clone(), job: id });
+        return cx.caller.lacks_rank(Denial::MayNotAlter { user: cx.caller.name.clone(), job: id });
+    }
+    if cx.caller.is_untrusted_root(spool) && !job.demand.avoids_master {
+        // Its variables and paths would run as root on the master.
+        return deny(Denial::NotAdminHost(cx.caller.host_name(spool)));
     }
     let (mut holds, mut others) = (Vec::new(), Vec::new());
     for setting in settings {

@@ -6,7 +6,7 @@ use crate::model::run::StopReason;
 use crate::model::task_life::TaskEvent;
 use crate::model::tasks::TaskRange;
 use crate::ops::context::{Caller, Context};
-use crate::ops::{OpResult, deny, run};
+use crate::ops::{OpResult, run};
 use crate::protocol::{Action, Denial, Effected, Notice, Rank, TasksChange};
 use crate::state::Spool;
 use crate::store::Stored;
@@ -22,7 +22,7 @@ pub(super) fn queue(
         return Ok(vec![Notice::NoSuchQueue(instance.to_string())]);
     } else if !may_control(spool, &cx.caller, instance, action) {
         let (user, instance) = (cx.caller.name.clone(), instance.clone());
-        return deny(if action == Action::Reschedule {
+        return cx.caller.lacks_rank(if action == Action::Reschedule {
             Denial::MayNotRescheduleQueue { user, instance }
         } else {
             Denial::MayNotControlQueue { user, instance }
@@ -75,7 +75,7 @@ pub(super) fn job(
 ) -> OpResult<Vec<Notice>> {
     let Some(job) = spool.jobs.get(id) else { return Ok(Vec::new()) };
     if !cx.caller.may_act_on(job) {
-        return deny(Denial::MayNotControlJob { user: cx.caller.name.clone(), job: id });
+        return cx.caller.lacks_rank(Denial::MayNotControlJob { user: cx.caller.name.clone(), job: id });
     }
     let tasks = spool.unfinished_tasks(job, range);
     let Some(first) = tasks.first().map(|at| job.range().task_at(at)) else {

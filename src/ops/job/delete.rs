@@ -4,7 +4,7 @@ use crate::model::ids::{JobId, TaskName};
 use crate::model::run::{Outcome, StopReason};
 use crate::model::tasks::TaskRange;
 use crate::ops::context::Context;
-use crate::ops::{OpResult, deny, run};
+use crate::ops::{OpResult, run};
 use crate::protocol::{Denial, Notice};
 use crate::state::Spool;
 
@@ -17,7 +17,7 @@ pub(super) fn job(
 ) -> OpResult<Vec<Notice>> {
     let Some(job) = spool.jobs.get(id) else { return Ok(Vec::new()) };
     if !cx.caller.may_act_on(job) {
-        return deny(Denial::MayNotDelete { user: cx.caller.name.clone(), job: id });
+        return cx.caller.lacks_rank(Denial::MayNotDelete { user: cx.caller.name.clone(), job: id });
     }
     let tasks = spool.unfinished_tasks(job, range);
     if let Some(range) = range

@@ -22,7 +22,7 @@ pub(super) fn job(
     let Some(job) = spool.jobs.get(id).filter(|job| !spool.jobs.is_abandoned(job.id)) else { return Ok(Vec::new()) };
     // The copy would run as the caller, with what its owner wrote.
     if !cx.caller.owns(&job.demand.owner) {
-        let (user, host) = (cx.caller.name.clone(), spool.header.host().to_owned());
+        let (user, host) = (cx.caller.name.clone(), cx.caller.host_name(spool));
         return deny(Denial::MayNotResubmit { user, host, owner: job.demand.owner.clone() });
     }
     let mut spec = JobSpec { holds, ..job.spec(spool.store.details(id)?) };

@@ -123,7 +123,10 @@ fn check(
     let id = spool.header.last_job().0.checked_add(1).map(JobId).ok_or(Denial::OutOfJobNumbers)?;
     let (caller, origin) = (&cx.caller, &mut spec.details.origin);
     (spec.demand.owner, spec.demand.group) = (caller.name.clone(), caller.group.clone());
-    (origin.uid, origin.gid, origin.host) = (caller.uid, caller.gid, spool.header.host().to_owned());
+    (origin.uid, origin.gid, origin.host) = (caller.uid, caller.gid, caller.host_name(spool));
+    caller.check_submit_host(spool)?;
+    // A copy keeps the mark, since whoever makes it has not written what it runs.
+    spec.demand.avoids_master |= caller.is_untrusted_root(spool);
     let mut notices = admit::check_job(spool, &mut spec, checks)?;
     let dependent = Dependent { spec: &mut spec, id: None, resolved: &resolved };
     let matches = search.resolve(spool, cx, dependent, checks, &mut notices)?;
@@ -165,8 +168,14 @@ fn check_rights(caller: &Caller, spec: &JobSpec) -> OpResult {
 }
 
 /// Why this user may not ask for this job, whatever a JSV script would make of it.
-pub fn objection(spool: &Spool, spec: &JobSpec, peer: Peer, asked: Instant) -> Result<Option<Denial>, Inquiry> {
-    let caller = Caller::identify(spool, Some(peer), asked)?;
+pub fn objection(
+    spool: &Spool,
+    spec: &JobSpec,
+    peer: Peer,
+    host: Option<&str>,
+    asked: Instant,
+) -> Result<Option<Denial>, Inquiry> {
+    let caller = Caller::identify(spool, Some(peer), host, asked)?;
     let checked = sizes::job(spec).map_err(Failure::from).and_then(|()| check_rights(&caller, spec));
     Ok(if let Err(Failure::Denied(denial)) = checked { Some(denial) } else { None })
 }

@@ -24,7 +24,7 @@ pub(super) use quotas::quotas;
 pub(super) use reservations::reservations;
 pub(super) use shares::shares;
 pub(super) use statistics::statistics;
-pub(super) use status::{accounted, running, scheduler};
+pub(super) use status::{accounted, linked_hosts, running, scheduler};
 pub use waiters::news;
 pub(super) use waiters::{logs, wait};
 pub(super) use why::why;

@@ -2,11 +2,14 @@
 
 use crate::model::accounting::Whereabouts;
 use crate::model::details::Details;
+use crate::model::remote::Unreachable;
 use crate::model::run::Exit;
 use crate::ops::context::Context;
 use crate::ops::{OpResult, run, upkeep};
-use crate::protocol::{RunningRecords, SchedulerStatus, request};
+use crate::protocol::{LinkView, RunningRecords, SchedulerStatus, request};
+use crate::render::waiting;
 use crate::state::Spool;
+use crate::sys::process;
 
 pub(in crate::ops) fn scheduler(spool: &mut Spool, cx: &Context, _: &request::Scheduler) -> OpResult<SchedulerStatus> {
     Ok(SchedulerStatus {
@@ -16,7 +19,29 @@ pub(in crate::ops) fn scheduler(spool: &mut Spool, cx: &Context, _: &request::Sc
         shared: spool.header.is_shared(),
         running: spool.runs.len(),
         waiting: spool.jobs.waiting_tasks(),
+        host: spool.header.host().to_owned(),
+        is_replaced: cx.is_served && process::replacement().is_some(),
     })
+}
+
+pub(in crate::ops) fn linked_hosts(
+    spool: &mut Spool,
+    _: &Context,
+    _: &request::LinkedHosts,
+) -> OpResult<Vec<LinkView>> {
+    let cluster = spool.cluster();
+    let view = |name: &String| {
+        let unreachable = spool.hosts.link_trouble(name);
+        LinkView {
+            host: name.clone(),
+            is_login: cluster.login_hosts.contains_key(name),
+            is_admin: cluster.is_admin_host(name),
+            has_answered: unreachable != Some(Unreachable::NotHeardFrom),
+            unreachable: unreachable.as_ref().map(waiting::unreachable),
+            behind: None,
+        }
+    };
+    Ok(cluster.linked_hosts().map(view).collect())
 }
 
 pub(in crate::ops) fn running(spool: &mut Spool, _: &Context, _: &request::Running) -> OpResult<RunningRecords> {

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::model::cluster::Host;
 use crate::model::run::Run;
 use crate::protocol::LOCAL_LINK;
 use crate::state::Spool;
@@ -13,7 +12,7 @@ use crate::sys::layout::Layout;
 pub fn links(spool: &Spool, all: bool) -> BTreeSet<String> {
     let mut links = BTreeSet::new();
     if all {
-        links.extend(spool.cluster().hosts.iter().filter(|host| host.route.is_some()).map(|host| host.name.as_str()));
+        links.extend(spool.cluster().linked_hosts().map(String::as_str));
     }
     for run in spool.runs.iter() {
         links.extend(links_of(spool, run));
@@ -41,23 +40,24 @@ pub(super) fn link_to<'a>(spool: &Spool, host: &'a str) -> &'a str {
 }
 
 /// A further scheduler's nodes share the spool's file system, and other hosts have folders of their own.
-pub(super) fn folder_for(spool: &Spool, host: &Host) -> Option<PathBuf> {
-    let base = match &host.route.as_ref()?.folder {
+pub(super) fn folder_for(spool: &Spool, name: &str) -> Option<PathBuf> {
+    let base = match &spool.cluster().route_to(name)?.folder {
         Some(folder) => PathBuf::from(folder),
-        None if host.capabilities().has_own_scheduler => spool.layout().folder.join("spool"),
+        None if has_own_scheduler(spool, name) => spool.layout().folder.join("spool"),
         None => PathBuf::from("/var/tmp"),
     };
-    Some(base.join(format!("qspool-{:016x}-{}", spool.header.id(), host.name)))
+    Some(base.join(format!("qspool-{:016x}-{name}", spool.header.id())))
+}
+
+pub(super) fn has_own_scheduler(spool: &Spool, name: &str) -> bool {
+    spool.cluster().host(name).is_some_and(|host| host.capabilities().has_own_scheduler)
 }
 
 /// Under a further scheduler each run has a remote run folder of its own, which is its owner's.
 pub(super) fn layout_for(spool: &Spool, run: &Run) -> Layout {
-    let Some((host, folder)) = spool.cluster().host(run.host()).and_then(|host| Some((host, folder_for(spool, host)?)))
-    else {
-        return spool.layout().clone();
-    };
+    let Some(folder) = folder_for(spool, link_to(spool, run.host())) else { return spool.layout().clone() };
     match &run.remote {
-        Some(remote) if host.capabilities().has_own_scheduler => Layout::remote(&folder.join(remote.name(run.id))),
+        Some(remote) if has_own_scheduler(spool, run.host()) => Layout::remote(&folder.join(remote.name(run.id))),
         _ => Layout::remote(&folder),
     }
 }

@@ -43,12 +43,10 @@ pub(in crate::ops) fn hear_link(
     let cluster = spool.cluster().clone();
     let mut orders =
         Box::new(LinkOrders { spool: spool.header.id(), is_shared: spool.header.is_shared(), ..LinkOrders::default() });
-    if let Some(host) = cluster.host(name)
-        && let Some(folder) = links::folder_for(spool, host)
-    {
+    if let Some(folder) = links::folder_for(spool, name) {
         // A link of an older release leaves when it is told no route. One over SSH may be carrying parallel tasks.
         if report.version < protocol::VERSION
-            && (host.capabilities().has_own_scheduler || !links::is_needed(spool, name))
+            && (links::has_own_scheduler(spool, name) || !links::is_needed(spool, name))
         {
             return Ok(orders);
         }
@@ -63,7 +61,8 @@ pub(in crate::ops) fn hear_link(
             Some(boot) => orders.launches = hand_out(spool, name, boot, &missing)?,
             None => orders.environment = spool.hosts.ssh_environment(&spool.store, name)?,
         }
-        (orders.route, orders.folder, orders.is_wanted) = (host.route.clone(), sys::bytes(folder), cx.is_served);
+        (orders.route, orders.folder, orders.is_wanted) =
+            (cluster.route_to(name).cloned(), sys::bytes(folder), cx.is_served);
     }
     // The link removes whatever the answer does not name, so the answer must be what is on disk.
     upkeep::catch_up(spool, cx.slice)?;

@@ -50,9 +50,7 @@ fn one_links_report_leaves_the_news_for_another() {
     let run = bench.hear("b", Vec::new()).runs[0].id;
     // The order that follows from this is worked out only during the next commit, which is that of `a`'s report.
     bench.spool.change_run(run, |run| run.suspended = true);
-    Work::new(Envelope { token: None, request: report("a", Vec::new()).into() }, None)
-        .finish(&mut bench.spool)
-        .unwrap();
+    Work::new(Envelope::new(None, report("a", Vec::new())), None).finish(&mut bench.spool).unwrap();
     let effects = ops::commit(&mut bench.spool).unwrap().effects;
     assert!(matches!(&effects[..], [Effect::Wake(link)] if link == "b"), "{effects:?}");
 }

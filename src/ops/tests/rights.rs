@@ -135,6 +135,7 @@ fn table() -> Vec<(Who, Request)> {
         (Stranger, WholeConfig.into()),
         (Stranger, Quotas(Default::default()).into()),
         (Stranger, Scheduler.into()),
+        (Stranger, LinkedHosts.into()),
         (Stranger, Running.into()),
         (Stranger, Shares.into()),
         (Stranger, Statistics { is_scrape: true }.into()),

@@ -63,7 +63,7 @@ fn a_long_script_outlives_its_job_in_an_altered_copy_and_goes_with_that() {
 fn the_parts_of_a_script_are_kept_while_it_is_submitted_and_no_longer() {
     let (mut bench, text) = (Bench::with_slots(2), script(1_300_000));
     let begin = |bench: &mut Bench, text| {
-        let mut work = Work::new(Envelope { token: None, request: with_script("", text).into() }, None);
+        let mut work = Work::new(Envelope::new(None, with_script("", text)), None);
         assert!(!bench.slice(&mut work, &mut Vec::new()));
         work
     };
@@ -71,7 +71,7 @@ fn the_parts_of_a_script_are_kept_while_it_is_submitted_and_no_longer() {
     let (finished, dropped) = (begin(&mut bench, &text), begin(&mut bench, &other));
     assert_eq!(bench.remove_unused_scripts(), 0);
     drop(dropped);
-    let mut refused = Work::new(Envelope { token: None, request: with_script("-P absent", &other).into() }, None);
+    let mut refused = Work::new(Envelope::new(None, with_script("-P absent", &other)), None);
     assert!(bench.slice(&mut refused, &mut Vec::new()), "it is refused before any part is written");
     assert_eq!(bench.remove_unused_scripts(), 1);
     finished.finish(&mut bench.spool).unwrap();

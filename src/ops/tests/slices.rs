@@ -100,7 +100,7 @@ impl Bench {
 }
 
 fn work(request: Request) -> Work {
-    Work::new(Envelope { token: TOKEN, request }, None)
+    Work::new(Envelope::new(TOKEN, request), None)
 }
 
 fn shown(answer: &[u8]) -> String {
@@ -149,7 +149,7 @@ fn a_job_that_is_yet_to_be_deleted_does_not_start_while_other_users_jobs_do() {
     for (peer, options) in [(ann, "-h"), (ann, "-h"), (ann, "-hold_jid 1"), (ann, ""), (bob, "")] {
         bench.ask_as(peer, submission(options).into());
     }
-    let mut work = Work::new(Envelope { token: TOKEN, request: deletion("1 2 3").into() }, ann);
+    let mut work = Work::new(Envelope::new(TOKEN, deletion("1 2 3")), ann);
     while bench.spool.jobs.contains(JobId(1)) {
         bench.slice(&mut work, &mut Vec::new());
     }
@@ -164,8 +164,7 @@ fn naming_another_users_jobs_does_not_hold_them_up() {
     for _ in 0..3 {
         bench.ask_as(bob, submission("").into());
     }
-    let (mut work, mut answer) =
-        (Work::new(Envelope { token: TOKEN, request: deletion("1 2 3").into() }, ann), Vec::new());
+    let (mut work, mut answer) = (Work::new(Envelope::new(TOKEN, deletion("1 2 3")), ann), Vec::new());
     while answer.is_empty() {
         assert!(!bench.slice(&mut work, &mut answer));
     }
@@ -229,8 +228,8 @@ fn deleting_reservations_takes_all_their_jobs_along_whenever_the_spool_crashes()
 fn a_change_of_the_configuration_waits_until_the_last_one_has_been_planned_for() {
     let (mut bench, owner) = (backlog(), Some(Peer { uid: crate::sys::user::uid(), gid: 0 }));
     let change = || {
-        let request = super::edit(crate::model::config::Kind::Queue, "all.q", "seq_no", "1").into();
-        Work::new(Envelope { token: None, request }, owner)
+        let request = super::edit(crate::model::config::Kind::Queue, "all.q", "seq_no", "1");
+        Work::new(Envelope::new(None, request), owner)
     };
     assert!(bench.slice(&mut change(), &mut Vec::new()));
     let mut second = change();

@@ -28,7 +28,7 @@ fn an_earlier_command_gets_a_notice_for_each_task_and_records_as_lines() {
     bench.ok(submission("-t 1-500"));
     bench.pass();
     let mut ask = |request: Request| {
-        let answer = Work::new(Envelope { token: None, request }, None).finish(&mut bench.spool).unwrap();
+        let answer = Work::new(Envelope::new(None, request), None).finish(&mut bench.spool).unwrap();
         (answer.len(), protocol::decode(&protocol::answer_for_version(answer, 3)).unwrap())
     };
     let (size, Response::Report(report)) =

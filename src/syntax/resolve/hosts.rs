@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use super::fields::Fields;
 use super::{Resolved, settings};
 use crate::model::cluster::{Cluster, Host, Via};
+use crate::model::collections::InsertAll;
 use crate::model::config::{Config, GLOBAL, Kind};
 use crate::model::ids::{ComplexId, HostId};
+use crate::model::remote::{Gateway, Route};
 use crate::model::resource_map::ResourceMap;
 use crate::model::value::{Value, ValueType};
 use crate::syntax::config::schema::VIA;
@@ -26,7 +28,27 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
             cluster.add_host(host);
         }
     }
+    for fields in Fields::all(config, Kind::SubmitHost) {
+        match route_of(&fields)? {
+            None => {}
+            Some(Some(route @ Route { gateway: Gateway::Ssh { .. }, .. })) => {
+                if cluster.route_to(&fields.object.name).is_some() {
+                    return Err(fields.error(VIA, "it is an execution host, and so cannot be a login host too"));
+                }
+                cluster.login_hosts.insert(fields.name(), route);
+            }
+            Some(_) => return Err(fields.error(VIA, "a login host is reached over SSH")),
+        }
+    }
+    let keys = |kind| config.all(kind).map(|host| cluster.surroundings.naming.key(&host.name)).insert_all();
+    (cluster.admin_hosts, cluster.submit_hosts) = (keys(Kind::AdminHost), keys(Kind::SubmitHost));
     Fields::all(config, Kind::HostGroup).try_for_each(|group| flatten(config, cluster, &group, &mut Vec::new()))
+}
+
+/// `None` if it has no `via`, and `Some(None)` if that is `local`.
+fn route_of(fields: &Fields<'_>) -> Resolved<Option<Option<Route>>> {
+    let Some(text) = fields.object.fields.get(VIA) else { return Ok(None) };
+    route::parse(text).map(Some).map_err(|problem| fields.error(VIA, problem))
 }
 
 fn host(config: &Config, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Host> {
@@ -43,13 +65,7 @@ fn host(config: &Config, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Hos
     };
     let is_map = |id: &ComplexId| complexes[*id].kind == ValueType::Map && complexes[*id].consumable.is_some();
     let maps = fields.pairs("complex_values", complexes)?.into_iter().filter(|(id, ..)| is_map(id));
-    let route = fields
-        .object
-        .fields
-        .get(VIA)
-        .map(|text| route::parse(text))
-        .transpose()
-        .map_err(|problem| fields.error(VIA, problem))?;
+    let route = route_of(fields)?;
     Ok(Host {
         maps: maps.map(|(id, _, text)| (id, ResourceMap::parse(text).unwrap_or_default())).collect(),
         name: fields.name(),

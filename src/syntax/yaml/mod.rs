@@ -44,7 +44,7 @@ fn section(kind: Kind) -> &'static str {
     SECTIONS.iter().find(|(_, known)| *known == kind).map_or("", |(name, _)| name)
 }
 
-/// Kinds whose objects are nothing but names.
+/// Kinds whose objects are nothing but names. A login host is an item with its `via` below its name.
 fn is_list_of_names(kind: Kind) -> bool {
     matches!(kind, Kind::Manager | Kind::Operator | Kind::AdminHost | Kind::SubmitHost)
 }

@@ -94,7 +94,13 @@ fn read_section(kind: Kind, place: &Located<'_>, config: &mut Config) -> Read {
     match kind {
         _ if is_list_of_names(kind) => {
             for item in place.items()? {
-                config.put(kind, item.named(kind, &item.scalar()?)?);
+                if kind == Kind::SubmitHost && item.value.is_mapping() {
+                    for (name, entry) in item.entries()? {
+                        config.put(kind, object(kind, entry.named(kind, &name)?, &entry)?);
+                    }
+                } else {
+                    config.put(kind, item.named(kind, &item.scalar()?)?);
+                }
             }
         }
         Kind::Settings | Kind::Scheduler => {
@@ -163,7 +169,7 @@ fn object(kind: Kind, mut object: Object, place: &Located<'_>) -> Read<Object> {
     for (key, entry) in &entries {
         match (kind, key.as_str()) {
             (Kind::Queue | Kind::Settings, OVERRIDES) => {}
-            (Kind::Host, VIA) => {
+            (Kind::Host | Kind::SubmitHost, VIA) => {
                 let text = entry.scalar()?;
                 crate::syntax::route::parse(&text).map_err(|problem| entry.error(problem))?;
                 object.set(VIA, text);

@@ -32,7 +32,12 @@ fn section(config: &Config, kind: Kind) -> Value {
     };
     let (sorted, global) = (config.sorted(kind), config.get(kind, GLOBAL));
     Value::Mapping(match kind {
-        _ if is_list_of_names(kind) => return sorted.iter().map(|object| &*object.name).collect(),
+        _ if is_list_of_names(kind) => {
+            let item = |object: &Object| -> Value {
+                if object.fields.is_empty() { object.name.as_str().into() } else { by_name(vec![object]).into() }
+            };
+            return sorted.into_iter().map(item).collect();
+        }
         Kind::Settings | Kind::Scheduler => {
             let mut own = global.map_or(Mapping::new(), |global| fields(kind, global));
             let hosts = by_name(sorted.into_iter().filter(|object| object.name != GLOBAL).collect());

@@ -1,0 +1,122 @@
+//! `qspool host add` and `remove`, made on a draft.
+
+use std::collections::BTreeSet;
+
+use super::draft::{Draft, Drafted};
+use crate::model::config::{Edit, GLOBAL, Kind, Object};
+use crate::protocol::{Denial, Happened, NewHost, Notice};
+use crate::render::denials;
+use crate::syntax::config::object::check_name;
+use crate::syntax::config::schema::{Schema, VIA};
+use crate::syntax::config::shape::PerHost;
+use crate::syntax::config::{attribute, fresh};
+use crate::syntax::{items, route};
+
+impl Draft {
+    pub fn add_hosts(&mut self, hosts: &[NewHost], keeps_submit_hosts: bool, replaces: Option<String>) -> Drafted {
+        let in_queues = self.hosts_in_queues();
+        for host in hosts {
+            let has_via = |kind| self.config.get(kind, &host.name).is_some_and(|known| known.fields.contains_key(VIA));
+            let is_there = [Kind::Host, Kind::SubmitHost]
+                .into_iter()
+                .find(|kind| has_via(*kind) && (*kind == Kind::Host || host.is_login));
+            match is_there {
+                // A range is given again once those of its hosts are mended that have failed.
+                Some(kind) if hosts.len() > 1 => {
+                    self.notices.push(Notice::Remark(denials::already_exists(kind, &host.name)))
+                }
+                Some(kind) => return Err(Denial::AlreadyExists(kind, host.name.clone())),
+                None if host.is_login => {
+                    check_name(Kind::SubmitHost, &host.name)?;
+                    self.put(Kind::SubmitHost, Object::named(&host.name).with(VIA, &host.via), Happened::Added);
+                }
+                None => {
+                    self.add_execution_host(host, in_queues.contains(&host.name))?;
+                    if !keeps_submit_hosts || self.config.get(Kind::SubmitHost, &host.name).is_some() {
+                        self.config.put(Kind::SubmitHost, Object::named(&host.name));
+                    }
+                }
+            }
+        }
+        if let Some(old) = replaces {
+            self.remove_host(&old)?;
+        }
+        Ok(())
+    }
+
+    /// Those that some queue names, itself or through groups.
+    fn hosts_in_queues(&self) -> BTreeSet<String> {
+        let listed = |kind, object| items(Schema::of(kind).value(object, "hostlist"));
+        let mut unvisited = Vec::from_iter(self.config.all(Kind::Queue).flat_map(|queue| listed(Kind::Queue, queue)));
+        let mut found = BTreeSet::new();
+        while let Some(name) = unvisited.pop() {
+            if found.insert(name.to_owned())
+                && let Some(group) = self.config.get(Kind::HostGroup, name)
+            {
+                unvisited.extend(listed(Kind::HostGroup, group));
+            }
+        }
+        found
+    }
+
+    /// A host that is in some queue already keeps its groups and its slots.
+    fn add_execution_host(&mut self, host: &NewHost, is_in_queue: bool) -> Drafted {
+        let NewHost { name, via, .. } = host;
+        match self.config.get(Kind::Host, name).filter(|_| name != GLOBAL) {
+            // `qconf -Ae` or an import has described it, and now it can be reached.
+            Some(described) => self.put(Kind::Host, described.clone().with(VIA, via), Happened::Modified),
+            None => self.add(Kind::Host, Object::named(name).with(VIA, via))?,
+        }
+        if via == route::LOCAL {
+            self.config.put(Kind::AdminHost, Object::named(name));
+        }
+        if !is_in_queue {
+            let mut all =
+                self.existing(Kind::HostGroup, fresh::ALL_HOSTS).unwrap_or_else(|_| Object::named(fresh::ALL_HOSTS));
+            attribute::edit(Kind::HostGroup, &mut all, None, Edit::Add, "hostlist", name)?;
+            self.config.put(Kind::HostGroup, all);
+        }
+        if let Some(mut queue) = self.config.get(Kind::Queue, fresh::ALL_QUEUE).cloned() {
+            let chosen = PerHost::parse(Schema::of(Kind::Queue).value(&queue, "slots"))?;
+            let has_slots =
+                is_in_queue || chosen.overrides.iter().any(|(place, _)| place == name || place == fresh::ALL_HOSTS);
+            if let Some(slots) = if has_slots { host.slots } else { host.slots.or(host.processors) } {
+                attribute::edit(Kind::Queue, &mut queue, Some(name), Edit::Replace, "slots", &slots.to_string())?;
+                self.config.put(Kind::Queue, queue);
+            }
+        }
+        if host.gpus > 0 {
+            fresh::add_gpu_complex(&mut self.config);
+            let mut object = self.existing(Kind::Host, name)?;
+            attribute::edit(
+                Kind::Host,
+                &mut object,
+                None,
+                Edit::Modify,
+                "complex_values",
+                &format!("gpu={}", host.gpus),
+            )?;
+            self.config.put(Kind::Host, object);
+        }
+        Ok(())
+    }
+
+    pub fn remove_host(&mut self, name: &str) -> Drafted {
+        let is_login = self.config.get(Kind::Host, name).is_none() && self.config.get(Kind::SubmitHost, name).is_some();
+        self.remove(if is_login { Kind::SubmitHost } else { Kind::Host }, name)?;
+        for kind in [Kind::Settings, Kind::AdminHost, Kind::SubmitHost] {
+            self.config.remove(kind, name);
+        }
+        let users = self.config.everything().filter(|(kind, _)| matches!(kind, Kind::HostGroup | Kind::Queue));
+        for (kind, mut object) in users.map(|(kind, object)| (kind, object.clone())).collect::<Vec<_>>() {
+            attribute::edit(kind, &mut object, None, Edit::Delete, "hostlist", name)?;
+            for (_, value) in object.fields.iter_mut().filter(|(field, _)| Schema::of(kind).varies_by_host(field)) {
+                let mut values = PerHost::parse(value)?;
+                values.overrides.retain(|(place, _)| place != name);
+                *value = values.to_string();
+            }
+            self.config.put(kind, object);
+        }
+        Ok(())
+    }
+}

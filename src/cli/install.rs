@@ -40,7 +40,8 @@ pub fn install(prefix: Option<PathBuf>, service: Option<Option<PathBuf>>, gramma
         bail!("nothing was installed, since these are not qspool's to replace: {}", join(foreign, ", "));
     }
     if let Some(file) = &unit_file {
-        let layout = Layout::for_sharing()?;
+        let layout = Layout::for_init(true)?;
+        super::spool::require_master(&layout, "the service")?;
         fs::write(file, unit(&binary, &layout)?).on_file("write", file)?;
         layout.mark_as_service()?;
         console::print(format!("Wrote {}; start it with `systemctl enable --now qspool`\n", file.display()))?;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::console;
 use crate::client::Client;
@@ -13,10 +13,31 @@ use crate::protocol::request;
 use crate::state::Adoption;
 use crate::sys::gpus;
 use crate::sys::layout::{self, Layout};
-use crate::sys::{self, OnFile, process, user};
+use crate::sys::{self, OnFile, machine, process, user};
+
+/// For what no agent can relay.
+pub fn require_master(layout: &Layout, what: &str) -> Result<()> {
+    match &layout.site {
+        Some(site) => bail!(
+            "this machine belongs to the site of \"{0}\", and {what} belongs there. `qspool init --adopt` makes this \
+             machine the master in its place; for a separate spool, set QSPOOL_ROOT",
+            site.master
+        ),
+        None => Ok(()),
+    }
+}
 
 pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
-    let mut client = Client::new(if is_shared { Layout::for_sharing()? } else { Layout::from_environment()? });
+    let mut layout = Layout::for_init(is_shared)?;
+    if adopt && let Some(site) = layout.site.take() {
+        let candidates = [layout.clone(), Layout::at(&site.folder)];
+        layout = candidates.into_iter().find(|layout| layout.database().exists()).with_context(|| {
+            format!("this machine does not have the spool {}; mount it, or put a backup there", site.folder.display())
+        })?;
+    } else if is_shared {
+        require_master(&layout, "the shared spool")?;
+    }
+    let mut client = Client::new(layout);
     client.adoption = if adopt { Adoption::Always } else { Adoption::IfIdle };
     if is_shared && !client.layout.is_shared() {
         share(&mut client)?;
@@ -25,7 +46,10 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
     if is_shared && client.layout.service_mark().exists() && client.scheduler()?.pid.is_none() {
         fs::remove_file(client.layout.service_mark()).on_file("remove", &client.layout.service_mark())?;
     }
+    let status = client.scheduler()?;
+    let is_here = client.layout.site.is_none() && status.host == machine::host_name();
     if let Some(tool) = gpus::find_tool()
+        && is_here
         && (user::uid() == user::ROOT || !client.layout.is_shared())
     {
         match gpus::inherited_mask() {
@@ -33,7 +57,9 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
             None => client.ask(request::FindCards(sys::bytes(tool)))?,
         };
     }
-    let status = client.scheduler()?;
+    if !is_here {
+        return Ok((client, format!("The spool is {} on {}\n", status.spool, status.host)));
+    }
     let advice = "It is open to all users. `qspool install --service` writes a unit that starts it after a reboot.\n";
     Ok((client, format!("The spool is {}\n{}", status.spool, if status.shared { advice } else { "" })))
 }
@@ -49,6 +75,7 @@ fn share(client: &mut Client) -> Result<()> {
 
 pub fn serve(must_be_shared: bool) -> Result<()> {
     let mut client = Client::from_environment()?;
+    require_master(&client.layout, "the dispatcher")?;
     if must_be_shared && !client.layout.is_shared() {
         bail!("{} is no shared spool; run `qspool init --shared` first", client.layout.folder.display());
     } else if client.layout.is_shared() && user::uid() != user::ROOT {
@@ -71,10 +98,16 @@ pub fn backup(folder: &Path) -> Result<String> {
         bail!("{} exists already; name a new folder", folder.display());
     }
     layout::make_folder(&folder, layout::PRIVATE).on_file("create", &folder)?;
-    client.ask(request::Backup(sys::bytes(&folder))).inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
+    if let Err(error) = client.ask(request::Backup(sys::bytes(&folder))) {
+        let _ = fs::remove_dir_all(&folder);
+        return Err(match &client.layout.site {
+            Some(site) => anyhow!("{error} (\"{}\" writes the backup, so it must see the folder too)", site.master),
+            None => error.into(),
+        });
+    }
     Ok(format!(
         "The backup is {}. To restore it: stop any service, move {} aside and the backup into its place, look through `qstat`, and run `qspool scheduler auto`.\n",
         folder.display(),
-        client.layout.folder.display()
+        client.layout.site.as_ref().map_or(&client.layout.folder, |site| &site.folder).display()
     ))
 }

@@ -37,7 +37,7 @@ impl Client {
     /// Returns once there is more to know of the job than `seen`.
     pub fn wait(&mut self, job: JobId, seen: Seen) -> Result<News, ClientError> {
         loop {
-            let (is_away, database) = (self.layout.remote_mark().exists(), self.layout.database());
+            let (is_away, database) = (self.layout.is_relayed(), self.layout.database());
             if !is_away {
                 // A waiter must not bring back a spool that has been removed.
                 fs::metadata(&database).on_file("find the spool's database", &database)?;

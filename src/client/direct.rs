@@ -33,12 +33,14 @@ pub(super) fn try_lock(layout: &Layout, adoption: Adoption, if_missing: IfMissin
 
 /// `None` while it is worth waiting.
 pub(super) fn holder_in_the_way(layout: &Layout, failed: Attempt, since: Instant) -> Option<ClientError> {
+    // A dispatcher shows by its socket.
+    let is_lasting = || since.elapsed() >= DOUBT || layout.socket().exists();
     if let Attempt::Elsewhere(host) = failed {
-        return (since.elapsed() >= DOUBT).then_some(ClientError::Elsewhere(host));
+        return is_lasting().then(|| ClientError::elsewhere(layout, host));
     }
     match SpoolLock::holder(layout) {
-        Some(holder) if since.elapsed() >= DOUBT && holder.is_on_another_machine() => {
-            Some(ClientError::Elsewhere(holder.host))
+        Some(holder) if holder.is_on_another_machine() && since.elapsed() >= DOUBT => {
+            Some(ClientError::elsewhere(layout, holder.host))
         }
         holder => {
             (since.elapsed() >= PATIENCE).then(|| {

@@ -4,12 +4,14 @@ mod calls;
 mod direct;
 mod error;
 pub mod mailbox;
+pub mod own_ssh;
 mod socket;
 
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::{fs, io, thread};
 
 pub use error::ClientError;
 
@@ -22,10 +24,16 @@ use crate::model::time::Backoff;
 use crate::protocol::{self, Ask, Class, Envelope, Reply, Request, Response, Token, request};
 use crate::state::Adoption;
 use crate::sys::layout::Layout;
-use crate::sys::{self, user};
+use crate::sys::signals::wait_for_input;
+use crate::sys::ssh::Ssh;
+use crate::sys::{self, machine, user};
 
 /// Between two tries.
 const PAUSE: Backoff = Backoff { first: Duration::from_micros(250), longest: Duration::from_millis(20) };
+/// How long a command waits for an agent that is not there. Links are back sooner after the master's restart.
+const AGENT_PATIENCE: Duration = Duration::from_secs(12);
+/// Between a waiter's tries with its own `ssh`.
+const SSH_PAUSE: Duration = Duration::from_secs(2);
 /// How often a waiter asks while there is no dispatcher to tell it.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -34,6 +42,12 @@ pub struct Client {
     pub adoption: Adoption,
     if_missing: IfMissing,
     connection: Option<UnixStream>,
+    /// Whether a personal spool that another machine holds is reached by the user's own `ssh`.
+    may_use_ssh: bool,
+    /// While `connection` is its stream.
+    ssh: Option<Ssh>,
+    /// The command that this client asks for. A wait ends with it.
+    caller: Option<UnixStream>,
 }
 
 /// The way to the spool that a command has here. All but the mailbox begin with a try at the socket.
@@ -51,7 +65,9 @@ enum Transport {
 
 impl Transport {
     fn of(layout: &Layout) -> Transport {
-        if layout.mailbox().is_dir() {
+        if layout.site.is_some() {
+            Transport::Relayed
+        } else if layout.mailbox().is_dir() {
             Transport::Mailbox
         } else if layout.remote_mark().exists() {
             Transport::Relayed
@@ -65,12 +81,29 @@ impl Transport {
 
 impl Client {
     pub fn new(layout: Layout) -> Client {
-        Client { layout, adoption: Adoption::IfIdle, if_missing: IfMissing::Make, connection: None }
+        Client {
+            layout,
+            adoption: Adoption::IfIdle,
+            if_missing: IfMissing::Make,
+            connection: None,
+            may_use_ssh: true,
+            ssh: None,
+            caller: None,
+        }
     }
 
     /// For work that follows from an earlier request. A spool that is removed meanwhile must not come back.
     pub fn of_existing(layout: Layout) -> Client {
         Client { if_missing: IfMissing::Fail, ..Client::new(layout) }
+    }
+
+    /// For links and the like, which have nothing to do once the spool has left this machine.
+    pub fn of_local(layout: Layout) -> Client {
+        Client { may_use_ssh: false, ..Client::of_existing(layout) }
+    }
+
+    pub fn on_behalf_of(self, caller: Option<UnixStream>) -> Client {
+        Client { caller, ..self }
     }
 
     pub fn from_environment() -> Result<Client, ClientError> {
@@ -103,12 +136,12 @@ impl Client {
         if Transport::of(&self.layout) == Transport::Mailbox {
             return mailbox::exchange(&self.layout, &frame, is_waiter);
         }
-        self.remember_session();
-        let (mut began, mut pauses, mut was_sent) = (Instant::now(), 0, false);
+        let (may_take_long, is_change) = (envelope.request.class() == Class::SlowQuery, envelope.token.is_some());
+        let (mut envelope, mut began, mut pauses, mut was_sent) = (Some(envelope), Instant::now(), 0, false);
         loop {
-            if let Ok(connection) = self.connection.take().map_or_else(|| socket::connect(&self.layout), Ok) {
+            if let Ok(connection) = self.connection.take().map_or_else(|| self.connect(), Ok) {
                 was_sent = true;
-                match socket::exchange(&connection, &frame, envelope.request.class() == Class::SlowQuery) {
+                match socket::exchange(&connection, &frame, may_take_long, self.caller.as_ref()) {
                     Ok(answer) => {
                         self.connection = Some(connection);
                         return Ok(answer);
@@ -117,20 +150,35 @@ impl Client {
                     Err(_) => {}
                 }
             }
-            let obstacle = match Transport::of(&self.layout) {
+            if self.caller.as_ref().is_some_and(|caller| wait_for_input(&[caller.as_fd()], Some(Duration::ZERO))[0]) {
+                return Err(ClientError::Abandoned);
+            }
+            let mut obstacle = match Transport::of(&self.layout) {
                 Transport::Mailbox => return mailbox::exchange(&self.layout, &frame, is_waiter),
                 Transport::Relayed | Transport::Socket if is_waiter => None,
-                Transport::Relayed => (began.elapsed() >= PATIENCE).then_some(ClientError::CutOff),
+                Transport::Relayed => {
+                    let patience = if was_sent || self.layout.site.is_none() { PATIENCE } else { AGENT_PATIENCE };
+                    (began.elapsed() >= patience).then(|| ClientError::cut_off(&self.layout))
+                }
                 Transport::Socket => socket::absent_dispatcher(&self.layout, began, was_sent),
                 Transport::Direct => match direct::try_lock(&self.layout, self.adoption, self.if_missing)? {
-                    Attempt::Taken(lock) => return Ok(direct::exchange(&self.layout, self.adoption, lock, envelope)?),
+                    Attempt::Taken(lock) => {
+                        self.remember_session();
+                        let envelope =
+                            envelope.take().or_else(|| protocol::decode(&frame).ok()).ok_or(ClientError::Unreadable)?;
+                        match direct::exchange(&self.layout, self.adoption, lock, envelope).map_err(ClientError::from) {
+                            Err(error) if error.holder().is_some() => Some(error),
+                            answer => return answer,
+                        }
+                    }
                     failed => direct::holder_in_the_way(&self.layout, failed, began),
                 },
             };
+            if began.elapsed() < PATIENCE || is_waiter {
+                obstacle = obstacle.and_then(|error| self.go_to_holder(error, is_waiter));
+            }
             match obstacle {
-                Some(error) if was_sent && envelope.token.is_some() => {
-                    return Err(ClientError::Unanswered(Box::new(error)));
-                }
+                Some(error) if was_sent && is_change => return Err(ClientError::Unanswered(Box::new(error))),
                 Some(error) => return Err(error),
                 None => thread::sleep(if began.elapsed() < PATIENCE { PAUSE.after(pauses) } else { POLL_INTERVAL }),
             }
@@ -138,8 +186,32 @@ impl Client {
         }
     }
 
+    fn connect(&self) -> io::Result<UnixStream> {
+        socket::connect(&self.layout).inspect(|_| self.remember_session())
+    }
+
+    /// Tries the user's own `ssh` if the obstacle is another machine. Returns what still stands in the way.
+    fn go_to_holder(&mut self, obstacle: ClientError, is_waiter: bool) -> Option<ClientError> {
+        let may_go = self.may_use_ssh && self.adoption == Adoption::IfIdle && !self.layout.is_shared();
+        let Some(host) = obstacle.holder().filter(|host| may_go && **host != machine::host_name()) else {
+            return Some(obstacle);
+        };
+        match own_ssh::connect(&self.layout, host) {
+            Ok(ssh) => (self.connection, self.ssh) = (ssh.stream.try_clone().ok(), Some(ssh)),
+            // The machine has been reached before, and may be restarting.
+            Err(_) if is_waiter && self.ssh.is_some() => thread::sleep(SSH_PAUSE),
+            Err(words) => {
+                return Some(ClientError::Elsewhere { host: host.clone(), is_shared: false, ssh_failure: Some(words) });
+            }
+        }
+        None
+    }
+
     /// For the links' `ssh`. It fails, harmlessly, for all but the spool's owner.
     fn remember_session(&self) {
+        if self.layout.site.is_some() {
+            return;
+        }
         for (name, path) in self.layout.session_variables() {
             let value = std::env::var_os(name).map(PathBuf::from);
             // A job may have the values of a login that is long over.
@@ -162,7 +234,7 @@ impl Client {
                 failed => failed,
             };
             let answer =
-                socket::connect(&self.layout).and_then(|connection| socket::exchange(&connection, &frame, false));
+                socket::connect(&self.layout).and_then(|connection| socket::exchange(&connection, &frame, false, None));
             if let Ok(Ok(Response::Refused(refused))) = answer.map(|answer| protocol::decode(&answer)) {
                 return Err(refused.into());
             }

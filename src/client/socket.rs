@@ -1,12 +1,14 @@
 //! Asking over a socket: the dispatcher's, or on another host, that of the agent which relays to it.
 
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use super::error::{ClientError, PATIENCE};
 use crate::protocol;
 use crate::sys::layout::Layout;
+use crate::sys::signals::wait_for_input;
 use crate::sys::{claim, machine, socket, user};
 
 /// How long a user of a shared spool waits for a dispatcher that systemd may be restarting.
@@ -19,10 +21,22 @@ pub(super) fn connect(layout: &Layout) -> io::Result<UnixStream> {
     if is_trusted { Ok(connection) } else { Err(io::ErrorKind::PermissionDenied.into()) }
 }
 
-pub(super) fn exchange(mut connection: &UnixStream, frame: &[u8], may_take_long: bool) -> io::Result<Vec<u8>> {
+/// The wait for a slow answer ends when `caller` hangs up.
+pub(super) fn exchange(
+    mut connection: &UnixStream,
+    frame: &[u8],
+    may_take_long: bool,
+    caller: Option<&UnixStream>,
+) -> io::Result<Vec<u8>> {
     connection.set_write_timeout(Some(PATIENCE))?;
     connection.set_read_timeout((!may_take_long).then_some(PATIENCE))?;
     connection.write_all(frame)?;
+    if may_take_long
+        && let Some(caller) = caller
+        && wait_for_input(&[connection.as_fd(), caller.as_fd()], None)[1]
+    {
+        return Err(io::ErrorKind::ConnectionAborted.into());
+    }
     protocol::read_answer(&mut connection)
 }
 
@@ -31,7 +45,7 @@ pub(super) fn absent_dispatcher(layout: &Layout, since: Instant, was_sent: bool)
     let holder = claim::find(layout).map(|rival| rival.claimant);
     let patience = match holder {
         Some(holder) if holder.boot != machine::boot_id() && holder.host != machine::host_name() => {
-            return Some(ClientError::Elsewhere(holder.host));
+            return Some(ClientError::elsewhere(layout, holder.host));
         }
         _ if was_sent => PATIENCE,
         None if !layout.socket().exists() => Duration::ZERO,

@@ -69,6 +69,8 @@ pub mod role {
     pub const LINK: &str = "__link";
     pub const AGENT: &str = "__agent";
     pub const BATCH: &str = "__batch";
+    /// On the machine that holds a personal spool, for a command on another.
+    pub const RELAY: &str = "__relay";
     pub const TASK: &str = "__task";
     pub const MAIL: &str = "__mail";
     pub const SHEPHERD: &str = "__shepherd";

@@ -1,15 +1,17 @@
-//! Where the spool is, and what is where in it.
+//! What is where in a spool.
 
 use std::fs::{self, DirBuilder};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::{Component, Path, PathBuf};
-use std::{env, io};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::membership::Membership;
 use super::{FileError, OnFile, machine, user};
 use crate::model::ids::RunId;
 
-const DEFAULT_CELL: &str = "default";
-const SYSTEM_ROOT: &str = "/var/spool/qspool";
+pub(super) const DEFAULT_CELL: &str = "default";
+pub(super) const SYSTEM_ROOT: &str = "/var/spool/qspool";
 /// In a folder of commands, a link to the spool that they use when no variable names one.
 const SPOOL_LINK: &str = ".qspool-spool";
 pub const PRIVATE: u32 = 0o700;
@@ -24,6 +26,13 @@ pub enum LayoutError {
     ForeignCell(PathBuf),
     #[error("the spool {} belongs to another user (uid {}); set QSPOOL_ROOT to a folder of your own", .0.display(), .1)]
     ForeignOwner(PathBuf, u32),
+    #[error(
+        "SGE_ROOT leads to {}, where there is no spool, and this machine belongs to the site of \"{}\". Unset it to \
+         use that site, or run `qspool init` to make a spool of your own there", .0.display(), .1
+    )]
+    NoSpoolBesideSite(PathBuf, String),
+    #[error("this machine belongs to several sites; set SGE_ROOT and SGE_CELL for one of {0}")]
+    SeveralSites(String),
     #[error("only root can make a shared spool")]
     NotRoot,
     #[error("a shared spool cannot be below {}, which a user other than root can change", .0.display())]
@@ -39,80 +48,16 @@ pub struct Layout {
     pub root: PathBuf,
     pub cell: String,
     pub folder: PathBuf,
+    /// For a command on another machine than the spool's.
+    pub site: Option<Arc<Membership>>,
 }
 
 impl Layout {
-    pub fn from_environment() -> Result<Layout, LayoutError> {
-        Layout::find(Path::new(SYSTEM_ROOT).is_dir())
-    }
-
-    /// Where `qspool init --shared` makes its spool.
-    pub fn for_sharing() -> Result<Layout, LayoutError> {
-        if user::uid() == user::ROOT { Layout::find(true) } else { Err(LayoutError::NotRoot) }
-    }
-
-    fn find(prefers_system_root: bool) -> Result<Layout, LayoutError> {
-        let installed = variable("QSPOOL_ROOT").is_none().then(Layout::of_these_commands).flatten();
-        let cell = variable("SGE_CELL").map(|cell| cell.to_string_lossy().into_owned());
-        if let Some(cell) = cell.as_ref().filter(|cell| cell.contains('/') || *cell == "." || *cell == "..") {
-            return Err(LayoutError::BadCell(cell.clone()));
-        }
-        let named = variable("QSPOOL_ROOT").or_else(|| variable("SGE_ROOT"));
-        if let Some(installed) = installed {
-            // Beside real Grid Engine, `SGE_ROOT` is that one's.
-            let is_foreign =
-                |root| Layout::at(&Path::new(root).join(cell.as_deref().unwrap_or(DEFAULT_CELL))).is_foreign();
-            if named.as_ref().is_none_or(is_foreign) {
-                return Ok(Layout::at(&installed.root.join(cell.unwrap_or(installed.cell))));
-            }
-        }
-        let root = match named {
-            Some(root) => std::path::absolute(&root).on_file("find", Path::new(&root))?,
-            None if prefers_system_root => SYSTEM_ROOT.into(),
-            None => {
-                let folders = directories::ProjectDirs::from("", "", "qspool").ok_or(LayoutError::NoHome)?;
-                folders.state_dir().ok_or(LayoutError::NoHome)?.to_owned()
-            }
-        };
-        Ok(Layout::at(&root.join(cell.as_deref().unwrap_or(DEFAULT_CELL))))
-    }
-
-    /// The spool that the folder of the command being run is linked to.
-    fn of_these_commands() -> Option<Layout> {
-        let command = super::path(rustix::param::linux_execfn().to_bytes());
-        let folder = command.parent()?;
-        Layout::linked_from(folder).or_else(|| {
-            // People link single commands into a folder of their own.
-            let installed = fs::read_link(command).ok().filter(|target| target.file_name() == command.file_name())?;
-            Layout::linked_from(folder.join(installed).parent()?)
-        })
-    }
-
-    /// Another user's personal spool is of no use to us.
-    pub fn linked_from(commands: &Path) -> Option<Layout> {
-        let link = commands.join(SPOOL_LINK);
-        let target = fs::read_link(&link).ok()?;
-        let mut folder = std::path::absolute(commands.join(".")).ok()?;
-        for part in target.components() {
-            if part == Component::ParentDir { _ = folder.pop() } else { folder.push(part) }
-        }
-        let (layout, is_own) = (Layout::at(&folder), link.symlink_metadata().ok()?.uid() == user::uid());
-        (is_own || layout.is_shared()).then_some(layout)
-    }
-
-    /// The spool that the variables mean, if they mean one for certain: `SGE_ROOT` may be set for real Grid Engine.
-    pub fn named_by_variables() -> Option<Layout> {
-        let layout = Layout::from_environment().ok()?;
-        let is_meant =
-            variable("QSPOOL_ROOT").is_some() || (variable("SGE_ROOT").is_some() && layout.database().exists());
-        is_meant.then_some(layout)
-    }
-
     pub fn spool_link(commands: &Path) -> PathBuf {
         commands.join(SPOOL_LINK)
     }
 
-    fn is_foreign(&self) -> bool {
+    pub(super) fn is_foreign(&self) -> bool {
         ["bootstrap", "act_qmaster"].iter().any(|name| self.common(name).exists()) && !self.database().exists()
     }
 
@@ -122,7 +67,7 @@ impl Layout {
 
     pub fn at(folder: &Path) -> Layout {
         let cell = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Layout { root: folder.parent().unwrap_or(folder).to_owned(), cell, folder: folder.to_owned() }
+        Layout { root: folder.parent().unwrap_or(folder).to_owned(), cell, folder: folder.to_owned(), site: None }
     }
 
     /// Makes the spool's own folder, unless something else lives there.
@@ -154,7 +99,46 @@ impl Layout {
 
     /// Whether root has opened the spool to all users.
     pub fn is_shared(&self) -> bool {
-        fs::symlink_metadata(self.shared_mark()).is_ok_and(|mark| mark.uid() == user::ROOT)
+        let is_marked = || fs::symlink_metadata(self.shared_mark()).is_ok_and(|mark| mark.uid() == user::ROOT);
+        self.site.as_ref().map_or_else(is_marked, |site| site.is_shared)
+    }
+
+    /// Whether commands reach the spool through an agent or a mailbox.
+    pub fn is_relayed(&self) -> bool {
+        self.site.is_some() || self.remote_mark().exists()
+    }
+
+    /// Tells the spool from others, for machines that see its folder.
+    fn id_file(&self) -> PathBuf {
+        self.folder.join("spool/id")
+    }
+
+    pub fn spool_id(&self) -> Option<u64> {
+        u64::from_str_radix(fs::read_to_string(self.id_file()).ok()?.trim(), 16).ok()
+    }
+
+    pub fn show_spool_id(&self, id: u64) -> io::Result<()> {
+        if self.spool_id() == Some(id) {
+            return Ok(());
+        }
+        // Each link does this, so none may write the file in place.
+        let fresh = self.id_file().with_extension(std::process::id().to_string());
+        fs::write(&fresh, format!("{id:016x}\n")).and_then(|()| fs::rename(fresh, self.id_file()))
+    }
+
+    /// Whether it is where commands look for a shared spool by themselves.
+    pub fn is_system_spool(&self) -> bool {
+        self.root == Path::new(SYSTEM_ROOT)
+    }
+
+    /// Marks a folder that has only a spool's commands and settings, for jobs on a host that does not see the spool.
+    pub fn stand_in_mark(&self) -> PathBuf {
+        self.folder.join("stand-in")
+    }
+
+    /// In a remote run folder.
+    pub fn membership_file(&self) -> PathBuf {
+        self.folder.join("site")
     }
 
     /// Fails unless every user can reach the spool, and none can put something else in its place.
@@ -248,8 +232,9 @@ impl Layout {
         self.folder.join("lock")
     }
 
+    /// The dispatcher's, or on another host the agent's.
     pub fn socket(&self) -> PathBuf {
-        self.folder.join("socket")
+        self.site.as_ref().and_then(|site| site.remote_folder.as_ref()).unwrap_or(&self.folder).join("socket")
     }
 
     pub fn common(&self, name: &str) -> PathBuf {
@@ -342,10 +327,6 @@ impl Layout {
     pub fn shell_prelude(&self) -> PathBuf {
         self.common("job_prelude.sh")
     }
-}
-
-fn variable(name: &str) -> Option<std::ffi::OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
 }
 
 /// With exactly this mode, whatever the umask. One that is there stays as it is.

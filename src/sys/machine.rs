@@ -23,6 +23,15 @@ pub fn boot_id() -> String {
     read("/proc/sys/kernel/random/boot_id").trim().to_owned()
 }
 
+/// Tells this machine from others, and from other containers on its kernel.
+pub fn identity() -> String {
+    identity_of(&host_name(), &boot_id())
+}
+
+pub fn identity_of(host: &str, boot: &str) -> String {
+    format!("{host},{boot}")
+}
+
 pub fn arch() -> String {
     match std::env::consts::ARCH {
         "x86_64" => "lx-amd64".to_owned(),

@@ -11,7 +11,7 @@ use super::console;
 use super::output::Output;
 use crate::client::Client;
 use crate::link::slurm::Tools;
-use crate::link::ssh::Connection;
+use crate::link::ssh;
 use crate::model::collections::InsertAll;
 use crate::model::config::Kind;
 use crate::model::details::Environment;
@@ -176,7 +176,12 @@ impl Addition {
 fn try_host(host: &NewHost, route: &Route, environment: &Environment) -> Result<NewHost, String> {
     let (processors, gpus) = match Tools::of(route) {
         Some(tools) => tools.check().and_then(|()| tools.survey()).map(|(sample, gpus)| (sample.processors, gpus))?,
-        None => (Connection::open(route, b"/", environment)?.0.processors, 0),
+        None => match ssh::connect(route, b"/", environment)?.1 {
+            greeting if host.is_login && !greeting.is_full() => {
+                return Err("qspool there is too old for a login host".to_owned());
+            }
+            greeting => (greeting.processors, 0),
+        },
     };
     Ok(NewHost { processors: Some(processors), gpus, ..host.clone() })
 }

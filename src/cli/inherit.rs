@@ -94,7 +94,7 @@ fn run(options: Options, operands: &[BString]) -> Result<u8> {
         directory: options.directory,
     };
     let layout = client.layout.clone();
-    let socket = if layout.remote_mark().exists() {
+    let socket = if layout.is_relayed() {
         layout.socket()
     } else {
         layout.link_socket(&client.ask(request::Inherit(Box::new(request.clone())))?.link)
@@ -130,7 +130,7 @@ fn relay(stream: &UnixStream, no_input: bool) -> Result<u8> {
             TaskTraffic::Output(bytes) => super::console::print(bytes)?,
             TaskTraffic::Errors(bytes) => _ = io::stderr().write_all(&bytes),
             TaskTraffic::Exit(exit) => return exit.fault.map_or(Ok(exit.status.code()), |fault| bail!(fault.reason)),
-            TaskTraffic::Input(_) | TaskTraffic::Kill => {}
+            TaskTraffic::Input(_) | TaskTraffic::Suspend(_) | TaskTraffic::Kill => {}
         }
     }
 }

@@ -101,6 +101,9 @@ pub fn main() -> ExitCode {
         (None, [role, spool, name]) if role == role::LINK => {
             link::main(Layout::at(sys::path(spool)), name.to_string()).map(|()| 0).map_err(Into::into)
         }
+        (None, [role, spool, host]) if role == role::RELAY => {
+            link::relay_for(Layout::at(sys::path(spool)), host.to_string()).map(|()| 0).map_err(Into::into)
+        }
         (None, [first, rest @ ..])
             if first == "submit"
                 && !rest.first().is_some_and(|word| word.starts_with(b"--retry-failed") || word == "--hold") =>
@@ -127,11 +130,11 @@ fn internal(role: &[u8], spool: &Path) -> Result<u8> {
         // Only the spool's own machine has the database.
         Ok(role::WAKE) if layout.database().exists() => {
             process::shed_inheritance();
-            Client::of_existing(layout).ask(request::Collect)?;
+            Client::of_local(layout).ask(request::Collect)?;
         }
         Ok(role::FIT) if layout.database().exists() => {
             process::shed_inheritance();
-            cache::refit(&mut Client::of_existing(layout))?;
+            cache::refit(&mut Client::of_local(layout))?;
         }
         Ok(role::WAKE | role::FIT) => {}
         _ => return native::main(),

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use crate::exec::role;
 use crate::exec::sampler::Sampler;
-use crate::model::cache::Sampled;
 use crate::ops;
 use crate::state::Spool;
 use crate::store::Stored;
@@ -22,7 +21,6 @@ pub struct CacheSampling {
     sampler: Option<Sampler>,
     /// Of the runs that the sampler knows.
     generation: Option<(u64, usize)>,
-    has_new_rows: bool,
     fit: Option<(Child, Instant)>,
     next_fit: Option<Instant>,
 }
@@ -49,11 +47,12 @@ impl CacheSampling {
             self.next_fit = Some(Instant::now() + pause.max(began.elapsed().saturating_sub(super::ROUND) * RESTING));
         }
         for sampled in self.sampler.iter().flat_map(Sampler::reports) {
-            self.has_new_rows |= matches!(sampled, Sampled::Row(_));
             ops::take_cache_sample(spool, sampled)?;
         }
-        if self.has_new_rows && self.fit.is_none() && self.next_fit.is_none_or(|due| due <= Instant::now()) {
-            self.has_new_rows = false;
+        if self.fit.is_none()
+            && self.next_fit.is_none_or(|due| due <= Instant::now())
+            && spool.cache.take_has_new_rows()
+        {
             self.fit =
                 process::own_program(role::FIT, &layout.folder).spawn().ok().map(|child| (child, Instant::now()));
         }

@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::sync::Arc;
+
+use mio::{Registry, Waker};
 
 use super::supervisor::Supervisor;
 use super::{Finding, recovery, support_files};
@@ -31,15 +34,30 @@ struct Known {
 }
 
 impl RemoteFolder {
-    /// Runs that are not `wanted` are killed.
-    pub fn open(layout: &Layout, wanted: BTreeSet<RunId>) -> Result<RemoteFolder, FileError> {
+    /// Runs that are not `wanted` are killed. With `events`, whoever polls that registry wakes at each end.
+    pub fn open(
+        layout: &Layout,
+        wanted: BTreeSet<RunId>,
+        events: Option<(Registry, Arc<Waker>)>,
+    ) -> Result<RemoteFolder, FileError> {
         fs::write(layout.remote_mark(), "").on_file("write", &layout.remote_mark())?;
         support_files::install(layout)?;
-        Ok(RemoteFolder {
-            layout: layout.clone(),
-            supervisor: Supervisor::new(layout, None, wanted),
-            runs: BTreeMap::new(),
-        })
+        let (registry, waker) = events.unzip();
+        let mut supervisor = Supervisor::new(layout, registry, wanted);
+        if let Some(waker) = waker {
+            supervisor.wake_when_cleared(waker);
+        }
+        Ok(RemoteFolder { layout: layout.clone(), supervisor, runs: BTreeMap::new() })
+    }
+
+    /// Whether some run's end must be looked for.
+    pub fn has_adopted(&self) -> bool {
+        self.runs.iter().any(|(id, known)| known.exit.is_none() && self.supervisor.adopted.contains(id))
+    }
+
+    /// Idle ones are dismissed by `progress`.
+    pub fn has_shepherds(&self) -> bool {
+        self.supervisor.has_shepherds()
     }
 
     /// `wanted` has each run that should be here, with its order and whether it was sent on this boot.

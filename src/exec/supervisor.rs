@@ -202,6 +202,10 @@ impl Supervisor {
         self.effects.iter().any(|effect| matches!(effect, Effect::Launch(launch) if launch.run == run))
     }
 
+    pub fn has_shepherds(&self) -> bool {
+        !self.shepherds.is_empty()
+    }
+
     pub fn is_busy(&self) -> bool {
         !self.effects.is_empty()
     }

@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::model::cluster::CLUSTER_NAME;
 use crate::sys::layout::Layout;
-use crate::sys::{FileError, OnFile, machine};
+use crate::sys::{FileError, OnFile, machine, process};
 
 /// Every name that the binary answers to.
 pub const COMMANDS: [&str; 19] = [
@@ -66,8 +66,22 @@ pub fn follow_root(layout: &Layout) -> Result<(), FileError> {
     }
 }
 
+/// With the folder itself, and the root if that has no other cell.
+pub fn remove(layout: &Layout) {
+    let _ = fs::remove_dir_all(&layout.folder);
+    let is_ours = |entry: fs::DirEntry| entry.file_name() == "bin" || entry.file_name() == "util";
+    if fs::read_dir(&layout.root).is_ok_and(|entries| entries.flatten().all(is_ours)) {
+        let _ = fs::remove_dir_all(&layout.root);
+    }
+}
+
+/// The path of this program, or of the one that has taken its place.
+pub fn own_binary() -> std::io::Result<PathBuf> {
+    fs::canonicalize(process::replacement().map_or_else(std::env::current_exe, Ok)?)
+}
+
 fn link_commands(folder: &Path) -> Result<(), FileError> {
-    let binary = std::env::current_exe().and_then(fs::canonicalize).on_file("find", Path::new("qspool"))?;
+    let binary = own_binary().on_file("find", Path::new("qspool"))?;
     fs::create_dir_all(folder).on_file("create", folder)?;
     for link in COMMANDS.map(|name| folder.join(name)) {
         // A real file is somebody's own, such as a real Grid Engine's command.

@@ -48,12 +48,6 @@ pub fn main() -> io::Result<()> {
     )
 }
 
-fn kill_all() {
-    for process in tree::descendants() {
-        tree::send(process.identity.pid, Signal::SIGKILL);
-    }
-}
-
 fn run(task: &Task, scratch: &BString, stream: &UnixStream, children: &Inbox) -> io::Result<Exit> {
     let shell = task.environment.get(BStr::new("SHELL")).map_or(&b"/bin/sh"[..], |shell| shell);
     let mut command = Command::new(os_str(shell));
@@ -86,7 +80,7 @@ fn run(task: &Task, scratch: &BString, stream: &UnixStream, children: &Inbox) ->
             Reaped::NoChildren => break,
             Reaped::NoneEnded => {
                 if status.is_some() {
-                    kill_all();
+                    tree::signal_descendants(Signal::SIGKILL);
                 }
                 wait_for_input(&[std::os::fd::AsFd::as_fd(children)], status.map(|_| Duration::from_millis(50)));
                 while children.take().is_some() {}
@@ -107,10 +101,15 @@ fn obey(stream: UnixStream, input: Option<impl Write + Send + 'static>) {
         chunks.iter().take_while(|chunk| !chunk.is_empty()).try_for_each(|chunk| Write::write_all(&mut input, &chunk))
     };
     let _ = threads::spawn(move || input.map(feed));
-    while let Ok(TaskTraffic::Input(chunk)) = protocol::receive(&stream) {
-        let _ = sender.send(chunk);
+    loop {
+        match protocol::receive(&stream) {
+            Ok(TaskTraffic::Input(chunk)) => _ = sender.send(chunk),
+            Ok(TaskTraffic::Suspend(true)) => tree::signal_descendants(Signal::SIGSTOP),
+            Ok(TaskTraffic::Suspend(false)) => tree::signal_descendants(Signal::SIGCONT),
+            _ => break,
+        }
     }
-    kill_all();
+    tree::signal_descendants(Signal::SIGKILL);
 }
 
 fn pump(

@@ -250,28 +250,12 @@ impl<'a> Watch<'a> {
     }
 
     fn signal_all(&self, signal: Signal) {
-        /// A child may be born while the list is read. Stopped parents have no more, so a few rounds reach all.
-        const ROUNDS: usize = 8;
         if let Some(cgroup) = &self.cgroup
             && signal == Signal::SIGKILL
         {
             cgroup.kill();
         }
-        let mut reached = Vec::new();
-        for _ in 0..if signal == Signal::SIGSTOP { ROUNDS } else { 1 } {
-            let fresh: Vec<_> = tree::descendants()
-                .into_iter()
-                .map(|process| process.identity)
-                .filter(|identity| !reached.contains(identity))
-                .collect();
-            if fresh.is_empty() {
-                return;
-            }
-            for identity in &fresh {
-                tree::send(identity.pid, signal);
-            }
-            reached.extend(fresh);
-        }
+        tree::signal_descendants(signal);
     }
 
     fn until_memory_is_due(&self, resident: f64) -> Duration {

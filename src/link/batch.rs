@@ -82,7 +82,7 @@ pub fn main(root: &Path) -> io::Result<u8> {
     // However often Slurm starts this, only one gets past here.
     fs::create_dir(&layout.folder)?;
     layout::make_folder(&layout.mailbox(), layout::PRIVATE)?;
-    let mut remote_folder = RemoteFolder::open(&layout, Default::default()).map_err(io::Error::other)?;
+    let mut remote_folder = RemoteFolder::open(&layout, Default::default(), None).map_err(io::Error::other)?;
     let (mut order, mut told, mut pause, mut launches) =
         (Order::Run, None::<Instant>, Duration::from_millis(2), vec![launch.clone()]);
     loop {

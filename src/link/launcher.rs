@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flume::Receiver;
 
-use super::{Event, Link, local, slurm, ssh};
+use super::{Departure, Event, Link, local, slurm, ssh};
 use crate::model::remote::{Gateway, Route};
 use crate::protocol::{LOCAL_LINK, LinkOrders};
 
@@ -27,11 +27,12 @@ impl Launcher {
     }
 
     /// Returns when the link is to end.
-    pub fn run(self, link: &Arc<Link>, inbox: &Receiver<Event>, orders: LinkOrders) {
+    pub fn run(self, link: &Arc<Link>, inbox: &Receiver<Event>, orders: LinkOrders) -> Departure {
         match self {
-            Launcher::Ssh(route) => ssh::keep(link, inbox, &route, orders),
+            Launcher::Ssh(route) => return ssh::keep(link, inbox, &route, orders),
             Launcher::Slurm(route) => slurm::keep(link, inbox, &route, orders),
             Launcher::Local => local::keep(link, inbox),
         }
+        Departure::Done
     }
 }

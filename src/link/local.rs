@@ -11,6 +11,12 @@ use crate::protocol::LinkReport;
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) fn keep(link: &Link, inbox: &Receiver<Event>) {
-    let is_needed = || link.sync(LinkReport::new(None, Vec::new()), None).is_some_and(|orders| link.is_needed(&orders));
-    while inbox.recv_timeout(IDLE_INTERVAL).is_ok() || is_needed() {}
+    let is_needed = || link.sync(LinkReport::new(None, Vec::new()), None).is_ok_and(|orders| link.is_needed(&orders));
+    loop {
+        let has_had_caller = inbox.recv_timeout(IDLE_INTERVAL).is_ok();
+        inbox.drain();
+        if !is_needed() && !has_had_caller {
+            return;
+        }
+    }
 }

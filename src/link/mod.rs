@@ -11,29 +11,37 @@ mod local;
 mod relay;
 pub mod slurm;
 pub mod ssh;
+mod streams;
+mod tasks;
 mod wire;
 
-use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::sync::{Arc, Mutex};
 
-use flume::Sender;
+use flume::{Receiver, Sender};
 
 use self::launcher::Launcher;
-pub use self::relay::reach;
+use self::streams::Streams;
+use self::tasks::Tasks;
+pub use self::tasks::reach;
 use self::wire::Wire;
-use crate::client::Client;
+use crate::client::{Client, own_ssh};
+use crate::exec::role;
 use crate::model::remote::Route;
 use crate::protocol::{LinkOrders, LinkReport, request};
 use crate::sys::layout::Layout;
-use crate::sys::threads;
-use crate::sys::{process, socket};
+use crate::sys::{process, socket, threads};
 
 enum Event {
     /// The spool has news.
     Woken,
     /// From the agent on the connection of this number; `None` once that has ended.
-    Agent(u64, Option<LinkReport>),
+    Agent(u64, Option<Box<LinkReport>>),
+    /// A new connection would find an agent of this release.
+    Upgraded,
 }
 
 /// What the link's threads share.
@@ -41,17 +49,31 @@ struct Link {
     layout: Layout,
     name: String,
     events: Sender<Event>,
+    /// For its own reports.
+    client: Mutex<Client>,
     /// To the agent, while there is one.
     wire: Mutex<Option<Arc<Wire>>>,
-    streams: AtomicUsize,
+    streams: Streams,
+    tasks: Tasks,
+}
+
+/// Why a link ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Departure {
+    /// One that ends for a passing fault is started again.
+    Done,
+    /// Its host has been removed.
+    Dismissed,
+    /// It becomes the binary that has replaced its own.
+    Upgrade,
 }
 
 /// Standard input is the link's lock.
 pub fn main(layout: Layout, name: String) -> io::Result<()> {
     process::shed_inheritance();
-    let _lock = process::take_passed_descriptors()?.0;
-    let (listener, (events, inbox)) = (socket::listen(&layout.link_socket(&name), 0o666)?, flume::unbounded());
-    let link = Arc::new(Link { layout, name, events, wire: Mutex::new(None), streams: AtomicUsize::new(0) });
+    let lock = process::take_passed_descriptors()?.0;
+    let listener = socket::listen(&layout.link_socket(&name), 0o666)?;
+    let (link, inbox) = Link::new(layout, name);
     let accepting = link.clone();
     threads::spawn(move || {
         for stream in listener.incoming().flatten() {
@@ -59,21 +81,51 @@ pub fn main(layout: Layout, name: String) -> io::Result<()> {
         }
     })?;
     let orders = link.sync(LinkReport::new(None, Vec::new()), None).unwrap_or_default();
-    if let Some(launcher) = Launcher::for_link(&link.name, orders.route.as_ref()) {
-        launcher.run(&link, &inbox, orders);
+    let Some(launcher) = Launcher::for_link(&link.name, orders.route.as_ref()) else { return Ok(()) };
+    match (launcher.run(&link, &inbox, orders), process::replacement()) {
+        (Departure::Upgrade, Some(program)) => {
+            Err(process::in_role(&program, role::LINK, &link.layout.folder).arg(&link.name).stdin(lock).exec())
+        }
+        _ => Ok(()),
     }
-    Ok(())
+}
+
+/// Serves one command on another machine, which has come by the user's own `ssh`.
+pub fn relay_for(layout: Layout, host: String) -> io::Result<()> {
+    process::shed_inheritance();
+    let (input, output) = process::take_passed_descriptors()?;
+    let (mut input, mut output) = (File::from(input), File::from(output));
+    let (ours, mut theirs) = UnixStream::pair()?;
+    let (mut towards_us, (link, _inbox)) = (theirs.try_clone()?, Link::new(layout, String::new()));
+    writeln!(output, "{}", own_ssh::GREETING)?;
+    threads::spawn(move || {
+        let _ = io::copy(&mut input, &mut towards_us);
+        towards_us.shutdown(std::net::Shutdown::Write)
+    })?;
+    relay::serve(&link, ours, relay::Caller { user: None, host: Some(host) });
+    io::copy(&mut theirs, &mut output).map(drop)
 }
 
 impl Link {
-    /// `None` means that the link is to end. One that ends for a passing fault is started again.
-    fn sync(&self, report: LinkReport, route: Option<&Route>) -> Option<LinkOrders> {
+    fn new(layout: Layout, name: String) -> (Arc<Link>, Receiver<Event>) {
+        let ((events, inbox), client) = (flume::unbounded(), Mutex::new(Client::of_local(layout.clone())));
+        let (wire, streams, tasks) = Default::default();
+        (Arc::new(Link { layout, name, events, client, wire, streams, tasks }), inbox)
+    }
+
+    /// Reports, and returns the orders. They are for the same `route`, if one is given.
+    fn sync(&self, report: LinkReport, route: Option<&Route>) -> Result<LinkOrders, Departure> {
         let request = request::Link(self.name.clone(), Box::new(report));
-        let orders = *Client::of_existing(self.layout.clone()).ask(request).ok()?;
-        route.is_none_or(|route| orders.route.as_ref() == Some(route)).then_some(orders)
+        let orders = *self.client.lock().ok().and_then(|mut client| client.ask(request).ok()).ok_or(Departure::Done)?;
+        self.tasks.follow(&orders.suspended);
+        match route {
+            Some(_) if orders.is_dismissed => Err(Departure::Dismissed),
+            Some(route) if orders.route.as_ref() != Some(route) => Err(Departure::Done),
+            _ => Ok(orders),
+        }
     }
 
     fn is_needed(&self, orders: &LinkOrders) -> bool {
-        orders.is_wanted || self.streams.load(Ordering::SeqCst) > 0
+        orders.is_wanted || !self.streams.is_empty()
     }
 }

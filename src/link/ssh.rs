@@ -1,118 +1,51 @@
 //! A link's one connection to its host, by the system's `ssh`.
 
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use flume::{Receiver, RecvTimeoutError};
+use flume::{Receiver, RecvTimeoutError, Sender};
 
+use super::agent::{self, Greeting};
 use super::wire::Wire;
-use super::{Event, Link, agent, relay};
+use super::{Departure, Event, Link, relay};
 use crate::exec::role;
+use crate::model::agent::Duties;
 use crate::model::details::Environment;
 use crate::model::remote::{Contact, Gateway, Route};
+use crate::model::time::Backoff;
 use crate::protocol::{LinkOrders, LinkReport, Message};
-use crate::sys::signals::Signal;
-use crate::sys::threads;
-use crate::sys::tree::Identity;
-use crate::sys::{self, process};
+use crate::sys::membership::Membership;
+use crate::sys::ssh::Ssh;
+use crate::sys::{self, machine, process, threads};
 
-/// An agent reports far more often than this.
+/// Unless the spool says otherwise. An agent reports far more often than this.
 const SILENCE: Duration = Duration::from_secs(20);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// The first value of an option counts, so no configuration overrides these.
-const FIXED: [&str; 4] = ["BatchMode=yes", "StrictHostKeyChecking=yes", "ControlMaster=no", "ClearAllForwardings=yes"];
-/// It is fixed too, but OpenSSH before 7.6 refuses it.
-const NO_REMOTE_COMMAND: &str = "RemoteCommand=none";
-const USUAL: [&str; 3] = ["ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=3"];
+/// How long an agent gets to act on its last orders.
+const FAREWELL_TIME: Duration = Duration::from_millis(200);
+const DISMISSAL_TIME: Duration = Duration::from_secs(5);
+/// Between two looks at whether a host with an agent of the first release has been upgraded.
+const UPGRADE_PAUSE: Backoff = Backoff { first: Duration::from_secs(5), longest: Duration::from_secs(120) };
 
-/// Dropping it ends `ssh`.
-pub struct Connection {
-    ssh: Child,
-    errors: std::fs::File,
-    pub processors: u32,
-}
-
-impl Connection {
-    /// Returns once the agent has greeted. It fails with the reason.
-    pub fn open(
-        route: &Route,
-        folder: &[u8],
-        environment: &Environment,
-    ) -> Result<(Connection, BufReader<ChildStdout>), String> {
-        let Gateway::Ssh { address } = &route.gateway else { return Err("it is no SSH host".to_owned()) };
-        let start = || -> io::Result<Connection> {
-            let ssh = || {
-                let mut command = Command::new(&route.tool);
-                command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
-                command.envs(environment.iter().map(|(name, value)| (sys::os_str(name), sys::os_str(value))));
-                command
-            };
-            // `-V` ends it as soon as the options before it have been read.
-            let has_remote_command =
-                ssh().args(["-o", NO_REMOTE_COMMAND, "-V"]).stdin(Stdio::null()).output()?.status.success();
-            let (mut command, errors) = (ssh(), process::input_holding(b"")?);
-            command.args(arguments(route, address, folder, has_remote_command));
-            let ssh = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn()?;
-            Ok(Connection { ssh, errors, processors: 0 })
-        };
-        let mut connection =
-            start().map_err(|error| format!("cannot start {}: {}", route.tool, sys::describe(&error)))?;
-        let mut output = BufReader::new(connection.ssh.stdout.take().ok_or("ssh has no output")?);
-        // A login may hang, as on a home folder's dead server, while the connection itself is well.
-        let (ssh, (_greeted, waiting)) = (Identity::of(connection.ssh.id()), flume::unbounded::<()>());
-        let watchdog = move || {
-            if let Some(ssh) = ssh
-                && waiting.recv_timeout(SILENCE) == Err(RecvTimeoutError::Timeout)
-            {
-                ssh.signal(Signal::SIGKILL);
-            }
-        };
-        threads::spawn(watchdog).map_err(|error| error.to_string())?;
-        // Profiles may print anything first.
-        let lines = (&mut output).take(1 << 20).split(b'\n').map_while(Result::ok);
-        let greeting =
-            lines.map(|line| String::from_utf8_lossy(&line).into_owned()).find_map(|line| agent::read_greeting(&line));
-        connection.processors = greeting.unwrap_or_else(|| Err(connection.failure()))?;
-        Ok((connection, output))
-    }
-
-    /// Ends `ssh`, and returns its last words.
-    fn failure(&mut self) -> String {
-        let _ = self.ssh.kill().and_then(|()| self.ssh.wait());
-        let mut said = Vec::new();
-        let _ = self.errors.rewind().and_then(|()| (&self.errors).take(1 << 20).read_to_end(&mut said));
-        last_words(&String::from_utf8_lossy(&said))
-    }
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        let _ = self.ssh.kill().and_then(|()| self.ssh.wait());
-    }
-}
-
-fn arguments(route: &Route, address: &str, folder: &[u8], has_remote_command: bool) -> Vec<String> {
-    let option = |text| ["-o", text];
-    // A shell on the other side splits the command again.
-    let command = shell_words::join([&route.program, role::AGENT, &String::from_utf8_lossy(folder)]);
-    let mut words = vec!["-T"];
-    words.extend(FIXED.into_iter().flat_map(option));
-    if has_remote_command {
-        words.extend(option(NO_REMOTE_COMMAND));
-    }
-    words.extend(route.options.iter().map(String::as_str));
-    words.extend(USUAL.into_iter().flat_map(option));
-    words.extend(["--", address, &command]);
-    words.into_iter().map(str::to_owned).collect()
-}
-
-fn last_words(said: &str) -> String {
-    let last = said.lines().map(str::trim).rfind(|line| !line.is_empty());
-    last.unwrap_or("the connection has gone silent").replace(char::is_control, " ")
+/// Returns once the agent has greeted. It fails with the reason.
+pub fn connect(route: &Route, folder: &[u8], environment: &Environment) -> Result<(Ssh, Greeting), String> {
+    let Gateway::Ssh { address } = &route.gateway else { return Err("it is no SSH host".to_owned()) };
+    let tool = || {
+        let mut command = Command::new(&route.tool);
+        command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
+        command.envs(environment.iter().map(|(name, value)| (sys::os_str(name), sys::os_str(value))));
+        command
+    };
+    let mut options = vec!["-o", "StrictHostKeyChecking=yes"];
+    options.extend(route.options.iter().map(String::as_str));
+    let mut ssh = Ssh::start(tool, &options, address, &[&route.program, role::AGENT, &String::from_utf8_lossy(folder)])
+        .map_err(|error| format!("cannot start {}: {}", route.tool, sys::describe(&error)))?;
+    let greeting = ssh.await_greeting(agent::greeting_reader())??;
+    Ok((ssh, greeting))
 }
 
 /// The pause before connecting again doubles, until a connection has lasted.
@@ -120,53 +53,96 @@ fn next_pause(last: Duration, connected_for: Duration) -> Duration {
     if connected_for > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(last * 2) }
 }
 
-pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, mut orders: LinkOrders) {
-    let mut pause = FIRST_PAUSE;
+pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, mut orders: LinkOrders) -> Departure {
+    let _ = link.layout.show_spool_id(orders.spool);
+    let (mut pause, mut heard, mut stored_environment) = (FIRST_PAUSE, Instant::now(), orders.environment.clone());
     for number in 0.. {
-        let (mut environment, began) = (orders.environment.clone(), Instant::now());
+        let (mut environment, began) = (stored_environment.clone(), Instant::now());
         for (name, path) in link.layout.session_variables() {
             environment.extend(std::fs::read_link(path).map(|value| (name.into(), sys::bytes(value))));
         }
-        let why = match Connection::open(route, &orders.folder, &environment) {
-            Ok((mut connection, output)) => {
-                let next = match attach(link, number, &mut connection, output) {
-                    Ok(wire) => converse(link, inbox, route, number, &wire),
+        let why = match connect(route, &orders.folder, &environment) {
+            Ok((mut ssh, greeting)) => {
+                enrol_as_master(&orders, &greeting);
+                let _watch = (!greeting.is_full()).then(|| watch_for_upgrade(link, route, environment));
+                let mut conversation = Conversation::new(number, Instant::now());
+                let next = match attach(link, number, &ssh.stream) {
+                    Ok(wire) => converse(link, inbox, route, &mut conversation, &wire),
                     Err(_) => Next::Reconnect,
                 };
                 let _ = link.wire.lock().map(|mut wire| wire.take());
+                if conversation.report.contact.is_some() {
+                    heard = conversation.heard;
+                }
                 match next {
-                    Next::Reconnect => connection.failure(),
-                    Next::Leave => return,
+                    Next::Reconnect => ssh.last_words(),
+                    Next::Renew => continue,
+                    Next::Leave(departure) => return departure,
                 }
             }
             Err(why) => why,
         };
-        match link.sync(LinkReport::new(Some(Contact::Down(why)), Vec::new()), Some(route)) {
-            Some(next) if link.is_needed(&next) => orders = next,
-            _ => return,
+        let report = LinkReport { unheard: heard.elapsed(), ..LinkReport::new(Some(Contact::Down(why)), Vec::new()) };
+        match link.sync(report, Some(route)) {
+            Ok(next) if is_outdated(link, &next) => return Departure::Upgrade,
+            Ok(next) if link.is_needed(&next) => (stored_environment, orders) = (next.environment.clone(), next),
+            _ => break,
         }
         pause = next_pause(pause, began.elapsed());
         inbox.drain();
         let _ = inbox.recv_timeout(pause);
     }
+    Departure::Done
 }
 
-fn attach(
-    link: &Arc<Link>,
-    number: u64,
-    connection: &mut Connection,
-    output: impl Read + Send + 'static,
-) -> io::Result<Arc<Wire>> {
-    let wire = Wire::new(connection.ssh.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?, 0)?;
-    let _ = link.wire.lock().map(|mut shared| shared.replace(wire.clone()));
-    let (link, listening) = (link.clone(), wire.clone());
-    threads::spawn(move || {
-        listening.listen(output, |message| match (message, UnixStream::pair()) {
-            (Message::Report(report), _) => _ = link.events.send(Event::Agent(number, Some(report))),
-            // In a shared spool, a stream without a user would have root's rights.
-            (Message::Open(id, caller), Ok((ours, theirs))) if caller.is_some() == link.layout.is_shared() => {
-                let _ = listening.attach(id, theirs, None).map(|()| relay::serve(&link, ours, caller));
+/// So that commands here find the spool without a variable too, as they do on the site's other machines.
+fn enrol_as_master(orders: &LinkOrders, greeting: &Greeting) {
+    if let Some(Duties { master, folder, generation, .. }) = orders.duties.clone()
+        && orders.is_shared
+        && greeting.machine.as_ref().is_some_and(|theirs| *theirs != machine::identity())
+    {
+        let (spool, folder) = (orders.spool, folder.into());
+        let _ =
+            Membership { spool, generation, master, folder, is_shared: true, remote_folder: None, has_folder: true }
+                .enrol();
+    }
+}
+
+/// An agent of the first release does not notice that its binary is replaced. The watch ends when its sender is dropped.
+fn watch_for_upgrade(link: &Link, route: &Route, environment: Environment) -> Sender<()> {
+    let ((watch, stopped), route, events) = (flume::unbounded(), route.clone(), link.events.clone());
+    let _ = threads::spawn(move || {
+        let mut looks = 0_u32;
+        while stopped.recv_timeout(UPGRADE_PAUSE.after(looks)) == Err(RecvTimeoutError::Timeout) {
+            if connect(&route, b"/", &environment).is_ok_and(|(_, greeting)| greeting.is_full()) {
+                let _ = events.send(Event::Upgraded);
             }
+            looks = looks.saturating_add(1);
+        }
+    });
+    watch
+}
+
+fn is_outdated(link: &Link, orders: &LinkOrders) -> bool {
+    orders.is_up_to_date && !link.streams.has_lasting() && process::replacement().is_some()
+}
+
+fn attach(link: &Arc<Link>, number: u64, stream: &UnixStream) -> io::Result<Arc<Wire>> {
+    let (wire, input) = (Wire::new(stream.try_clone()?, 0)?, stream.try_clone()?);
+    let _ = link.wire.lock().map(|mut shared| shared.replace(wire.clone()));
+    let (link, listening, is_shared) = (link.clone(), wire.clone(), link.layout.is_shared());
+    threads::spawn(move || {
+        listening.listen(input, |message| match message {
+            Message::Report(report) => _ = link.events.send(Event::Agent(number, Some(Box::new(report)))),
+            Message::Open(id, user) => match UnixStream::pair() {
+                // In a shared spool, a stream without a user would have root's rights.
+                Ok((ours, theirs)) if user.is_some() == is_shared => {
+                    if listening.attach(id, theirs, None).is_ok() {
+                        relay::serve(&link, ours, relay::Caller { user, host: Some(link.name.clone()) });
+                    }
+                }
+                _ => listening.send(Message::Close(id)),
+            },
             _ => {}
         });
         let _ = link.events.send(Event::Agent(number, None));
@@ -177,22 +153,38 @@ fn attach(
 /// What a link does once a connection is over.
 enum Next {
     Reconnect,
-    Leave,
+    /// At once, for a newer agent.
+    Renew,
+    Leave(Departure),
 }
 
-fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, number: u64, wire: &Wire) -> Next {
-    let mut conversation = Conversation::new(number, Instant::now());
+fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, conversation: &mut Conversation, wire: &Wire) -> Next {
     loop {
-        let Some(mut orders) = link.sync(conversation.take_report(), Some(route)) else { return Next::Leave };
+        let mut orders = match link.sync(conversation.take_report(), Some(route)) {
+            Ok(orders) => orders,
+            Err(Departure::Dismissed) => {
+                wire.send(Message::Orders(Box::new(LinkOrders { is_dismissed: true, ..LinkOrders::default() })));
+                let began = Instant::now();
+                while began.elapsed() < DISMISSAL_TIME && conversation.listen(inbox, DISMISSAL_TIME) {}
+                return Next::Leave(Departure::Dismissed);
+            }
+            Err(departure) => return Next::Leave(departure),
+        };
         // The environment is for `ssh`, and nothing for the other side to see.
         orders.environment.clear();
-        let is_leaving = conversation.may_leave(link.is_needed(&orders));
+        let next = if conversation.may_leave(link.is_needed(&orders)) {
+            Some(Next::Leave(Departure::Done))
+        } else if is_outdated(link, &orders) {
+            Some(Next::Leave(Departure::Upgrade))
+        } else {
+            (conversation.has_newer_agent && !link.streams.has_lasting()).then_some(Next::Renew)
+        };
+        let silence = orders.duties.as_ref().map_or(SILENCE, |duties| duties.silence);
         wire.send(Message::Orders(Box::new(orders)));
-        if is_leaving {
-            let _ = inbox.recv_timeout(Duration::from_millis(200));
-            return Next::Leave;
-        }
-        if !conversation.listen(inbox) {
+        if let Some(next) = next {
+            let _ = inbox.recv_timeout(FAREWELL_TIME);
+            return next;
+        } else if !conversation.listen(inbox, silence) {
             return Next::Reconnect;
         }
     }
@@ -203,16 +195,19 @@ struct Conversation {
     number: u64,
     report: LinkReport,
     heard: Instant,
+    /// The host's binary is no longer the one that this agent runs.
+    has_newer_agent: bool,
 }
 
 impl Conversation {
     fn new(number: u64, began: Instant) -> Conversation {
-        Conversation { number, report: LinkReport::default(), heard: began }
+        Conversation { number, report: LinkReport::default(), heard: began, has_newer_agent: false }
     }
 
-    /// The spool hears of the runs once, and of the contact each time.
+    /// The spool hears of the runs and the samples once, and of the contact each time.
     fn take_report(&mut self) -> LinkReport {
-        LinkReport::new(self.report.contact.clone(), std::mem::take(&mut self.report.runs))
+        let LinkReport { contact, runs, cache_rows, .. } = &mut self.report;
+        LinkReport { cache_rows: std::mem::take(cache_rows), ..LinkReport::new(contact.clone(), std::mem::take(runs)) }
     }
 
     /// A link leaves only once the agent has answered, and has thus had its orders.
@@ -221,18 +216,22 @@ impl Conversation {
     }
 
     /// Waits for news and takes in all that there is. Returns whether the connection lives.
-    fn listen(&mut self, inbox: &Receiver<Event>) -> bool {
-        let first = SILENCE.checked_sub(self.heard.elapsed()).and_then(|left| inbox.recv_timeout(left).ok());
+    fn listen(&mut self, inbox: &Receiver<Event>, silence: Duration) -> bool {
+        let first = silence.checked_sub(self.heard.elapsed()).and_then(|left| inbox.recv_timeout(left).ok());
         // A slow spool may have kept the link from its inbox, which is no silence of the agent's.
         let Some(first) = first.or_else(|| inbox.try_iter().find(|event| matches!(event, Event::Agent(..)))) else {
             return false;
         };
         for event in [first].into_iter().chain(inbox.try_iter()) {
             match event {
-                Event::Agent(from, Some(latest)) if from == self.number => {
-                    (self.report, self.heard) = (latest, Instant::now())
+                Event::Agent(from, Some(mut latest)) if from == self.number => {
+                    latest.cache_rows.splice(..0, std::mem::take(&mut self.report.cache_rows));
+                    self.has_newer_agent |=
+                        latest.contact.as_ref().and_then(Contact::findings).is_some_and(|found| found.is_replaced);
+                    (self.report, self.heard) = (*latest, Instant::now())
                 }
                 Event::Agent(from, None) if from == self.number => return false,
+                Event::Upgraded => self.has_newer_agent = true,
                 Event::Agent(..) | Event::Woken => {}
             }
         }
@@ -250,10 +249,10 @@ mod tests {
 
     /// From the agent on a connection, with so many runs.
     fn report(connection: u64, runs: usize) -> Event {
-        let contact = Contact::Up { boot: "boot".to_owned(), sample: Default::default() };
+        let contact = Contact::Up { boot: "boot".to_owned(), sample: Default::default(), findings: None };
         Event::Agent(
             connection,
-            Some(LinkReport::new(Some(contact), vec![(RunId::default(), Progress::Missing); runs])),
+            Some(Box::new(LinkReport::new(Some(contact), vec![(RunId::default(), Progress::Missing); runs]))),
         )
     }
 
@@ -263,7 +262,7 @@ mod tests {
             sender.send(event).ok().unwrap();
         }
         let mut conversation = Conversation::new(OURS, Instant::now() - silence);
-        conversation.listen(&inbox).then_some(conversation)
+        conversation.listen(&inbox, SILENCE).then_some(conversation)
     }
 
     #[test]
@@ -307,27 +306,5 @@ mod tests {
         for (last, connected_for, next) in [(1, 0, 2), (4, 10, 8), (8, 0, 10), (10, 0, 10), (10, 11, 1)] {
             assert_eq!(next_pause(Duration::from_secs(last), Duration::from_secs(connected_for)).as_secs(), next);
         }
-    }
-
-    #[test]
-    fn a_host_is_down_for_the_last_thing_that_ssh_said() {
-        for (said, why) in [
-            ("Welcome!\r\nPermission denied (publickey).\r\n\n", "Permission denied (publickey)."),
-            ("a\x1b[2Jb", "a [2Jb"),
-            (" \n", "the connection has gone silent"),
-        ] {
-            assert_eq!(last_words(said), why);
-        }
-    }
-
-    #[test]
-    fn a_hosts_options_override_the_usual_ones_and_never_the_fixed_ones() {
-        let (gateway, options) = (Gateway::Ssh { address: String::new() }, vec!["-p22".to_owned()]);
-        let route = Route { gateway, options, tool: String::new(), program: "/my bin/qspool".to_owned(), folder: None };
-        let words = arguments(&route, "-node", b"/runs", true);
-        let order = ["StrictHostKeyChecking=yes", NO_REMOTE_COMMAND, "-p22", "ConnectTimeout=10"];
-        assert!(order.map(|wanted| words.iter().position(|word| word == wanted).unwrap()).is_sorted(), "{words:?}");
-        assert_eq!(words[words.len() - 3..], ["--", "-node", "'/my bin/qspool' __agent /runs"]);
-        assert!(!arguments(&route, "node", b"/runs", false).contains(&NO_REMOTE_COMMAND.to_owned()));
     }
 }

@@ -138,8 +138,8 @@ pub fn footprints(estimates: &[ClassEstimate]) -> Footprints {
         .insert_all()
 }
 
-/// A run on this machine, as a sampler must know it.
-#[derive(Clone, Debug)]
+/// A run on its machine, as a sampler must know it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Watched {
     pub run: super::ids::RunId,
     pub class: String,

@@ -66,6 +66,10 @@ pub struct Cluster {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Surroundings {
     pub naming: NamingRules,
+    /// The hosts whose agents are of the first release.
+    pub first_agents: BTreeSet<String>,
+    /// The load sensors that some host lacks. They run on the spool's machine too.
+    pub missing_sensors: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -75,6 +79,8 @@ pub struct Host {
     pub via: Option<Via>,
     /// Unless it is local.
     pub route: Option<Route>,
+    /// Its agent is of the first release, and only runs batch jobs.
+    pub has_first_agent: bool,
     pub offers: Values,
     /// The ids behind those of its offers that are resource maps.
     pub maps: Vec<(ComplexId, ResourceMap)>,
@@ -95,6 +101,8 @@ pub enum Via {
 pub struct Capabilities {
     /// Its jobs run on the spool's own machine, and share that one's cores and caches.
     pub is_local: bool,
+    /// An agent there carries sessions, suspends tasks, and runs the host's load sensors and cache sampler.
+    pub has_full_agent: bool,
     /// The streams of a `qrsh` or `qlogin` reach its jobs.
     pub attaches_sessions: bool,
     /// A job there waits in a further scheduler, which chooses its nodes and GPUs.
@@ -105,8 +113,9 @@ impl Host {
     /// A host that no launcher reaches is judged as if nothing limited it, and takes no job for that other reason.
     pub fn capabilities(&self) -> Capabilities {
         match self.via {
-            Some(Via::Local) => Capabilities { is_local: true, attaches_sessions: true, has_own_scheduler: false },
-            Some(Via::Ssh) => Capabilities::default(),
+            Some(Via::Local) => Capabilities { is_local: true, attaches_sessions: true, ..Capabilities::default() },
+            Some(Via::Ssh) if self.has_first_agent => Capabilities::default(),
+            Some(Via::Ssh) => Capabilities { has_full_agent: true, ..Capabilities::default() },
             Some(Via::Slurm) => Capabilities { has_own_scheduler: true, ..Capabilities::default() },
             None => Capabilities { attaches_sessions: true, ..Capabilities::default() },
         }
@@ -227,7 +236,7 @@ impl Cluster {
         let offers =
             |host| self.offers(Level::Host(host)).iter().filter(|(id, _)| self.complexes[**id].name != "hostname");
         Rc::ptr_eq(&one.settings, &other.settings)
-            && (here.via, &here.access) == (there.via, &there.access)
+            && (here.via, here.has_first_agent, &here.access) == (there.via, there.has_first_agent, &there.access)
             && offers(one.host).eq(offers(other.host))
             && self.rules.iter().all(|rule| rule.covers[left] == rule.covers[right])
     }
@@ -290,10 +299,14 @@ impl Cluster {
         self.settings.exempt_queues.contains(&self.instances[instance].name.queue)
     }
 
-    /// The load sensors' programs. Local hosts are one machine, so each runs once.
+    /// The load sensors that run on the spool's machine: each once, for all hosts that have no agent to run it.
     pub fn load_sensors(&self) -> BTreeSet<String> {
-        let hosts = self.hosts.iter().filter(|host| host.via.is_some());
-        hosts.flat_map(|host| &host.settings.load_sensors).cloned().insert_all()
+        let hosts = self.hosts.iter().filter(|host| host.via.is_some() && !host.capabilities().has_full_agent);
+        hosts
+            .flat_map(|host| &host.settings.load_sensors)
+            .chain(&self.surroundings.missing_sensors)
+            .cloned()
+            .insert_all()
     }
 
     /// Whether the average of runnable threads is wanted, which needs a reading each second.

@@ -5,6 +5,7 @@
 
 pub mod access;
 pub mod accounting;
+pub mod agent;
 pub mod aliases;
 pub mod binding;
 pub mod cache;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::accounting::Record;
 use super::details::Environment;
+use super::ids::RunId;
 use super::launch::Credentials;
 use super::queue::Limits;
 
@@ -26,4 +27,17 @@ pub struct Task {
     /// The same as a line of the accounting file, for a link of protocol 3 or earlier.
     #[serde(rename = "record")]
     pub accounting_line: Option<String>,
+    #[serde(default)]
+    pub slots: Option<TaskSlots>,
+    /// An agent of the first release would take the order for the end of the stream.
+    #[serde(default)]
+    pub can_be_suspended: bool,
+}
+
+/// How many tasks a run may have on a host.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskSlots {
+    pub run: RunId,
+    pub host: String,
+    pub most_at_once: u32,
 }

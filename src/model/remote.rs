@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::agent::Findings;
 use super::ids::RunId;
 use super::launch::Credentials;
 use super::load::Sample;
@@ -38,8 +39,16 @@ pub enum Contact {
     Up {
         boot: String,
         sample: Sample,
+        #[serde(default)]
+        findings: Option<Box<Findings>>,
     },
     Down(String),
+}
+
+impl Contact {
+    pub fn findings(&self) -> Option<&Findings> {
+        if let Contact::Up { findings, .. } = self { findings.as_deref() } else { None }
+    }
 }
 
 /// Why no job can get to a host.

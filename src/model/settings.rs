@@ -29,6 +29,12 @@ pub struct Settings {
     pub verifier: Option<String>,
     pub alterable: Vec<String>,
     pub load_report_interval: Duration,
+    /// After so long without a word, a host's state is unknown.
+    pub max_unheard: Duration,
+    /// A job that cannot run again is given up with the others on such a host.
+    pub kills_on_unknown_hosts: bool,
+    /// A parallel job runs again for any of its hosts, and not only for that of its script.
+    pub reschedules_for_any_host: bool,
     /// Exit status 99 is an ordinary one.
     pub forbid_reschedule: bool,
     /// Exit status 100 is an ordinary one.
@@ -67,6 +73,8 @@ pub struct HostSettings {
     pub mailer: String,
     pub load_sensors: Vec<String>,
     pub use_cgroups: bool,
+    /// Once its state has been unknown for so long, its jobs run again elsewhere.
+    pub reschedule_unknown: Option<Duration>,
     /// Slots times wallclock stand in for CPU time: in the accounting file, and in the share tree.
     pub accounts_reserved: bool,
     pub shares_reserved: bool,

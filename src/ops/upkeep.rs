@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::job::end_abandoned;
-use super::run::{review_orders, throttle};
+use super::run::{give_up_on_unknown_hosts, review_orders, throttle};
 use super::scheduler_log::log_error;
 use super::{Failure, OpResult, reservation};
 use crate::model::cache::Sampled;
@@ -51,6 +51,7 @@ pub fn tick(spool: &mut Spool) -> Stored {
     reservation::follow_the_clock(spool)?;
     spool.measure_runs_if_due();
     spool.prune_history()?;
+    give_up_on_unknown_hosts(spool)?;
 
     spool.jobs.forget_old_searches();
     spool.accounting.extend_index(&spool.store, 4 * BYTES_INDEXED)?;
@@ -90,8 +91,16 @@ pub fn take_sensor_report(spool: &mut Spool, program: String, report: io::Result
 pub fn take_cache_sample(spool: &mut Spool, sampled: Sampled) -> Stored {
     let known = spool.cache.sampler();
     match sampled {
-        Sampled::Row(row) => spool.store.add_cache_row(&known.hardware.model, &row),
+        Sampled::Row(_) if known.hardware.domains.is_empty() => Ok(()),
+        Sampled::Row(row) => {
+            spool.store.add_cache_row(&known.hardware.model, &row)?;
+            spool.cache.note_new_rows();
+            Ok(())
+        }
         Sampled::Found(mut hardware, note) => {
+            if !spool.cluster().hosts.iter().any(|host| host.capabilities().is_local) {
+                hardware.domains.clear();
+            }
             // While resctrl is away, what was learnt stays with the last model.
             if hardware.domains.is_empty() {
                 hardware.model.clone_from(&known.hardware.model);

@@ -167,6 +167,10 @@ pub enum Denial {
         job: JobId,
         host: String,
     },
+    NoFreeSlotForTask {
+        job: JobId,
+        host: String,
+    },
     QueueGone,
 
     // Advance reservations

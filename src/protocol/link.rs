@@ -1,8 +1,12 @@
 //! What a link exchanges: with the spool, with its agent on another host, and with a parallel job's task.
 
+use std::time::Duration;
+
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
+use crate::model::agent::Duties;
+use crate::model::cache;
 use crate::model::details::Environment;
 use crate::model::ids::{JobId, RunId, TaskId};
 use crate::model::launch::{Credentials, Launch, Order};
@@ -21,11 +25,17 @@ pub struct LinkReport {
     /// Its sender's version of the protocol, from 3 on.
     #[serde(default)]
     pub version: u32,
+    /// With a host that is down: for how long nothing has been heard of it.
+    #[serde(default)]
+    pub unheard: Duration,
+    /// Those that the host's sampler has made since the last report.
+    #[serde(default)]
+    pub cache_rows: Vec<cache::Row>,
 }
 
 impl LinkReport {
     pub fn new(contact: Option<Contact>, runs: Vec<(RunId, Progress)>) -> LinkReport {
-        LinkReport { contact, runs, version: super::VERSION }
+        LinkReport { contact, runs, version: super::VERSION, ..LinkReport::default() }
     }
 }
 
@@ -45,6 +55,18 @@ pub struct LinkOrders {
     /// For `ssh`, while the host is not up.
     #[serde(default)]
     pub environment: Environment,
+    /// For an agent.
+    #[serde(default)]
+    pub duties: Option<Duties>,
+    /// The host has been removed.
+    #[serde(default)]
+    pub is_dismissed: bool,
+    /// The dispatcher runs the binary that is installed now, so a link may become that too.
+    #[serde(default)]
+    pub is_up_to_date: bool,
+    /// The runs whose parallel tasks on this link's hosts are to be suspended.
+    #[serde(default)]
+    pub suspended: Vec<RunId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,6 +110,8 @@ pub enum TaskTraffic {
     Input(BString),
     Output(BString),
     Errors(BString),
+    /// Or with `false`, resumed.
+    Suspend(bool),
     Kill,
     Exit(Exit),
 }

@@ -34,6 +34,11 @@ use crate::msgpack::{self, DecodeError};
 
 pub const VERSION: u32 = 4;
 
+/// As agents report it, and `qspool doctor` shows it.
+pub fn release() -> String {
+    format!("{} (protocol {VERSION})", env!("CARGO_PKG_VERSION"))
+}
+
 const HEADER: usize = 8;
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -215,6 +215,9 @@ pub struct CacheView {
     pub rows: u32,
     /// Those that placement has an estimate for.
     pub classes: usize,
+    /// Each other host that is sampled, with its sampler's last word.
+    #[serde(default)]
+    pub hosts: Vec<(String, String)>,
 }
 
 /// Of one job.
@@ -259,8 +262,16 @@ pub struct LinkView {
     pub has_answered: bool,
     /// Why it cannot be reached.
     pub unreachable: Option<String>,
-    /// What its agent runs, if that is not the dispatcher's release.
-    pub behind: Option<String>,
+    pub behind: Option<Lag>,
+}
+
+/// How an agent differs from the dispatcher.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Lag {
+    FirstRelease,
+    OtherRelease(String),
+    /// Its binary has been replaced, and it still carries a session or a task.
+    Replaced,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

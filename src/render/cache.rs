@@ -14,6 +14,7 @@ const BAR_WIDTH: usize = 16;
 pub fn status(view: &CacheView, found: Result<(Hardware, Vec<String>), String>, form: Form) -> String {
     let sampling = match &found {
         _ if !view.is_on => "off".to_owned(),
+        Err(_) if !view.hosts.is_empty() => format!("on, every {:?}, on other hosts only", view.sampling.interval),
         Err(_) => "on, but there is nothing to sample".to_owned(),
         Ok(_) if view.mode == Mode::Manual => "on, but in manual mode no dispatcher stays to do it".to_owned(),
         Ok(_) => format!(
@@ -27,7 +28,8 @@ pub fn status(view: &CacheView, found: Result<(Hardware, Vec<String>), String>, 
         let (domains, events) = found.as_ref().ok().map(|(hardware, events)| (&hardware.domains, events)).unzip();
         return json(
             &serde_json::json!({"on": view.is_on, "available": found.is_ok(), "missing": found.as_ref().err(),
-            "sampling": sampling, "domains": domains, "events": events, "rows": view.rows, "classes": view.classes}),
+            "sampling": sampling, "domains": domains, "events": events, "rows": view.rows, "classes": view.classes,
+            "hosts": serde_json::Map::from_iter(view.hosts.iter().map(|(host, note)| (host.clone(), note.as_str().into())))}),
         );
     }
     let hardware = found.map_or_else(
@@ -43,7 +45,7 @@ pub fn status(view: &CacheView, found: Result<(Hardware, Vec<String>), String>, 
     format!(
         "hardware: {hardware}\nsampling: {sampling}\nlearnt:   {} rows; placement knows {} class(es)\n",
         view.rows, view.classes
-    )
+    ) + &join(view.hosts.iter().map(|(host, note)| format!("{host}: {}\n", note.replace(char::is_control, " "))), "")
 }
 
 pub fn rows(rows: &[(i64, Row)], is_first: bool) -> String {
@@ -101,4 +103,9 @@ pub fn estimates(classes: &[ClassEstimate], form: Form, has_bars: bool) -> Strin
         cells
     };
     table(&["CLASS", "RUNS", "OCCUPANCY (MiB)", "", "BANDWIDTH (MB/s)", ""], classes.iter().map(row), form)
+}
+
+/// With the host's model of processor, if the estimates are for another.
+pub fn of_host(note: &str, other_model: Option<&String>) -> String {
+    other_model.map_or(note.to_owned(), |model| format!("{note}; no estimates for its processor, {model}"))
 }

@@ -107,6 +107,7 @@ Denial::NotRetryable => "denied: only batch jobs can be tried again".to_owned(),
 Denial::NoRunForTask(job) => format!("error: executing task of job {job} failed: no such job of yours is running"),
 Denial::NoTightIntegration(job) => format!("error: executing task of job {job} failed: it needs a parallel environment with control_slaves TRUE"),
 Denial::NoSlotOnHost {job, host} => format!("error: executing task of job {job} failed: it has no slot on host \"{host}\""),
+Denial::NoFreeSlotForTask {job, host} => format!("error: executing task of job {job} failed: execution daemon on host \"{host}\" didn't accept task, since all the job's slots there are in use"),
 Denial::QueueGone => "error: the queue has gone".to_owned(),
 
 Denial::EndBeforeStart => "start time is later than end time".to_owned(),

@@ -13,6 +13,7 @@ use crate::sys;
 /// What went wrong without failing a request.
 pub enum Trouble<'a> {
     Sensor { program: &'a str, error: &'a io::Error },
+    SensorOnHost { program: &'a str, host: &'a str, error: &'a str },
     Shortage { host: &'a str, most_runs: usize, reason: &'a str },
     SubmittedAgain { task: TaskName, reason: &'a str },
     FilesTakenAway,
@@ -22,6 +23,9 @@ impl Display for Trouble<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Trouble::Sensor { program, error } => write!(f, "load sensor {program}: {}", sys::describe(error)),
+            Trouble::SensorOnHost { program, host, error } => {
+                write!(f, "load sensor {program} on {host}: {}", error.replace(char::is_control, " "))
+            }
             Trouble::Shortage { host, most_runs, reason } => {
                 write!(f, "{host} takes at most {most_runs} jobs for now: {reason}")
             }

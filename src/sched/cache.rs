@@ -8,7 +8,6 @@ use super::place::{Placement, Search};
 use super::plan::Plan;
 use crate::model::binding::CoreCount;
 use crate::model::cache::Footprint;
-use crate::model::cluster::Host;
 use crate::model::collections::SortIndirectly;
 use crate::model::complex::Units;
 use crate::model::ids::{HostId, InstanceId, RunId};
@@ -123,9 +122,10 @@ impl CacheDemand {
 impl Scheduler {
     /// `None` while nothing is placed by the cache.
     pub(super) fn domains(&self) -> Option<CacheDomains> {
-        let empty = Some(&self.cache_domains).filter(|domains| !domains.is_empty())?;
-        let of_host = |host: &Host| if host.capabilities().is_local { empty.clone() } else { Vec::new() };
-        let mut domains = CacheDomains(self.cluster.hosts.iter().map(of_host).collect());
+        if self.cache_domains.is_empty() {
+            return None;
+        }
+        let mut domains = CacheDomains(self.cache_domains.clone());
         for holding in self.holdings.values() {
             for (instance, slots) in &holding.shares {
                 domains.add(self.cluster.instances[*instance].host, *slots, holding.tenancy);

@@ -42,7 +42,7 @@ use self::timeline::Period;
 use crate::model::cluster::{Cluster, Level};
 use crate::model::demand::Demand;
 use crate::model::fair_share::Amounts;
-use crate::model::ids::{ComplexId, InstanceId, JobId, RunId};
+use crate::model::ids::{ComplexId, HostId, InstanceId, JobId, RunId};
 use crate::model::load::{CONSTANT, Loads};
 use crate::model::queue::Condition;
 use crate::model::run::Grant;
@@ -65,7 +65,7 @@ pub struct Scheduler {
     /// For fair share.
     pub delivered: Rc<Amounts>,
     /// This machine's cache domains, if jobs are placed by them.
-    pub cache_domains: Vec<CacheDomain>,
+    pub cache_domains: IndexVec<HostId, Vec<CacheDomain>>,
     /// Users none of whose jobs may start for the moment, once for each cause.
     paused_owners: Vec<String>,
 }
@@ -122,7 +122,7 @@ impl Scheduler {
             promises: Vec::new(),
             spending: Spending::default(),
             delivered: Rc::default(),
-            cache_domains: Vec::new(),
+            cache_domains: IndexVec::new(),
             paused_owners: Vec::new(),
         }
     }

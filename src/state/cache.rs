@@ -5,14 +5,10 @@ use std::hash::BuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::singleton::Singleton;
-use crate::model::binding::Core;
 use crate::model::cache::{self, Footprint, Footprints, Hardware, Sampling};
 use crate::model::ids::JobId;
 use crate::model::job::Job;
-use crate::model::run::Run;
-use crate::sched::{CacheDomain, Tenancy};
 use crate::store::{Store, Stored};
-use crate::sys::machine;
 
 const FOOTPRINTS: &str = "cache footprints";
 /// One job in so many ignores the estimates.
@@ -22,6 +18,7 @@ pub struct Cache {
     sampler: Singleton<SamplerState>,
     /// Empty while sampling is off.
     footprints: Footprints,
+    has_new_rows: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +26,7 @@ pub struct Cache {
 pub struct SamplerState {
     pub is_on: bool,
     pub sampling: Sampling,
+    /// The domains of the spool's own machine, and the model of processor that the estimates are for.
     pub hardware: Hardware,
     /// The sampler's last word.
     pub note: String,
@@ -40,7 +38,8 @@ pub fn explores(job: JobId) -> bool {
 
 impl Cache {
     pub(super) fn load(store: &Store) -> Stored<Cache> {
-        let mut cache = Cache { sampler: Singleton::load(store, "cache")?, footprints: Footprints::new() };
+        let mut cache =
+            Cache { sampler: Singleton::load(store, "cache")?, footprints: Footprints::new(), has_new_rows: false };
         cache.read_footprints(store)?;
         Ok(cache)
     }
@@ -83,26 +82,13 @@ impl Cache {
         self.read_footprints(store)
     }
 
-    /// None until some class has an estimate, and so placement is as usual.
-    pub(super) fn empty_domains(&self) -> Vec<CacheDomain> {
-        if self.footprints.is_empty() {
-            return Vec::new();
-        }
-        let domains = self.sampler.hardware.domains.iter().enumerate();
-        let empty = |(at, domain): (usize, &cache::Domain)| CacheDomain {
-            mebibytes: domain.mebibytes,
-            free_cores: self.cores_in(at).len() as u32,
-            ..CacheDomain::default()
-        };
-        domains.map(empty).collect()
+    pub fn note_new_rows(&mut self) {
+        self.has_new_rows = true;
     }
 
-    pub fn cores_in(&self, domain: usize) -> Vec<Core> {
-        machine::cores().iter().filter(|core| self.domain_of(core) == Some(domain)).cloned().collect()
-    }
-
-    fn domain_of(&self, core: &Core) -> Option<usize> {
-        self.sampler.hardware.domains.iter().position(|domain| core.threads.iter().any(|cpu| domain.has(*cpu)))
+    /// Whether rows have come since the last call.
+    pub fn take_has_new_rows(&mut self) -> bool {
+        std::mem::take(&mut self.has_new_rows)
     }
 
     pub(super) fn footprint(&self, job: &Job) -> Footprint {
@@ -110,11 +96,5 @@ impl Cache {
             return Footprint::default();
         }
         self.footprints.get(&cache::class(&job.demand, &job.attributes.name)).copied().unwrap_or_default()
-    }
-
-    pub(super) fn tenancy(&self, run: &Run, job: &Job) -> Tenancy {
-        let first = run.cores.first().and_then(|core| self.domain_of(core));
-        let domain = if run.cores.iter().all(|core| self.domain_of(core) == first) { first } else { None };
-        Tenancy { footprint: self.footprint(job), binding: domain.map(|domain| (domain, run.cores.len() as u32)) }
     }
 }

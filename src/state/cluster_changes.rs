@@ -2,9 +2,11 @@
 
 use super::Spool;
 use super::cache::SamplerState;
+use super::hosts::ContactNews;
 use crate::model::cache::Footprints;
-use crate::model::cluster::{Cluster, Surroundings};
+use crate::model::cluster::Cluster;
 use crate::model::config::{Config, Mode};
+use crate::model::host_names::NamingRules;
 use crate::model::ids::{InstanceName, ReservationId};
 use crate::model::job::AbandonmentCause;
 use crate::model::load::Sensed;
@@ -40,12 +42,16 @@ impl Spool {
 
     pub fn follow_naming_rules(&mut self) -> Stored {
         match self.config.new_naming_rules(self.header.layout()) {
-            Some(naming) => self.set_surroundings(Surroundings { naming }),
+            Some(naming) => self.follow_surroundings(naming),
             None => Ok(()),
         }
     }
 
-    fn set_surroundings(&mut self, surroundings: Surroundings) -> Stored {
+    fn follow_surroundings(&mut self, naming: NamingRules) -> Stored {
+        let surroundings = self.hosts.surroundings(naming);
+        if surroundings == self.cluster().surroundings {
+            return Ok(());
+        }
         let objects = self.config.objects().clone();
         resolve_in(&objects, surroundings).map_or(Ok(()), |cluster| self.set_config(objects, cluster))
     }
@@ -58,7 +64,7 @@ impl Spool {
                 self.hosts.forget_contact(name);
                 self.outbox.wake_link(name);
                 if new.host(name).is_none() && new.route_to(name).is_none() {
-                    self.hosts.forget_ssh_environment(&self.store, name)?;
+                    self.hosts.forget_facts(&self.store, name)?;
                 }
             }
         }
@@ -69,17 +75,18 @@ impl Spool {
     pub(super) fn renew_scheduler(&mut self) {
         let new = Scheduler::new(self.cluster().clone(), self.read_loads());
         let old = std::mem::replace(&mut self.scheduler, new);
-        self.scheduler.cache_domains = self.cache.empty_domains();
+        self.scheduler.cache_domains = self.empty_cache_domains();
         for reservation in self.reservations.iter() {
             self.scheduler.honour(reservation);
         }
         self.scheduler.inherit_jobs(old);
         self.update_share_tree_usage();
         let job_of = |run: &Run| match self.jobs.get(run.id.job) {
-            Some(job) => (job.submitted, self.cache.tenancy(run, job)),
+            Some(job) => (job.submitted, self.tenancy(run, job)),
             None => (run.started, Default::default()),
         };
-        self.runs.count_in(&mut self.scheduler, job_of);
+        let jobs = Vec::from_iter(self.runs.iter().map(job_of));
+        self.runs.count_in(&mut self.scheduler, jobs);
 
         self.runs.mark_orders_stale();
         self.wants_pass = true;
@@ -98,11 +105,21 @@ impl Spool {
         self.queues.switch(instance, flag, is_on, error)
     }
 
-    pub fn note_contact(&mut self, host: &str, contact: Contact) {
-        if self.hosts.note_contact(host, contact) {
+    /// With `stores_all` even passing news is stored, for a holder that is about to leave.
+    pub fn note_contact(&mut self, host: &str, contact: Contact, stores_all: bool) -> Stored<ContactNews> {
+        let had_cache = self.hosts.findings(host).and_then(|findings| findings.cache.clone());
+        let news = self.hosts.note_contact(host, contact, stores_all);
+        if news != ContactNews::None {
             self.loads.expire();
             self.wants_pass = true;
         }
+        if news == ContactNews::Lasting {
+            self.follow_surroundings(self.naming().clone())?;
+            if had_cache.as_ref() != self.hosts.findings(host).and_then(|findings| findings.cache.as_ref()) {
+                self.set_sampler(self.cache.sampler().clone())?;
+            }
+        }
+        Ok(news)
     }
 
     pub fn note_sensor_report(&mut self, program: String, values: Vec<Sensed>) {
@@ -122,7 +139,10 @@ impl Spool {
         self.renew_scheduler();
     }
 
-    pub fn set_sampler(&mut self, state: SamplerState) -> Stored {
+    pub fn set_sampler(&mut self, mut state: SamplerState) -> Stored {
+        if let Some(model) = self.model_to_learn(&state) {
+            state.hardware.model = model;
+        }
         self.cache.set_sampler(&self.store, state)?;
         self.follow_cache();
         Ok(())

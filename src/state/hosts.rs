@@ -6,12 +6,15 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::singleton::Singleton;
-use crate::model::cluster::Host;
+use crate::model::agent::Findings;
+use crate::model::cluster::{Host, Surroundings};
 use crate::model::details::Environment;
+use crate::model::host_names::NamingRules;
 use crate::model::remote::{Contact, Unreachable};
 use crate::model::time::{Backoff, Timestamp};
 use crate::store::{Store, Stored};
 
+const CONTACTS: &str = "contacts";
 /// How long a host takes no run at all after a shortage.
 const PAUSE: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
 /// Each such time without a further shortage doubles the runs that the host may have.
@@ -20,6 +23,8 @@ const SHORTAGE_LIFETIME: Duration = Duration::from_secs(60);
 
 pub struct Hosts {
     contacts: Singleton<BTreeMap<String, Contact>>,
+    /// For the hosts whose links have said so to this holder. The master's own absence thus never counts.
+    unheard_since: BTreeMap<String, Timestamp>,
     /// They are not stored.
     shortages: HashMap<String, Shortage>,
 }
@@ -46,13 +51,31 @@ impl Shortage {
     }
 }
 
+/// What a link's report has changed, besides the load.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ContactNews {
+    None,
+    /// What sensors say, or which GPUs are busy.
+    Passing,
+    /// Whether the host is up, or what it has.
+    Lasting,
+}
+
+fn gpus_of(host: &str) -> String {
+    format!("gpus {host}")
+}
+
 fn ssh_environment_of(host: &str) -> String {
     format!("ssh environment {host}")
 }
 
 impl Hosts {
     pub(super) fn load(store: &Store) -> Stored<Hosts> {
-        Ok(Hosts { contacts: Singleton::load(store, "contacts")?, shortages: HashMap::default() })
+        Ok(Hosts {
+            contacts: Singleton::load(store, CONTACTS)?,
+            unheard_since: BTreeMap::new(),
+            shortages: HashMap::default(),
+        })
     }
 
     pub(super) fn flush(&mut self, store: &Store) -> Stored {
@@ -63,8 +86,27 @@ impl Hosts {
         !self.contacts.is_empty()
     }
 
-    pub(super) fn contact(&self, host: &str) -> Option<&Contact> {
+    pub fn contact(&self, host: &str) -> Option<&Contact> {
         self.contacts.get(host)
+    }
+
+    pub fn findings(&self, host: &str) -> Option<&Findings> {
+        self.contacts.get(host)?.findings()
+    }
+
+    /// What the cluster is resolved with, for the agents as they are now.
+    pub(super) fn surroundings(&self, naming: NamingRules) -> Surroundings {
+        let mut surroundings = Surroundings { naming, ..Surroundings::default() };
+        for (host, contact) in self.contacts.iter() {
+            match contact {
+                Contact::Up { findings: Some(findings), .. } => {
+                    surroundings.missing_sensors.extend(findings.missing_sensors().cloned())
+                }
+                Contact::Up { findings: None, .. } => _ = surroundings.first_agents.insert(host.clone()),
+                Contact::Down(_) => {}
+            }
+        }
+        surroundings
     }
 
     /// Why no job can get there, if none can.
@@ -84,20 +126,58 @@ impl Hosts {
         }
     }
 
-    /// Returns whether more has changed than the host's load. Only then is it stored.
-    pub(super) fn note_contact(&mut self, host: &str, contact: Contact) -> bool {
+    /// A change in the load alone is stored only with `stores_all`, for a holder that is about to leave.
+    pub(super) fn note_contact(&mut self, host: &str, contact: Contact, stores_all: bool) -> ContactNews {
         let outline = |contact: &Contact| match contact {
-            Contact::Up { sample, .. } => Ok((sample.processors, sample.memory.total)),
+            Contact::Up { sample, findings, .. } => {
+                Ok((sample.processors, sample.memory.total, findings.as_deref().map(Findings::lasting)))
+            }
             Contact::Down(why) => Err(why.clone()),
         };
-        let is_news = self.contacts.get(host).map(outline) != Some(outline(&contact));
-        let contacts = if is_news { self.contacts.edit() } else { self.contacts.edit_in_memory() };
+        let known = self.contacts.get(host);
+        let news = if known.map(outline) != Some(outline(&contact)) {
+            ContactNews::Lasting
+        } else if known.and_then(Contact::findings) != contact.findings() {
+            ContactNews::Passing
+        } else {
+            ContactNews::None
+        };
+        if matches!(contact, Contact::Up { .. }) {
+            self.unheard_since.remove(host);
+        }
+        let is_stored = news == ContactNews::Lasting || (news == ContactNews::Passing && stores_all);
+        let contacts = if is_stored { self.contacts.edit() } else { self.contacts.edit_in_memory() };
         contacts.insert(host.to_owned(), contact);
-        is_news
+        news
+    }
+
+    pub fn note_unheard(&mut self, host: &str, since: Timestamp) {
+        self.unheard_since.insert(host.to_owned(), since);
+    }
+
+    pub fn unheard(&self) -> impl Iterator<Item = (&String, Timestamp)> {
+        self.unheard_since.iter().map(|(host, since)| (host, *since))
+    }
+
+    /// For a master that has no connection left.
+    pub(super) fn forget_contacts(&mut self) {
+        if self.has_contacts() {
+            self.contacts.edit().clear();
+        }
+    }
+
+    /// Those that were found there last. The configuration may offer others.
+    pub fn found_gpus(&self, store: &Store, host: &str) -> Stored<Vec<String>> {
+        Ok(store.fact(&gpus_of(host))?.unwrap_or_default())
+    }
+
+    pub fn set_found_gpus(&self, store: &Store, host: &str, ids: &Vec<String>) -> Stored {
+        store.set_fact(&gpus_of(host), ids)
     }
 
     pub(super) fn forget_contact(&mut self, host: &str) {
         self.contacts.edit().remove(host);
+        self.unheard_since.remove(host);
     }
 
     /// A link has no variables of its own, and `ssh` may need the user's.
@@ -109,7 +189,9 @@ impl Hosts {
         store.set_fact(&ssh_environment_of(host), environment)
     }
 
-    pub(super) fn forget_ssh_environment(&self, store: &Store, host: &str) -> Stored {
+    /// For a host that has been removed.
+    pub(super) fn forget_facts(&self, store: &Store, host: &str) -> Stored {
+        store.remove_fact(&gpus_of(host))?;
         store.remove_fact(&ssh_environment_of(host))
     }
 

@@ -8,11 +8,14 @@ use std::time::Duration;
 use index_vec::index_vec;
 
 use super::hosts::Hosts;
+use super::runs::Runs;
 use super::singleton::Singleton;
+use crate::model::agent::SensorOutcome;
 use crate::model::binding::{self, CoreName};
 use crate::model::cluster::{Cluster, Host};
 use crate::model::complex::Values;
 use crate::model::config::GLOBAL;
+use crate::model::ids::HostId;
 use crate::model::load::{Loads, Runnable, Sample, Sensed};
 use crate::model::remote::Contact;
 use crate::model::time::Timestamp;
@@ -73,10 +76,9 @@ impl LoadReadings {
         self.read_at.is_none_or(|read| now < read || now.since(read) >= LIFETIME)
     }
 
-    /// `bound` are this machine's cores that jobs are bound to.
-    pub(super) fn read(&mut self, cluster: &Cluster, hosts: &Hosts, bound: &[CoreName], now: Timestamp) -> Loads {
+    pub(super) fn read(&mut self, cluster: &Cluster, hosts: &Hosts, runs: &Runs, now: Timestamp) -> Loads {
         self.read_at = Some(now);
-        let mut named = named_values(&machine::sample(&self.proc), bound);
+        let mut named = named_values(&machine::sample(&self.proc), &runs.bound_cores(&cluster.global));
         named.extend(self.optional_values(cluster, now));
         let resolved = |named: Vec<(&str, Value)>| -> Rc<Values> {
             Rc::new(
@@ -86,7 +88,9 @@ impl LoadReadings {
         let local = resolved(named);
         let of_host = |host: &Host| match hosts.contact(&host.name) {
             _ if host.capabilities().is_local => local.clone(),
-            Some(Contact::Up { sample, .. }) if host.route.is_some() => resolved(named_values(sample, &[])),
+            Some(Contact::Up { sample, .. }) if host.route.is_some() => {
+                resolved(named_values(sample, &runs.bound_cores(host)))
+            }
             _ => Rc::default(),
         };
         let mut loads = Loads {
@@ -97,25 +101,27 @@ impl LoadReadings {
         for id in local.keys() {
             loads.reported[*id] = true;
         }
-        self.add_sensed(&mut loads, cluster);
+        self.add_sensed(&mut loads, cluster, hosts);
         for (id, host) in cluster.hosts.iter_enumerated().filter(|(_, host)| !host.load_scaling.is_empty()) {
             scale(Rc::make_mut(&mut loads.hosts[id]), host);
         }
         loads
     }
 
-    fn add_sensed(&self, loads: &mut Loads, cluster: &Cluster) {
+    fn add_sensed(&self, loads: &mut Loads, cluster: &Cluster, hosts: &Hosts) {
         let programs = if self.has_sensed() { cluster.load_sensors() } else { BTreeSet::new() };
-        for Sensed { host, name, value } in programs.iter().filter_map(|program| self.sensed.get(program)).flatten() {
-            let Some(id) = cluster.complexes.find(name) else { continue };
-            let Some(value) = cluster.complexes[id].kind.parse(value) else { continue };
-            let values = match cluster.find_host(host).or_else(|| cluster.host_id(host.split('.').next()?)) {
-                Some(host) => Rc::make_mut(&mut loads.hosts[host]),
-                None if host == GLOBAL => &mut loads.global,
-                None => continue,
-            };
-            values.insert(id, value);
-            loads.reported[id] = true;
+        for sensed in programs.iter().filter_map(|program| self.sensed.get(program)).flatten() {
+            add_value(loads, cluster, sensed, |_| true);
+        }
+        for (own, host) in cluster.hosts.iter_enumerated() {
+            for report in hosts.findings(&host.name).into_iter().flat_map(|findings| &findings.sensors) {
+                let SensorOutcome::Values(values) = &report.outcome else { continue };
+                // Only an administrative host speaks for others.
+                let may_set = |about: HostId| about == own || cluster.is_admin_host(&host.name);
+                for sensed in values {
+                    add_value(loads, cluster, sensed, may_set);
+                }
+            }
         }
     }
 
@@ -138,6 +144,23 @@ impl LoadReadings {
         }
         values
     }
+}
+
+fn add_value(
+    loads: &mut Loads,
+    cluster: &Cluster,
+    Sensed { host, name, value }: &Sensed,
+    may_set: impl Fn(HostId) -> bool,
+) {
+    let Some(id) = cluster.complexes.find(name) else { return };
+    let Some(value) = cluster.complexes[id].kind.parse(value) else { return };
+    let values = match cluster.find_host(host).or_else(|| cluster.host_id(host.split('.').next()?)) {
+        Some(host) if may_set(host) => Rc::make_mut(&mut loads.hosts[host]),
+        None if host == GLOBAL => &mut loads.global,
+        _ => return,
+    };
+    values.insert(id, value);
+    loads.reported[id] = true;
 }
 
 fn scale(values: &mut Values, host: &Host) {

@@ -18,6 +18,7 @@ mod lookups;
 mod open;
 mod open_error;
 mod outbox;
+mod processors;
 mod queues;
 mod readiness;
 mod reservations;
@@ -37,7 +38,7 @@ pub use cache::SamplerState;
 #[cfg(test)]
 pub use cache::explores;
 pub use header::Header;
-pub use hosts::Shortage;
+pub use hosts::{ContactNews, Shortage};
 pub use job_changes::Admitted;
 pub use jobs::{Ancestors, MOST_OWN_PREDECESSORS, NameMatch, REST};
 pub use lookups::{Discovery, Inquiry};

@@ -17,7 +17,6 @@ use super::runs::Runs;
 use super::site::Site;
 use super::usage::{Accounting, Counters, FairShareUsage, ShareTreeUsage};
 use crate::model::accounting::Record;
-use crate::model::cluster::Surroundings;
 use crate::model::config::Config;
 use crate::sched::Scheduler;
 use crate::store::{Store, Stored};
@@ -47,7 +46,7 @@ impl Spool {
         let mut site = Site::load(&store)?;
         let mut objects = settle_on_this_machine(&store, &mut header, &mut queues, &hosts, adoption)?;
         site.migrate(&store, &mut objects)?;
-        let cluster = resolve_in(&objects, Surroundings { naming: read_naming_rules(layout) })?;
+        let cluster = resolve_in(&objects, hosts.surroundings(read_naming_rules(layout)))?;
         let runs = Runs::load(&store)?;
         let now = sys::now();
         let config = Configuration::new(objects, cluster);

@@ -24,7 +24,7 @@ impl Spool {
         self.fair_share.begin_charging(&run, self.now);
         let id = job.id;
         let task = job.range().only(run.id.task);
-        let of_job = (job.submitted, self.cache.tenancy(&run, job));
+        let of_job = (job.submitted, self.tenancy(&run, job));
         self.runs.insert(run, of_job, &mut self.scheduler);
         if self.cluster().has_subordinates {
             self.runs.mark_orders_stale();

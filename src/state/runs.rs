@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use crate::model::binding::CoreName;
+use crate::model::cluster::Host;
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Order;
 use crate::model::run::{Run, Usage};
@@ -85,9 +86,14 @@ impl Runs {
         all.filter(|held| held.resource == resource && held.host == host).flat_map(|held| &held.ids).collect()
     }
 
-    /// All local hosts are this one machine, so they share its cores.
-    pub fn bound_cores(&self) -> Vec<CoreName> {
-        self.iter().flat_map(|run| &run.cores).map(|core| core.name).collect()
+    /// On that host's machine. All local hosts are this one, so they share its cores.
+    pub fn bound_cores(&self, host: &Host) -> Vec<CoreName> {
+        let names = |run: &Run| Vec::from_iter(run.cores.iter().map(|core| core.name));
+        if host.route.is_some() {
+            self.on(&host.name).flat_map(names).collect()
+        } else {
+            self.iter().filter(|run| run.remote.is_none()).flat_map(names).collect()
+        }
     }
 
     fn index(&mut self, run: Run) {
@@ -104,10 +110,10 @@ impl Runs {
         self.index(run);
     }
 
-    /// For a new scheduler. `job_of` gives the time at which a run's job was submitted, and what it takes of a cache.
-    pub(super) fn count_in(&self, scheduler: &mut Scheduler, job_of: impl Fn(&Run) -> (Timestamp, Tenancy)) {
-        for run in self.iter() {
-            occupy(run, job_of(run), scheduler);
+    /// For a new scheduler. `jobs` has for each run the time at which its job was submitted, and what it takes of a cache.
+    pub(super) fn count_in(&self, scheduler: &mut Scheduler, jobs: Vec<(Timestamp, Tenancy)>) {
+        for (run, job) in self.iter().zip(jobs) {
+            occupy(run, job, scheduler);
         }
     }
 

@@ -16,7 +16,10 @@ pub struct Site(Singleton<Option<Record>>);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Record {}
+struct Record {
+    /// It grows each time that the spool gets another master, so that agents can refuse the old one.
+    generation: u64,
+}
 
 impl Site {
     pub(super) fn load(store: &Store) -> Stored<Site> {
@@ -25,6 +28,10 @@ impl Site {
 
     pub(super) fn flush(&mut self, store: &Store) -> Stored {
         self.0.flush(store)
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.0.as_ref().map_or(0, |record| record.generation)
     }
 
     pub(super) fn found(&mut self) {

@@ -47,7 +47,7 @@ impl Spool {
     }
 
     pub(super) fn read_loads(&mut self) -> Loads {
-        self.loads.read(self.config.cluster(), &self.hosts, &self.runs.bound_cores(), self.now)
+        self.loads.read(self.config.cluster(), &self.hosts, &self.runs, self.now)
     }
 
     /// Jobs may share a GPU, but none gets the same one twice.

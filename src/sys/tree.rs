@@ -135,6 +135,23 @@ pub fn send(pid: u32, signal: Signal) {
     }
 }
 
+pub fn signal_descendants(signal: Signal) {
+    /// A child may be born while the list is read. Stopped parents have no more, so a few rounds reach all.
+    const ROUNDS: usize = 8;
+    let mut reached = Vec::new();
+    for _ in 0..if signal == Signal::SIGSTOP { ROUNDS } else { 1 } {
+        let all = descendants().into_iter().map(|process| process.identity);
+        let fresh = Vec::from_iter(all.filter(|identity| !reached.contains(identity)));
+        if fresh.is_empty() {
+            return;
+        }
+        for identity in &fresh {
+            send(identity.pid, signal);
+        }
+        reached.extend(fresh);
+    }
+}
+
 pub fn send_to_group(leader: u32, signal: Signal) {
     if let Ok(leader @ 2..) = i32::try_from(leader) {
         let _ = killpg(Pid::from_raw(leader), signal);

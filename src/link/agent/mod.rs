@@ -1,122 +1,137 @@
 //! The far end of an SSH link. It lives as long as the connection; its shepherds and their files outlive both.
 
+mod enrolment;
+mod greeting;
+mod reports;
+mod survey;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::mem::{Discriminant, discriminant};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use flume::{Receiver, TryRecvError};
+use mio::{Events, Poll, Token, Waker};
+
+use self::enrolment::Enrolment;
+pub use self::greeting::Greeting;
+pub(super) use self::greeting::greeting_reader;
+use self::reports::LastReport;
+use self::survey::Survey;
 use super::wire::Wire;
 use crate::exec::remote_folder::RemoteFolder;
 use crate::exec::task;
 use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
 use crate::model::launch::{Credentials, Order};
-use crate::model::progress::Progress;
 use crate::model::remote::Contact;
 use crate::protocol::{self, LinkOrders, LinkReport, Message, WantedRun};
 use crate::sys::layout::{self, Layout};
 use crate::sys::signals::Signal;
-use crate::sys::threads;
 use crate::sys::tree::Identity;
-use crate::sys::{OnFile, lock, machine, process, socket, user};
+use crate::sys::{OnFile, lock, machine, process, socket, threads, user};
 
-const GREETING: &str = "qspool agent ";
-const REPORT_INTERVAL: Duration = Duration::from_secs(3);
+/// For the runs of an earlier agent, whose shepherds tell this one nothing.
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+/// For all else that says nothing by itself, such as an order that has found the disk full.
+const RELAXED_INTERVAL: Duration = Duration::from_secs(1);
 /// The link answers every report, so after this the connection is dead.
-const SILENCE: Duration = Duration::from_secs(90);
-
-fn version() -> String {
-    format!("{} (protocol {})", env!("CARGO_PKG_VERSION"), protocol::AGENT_VERSION)
-}
-
-/// `None` for any other line. A greeting gives the host's processors, if its qspool is of our version.
-pub(super) fn read_greeting(line: &str) -> Option<Result<u32, String>> {
-    let (processors, theirs) = line.split_once(GREETING)?.1.split_once(' ')?;
-    Some(match processors.parse() {
-        Ok(processors) if theirs == version() => Ok(processors),
-        _ => Err(format!("qspool there is {theirs}, and here {}; install the same on both", version())),
-    })
-}
+const SILENCE: Duration = Duration::from_secs(60);
 
 pub fn main(root: &Path) -> io::Result<()> {
     process::shed_inheritance();
-    let (input, output) =
-        process::take_passed_descriptors().map(|(input, output)| (File::from(input), File::from(output)))?;
-    writeln!(&output, "{GREETING}{} {}", machine::processors(), version())?;
-    let (layout, wire, (sender, inbox)) = (Layout::remote(root), Wire::new(output, 1)?, flume::unbounded());
-    let (listening, own) = (wire.clone(), layout.clone());
-    threads::spawn(move || {
-        listening.listen(io::BufReader::new(input), |message| match message {
-            Message::Orders(orders) => _ = sender.send(*orders),
-            Message::Open(id, _) if task::spawn(&own).and_then(|task| listening.attach(id, task, None)).is_err() => {
-                listening.send(Message::Close(id))
-            }
-            _ => {}
-        });
-    })?;
+    let (input, output) = process::take_passed_descriptors()?;
+    let (layout, mut output, mut poll) = (Layout::remote(root), File::from(output), Poll::new()?);
+    output.write_all(greeting::own().as_bytes())?;
+    let (wire, waker) = (Wire::new(output, 1)?, Arc::new(Waker::new(poll.registry(), Token(0))?));
+    let inbox = listen(input.into(), wire.clone(), layout.clone(), waker.clone())?;
     // One that only asks for the greeting leaves nothing behind.
     let Ok(first) = inbox.recv_timeout(SILENCE) else { return Ok(()) };
+    let enrolment = first.duties.as_ref().map(|duties| Enrolment::new(&layout, &first, duties)).transpose()?;
     let _lock = settle(&layout, first.is_shared)?;
-    let mut remote_folder =
-        RemoteFolder::open(&layout, first.runs.iter().map(|run| run.id).collect()).map_err(io::Error::other)?;
-    let owners = Arc::new(Mutex::new(Vec::new()));
-    let is_shared = first.is_shared;
-    let (listener, known, relaying) = (socket::listen(&layout.socket(), 0o666)?, owners.clone(), wire.clone());
-    threads::spawn(move || admit(&listener, &relaying, &known, is_shared))?;
+    let (wanted, registry) = (first.runs.iter().map(|run| run.id).collect(), poll.registry().try_clone()?);
+    let mut folder = RemoteFolder::open(&layout, wanted, Some((registry, waker.clone()))).map_err(io::Error::other)?;
+    let (listener, relaying, is_shared) = (socket::listen(&layout.socket(), 0o666)?, wire.clone(), first.is_shared);
+    threads::spawn(move || admit(&listener, &relaying, is_shared))?;
+    let mut survey = None;
+    if let Some((enrolment, duties)) = enrolment.as_ref().zip(first.duties.as_ref()) {
+        enrolment.write().map_err(|error| io::Error::other(format!("cannot record this machine's site: {error}")))?;
+        survey = Some(Survey::begin(&layout, duties, enrolment.clone(), waker)?);
+    } else {
+        // A link of the first release relays none of what commands would then ask.
+        let _ = fs::remove_file(layout.membership_file());
+    }
 
     let (boot, mut orders, mut heard) = (machine::boot_id(), Some(first), Instant::now());
-    let mut told = LastReport::default();
+    let (mut told, mut interval, mut events) = (LastReport::default(), Duration::ZERO, Events::with_capacity(256));
     // If somebody has cleaned the remote run folder away, the next agent makes it anew.
     while heard.elapsed() < SILENCE && layout.remote_mark().exists() {
-        if let Some(LinkOrders { runs, launches, .. }) = orders.take() {
-            let _ = owners
-                .lock()
-                .map(|mut owners| *owners = runs.iter().filter_map(|run| run.remote.owner.clone()).collect());
-            remote_folder
-                .follow(&orders_by_run(&runs, &boot), launches.into_iter().map(|(launch, _)| launch).collect());
-            heard = Instant::now();
+        while let Some(LinkOrders { runs, launches, duties, is_dismissed, .. }) =
+            orders.take().or_else(|| inbox.try_recv().ok())
+        {
+            folder.follow(&orders_by_run(&runs, &boot), launches.into_iter().map(|(launch, _)| launch).collect());
+            (heard, interval) = (Instant::now(), reports::interval(duties.as_ref(), !runs.is_empty()));
+            if is_dismissed {
+                enrolment.inspect(Enrolment::withdraw);
+                return Ok(());
+            } else if let Some((survey, duties)) = survey.as_mut().zip(duties) {
+                if !survey.suits(&duties) {
+                    return Err(io::Error::other("the host has a new role, and its agent starts again"));
+                }
+                survey.follow(duties);
+            }
         }
-        let runs = remote_folder.progress();
-        if told.renew_if_due(&runs, Instant::now()) {
-            let contact = Contact::Up { boot: boot.clone(), sample: machine::sample(Path::new(machine::PROC)) };
-            wire.send(Message::Report(LinkReport::new(Some(contact), runs)));
+        let (runs, now) = (folder.progress(), Instant::now());
+        let findings = survey.as_mut().map(|survey| survey.findings().clone());
+        let mut timeout = told.time_left(&runs, findings.as_ref(), interval, now);
+        let is_busy = !runs.is_empty() || folder.has_shepherds() || survey.as_ref().is_some_and(Survey::needs_looking);
+        if timeout.is_zero() {
+            told.renew(&runs, findings.as_ref(), now);
+            let (sample, findings) = (machine::sample(Path::new(machine::PROC)), findings.map(Box::new));
+            let report = LinkReport::new(Some(Contact::Up { boot: boot.clone(), sample, findings }), runs);
+            let cache_rows = survey.as_mut().map(Survey::take_rows).unwrap_or_default();
+            wire.send(Message::Report(LinkReport { cache_rows, ..report }));
+            timeout = interval;
         }
-        match inbox.recv_timeout(if told.outline.is_empty() { REPORT_INTERVAL } else { LOOK_INTERVAL }) {
-            Err(flume::RecvTimeoutError::Disconnected) => break,
-            next => orders = next.ok(),
+        if folder.has_adopted() {
+            timeout = timeout.min(LOOK_INTERVAL);
+        } else if is_busy {
+            timeout = timeout.min(RELAXED_INTERVAL);
+        }
+        match inbox.try_recv() {
+            Ok(next) => orders = Some(next),
+            Err(TryRecvError::Disconnected) => break,
+            Err(TryRecvError::Empty) => _ = poll.poll(&mut events, Some(timeout)),
         }
     }
     Ok(())
 }
 
+/// Returns the link's orders. A thread reads them, and starts the parallel tasks that the link sends.
+fn listen(input: File, wire: Arc<Wire>, layout: Layout, waker: Arc<Waker>) -> io::Result<Receiver<LinkOrders>> {
+    let (sender, inbox) = flume::unbounded();
+    threads::spawn(move || {
+        wire.listen(input, |message| match message {
+            Message::Orders(orders) => _ = (sender.send(*orders), waker.wake()),
+            Message::Open(id, _) if task::spawn(&layout).and_then(|task| wire.attach(id, task, None)).is_err() => {
+                wire.send(Message::Close(id))
+            }
+            _ => {}
+        });
+        drop(sender);
+        waker.wake()
+    })?;
+    Ok(inbox)
+}
+
 /// Each run's order, and whether it was sent to this boot of the host.
 fn orders_by_run(runs: &[WantedRun], boot: &str) -> BTreeMap<RunId, (Order, bool)> {
     runs.iter().map(|run| (run.id, (run.order, run.remote.sent.as_deref() == Some(boot)))).insert_all()
-}
-
-#[derive(Default)]
-struct LastReport {
-    sent: Option<Instant>,
-    outline: Vec<(RunId, Discriminant<Progress>)>,
-}
-
-impl LastReport {
-    /// Whether a report is due, which then counts as sent. A change in usage alone waits for the interval.
-    fn renew_if_due(&mut self, runs: &[(RunId, Progress)], now: Instant) -> bool {
-        let outline: Vec<_> = runs.iter().map(|(id, progress)| (*id, discriminant(progress))).collect();
-        let is_due = self.sent.is_none_or(|sent| now - sent >= REPORT_INTERVAL) || self.outline != outline;
-        if is_due {
-            *self = LastReport { sent: Some(now), outline };
-        }
-        is_due
-    }
 }
 
 /// Makes the remote run folder, and returns its lock. An earlier agent that still holds it is killed, since it could
@@ -145,32 +160,16 @@ fn settle(layout: &Layout, is_shared: bool) -> io::Result<File> {
     protocol::send(&file, &Identity::of(std::process::id())).map(|()| file)
 }
 
-fn admit(listener: &UnixListener, wire: &Arc<Wire>, owners: &Mutex<Vec<Credentials>>, is_shared: bool) {
-    for (peer, stream) in listener.incoming().flatten().filter_map(|stream| Some((socket::peer(&stream).ok()?, stream)))
-    {
-        let admission = owners.lock().map_or(Admission::Refused, |owners| admission(peer.uid, &owners, is_shared));
-        match admission {
-            Admission::AsOwner(owner) => _ = wire.open(stream, Some(owner)),
-            Admission::AsSpool => _ = wire.open(stream, None),
-            Admission::Refused => {}
+/// The kernel names each command's user. A personal spool is its owner's alone.
+fn admit(listener: &UnixListener, wire: &Arc<Wire>, is_shared: bool) {
+    loop {
+        match listener.accept().and_then(|(stream, _)| Ok((socket::peer(&stream)?, stream))) {
+            Ok((peer, stream)) if is_shared => _ = wire.open(stream, Some(Credentials::new(peer.uid, peer.gid))),
+            Ok((peer, stream)) if peer.uid == user::uid() => _ = wire.open(stream, None),
+            Ok(_) => {}
+            // As when descriptors have run out.
+            Err(_) => thread::sleep(LOOK_INTERVAL),
         }
-    }
-}
-
-/// With whose rights a command on this host reaches the spool.
-#[derive(Debug, PartialEq)]
-enum Admission {
-    AsOwner(Credentials),
-    AsSpool,
-    Refused,
-}
-
-/// Only a user who has a job here gets through, or the one whose personal spool it is.
-fn admission(uid: u32, owners: &[Credentials], is_shared: bool) -> Admission {
-    match owners.iter().find(|owner| owner.uid == uid) {
-        Some(owner) => Admission::AsOwner(owner.clone()),
-        None if !is_shared && uid == user::uid() => Admission::AsSpool,
-        None => Admission::Refused,
     }
 }
 
@@ -178,44 +177,6 @@ fn admission(uid: u32, owners: &[Credentials], is_shared: bool) -> Admission {
 mod tests {
     use super::*;
     use crate::model::remote::Remote;
-    use crate::model::run::{Exit, Usage};
-    use crate::model::time::Timestamp;
-
-    #[test]
-    fn only_an_agent_of_our_version_is_accepted() {
-        for (line, read) in [
-            (format!("qspool agent 8 {}", version()), Some(Some(8))),
-            (format!("a profile's words qspool agent 8 {}", version()), Some(Some(8))),
-            ("qspool agent 8 0.0.1 (protocol 1)".to_owned(), Some(None)),
-            (format!("qspool agent many {}", version()), Some(None)),
-            ("Last login: today".to_owned(), None),
-        ] {
-            assert_eq!(read_greeting(&line).map(Result::ok), read, "{line}");
-        }
-    }
-
-    #[test]
-    fn a_runs_new_state_is_reported_at_once_and_its_usage_in_time() {
-        let running = |usage| Some(Progress::Running { began: Timestamp(0), usage });
-        let (mut told, began) = (LastReport::default(), Instant::now());
-        for (second, progress, is_reported) in [
-            (0, None, true),
-            (1, None, false),
-            (1, running(None), true),
-            (3, running(Some(Usage::default())), false),
-            (4, running(Some(Usage::default())), true),
-            (4, Some(Progress::Ended(Exit::killed(Timestamp(0), Timestamp(0), None))), true),
-            (4, None, true),
-            (7, None, true),
-        ] {
-            let runs = Vec::from_iter(progress.map(|progress| (RunId::default(), progress)));
-            assert_eq!(
-                told.renew_if_due(&runs, began + Duration::from_secs(second)),
-                is_reported,
-                "{second}: {runs:?}"
-            );
-        }
-    }
 
     #[test]
     fn a_run_that_was_sent_before_a_reboot_is_not_this_boots() {
@@ -223,20 +184,6 @@ mod tests {
             let remote = Remote { sent: sent.map(str::to_owned), ..Remote::default() };
             let run = WantedRun { id: RunId::default(), order: Order::Suspend, remote };
             assert_eq!(orders_by_run(&[run], "now")[&RunId::default()], (Order::Suspend, is_of_this_boot));
-        }
-    }
-
-    #[test]
-    fn only_owners_of_jobs_reach_a_shared_spool() {
-        let (agent, owner, stranger) = (user::uid(), Credentials::new(user::uid() + 1, 7), user::uid() + 2);
-        for (caller, is_shared, expected) in [
-            (owner.uid, true, Admission::AsOwner(owner.clone())),
-            (stranger, true, Admission::Refused),
-            (agent, true, Admission::Refused),
-            (agent, false, Admission::AsSpool),
-            (stranger, false, Admission::Refused),
-        ] {
-            assert_eq!(admission(caller, std::slice::from_ref(&owner), is_shared), expected, "{caller} {is_shared}");
         }
     }
 }

@@ -151,7 +151,7 @@ impl Controller {
         match (&self.outage, &self.survey) {
             (Some(why), _) | (_, Some(Err(why))) => Some(Contact::Down(why.clone())),
             (None, Some(Ok(sample))) => {
-                self.listing.asked.map(|_| Contact::Up { boot: String::new(), sample: sample.clone() })
+                self.listing.asked.map(|_| Contact::Up { boot: String::new(), sample: sample.clone(), findings: None })
             }
             (None, None) => None,
         }

@@ -86,7 +86,7 @@ pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, ord
             if partition.trackers.is_empty() { IDLE_INTERVAL } else { LOOK_INTERVAL.max(began.elapsed() * 10) };
         if is_woken || runs != told || synced.elapsed() >= POLL_INTERVAL {
             let report = LinkReport::new(partition.controller.contact(), runs.clone());
-            let Some(orders) = link.sync(report, Some(route)) else { return };
+            let Ok(orders) = link.sync(report, Some(route)) else { return };
             let (is_needed, has_launches) = (link.is_needed(&orders), !orders.launches.is_empty());
             (told, synced) = (runs, Instant::now());
             partition.follow(orders);
@@ -159,10 +159,11 @@ impl Partition<'_> {
     fn answer(&self, request: PathBuf, owner: Option<Credentials>) {
         const MOST_IN_HAND: usize = 4096;
         let (in_hand, layout) = (self.requests_in_hand.clone(), self.link.layout.clone());
+        let caller = relay::Caller { user: owner.clone(), host: Some(self.link.name.clone()) };
         if in_hand.lock().is_ok_and(|mut paths| paths.len() < MOST_IN_HAND && paths.insert(request.clone())) {
             let _ = threads::spawn(move || {
                 if let Ok(Ok(frame)) = user::act_as(owner.as_ref(), || batch::read_plain_file(&request)) {
-                    let answer = relay::ask(&layout, &frame, owner.as_ref());
+                    let answer = relay::answer(&layout, &frame, &caller);
                     let _ = user::act_as(owner.as_ref(), || sys::write_whole(&mailbox::answer_to(&request), &answer));
                 }
                 let _ = in_hand.lock().map(|mut paths| paths.remove(&request));

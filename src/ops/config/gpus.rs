@@ -1,10 +1,10 @@
-//! Offering the GPUs that this machine has now.
+//! Offering the GPUs that a machine has now.
 
 use bstr::BString;
 
 use super::replace_config;
-use crate::ops::OpResult;
 use crate::ops::context::Context;
+use crate::ops::{Failure, OpResult};
 use crate::protocol::{Report, request};
 use crate::state::Spool;
 use crate::syntax::config::fresh;
@@ -32,4 +32,19 @@ fn offer_gpus(spool: &mut Spool, cx: &Context, tool: &BString, mask: Option<&Str
     replace_config(spool, objects)?;
     spool.header.set_gpus(found);
     Ok(cx.report(spool, Vec::new()))
+}
+
+/// A configuration that cannot take them just now stays as it is, until the agent next has news.
+pub(in crate::ops) fn offer_agents_gpus(spool: &mut Spool, host: &str, ids: &Vec<String>) -> OpResult {
+    let known = spool.hosts.found_gpus(&spool.store, host)?;
+    if known == *ids {
+        return Ok(());
+    }
+    let mut objects = spool.config.objects().clone();
+    fresh::follow_gpus(&mut objects, host, &known, ids);
+    match replace_config(spool, objects) {
+        Ok(()) => Ok(spool.hosts.set_found_gpus(&spool.store, host, ids)?),
+        Err(Failure::Denied(_)) => Ok(()),
+        Err(failure) => Err(failure),
+    }
 }

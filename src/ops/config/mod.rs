@@ -8,7 +8,7 @@ mod hosts;
 mod import;
 mod policies;
 
-pub(super) use gpus::{find_gpus, find_visible_gpus};
+pub(super) use gpus::{find_gpus, find_visible_gpus, offer_agents_gpus};
 pub(super) use host_names::known_name;
 pub(super) use import::import;
 pub(super) use policies::{clear_usage, reset_statistics, set_footprints, set_mode, set_sampling};

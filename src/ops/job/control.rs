@@ -114,7 +114,7 @@ fn reschedule(spool: &mut Spool, id: RunId, force: bool) -> Stored<Option<Notice
     } else if !force && !run::is_rerunnable(spool, found) {
         return Ok(Some(Notice::NotRestartable(task)));
     }
-    // Even when forced it waits for the shepherd, so that two runs of one task never overlap.
-    run::stop(spool, id, StopReason::Reschedule, false)?;
+    // Even when forced it waits for a shepherd that can be reached, so that two runs of one task do not overlap.
+    run::stop(spool, id, StopReason::Reschedule, run::is_out_of_reach(spool, found))?;
     Ok(Some(Notice::Rescheduled { task, host, forced: force }))
 }

@@ -6,7 +6,7 @@ use crate::model::remote::Unreachable;
 use crate::model::run::Exit;
 use crate::ops::context::Context;
 use crate::ops::{OpResult, run, upkeep};
-use crate::protocol::{LinkView, RunningRecords, SchedulerStatus, request};
+use crate::protocol::{self, Lag, LinkView, RunningRecords, SchedulerStatus, request};
 use crate::render::waiting;
 use crate::state::Spool;
 use crate::sys::process;
@@ -38,7 +38,19 @@ pub(in crate::ops) fn linked_hosts(
             is_admin: cluster.is_admin_host(name),
             has_answered: unreachable != Some(Unreachable::NotHeardFrom),
             unreachable: unreachable.as_ref().map(waiting::unreachable),
-            behind: None,
+            behind: match spool.hosts.findings(name) {
+                None if cluster
+                    .host(name)
+                    .is_some_and(|host| host.has_first_agent && !host.capabilities().has_own_scheduler) =>
+                {
+                    Some(Lag::FirstRelease)
+                }
+                Some(findings) if findings.is_replaced => Some(Lag::Replaced),
+                Some(findings) if findings.release != protocol::release() => {
+                    Some(Lag::OtherRelease(findings.release.clone()))
+                }
+                _ => None,
+            },
         }
     };
     Ok(cluster.linked_hosts().map(view).collect())

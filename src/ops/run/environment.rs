@@ -43,7 +43,8 @@ impl Setup<'_> {
             set(name, job.demand.owner.as_str().into());
         }
         environment.extend(details.variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
-        let usual_path = || bstr::join(":", [&sys::bytes(self.layout.programs())[..], DEFAULT_PATH.as_bytes()]).into();
+        let usual_path =
+            || bstr::join(":", [&sys::bytes(self.known_layout().programs())[..], DEFAULT_PATH.as_bytes()]).into();
         environment.entry("PATH".into()).or_insert_with(usual_path);
         // It counts where no GPUs are handed out, as when the mask has left none.
         if self.run.remote.is_none()
@@ -76,7 +77,7 @@ impl Setup<'_> {
             ("QUEUE", instance.name.queue.clone()),
             ("RESTARTED", u8::from(run.restarted).to_string()),
             ("SGE_ACCOUNT", details.account().to_owned()),
-            ("SGE_CELL", self.layout.cell.clone()),
+            ("SGE_CELL", self.known_layout().cell.clone()),
             ("SGE_CLUSTER_NAME", CLUSTER_NAME.to_owned()),
             ("SGE_O_HOST", details.origin.host.clone()),
             ("SGE_TASK_ID", self.task_or("undefined")),
@@ -90,11 +91,11 @@ impl Setup<'_> {
                 "JOB_SCRIPT",
                 Some(if is_script { sys::bytes(self.layout.job_script(run.id)) } else { details.command.clone() }),
             ),
-            ("SGE_BINARY_PATH", Some(sys::bytes(self.layout.programs()))),
+            ("SGE_BINARY_PATH", Some(sys::bytes(self.known_layout().programs()))),
             ("SGE_JOB_SPOOL_DIR", Some(sys::bytes(self.layout.job_folder(run.id)))),
             ("SGE_O_WORKDIR", Some(details.origin.directory.clone())),
-            ("SGE_ROOT", Some(sys::bytes(&self.layout.root))),
-            ("QSPOOL_ROOT", details.origin.variable("QSPOOL_ROOT").map(|_| sys::bytes(&self.layout.root))),
+            ("SGE_ROOT", Some(sys::bytes(&self.known_layout().root))),
+            ("QSPOOL_ROOT", details.origin.variable("QSPOOL_ROOT").map(|_| sys::bytes(&self.known_layout().root))),
             ("SGE_CWD_PATH", details.directory.as_ref().map(|_| directory.clone())),
             ("SGE_BINDING", (!run.cores.is_empty()).then(|| join(self.run.threads(), " ").into())),
             ("PE", run.grant.environment.as_deref().map(BString::from)),

@@ -80,7 +80,7 @@ impl Setup<'_> {
             || details.origin.variable("SHELL").cloned().or_else(|| self.account.shell.as_ref().map(sys::bytes));
         let own_shell = if details.session.is_some() && !matches!(body, Body::Script(_)) { own_shell() } else { None };
         let asked_path = details.variables.get(BStr::new("PATH")).cloned().flatten();
-        let programs = sys::bytes(self.layout.programs());
+        let programs = sys::bytes(self.known_layout().programs());
         Program {
             body,
             arguments: details.arguments.clone(),
@@ -155,8 +155,8 @@ impl Setup<'_> {
         placeholders.add("queue", self.instance.name.queue.as_str());
         placeholders.add("processors", "UNDEFINED");
         placeholders.add("merge_stderr", u8::from(self.details.merge).to_string());
-        placeholders.add("sge_root", sys::bytes(&self.layout.root));
-        placeholders.add("sge_cell", self.layout.cell.as_str());
+        placeholders.add("sge_root", sys::bytes(&self.known_layout().root));
+        placeholders.add("sge_cell", self.known_layout().cell.as_str());
         if let Some(environment) = &self.run.grant.environment {
             placeholders.add("pe", environment.as_str());
             placeholders.add("pe_slots", self.run.grant.slots().to_string());

@@ -24,12 +24,16 @@ pub fn links(spool: &Spool, all: bool) -> BTreeSet<String> {
 
 /// Whether some run depends on this link.
 pub(super) fn is_needed(spool: &Spool, link: &str) -> bool {
-    let needs_it = |run| links_of(spool, run).any(|other| other == link);
-    if link == LOCAL_LINK { spool.runs.iter().any(needs_it) } else { spool.runs.using(link).any(needs_it) }
+    runs_needing(spool, link).next().is_some()
+}
+
+pub(super) fn runs_needing<'a>(spool: &'a Spool, link: &'a str) -> impl Iterator<Item = &'a Run> {
+    let anywhere = (link == LOCAL_LINK).then(|| spool.runs.iter()).into_iter().flatten();
+    anywhere.chain(spool.runs.using(link)).filter(move |run| links_of(spool, run).any(|other| other == link))
 }
 
 /// That of its script's host, and those through which it may start parallel tasks.
-fn links_of<'a>(spool: &'a Spool, run: &'a Run) -> impl Iterator<Item = &'a str> {
+pub(super) fn links_of<'a>(spool: &'a Spool, run: &'a Run) -> impl Iterator<Item = &'a str> {
     let is_tight = spool.cluster().environment_of(&run.grant).is_some_and(|environment| environment.is_tight);
     let for_tasks = is_tight.then(|| run.grant.shares().map(|share| link_to(spool, &share.instance.host)));
     run.remote.is_some().then(|| run.host()).into_iter().chain(for_tasks.into_iter().flatten())

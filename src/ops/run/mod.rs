@@ -1,5 +1,6 @@
 //! Operations on runs: starting, suspending and ending them, here and on other hosts.
 
+mod agents;
 mod end;
 mod environment;
 mod launch;
@@ -12,6 +13,7 @@ mod resource_ids;
 mod setup;
 mod start;
 mod suspension;
+mod unknown_hosts;
 
 pub use end::end_run;
 pub(super) use end::{is_rerunnable, stop};
@@ -24,3 +26,4 @@ pub(super) use setup::Setup;
 pub(super) use start::dispatch;
 pub use start::{pass_if_due, watched_runs};
 pub(super) use suspension::{Suspensions, review_orders, suspensions, throttle};
+pub(super) use unknown_hosts::{give_up_on_unknown_hosts, is_out_of_reach};

@@ -2,7 +2,8 @@
 
 use super::{launch, links, records};
 use crate::model::accounting::Record;
-use crate::model::parallel_task::Task;
+use crate::model::cluster::Host;
+use crate::model::parallel_task::{Task, TaskSlots};
 use crate::model::run::{Exit, Grant, Run};
 use crate::ops::context::Context;
 use crate::ops::{OpResult, deny};
@@ -29,6 +30,13 @@ pub(in crate::ops) fn grant_task(
     let Some(share) = run.grant.shares().find(|share| is_named(&share.instance.host)) else {
         return deny(Denial::NoSlotOnHost { job: id, host });
     };
+    let capabilities = cluster.host(&share.instance.host).map(Host::capabilities).unwrap_or_default();
+    if capabilities.is_local && cx.caller.is_untrusted_root(spool) {
+        return deny(Denial::NotAdminHost(cx.caller.host_name(spool)));
+    }
+    let is_script_a_task = environment.job_is_first_task && share.instance.host == run.host();
+    let most_at_once = run.grant.slots_on(&share.instance.host) - u32::from(is_script_a_task);
+    let slots = TaskSlots { run: run.id, host: share.instance.host.clone(), most_at_once };
     // It is described as the job would be, if its script ran there.
     let others = run.grant.shares().filter(|other| other.instance != share.instance).cloned().collect();
     let there =
@@ -51,6 +59,8 @@ pub(in crate::ops) fn grant_task(
         nice: launch.nice,
         accounting,
         accounting_line: None,
+        slots: Some(slots),
+        can_be_suspended: capabilities.is_local || capabilities.has_full_agent,
     }))
 }
 

@@ -1,29 +1,30 @@
 //! Runs on other hosts. A host's link reports what it sees there, and is told all that should be there.
 //!
-//! A run is marked as sent before any link gets it. From then on it ends only by the host's own word or by `qdel -f`,
-//! so it is never run again while it may still be running.
+//! A run is marked as sent before any link gets it. From then on it ends only by the host's own word, by `qdel -f`, or
+//! as `unknown_hosts` says.
 
 use std::collections::BTreeSet;
 
 use super::end::{self, end_run};
-use super::{launch, links};
+use super::{agents, launch, links, unknown_hosts};
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::Allocation;
 use crate::model::ids::{JobId, RunId};
-use crate::model::launch::Launch;
+use crate::model::launch::{Launch, Order};
 use crate::model::progress::Progress;
 use crate::model::remote::{Contact, FREE_TIME, NodeSpread, Remote, SlurmRequest};
 use crate::model::run::{Cause, EndReason, Exit, Fault, Run};
 use crate::model::task_life::TaskEvent;
 use crate::model::tasks::TaskRange;
+use crate::model::time::Timestamp;
 use crate::ops::context::Context;
 use crate::ops::{OpResult, scheduler_log, upkeep};
-use crate::protocol::{self, LinkOrders, WantedRun, request};
+use crate::protocol::{self, LinkOrders, LinkReport, WantedRun, request};
 use crate::render::ends;
 use crate::render::log::Trouble;
-use crate::state::Spool;
+use crate::state::{ContactNews, Spool};
 use crate::store::Stored;
-use crate::sys;
+use crate::sys::{self, process};
 
 /// An answer holds no more launches than this, and none behind so many bytes of scripts.
 const LAUNCHES_AT_A_TIME: usize = 32;
@@ -50,7 +51,8 @@ pub(in crate::ops) fn hear_link(
         {
             return Ok(orders);
         }
-        let boot = report.contact.as_ref().and_then(|contact| note_contact(spool, name, contact));
+        let boot = note_contact(spool, cx, name, report)?;
+        agents::take_cache_rows(spool, name, &report.cache_rows)?;
         let mut missing = BTreeSet::new();
         for (id, progress) in &report.runs {
             if note_progress(spool, name, *id, progress.clone(), boot)? {
@@ -63,12 +65,19 @@ pub(in crate::ops) fn hear_link(
         }
         (orders.route, orders.folder, orders.is_wanted) =
             (cluster.route_to(name).cloned(), sys::bytes(folder), cx.is_served);
+        orders.duties = (!links::has_own_scheduler(spool, name)).then(|| agents::duties(spool, name));
+        orders.is_up_to_date = cx.is_served && process::replacement().is_none();
+    } else {
+        orders.is_dismissed = true;
     }
     // The link removes whatever the answer does not name, so the answer must be what is on disk.
     upkeep::catch_up(spool, cx.slice)?;
     upkeep::save(spool)?;
     spool.outbox.cancel_wake(name);
     orders.is_wanted |= links::is_needed(spool, name);
+    orders.suspended.extend(
+        links::runs_needing(spool, name).map(|run| run.id).filter(|id| spool.runs.order(*id) == Some(Order::Suspend)),
+    );
     for run in spool.runs.on(name) {
         if let Some(remote) = run.remote.clone().filter(|remote| remote.sent.is_some()) {
             orders.runs.push(WantedRun { id: run.id, order: spool.runs.order(run.id).unwrap_or_default(), remote });
@@ -78,16 +87,27 @@ pub(in crate::ops) fn hear_link(
 }
 
 /// Returns the boot id of a host that is up.
-fn note_contact<'a>(spool: &mut Spool, host: &str, contact: &'a Contact) -> Option<&'a String> {
-    spool.note_contact(host, contact.clone());
+fn note_contact<'a>(
+    spool: &mut Spool,
+    cx: &Context,
+    host: &str,
+    report: &'a LinkReport,
+) -> OpResult<Option<&'a String>> {
+    let Some(contact) = &report.contact else { return Ok(None) };
+    if spool.note_contact(host, contact.clone(), !cx.is_served)? == ContactNews::Lasting {
+        agents::follow_findings(spool, host)?;
+    }
     if let Contact::Up { boot, .. } = contact {
-        return Some(boot);
+        return Ok(Some(boot));
     }
     // Those that were placed there on older news have not left, and can go elsewhere.
     for id in Vec::from_iter(remote_runs_on(spool, host).filter(|run| run.is_unsent()).map(|run| run.id)) {
         take_back(spool, id);
     }
-    None
+    let since = Timestamp(spool.now().0.saturating_sub(report.unheard.as_millis().try_into().unwrap_or(0)));
+    spool.hosts.note_unheard(host, since);
+    unknown_hosts::give_up_on_unknown_hosts(spool)?;
+    Ok(None)
 }
 
 /// For a run that never began. It leaves no record.

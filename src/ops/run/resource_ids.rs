@@ -44,8 +44,11 @@ pub(super) fn choose(
                 return Ok(None);
             }
             // Where there is a choice, a GPU that some other program uses is taken last.
-            let has_choice = host.route.is_none() && is_of_gpus && map.ids.len() > held.len() + count;
-            let busy = if has_choice { Some(spool.lookups.busy_gpus(spool.header.gpu_tool(), asked)?) } else { None };
+            let busy = match &host.route {
+                _ if !is_of_gpus || map.ids.len() <= held.len() + count => None,
+                Some(_) => spool.hosts.findings(&host.name).map(|findings| &findings.busy_gpus),
+                None => Some(spool.lookups.busy_gpus(spool.header.gpu_tool(), asked)?),
+            };
             let ids = map.choose(count, &held, |id| busy.is_some_and(|busy| busy.contains(cuda_name(id))));
             chosen.push(ResourceIds { resource: complex.name.clone(), host: host.name.clone(), ids });
         }

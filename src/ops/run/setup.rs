@@ -43,6 +43,12 @@ impl<'a> Setup<'a> {
         Some(Setup { spool, layout: links::layout_for(spool, run), job, run, details, instance, account, home })
     }
 
+    /// The spool's own, wherever the host has it.
+    pub(super) fn known_layout(&self) -> &Layout {
+        let has_root = self.spool.hosts.findings(self.run.host()).is_some_and(|findings| findings.has_root);
+        if has_root { self.spool.layout() } else { &self.layout }
+    }
+
     pub(super) fn directory(&self) -> BString {
         self.details.directory.as_ref().map_or(self.home.clone(), |path| self.path(path))
     }

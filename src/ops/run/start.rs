@@ -18,7 +18,6 @@ use crate::render::mail::RunEvent;
 use crate::render::{ends, log};
 use crate::state::{Inquiry, Spool};
 use crate::store::Stored;
-use crate::sys::machine;
 use crate::sys::socket::Peer;
 
 /// A dispatcher's own pass ends after so many starts, so that commands have a turn. The next follows at once.
@@ -149,8 +148,8 @@ fn start(spool: &mut Spool, id: JobId, grant: &Grant, occasion: Occasion, asked:
     let serial = spool.header.take_run_serial();
 
     let cores = match &details.binding {
-        Some(binding) if !is_remote => choose_cores(spool, job, binding, grant).unwrap_or_default(),
-        _ => Vec::new(),
+        Some(binding) => choose_cores(spool, job, binding, grant).unwrap_or_default(),
+        None => Vec::new(),
     };
     let run = Run {
         id: RunId { job: id, task, serial },
@@ -195,10 +194,12 @@ fn start(spool: &mut Spool, id: JobId, grant: &Grant, occasion: Occasion, asked:
 
 /// Within the cache domain that suits the job best, if that has enough.
 fn choose_cores(spool: &Spool, job: &Job, binding: &Binding, grant: &Grant) -> Option<Vec<Core>> {
-    let (slots, taken) = (grant.slots_on_master_host(), spool.runs.bound_cores());
-    let domain = spool.scheduler().best_domain(&grant.master.instance.host, slots, spool.cache_demand(job));
+    let host = spool.cluster().host(&grant.master.instance.host)?;
+    let (slots, taken, processors) =
+        (grant.slots_on_master_host(), spool.runs.bound_cores(host), spool.processors(host));
+    let domain = spool.scheduler().best_domain(&host.name, slots, spool.cache_demand(job));
     let choose = |cores: &[Core]| binding.strategy.choose(cores, &taken, slots);
-    domain.and_then(|domain| choose(&spool.cache.cores_in(domain))).or_else(|| choose(machine::cores()))
+    domain.and_then(|domain| choose(&processors.cores_in(domain))).or_else(|| choose(processors.cores))
 }
 
 /// Those whose owner's jobs are paused have not had their pass yet.
@@ -219,9 +220,10 @@ fn give_up_on_immediate_jobs(spool: &mut Spool) -> Stored {
 
 /// The runs on this machine, for the cache sampler.
 pub fn watched_runs(spool: &Spool) -> Vec<Watched> {
-    let watched = |run: &Run| {
-        let class = cache::class(&run.demand, &spool.jobs.get(run.id.job)?.attributes.name);
-        Some(Watched { run: run.id, class, cpus: run.threads() })
-    };
-    spool.runs.iter().filter(|run| run.remote.is_none()).filter_map(watched).collect()
+    spool.runs.iter().filter(|run| run.remote.is_none()).filter_map(|run| watched(spool, run)).collect()
+}
+
+pub(super) fn watched(spool: &Spool, run: &Run) -> Option<Watched> {
+    let class = cache::class(&run.demand, &spool.jobs.get(run.id.job)?.attributes.name);
+    Some(Watched { run: run.id, class, cpus: run.threads() })
 }

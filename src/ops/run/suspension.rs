@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::mail;
+use super::{links, mail};
 use crate::model::cluster::Cluster;
 use crate::model::collections::SortIndirectly;
 use crate::model::ids::{InstanceName, RunId};
@@ -157,5 +157,9 @@ fn give_order(spool: &mut Spool, id: RunId, order: Order) -> Stored {
         }
     }
     spool.outbox.add_for(run, Effect::Order(id, order));
+    // Parallel tasks are suspended with their job.
+    for link in Vec::from_iter(links::links_of(spool, run).map(str::to_owned)) {
+        spool.outbox.wake_link(&link);
+    }
     Ok(())
 }

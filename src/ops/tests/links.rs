@@ -12,7 +12,8 @@ use crate::protocol::{Change, Envelope, LinkOrders, LinkReport, request};
 use crate::sys;
 
 fn report(host: &str, runs: Vec<(RunId, Progress)>) -> request::Link {
-    let contact = Contact::Up { boot: String::new(), sample: Sample { processors: 2, ..Sample::default() } };
+    let contact =
+        Contact::Up { boot: String::new(), sample: Sample { processors: 2, ..Sample::default() }, findings: None };
     request::Link(host.to_owned(), Box::new(LinkReport::new(Some(contact), runs)))
 }
 

@@ -113,7 +113,11 @@ pub fn follow_gpus(config: &mut Config, host: &str, old: &[String], new: &[Strin
     let mut entries = Shape::Pairs.split(Schema::of(Kind::Host).value(&object, FIELD)).unwrap_or_default();
     let is_ours = match entry(old) {
         Some(ours) => entries.extract_if(.., |entry| *entry == ours).count() > 0,
-        None => !new.is_empty() && add_gpu_complex(config),
+        None if new.is_empty() || entries.iter().any(|entry| entry.starts_with("gpu=")) => false,
+        None => {
+            let is_map = |complex: &Object| Schema::of(Kind::Complex).value(complex, "type") == "RSMAP";
+            add_gpu_complex(config) || config.get(Kind::Complex, "gpu").is_some_and(is_map)
+        }
     };
     if is_ours {
         entries.extend(entry(new));

@@ -71,6 +71,7 @@ fn host(config: &Config, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Hos
         name: fields.name(),
         via: route.as_ref().map(|route| route.as_ref().map_or(Via::Local, Via::from)),
         route: route.flatten(),
+        has_first_agent: cluster.surroundings.first_agents.contains(&fields.object.name),
         offers,
         load_scaling: split_pairs(fields.text("load_scaling")).into_iter().map(scaling).collect::<Resolved<_>>()?,
         access: fields.access()?,

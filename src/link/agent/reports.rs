@@ -1,0 +1,91 @@
+//! When an agent reports.
+
+use std::mem::{Discriminant, discriminant};
+use std::time::{Duration, Instant};
+
+use crate::model::agent::{Duties, Findings};
+use crate::model::ids::RunId;
+use crate::model::progress::Progress;
+
+/// For the usage of runs. It is also what a link of the first release counts on.
+const BUSY_INTERVAL: Duration = Duration::from_secs(3);
+const IDLE_INTERVAL: Duration = Duration::from_secs(10);
+/// The news of a start waits so long, since that of the end may follow and spare the spool a commit.
+const START_DELAY: Duration = Duration::from_millis(20);
+
+pub(super) fn interval(duties: Option<&Duties>, has_runs: bool) -> Duration {
+    let Some(duties) = duties else { return BUSY_INTERVAL };
+    let usual = if has_runs { BUSY_INTERVAL } else { IDLE_INTERVAL };
+    usual.min(duties.load_report_interval).min(duties.silence / 3)
+}
+
+#[derive(Default)]
+pub(super) struct LastReport {
+    sent: Option<Instant>,
+    outline: Vec<(RunId, Discriminant<Progress>)>,
+    findings: Option<Findings>,
+    /// Since when a start has gone unreported.
+    started: Option<Instant>,
+}
+
+impl LastReport {
+    /// How long the next report can wait. A change in usage alone waits for the interval.
+    pub fn time_left(
+        &mut self,
+        runs: &[(RunId, Progress)],
+        findings: Option<&Findings>,
+        interval: Duration,
+        now: Instant,
+    ) -> Duration {
+        let Some(sent) = self.sent.filter(|_| self.findings.as_ref() == findings) else { return Duration::ZERO };
+        let mut left = interval.saturating_sub(now - sent);
+        for (_, progress) in runs.iter().filter(|(id, progress)| !self.outline.contains(&(*id, discriminant(progress))))
+        {
+            if !matches!(progress, Progress::Running { .. }) {
+                return Duration::ZERO;
+            }
+            left = left.min(START_DELAY.saturating_sub(now - *self.started.get_or_insert(now)));
+        }
+        left
+    }
+
+    pub fn renew(&mut self, runs: &[(RunId, Progress)], findings: Option<&Findings>, now: Instant) {
+        let outline = runs.iter().map(|(id, progress)| (*id, discriminant(progress))).collect();
+        *self = LastReport { sent: Some(now), outline, findings: findings.cloned(), started: None };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::run::{Exit, Usage};
+    use crate::model::time::Timestamp;
+
+    #[test]
+    fn an_end_is_reported_at_once_a_start_soon_and_usage_in_time() {
+        let running = |usage| Some(Progress::Running { began: Timestamp(0), usage });
+        let (mut told, began) = (LastReport::default(), Instant::now());
+        for (millisecond, progress, is_reported) in [
+            (0, None, true),
+            (1000, None, false),
+            (1000, running(None), false),
+            (1020, running(None), true),
+            (3000, running(Some(Usage::default())), false),
+            (4020, running(Some(Usage::default())), true),
+            (4020, Some(Progress::Ended(Exit::killed(Timestamp(0), Timestamp(0), None))), true),
+            (4020, None, false),
+            (7020, None, true),
+        ] {
+            let runs = Vec::from_iter(progress.map(|progress| (RunId::default(), progress)));
+            let now = began + Duration::from_millis(millisecond);
+            assert_eq!(
+                told.time_left(&runs, None, BUSY_INTERVAL, now).is_zero(),
+                is_reported,
+                "{millisecond}: {runs:?}"
+            );
+            if is_reported {
+                told.renew(&runs, None, now);
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What an agent is asked to do on its host besides running jobs, and what it finds there.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::cache::{Hardware, Sampling, Watched};
+use super::load::Sensed;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Duties {
+    /// The spool's machine, and the host's own name in the spool.
+    pub master: String,
+    pub host: String,
+    /// The master's boot id.
+    pub boot: String,
+    /// Where the master has the spool.
+    pub folder: String,
+    /// An agent obeys no master of an earlier one than it has met.
+    pub generation: u64,
+    pub runs_jobs: bool,
+    /// After so long without a report, the host counts as unreachable.
+    pub silence: Duration,
+    pub load_report_interval: Duration,
+    pub sensors: BTreeSet<String>,
+    pub sampling: Option<Sampling>,
+    /// The runs there, while the cache is sampled.
+    pub watched: Vec<Watched>,
+}
+
+/// An agent of the first release sends none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    pub release: String,
+    /// Its binary has been replaced since it started.
+    pub is_replaced: bool,
+    /// The host has the spool's root at the same path, with commands that run there.
+    pub has_root: bool,
+    /// `None` until `nvidia-smi` has answered.
+    pub gpus: Option<Vec<String>>,
+    pub busy_gpus: BTreeSet<String>,
+    pub sensors: Vec<SensorReport>,
+    /// With the sampler's last word.
+    pub cache: Option<(Hardware, String)>,
+}
+
+impl Findings {
+    pub fn missing_sensors(&self) -> impl Iterator<Item = &String> {
+        self.sensors.iter().filter(|report| report.outcome == SensorOutcome::Missing).map(|report| &report.program)
+    }
+
+    /// Without what changes all the time.
+    pub fn lasting(&self) -> Findings {
+        let mut lasting = Findings { busy_gpus: BTreeSet::new(), ..self.clone() };
+        lasting.sensors.retain(|report| !matches!(report.outcome, SensorOutcome::Values(_)));
+        lasting
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SensorReport {
+    pub program: String,
+    pub outcome: SensorOutcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum SensorOutcome {
+    Values(Vec<Sensed>),
+    /// The host has no such program.
+    Missing,
+    Failed(String),
+}

@@ -1,0 +1,65 @@
+//! What agents are asked to do besides running jobs, and what follows from their findings.
+
+use std::time::Duration;
+
+use super::start::watched;
+use crate::model::agent::{Duties, SensorOutcome};
+use crate::model::cache::Row;
+use crate::ops::{OpResult, config, scheduler_log};
+use crate::render::log::Trouble;
+use crate::state::Spool;
+use crate::store::Stored;
+
+/// Whatever `max_unheard` says: an agent of the first release reports every 3 s, and a host that is silent for long
+/// should get no further jobs.
+const SHORTEST_SILENCE: Duration = Duration::from_secs(5);
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+
+pub(super) fn duties(spool: &Spool, name: &str) -> Duties {
+    let (settings, host) = (&spool.cluster().settings, spool.cluster().host(name).filter(|host| host.route.is_some()));
+    let sampling = host.and(spool.cache.sampling()).cloned();
+    let mut duties = Duties {
+        master: spool.header.host().to_owned(),
+        host: name.to_owned(),
+        boot: spool.header.boot().to_owned(),
+        folder: spool.layout().folder.to_string_lossy().into_owned(),
+        generation: spool.site.generation(),
+        runs_jobs: host.is_some(),
+        silence: settings.max_unheard.clamp(SHORTEST_SILENCE, LONGEST_SILENCE),
+        load_report_interval: settings.load_report_interval,
+        sampling,
+        ..Duties::default()
+    };
+    duties.sensors.extend(host.into_iter().flat_map(|host| host.settings.load_sensors.clone()));
+    if duties.sampling.is_some() {
+        duties.watched.extend(spool.runs.on(name).filter_map(|run| watched(spool, run)));
+    }
+    duties
+}
+
+/// For findings that differ from the last in more than passing values.
+pub(super) fn follow_findings(spool: &mut Spool, host: &str) -> OpResult {
+    let Some(findings) = spool.hosts.findings(host) else { return Ok(()) };
+    for report in &findings.sensors {
+        if let SensorOutcome::Failed(error) = &report.outcome {
+            scheduler_log::log_error(spool, &Trouble::SensorOnHost { program: &report.program, host, error });
+        }
+    }
+    match findings.gpus.clone() {
+        Some(ids) if spool.cluster().host(host).is_some() => config::offer_agents_gpus(spool, host, &ids),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn take_cache_rows(spool: &mut Spool, host: &str, rows: &[Row]) -> Stored {
+    let Some((hardware, _)) = spool.hosts.findings(host).and_then(|findings| findings.cache.as_ref()) else {
+        return Ok(());
+    };
+    for row in rows {
+        spool.store.add_cache_row(&hardware.model, row)?;
+    }
+    if !rows.is_empty() {
+        spool.cache.note_new_rows();
+    }
+    Ok(())
+}

@@ -124,7 +124,7 @@ fn read_spool(client: &mut Client) -> Result<Observations> {
 }
 
 fn read_file(path: &Path, cache_mebibytes: f64) -> Result<Observations> {
-    let source = console::open_with_progress(path, None, true).on_file("read", path)?;
+    let source = console::open_with_progress(path, true).on_file("read", path)?;
     let (mut observations, mut rows) = (Observations::default(), HashMap::<Box<str>, u32>::default());
     let (mut seen, mut largest) = (foldhash::HashSet::default(), 0.0_f64);
     let add = |line: cache_rows::Line<'_>| {

@@ -64,11 +64,16 @@ pub fn progress(length: Option<u64>, template: &str) -> ProgressBar {
     length.map_or_else(ProgressBar::hidden, ProgressBar::new).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
-/// A long file, or only so many bytes of it; `-` is standard input.
-pub fn open_with_progress(path: &Path, most: Option<u64>, is_shown: bool) -> io::Result<impl Read + use<>> {
+/// A long file; `-` is standard input.
+pub fn open_with_progress(path: &Path, is_shown: bool) -> io::Result<impl Read + use<>> {
     let file = File::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
-    let length = most.or(Some(file.metadata()?.len())).filter(|length| is_shown && *length > 0);
-    Ok(progress(length, "reading {wide_bar} {bytes}/{total_bytes}").wrap_read(file.take(most.unwrap_or(u64::MAX))))
+    let length = file.metadata()?.len();
+    Ok(with_progress(file, (is_shown && length > 0).then_some(length)))
+}
+
+/// Without a length, none is shown.
+pub fn with_progress<R: Read>(source: R, length: Option<u64>) -> impl Read + use<R> {
+    progress(length, "reading {wide_bar} {bytes}/{total_bytes}").wrap_read(source)
 }
 
 /// Prints a report's lines, warnings on standard error. Returns `failure` if part of the request failed, or else 0.

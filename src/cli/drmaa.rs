@@ -120,7 +120,7 @@ fn submit(client: &mut Client, template: &BTreeMap<String, Vec<String>>, bulk: O
             .clone(),
     );
     let words = Words::new(words.into_iter().chain(many("v_argv").iter().cloned()).map(Into::into));
-    let mut submission = Submission::read(&QSUB, words, &client.layout, false).map_err(denied)?;
+    let mut submission = Submission::read(&QSUB, words, client, false).map_err(denied)?;
     let spec = &mut submission.spec;
     for (name, paths) in [
         ("input_path", &mut spec.details.input),

@@ -38,7 +38,7 @@ use crate::model::time::Timestamp;
 use crate::protocol::request;
 use crate::syntax::arguments;
 use crate::syntax::directives;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -53,7 +53,7 @@ use crate::syntax::job_options;
 use crate::syntax::options::Outline;
 use crate::syntax::options::{OptionError, Parsed, Stop, Table, Words};
 use crate::sys::layout::Layout;
-use crate::sys::{self, process, signals};
+use crate::sys::{self, OnFile, process, signals};
 
 /// Returns the exit status.
 type EntryPoint = fn(Words) -> Result<u8>;
@@ -167,18 +167,36 @@ fn time(words: &mut Words) -> Parsed<Option<Timestamp>> {
 fn read_defaults<T>(
     table: &Table<T>,
     parsed: &mut T,
-    layout: &Layout,
+    client: &mut Client,
     name: &str,
     after_each: fn(&mut T),
 ) -> Result<()> {
-    for path in [layout.common(name)].into_iter().chain(std::env::home_dir().map(|home| home.join(format!(".{name}"))))
-    {
-        let text = console::read_if_present(&path)?.unwrap_or_default();
+    for (path, text) in default_files(client, name, std::env::home_dir())? {
         directives::read_file(table, parsed, &text)
             .map_err(|error| Exit::with(1, format!("{}: {}: {error}", table.command, path.display())))?;
         after_each(parsed);
     }
     Ok(())
+}
+
+/// Those that there are: the cell's file of this name, and the hidden ones in these folders.
+fn default_files(
+    client: &mut Client,
+    name: &str,
+    folders: impl IntoIterator<Item = PathBuf>,
+) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    let mut files = Vec::new();
+    if let Some(file) = client.open_common(name)? {
+        let path = file.path.clone();
+        let text = console::read_whole(file.up_to(u64::MAX)).on_file("read", &path)?;
+        files.push((path, text));
+    }
+    let mut paths = Vec::from_iter(folders.into_iter().map(|folder| folder.join(format!(".{name}"))));
+    paths.dedup();
+    for path in paths {
+        files.extend(console::read_if_present(&path)?.map(|text| (path, text)));
+    }
+    Ok(files)
 }
 
 fn no_operand<T>(_: &mut T, words: &mut Words) -> Parsed {

@@ -24,6 +24,7 @@ use crate::protocol::{Query, QueueFilter, request};
 use crate::render::accounting::{self, Column, Sums};
 use crate::syntax::options::{OptionError, Parsed, Table, Words, opt, push, set};
 use crate::syntax::{self, arguments};
+use crate::sys::layout::ACCOUNTING;
 use crate::sys::{self, user};
 
 #[derive(Default)]
@@ -175,28 +176,27 @@ fn settle_places(options: &mut Options) -> Result<()> {
 /// Visits the records that the options admit.
 fn scan(options: &Options, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
     let job = if let Some(Some(JobName::Number(id))) = options.jobs { Some(id) } else { None };
-    let (path, only) = options.file.clone().map_or_else(|| own_file(job), |path| Ok((path, None)))?;
-    Scan { job, only, ..Scan::default() }
-        .run(&path, |record| if options.admits(record) { visit(record) } else { Ok(()) })
-}
-
-/// The spool's file, and where in it the job is.
-fn own_file(job: Option<JobId>) -> Result<(PathBuf, Option<Whereabouts>)> {
-    const MOST_UNINDEXED: u64 = 256 << 10;
+    let visit = |record: &Record| if options.admits(record) { visit(record) } else { Ok(()) };
+    if let Some(path) = &options.file {
+        return Scan { job, ..Scan::default() }.run(path, visit);
+    }
     let mut client = Client::from_environment()?;
-    let found = match job {
-        Some(job) => Some(client.ask(request::Accounted(job))?),
+    let only = match job {
+        Some(job) => Some(whereabouts(&mut client, job)?),
         None => client.ask(request::Collect).map(|_| None)?,
     };
-    let path = client.layout.accounting();
-    let Ok(file) = path.metadata() else { return Ok(("/dev/null".into(), None)) };
-    match job.zip(found) {
-        // Without the index, as on a full disk, it is only slower.
-        Some((job, found))
-            if file.len() > found.rest + MOST_UNINDEXED && client.ask(request::IndexAccounting).is_ok() =>
-        {
-            Ok((path, Some(client.ask(request::Accounted(job))?)))
-        }
-        other => Ok((path, other.map(|(_, found)| found))),
-    }
+    client.open_common(ACCOUNTING)?.map_or(Ok(()), |file| Scan { job, only, ..Scan::default() }.run_own(file, visit))
+}
+
+/// Where in the spool's file the job is.
+fn whereabouts(client: &mut Client, job: JobId) -> Result<Whereabouts> {
+    const MOST_UNINDEXED: u64 = 256 << 10;
+    let found = client.ask(request::Accounted(job))?;
+    let is_behind = client.open_common(ACCOUNTING)?.is_some_and(|file| file.length > found.rest + MOST_UNINDEXED);
+    // Without the index, as on a full disk, it is only slower.
+    Ok(if is_behind && client.ask(request::IndexAccounting).is_ok() {
+        client.ask(request::Accounted(job))?
+    } else {
+        found
+    })
 }

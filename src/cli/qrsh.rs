@@ -41,7 +41,7 @@ pub fn qlogin(words: Words) -> Result<u8> {
 
 fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8> {
     let (mut client, command) = (Client::from_environment()?, table.command);
-    let mut submission = Submission::read(table, words, &client.layout, true)?;
+    let mut submission = Submission::read(table, words, &mut client, true)?;
     let is_shell = submission.spec.details.command.is_empty();
     if submission.spec.attributes.array.is_some() || (command == "qlogin" && !is_shell) {
         return Err(Exit::with(

@@ -139,9 +139,7 @@ pub const QSELECT: Table<Options> = Table { command: "qselect", operands: "", op
 
 pub fn main(words: Words) -> Result<u8> {
     let (mut client, mut options) = (Client::from_environment()?, Options::default());
-    super::read_defaults(&QSTAT, &mut options, &client.layout, "sge_qstat", |options| {
-        options.has_default_users = true
-    })?;
+    super::read_defaults(&QSTAT, &mut options, &mut client, "sge_qstat", |options| options.has_default_users = true)?;
     parse(&QSTAT, &mut options, words, no_operand)?;
     let Options { mut query, mut style, states, jobs, summary, xml, .. } = options;
     if let Some(jobs) = jobs {

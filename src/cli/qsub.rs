@@ -21,7 +21,7 @@ use crate::sys::{self};
 
 pub fn main(words: Words) -> Result<u8> {
     let mut client = Client::from_environment()?;
-    let mut submission = Submission::read(&QSUB, words, &client.layout, false)?;
+    let mut submission = Submission::read(&QSUB, words, &mut client, false)?;
     submission.spec.details.terminal = submission.terminal == Some(true);
     if submission.spec.details.command.is_empty() {
         return Err(Exit::with(2, "qsub: command required for a binary job").into());

@@ -1,11 +1,7 @@
 //! Reading an accounting file, in one pass and in constant memory.
 
-use std::collections::VecDeque;
-use std::fs::File;
 use std::io::Read;
 use std::io::{self, BufRead, BufReader};
-use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use anyhow::Result;
@@ -14,6 +10,7 @@ use bstr::io::BufReadExt;
 use flate2::bufread::MultiGzDecoder;
 
 use super::console;
+use crate::client::CommonFile;
 use crate::model::accounting::Record;
 use crate::model::accounting::Whereabouts;
 use crate::model::ids::JobId;
@@ -35,8 +32,41 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// `-` is standard input. Damaged lines are counted, and reported at the end.
-    pub fn run(&self, path: &Path, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
+    /// `-` is standard input.
+    pub fn run(&self, path: &Path, visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
+        let source =
+            console::open_with_progress(path, self.is_for_report).and_then(decompressed).on_file("read", path)?;
+        self.read(path, source, visit)
+    }
+
+    /// The spool's own file.
+    pub fn run_own(&self, file: CommonFile<'_>, visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
+        let path = file.path.clone();
+        let source: Box<dyn BufRead> = match &self.only {
+            Some(Whereabouts { inode, spans, rest: rest @ 1.. })
+                if *inode == file.inode && spans.iter().all(|span| self.begins_own_line(&file, span.start)) =>
+            {
+                Box::new(BufReader::with_capacity(
+                    BUFFER / 4,
+                    file.excerpts(spans.iter().cloned().chain(Some(*rest..u64::MAX))),
+                ))
+            }
+            _ => {
+                let shown = self.length.filter(|_| self.is_for_report);
+                decompressed(console::with_progress(file.up_to(self.length.unwrap_or(u64::MAX)), shown))
+                    .on_file("read", &path)?
+            }
+        };
+        self.read(&path, source, visit)
+    }
+
+    /// Damaged lines are counted, and reported at the end.
+    fn read(
+        &self,
+        path: &Path,
+        mut source: Box<dyn BufRead + '_>,
+        mut visit: impl FnMut(&Record) -> Result<()>,
+    ) -> Result<()> {
         // Most lines are of other jobs, and one look for the number spares them being taken apart.
         let needle = self.job.map_or(String::new(), |id| format!(":{id}:"));
         let finder = memchr::memmem::Finder::new(&needle);
@@ -52,9 +82,9 @@ impl Scan {
             }
             Ok(outcome.is_ok())
         };
-        match self.open(path).and_then(|mut source| source.for_byte_line(&mut each_line)) {
-            // Only the decompressor's errors are not the system's.
-            Err(error) if error.raw_os_error().is_none() && has_records => {
+        match source.for_byte_line(&mut each_line) {
+            // Those of the decompressor.
+            Err(error) if error.raw_os_error().is_none() && error.kind() != io::ErrorKind::Other && has_records => {
                 console::complain(format_args!(
                     "warning: {} is damaged from line {number} on: {error}",
                     path.display()
@@ -77,47 +107,19 @@ impl Scan {
     }
 
     /// It need not, once somebody has sorted the file in place.
-    fn begins_own_line(&self, file: &File, start: u64) -> bool {
+    fn begins_own_line(&self, file: &CommonFile<'_>, start: u64) -> bool {
         let mut bytes = [0; 4096];
         let length = file.read_at(&mut bytes, start.saturating_sub(1)).unwrap_or(0);
         let line = if start == 0 { Some(&bytes[..length]) } else { bytes[..length].strip_prefix(b"\n") };
         line.and_then(|line| ByteSlice::lines(line).next()).and_then(accounting::job_of) == self.job
     }
-
-    fn open(&self, path: &Path) -> io::Result<Box<dyn BufRead>> {
-        const GZIP: &[u8] = b"\x1f\x8b";
-        if let Some(Whereabouts { inode, spans, rest: rest @ 1.. }) = &self.only
-            && let Some(file) =
-                File::open(path).ok().filter(|file| file.metadata().is_ok_and(|file| file.ino() == *inode))
-            && spans.iter().all(|span| self.begins_own_line(&file, span.start))
-        {
-            let spans = spans.iter().cloned().chain(Some(*rest..u64::MAX)).collect();
-            return Ok(Box::new(BufReader::with_capacity(BUFFER / 4, Excerpts { file, spans })));
-        }
-        let mut source =
-            BufReader::with_capacity(BUFFER, console::open_with_progress(path, self.length, self.is_for_report)?);
-        Ok(match source.fill_buf()?.starts_with(GZIP) {
-            true => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(source))),
-            false => Box::new(source),
-        })
-    }
 }
 
-/// Parts of a file, read as one.
-struct Excerpts {
-    file: File,
-    spans: VecDeque<Range<u64>>,
-}
-
-impl Read for Excerpts {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(span) = self.spans.front_mut() else { return Ok(0) };
-        let most = (span.end - span.start).min(buffer.len() as u64) as usize;
-        let read = self.file.read_at(&mut buffer[..most], span.start)?;
-        span.start += read as u64;
-        if span.is_empty() {
-            self.spans.pop_front();
-        }
-        Ok(read)
-    }
+fn decompressed<'a>(source: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
+    const GZIP: &[u8] = b"\x1f\x8b";
+    let mut source = BufReader::with_capacity(BUFFER, source);
+    Ok(match source.fill_buf()?.starts_with(GZIP) {
+        true => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(source))),
+        false => Box::new(source),
+    })
 }

@@ -18,6 +18,7 @@ use crate::protocol::request;
 use crate::render::{statistics, usage};
 use crate::syntax::arguments;
 use crate::sys;
+use crate::sys::layout::ACCOUNTING;
 
 #[derive(Args)]
 pub struct Usage {
@@ -84,8 +85,10 @@ pub fn usage(Usage { by, since, until, file, csv, output }: Usage) -> Result<Str
         for record in &records {
             add(record)?;
         }
-        if accounted > 0 {
-            Scan { length: Some(accounted), ..scan }.run(&client.layout.accounting(), add)?;
+        if accounted > 0
+            && let Some(file) = client.open_common(ACCOUNTING)?
+        {
+            Scan { length: Some(accounted), ..scan }.run_own(file, add)?;
         }
     }
     let rows = occupation.rows();

@@ -64,7 +64,7 @@ pub const QRSUB: Table<Asked> = Table { command: "qrsub", operands: "", options:
 
 pub fn qrsub(words: Words) -> Result<u8> {
     let (mut client, mut asked) = (Client::from_environment()?, Asked::default());
-    super::read_defaults(&QRSUB, &mut asked, &client.layout, "sge_ar_request", |_| ())?;
+    super::read_defaults(&QRSUB, &mut asked, &mut client, "sge_ar_request", |_| ())?;
     parse(&QRSUB, &mut asked, words, no_operand)?;
     let now = Timestamp::from_seconds(sys::now().seconds());
     let (start, end) = match (asked.start, asked.end, asked.duration) {

@@ -67,7 +67,12 @@ pub fn misuse(error: &OptionError, text: String) -> Exit {
 
 impl Submission {
     /// `is_command` is the default for `-b`. Without an operand, a script comes from standard input, and a command is a shell.
-    pub fn read(table: &Table<JobOptions>, mut words: Words, layout: &Layout, is_command: bool) -> Result<Submission> {
+    pub fn read(
+        table: &Table<JobOptions>,
+        mut words: Words,
+        client: &mut Client,
+        is_command: bool,
+    ) -> Result<Submission> {
         let mut options = JobOptions::new(sys::now());
         if table
             .read(&mut options, &mut words)
@@ -77,7 +82,7 @@ impl Submission {
             return Err(super::help(table));
         }
         let mut reader = Reader { table, includes: 0, options: 0 };
-        let mut sources = reader.defaults(layout)?;
+        let mut sources = reader.defaults(client)?;
         sources.push(reader.expand(options.items)?);
         let (mut is_command, mut prefix) = (is_command, BString::from("#$"));
         for item in since_last_clear(sources.clone()).into_iter().flatten() {
@@ -294,21 +299,9 @@ fn read_script(path: Option<&BString>) -> Result<BString, Exit> {
 
 impl Reader<'_> {
     /// The cell's file, the user's and the current folder's, in that order.
-    fn defaults(&mut self, layout: &Layout) -> Result<Vec<Source>> {
-        let folders = [env::home_dir(), env::current_dir().ok()];
-        let mut paths = Vec::from_iter(
-            [layout.common("sge_request")]
-                .into_iter()
-                .chain(folders.iter().flatten().map(|folder| folder.join(".sge_request"))),
-        );
-        paths.dedup();
-        let mut sources = Vec::new();
-        for path in paths {
-            if let Some(text) = console::read_if_present(&path)? {
-                sources.push(self.file(&path, &text)?);
-            }
-        }
-        Ok(sources)
+    fn defaults(&mut self, client: &mut Client) -> Result<Vec<Source>> {
+        let folders = [env::home_dir(), env::current_dir().ok()].into_iter().flatten();
+        super::default_files(client, "sge_request", folders)?.iter().map(|(path, text)| self.file(path, text)).collect()
     }
 
     fn file(&mut self, path: &Path, text: &[u8]) -> Result<Source> {

@@ -1,6 +1,7 @@
 //! How a command reaches the spool.
 
 mod calls;
+mod common_file;
 mod direct;
 mod error;
 pub mod mailbox;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
+pub use common_file::CommonFile;
 pub use error::ClientError;
 
 use self::direct::IfMissing;
@@ -110,6 +112,11 @@ impl Client {
         Ok(Client::new(Layout::from_environment()?))
     }
 
+    /// The connection of the last request, if that leads to a link or its like on another machine.
+    pub fn relay(&self) -> Option<&UnixStream> {
+        self.connection.as_ref().filter(|_| self.layout.site.is_some() || self.ssh.is_some())
+    }
+
     pub fn ask<R: Ask>(&mut self, request: R) -> Result<R::Reply, ClientError> {
         R::Reply::from_response(self.call(request.into())?).ok_or(ClientError::Unreadable)
     }
@@ -164,6 +171,7 @@ impl Client {
                 Transport::Direct => match direct::try_lock(&self.layout, self.adoption, self.if_missing)? {
                     Attempt::Taken(lock) => {
                         self.remember_session();
+                        self.ssh = None;
                         let envelope =
                             envelope.take().or_else(|| protocol::decode(&frame).ok()).ok_or(ClientError::Unreadable)?;
                         match direct::exchange(&self.layout, self.adoption, lock, envelope).map_err(ClientError::from) {
@@ -186,8 +194,11 @@ impl Client {
         }
     }
 
-    fn connect(&self) -> io::Result<UnixStream> {
-        socket::connect(&self.layout).inspect(|_| self.remember_session())
+    fn connect(&mut self) -> io::Result<UnixStream> {
+        let connection = socket::connect(&self.layout)?;
+        self.remember_session();
+        self.ssh = None;
+        Ok(connection)
     }
 
     /// Tries the user's own `ssh` if the obstacle is another machine. Returns what still stands in the way.

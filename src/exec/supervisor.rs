@@ -212,7 +212,7 @@ impl Supervisor {
 
     /// Leaves the launches for the next holder of the lock, whose recovery finds them.
     pub fn drop_launches(&mut self) {
-        self.effects.retain(|effect| !matches!(effect, Effect::Launch(_) | Effect::Wake(_)));
+        self.effects.retain(|effect| !matches!(effect, Effect::Launch(_) | Effect::Wake(_) | Effect::KeepLink(_)));
     }
 
     /// Carries out effects until `launches` runs are launched or the slice is over, and returns the runs that could not be.
@@ -242,6 +242,7 @@ impl Supervisor {
                     let _ = fs::remove_file(self.layout.run_file(run));
                 }
                 Effect::Wake(link) => super::links::wake(&self.layout, &link),
+                Effect::KeepLink(link) => _ = super::links::keep(&self.layout, &link),
                 Effect::Mail(mail) => mails.push(mail),
             }
             if slice.is_over() {
@@ -337,10 +338,9 @@ impl Supervisor {
         }
     }
 
-    pub fn keep_links(&self, links: BTreeSet<String>) {
-        for link in &links {
-            _ = super::links::keep(&self.layout, link);
-        }
+    /// Starting many takes long, so they take their turns with the other effects.
+    pub fn keep_links(&mut self, links: BTreeSet<String>) {
+        self.effects.extend(links.into_iter().map(Effect::KeepLink));
     }
 
     /// Lets the shepherds go that have waited long enough, and returns how long until the next one has.

@@ -178,4 +178,6 @@ pub enum Effect {
     Mail(Mail),
     /// The link of this name has news to fetch.
     Wake(String),
+    /// It is started unless it runs.
+    KeepLink(String),
 }

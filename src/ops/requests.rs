@@ -60,6 +60,7 @@ pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpRes
         Request::Shares(it) => call.whole(query::shares, it),
         Request::Statistics(it) => call.sliced(query::statistics, it),
         Request::Accounted(it) => call.whole(query::accounted, it),
+        Request::ReadCommon(it) => call.whole(query::read_common, it),
         Request::Cache(it) => call.whole(query::cache, it),
         Request::CacheRows(it) => call.whole(query::cache_rows, it),
 

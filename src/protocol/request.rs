@@ -124,6 +124,8 @@ requests! {
     } -> Box<StatisticsView>: |_| Query, Anyone, SMALL;
     /// Where the job's accounting lines are.
     Accounted(JobId) -> Whereabouts: |_| Query, Anyone, SMALL;
+    /// A part of a file in the spool's `common` folder, for a command on another machine. `None` if it is missing.
+    ReadCommon { name: String, offset: u64, most: u32 } -> Option<FilePart>: |it| Query, Anyone, sizes::words([&it.name]);
     Cache -> CacheView: |_| Query, Anyone, SMALL;
     /// Some of the rows behind this one.
     CacheRows { after: i64 } -> Vec<(i64, cache::Row)>: |_| Query, Anyone, SMALL;

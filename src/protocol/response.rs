@@ -61,6 +61,7 @@ responses! {
     Jobs(Vec<JobId>),
     Logs(Vec<Log>),
     Accounted(Whereabouts),
+    FilePart(Option<FilePart>),
     Stuck(Option<(TaskName, String)>),
     LinkOrders(Box<LinkOrders>),
     Task(Box<Task>),

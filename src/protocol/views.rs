@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bstr::BString;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
@@ -252,6 +253,14 @@ pub struct SchedulerStatus {
     /// The dispatcher runs a binary that has been replaced since.
     #[serde(default)]
     pub is_replaced: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FilePart {
+    pub bytes: BString,
+    /// Of the whole file.
+    pub length: u64,
+    pub inode: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -14,6 +14,8 @@ pub(super) const DEFAULT_CELL: &str = "default";
 pub(super) const SYSTEM_ROOT: &str = "/var/spool/qspool";
 /// In a folder of commands, a link to the spool that they use when no variable names one.
 const SPOOL_LINK: &str = ".qspool-spool";
+/// Its name in `common`.
+pub const ACCOUNTING: &str = "accounting";
 pub const PRIVATE: u32 = 0o700;
 
 #[derive(Debug, thiserror::Error)]
@@ -242,7 +244,7 @@ impl Layout {
     }
 
     pub fn accounting(&self) -> PathBuf {
-        self.common("accounting")
+        self.common(ACCOUNTING)
     }
 
     fn scheduler_folder(&self) -> PathBuf {

@@ -46,6 +46,7 @@ use crate::sys::{self, process, tree};
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
 /// How long after a removal it looks at its files. If the whole spool is being removed, the database has gone by then.
 const REMOVAL_DELAY: Duration = Duration::from_millis(500);
+const IDLE_LINK_INTERVAL: Duration = Duration::from_secs(4);
 /// So many runs are launched before commands get their next turn.
 const LAUNCHES_AT_A_TIME: usize = 8;
 /// After a failed write, it tries again once the disk has so many bytes free.
@@ -110,6 +111,7 @@ struct Dispatcher {
     last_activity: Instant,
     last_pass: Instant,
     last_round: Instant,
+    all_links_kept: Option<Instant>,
     has_more_to_accept: bool,
     /// Why the last write failed.
     trouble: Option<String>,
@@ -157,6 +159,7 @@ pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: 
         last_activity: now,
         last_pass: now,
         last_round: now,
+        all_links_kept: None,
         has_more_to_accept: false,
         is_answer_urgent: false,
         trouble: None,
@@ -164,6 +167,7 @@ pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: 
         farewell: None,
     };
     dispatcher.keeper.collect_adopted().or_else(|error| dispatcher.fall_back(error))?;
+    dispatcher.keep_links();
     let farewell = loop {
         match dispatcher.run(&mut poll, lock) {
             Ok(farewell) => break farewell,
@@ -285,7 +289,7 @@ impl Dispatcher {
             return Ok(());
         }
         self.keeper.supervisor.catch_up();
-        self.keeper.supervisor.keep_links(ops::links(&self.keeper.spool, true));
+        self.keep_links();
         self.keeper.note_adopted();
         self.keeper.collect_noted(Slice::usual())?;
         for (program, report) in self.sensors.reports() {
@@ -293,6 +297,15 @@ impl Dispatcher {
         }
         self.sampling.collect(&mut self.keeper.spool, &self.layout)?;
         Ok(ops::tick(&mut self.keeper.spool)?)
+    }
+
+    /// Looking at a link costs a file lock, so those that no run depends on are looked at more seldom.
+    fn keep_links(&mut self) {
+        let all = self.all_links_kept.is_none_or(|then| then.elapsed() >= IDLE_LINK_INTERVAL);
+        if all {
+            self.all_links_kept = Some(Instant::now());
+        }
+        self.keeper.supervisor.keep_links(ops::links(&self.keeper.spool, all));
     }
 
     fn can_write(&mut self) -> bool {

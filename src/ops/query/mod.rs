@@ -2,6 +2,7 @@
 
 mod blocked;
 mod cache;
+mod common_files;
 mod describe;
 mod hosts;
 mod list;
@@ -17,6 +18,7 @@ mod why;
 
 pub(super) use blocked::{hopeless, stuck};
 pub(super) use cache::{cache, cache_rows};
+pub(super) use common_files::read_common;
 pub(super) use describe::describe;
 pub(super) use list::list;
 pub(super) use objects::{objects, whole_config};

@@ -140,6 +140,7 @@ fn table() -> Vec<(Who, Request)> {
         (Stranger, Shares.into()),
         (Stranger, Statistics { is_scrape: true }.into()),
         (Stranger, Accounted(one).into()),
+        (Stranger, ReadCommon { name: "sge_request".into(), offset: 0, most: 1 }.into()),
         (Stranger, Cache.into()),
         (Stranger, CacheRows { after: 0 }.into()),
         (Stranger, Collect.into()),

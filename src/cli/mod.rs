@@ -124,6 +124,7 @@ fn internal(role: &[u8], spool: &Path) -> Result<u8> {
         Ok(role::SERVICE) => dispatcher::take_over(&layout, Tenure::Service)?,
         Ok(role::AGENT) => link::agent::main(spool)?,
         Ok(role::BATCH) => return Ok(link::batch::main(spool)?),
+        Ok(role::SESSION) => link::session::job_end::main()?,
         Ok(role::TASK) => crate::exec::task::main()?,
         Ok(role::MAIL) => mail::main()?,
         Ok(role::SHEPHERD) => shepherd_process::main(layout)?,

@@ -1,34 +1,28 @@
-//! `qrsh` and `qlogin`: a job whose streams are this command's.
-//!
-//! The command listens on a socket in the spool. The job's shepherd connects, and is handed the job's
-//! ends of three pipes or of a pseudo-terminal; the command relays between the other ends and its own
-//! streams. The shepherd keeps the connection, and hangs the job up when that closes.
+//! `qrsh` and `qlogin`: a job whose streams are this command's. `link::session` carries them.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::PathBuf;
-use std::thread::{self, JoinHandle};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
+use bstr::{BStr, ByteSlice};
+use flume::{Receiver, Sender};
 
 use super::console::{self, Exit};
 use super::submission::Submission;
 use crate::client::{Client, ClientError};
+use crate::link::session::{AttachOptions, Attachment, Rendezvous};
+use crate::model::details::Details;
 use crate::model::ids::JobId;
-use crate::sys::threads;
-
 use crate::model::run::Outcome;
 use crate::protocol::{Notice, Seen, request};
 use crate::syntax::job_options::{JobOptions, QLOGIN, QRSH};
 use crate::syntax::options::{Table, Words};
 use crate::sys::signals::{Inbox, Signal, wait_for_input};
-use crate::sys::terminal::{self, Pty, RawInput};
-use crate::sys::{OnFile, socket, user};
+use crate::sys::x11::Display;
+use crate::sys::{self, threads};
 
-/// What a terminal takes for the end of input.
-const END_OF_INPUT: u8 = 4;
+const DISPLAY: &str = "DISPLAY";
 
 pub fn qrsh(mut words: Words) -> Result<u8> {
     let words = words.take_all();
@@ -62,13 +56,16 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
     if submission.verify {
         return console::print(submission.verified()).map(|()| 0);
     }
-    if client.layout.remote_mark().exists() {
-        return Err(Exit::with(1, format!("{command}: a session can be opened only on the spool's own machine")).into());
+    if client.layout.is_relayed() && client.layout.site.is_none() {
+        return Err(Exit::with(1, format!("{command}: no session can be opened from this host")).into());
     }
     submission.verbose |= command == "qlogin";
-    client.ask(request::Collect)?;
+    let display = pass_display(&mut submission.spec.details).map(Arc::new);
     let signals = Inbox::open(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGWINCH])?;
-    let rendezvous = Rendezvous::open(&client)?;
+    let (news, inbox) = flume::unbounded();
+    let meeting = news.clone();
+    let rendezvous =
+        Rendezvous::open(&client.layout, move |job, client| _ = meeting.send(Event::Met(job, Box::new(client))))?;
     submission.spec.details.session = Some(rendezvous.name.clone());
     let mut report = submission.send(command, &mut client)?;
     let job = report
@@ -81,13 +78,13 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
     if submission.verbose {
         console::complain("waiting for interactive job to be scheduled ...");
     }
-    let session = Session {
-        job,
+    let options = AttachOptions {
         wants_terminal: submission.terminal.unwrap_or(is_shell),
         no_input: submission.no_input,
-        verbose: submission.verbose,
+        display,
     };
-    match session.attend(client, &rendezvous.listener, &signals)? {
+    let session = Session { command, job, options, verbose: submission.verbose, news };
+    match session.attend(client, signals, &inbox)? {
         Outcome::Ran { status, .. } => Ok(status.code()),
         Outcome::Withdrawn => Err(Exit::with(1, format!("{command}: job {job} was deleted")).into()),
         Outcome::Failed { was_immediate: true, .. } => {
@@ -97,128 +94,101 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
     }
 }
 
-/// The socket at which the job's shepherd calls.
-struct Rendezvous {
-    name: String,
-    path: PathBuf,
-    listener: UnixListener,
+/// The job gets this command's `DISPLAY`, unless it has been given another. Returns the display if that needs forwarding.
+fn pass_display(details: &mut Details) -> Option<Display> {
+    if !details.variables.contains_key(BStr::new(DISPLAY)) {
+        details.variables.insert(DISPLAY.into(), Some(sys::bytes(std::env::var_os(DISPLAY)?)));
+    }
+    Display::find(details.variables.get(BStr::new(DISPLAY))?.as_ref()?.to_str().ok()?)
 }
 
-impl Rendezvous {
-    fn open(client: &Client) -> Result<Rendezvous> {
-        let name = format!("{:016x}", getrandom::u64().map_err(io::Error::other)?);
-        let path = client.layout.sessions().join(&name);
-        client.layout.make_folders()?;
-        Ok(Rendezvous { listener: socket::listen(&path, 0o600).on_file("listen at", &path)?, name, path })
-    }
-}
-
-impl Drop for Rendezvous {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
-    }
+enum Event {
+    /// The job's shepherd has called, by way of this client.
+    Met(UnixStream, Box<Client>),
+    /// With whether all output has come, or the connection was lost before.
+    Detached(bool),
+    Ended(Result<Outcome, String>),
+    Signal(Signal),
 }
 
 struct Session {
+    command: &'static str,
     job: JobId,
-    wants_terminal: bool,
-    no_input: bool,
+    options: AttachOptions,
     verbose: bool,
-}
-
-/// While the job runs.
-struct Relay {
-    _shepherd: UnixStream,
-    _raw_input: Option<RawInput>,
-    terminal: Option<File>,
-    outputs: Vec<JoinHandle<()>>,
+    news: Sender<Event>,
 }
 
 impl Session {
-    fn attend(&self, mut client: Client, listener: &UnixListener, signals: &Inbox) -> Result<Outcome> {
-        let ((is_over, while_running), job, mut watcher) = (io::pipe()?, self.job, Client::new(client.layout.clone()));
-        let waiter = thread::Builder::new().spawn(move || {
-            let _closes_at_the_end = while_running;
-            outcome(&mut watcher, job)
-        })?;
-        let mut relay: Option<Relay> = None;
+    fn attend(&self, mut client: Client, signals: Inbox, inbox: &Receiver<Event>) -> Result<Outcome> {
+        self.watch(Client::of_existing(client.layout.clone()), signals)?;
+        let (mut attached, mut is_over, mut ended) = (None::<(Attachment, _)>, false, None);
+        let mut give_up = |exit: Exit| {
+            client.ask(request::Delete { jobs: self.job.into(), force: false })?;
+            Err(exit.into())
+        };
         loop {
-            let ready = wait_for_input(&[is_over.as_fd(), listener.as_fd(), signals.as_fd()], None);
-            match signals.take() {
-                Some(Signal::SIGWINCH) => {
-                    if let Some(relay) = &relay
-                        && let Some(terminal) = &relay.terminal
-                    {
-                        terminal::copy_window_size(terminal);
+            match inbox.recv()? {
+                Event::Met(job, way) => {
+                    if self.verbose {
+                        console::complain(format_args!(
+                            "Your interactive job {} has been successfully scheduled.",
+                            self.job
+                        ));
+                    }
+                    let news = self.news.clone();
+                    attached = Some((
+                        Attachment::begin(job, &self.options, move |is_whole| {
+                            _ = news.send(Event::Detached(is_whole))
+                        })?,
+                        way,
+                    ));
+                }
+                Event::Detached(true) => is_over = true,
+                Event::Detached(false) => {
+                    if let Some((attachment, _)) = attached {
+                        attachment.finish();
+                    }
+                    console::complain(format_args!("{}: the connection to job {} was lost", self.command, self.job));
+                    return give_up(Exit::with(1, ""));
+                }
+                Event::Ended(Ok(outcome)) => ended = Some(outcome),
+                Event::Ended(Err(error)) => bail!(error),
+                Event::Signal(Signal::SIGWINCH) => {
+                    if let Some((attachment, _)) = &attached {
+                        attachment.follow_window();
                     }
                 }
-                // A job that runs is hung up by our going; one that waits must be deleted.
-                Some(signal) if relay.is_some() && self.wants_terminal => {
+                // A job on a terminal is hung up by our going; any other must be deleted.
+                Event::Signal(signal) if attached.is_some() && self.options.wants_terminal => {
                     return Err(Exit::with(128 + signal as u8, "").into());
                 }
-                Some(signal) => {
-                    client.ask(request::Delete { jobs: job.into(), force: false })?;
-                    return Err(Exit::with(128 + signal as u8, "").into());
+                Event::Signal(signal) => return give_up(Exit::with(128 + signal as u8, "")),
+            }
+            if let Some(outcome) = ended.take_if(|_| is_over || attached.is_none()) {
+                if let Some((attachment, _)) = attached {
+                    attachment.finish();
                 }
-                None if ready[1] => {
-                    let (caller, _) = listener.accept()?;
-                    // The shepherd calls as the job's owner, and nobody else may have our streams.
-                    if socket::peer(&caller)?.uid == user::uid() {
-                        relay = Some(self.connect(caller)?);
-                    }
-                }
-                None if ready[0] => break,
-                None => {}
+                return Ok(outcome);
             }
         }
-        let outcome = waiter.join().map_err(|_| anyhow!("the wait for the job failed"))??;
-        if let Some(relay) = &mut relay {
-            for output in relay.outputs.drain(..) {
-                let _ = output.join();
+    }
+
+    /// Has threads tell of the job's end and of signals.
+    fn watch(&self, mut watcher: Client, signals: Inbox) -> Result<()> {
+        let (job, news) = (self.job, self.news.clone());
+        threads::spawn(move || news.send(Event::Ended(outcome(&mut watcher, job).map_err(|error| error.to_string()))))?;
+        let news = self.news.clone();
+        threads::spawn(move || {
+            loop {
+                wait_for_input(&[signals.as_fd()], None);
+                if signals.take().is_some_and(|signal| news.send(Event::Signal(signal)).is_err()) {
+                    return;
+                }
             }
-        }
-        Ok(outcome)
+        })?;
+        Ok(())
     }
-
-    fn connect(&self, shepherd: UnixStream) -> io::Result<Relay> {
-        if self.verbose {
-            console::complain(format_args!("Your interactive job {} has been successfully scheduled.", self.job));
-        }
-        let own = |stream: std::os::fd::BorrowedFd<'_>| stream.try_clone_to_owned().map(File::from);
-        let input = if self.no_input { File::open("/dev/null")? } else { own(io::stdin().as_fd())? };
-        let (output, errors) = (own(io::stdout().as_fd())?, own(io::stderr().as_fd())?);
-        if self.wants_terminal {
-            let Pty { master, slave } = Pty::open()?;
-            socket::send_descriptors(&shepherd, 1, &[slave.as_fd(); 3])?;
-            let raw_input = if self.no_input { None } else { RawInput::begin() };
-            pump(input.chain(&[END_OF_INPUT][..]), master.try_clone()?)?;
-            return Ok(Relay {
-                _shepherd: shepherd,
-                _raw_input: raw_input,
-                outputs: vec![pump(master.try_clone()?, output)?],
-                terminal: Some(master),
-            });
-        }
-        let ((job_input, to_job), (from_output, job_output), (from_errors, job_errors)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
-        socket::send_descriptors(&shepherd, 0, &[job_input.as_fd(), job_output.as_fd(), job_errors.as_fd()])?;
-        pump(input, to_job)?;
-        Ok(Relay {
-            _shepherd: shepherd,
-            _raw_input: None,
-            terminal: None,
-            outputs: vec![pump(from_output, output)?, pump(from_errors, errors)?],
-        })
-    }
-}
-
-/// Copies until either side ends, and then closes both.
-fn pump(mut from: impl Read + Send + 'static, mut to: impl Write + Send + 'static) -> io::Result<JoinHandle<()>> {
-    threads::spawn(move || {
-        // `io::copy` would splice, which holds a pipe's lock while it waits for input.
-        let mut buffer = vec![0; 1 << 16];
-        while from.read(&mut buffer).is_ok_and(|read| read > 0 && to.write_all(&buffer[..read]).is_ok()) {}
-    })
 }
 
 fn outcome(client: &mut Client, job: JobId) -> Result<Outcome, ClientError> {

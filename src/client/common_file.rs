@@ -43,7 +43,7 @@ impl Client {
     }
 }
 
-fn open_here(path: &Path) -> Result<Option<CommonFile<'static>>, FileError> {
+fn open_here<'a>(path: &Path) -> Result<Option<CommonFile<'a>>, FileError> {
     let file = match File::open(path) {
         // Another user's personal spool, or none at all, is for the request itself to complain of.
         Err(_) if !path.exists() => return Ok(None),

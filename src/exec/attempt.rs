@@ -121,6 +121,7 @@ fn prepare(
         launch.facts.insert(format!("SGE_{}_PATH", name.to_uppercase()).into(), path.clone());
         launch.placeholders.add(&format!("{name}_path"), path.clone());
     }
+    launch.facts.extend(streams.display.clone().map(|display| ("DISPLAY".into(), display.into())));
     let mark = shepherd::mark(shepherd.identity, launch.run).into();
     launch.facts.extend(
         [("TMPDIR", scratch.clone()), ("TMP", scratch), (shepherd::MARK, mark)]

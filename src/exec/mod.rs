@@ -25,6 +25,7 @@ pub mod remote_folder;
 mod run_file;
 pub mod sampler;
 pub mod sensors;
+pub mod session;
 pub mod shepherd;
 pub mod shepherd_process;
 mod spare;
@@ -71,6 +72,8 @@ pub mod role {
     pub const BATCH: &str = "__batch";
     /// On the machine that holds a personal spool, for a command on another.
     pub const RELAY: &str = "__relay";
+    /// Carries the streams of a `qrsh` or `qlogin`, beside its job.
+    pub const SESSION: &str = "__session";
     pub const TASK: &str = "__task";
     pub const MAIL: &str = "__mail";
     pub const SHEPHERD: &str = "__shepherd";

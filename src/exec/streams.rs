@@ -6,21 +6,18 @@ use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use bstr::BString;
 
+use super::session::{self, Session};
 use crate::model::launch::{Destination, Streams};
 use crate::model::run::{Cause, Fault};
 use crate::sys::layout::Layout;
 use crate::sys::terminal::Pty;
 use crate::sys::threads;
-use crate::sys::{self, process, socket};
+use crate::sys::{self, process};
 
 const NOWHERE: &str = "/dev/null";
-
-/// How long a `qrsh` may take to hand over its streams; it may have been stopped.
-const SESSION_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct OpenStreams {
     pub files: [File; 3],
@@ -29,6 +26,8 @@ pub struct OpenStreams {
     pub terminal: Option<i32>,
     /// The connection to an interactive job's client, which closes when that goes.
     pub session: Option<UnixStream>,
+    /// The X display that stands in for the one of that client.
+    pub display: Option<String>,
     /// Copies a batch job's terminal to its output file.
     copier: Option<JoinHandle<()>>,
 }
@@ -46,7 +45,7 @@ impl OpenStreams {
                 let (output_file, output_path) = open_output(output)?;
                 let (errors_file, errors_path) = open_output(errors.as_ref().unwrap_or(output))?;
                 let (files, paths) = ([input, output_file, errors_file], [input_path, output_path, errors_path]);
-                let plain = OpenStreams { files, paths, terminal: None, session: None, copier: None };
+                let plain = OpenStreams { files, paths, terminal: None, session: None, display: None, copier: None };
                 if *terminal {
                     plain.through_terminal().map_err(|error| unopened("terminal", &"/dev/ptmx".into(), &error))
                 } else {
@@ -107,21 +106,8 @@ fn open_output(destination: &Destination) -> Result<(File, BString), Fault> {
     Ok((file, path))
 }
 
-/// The client sends one byte that says whether they are a terminal, with the three streams attached.
 fn from_session(layout: &Layout, name: &str) -> io::Result<OpenStreams> {
-    let session = socket::connect(&layout.sessions().join(name))?;
-    if socket::peer(&session)?.uid != sys::user::uid() {
-        return Err(io::ErrorKind::PermissionDenied.into());
-    }
-    session.set_read_timeout(Some(SESSION_PATIENCE))?;
-    let (is_terminal, descriptors) = socket::receive_descriptors(&session)?.ok_or(io::ErrorKind::UnexpectedEof)?;
-    let descriptors: [_; 3] = descriptors.try_into().map_err(|_| io::ErrorKind::InvalidData)?;
+    let Session { files, is_terminal, display, lifeline } = session::open(layout, name)?;
     let paths = [NOWHERE; 3].map(BString::from);
-    Ok(OpenStreams {
-        files: descriptors.map(File::from),
-        paths,
-        terminal: (is_terminal == 1).then_some(0),
-        session: Some(session),
-        copier: None,
-    })
+    Ok(OpenStreams { files, paths, terminal: is_terminal.then_some(0), session: Some(lifeline), display, copier: None })
 }

@@ -9,6 +9,7 @@ pub mod batch;
 mod launcher;
 mod local;
 mod relay;
+pub mod session;
 pub mod slurm;
 pub mod ssh;
 mod streams;
@@ -94,16 +95,17 @@ pub fn main(layout: Layout, name: String) -> io::Result<()> {
 pub fn relay_for(layout: Layout, host: String) -> io::Result<()> {
     process::shed_inheritance();
     let (input, output) = process::take_passed_descriptors()?;
-    let (mut input, mut output) = (File::from(input), File::from(output));
-    let (ours, mut theirs) = UnixStream::pair()?;
-    let (mut towards_us, (link, _inbox)) = (theirs.try_clone()?, Link::new(layout, String::new()));
+    let (input, mut output) = (File::from(input), File::from(output));
+    let (ours, theirs) = UnixStream::pair()?;
+    let (towards_us, (link, _inbox)) = (theirs.try_clone()?, Link::new(layout, String::new()));
     writeln!(output, "{}", own_ssh::GREETING)?;
     threads::spawn(move || {
-        let _ = io::copy(&mut input, &mut towards_us);
+        socket::pump(input, &towards_us);
         towards_us.shutdown(std::net::Shutdown::Write)
     })?;
     relay::serve(&link, ours, relay::Caller { user: None, host: Some(host) });
-    io::copy(&mut theirs, &mut output).map(drop)
+    socket::pump(theirs, output);
+    Ok(())
 }
 
 impl Link {

@@ -1,15 +1,16 @@
-//! Streams that come to a link: commands on its host, and `qrsh -inherit` from anywhere.
+//! Streams that come to a link: commands and sessions on its host, and `qrsh -inherit` from anywhere.
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::session::rendezvous;
 use super::streams::Counted;
 use super::{Event, Link, tasks};
 use crate::client::{Client, ClientError};
 use crate::model::launch::Credentials;
-use crate::protocol::{self, Envelope, Refused, Request, Response, request};
+use crate::protocol::{self, Envelope, Errand, Refused, Request, Response, request};
 use crate::sys::layout::Layout;
 use crate::sys::{machine, socket, threads, user};
 
@@ -52,7 +53,15 @@ fn converse(link: &Link, mut stream: &UnixStream, caller: &Caller, mut counted: 
                 return drop(tasks::inherit(link, stream, *request, caller));
             }
             Ok(envelope) => caller.ask(&link.layout, envelope, Some(stream)),
-            Err(_) => unreadable(),
+            Err(_) => match protocol::decode::<Errand>(&frame) {
+                Ok(errand) => {
+                    counted.make_lasting();
+                    return drop(user::act_as(caller.user.as_ref(), || {
+                        rendezvous::run_errand(&link.layout, stream, &errand)
+                    }));
+                }
+                Err(_) => unreadable(),
+            },
         };
         if stream.write_all(&for_sender_of(&frame, answer)).is_err() {
             return;

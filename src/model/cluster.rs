@@ -103,7 +103,7 @@ pub struct Capabilities {
     pub is_local: bool,
     /// An agent there carries sessions, suspends tasks, and runs the host's load sensors and cache sampler.
     pub has_full_agent: bool,
-    /// The streams of a `qrsh` or `qlogin` reach its jobs.
+    /// The streams of any `qrsh` or `qlogin` reach its jobs, even as descriptors.
     pub attaches_sessions: bool,
     /// A job there waits in a further scheduler, which chooses its nodes and GPUs.
     pub has_own_scheduler: bool,

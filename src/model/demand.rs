@@ -26,9 +26,12 @@ pub struct Demand {
     /// Starts at once or never (`-now y`), and needs an interactive queue.
     #[serde(skip_serializing_if = "is_default")]
     pub immediate: bool,
-    /// Its streams are those of a `qrsh` or `qlogin` on this machine.
+    /// Its streams are those of a `qrsh` or `qlogin`.
     #[serde(skip_serializing_if = "is_default")]
     pub attached: bool,
+    /// They come as bytes, which an agent can carry.
+    #[serde(skip_serializing_if = "is_default")]
+    pub streamed: bool,
     /// Root has submitted it on a host that is no administrative one, so it must not run on the spool's own machine.
     #[serde(skip_serializing_if = "is_default")]
     pub avoids_master: bool,

@@ -39,6 +39,7 @@ pub mod reservation;
 pub mod resource_map;
 pub mod run;
 pub mod selection;
+pub mod session;
 pub mod setting;
 pub mod settings;
 pub mod share_tree;

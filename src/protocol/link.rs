@@ -13,6 +13,7 @@ use crate::model::launch::{Credentials, Launch, Order};
 use crate::model::progress::Progress;
 use crate::model::remote::{Contact, Remote, Route, SlurmRequest};
 use crate::model::run::Exit;
+use crate::model::session::WindowSize;
 
 /// The link that starts tasks on local hosts. No host can have this name.
 pub const LOCAL_LINK: &str = ".local";
@@ -79,7 +80,7 @@ pub struct WantedRun {
 /// The version of the protocol since which a link and its agent have understood each other. Either may be upgraded first.
 pub const AGENT_VERSION: u32 = 2;
 
-/// Between a link and its agent.
+/// Between a link and its agent, or between the two ends of a session.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
     Orders(Box<LinkOrders>),
@@ -90,6 +91,19 @@ pub enum Message {
     /// The stream's last data has been passed on, so more may come.
     Taken(u64),
     Close(u64),
+    /// To a session's job.
+    Resize(WindowSize),
+    /// From a session's job: all its output has been sent.
+    SessionOver,
+}
+
+/// What a link does by itself, in place of relaying a request. It answers `Done`, and then only passes bytes on.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Errand {
+    /// It listens at the session's socket, and says `Done` a second time when the job's shepherd has called.
+    AwaitSession(String),
+    /// It calls there.
+    JoinSession(String),
 }
 
 /// `qrsh -inherit`

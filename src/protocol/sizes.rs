@@ -13,6 +13,7 @@ use crate::model::limits;
 use crate::model::pattern::{Pattern, PatternError};
 use crate::model::reservation::Booking;
 use crate::model::selection::{JobName, Selection};
+use crate::model::session;
 use crate::model::setting::Setting;
 
 fn at_most(size: usize, limit: usize, what: Counted) -> Checked {
@@ -147,7 +148,7 @@ fn details(details: &Details) -> Checked {
         total += size + size_of::<usize>() + 1;
     }
     at_most(total, limits::ENVIRONMENT, Counted::BytesOfEnvironment)?;
-    if details.session.as_ref().is_some_and(|name| !name.bytes().all(|sign| sign.is_ascii_alphanumeric())) {
+    if details.session.as_ref().is_some_and(|name| !session::is_valid_name(name)) {
         return Err(Denial::BadSessionName);
     }
     if details.mail_to.iter().any(|address| address.contains(char::is_control)) {

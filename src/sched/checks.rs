@@ -29,7 +29,8 @@ impl Site<'_> {
         unless(queue.interactive || !self.needs.demand.immediate, || Refusal::NotInteractive(instance))?;
         let (host, demand) =
             (self.cluster.hosts[self.cluster.instances[instance].host].capabilities(), &self.needs.demand);
-        unless(host.attaches_sessions || !demand.attached, || Refusal::NotInteractive(instance))?;
+        let takes_session = host.attaches_sessions || (host.has_full_agent && demand.streamed);
+        unless(takes_session || !demand.attached, || Refusal::NotInteractive(instance))?;
         unless(!(host.is_local && demand.avoids_master), || Refusal::OnMaster(instance))?;
         unless(!(host.has_own_scheduler && demand.immediate), || Refusal::NotInteractive(instance))?;
         unless(!(self.cluster.is_exempt(instance) && self.needs.is_exclusive(self.cluster)), || {

@@ -26,6 +26,7 @@ pub mod threads;
 pub mod tree;
 pub mod usage_file;
 pub mod user;
+pub mod x11;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};

@@ -1,7 +1,8 @@
 //! Unix sockets at paths of any length, and passing descriptors over them.
 
 use std::fs::{self, File};
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -32,6 +33,25 @@ pub fn listen(path: &Path, mode: u32) -> io::Result<UnixListener> {
     fs::set_permissions(&fresh, PermissionsExt::from_mode(mode))?;
     fs::rename(&fresh, path)?;
     Ok(listener)
+}
+
+/// Copies until either side ends. `io::copy` would splice, which holds a pipe's lock while it waits for input.
+pub fn pump(mut from: impl Read, mut to: impl Write) {
+    let mut buffer = vec![0; 1 << 16];
+    while from.read(&mut buffer).is_ok_and(|read| read > 0 && to.write_all(&buffer[..read]).is_ok()) {}
+}
+
+/// Passes bytes both ways until either side ends, and then ends the other.
+pub fn join(one: &UnixStream, other: &UnixStream) -> io::Result<()> {
+    let pass = |from: &UnixStream, to: &UnixStream| {
+        pump(from, to);
+        let _ = to.shutdown(Shutdown::Both);
+    };
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().spawn_scoped(scope, || pass(one, other))?;
+        pass(other, one);
+        Ok(())
+    })
 }
 
 /// Who the kernel says is at the other end.

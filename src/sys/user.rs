@@ -84,6 +84,12 @@ pub fn act_as<T: Send>(user: Option<&Credentials>, act: impl FnOnce() -> T + Sen
     super::threads::run_apart(|| ids.assume_for_now().map(|()| act()))?
 }
 
+/// For a process that was started within `act_as`, and has no further thread yet: root's real id goes too.
+pub fn keep_only_effective_id() -> io::Result<()> {
+    let own = thread::Uid::from_raw(uid());
+    Ok(thread::set_thread_res_uid(own, own, own)?)
+}
+
 /// Credentials, ready to be assumed by one thread without allocating.
 pub(super) struct Ids {
     uid: thread::Uid,

@@ -5,6 +5,7 @@ use super::normalise::Normaliser;
 use crate::model::demand::Demand;
 use crate::model::details::Origin;
 use crate::model::job::{self, JobAttributes, JobSpec};
+use crate::model::session::Carriage;
 use crate::model::settings::UnknownUsers;
 use crate::ops::{OpResult, deny};
 use crate::protocol::{Checks, Denial, Notice};
@@ -18,6 +19,8 @@ pub(super) fn check_job(spool: &Spool, spec: &mut JobSpec, checks: Checks) -> Op
     }
     spec.attributes.movable_cores = spec.details.binding.as_ref().and_then(|binding| binding.strategy.movable_cores());
     spec.demand.attached = spec.details.session.is_some();
+    spec.demand.streamed =
+        spec.details.session.as_deref().is_some_and(|name| Carriage::of(name) != Carriage::Descriptors);
     check_tasks(spool, &spec.attributes)?;
     let warnings = check_requests(spool, &mut spec.demand, checks.lenient || spool.cluster().settings.lenient)?;
     check_access(spool, &spec.demand, &spec.details.origin)?;

@@ -1,0 +1,93 @@
+//! A session's command, while its job runs: its own streams, terminal and X display are the job's.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use super::channels::{ERRORS, FIRST_X_CLIENT, INPUT, OUTPUT};
+use crate::link::wire::Wire;
+use crate::model::session::SessionRequest;
+use crate::protocol::{self, Message};
+use crate::sys::terminal::{self, RawInput};
+use crate::sys::x11::Display;
+use crate::sys::{machine, threads};
+
+/// What a terminal takes for the end of input.
+const END_OF_INPUT: u8 = 4;
+
+pub struct AttachOptions {
+    pub wants_terminal: bool,
+    pub no_input: bool,
+    pub display: Option<Arc<Display>>,
+}
+
+pub struct Attachment {
+    wire: Arc<Wire>,
+    outputs: Vec<JoinHandle<()>>,
+    _raw_input: Option<RawInput>,
+}
+
+impl Attachment {
+    /// `ended` hears whether all output has come, or the connection was lost before.
+    pub fn begin(
+        job: UnixStream,
+        options: &AttachOptions,
+        ended: impl Fn(bool) + Send + 'static,
+    ) -> io::Result<Attachment> {
+        let request = SessionRequest {
+            terminal: options.wants_terminal.then(terminal::own_state),
+            display_on: options.display.is_some().then(machine::identity),
+        };
+        protocol::send(&job, &request)?;
+        let wire = Wire::new(job.try_clone()?, FIRST_X_CLIENT + 1)?;
+        let own = |stream: BorrowedFd<'_>| stream.try_clone_to_owned().map(File::from);
+        let input = if options.no_input { File::open("/dev/null")? } else { own(io::stdin().as_fd())? };
+        let mut outputs = vec![wire.receive_into(OUTPUT, own(io::stdout().as_fd())?)?];
+        let raw_input = if options.wants_terminal && !options.no_input { RawInput::begin() } else { None };
+        if options.wants_terminal {
+            wire.send_from(INPUT, input.chain(&[END_OF_INPUT][..]))?;
+        } else {
+            wire.send_from(INPUT, input)?;
+            outputs.push(wire.receive_into(ERRORS, own(io::stderr().as_fd())?)?);
+        }
+        let (listening, display) = (wire.clone(), options.display.clone());
+        threads::spawn(move || {
+            let mut is_over = false;
+            listening.listen(&job, |message| match (message, &display) {
+                (Message::SessionOver, _) => {
+                    is_over = true;
+                    ended(true);
+                }
+                (Message::Open(id, _), Some(display)) if serve_x_client(&listening, id, display.clone()).is_ok() => {}
+                (Message::Open(id, _), _) => listening.send(Message::Close(id)),
+                _ => {}
+            });
+            if !is_over {
+                ended(false);
+            }
+        })?;
+        Ok(Attachment { wire, outputs, _raw_input: raw_input })
+    }
+
+    pub fn follow_window(&self) {
+        if let Some(size) = terminal::own_size() {
+            self.wire.send(Message::Resize(size));
+        }
+    }
+
+    /// Waits until the output that has come is written.
+    pub fn finish(mut self) {
+        for output in self.outputs.drain(..) {
+            let _ = output.join();
+        }
+    }
+}
+
+fn serve_x_client(wire: &Arc<Wire>, id: u64, display: Arc<Display>) -> io::Result<()> {
+    let (ours, theirs) = UnixStream::pair()?;
+    threads::spawn(move || display.serve(&ours))?;
+    wire.attach(id, theirs, None)
+}

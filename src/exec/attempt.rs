@@ -190,6 +190,7 @@ fn run_program(
     let descriptors = [script.as_ref().unwrap_or(input), output, errors].map(AsFd::as_fd);
     let bounds = Confinement {
         limits: launch.limits.clone(),
+        process_limits: launch.process_limits.clone(),
         nice: launch.nice,
         threads: launch.threads.clone(),
         terminal: streams.terminal,

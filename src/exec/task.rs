@@ -63,8 +63,15 @@ fn run(task: &Task, scratch: &BString, stream: &UnixStream, children: &Inbox) ->
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
     let (user, directory) = (task.owner.clone(), Some(task.directory.clone()));
-    Confinement { user, directory, limits: task.limits.clone(), nice: task.nice, ..Confinement::default() }
-        .impose_on(&mut command)?;
+    Confinement {
+        user,
+        directory,
+        limits: task.limits.clone(),
+        process_limits: task.process_limits.clone(),
+        nice: task.nice,
+        ..Confinement::default()
+    }
+    .impose_on(&mut command)?;
     let (began, stopwatch, sender) = (sys::now(), Instant::now(), Arc::new(Mutex::new(stream.try_clone()?)));
     let mut child = command.spawn()?;
     let (input, orders) = (child.stdin.take(), stream.try_clone()?);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::details::Environment;
 use super::ids::RunId;
 use super::queue::{Limits, Methods, StartMode};
+use super::settings::ProcessLimit;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
@@ -28,6 +29,8 @@ pub struct Launch {
     /// The text of `PE_HOSTFILE`.
     pub host_file: Option<String>,
     pub limits: Limits,
+    #[serde(default)]
+    pub process_limits: Vec<ProcessLimit>,
     /// The most resident memory that its processes may have together, in bytes.
     #[serde(default)]
     pub resident_limit: Option<f64>,

@@ -8,6 +8,7 @@ use super::details::Environment;
 use super::ids::RunId;
 use super::launch::Credentials;
 use super::queue::Limits;
+use super::settings::ProcessLimit;
 
 /// A command that a parallel job starts on one of its hosts, with `qrsh -inherit`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +21,8 @@ pub struct Task {
     pub directory: BString,
     pub scratch: BString,
     pub limits: Limits,
+    #[serde(default)]
+    pub process_limits: Vec<ProcessLimit>,
     pub nice: i32,
     /// Its record so far, if it gets one of its own.
     #[serde(default)]

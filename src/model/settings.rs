@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::access::Access;
 use super::complex::Values;
 use super::fair_share::FairShare;
@@ -73,6 +75,7 @@ pub struct HostSettings {
     pub mailer: String,
     pub load_sensors: Vec<String>,
     pub use_cgroups: bool,
+    pub process_limits: Vec<ProcessLimit>,
     /// Once its state has been unknown for so long, its jobs run again elsewhere.
     pub reschedule_unknown: Option<Duration>,
     /// Slots times wallclock stand in for CPU time: in the accounting file, and in the share tree.
@@ -80,6 +83,32 @@ pub struct HostSettings {
     pub shares_reserved: bool,
     pub prolog: Option<String>,
     pub epilog: Option<String>,
+}
+
+/// One of the kernel's limits that `execd_params` sets for all jobs on a host.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProcessLimit {
+    pub what: ProcessResource,
+    pub soft: f64,
+    pub hard: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ProcessResource {
+    Descriptors,
+    Processes,
+    LockedMemory,
+    Locks,
+}
+
+impl ProcessResource {
+    /// Each with its name behind `S_` and `H_`.
+    pub const ALL: [(ProcessResource, &str); 4] = [
+        (ProcessResource::Descriptors, "DESCRIPTORS"),
+        (ProcessResource::Processes, "MAXPROC"),
+        (ProcessResource::LockedMemory, "MEMORYLOCKED"),
+        (ProcessResource::Locks, "LOCKS"),
+    ];
 }
 
 #[derive(Clone, Debug, Default)]

@@ -10,9 +10,10 @@ use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{Pid, chdir, setsid};
 
-use super::{signals, user};
+use super::{machine, signals, user};
 use crate::model::launch::Credentials;
 use crate::model::queue::{Limited, Limits};
+use crate::model::settings::{ProcessLimit, ProcessResource};
 
 #[derive(Clone, Debug, Default)]
 pub struct Confinement {
@@ -20,6 +21,7 @@ pub struct Confinement {
     /// It is entered as that user.
     pub directory: Option<BString>,
     pub limits: Limits,
+    pub process_limits: Vec<ProcessLimit>,
     pub nice: i32,
     pub threads: Vec<usize>,
     /// This standard stream is a terminal, and becomes the controlling one.
@@ -41,6 +43,7 @@ impl Confinement {
         let stack = (Limited::Stack, self.limits.of(Limited::Stack));
         let limits = self.limits.0.iter().chain([&stack]);
         let limits: Vec<_> = limits.filter_map(|(what, limit)| kernel_limit(*what, limit.soft, limit.hard)).collect();
+        let process_limits = Vec::from_iter(self.process_limits.iter().map(kernel_process_limit));
         let mut threads = CpuSet::new();
         let pinned = self.threads.iter().filter(|thread| threads.set(**thread).is_ok()).count() > 0;
         let directory = self.directory.map(|path| CString::new(Vec::from(path))).transpose()?;
@@ -60,6 +63,13 @@ impl Confinement {
             }
             for (resource, soft, hard) in &limits {
                 setrlimit(*resource, *soft, *hard)?;
+            }
+            for &(resource, soft, hard) in &process_limits {
+                // Only root may raise a hard limit.
+                if setrlimit(resource, soft, hard).is_err() {
+                    let hard = hard.min(getrlimit(resource)?.1);
+                    setrlimit(resource, soft.min(hard), hard)?;
+                }
             }
             if let Some(user) = &user {
                 user.assume_for_good()?;
@@ -86,4 +96,18 @@ fn kernel_limit(what: Limited, soft: f64, hard: f64) -> Option<(Resource, u64, u
     // Infinity saturates to the kernel's "unlimited"; only root may exceed the present ceiling.
     let hard = (hard as u64).min(getrlimit(resource).ok()?.1);
     Some((resource, (soft as u64).min(hard), hard))
+}
+
+fn kernel_process_limit(limit: &ProcessLimit) -> (Resource, u64, u64) {
+    let (resource, most) = match limit.what {
+        // The kernel refuses more, even for root.
+        ProcessResource::Descriptors => {
+            (Resource::RLIMIT_NOFILE, machine::read("/proc/sys/fs/nr_open").trim().parse().ok())
+        }
+        ProcessResource::Processes => (Resource::RLIMIT_NPROC, None),
+        ProcessResource::LockedMemory => (Resource::RLIMIT_MEMLOCK, None),
+        ProcessResource::Locks => (Resource::RLIMIT_LOCKS, None),
+    };
+    let hard = (limit.hard as u64).min(most.unwrap_or(u64::MAX));
+    (resource, (limit.soft as u64).min(hard), hard)
 }

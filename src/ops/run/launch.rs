@@ -54,6 +54,7 @@ impl Setup<'_> {
             .into(),
             host_file: self.run.grant.environment.as_ref().map(|_| self.host_file()),
             limits: self.limits(),
+            process_limits: self.spool.cluster().hosts[self.instance.host].settings.process_limits.clone(),
             resident_limit: self.resident_limit(),
             may_use_cgroup: self.spool.cluster().hosts[self.instance.host].settings.use_cgroups,
             nice: settings.nice,

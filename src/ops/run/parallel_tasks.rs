@@ -56,6 +56,7 @@ pub(in crate::ops) fn grant_task(
         directory: directory.unwrap_or(launch.directory),
         scratch: launch.scratch,
         limits: launch.limits,
+        process_limits: launch.process_limits,
         nice: launch.nice,
         accounting,
         accounting_line: None,

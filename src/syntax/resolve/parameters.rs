@@ -1,4 +1,4 @@
-//! Our own settings among `params` and `qmaster_params`.
+//! The settings among `params`, `qmaster_params` and `execd_params`.
 //!
 //! Those lists are free text, and a spool may hold anything there. So a bad value is refused when it is set, and one
 //! that is stored counts as not set.
@@ -9,10 +9,10 @@ use super::Resolved;
 use super::fields::{Fields, global};
 use crate::model::config::{Config, Kind};
 use crate::model::fair_share::{Aim, Charge, FairShare, Holder, Scope, Target};
-use crate::model::settings::History;
+use crate::model::settings::{History, ProcessLimit, ProcessResource};
 use crate::model::statistics::Window;
 use crate::model::time::finite_duration;
-use crate::model::value::parse_seconds;
+use crate::model::value::{ValueType, parse_seconds};
 
 const MAX_BINS: u64 = 10_000;
 pub const USUAL_CACHE_DELAY: Duration = Duration::from_secs(300);
@@ -22,6 +22,13 @@ pub fn check_parameters(old: &Config, new: &Config) -> Resolved<()> {
         let (before, after) = (global(old, kind), global(new, kind));
         if before.fields.get(field) == after.fields.get(field) { Ok(()) } else { read(&Fields::of(new, kind, &after)) }
     };
+    for settings in new.all(Kind::Settings) {
+        let before = old.get(Kind::Settings, &settings.name).and_then(|before| before.fields.get("execd_params"));
+        if before != settings.fields.get("execd_params") {
+            let fields = Fields::of(new, Kind::Settings, settings);
+            ProcessResource::ALL.into_iter().try_for_each(|resource| process_limit(&fields, resource).map(drop))?;
+        }
+    }
     check(Kind::Scheduler, "params", |fields| fair_share(fields).and(cache_delay(fields)).map(drop))?;
     check(Kind::Settings, "qmaster_params", |fields| {
         statistics_window(fields).and(history(fields)).and(check_names(fields))
@@ -153,4 +160,22 @@ pub fn cache_delay(fields: &Fields<'_>) -> Resolved<Duration> {
     let Some(text) = fields.setting("params", "CACHE_MAX_DELAY") else { return Ok(USUAL_CACHE_DELAY) };
     let delay = parse_seconds(text).and_then(finite_duration);
     delay.ok_or_else(|| fields.error("params", format!("CACHE_MAX_DELAY takes seconds or h:m:s, not \"{text}\"")))
+}
+
+/// If only the soft or the hard limit is given, it is both.
+pub fn process_limit(fields: &Fields<'_>, (what, name): (ProcessResource, &str)) -> Resolved<Option<ProcessLimit>> {
+    let read = |prefix: &str| {
+        let key = format!("{prefix}_{name}");
+        let Some(text) = fields.setting("execd_params", &key) else { return Ok(None) };
+        let amount = if text.eq_ignore_ascii_case("unlimited") {
+            Some(f64::INFINITY)
+        } else {
+            ValueType::Memory.parse(text).and_then(|value| value.number())
+        };
+        amount
+            .map(Some)
+            .ok_or_else(|| fields.error("execd_params", format!("{key} takes a number or INFINITY, not \"{text}\"")))
+    };
+    let (soft, hard) = (read("S")?, read("H")?);
+    Ok(soft.or(hard).zip(hard.or(soft)).map(|(soft, hard)| ProcessLimit { what, soft, hard }))
 }

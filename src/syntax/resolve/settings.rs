@@ -7,7 +7,7 @@ use super::fields::{Fields, global};
 use super::parameters;
 use crate::model::cluster::Cluster;
 use crate::model::config::{Config, Kind, Object};
-use crate::model::settings::{HostSettings, Policy, Settings, TicketPolicy, UnknownUsers, Weights};
+use crate::model::settings::{HostSettings, Policy, ProcessResource, Settings, TicketPolicy, UnknownUsers, Weights};
 use crate::syntax::items;
 
 pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
@@ -79,6 +79,10 @@ pub fn for_host(config: &Config, host: &str) -> Resolved<HostSettings> {
         mailer: fields.text("mailer").to_owned(),
         load_sensors: items(fields.text("load_sensor")).map(str::to_owned).collect(),
         use_cgroups: fields.parameter("execd_params", "USE_CGROUPS").unwrap_or(true),
+        process_limits: ProcessResource::ALL
+            .into_iter()
+            .filter_map(|resource| parameters::process_limit(&fields, resource).ok()?)
+            .collect(),
         reschedule_unknown: Some(fields.duration("reschedule_unknown")?).filter(|time| !time.is_zero()),
         accounts_reserved: fields.parameter("execd_params", "ACCT_RESERVED_USAGE").unwrap_or(false),
         shares_reserved: fields.parameter("execd_params", "SHARETREE_RESERVED_USAGE").unwrap_or(false),

@@ -14,8 +14,8 @@ use super::naming::{find_one, tasks_in};
 use crate::client::Client;
 use crate::exec::file_of;
 use crate::model::ids::TaskId;
-use crate::model::launch::Streams;
 use crate::model::selection::JobName;
+use crate::model::streams::Streams;
 use crate::protocol::{Log, Query, States, request};
 use crate::sys::{self, OnFile, process};
 

@@ -42,6 +42,9 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
     if is_shared && !client.layout.is_shared() {
         share(&mut client)?;
     }
+    if adopt {
+        client.ask(request::TakeOver)?;
+    }
     // Whoever asks for a dispatcher while the service has none has done with that service.
     if is_shared && client.layout.service_mark().exists() && client.scheduler()?.pid.is_none() {
         fs::remove_file(client.layout.service_mark()).on_file("remove", &client.layout.service_mark())?;

@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use mio::{Registry, Waker};
 
+use super::run_file::RunFile;
 use super::supervisor::Supervisor;
 use super::{Finding, recovery, support_files};
+use crate::model::agent::{LaterRun, Spared};
 use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
@@ -118,4 +120,17 @@ impl RemoteFolder {
         };
         self.runs.iter_mut().filter_map(of_run).collect()
     }
+}
+
+/// Those that have files here.
+pub fn spared_runs(layout: &Layout, spared: &Spared) -> Vec<LaterRun> {
+    if spared.is_empty() {
+        return Vec::new();
+    }
+    let files = fs::read_dir(layout.runs()).into_iter().flatten().flatten();
+    let launches = files.filter_map(|entry| RunFile::open(&entry.path()).and_then(|file| file.launch()).ok());
+    launches
+        .filter(|launch| spared.contains(launch.run))
+        .map(|launch| LaterRun { id: launch.run, placement: launch.placement })
+        .collect()
 }

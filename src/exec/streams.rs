@@ -10,8 +10,8 @@ use std::thread::JoinHandle;
 use bstr::BString;
 
 use super::session::{self, Session};
-use crate::model::launch::{Destination, Streams};
 use crate::model::run::{Cause, Fault};
+use crate::model::streams::{Destination, Streams};
 use crate::sys::layout::Layout;
 use crate::sys::terminal::Pty;
 use crate::sys::threads;

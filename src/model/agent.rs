@@ -1,11 +1,14 @@
 //! What an agent is asked to do on its host besides running jobs, and what it finds there.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::cache::{Hardware, Sampling, Watched};
+use super::ids::RunId;
+use super::launch::Placement;
 use super::load::Sensed;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,6 +31,31 @@ pub struct Duties {
     pub sampling: Option<Sampling>,
     /// The runs there, while the cache is sampled.
     pub watched: Vec<Watched>,
+    pub spared: Spared,
+}
+
+/// After a backup was restored: the runs that an agent must not kill though it is not told of them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Spared {
+    pub serials: Range<u64>,
+    pub runs: Vec<RunId>,
+}
+
+impl Spared {
+    pub fn is_empty(&self) -> bool {
+        self.serials.is_empty() && self.runs.is_empty()
+    }
+
+    pub fn contains(&self, run: RunId) -> bool {
+        self.serials.contains(&run.serial) || self.runs.contains(&run)
+    }
+}
+
+/// One of those.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaterRun {
+    pub id: RunId,
+    pub placement: Option<Placement>,
 }
 
 /// An agent of the first release sends none.
@@ -45,6 +73,7 @@ pub struct Findings {
     pub sensors: Vec<SensorReport>,
     /// With the sampler's last word.
     pub cache: Option<(Hardware, String)>,
+    pub later_runs: Vec<LaterRun>,
 }
 
 impl Findings {

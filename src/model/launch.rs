@@ -5,10 +5,14 @@ use std::time::Duration;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
+use super::binding::Core;
 use super::details::Environment;
 use super::ids::RunId;
 use super::queue::{Limits, Methods, StartMode};
+use super::run::{Grant, ResourceIds};
 use super::settings::ProcessLimit;
+use super::streams::Streams;
+use super::time::Timestamp;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
@@ -48,6 +52,20 @@ pub struct Launch {
     pub methods: Methods,
     /// For the hooks and methods.
     pub placeholders: Placeholders,
+    /// On another host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+}
+
+/// What a spool that is restored from an earlier backup needs to take a run up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    /// Its job's time, since the number may have been given out again.
+    pub submitted: Timestamp,
+    pub started: Timestamp,
+    pub grant: Grant,
+    pub cores: Vec<Core>,
+    pub resource_ids: Vec<ResourceIds>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,21 +133,6 @@ pub enum Body {
     Direct(BString),
     /// An interactive shell.
     Login,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Streams {
-    /// No `errors` means that they are merged into the output.
-    Files { input: Option<BString>, output: Destination, errors: Option<Destination>, terminal: bool },
-    /// Handed over by the `qrsh` or `qlogin` that listens on this socket.
-    Session(String),
-}
-
-/// A file, or a folder in which the file gets its default name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Destination {
-    pub path: BString,
-    pub default_name: BString,
 }
 
 /// A site's command that runs before or after the job.

@@ -45,6 +45,7 @@ pub mod settings;
 pub mod share_tree;
 pub mod standing;
 pub mod statistics;
+pub mod streams;
 pub mod task_life;
 pub mod tasks;
 pub mod time;

@@ -10,6 +10,7 @@ use super::demand::Demand;
 use super::ids::{InstanceName, JobId, RunId, TaskId};
 use super::queue::Limited;
 use super::remote::Remote;
+use super::streams::Streams;
 use super::tasks::{TaskRange, TaskSet};
 use super::time::Timestamp;
 
@@ -54,10 +55,32 @@ pub struct Run {
 pub struct Original {
     pub name: String,
     pub account: String,
-    pub streams: Option<super::launch::Streams>,
+    pub streams: Option<Streams>,
 }
 
 impl Run {
+    /// On this machine, and with nothing but its slots.
+    pub fn new(id: RunId, started: Timestamp, boot: &str, demand: Rc<Demand>, grant: Grant) -> Run {
+        Run {
+            id,
+            started,
+            boot: boot.to_owned(),
+            demand,
+            grant,
+            restarted: false,
+            cores: Vec::new(),
+            resource_ids: Vec::new(),
+            suspended: false,
+            throttled: false,
+            displaced: false,
+            equivalents: None,
+            charged: None,
+            remote: None,
+            original: None,
+            stop_reason: None,
+        }
+    }
+
     /// Where its script runs.
     pub fn host(&self) -> &str {
         &self.grant.master.instance.host
@@ -327,7 +350,7 @@ pub struct Ending {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Traces {
     pub usage: Usage,
-    pub streams: super::launch::Streams,
+    pub streams: Streams,
 }
 
 impl Ending {

@@ -1,5 +1,6 @@
 //! What reads the whole database: a backup, and the check for damage. A dispatcher leaves that to a thread.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -13,7 +14,7 @@ use super::context::Context;
 use super::{Failure, LongOperation, OpResult, Step, deny, upkeep};
 use crate::model::run::Run;
 use crate::protocol::{Denial, request};
-use crate::state::{Header, Spool};
+use crate::state::{Header, Site, Spool};
 use crate::store::{Snapshot, Store, StoreError, Stored};
 use crate::sys::growing_file::GrowingFile;
 use crate::sys::layout::{self, Layout};
@@ -34,12 +35,20 @@ pub(super) fn back_up(spool: &mut Spool, cx: &Context, request::Backup(folder): 
     let snapshot = snapshot(spool, cx)?;
     let common = open_common_files(spool.layout()).map_err(|error| no_backup(folder, error))?;
     let (copy, is_shared) = (Layout::at(sys::path(folder)), spool.header.is_shared());
+    let hosts =
+        spool.cluster().hosts.iter().filter(|host| host.route.is_some() && !host.capabilities().has_own_scheduler);
+    let original = Original {
+        host: spool.header.host().to_owned(),
+        layout: spool.layout().clone(),
+        agents: hosts.map(|host| host.name.clone()).collect(),
+        common,
+    };
     let reading = match snapshot {
         Some(snapshot) => Reading::in_thread(move || {
-            finish_copy(snapshot.read(|store| write_copy(store, &common, &copy))?, &copy, is_shared)
+            finish_copy(snapshot.read(|store| write_copy(store, &original, &copy))?, &copy, is_shared)
         }),
         None => Reading::done(
-            write_copy(&spool.store, &common, &copy).and_then(|database| finish_copy(database, &copy, is_shared)),
+            write_copy(&spool.store, &original, &copy).and_then(|database| finish_copy(database, &copy, is_shared)),
         ),
     };
     Ok(Backup { folder: folder.clone(), reading })
@@ -61,6 +70,15 @@ fn no_backup(folder: &BString, error: StoreError) -> Denial {
     }
 }
 
+/// What a copy needs of the spool besides its database.
+struct Original {
+    host: String,
+    layout: Layout,
+    /// The hosts that have one.
+    agents: BTreeSet<String>,
+    common: Vec<CommonFile>,
+}
+
 /// Its length is that at the commit, since the accounting file grows while it is copied.
 struct CommonFile {
     name: PathBuf,
@@ -79,10 +97,10 @@ fn open_common_files(layout: &Layout) -> Stored<Vec<CommonFile>> {
 }
 
 /// Returns the copy's database, which has yet to get its name.
-fn write_copy(store: &Store, common: &[CommonFile], copy: &Layout) -> Stored<TempPath> {
+fn write_copy(store: &Store, original: &Original, copy: &Layout) -> Stored<TempPath> {
     let folder = copy.common("");
     layout::make_folder(&folder, 0o755).on_file("create", &folder)?;
-    for CommonFile { name, file, length } in common {
+    for CommonFile { name, file, length } in &original.common {
         let write = || -> io::Result<()> {
             let target = File::create(folder.join(name))?;
             target.set_permissions(file.metadata()?.permissions())?;
@@ -95,7 +113,15 @@ fn write_copy(store: &Store, common: &[CommonFile], copy: &Layout) -> Stored<Tem
         NamedTempFile::with_prefix_in("unfinished-", &copy.folder).on_file("write to", &copy.folder)?.into_temp_path();
     let store = store.copy_to(&database)?;
     Header::pause_backup(&store)?;
-    for run in store.runs()? {
+    Site::mark_backup(&store, &original.host, &original.layout)?;
+    for mut run in store.runs()? {
+        if original.agents.contains(run.host())
+            && let Some(remote) = &mut run.remote
+        {
+            // By the time the copy is used, it may have run and been collected.
+            remote.has_begun = true;
+            remote.sent.get_or_insert_default();
+        }
         // A run of no boot is never launched.
         store.put_run(&Run { boot: String::new(), ..run })?;
     }

@@ -65,6 +65,7 @@ pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpRes
         Request::CacheRows(it) => call.whole(query::cache_rows, it),
 
         Request::IndexAccounting(it) => call.whole(upkeep::index_accounting, it),
+        Request::TakeOver(it) => call.whole(run::take_over, it),
         Request::Backup(it) => call.sliced(backup::back_up, it),
         Request::CheckDatabase(it) => call.sliced(backup::check_database, it),
         // What these ask for, the spool's holder does itself.

@@ -138,6 +138,8 @@ requests! {
     Backup(BString) -> (): |_| SlowQuery, SpoolOwner, TRUSTED;
     /// Reads the whole database, to find any damage.
     CheckDatabase -> (): |_| SlowQuery, Manager, SMALL;
+    /// Makes this machine the master of the spool's other hosts, whoever else has been.
+    TakeOver -> Report: |_| CHANGE, OwnProcess, SMALL;
     /// A dispatcher gives up the lock for the caller.
     StepDown -> (): |_| Query, OwnProcess, SMALL;
 }

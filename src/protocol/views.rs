@@ -234,7 +234,7 @@ pub struct Explanation {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Log {
     pub task: TaskName,
-    pub streams: crate::model::launch::Streams,
+    pub streams: crate::model::streams::Streams,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

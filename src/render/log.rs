@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::io;
 use std::time::Duration;
 
-use crate::model::ids::TaskName;
+use crate::model::ids::{RunId, TaskName};
 use crate::model::time::Timestamp;
 use crate::sched::Counts;
 use crate::syntax::format;
@@ -16,6 +16,7 @@ pub enum Trouble<'a> {
     SensorOnHost { program: &'a str, host: &'a str, error: &'a str },
     Shortage { host: &'a str, most_runs: usize, reason: &'a str },
     SubmittedAgain { task: TaskName, reason: &'a str },
+    UnknownRun { run: RunId, host: &'a str },
     FilesTakenAway,
 }
 
@@ -30,6 +31,13 @@ impl Display for Trouble<'_> {
                 write!(f, "{host} takes at most {most_runs} jobs for now: {reason}")
             }
             Trouble::SubmittedAgain { task, reason } => write!(f, "job {task} is submitted again: {reason}"),
+            Trouble::UnknownRun { run, host } => {
+                write!(
+                    f,
+                    "job {}.{} on {host} is not in the backup; it runs on, and is not accounted for",
+                    run.job, run.task
+                )
+            }
             Trouble::FilesTakenAway => f.write_str("the spool's socket or lock was taken away, and is made anew"),
         }
     }

@@ -6,7 +6,7 @@ use super::header::Machine;
 use super::hosts::Hosts;
 use super::open_error::OpenError;
 use super::queues::Queues;
-use crate::model::config::{Config, Kind};
+use crate::model::config::{Config, Kind, Object};
 use crate::model::remote::{Contact, Gateway, Route};
 use crate::store::{Store, Stored};
 use crate::syntax::config::fresh;
@@ -31,26 +31,37 @@ pub(super) struct Move<'a> {
 }
 
 impl Move<'_> {
-    pub fn make(mut self, adoption: Adoption) -> Result<(), OpenError> {
-        let (master, known_as) = (self.from.host.clone(), self.name_among_hosts());
+    pub fn make(mut self, adoption: Adoption, is_shared: bool) -> Result<(), OpenError> {
+        let master = self.from.host.clone();
         // A new name on the same kernel is a new container, and the same name on a new kernel is a reboot.
-        let has_runs_there =
-            self.to.boot != self.from.boot && self.store.runs()?.iter().any(|run| run.remote.is_none());
-        match known_as {
-            _ if has_runs_there && adoption == Adoption::IfIdle => Err(OpenError::Elsewhere(master)),
-            Some(host) if adoption == Adoption::IfIdle => Err(OpenError::OnOtherHost { host, master }),
-            Some(host) => {
+        let is_other_kernel = self.to.boot != self.from.boot;
+        let has_runs_there = is_other_kernel && self.store.runs()?.iter().any(|run| run.remote.is_none());
+        let has_login_hosts = self.config.all(Kind::SubmitHost).any(|host| host.fields.contains_key(VIA));
+        match (self.name_among(Kind::Host), self.name_among(Kind::SubmitHost), adoption) {
+            (_, _, Adoption::IfIdle) if has_runs_there => Err(OpenError::Elsewhere(master)),
+            (Some(host), _, Adoption::IfIdle) | (_, Some(host), Adoption::IfIdle) => {
+                Err(OpenError::OnOtherHost { host, master })
+            }
+            (_, _, Adoption::IfIdle) if is_shared && has_login_hosts && is_other_kernel => {
+                Err(OpenError::OutsideSite(master))
+            }
+            (Some(host), ..) => {
                 self.promote(&host);
                 Ok(())
             }
-            None => Ok(self.rename()?),
+            (None, login, _) => {
+                if let Some(login) = login {
+                    self.config.put(Kind::SubmitHost, Object::named(&login));
+                }
+                Ok(self.rename()?)
+            }
         }
     }
 
-    /// What this machine is called, if it is one of the spool's other hosts.
-    fn name_among_hosts(&self) -> Option<String> {
+    /// What this machine is called, if it is one of the spool's other execution hosts, or one of its login hosts.
+    fn name_among(&self, kind: Kind) -> Option<String> {
         let is_this_machine = |name: &str| is_same_machine(name, &self.to.host);
-        let mut others = self.config.all(Kind::Host).filter(|host| host.name != self.from.host);
+        let mut others = self.config.all(kind).filter(|host| host.name != self.from.host);
         let found = others.find(|host| match host.fields.get(VIA).and_then(|via| route::parse(via).ok().flatten()) {
             Some(Route { gateway: Gateway::Ssh { address }, .. }) => {
                 // A host that is reached over SSH may share its kernel with the spool's own machine.
@@ -58,7 +69,7 @@ impl Move<'_> {
                     && matches!(self.hosts.contact(&host.name), Some(Contact::Up { boot, .. }) if *boot == self.to.boot);
                 has_our_boot || is_this_machine(&host.name) || address.rsplit('@').next().is_some_and(is_this_machine)
             }
-            _ => is_this_machine(&host.name),
+            _ => kind == Kind::Host && is_this_machine(&host.name),
         });
         found.map(|host| host.name.clone())
     }

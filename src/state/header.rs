@@ -180,6 +180,13 @@ impl Header {
         self.record.last_run
     }
 
+    /// Returns those that are now never given out: more than any master gives out between two backups.
+    pub(super) fn skip_run_serials(&mut self) -> std::ops::Range<u64> {
+        let first = self.record.last_run + 1;
+        self.record.edit().last_run += 1 << 32;
+        first..self.record.last_run + 1
+    }
+
     pub fn take_reservation_number(&mut self) -> ReservationId {
         self.record.edit().last_reservation.0 += 1;
         self.record.last_reservation

@@ -159,6 +159,15 @@ impl Hosts {
         self.unheard_since.iter().map(|(host, since)| (host, *since))
     }
 
+    pub(super) fn mark_backup(copy: &Store) -> Stored {
+        const WHY: &str = "this spool is a backup; `qspool init --adopt` makes it the host's master";
+        let mut contacts: BTreeMap<String, Contact> = copy.fact(CONTACTS)?.unwrap_or_default();
+        for contact in contacts.values_mut() {
+            *contact = Contact::Down(WHY.to_owned());
+        }
+        copy.set_fact(CONTACTS, &contacts)
+    }
+
     /// For a master that has no connection left.
     pub(super) fn forget_contacts(&mut self) {
         if self.has_contacts() {

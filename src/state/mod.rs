@@ -45,6 +45,7 @@ pub use lookups::{Discovery, Inquiry};
 pub use open_error::OpenError;
 pub use outbox::Committed;
 pub use readiness::TaskGroups;
+pub use site::Site;
 pub use slice::{Slice, SliceOver};
 
 use crate::model::accounting::Record;

@@ -42,13 +42,22 @@ impl Spool {
     fn load(layout: &Layout, store: Rc<Store>, adoption: Adoption) -> Result<Spool, OpenError> {
         let mut header = Header::load(&store, layout)?;
         let mut queues = Queues::load(&store)?;
-        let hosts = Hosts::load(&store)?;
+        let mut hosts = Hosts::load(&store)?;
+        let (now, before) = (sys::now(), header.machine());
         let mut site = Site::load(&store)?;
         let mut objects = settle_on_this_machine(&store, &mut header, &mut queues, &hosts, adoption)?;
         site.migrate(&store, &mut objects)?;
+        let has_moved = before.as_ref().is_some_and(|before| before.host != header.host());
+        let has_rebooted = before.is_some_and(|before| before.boot != header.boot());
+        if !site.is_copy() || site.is_copy_in_place(&header) {
+            let is_new_master = (has_moved || site.is_copy()) && site.take_over(&mut header, now);
+            // A personal spool's hosts are taken to be as they were, since it has links only while it has work.
+            if header.is_shared() && (is_new_master || has_rebooted) {
+                hosts.forget_contacts();
+            }
+        }
         let cluster = resolve_in(&objects, hosts.surroundings(read_naming_rules(layout)))?;
         let runs = Runs::load(&store)?;
-        let now = sys::now();
         let config = Configuration::new(objects, cluster);
         let spool = Spool {
             jobs: Jobs::default(),
@@ -129,7 +138,7 @@ fn settle_on_this_machine(
     };
     if before.as_ref().is_none_or(|before| before.host != here.host) {
         if let Some(from) = &before {
-            Move { from, to: &here, config: &mut config, queues, hosts, store }.make(adoption)?;
+            Move { from, to: &here, config: &mut config, queues, hosts, store }.make(adoption, header.is_shared())?;
         }
         header.set_machine(here.clone());
     }

@@ -18,6 +18,11 @@ pub enum OpenError {
          the spool here with `qspool init --adopt`"
     )]
     OnOtherHost { host: String, master: String },
+    #[error(
+        "this machine is no host of the spool, whose master is \"{0}\"; add it there with `qspool host add`, or move the \
+         spool here with `qspool init --adopt`"
+    )]
+    OutsideSite(String),
 }
 
 impl OpenError {

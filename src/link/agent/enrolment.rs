@@ -26,7 +26,10 @@ impl Enrolment {
             orders.is_shared && machine::identity_of(&duties.master, &duties.boot) != machine::identity();
         let known = [layout.membership_file(), Membership::path_for(orders.spool)].map(|path| Membership::read(&path));
         if let Some(later) = known.iter().flatten().find(|known| known.generation > duties.generation) {
-            return Err(io::Error::other(format!("the master \"{}\" has taken this host over", later.master)));
+            return Err(io::Error::other(format!(
+                "the master \"{}\" has taken this host over; `qspool init --adopt` takes it back",
+                later.master
+            )));
         }
         let folder = Path::new(&duties.folder).to_owned();
         let has_folder = known.iter().flatten().any(|known| known.folder == folder && known.has_folder);
@@ -44,7 +47,10 @@ impl Enrolment {
 
     pub fn write(&self) -> io::Result<()> {
         self.record.write(&self.layout.membership_file())?;
-        if self.is_for_whole_machine { self.record.enrol() } else { Ok(()) }
+        // This machine may have become the master itself, while the old one's agent lingers.
+        let known = Membership::read(&Membership::path_for(self.record.spool));
+        let is_superseded = known.is_some_and(|known| known.generation > self.record.generation);
+        if self.is_for_whole_machine && !is_superseded { self.record.enrol() } else { Ok(()) }
     }
 
     /// Returns whether jobs here can have the spool's own root. It waits for a shared folder's server.

@@ -24,7 +24,7 @@ pub(super) use self::greeting::greeting_reader;
 use self::reports::LastReport;
 use self::survey::Survey;
 use super::wire::Wire;
-use crate::exec::remote_folder::RemoteFolder;
+use crate::exec::remote_folder::{RemoteFolder, spared_runs};
 use crate::exec::task;
 use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
@@ -54,14 +54,16 @@ pub fn main(root: &Path) -> io::Result<()> {
     let Ok(first) = inbox.recv_timeout(SILENCE) else { return Ok(()) };
     let enrolment = first.duties.as_ref().map(|duties| Enrolment::new(&layout, &first, duties)).transpose()?;
     let _lock = settle(&layout, first.is_shared)?;
-    let (wanted, registry) = (first.runs.iter().map(|run| run.id).collect(), poll.registry().try_clone()?);
+    let later_runs = first.duties.as_ref().map_or(Vec::new(), |duties| spared_runs(&layout, &duties.spared));
+    let wanted = first.runs.iter().map(|run| run.id).chain(later_runs.iter().map(|run| run.id)).collect();
+    let registry = poll.registry().try_clone()?;
     let mut folder = RemoteFolder::open(&layout, wanted, Some((registry, waker.clone()))).map_err(io::Error::other)?;
     let (listener, relaying, is_shared) = (socket::listen(&layout.socket(), 0o666)?, wire.clone(), first.is_shared);
     threads::spawn(move || admit(&listener, &relaying, is_shared))?;
     let mut survey = None;
     if let Some((enrolment, duties)) = enrolment.as_ref().zip(first.duties.as_ref()) {
         enrolment.write().map_err(|error| io::Error::other(format!("cannot record this machine's site: {error}")))?;
-        survey = Some(Survey::begin(&layout, duties, enrolment.clone(), waker)?);
+        survey = Some(Survey::begin(&layout, duties, enrolment.clone(), later_runs, waker)?);
     } else {
         // A link of the first release relays none of what commands would then ask.
         let _ = fs::remove_file(layout.membership_file());

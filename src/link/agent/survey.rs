@@ -11,7 +11,7 @@ use mio::Waker;
 use super::enrolment::Enrolment;
 use crate::exec::sampler::Sampler;
 use crate::exec::sensors::Sensors;
-use crate::model::agent::{Duties, Findings, SensorOutcome, SensorReport};
+use crate::model::agent::{Duties, Findings, LaterRun, SensorOutcome, SensorReport};
 use crate::model::cache::{Row, Sampled, Watched};
 use crate::model::config::GLOBAL;
 use crate::model::host_names::NamingRules;
@@ -48,10 +48,16 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn begin(layout: &Layout, duties: &Duties, mut enrolment: Enrolment, waker: Arc<Waker>) -> io::Result<Survey> {
+    pub fn begin(
+        layout: &Layout,
+        duties: &Duties,
+        mut enrolment: Enrolment,
+        later_runs: Vec<LaterRun>,
+        waker: Arc<Waker>,
+    ) -> io::Result<Survey> {
         let ((news, found), runs_jobs) = (flume::unbounded(), duties.runs_jobs);
         repeat(ROOT_INTERVAL, news.clone(), waker.clone(), move || Found::Root(enrolment.renew(runs_jobs)))?;
-        let mut findings = Findings { release: protocol::release(), ..Findings::default() };
+        let mut findings = Findings { release: protocol::release(), later_runs, ..Findings::default() };
         let tool = if runs_jobs { gpus::find_tool() } else { None };
         let awaited = 1 + usize::from(tool.is_some());
         match tool {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::start::watched;
+use super::takeover;
 use crate::model::agent::{Duties, SensorOutcome};
 use crate::model::cache::Row;
 use crate::ops::{OpResult, config, scheduler_log};
@@ -28,6 +29,7 @@ pub(super) fn duties(spool: &Spool, name: &str) -> Duties {
         silence: settings.max_unheard.clamp(SHORTEST_SILENCE, LONGEST_SILENCE),
         load_report_interval: settings.load_report_interval,
         sampling,
+        spared: spool.site.spared(name),
         ..Duties::default()
     };
     duties.sensors.extend(host.into_iter().flat_map(|host| host.settings.load_sensors.clone()));
@@ -39,6 +41,7 @@ pub(super) fn duties(spool: &Spool, name: &str) -> Duties {
 
 /// For findings that differ from the last in more than passing values.
 pub(super) fn follow_findings(spool: &mut Spool, host: &str) -> OpResult {
+    takeover::hear_later_runs(spool, host);
     let Some(findings) = spool.hosts.findings(host) else { return Ok(()) };
     for report in &findings.sensors {
         if let SensorOutcome::Failed(error) = &report.outcome {

@@ -8,7 +8,7 @@ use crate::model::complex::Debit;
 use crate::model::details::Details;
 use crate::model::ids::RunId;
 use crate::model::job::Job;
-use crate::model::launch::{Body, Hook, HookKind, Launch, Placeholders, Program};
+use crate::model::launch::{Body, Hook, HookKind, Launch, Placeholders, Placement, Program};
 use crate::model::queue::Limited;
 use crate::model::run::Run;
 use crate::model::value::ValueType;
@@ -65,6 +65,13 @@ impl Setup<'_> {
             after,
             methods: settings.methods.clone(),
             placeholders: self.hook_placeholders(),
+            placement: self.run.remote.as_ref().map(|_| Placement {
+                submitted: self.job.submitted,
+                started: self.run.started,
+                grant: self.run.grant.clone(),
+                cores: self.run.cores.clone(),
+                resource_ids: self.run.resource_ids.clone(),
+            }),
         }
     }
 

@@ -10,6 +10,9 @@ use crate::sys::layout::Layout;
 
 /// Those that runs depend on, and with `all`, every host's.
 pub fn links(spool: &Spool, all: bool) -> BTreeSet<String> {
+    if spool.site.is_copy() {
+        return BTreeSet::new();
+    }
     let mut links = BTreeSet::new();
     if all {
         links.extend(spool.cluster().linked_hosts().map(String::as_str));

@@ -13,6 +13,7 @@ mod resource_ids;
 mod setup;
 mod start;
 mod suspension;
+mod takeover;
 mod unknown_hosts;
 
 pub use end::end_run;
@@ -26,4 +27,5 @@ pub(super) use setup::Setup;
 pub(super) use start::dispatch;
 pub use start::{pass_if_due, watched_runs};
 pub(super) use suspension::{Suspensions, review_orders, suspensions, throttle};
+pub(super) use takeover::take_over;
 pub(super) use unknown_hosts::{give_up_on_unknown_hosts, is_out_of_reach};

@@ -44,7 +44,9 @@ pub(in crate::ops) fn hear_link(
     let cluster = spool.cluster().clone();
     let mut orders =
         Box::new(LinkOrders { spool: spool.header.id(), is_shared: spool.header.is_shared(), ..LinkOrders::default() });
-    if let Some(folder) = links::folder_for(spool, name) {
+    if spool.site.is_copy() {
+        return Ok(orders);
+    } else if let Some(folder) = links::folder_for(spool, name) {
         // A link of an older release leaves when it is told no route. One over SSH may be carrying parallel tasks.
         if report.version < protocol::VERSION
             && (links::has_own_scheduler(spool, name) || !links::is_needed(spool, name))

@@ -152,22 +152,12 @@ fn start(spool: &mut Spool, id: JobId, grant: &Grant, occasion: Occasion, asked:
         None => Vec::new(),
     };
     let run = Run {
-        id: RunId { job: id, task, serial },
-        started: now,
-        boot: spool.header.boot().to_owned(),
-        demand: job.demand.clone(),
-        grant: grant.clone(),
         restarted: job.tasks.restarted.contains(position),
         cores,
         resource_ids,
-        suspended: false,
-        throttled: false,
         displaced: is_remote,
-        equivalents: None,
-        charged: None,
         remote: is_remote.then(|| Remote { ticket: getrandom::u64().unwrap_or(serial), ..Remote::default() }),
-        original: None,
-        stop_reason: None,
+        ..Run::new(RunId { job: id, task, serial }, now, spool.header.boot(), job.demand.clone(), grant.clone())
     };
     let started = Started { task: job.task_name(task), job_name: job.attributes.name.clone(), size: details.size() };
     let is_first_try = !run.restarted && !job.tasks.tried.contains(position);

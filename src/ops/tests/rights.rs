@@ -147,6 +147,7 @@ fn table() -> Vec<(Who, Request)> {
         (Stranger, IndexAccounting.into()),
         (SpoolOwner, Backup("/dev/null/nowhere".into()).into()),
         (Manager, CheckDatabase.into()),
+        (SpoolOwner, TakeOver.into()),
         (SpoolOwner, StepDown.into()),
     ]
 }

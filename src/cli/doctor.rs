@@ -4,12 +4,14 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use indexmap::IndexSet;
+
 use crate::client::{Client, ClientError};
-use crate::model::collections::InsertAll;
-use crate::model::config::Mode;
+use crate::model::config::{GLOBAL, Kind, Mode};
 use crate::model::queue::Condition;
-use crate::protocol::{Query, States, request};
-use crate::render::doctor::{Finding, Health};
+use crate::protocol::{self, Query, States, request};
+use crate::render::doctor::{self, Finding, Health};
+use crate::syntax::config::schema::Schema;
 use crate::syntax::format;
 use crate::syntax::join;
 use crate::sys;
@@ -22,15 +24,14 @@ const LOW_SPACE: u64 = 100 << 20;
 
 pub fn examine(client: &mut Client) -> Vec<Finding> {
     let mut findings = vec![spool(client)];
-    findings.extend(file_system(&client.layout));
-    findings.extend(disk(&client.layout));
-    if client.layout.is_shared() {
-        findings.push(commands(&client.layout));
-    } else {
-        findings.push(logout());
+    // The rest of these is the master's to say.
+    if client.layout.site.is_none() {
+        findings.extend(file_system(&client.layout));
+        findings.extend(disk(&client.layout));
+        findings.push(if client.layout.is_shared() { commands(&client.layout) } else { logout() });
+        // A shared spool's runs get their cgroups from root.
+        findings.extend((!client.layout.is_shared() || user::uid() == user::ROOT).then(containment));
     }
-    // A shared spool's runs get their cgroups from root.
-    findings.extend((!client.layout.is_shared() || user::uid() == user::ROOT).then(containment));
     findings.push(path());
     if findings[0].health != Health::Broken {
         findings.extend(work(client).unwrap_or_else(|error| {
@@ -42,7 +43,10 @@ pub fn examine(client: &mut Client) -> Vec<Finding> {
 
 fn spool(client: &mut Client) -> Finding {
     let kind = if client.layout.is_shared() { "shared" } else { "personal" };
-    let place = format!("{} ({kind})", client.layout.folder.display());
+    let place = match &client.layout.site {
+        Some(site) => format!("{} on {} ({kind})", site.folder.display(), site.master),
+        None => format!("{} ({kind})", client.layout.folder.display()),
+    };
     match client.ask(request::CheckDatabase) {
         Ok(_) => Finding::fine("spool", format!("{place} is whole")),
         Err(ClientError::Refused(why)) => {
@@ -154,8 +158,11 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
                 .map(move |(_, why)| (&view.name, why))
         })
     };
-    let unreachable: std::collections::BTreeSet<_> =
-        explained(Condition::UNREACHABLE).map(|(name, why)| format!("{} ({why})", name.host)).insert_all();
+    let (links, scheduler) = (client.ask(request::LinkedHosts)?, client.scheduler()?);
+    let logins =
+        links.iter().filter(|link| link.is_login).filter_map(|link| Some((&link.host, link.unreachable.as_ref()?)));
+    let hosts = explained(Condition::UNREACHABLE).map(|(name, why)| (&name.host, why)).chain(logins);
+    let unreachable: IndexSet<_> = hosts.map(|(host, why)| format!("{host} ({why})")).collect();
     report(
         "hosts",
         "all can be reached",
@@ -163,6 +170,20 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
         "unreachable",
         "Mend the way there, or run `qspool host remove HOST`.",
     );
+    let mut behind = Vec::from_iter(
+        scheduler
+            .is_replaced
+            .then(|| format!("the dispatcher on {} (it runs a binary that has been replaced)", scheduler.host)),
+    );
+    behind.extend(
+        links.iter().filter_map(|link| Some(format!("{} ({})", link.host, doctor::lag(link.behind.as_ref()?)))),
+    );
+    let mut versions = Finding::fine("versions", format!("all is {}", protocol::release()));
+    if !behind.is_empty() {
+        versions = Finding::fine("versions", format!("behind: {}", behind.join("; "))).cured_by(
+            "Install the new qspool over the old one there; a host follows by itself. Restart the dispatcher.",
+        );
+    }
     let in_error = explained(Condition::ERROR).map(|(name, why)| format!("{name} ({why})")).collect();
     report(
         "queues",
@@ -181,7 +202,13 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
         "jobs in the error state",
         "`qspool why JOB` names the cause; then run `qmod -cj JOB`.",
     );
-    let scheduler = client.scheduler()?;
+    findings.push(versions);
+    if scheduler.shared && links.iter().any(|link| !link.is_admin) && admits_root(client)? {
+        findings.push(
+            Finding::fine("root", "root on a host that is no administrative one can run jobs as root on other hosts")
+                .cured_by("Unless root needs jobs, set min_uid and min_gid with `qconf -mconf`."),
+        );
+    }
     if scheduler.pid.is_none() && client.layout.service_mark().exists() {
         findings.push(
             Finding::fine("service", "it is not running, so no job starts and users get no answer")
@@ -195,4 +222,9 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
         );
     }
     Ok(findings)
+}
+
+fn admits_root(client: &mut Client) -> Result<bool, ClientError> {
+    let settings = client.objects(Kind::Settings, &[GLOBAL.to_owned()])?;
+    Ok(settings.iter().any(|global| Schema::of(Kind::Settings).value(global, "min_uid").parse() == Ok(user::ROOT)))
 }

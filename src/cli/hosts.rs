@@ -106,7 +106,7 @@ pub struct Addition {
     environment: Environment,
     /// For each host that has failed its trial.
     failures: Vec<String>,
-    pub keeps_submit_hosts: bool,
+    keeps_submit_hosts: bool,
     replaces: Option<String>,
 }
 
@@ -148,6 +148,10 @@ impl Addition {
             }
         }
         if addition.hosts.is_empty() { bail!(addition.failures.join("\n")) } else { Ok(addition) }
+    }
+
+    pub fn keeping_submit_hosts(self) -> Addition {
+        Addition { keeps_submit_hosts: true, ..self }
     }
 
     pub fn make_in_place_of_this_machine(self, client: &mut Client) -> Result<u8> {

@@ -12,8 +12,8 @@ use mio::Waker;
 
 use super::run_file::RunFileState;
 use super::shepherd;
+use crate::model::credentials::Credentials;
 use crate::model::ids::RunId;
-use crate::model::launch::Credentials;
 use crate::model::run::Usage;
 use crate::model::time::Timestamp;
 use crate::sys::cgroup::Cgroup;

@@ -6,6 +6,7 @@
 pub mod agent;
 mod allocation;
 pub mod batch;
+mod caller;
 mod launcher;
 mod local;
 mod relay;
@@ -24,6 +25,7 @@ use std::sync::{Arc, Mutex};
 
 use flume::{Receiver, Sender};
 
+use self::caller::Caller;
 use self::launcher::Launcher;
 use self::streams::Streams;
 use self::tasks::Tasks;
@@ -103,7 +105,7 @@ pub fn relay_for(layout: Layout, host: String) -> io::Result<()> {
         socket::pump(input, &towards_us);
         towards_us.shutdown(std::net::Shutdown::Write)
     })?;
-    relay::serve(&link, ours, relay::Caller { user: None, host: Some(host) });
+    relay::serve(&link, ours, Caller { user: None, host: Some(host) });
     socket::pump(theirs, output);
     Ok(())
 }

@@ -5,25 +5,17 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::caller::{Caller, refusal};
 use super::session::rendezvous;
 use super::streams::Counted;
 use super::{Event, Link, tasks};
-use crate::client::{Client, ClientError};
-use crate::model::launch::Credentials;
-use crate::protocol::{self, Envelope, Errand, Refused, Request, Response, request};
+use crate::model::credentials::Credentials;
+use crate::protocol::{self, Envelope, Errand, Request, request};
 use crate::sys::layout::Layout;
 use crate::sys::{machine, socket, threads, user};
 
 /// For a command's first request.
 const PATIENCE: Duration = Duration::from_secs(30);
-
-/// Who is at a stream's other end.
-pub(super) struct Caller {
-    /// `None` in a personal spool.
-    pub user: Option<Credentials>,
-    /// `None` on this machine.
-    pub host: Option<String>,
-}
 
 /// For a connection to the link's own socket.
 pub(super) fn admit(link: &Arc<Link>, stream: UnixStream) {
@@ -83,26 +75,4 @@ fn for_sender_of(frame: &[u8], answer: Vec<u8>) -> Vec<u8> {
 
 fn unreadable() -> Vec<u8> {
     refusal(format!("the master \"{}\" cannot read the request; it may run an older release", machine::host_name()))
-}
-
-pub(super) fn refusal(reason: impl ToString) -> Vec<u8> {
-    protocol::encode(&Response::Refused(Refused::because(reason)))
-}
-
-impl Caller {
-    /// Returns the encoded answer. Its thread takes the caller's ids, so the kernel names the caller to the dispatcher.
-    pub fn ask(&self, layout: &Layout, envelope: Envelope, stream: Option<&UnixStream>) -> Vec<u8> {
-        // Whatever the command has said of its host does not count.
-        let frame = protocol::encode(&Envelope { host: self.host.clone(), ..envelope });
-        let exchange = || {
-            let stream = stream.and_then(|stream| stream.try_clone().ok());
-            let envelope = protocol::decode(&frame).map_err(|_| ClientError::Unreadable)?;
-            Client::of_local(layout.clone()).on_behalf_of(stream).exchange(envelope)
-        };
-        match user::act_as(self.user.as_ref(), exchange) {
-            Ok(Ok(answer)) => answer,
-            Ok(Err(error)) => refusal(format!("error: on the master \"{}\": {error}", machine::host_name())),
-            Err(error) => refusal(error),
-        }
-    }
 }

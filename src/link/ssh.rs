@@ -9,12 +9,14 @@ use std::time::{Duration, Instant};
 use flume::{Receiver, RecvTimeoutError, Sender};
 
 use super::agent::{self, Greeting};
+use super::caller::Caller;
 use super::wire::Wire;
 use super::{Departure, Event, Link, relay};
 use crate::exec::role;
 use crate::model::agent::Duties;
+use crate::model::contact::Contact;
 use crate::model::details::Environment;
-use crate::model::remote::{Contact, Gateway, Route};
+use crate::model::remote::{Gateway, Route};
 use crate::model::time::Backoff;
 use crate::protocol::{LinkOrders, LinkReport, Message};
 use crate::sys::membership::Membership;
@@ -138,7 +140,7 @@ fn attach(link: &Arc<Link>, number: u64, stream: &UnixStream) -> io::Result<Arc<
                 // In a shared spool, a stream without a user would have root's rights.
                 Ok((ours, theirs)) if user.is_some() == is_shared => {
                     if listening.attach(id, theirs, None).is_ok() {
-                        relay::serve(&link, ours, relay::Caller { user, host: Some(link.name.clone()) });
+                        relay::serve(&link, ours, Caller { user, host: Some(link.name.clone()) });
                     }
                 }
                 _ => listening.send(Message::Close(id)),

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use flume::{Receiver, Sender};
 
 use super::Link;
-use super::relay::Caller;
+use super::caller::Caller;
 use crate::client::Client;
 use crate::exec::task;
 use crate::model::accounting::Record;

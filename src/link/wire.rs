@@ -11,7 +11,7 @@ use bstr::BString;
 use flume::{Receiver, Sender};
 use foldhash::HashMap;
 
-use crate::model::launch::Credentials;
+use crate::model::credentials::Credentials;
 use crate::protocol::{self, Message};
 use crate::sys::threads;
 

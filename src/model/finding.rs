@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::contact::Unreachable;
 use super::holds::Holds;
 use super::ids::{ComplexId, InstanceName, JobId, TaskName};
 use super::job::{DependencyKind, Suspension};
 use super::refusal::{Horizon, Refusal};
-use super::remote::{Remote, Unreachable};
+use super::remote::Remote;
 use super::run::Status;
 use super::task_life::ErrorReason;
 use super::tasks::{TaskRange, TaskSet};

@@ -6,6 +6,7 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::binding::Core;
+use super::credentials::Credentials;
 use super::details::Environment;
 use super::ids::RunId;
 use super::queue::{Limits, Methods, StartMode};
@@ -66,21 +67,6 @@ pub struct Placement {
     pub grant: Grant,
     pub cores: Vec<Core>,
     pub resource_ids: Vec<ResourceIds>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Credentials {
-    pub uid: u32,
-    pub gid: u32,
-    /// The further groups, which are looked up where the job runs.
-    #[serde(skip)]
-    pub groups: Vec<u32>,
-}
-
-impl Credentials {
-    pub fn new(uid: u32, gid: u32) -> Credentials {
-        Credentials { uid, gid, groups: Vec::new() }
-    }
 }
 
 /// Splits `user@/path`, as hooks and JSV scripts may be written.

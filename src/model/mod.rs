@@ -14,6 +14,8 @@ pub mod cluster;
 pub mod collections;
 pub mod complex;
 pub mod config;
+pub mod contact;
+pub mod credentials;
 pub mod demand;
 pub mod details;
 pub mod fair_share;

@@ -4,9 +4,9 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::accounting::Record;
+use super::credentials::Credentials;
 use super::details::Environment;
 use super::ids::RunId;
-use super::launch::Credentials;
 use super::queue::Limits;
 use super::settings::ProcessLimit;
 

@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::Findings;
+use super::credentials::Credentials;
 use super::ids::RunId;
-use super::launch::Credentials;
-use super::load::Sample;
 
 /// In a shared spool, Slurm's nodes that were held for so long are charged for, whatever the owner's files say.
 pub const FREE_TIME: Duration = Duration::from_secs(60);
@@ -30,34 +28,6 @@ pub struct Route {
 pub enum Gateway {
     Ssh { address: String },
     Slurm { partition: String, configuration: Option<String> },
-}
-
-/// How a link finds its host.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Contact {
-    /// Slurm has no boot id.
-    Up {
-        boot: String,
-        sample: Sample,
-        #[serde(default)]
-        findings: Option<Box<Findings>>,
-    },
-    Down(String),
-}
-
-impl Contact {
-    pub fn findings(&self) -> Option<&Findings> {
-        if let Contact::Up { findings, .. } = self { findings.as_deref() } else { None }
-    }
-}
-
-/// Why no job can get to a host.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Unreachable {
-    NoRoute,
-    NotHeardFrom,
-    /// With the words of `ssh` or of Slurm.
-    Down(String),
 }
 
 /// What is stored of a run on such a host.

@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::agent::Duties;
 use crate::model::cache;
+use crate::model::contact::Contact;
+use crate::model::credentials::Credentials;
 use crate::model::details::Environment;
 use crate::model::ids::{JobId, RunId, TaskId};
-use crate::model::launch::{Credentials, Launch, Order};
+use crate::model::launch::{Launch, Order};
 use crate::model::progress::Progress;
-use crate::model::remote::{Contact, Remote, Route, SlurmRequest};
+use crate::model::remote::{Remote, Route, SlurmRequest};
 use crate::model::run::Exit;
 use crate::model::session::WindowSize;
 

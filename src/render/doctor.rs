@@ -4,6 +4,7 @@ use comfy_table::{Cell, Color};
 use serde::Serialize;
 
 use super::form::{Form, json, table};
+use crate::protocol::Lag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -28,6 +29,14 @@ impl Finding {
 
     pub fn cured_by(self, cure: &'static str) -> Finding {
         Finding { health: Health::Warning, cure: Some(cure), ..self }
+    }
+}
+
+pub fn lag(lag: &Lag) -> String {
+    match lag {
+        Lag::FirstRelease => "its agent is of an earlier release, and only runs batch jobs".to_owned(),
+        Lag::OtherRelease(release) => format!("its agent is {}", release.replace(char::is_control, " ")),
+        Lag::Replaced => "its agent is renewed once it carries no session or parallel task".to_owned(),
     }
 }
 

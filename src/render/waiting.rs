@@ -4,12 +4,12 @@ use indexmap::IndexSet;
 
 use super::reasons;
 use crate::model::cluster::Cluster;
+use crate::model::contact::Unreachable;
 use crate::model::demand::Demand;
 use crate::model::finding::{Deferral, RemoteRun, WaitReason};
 use crate::model::ids::InstanceName;
 use crate::model::queue::{Condition, Threshold};
 use crate::model::refusal::{Offer, Refusal};
-use crate::model::remote::Unreachable;
 use crate::syntax::format;
 
 pub fn reason(reason: WaitReason) -> String {

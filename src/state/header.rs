@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::singleton::Singleton;
 use crate::model::config::Mode;
+use crate::model::credentials::Credentials;
 use crate::model::ids::{JobId, ReservationId};
-use crate::model::launch::Credentials;
 use crate::store::{Store, Stored};
 use crate::sys::layout::Layout;
 use crate::sys::user::{self, Account};

@@ -8,9 +8,9 @@ use foldhash::HashMap;
 use super::singleton::Singleton;
 use crate::model::agent::Findings;
 use crate::model::cluster::{Host, Surroundings};
+use crate::model::contact::{Contact, Unreachable};
 use crate::model::details::Environment;
 use crate::model::host_names::NamingRules;
-use crate::model::remote::{Contact, Unreachable};
 use crate::model::time::{Backoff, Timestamp};
 use crate::store::{Store, Stored};
 

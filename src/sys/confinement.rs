@@ -11,7 +11,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{Pid, chdir, setsid};
 
 use super::{machine, signals, user};
-use crate::model::launch::Credentials;
+use crate::model::credentials::Credentials;
 use crate::model::queue::{Limited, Limits};
 use crate::model::settings::{ProcessLimit, ProcessResource};
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use nix::unistd::{Gid, Group, Uid, User, getegid, geteuid, getgrouplist};
 use rustix::thread;
 
-use crate::model::launch::Credentials;
+use crate::model::credentials::Credentials;
 
 pub const ROOT: u32 = 0;
 pub const NOBODY: Credentials = Credentials { uid: 65_534, gid: 65_534, groups: Vec::new() };

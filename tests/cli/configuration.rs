@@ -1,6 +1,6 @@
 //! The configuration as YAML, and imported from a saved cell.
 
-use crate::cell::Cell;
+use crate::cell::{Cell, until};
 
 const SITE: &str = r#"
 printf 'hostname node2\ncomplex_values slots=8\n' >f; qconf -Ae f
@@ -114,9 +114,12 @@ fn a_host_is_named_with_or_without_its_domain_in_any_case() {
     let objects = "hosts: {node1.lab.example: {via: local}, node10.lab.example: {via: local}}";
     cell.write("site.yaml", format!("{objects}\nqueues: {{all.q: {{hostlist: {hosts}}}}}\n"));
     cell.ok("qspool config apply site.yaml");
-    for name in ["node1", "NODE1", "Node1.Lab.Example", "node1.*", "node1|other"] {
+    for name in ["node1", "NODE1", "Node1.Lab.Example", "node1.*", "node1|other", "node1.other.org"] {
         assert_eq!(cell.ok(&format!("qselect -q 'all.q@{name}'")), "all.q@node1.lab.example\n", "{name}");
     }
+    cell.ok("echo 'ignore_fqdn false' >$SGE_ROOT/default/common/bootstrap");
+    until("the domain counts", || cell.run("qselect -q all.q@node1.other.org").status != 0);
+    assert_eq!(cell.ok("qselect -q all.q@node1"), "all.q@node1.lab.example\n");
     for name in ["node", "node1.lab", "node1.lab.example.org"] {
         assert_ne!(cell.run(&format!("qselect -q 'all.q@{name}'")).status, 0, "{name}");
     }

@@ -53,7 +53,7 @@ pub fn main(client: &mut Client, command: Command) -> Result<u8> {
             }
             (if differences.is_empty() { "The spool already matches.\n".to_owned() } else { differences }, 0)
         }
-        Command::Import(options) => (import::import(client, &present, &options)?, 0),
+        Command::Import(options) => return import::import(client, &present, &options),
     };
     console::print(text).map(|()| status)
 }

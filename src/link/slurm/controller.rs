@@ -9,9 +9,9 @@ use super::listing::{Job, Marks};
 use super::submitter::{SubmitOutcome, Submitter};
 use super::tools::Tools;
 use crate::link::Event;
-use crate::model::launch::Credentials;
+use crate::model::contact::Contact;
+use crate::model::credentials::Credentials;
 use crate::model::load::Sample;
-use crate::model::remote::Contact;
 use crate::sys::{threads, user};
 
 /// How often `squeue` is asked while there are runs: usually, and at most once an answer is awaited.

@@ -33,8 +33,10 @@ use self::tracker::{Site, Tracker};
 use super::batch::{self, Folder};
 use super::{Event, Link, relay};
 use crate::client::mailbox;
+use crate::link::caller::Caller;
+use crate::model::credentials::Credentials;
 use crate::model::ids::RunId;
-use crate::model::launch::{Credentials, Launch};
+use crate::model::launch::Launch;
 use crate::model::progress::Progress;
 use crate::model::remote::{Route, SlurmRequest};
 use crate::protocol::{LinkOrders, LinkReport};
@@ -159,7 +161,7 @@ impl Partition<'_> {
     fn answer(&self, request: PathBuf, owner: Option<Credentials>) {
         const MOST_IN_HAND: usize = 4096;
         let (in_hand, layout) = (self.requests_in_hand.clone(), self.link.layout.clone());
-        let caller = relay::Caller { user: owner.clone(), host: Some(self.link.name.clone()) };
+        let caller = Caller { user: owner.clone(), host: Some(self.link.name.clone()) };
         if in_hand.lock().is_ok_and(|mut paths| paths.len() < MOST_IN_HAND && paths.insert(request.clone())) {
             let _ = threads::spawn(move || {
                 if let Ok(Ok(frame)) = user::act_as(owner.as_ref(), || batch::read_plain_file(&request)) {

@@ -137,8 +137,8 @@ impl Submitter {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::credentials::Credentials;
     use crate::model::ids::JobId;
-    use crate::model::launch::Credentials;
 
     const ANN: u32 = 1;
     const BOB: u32 = 2;

@@ -11,7 +11,7 @@ use super::refusal::{Class, Refusal};
 use crate::exec::role;
 use crate::link::allocation;
 use crate::model::cache::MEBIBYTE;
-use crate::model::launch::Credentials;
+use crate::model::credentials::Credentials;
 use crate::model::load::{Sample, Space};
 use crate::model::remote::{Gateway, Route};
 use crate::sys::confinement::Confinement;

@@ -1,8 +1,8 @@
 //! The spool as a whole: its scheduler, what runs, and what is accounted.
 
 use crate::model::accounting::Whereabouts;
+use crate::model::contact::Unreachable;
 use crate::model::details::Details;
-use crate::model::remote::Unreachable;
 use crate::model::run::Exit;
 use crate::ops::context::Context;
 use crate::ops::{OpResult, run, upkeep};

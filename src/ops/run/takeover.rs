@@ -1,9 +1,10 @@
 //! A new master, and what it makes of the runs that its hosts have started since its backup was made.
 
 use crate::model::agent::LaterRun;
+use crate::model::contact::Contact;
 use crate::model::ids::RunId;
 use crate::model::launch::Placement;
-use crate::model::remote::{Contact, Remote};
+use crate::model::remote::Remote;
 use crate::model::run::Run;
 use crate::ops::context::Context;
 use crate::ops::{OpResult, scheduler_log};

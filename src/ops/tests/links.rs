@@ -1,11 +1,11 @@
 //! What links report, and what they are told.
 
 use super::{Bench, set_clock, submission};
+use crate::model::contact::Contact;
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Effect;
 use crate::model::load::Sample;
 use crate::model::progress::Progress;
-use crate::model::remote::Contact;
 use crate::model::run::{Cause, Exit, Fault};
 use crate::ops::{self, Work};
 use crate::protocol::{Change, Envelope, LinkOrders, LinkReport, request};

@@ -4,6 +4,7 @@ pub mod attribute;
 pub mod calendar;
 pub mod complexes;
 pub mod fresh;
+pub mod ignored;
 pub mod object;
 pub mod quota;
 pub mod schema;

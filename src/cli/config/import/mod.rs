@@ -1,24 +1,30 @@
 //! `qspool config import`: reading what Grid Engine's `save_sge_config.sh` wrote.
 
+mod hosts;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
+use indexmap::IndexMap;
 
-use crate::cli::console;
+use self::hosts::OldHosts;
+use crate::cli::{console, spool};
 use crate::client::Client;
 use crate::model::collections::SortIndirectly;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::ids::JobId;
 use crate::protocol::request;
 use crate::render::changes;
+use crate::syntax::config::ignored::{self, Ignored};
 use crate::syntax::config::object::check_name;
-use crate::syntax::config::schema::{Schema, VIA};
-use crate::syntax::config::{self, fresh, share_tree};
+use crate::syntax::config::schema::Schema;
+use crate::syntax::config::{self, share_tree};
+use crate::syntax::host_names::{ALIASES_FILE, BOOTSTRAP_FILE, naming_rules};
 use crate::syntax::resolve::resolve;
 use crate::syntax::{self, items};
-use crate::sys::{self, OnFile, machine};
+use crate::sys::{self, OnFile};
 
 #[derive(Args)]
 pub struct Options {
@@ -32,6 +38,9 @@ pub struct Options {
     /// Only report
     #[arg(long)]
     dry_run: bool,
+    /// Add the old execution and submit hosts over SSH
+    #[arg(long)]
+    add_hosts: bool,
 }
 
 /// Files, and folders with a file for each object.
@@ -56,7 +65,9 @@ const NAMES: [(&str, Kind); 4] = [
     ("admin_hosts", Kind::AdminHost),
     ("submit_hosts", Kind::SubmitHost),
 ];
-const DEFAULT_FILES: [&str; 3] = ["sge_request", "sge_qstat", "sge_ar_request"];
+const COPIED_FILES: [&str; 4] = ["sge_request", "sge_qstat", "sge_ar_request", ALIASES_FILE];
+/// With why they are left behind.
+const OTHER_FILES: [(&str, &str); 2] = [("sge_aliases", "paths are not translated"), ("qtask", "there is no qtcsh")];
 
 #[derive(Default)]
 struct Haul {
@@ -65,20 +76,36 @@ struct Haul {
     notes: Vec<String>,
 }
 
-pub fn import(client: &mut Client, present: &Config, options: &Options) -> Result<String> {
+/// Returns the exit status.
+pub fn import(client: &mut Client, present: &Config, options: &Options) -> Result<u8> {
     if !["centry", "cqueues"].iter().all(|name| options.saved.join(name).exists()) {
         bail!("{} was not written by save_sge_config.sh: it lacks centry or cqueues", options.saved.display());
     }
-    let mut haul = Haul::default();
+    let cell = match options.cell.as_ref().or(options.named_cell.as_ref()) {
+        Some(cell) => {
+            spool::require_master(&client.layout, "an import with the old cell's files")?;
+            Some(fs::canonicalize(cell).on_file("find the old cell", cell)?)
+        }
+        None => None,
+    };
+    let common =
+        cell.as_ref().map(|cell| Some(cell.join("common")).filter(|common| common.is_dir()).unwrap_or(cell.clone()));
+    // The script saves these two beside the objects.
+    let old_file = |name| -> Result<Option<Vec<u8>>> {
+        let paths = common.iter().cloned().chain([options.saved.join("cell")]).map(|folder| folder.join(name));
+        paths.into_iter().find(|path| path.exists()).map(|path| Ok(console::read_file(&path)?)).transpose()
+    };
+    let naming =
+        naming_rules(&old_file(ALIASES_FILE)?.unwrap_or_default(), &old_file(BOOTSTRAP_FILE)?.unwrap_or_default());
+    let (mut haul, status) = (Haul::default(), client.ask(request::Scheduler)?);
     haul.read(&options.saved)?;
-    haul.settle_hosts(present);
+    let old_hosts = OldHosts::settle(&mut haul.config, present, &status.host, &naming, &mut haul.notes);
     haul.drop_what_does_not_fit()?;
+    haul.note_what_has_no_effect(status.shared);
     let mut request =
         request::Import { objects: haul.config.clone().into_objects(), accounting: None, last_job: JobId(0) };
     let mut copies = Vec::new();
-    if let Some(cell) = options.cell.as_ref().or(options.named_cell.as_ref()) {
-        let cell = fs::canonicalize(cell).on_file("find the old cell", cell)?;
-        let common = Some(cell.join("common")).filter(|common| common.is_dir()).unwrap_or(cell.clone());
+    if let Some((cell, common)) = cell.as_ref().zip(common.as_ref()) {
         request.accounting = Some(common.join("accounting")).filter(|path| path.is_file()).map(sys::bytes);
         let counters = [cell.join("spool/qmaster/jobseqnum"), options.saved.join("jobseqnum")];
         request.last_job = counters
@@ -91,29 +118,45 @@ pub fn import(client: &mut Client, present: &Config, options: &Options) -> Resul
                 format!("the records of {path} come along, and job ids go on after the old cell's")
             }),
         );
-        for name in DEFAULT_FILES {
-            match (
-                console::read_if_present(&common.join(name))?,
-                console::read_if_present(&client.layout.common(name))?,
-            ) {
-                (Some(theirs), Some(ours)) if theirs != ours => {
-                    haul.notes.push(format!("not carried over: {name}, since this spool has another"))
-                }
-                (Some(theirs), _) => copies.push((client.layout.common(name), theirs)),
-                (None, _) => {}
+        for (name, why) in OTHER_FILES {
+            let has_lines = |text: Vec<u8>| {
+                syntax::decode(&text).lines().any(|line| !line.trim().is_empty() && !line.trim().starts_with('#'))
+            };
+            if old_file(name)?.is_some_and(has_lines) {
+                haul.notes.push(format!("not carried over: {name}, since {why}"));
             }
         }
     }
-    let report = changes::between(present, &haul.config)
+    let mut theirs = Vec::new();
+    for name in COPIED_FILES.into_iter().filter(|name| cell.is_some() || *name == ALIASES_FILE) {
+        theirs.extend(old_file(name)?.map(|text| (name, text)));
+    }
+    theirs.extend(naming.heeds_domains().then(|| (BOOTSTRAP_FILE, b"ignore_fqdn false\n".to_vec())));
+    for (name, text) in theirs {
+        match console::read_if_present(&client.layout.common(name))? {
+            _ if client.layout.site.is_some() => {
+                haul.notes.push(format!("not carried over: {name}, which only the master can write"))
+            }
+            Some(ours) if ours != text => {
+                haul.notes.push(format!("not carried over: {name}, since this spool has another"))
+            }
+            _ => copies.push((client.layout.common(name), text)),
+        }
+    }
+    let mut report = changes::between(present, &haul.config)
         + &haul.notes.iter().map(|note| format!("note: {note}\n")).collect::<String>();
+    if !old_hosts.is_empty() && (options.dry_run || !options.add_hosts) {
+        report += &old_hosts.offer();
+    }
     if options.dry_run {
-        return Ok(report + "This was a dry run: nothing was changed.\n");
+        return console::print(report + "This was a dry run: nothing was changed.\n").map(|()| 0);
     }
     client.ask(request)?;
     for (path, text) in &copies {
         fs::write(path, text).on_file("write", path)?;
     }
-    Ok(report)
+    console::print(report)?;
+    if options.add_hosts { old_hosts.add(client) } else { Ok(0) }
 }
 
 /// The path itself, or the files in it, by name.
@@ -173,24 +216,21 @@ impl Haul {
         Ok(())
     }
 
-    /// Hosts that this spool can reach stay so, and this machine stays a host.
-    fn settle_hosts(&mut self, present: &Config) {
-        let own = machine::host_name();
-        for host in self.config.all(Kind::Host).filter(|host| host.name != GLOBAL).cloned().collect::<Vec<_>>() {
-            let via = present.get(Kind::Host, &host.name).and_then(|known| known.fields.get(VIA));
-            if host.name != own {
-                let way = if via.is_none() {
-                    format!("; `qspool host add {} --via local` would run its jobs here", host.name)
-                } else {
-                    String::new()
-                };
-                self.notes.push(format!("the queues on {} start disabled{way}", host.name));
-            }
-            self.config.put(Kind::Host, via.into_iter().fold(host, |host, via| host.with(VIA, via)));
+    fn note_what_has_no_effect(&mut self, is_shared: bool) {
+        let mut objects = IndexMap::<_, Vec<String>>::new();
+        for Ignored { kind, object, field, text } in ignored::find(&self.config) {
+            // Each automatic user has a time of its own.
+            let setting = if kind == Kind::User { field.to_owned() } else { format!("{field} {text}") };
+            objects.entry((Schema::of(kind).noun, setting)).or_default().push(object);
         }
-        if self.config.get(Kind::Host, &own).is_none() {
-            self.config.put(Kind::Host, fresh::local_host(&own));
-            self.notes.push(format!("this machine, {own}, was no host of the old cell, so no queue is on it yet"));
+        for ((noun, setting), names) in objects {
+            self.notes.push(format!("no effect: {setting} ({noun} {})", names.join(", ")));
+        }
+        if !is_shared {
+            self.notes.push(
+                "no effect in a personal spool: managers, operators, owner_list, and the lists of hosts' rights"
+                    .to_owned(),
+            );
         }
     }
 

@@ -1,0 +1,39 @@
+//! Asking the spool for somebody else.
+
+use std::os::unix::net::UnixStream;
+
+use crate::client::{Client, ClientError};
+use crate::model::credentials::Credentials;
+use crate::protocol::{self, Envelope, Refused, Response};
+use crate::sys::layout::Layout;
+use crate::sys::{machine, user};
+
+/// Who is at a stream's other end.
+pub(super) struct Caller {
+    /// `None` in a personal spool.
+    pub user: Option<Credentials>,
+    /// `None` on this machine.
+    pub host: Option<String>,
+}
+
+pub(super) fn refusal(reason: impl ToString) -> Vec<u8> {
+    protocol::encode(&Response::Refused(Refused::because(reason)))
+}
+
+impl Caller {
+    /// Returns the encoded answer. Its thread takes the caller's ids, so the kernel names the caller to the dispatcher.
+    pub fn ask(&self, layout: &Layout, envelope: Envelope, stream: Option<&UnixStream>) -> Vec<u8> {
+        // Whatever the command has said of its host does not count.
+        let frame = protocol::encode(&Envelope { host: self.host.clone(), ..envelope });
+        let exchange = || {
+            let stream = stream.and_then(|stream| stream.try_clone().ok());
+            let envelope = protocol::decode(&frame).map_err(|_| ClientError::Unreadable)?;
+            Client::of_local(layout.clone()).on_behalf_of(stream).exchange(envelope)
+        };
+        match user::act_as(self.user.as_ref(), exchange) {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(error)) => refusal(format!("error: on the master \"{}\": {error}", machine::host_name())),
+            Err(error) => refusal(error),
+        }
+    }
+}

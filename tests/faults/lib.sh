@@ -47,3 +47,31 @@ wrap() {
   printf '#!/bin/bash\ncd %q\nreal=%q\n%s\nexec "$real" "$@"\n' "$PWD" "$(type -p "$1")" "$(cat)" >"tools/$1"
   chmod +x "tools/$1"
 }
+
+# make_site: a shared spool on the master, which runs no jobs, with node1, node2 and the login host login1.
+make_site() {
+  qspool init --shared
+  qspool host add 'node[1-2]' --via ssh --slots 4
+  qspool host add login1 --via ssh --login
+  qspool host remove master
+}
+alice() { on alice@login1 "$@"; }
+accounted() { qacct -j "$1" | awk -v field="$2" '$1 == field { print $2 }' | xargs; }
+all_are_up() { ! qspool host list | grep -q unreachable; }
+
+# A script that crashes the master runs on another machine, and its administrator's commands still run there.
+if [[ -n ${SITE:-} && $(hostname) != master ]]; then
+  for command in qacct qconf qmod qspool qstat; do eval "$command() { on master $command \"\$@\"; }"; done
+fi
+
+# set_global FIELD VALUE...
+set_global() {
+  SGE_SINGLE_LINE=1 qconf -sconf | tail -n +2 >global
+  while (($#)); do sed -i "s|^$1 .*|$1 $2|" global && shift 2; done
+  qconf -Mconf global
+}
+
+# A job that notes where it runs, waits for the file go.JOB or go, and exits with 3.
+GATED='echo $JOB_ID $(hostname) $$ >>ran; until [ -e go -o -e go.$JOB_ID ]; do sleep 0.1; done; exit 3'
+gated() { alice qsub -terse -cwd -o /dev/null -j y -b y "$@" "$GATED"; }
+pid_of() { awk -v job="$1" -v host="$2" '$1 == job && $2 == host { print $3 }' ran; }

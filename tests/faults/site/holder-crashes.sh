@@ -9,4 +9,4 @@ site crash login1
 on alice@login2 qspool init --adopt
 is "$(on alice@login2 qsub -terse -h $Q true) $(on alice@login2 qconf -sel)" '4 login2'
 site boot login1
-says 'in use on the machine "login2"' "$(on alice@login1 qstat 2>&1)"
+is "$(on alice@login1 qconf -sss)" login2

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use mio::{Registry, Waker};
 
@@ -14,23 +15,30 @@ use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
 use crate::model::progress::Progress;
-use crate::model::run::Exit;
+use crate::model::run::{Exit, Usage};
 use crate::model::time::Timestamp;
 use crate::state::Slice;
 use crate::sys::layout::Layout;
 use crate::sys::usage_file;
 use crate::sys::{self, FileError, OnFile};
 
+/// In between, a run that one of our shepherds is busy with counts as running, so an end costs the same however many run.
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+
 pub struct RemoteFolder {
     layout: Layout,
     supervisor: Supervisor,
     runs: BTreeMap<RunId, Known>,
+    /// When the files of all runs were last looked at.
+    looked: Option<Instant>,
 }
 
 struct Known {
     order: Order,
     is_of_this_boot: bool,
     began: Timestamp,
+    /// As of the last look at its files.
+    usage: Option<Usage>,
     /// Kept, since a lost run's usage can be read only once.
     exit: Option<Exit>,
 }
@@ -49,7 +57,7 @@ impl RemoteFolder {
         if let Some(waker) = waker {
             supervisor.wake_when_cleared(waker);
         }
-        Ok(RemoteFolder { layout: layout.clone(), supervisor, runs: BTreeMap::new() })
+        Ok(RemoteFolder { layout: layout.clone(), supervisor, runs: BTreeMap::new(), looked: None })
     }
 
     /// Whether some run's end must be looked for.
@@ -65,8 +73,10 @@ impl RemoteFolder {
     /// `wanted` has each run that should be here, with its order and whether it was sent on this boot.
     pub fn follow(&mut self, wanted: &BTreeMap<RunId, (Order, bool)>, launches: Vec<Launch>) {
         for id in self.runs.keys().copied().filter(|id| !wanted.contains_key(id)).collect::<Vec<_>>() {
-            self.runs.remove(&id);
-            self.supervisor.enqueue([Effect::Order(id, Order::KillNow), Effect::Forget(id)]);
+            if self.runs.remove(&id).is_some_and(|known| known.exit.is_none()) {
+                self.supervisor.enqueue([Effect::Order(id, Order::KillNow)]);
+            }
+            self.supervisor.enqueue([Effect::Forget(id)]);
         }
         let launches: Vec<_> =
             launches.into_iter().filter(|launch| !self.layout.run_file(launch.run).exists()).collect();
@@ -80,10 +90,12 @@ impl RemoteFolder {
                     .and_then(|file| file.created())
                     .map_or_else(|_| sys::now(), sys::timestamp)
             };
-            let is_news = launched.contains(&id) || self.runs.get(&id).is_none_or(|known| known.order != order);
-            self.runs.entry(id).or_insert_with(|| Known { order, is_of_this_boot, began: began(), exit: None }).order =
-                order;
-            self.supervisor.enqueue(is_news.then_some(Effect::Order(id, order)));
+            // A new run's file has no order, which means that it is to run.
+            let last =
+                if launched.contains(&id) { Some(Order::Run) } else { self.runs.get(&id).map(|known| known.order) };
+            let new = || Known { order, is_of_this_boot, began: began(), usage: None, exit: None };
+            self.runs.entry(id).or_insert_with(new).order = order;
+            self.supervisor.enqueue((last != Some(order)).then_some(Effect::Order(id, order)));
         }
         for (id, fault) in self.supervisor.carry_out(usize::MAX, Slice::UNLIMITED) {
             if let Some(known) = self.runs.get_mut(&id) {
@@ -96,9 +108,16 @@ impl RemoteFolder {
     pub fn progress(&mut self) -> Vec<(RunId, Progress)> {
         self.supervisor.hear_all();
         self.supervisor.dismiss_idle(false);
-        self.supervisor.catch_up();
         self.supervisor.cleared_runs(false);
+        let mut busy = self.supervisor.busy_runs();
+        if self.looked.is_none_or(|then| then.elapsed() >= LOOK_INTERVAL) {
+            self.supervisor.catch_up();
+            (busy, self.looked) = (BTreeSet::new(), Some(Instant::now()));
+        }
         let of_run = |(id, known): (&RunId, &mut Known)| {
+            if known.exit.is_none() && busy.contains(id) {
+                return Some((*id, Progress::Running { began: known.began, usage: known.usage }));
+            }
             let exit = match known
                 .exit
                 .clone()
@@ -106,10 +125,8 @@ impl RemoteFolder {
                 .ok()?
             {
                 Finding::Running => {
-                    return Some((
-                        *id,
-                        Progress::Running { began: known.began, usage: usage_file::read(&self.layout.usage_file(*id)) },
-                    ));
+                    known.usage = usage_file::read(&self.layout.usage_file(*id));
+                    return Some((*id, Progress::Running { began: known.began, usage: known.usage }));
                 }
                 Finding::BeingCleared => return None,
                 Finding::NotBegun => return Some((*id, Progress::Missing)),

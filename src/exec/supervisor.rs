@@ -17,6 +17,7 @@ use super::handovers::Handovers;
 use super::recovery::{self, Evidence, Finding, give_order};
 use super::run_file::{RunFile, RunFileState};
 use super::{fault, mail, message, role, shepherd, support_files};
+use crate::model::collections::InsertAll;
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
 use crate::model::run::{Cause, Fault};
@@ -200,6 +201,11 @@ impl Supervisor {
 
     pub fn is_about_to_launch(&self, run: RunId) -> bool {
         self.effects.iter().any(|effect| matches!(effect, Effect::Launch(launch) if launch.run == run))
+    }
+
+    /// Those that our own shepherds have, and have not said that they are done with.
+    pub fn busy_runs(&self) -> BTreeSet<RunId> {
+        self.shepherds.values().filter_map(|shepherd| shepherd.run).insert_all()
     }
 
     pub fn has_shepherds(&self) -> bool {

@@ -21,7 +21,7 @@ use mio::{Events, Poll, Token, Waker};
 use self::enrolment::Enrolment;
 pub use self::greeting::Greeting;
 pub(super) use self::greeting::greeting_reader;
-use self::reports::LastReport;
+use self::reports::{LastReport, Load};
 use self::survey::Survey;
 use super::wire::Wire;
 use crate::exec::remote_folder::{RemoteFolder, spared_runs};
@@ -72,6 +72,7 @@ pub fn main(root: &Path) -> io::Result<()> {
 
     let (boot, mut orders, mut heard) = (machine::boot_id(), Some(first), Instant::now());
     let (mut told, mut interval, mut events) = (LastReport::default(), Duration::ZERO, Events::with_capacity(256));
+    let mut load = Load::default();
     // If somebody has cleaned the remote run folder away, the next agent makes it anew.
     while heard.elapsed() < SILENCE && layout.remote_mark().exists() {
         while let Some(LinkOrders { runs, launches, duties, is_dismissed, .. }) =
@@ -95,7 +96,7 @@ pub fn main(root: &Path) -> io::Result<()> {
         let is_busy = !runs.is_empty() || folder.has_shepherds() || survey.as_ref().is_some_and(Survey::needs_looking);
         if timeout.is_zero() {
             told.renew(&runs, findings.as_ref(), now);
-            let (sample, findings) = (machine::sample(Path::new(machine::PROC)), findings.map(Box::new));
+            let (sample, findings) = (load.sample(), findings.map(Box::new));
             let report = LinkReport::new(Some(Contact::Up { boot: boot.clone(), sample, findings }), runs);
             let cache_rows = survey.as_mut().map(Survey::take_rows).unwrap_or_default();
             wire.send(Message::Report(LinkReport { cache_rows, ..report }));

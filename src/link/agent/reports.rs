@@ -1,15 +1,19 @@
 //! When an agent reports.
 
 use std::mem::{Discriminant, discriminant};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::model::agent::{Duties, Findings};
 use crate::model::ids::RunId;
+use crate::model::load::Sample;
 use crate::model::progress::Progress;
+use crate::sys::machine;
 
 /// For the usage of runs. It is also what a link of the first release counts on.
 const BUSY_INTERVAL: Duration = Duration::from_secs(3);
 const IDLE_INTERVAL: Duration = Duration::from_secs(10);
+const LOAD_LIFETIME: Duration = Duration::from_millis(900);
 /// The news of a start waits so long, since that of the end may follow and spare the spool a commit.
 const START_DELAY: Duration = Duration::from_millis(20);
 
@@ -17,6 +21,17 @@ pub(super) fn interval(duties: Option<&Duties>, has_runs: bool) -> Duration {
     let Some(duties) = duties else { return BUSY_INTERVAL };
     let usual = if has_runs { BUSY_INTERVAL } else { IDLE_INTERVAL };
     usual.min(duties.load_report_interval).min(duties.silence / 3)
+}
+
+/// Reading the load takes longer than the rest of a report, and many may be sent in a second.
+#[derive(Default)]
+pub(super) struct Load(Option<(Instant, Sample)>);
+
+impl Load {
+    pub fn sample(&mut self) -> Sample {
+        self.0.take_if(|(read, _)| read.elapsed() >= LOAD_LIFETIME);
+        self.0.get_or_insert_with(|| (Instant::now(), machine::sample(Path::new(machine::PROC)))).1.clone()
+    }
 }
 
 #[derive(Default)]

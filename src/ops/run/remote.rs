@@ -6,9 +6,10 @@
 use std::collections::BTreeSet;
 
 use super::end::{self, end_run};
-use super::{agents, launch, links, unknown_hosts};
+use super::{agents, launch, links, start, unknown_hosts};
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::Allocation;
+use crate::model::config::Mode;
 use crate::model::contact::Contact;
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::{Launch, Order};
@@ -61,6 +62,12 @@ pub(in crate::ops) fn hear_link(
             if note_progress(spool, name, *id, progress.clone(), boot)? {
                 missing.insert(*id);
             }
+        }
+        let has_ends = report.runs.iter().any(|(_, progress)| matches!(progress, Progress::Ended(_)));
+        if has_ends && cx.is_served && spool.header.mode() == Mode::Auto {
+            // The answer then has the runs that take the freed slots, which spares a second exchange and its commit.
+            upkeep::catch_up(spool, cx.slice)?;
+            start::pass_if_due(spool, false)?;
         }
         match boot {
             Some(boot) => orders.launches = hand_out(spool, name, boot, &missing)?,

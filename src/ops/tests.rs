@@ -12,6 +12,7 @@ mod requests;
 mod rights;
 mod scripts;
 mod setbacks;
+mod sites;
 mod slices;
 mod statistics;
 mod versions;

@@ -124,3 +124,28 @@ fn a_host_is_named_with_or_without_its_domain_in_any_case() {
         assert_ne!(cell.run(&format!("qselect -q 'all.q@{name}'")).status, 0, "{name}");
     }
 }
+
+#[test]
+fn an_alias_stands_for_its_host_and_nothing_stored_depends_on_it() {
+    let cell = Cell::new();
+    cell.ok(
+        "qspool host add 'node[9-10]' --via local; echo 'node9 node9-ib,fast' >$SGE_ROOT/default/common/host_aliases",
+    );
+    until("the aliases are read", || cell.run("qselect -q all.q@fast").out == "all.q@node9\n");
+    cell.ok("printf 'group_name @ib\nhostlist node9-ib node10.lab\n' >f; qconf -Ahgrp f; qconf -mattr queue slots 7 all.q@fast");
+    cell.ok("qconf -se fast; qhost -h node9-ib; qsub -h -l h=fast -b y true; rm $SGE_ROOT/default/common/host_aliases");
+    cell.kill_all("dispatcher");
+    assert_eq!(cell.ok("qconf -shgrp_resolved @ib; qconf -sel | grep node"), "node9 node10\nnode9\nnode10\n");
+    assert!(cell.ok("qstat -j 1").contains("hostname=node9") && cell.ok("qconf -sq all.q").contains("[node9=7]"));
+}
+
+#[test]
+fn execd_params_set_a_jobs_limits() {
+    let cell = Cell::new();
+    let set = |parameters| {
+        format!("SGE_SINGLE_LINE=1 qconf -sconf | sed '1d; s/^execd_params.*/execd_params {parameters}/' >global; qconf -Mconf global")
+    };
+    cell.ok(&set("S_DESCRIPTORS=200,H_DESCRIPTORS=300 H_MEMORYLOCKED=32K S_LOCKS=infinity"));
+    assert_eq!(cell.ok("qrsh -V bash -c \"'ulimit -Sn; ulimit -Hn; ulimit -Sl; ulimit -Hl'\""), "200\n300\n32\n32\n");
+    cell.refused(&set("H_MAXPROC=lots"), "H_MAXPROC takes a number");
+}

@@ -30,6 +30,15 @@ pub(super) fn is_needed(spool: &Spool, link: &str) -> bool {
     runs_needing(spool, link).next().is_some()
 }
 
+/// They would end with the link.
+pub(super) fn may_carry_tasks(spool: &Spool, link: &str) -> bool {
+    runs_needing(spool, link).any(|run| is_tight(spool, run))
+}
+
+fn is_tight(spool: &Spool, run: &Run) -> bool {
+    spool.cluster().environment_of(&run.grant).is_some_and(|environment| environment.is_tight)
+}
+
 pub(super) fn runs_needing<'a>(spool: &'a Spool, link: &'a str) -> impl Iterator<Item = &'a Run> {
     let anywhere = (link == LOCAL_LINK).then(|| spool.runs.iter()).into_iter().flatten();
     anywhere.chain(spool.runs.using(link)).filter(move |run| links_of(spool, run).any(|other| other == link))
@@ -37,8 +46,7 @@ pub(super) fn runs_needing<'a>(spool: &'a Spool, link: &'a str) -> impl Iterator
 
 /// That of its script's host, and those through which it may start parallel tasks.
 pub(super) fn links_of<'a>(spool: &'a Spool, run: &'a Run) -> impl Iterator<Item = &'a str> {
-    let is_tight = spool.cluster().environment_of(&run.grant).is_some_and(|environment| environment.is_tight);
-    let for_tasks = is_tight.then(|| run.grant.shares().map(|share| link_to(spool, &share.instance.host)));
+    let for_tasks = is_tight(spool, run).then(|| run.grant.shares().map(|share| link_to(spool, &share.instance.host)));
     run.remote.is_some().then(|| run.host()).into_iter().chain(for_tasks.into_iter().flatten())
 }
 

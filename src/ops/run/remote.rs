@@ -51,7 +51,7 @@ pub(in crate::ops) fn hear_link(
     } else if let Some(folder) = links::folder_for(spool, name) {
         // A link of an older release leaves when it is told no route. One over SSH may be carrying parallel tasks.
         if report.version < protocol::VERSION
-            && (links::has_own_scheduler(spool, name) || !links::is_needed(spool, name))
+            && (links::has_own_scheduler(spool, name) || !links::may_carry_tasks(spool, name))
         {
             return Ok(orders);
         }

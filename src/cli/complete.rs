@@ -12,6 +12,8 @@ use crate::model::config::{GLOBAL, Kind};
 use crate::protocol::Finished;
 use crate::protocol::{Query, States};
 use crate::syntax::options::Outline;
+use crate::sys::layout::Layout;
+use crate::sys::socket;
 
 /// A word, and what it means.
 type Candidate = (String, String);
@@ -169,8 +171,11 @@ fn values(takes: &str) -> Vec<Candidate> {
     if first.contains("path") || first.contains("file") {
         return Vec::new();
     }
-    // Pressing Tab must not create a spool.
-    let client = Client::from_environment().ok().filter(|client| client.layout.folder.is_dir());
+    // Pressing Tab must not create a spool, nor wait for a master that is away.
+    let is_there = |layout: &Layout| {
+        if layout.site.is_some() { socket::knock(&layout.socket()).is_ok() } else { layout.folder.is_dir() }
+    };
+    let client = Client::from_environment().ok().filter(|client| is_there(&client.layout));
     let Some(mut client) = client else {
         return Vec::new();
     };

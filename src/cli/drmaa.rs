@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::console;
 use super::submission::Submission;
-use crate::client::{Client, ClientError};
+use crate::client::{ABSENCE_PAUSE, Client, ClientError};
 use crate::model::details::{HostPath, PathList};
 use crate::model::holds::Holds;
 use crate::model::ids::{JobId, TaskName};
@@ -60,7 +60,8 @@ type CallResult<T = Value> = Result<T, Failure>;
 
 impl From<ClientError> for Failure {
     fn from(error: ClientError) -> Failure {
-        Failure(if matches!(error, ClientError::Refused(_)) { "denied" } else { "communication" }, error.to_string())
+        let is_denial = matches!(error, ClientError::Refused(_)) && !error.is_absence();
+        Failure(if is_denial { "denied" } else { "communication" }, error.to_string())
     }
 }
 
@@ -235,9 +236,21 @@ impl<'a> Found<'a> {
 }
 
 fn look_up(client: &mut Client, jobs: &[String]) -> CallResult<Listing> {
+    Ok(find(client, &numbers(jobs)?)?)
+}
+
+fn numbers(jobs: &[String]) -> CallResult<Vec<JobId>> {
     let mut ids = jobs.iter().map(|job| Named::parse(job).map(|named| named.0)).collect::<CallResult<Vec<_>>>()?;
     ids.dedup();
-    Ok(if ids.is_empty() { Listing::default() } else { client.find(ids.into_iter().map(JobName::Number).collect())? })
+    Ok(ids)
+}
+
+fn find(client: &mut Client, ids: &[JobId]) -> Result<Listing, ClientError> {
+    if ids.is_empty() {
+        Ok(Listing::default())
+    } else {
+        client.find(ids.iter().copied().map(JobName::Number).collect())
+    }
 }
 
 fn status(client: &mut Client, job: &str) -> CallResult<&'static str> {
@@ -298,25 +311,36 @@ fn control(client: &mut Client, names: &[String], action: &str) -> CallResult<()
 
 /// A job in the error state would never end, so it is deleted and counts as aborted.
 fn wait(client: &mut Client, jobs: &[String], all: bool, patience: Option<Duration>) -> CallResult {
-    let (began, mut pause) = (Instant::now(), Duration::from_millis(2));
+    /// A look that has taken long may have waited for the master, and says nothing of its cost.
+    const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+    let (began, ids, mut pause) = (Instant::now(), numbers(jobs)?, Duration::from_millis(2));
     loop {
-        let (asked, listing) = (Instant::now(), look_up(client, jobs)?);
-        let (found, mut ended, mut parked) = (Found::new(&listing), serde_json::Map::new(), Vec::new());
-        for job in jobs {
-            match found.place(job)? {
-                TaskRecord::Ended(ending) => _ = ended.insert(job.clone(), result(ending)),
-                TaskRecord::Live(row) => parked.extend(row.error.as_ref().map(|_| job.clone())),
+        let (asked, mut parked) = (Instant::now(), Vec::new());
+        match find(client, &ids) {
+            // The jobs go on meanwhile.
+            Err(error) if error.is_absence() => pause = ABSENCE_PAUSE,
+            listing => {
+                let listing = listing?;
+                let (found, mut ended) = (Found::new(&listing), serde_json::Map::new());
+                for job in jobs {
+                    match found.place(job)? {
+                        TaskRecord::Ended(ending) => _ = ended.insert(job.clone(), result(ending)),
+                        TaskRecord::Live(row) => parked.extend(row.error.as_ref().map(|_| job.clone())),
+                    }
+                }
+                control(client, &parked, "terminate")?;
+                if ended.len() == jobs.len() || (!all && !ended.is_empty()) {
+                    return Ok(ended.into());
+                }
+                pause = pause.max((asked.elapsed() * 5).min(LONGEST_PAUSE));
             }
         }
-        control(client, &parked, "terminate")?;
-        if ended.len() == jobs.len() || (!all && !ended.is_empty()) {
-            return Ok(ended.into());
-        } else if parked.is_empty() && patience.is_some_and(|patience| began.elapsed() >= patience) {
+        if parked.is_empty() && patience.is_some_and(|patience| began.elapsed() >= patience) {
             return Err(Failure("timeout", "the time is up, and the job has not ended".to_owned()));
         } else if !sys::process::has_reader() {
             return Err(Failure("communication", "the caller has gone".to_owned()));
         }
-        std::thread::sleep(pause.max(asked.elapsed() * 5));
+        std::thread::sleep(pause);
         pause = Duration::from_millis(250).min(pause * 2);
     }
 }

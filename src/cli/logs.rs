@@ -64,19 +64,17 @@ pub fn main(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()
     let _stop = if *follow { Some(watch()?) } else { None };
     let mut unread = None;
     loop {
-        // It is asked first, so that nothing written before the end is missed.
-        let rows = client
-            .list(Query {
-                users: vec!["*".to_owned()],
-                states: States::live(),
-                jobs: vec![JobName::Number(job)],
-                ..Query::default()
-            })?
-            .rows;
+        let look = |client: &mut Client| {
+            let (users, jobs) = (vec!["*".to_owned()], vec![JobName::Number(job)]);
+            // It is asked first, so that nothing written before the end is missed.
+            let rows = client.list(Query { users, states: States::live(), jobs, ..Query::default() })?.rows;
+            Ok((rows, client.ask(request::Logs(job))?))
+        };
+        let (rows, mut logs) = if *follow { client.outlasting_absence(look)? } else { look(client)? };
         let is_live = rows.iter().any(|row| {
             row.tasks.as_ref().is_none_or(|(all, tasks)| tasks.numbers().any(|at| is_meant(Some(all.task_at(at)))))
         });
-        let logs: Vec<_> = client.ask(request::Logs(job))?.into_iter().filter(|log| is_meant(log.task.task)).collect();
+        logs.retain(|log| is_meant(log.task.task));
         let has_headings =
             logs.iter().any(|log| log.task.task.is_some()) && range.is_none_or(|range| range.count() > 1);
         for (path, is_errors) in logs.iter().filter_map(files).flat_map(|paths| paths.into_iter().zip([false, true])) {

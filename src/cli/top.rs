@@ -90,11 +90,10 @@ fn watch(client: &mut Client, news: &Sender<News>, nudged: &Receiver<()>) {
     while nudged.recv_timeout(pause) != Err(flume::RecvTimeoutError::Disconnected) {
         nudged.drain();
         let began = Instant::now();
-        let _ = news.send(
-            snapshot(client)
-                .map_or_else(|error| News::Message(error.to_string()), |taken| News::Snapshot(Box::new(taken))),
-        );
-        pause = REFRESH.max(began.elapsed() * 10);
+        let taken = snapshot(client);
+        pause = if taken.is_ok() { REFRESH.max(began.elapsed() * 10) } else { REFRESH };
+        let _ = news
+            .send(taken.map_or_else(|error| News::Message(error.to_string()), |taken| News::Snapshot(Box::new(taken))));
     }
 }
 

@@ -18,6 +18,9 @@ use crate::render::notices;
 use crate::sys::layout::Layout;
 use crate::sys::threads;
 
+/// Between two looks for a job in the error state, unless a look takes long.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
 #[derive(Args)]
 pub struct Wait {
     /// Numbers, names or patterns; 7.3 is one task of an array
@@ -58,7 +61,8 @@ pub fn main(client: &mut Client, Wait { jobs, all }: Wait) -> Result<u8> {
         }
         // A job may have come and gone meanwhile.
         let states = States { finished: Finished::All, ..States::live() };
-        listing = client.list(Query { states, finished_after: last, ..Query::default() })?;
+        listing = client
+            .outlasting_absence(|client| client.list(Query { states, finished_after: last, ..Query::default() }))?;
         listing.finished.retain(|ending| ending.ended >= began);
     }
     Ok(tally.status)
@@ -124,13 +128,17 @@ pub fn give_up_when_stuck(layout: Layout, jobs: &[(JobId, Option<TaskRange>)]) -
     threads::spawn(move || {
         while stopped.recv_timeout(pause) == Err(flume::RecvTimeoutError::Timeout) {
             let asked = Instant::now();
-            if let Ok(Some((task, reason))) = client.ask(request::Stuck(jobs.clone())) {
+            let Ok(found) = client.ask(request::Stuck(jobs.clone())) else {
+                pause = LONGEST_PAUSE;
+                continue;
+            };
+            if let Some((task, reason)) = found {
                 console::complain(format_args!(
                     "error: job {task} is in the error state, so this would wait for ever: {reason}"
                 ));
                 std::process::exit(1);
             }
-            pause = (pause * 2).min(Duration::from_secs(5)).max(asked.elapsed() * 20);
+            pause = (pause * 2).min(LONGEST_PAUSE).max(asked.elapsed() * 20);
         }
     })?;
     Ok(stop)

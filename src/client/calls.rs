@@ -1,5 +1,6 @@
 //! What several commands ask in the same way.
 
+use std::time::Duration;
 use std::{fs, thread};
 
 use super::{Client, ClientError, POLL_INTERVAL};
@@ -8,6 +9,9 @@ use crate::model::ids::JobId;
 use crate::model::selection::JobName;
 use crate::protocol::{Finished, Listing, News, Query, SchedulerStatus, Seen, States, request};
 use crate::sys::OnFile;
+
+/// Between a waiter's tries while the master is away.
+pub const ABSENCE_PAUSE: Duration = Duration::from_secs(2);
 
 impl Client {
     pub fn objects(&mut self, kind: Kind, names: &[String]) -> Result<Vec<Object>, ClientError> {
@@ -34,6 +38,19 @@ impl Client {
         self.ask(request::Scheduler)
     }
 
+    /// For the queries of a command that waits for jobs, which go on without the master.
+    pub fn outlasting_absence<T>(
+        &mut self,
+        query: impl Fn(&mut Client) -> Result<T, ClientError>,
+    ) -> Result<T, ClientError> {
+        loop {
+            match query(self) {
+                Err(error) if error.is_absence() => thread::sleep(ABSENCE_PAUSE),
+                answer => return answer,
+            }
+        }
+    }
+
     /// Returns once there is more to know of the job than `seen`.
     pub fn wait(&mut self, job: JobId, seen: Seen) -> Result<News, ClientError> {
         loop {
@@ -42,7 +59,7 @@ impl Client {
                 // A waiter must not bring back a spool that has been removed.
                 fs::metadata(&database).on_file("find the spool's database", &database)?;
             }
-            let news = self.ask(request::Wait { job, seen })?;
+            let news = self.outlasting_absence(|client| client.ask(request::Wait { job, seen }))?;
             if news.seen != seen || news.is_over {
                 return Ok(news);
             } else if is_away || !self.layout.socket().exists() {

@@ -63,6 +63,16 @@ impl ClientError {
         layout.site.clone().map_or(ClientError::CutOff, ClientError::MasterAway)
     }
 
+    /// Whether the same request may succeed once the master, or its dispatcher, is back.
+    pub fn is_absence(&self) -> bool {
+        match self {
+            ClientError::Refused(refused) => refused.is_absence,
+            ClientError::Elsewhere { ssh_failure, .. } => ssh_failure.is_some(),
+            ClientError::Busy(_) | ClientError::NotServed(_) | ClientError::CutOff | ClientError::MasterAway(_) => true,
+            _ => false,
+        }
+    }
+
     /// The machine that has the spool, if that is why this one cannot.
     pub(super) fn holder(&self) -> Option<&String> {
         match self {

@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
+pub use calls::ABSENCE_PAUSE;
 pub use common_file::CommonFile;
 pub use error::ClientError;
 
@@ -34,8 +35,6 @@ use crate::sys::{self, machine, user};
 const PAUSE: Backoff = Backoff { first: Duration::from_micros(250), longest: Duration::from_millis(20) };
 /// How long a command waits for an agent that is not there. Links are back sooner after the master's restart.
 const AGENT_PATIENCE: Duration = Duration::from_secs(12);
-/// Between a waiter's tries with its own `ssh`.
-const SSH_PAUSE: Duration = Duration::from_secs(2);
 /// How often a waiter asks while there is no dispatcher to tell it.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -44,8 +43,6 @@ pub struct Client {
     pub adoption: Adoption,
     if_missing: IfMissing,
     connection: Option<UnixStream>,
-    /// Whether a personal spool that another machine holds is reached by the user's own `ssh`.
-    may_use_ssh: bool,
     /// While `connection` is its stream.
     ssh: Option<Ssh>,
     /// The command that this client asks for. A wait ends with it.
@@ -88,7 +85,6 @@ impl Client {
             adoption: Adoption::IfIdle,
             if_missing: IfMissing::Make,
             connection: None,
-            may_use_ssh: true,
             ssh: None,
             caller: None,
         }
@@ -101,7 +97,7 @@ impl Client {
 
     /// For links and the like, which have nothing to do once the spool has left this machine.
     pub fn of_local(layout: Layout) -> Client {
-        Client { may_use_ssh: false, ..Client::of_existing(layout) }
+        Client { adoption: Adoption::Never, ..Client::of_existing(layout) }
     }
 
     pub fn on_behalf_of(self, caller: Option<UnixStream>) -> Client {
@@ -183,7 +179,7 @@ impl Client {
                 },
             };
             if began.elapsed() < PATIENCE || is_waiter {
-                obstacle = obstacle.and_then(|error| self.go_to_holder(error, is_waiter));
+                obstacle = obstacle.and_then(|error| self.go_to_holder(error));
             }
             match obstacle {
                 Some(error) if was_sent && is_change => return Err(ClientError::Unanswered(Box::new(error))),
@@ -202,15 +198,13 @@ impl Client {
     }
 
     /// Tries the user's own `ssh` if the obstacle is another machine. Returns what still stands in the way.
-    fn go_to_holder(&mut self, obstacle: ClientError, is_waiter: bool) -> Option<ClientError> {
-        let may_go = self.may_use_ssh && self.adoption == Adoption::IfIdle && !self.layout.is_shared();
+    fn go_to_holder(&mut self, obstacle: ClientError) -> Option<ClientError> {
+        let may_go = self.adoption == Adoption::IfIdle && !self.layout.is_shared();
         let Some(host) = obstacle.holder().filter(|host| may_go && **host != machine::host_name()) else {
             return Some(obstacle);
         };
         match own_ssh::connect(&self.layout, host) {
             Ok(ssh) => (self.connection, self.ssh) = (ssh.stream.try_clone().ok(), Some(ssh)),
-            // The machine has been reached before, and may be restarting.
-            Err(_) if is_waiter && self.ssh.is_some() => thread::sleep(SSH_PAUSE),
             Err(words) => {
                 return Some(ClientError::Elsewhere { host: host.clone(), is_shared: false, ssh_failure: Some(words) });
             }

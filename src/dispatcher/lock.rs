@@ -149,7 +149,7 @@ fn take(claim: &Claim, layout: &Layout, own: &Claimant, adoption: Adoption) -> i
     };
     let is_dead = match own.liveness_of(&rival.claimant) {
         Liveness::Dead => true,
-        Liveness::Unknown if adoption == Adoption::IfIdle => false,
+        Liveness::Unknown if adoption != Adoption::Always => false,
         Liveness::LikelyDead | Liveness::Unknown => !shows_life(layout),
     };
     if !is_dead {

@@ -32,7 +32,10 @@ impl Caller {
         };
         match user::act_as(self.user.as_ref(), exchange) {
             Ok(Ok(answer)) => answer,
-            Ok(Err(error)) => refusal(format!("error: on the master \"{}\": {error}", machine::host_name())),
+            Ok(Err(error)) => {
+                let refused = Refused::because(format!("error: on the master \"{}\": {error}", machine::host_name()));
+                protocol::encode(&Response::Refused(Refused { is_absence: error.is_absence(), ..refused }))
+            }
             Err(error) => refusal(error),
         }
     }

@@ -87,10 +87,13 @@ pub struct Refused {
     pub hint: Option<String>,
     /// The same request may succeed once other jobs have ended.
     pub try_later: bool,
+    /// From a link: the spool has no dispatcher just now.
+    #[serde(default)]
+    pub is_absence: bool,
 }
 
 impl Refused {
     pub fn because(reason: impl ToString) -> Refused {
-        Refused { reason: reason.to_string(), hint: None, try_later: false }
+        Refused { reason: reason.to_string(), hint: None, try_later: false, is_absence: false }
     }
 }

@@ -18,7 +18,7 @@ impl From<Denial> for Refused {
             _ => None,
         };
         let try_later = matches!(denial, Denial::ClusterJobLimit(_) | Denial::UserJobLimit { .. });
-        Refused { reason: reason(&denial), hint, try_later }
+        Refused { reason: reason(&denial), hint, try_later, is_absence: false }
     }
 }
 

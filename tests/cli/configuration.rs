@@ -143,7 +143,9 @@ fn an_alias_stands_for_its_host_and_nothing_stored_depends_on_it() {
 fn execd_params_set_a_jobs_limits() {
     let cell = Cell::new();
     let set = |parameters| {
-        format!("SGE_SINGLE_LINE=1 qconf -sconf | sed '1d; s/^execd_params.*/execd_params {parameters}/' >global; qconf -Mconf global")
+        format!(
+            "SGE_SINGLE_LINE=1 qconf -sconf | sed '1d; s/^execd_params.*/execd_params {parameters}/' >global; qconf -Mconf global"
+        )
     };
     cell.ok(&set("S_DESCRIPTORS=200,H_DESCRIPTORS=300 H_MEMORYLOCKED=32K S_LOCKS=infinity"));
     assert_eq!(cell.ok("qrsh -V bash -c \"'ulimit -Sn; ulimit -Hn; ulimit -Sl; ulimit -Hl'\""), "200\n300\n32\n32\n");

@@ -148,8 +148,10 @@ fn description(spool: &Spool, cx: &Context, id: JobId, mut reasons: Arc<[String]
         reasons = reasons.iter().cloned().chain(elsewhere.iter().map(waiting::remote_run)).collect();
     }
     let mut details = spool.store.details(id)?;
+    // With its socket's name, whoever has the owner's uid on any host could take the session's place.
+    details.session = None;
     if !cx.caller.may_act_as(&job.demand.owner) {
-        (details.exported, details.variables, details.origin.variables, details.session) = Default::default();
+        (details.exported, details.variables, details.origin.variables) = Default::default();
     }
     let mut shown = job.clone();
     shown.attributes.dependencies = rows::live_dependencies(spool, job);

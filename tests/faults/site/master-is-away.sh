@@ -5,6 +5,9 @@ qspool host add login2 --via ssh --login
 alice qsub -sync y -cwd -o /dev/null -j y -b y "$GATED" &
 waiter=$!
 await '[[ -s ran ]]'
+alice qspool logs -f 1 &
+follower=$!
+await 'pgrep -f "^qspool logs"'
 alice qrsh -now n -hold_jid 1 echo attached >session &
 session=$!
 await '[[ $(states) == "r hqw" ]]'
@@ -23,5 +26,6 @@ site boot master
 qspool init
 wait $waiter
 is $? 3
+wait $follower || exit
 wait $session
 is "$? $(<session) $(on alice@login2 qsub -terse -h $Q true)" '0 attached 3'

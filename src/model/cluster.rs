@@ -10,7 +10,6 @@ use index_vec::IndexVec;
 
 use super::access::Access;
 use super::calendar::Calendar;
-use super::collections::InsertAll;
 use super::complex::{Complexes, Values};
 use super::demand::Demand;
 use super::fair_share::Aim;
@@ -66,6 +65,8 @@ pub struct Cluster {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Surroundings {
     pub naming: NamingRules,
+    /// The spool's own machine.
+    pub master: String,
     /// The hosts whose agents are of the first release.
     pub first_agents: BTreeSet<String>,
     /// The load sensors that some host lacks. They run on the spool's machine too.
@@ -81,6 +82,8 @@ pub struct Host {
     pub route: Option<Route>,
     /// Its agent is of the first release, and only runs batch jobs.
     pub has_first_agent: bool,
+    /// It is the spool's own machine, though its jobs may go there over SSH.
+    pub is_master: bool,
     pub offers: Values,
     /// The ids behind those of its offers that are resource maps.
     pub maps: Vec<(ComplexId, ResourceMap)>,
@@ -236,7 +239,8 @@ impl Cluster {
         let offers =
             |host| self.offers(Level::Host(host)).iter().filter(|(id, _)| self.complexes[**id].name != "hostname");
         Rc::ptr_eq(&one.settings, &other.settings)
-            && (here.via, here.has_first_agent, &here.access) == (there.via, there.has_first_agent, &there.access)
+            && (here.capabilities(), here.is_master, here.via, &here.access)
+                == (there.capabilities(), there.is_master, there.via, &there.access)
             && offers(one.host).eq(offers(other.host))
             && self.rules.iter().all(|rule| rule.covers[left] == rule.covers[right])
     }
@@ -283,7 +287,7 @@ impl Cluster {
     }
 
     pub fn is_admin_host(&self, name: &str) -> bool {
-        self.admin_hosts.contains(&self.surroundings.naming.key(name))
+        name == self.surroundings.master || self.admin_hosts.contains(&self.surroundings.naming.key(name))
     }
 
     /// A configuration that names no submit host at all has left the list out, and means no restriction.
@@ -301,12 +305,15 @@ impl Cluster {
 
     /// The load sensors that run on the spool's machine: each once, for all hosts that have no agent to run it.
     pub fn load_sensors(&self) -> BTreeSet<String> {
-        let hosts = self.hosts.iter().filter(|host| host.via.is_some() && !host.capabilities().has_full_agent);
-        hosts
-            .flat_map(|host| &host.settings.load_sensors)
-            .chain(&self.surroundings.missing_sensors)
-            .cloned()
-            .insert_all()
+        let mut programs = BTreeSet::new();
+        for host in self.hosts.iter().filter(|host| host.via.is_some()) {
+            // An agent's word only chooses among the configured programs.
+            let runs_here = |program: &&String| {
+                !host.capabilities().has_full_agent || self.surroundings.missing_sensors.contains(*program)
+            };
+            programs.extend(host.settings.load_sensors.iter().filter(runs_here).cloned());
+        }
+        programs
     }
 
     /// Whether the average of runnable threads is wanted, which needs a reading each second.

@@ -31,7 +31,8 @@ impl Site<'_> {
             (self.cluster.hosts[self.cluster.instances[instance].host].capabilities(), &self.needs.demand);
         let takes_session = host.attaches_sessions || (host.has_full_agent && demand.streamed);
         unless(takes_session || !demand.attached, || Refusal::NotInteractive(instance))?;
-        unless(!(host.is_local && demand.avoids_master), || Refusal::OnMaster(instance))?;
+        let is_master = self.cluster.hosts[self.cluster.instances[instance].host].is_master;
+        unless(!(is_master && demand.avoids_master), || Refusal::OnMaster(instance))?;
         unless(!(host.has_own_scheduler && demand.immediate), || Refusal::NotInteractive(instance))?;
         unless(!(self.cluster.is_exempt(instance) && self.needs.is_exclusive(self.cluster)), || {
             Refusal::Exempt(instance)

@@ -62,7 +62,7 @@ impl Spool {
     }
 
     fn follow_surroundings(&mut self, naming: NamingRules) -> Stored {
-        let surroundings = self.hosts.surroundings(naming);
+        let surroundings = self.hosts.surroundings(naming, self.header.host());
         if surroundings == self.cluster().surroundings {
             return Ok(());
         }

@@ -95,8 +95,8 @@ impl Hosts {
     }
 
     /// What the cluster is resolved with, for the agents as they are now.
-    pub(super) fn surroundings(&self, naming: NamingRules) -> Surroundings {
-        let mut surroundings = Surroundings { naming, ..Surroundings::default() };
+    pub(super) fn surroundings(&self, naming: NamingRules, master: &str) -> Surroundings {
+        let mut surroundings = Surroundings { naming, master: master.to_owned(), ..Surroundings::default() };
         for (host, contact) in self.contacts.iter() {
             match contact {
                 Contact::Up { findings: Some(findings), .. } => {

@@ -56,7 +56,7 @@ impl Spool {
                 hosts.forget_contacts();
             }
         }
-        let cluster = resolve_in(&objects, hosts.surroundings(read_naming_rules(layout)))?;
+        let cluster = resolve_in(&objects, hosts.surroundings(read_naming_rules(layout), header.host()))?;
         let runs = Runs::load(&store)?;
         let config = Configuration::new(objects, cluster);
         let spool = Spool {

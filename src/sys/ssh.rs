@@ -81,7 +81,8 @@ fn arguments(options: &[&str], address: &str, command: &[&str], has_remote_comma
     let option = |text| ["-o", text];
     // A shell on the other side splits the command again.
     let command = shell_words::join(command);
-    let mut words = vec!["-T", "-x"];
+    // No terminal, and neither the display nor the keys are forwarded.
+    let mut words = vec!["-T", "-x", "-a"];
     words.extend(FIXED.into_iter().flat_map(option));
     if has_remote_command {
         words.extend(option(NO_REMOTE_COMMAND));

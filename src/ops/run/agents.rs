@@ -6,6 +6,7 @@ use super::start::watched;
 use super::takeover;
 use crate::model::agent::{Duties, SensorOutcome};
 use crate::model::cache::Row;
+use crate::model::contact::Contact;
 use crate::ops::{OpResult, config, scheduler_log};
 use crate::render::log::Trouble;
 use crate::state::Spool;
@@ -15,6 +16,7 @@ use crate::store::Stored;
 /// should get no further jobs.
 const SHORTEST_SILENCE: Duration = Duration::from_secs(5);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+const MOST_GPUS: usize = 1024;
 
 pub(super) fn duties(spool: &Spool, name: &str) -> Duties {
     let (settings, host) = (&spool.cluster().settings, spool.cluster().host(name).filter(|host| host.route.is_some()));
@@ -39,6 +41,19 @@ pub(super) fn duties(spool: &Spool, name: &str) -> Duties {
     duties
 }
 
+/// Root on the host may have written it, so it is cut down to what the host was asked about.
+pub(super) fn checked(spool: &Spool, name: &str, mut contact: Contact) -> Contact {
+    if let Contact::Up { findings: Some(findings), .. } = &mut contact {
+        let host = spool.cluster().host(name).filter(|host| host.route.is_some());
+        findings.sensors.retain(|report| host.is_some_and(|host| host.settings.load_sensors.contains(&report.program)));
+        // The ids become text in the configuration.
+        let is_plain =
+            |id: &String| id.len() <= 64 && !id.is_empty() && id.bytes().all(|sign| sign.is_ascii_alphanumeric());
+        findings.gpus.take_if(|ids| host.is_none() || ids.len() > MOST_GPUS || !ids.iter().all(is_plain));
+    }
+    contact
+}
+
 /// For findings that differ from the last in more than passing values.
 pub(super) fn follow_findings(spool: &mut Spool, host: &str) -> OpResult {
     takeover::hear_later_runs(spool, host);
@@ -49,8 +64,8 @@ pub(super) fn follow_findings(spool: &mut Spool, host: &str) -> OpResult {
         }
     }
     match findings.gpus.clone() {
-        Some(ids) if spool.cluster().host(host).is_some() => config::offer_agents_gpus(spool, host, &ids),
-        _ => Ok(()),
+        Some(ids) => config::offer_agents_gpus(spool, host, &ids),
+        None => Ok(()),
     }
 }
 

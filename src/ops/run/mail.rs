@@ -6,6 +6,7 @@ use crate::model::launch::{Effect, Mail};
 use crate::model::run::{Disposition, Run};
 use crate::render::mail::{self, RunEvent};
 use crate::state::Spool;
+use crate::sys::user;
 
 /// `None` unless the job has asked to hear of this.
 pub(super) fn of(spool: &Spool, job: &Job, run: &Run, details: &Details, event: RunEvent<'_>) -> Option<Effect> {
@@ -21,7 +22,11 @@ pub(super) fn of(spool: &Spool, job: &Job, run: &Run, details: &Details, event: 
     }
     let (subject, body) = mail::of_run(job, run, event);
     Some(Effect::Mail(Mail {
-        sender: spool.header.credentials(details.origin.uid, details.origin.gid),
+        sender: if job.demand.avoids_master {
+            Some(user::NOBODY)
+        } else {
+            spool.header.credentials(details.origin.uid, details.origin.gid)
+        },
         sender_name: None,
         mailer: spool.cluster().host(run.host())?.settings.mailer.clone(),
         to: details.recipients(&job.demand.owner),

@@ -2,7 +2,6 @@
 
 use super::{launch, links, records};
 use crate::model::accounting::Record;
-use crate::model::cluster::Host;
 use crate::model::parallel_task::{Task, TaskSlots};
 use crate::model::run::{Exit, Grant, Run};
 use crate::ops::context::Context;
@@ -30,8 +29,9 @@ pub(in crate::ops) fn grant_task(
     let Some(share) = run.grant.shares().find(|share| is_named(&share.instance.host)) else {
         return deny(Denial::NoSlotOnHost { job: id, host });
     };
-    let capabilities = cluster.host(&share.instance.host).map(Host::capabilities).unwrap_or_default();
-    if capabilities.is_local && cx.caller.is_untrusted_root(spool) {
+    let target = cluster.host(&share.instance.host).ok_or(Denial::QueueGone)?;
+    let capabilities = target.capabilities();
+    if target.is_master && cx.caller.is_untrusted_root(spool) {
         return deny(Denial::NotAdminHost(cx.caller.host_name(spool)));
     }
     let is_script_a_task = environment.job_is_first_task && share.instance.host == run.host();

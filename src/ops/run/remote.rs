@@ -104,7 +104,7 @@ fn note_contact<'a>(
     report: &'a LinkReport,
 ) -> OpResult<Option<&'a String>> {
     let Some(contact) = &report.contact else { return Ok(None) };
-    if spool.note_contact(host, contact.clone(), !cx.is_served)? == ContactNews::Lasting {
+    if spool.note_contact(host, agents::checked(spool, host, contact.clone()), !cx.is_served)? == ContactNews::Lasting {
         agents::follow_findings(spool, host)?;
     }
     if let Contact::Up { boot, .. } = contact {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Bench, edit, set_clock, submission};
-use crate::model::agent::{Findings, LaterRun};
+use crate::model::agent::{Findings, LaterRun, SensorOutcome, SensorReport};
 use crate::model::config::{Kind, Object};
 use crate::model::contact::Contact;
 use crate::model::ids::{JobId, RunId};
@@ -208,4 +208,25 @@ fn a_restored_backup_takes_up_later_runs_and_starts_none_again() {
     assert_eq!((orders.runs[0].id, orders.duties.unwrap().spared.runs), (later_runs[0].id, vec![later_runs[1].id]));
     bench.ok(submission("-h"));
     assert_eq!(bench.states(), ["2:r", "4:hqw"]);
+}
+
+#[test]
+fn a_nodes_word_neither_starts_a_program_here_nor_writes_the_configuration() {
+    let mut bench = site();
+    bench.ok(edit(Kind::Settings, "global", "load_sensor", "/licences"));
+    let local = bench.spool.header.host().to_owned();
+    bench.ok(request::Configure(Change::RemoveHost(local)));
+    let missing = |program: &str| SensorReport { program: program.to_owned(), outcome: SensorOutcome::Missing };
+    let gpus = Some(vec!["0),slots=(99".to_owned()]);
+    for (host, sensors) in [("login", vec![]), ("a", vec!["/licences"])] {
+        let findings = Findings {
+            sensors: vec![missing("/own"), missing("/licences")],
+            gpus: gpus.clone(),
+            ..Findings::default()
+        };
+        let before = bench.spool.config.objects().clone();
+        bench.report_with(host, Vec::new(), findings);
+        assert_eq!(Vec::from_iter(bench.spool.cluster().load_sensors()), sensors);
+        assert_eq!(*bench.spool.config.objects(), before);
+    }
 }

@@ -70,6 +70,7 @@ fn host(config: &Config, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Hos
         maps: maps.map(|(id, _, text)| (id, ResourceMap::parse(text).unwrap_or_default())).collect(),
         name: fields.name(),
         via: route.as_ref().map(|route| route.as_ref().map_or(Via::Local, Via::from)),
+        is_master: route == Some(None) || fields.object.name == cluster.surroundings.master,
         route: route.flatten(),
         has_first_agent: cluster.surroundings.first_agents.contains(&fields.object.name),
         offers,

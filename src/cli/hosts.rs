@@ -83,6 +83,7 @@ pub struct Access {
 const TRIALS_AT_A_TIME: usize = 32;
 /// How long `host add` waits for the links to the new hosts.
 const LINK_PATIENCE: Duration = Duration::from_secs(60);
+const AGENT_RESTART_TIME: Duration = Duration::from_secs(8);
 
 pub fn main(client: &mut Client, command: Command) -> Result<u8> {
     match command {
@@ -202,6 +203,19 @@ fn await_links(client: &mut Client, earlier: &[LinkView]) -> Result<Vec<String>>
             return Ok(links.into_iter().filter_map(warning).collect());
         }
         std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// After a restore the links need a moment, and so do agents that start again.
+pub fn await_hosts_of_backup(client: &mut Client) -> Result<()> {
+    let began = Instant::now();
+    loop {
+        let links = client.ask(request::LinkedHosts)?;
+        let patience = if links.iter().all(|link| link.has_answered) { AGENT_RESTART_TIME } else { LINK_PATIENCE };
+        if began.elapsed() >= patience || links.iter().all(|link| !link.is_awaited) {
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_millis(100));
     }
 }
 

@@ -272,7 +272,10 @@ fn quota(client: &mut Client, command: Quota) -> Result<u8> {
 fn scheduler(client: &mut Client, command: Scheduler) -> Result<String> {
     let form = match command {
         Scheduler::Status(output) => output.form(),
-        Scheduler::Auto => client.ask(request::SetMode(Mode::Auto)).map(|_| Form::Plain)?,
+        Scheduler::Auto => {
+            hosts::await_hosts_of_backup(client)?;
+            client.ask(request::SetMode(Mode::Auto)).map(|_| Form::Plain)?
+        }
         Scheduler::Manual => client.ask(request::SetMode(Mode::Manual)).map(|_| Form::Plain)?,
     };
     Ok(native::scheduler(&client.scheduler()?, form))

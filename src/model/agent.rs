@@ -73,6 +73,8 @@ pub struct Findings {
     pub sensors: Vec<SensorReport>,
     /// With the sampler's last word.
     pub cache: Option<(Hardware, String)>,
+    /// That of the master for which it has looked for `later_runs`.
+    pub generation: u64,
     pub later_runs: Vec<LaterRun>,
 }
 

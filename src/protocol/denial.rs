@@ -43,6 +43,8 @@ pub enum Denial {
     NotSpoolOwner {
         user: String,
     },
+    BackupNotAdopted,
+    HostsUnheard(Vec<String>),
     NotAdminHost(String),
     NotSubmitHost(String),
     OnlyOnMaster(String),

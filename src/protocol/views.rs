@@ -269,6 +269,8 @@ pub struct LinkView {
     pub is_login: bool,
     pub is_admin: bool,
     pub has_answered: bool,
+    /// It has yet to say which runs it has started since the backup from which the spool is restored.
+    pub is_awaited: bool,
     /// Why it cannot be reached.
     pub unreachable: Option<String>,
     pub behind: Option<Lag>,

@@ -43,6 +43,8 @@ Denial::BadMailAddress => "denied: a mail address cannot hold control characters
 
 Denial::NeedsRank {user, rank, purpose} => format!("denied: \"{user}\" must be {} {}", title(*rank), purpose_of(*purpose)),
 Denial::NotSpoolOwner {user} => format!("denied: only root can do this, and not \"{user}\""),
+Denial::BackupNotAdopted => "denied: this spool is a backup, and its hosts have another master; `qspool init --adopt` takes them over".to_owned(),
+Denial::HostsUnheard(hosts) => format!("denied: jobs that wait in the backup may be running on hosts that have not answered yet: {}. Try again, or give a host up with `qmod -d '*@HOST'`", hosts.join(" ")),
 Denial::NotAdminHost(host) => format!("denied: host \"{host}\" is not an admin host"),
 Denial::NotSubmitHost(host) => format!("denied: host \"{host}\" is not a submit host"),
 Denial::OnlyOnMaster(master) => format!("denied: this must be done on the master, \"{master}\""),

@@ -39,7 +39,7 @@ impl Move<'_> {
         // A new name on the same kernel is a new container, and the same name on a new kernel is a reboot.
         let is_other_kernel = self.to.boot != self.from.boot;
         let has_runs_there = is_other_kernel && self.store.runs()?.iter().any(|run| run.remote.is_none());
-        let is_over_ssh = |host| matches!(route_of(host), Some(Route { gateway: Gateway::Ssh { .. }, .. }));
+        let is_over_ssh = |host| matches!(route::of(host), Some(Route { gateway: Gateway::Ssh { .. }, .. }));
         let is_site =
             is_shared && [Kind::Host, Kind::SubmitHost].iter().any(|kind| self.config.all(*kind).any(is_over_ssh));
         match (self.name_among(Kind::Host), self.name_among(Kind::SubmitHost), adoption) {
@@ -66,7 +66,7 @@ impl Move<'_> {
     fn name_among(&self, kind: Kind) -> Option<String> {
         let is_this_machine = |name: &str| is_same_machine(name, &self.to.host);
         let mut others = self.config.all(kind).filter(|host| host.name != self.from.host);
-        let found = others.find(|host| match route_of(host) {
+        let found = others.find(|host| match route::of(host) {
             Some(Route { gateway: Gateway::Ssh { address }, .. }) => {
                 // A host that is reached over SSH may share its kernel with the spool's own machine.
                 let has_our_boot = self.to.boot != self.from.boot
@@ -115,10 +115,6 @@ impl Move<'_> {
         }
         Ok(())
     }
-}
-
-fn route_of(host: &Object) -> Option<Route> {
-    route::parse(host.fields.get(VIA)?).ok()?
 }
 
 /// A name without a domain stands for the machine in any domain.

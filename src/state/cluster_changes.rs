@@ -20,10 +20,6 @@ use crate::syntax::resolve::resolve_in;
 
 impl Spool {
     pub fn set_mode(&mut self, mode: Mode) {
-        // It is the last step in restoring a backup.
-        if mode == Mode::Auto && self.site.is_copy() {
-            self.take_hosts_over();
-        }
         self.header.set_mode(mode);
         self.wants_pass = true;
     }
@@ -32,7 +28,7 @@ impl Spool {
         if self.site.is_copy() {
             self.hosts.forget_contacts();
         }
-        self.site.take_over(&mut self.header, self.now);
+        self.site.take_over(&mut self.header, self.config.objects(), self.now);
         for host in self.cluster().clone().linked_hosts() {
             self.outbox.wake_link(host);
         }

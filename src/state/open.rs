@@ -50,7 +50,7 @@ impl Spool {
         let has_moved = before.as_ref().is_some_and(|before| before.host != header.host());
         let has_rebooted = before.is_some_and(|before| before.boot != header.boot());
         if !site.is_copy() || site.is_copy_in_place(&header) {
-            let is_new_master = (has_moved || site.is_copy()) && site.take_over(&mut header, now);
+            let is_new_master = (has_moved || site.is_copy()) && site.take_over(&mut header, &objects, now);
             // A personal spool's hosts are taken to be as they were, since it has links only while it has work.
             if header.is_shared() && (is_new_master || has_rebooted) {
                 hosts.forget_contacts();

@@ -30,7 +30,7 @@ impl Queues {
         self.switches.flush(store)
     }
 
-    pub(super) fn switched(&self) -> impl Iterator<Item = (&InstanceName, Condition)> {
+    pub fn switched(&self) -> impl Iterator<Item = (&InstanceName, Condition)> {
         self.switches.iter().map(|(instance, switches)| (instance, switches.condition))
     }
 

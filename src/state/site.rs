@@ -12,9 +12,9 @@ use super::singleton::Singleton;
 use crate::model::agent::Spared;
 use crate::model::config::{Config, Kind, Object};
 use crate::model::ids::RunId;
+use crate::model::remote::{Gateway, Route};
 use crate::model::time::Timestamp;
 use crate::store::{Store, Stored};
-use crate::syntax::config::schema::VIA;
 use crate::syntax::route;
 use crate::sys;
 use crate::sys::layout::Layout;
@@ -40,8 +40,8 @@ struct Record {
 struct Restoration {
     /// Their serial numbers are among these.
     serials: Range<u64>,
-    /// The hosts that have said which they have.
-    heard: BTreeSet<String>,
+    /// The hosts that have yet to say which they have.
+    unheard: BTreeSet<String>,
     /// Those that the spool could not take up. They are left to run.
     spared: Vec<(String, RunId)>,
 }
@@ -76,7 +76,7 @@ impl Site {
     }
 
     /// From now on agents refuse the earlier master. Returns whether the spool has other hosts at all.
-    pub(super) fn take_over(&mut self, header: &mut Header, now: Timestamp) -> bool {
+    pub(super) fn take_over(&mut self, header: &mut Header, config: &Config, now: Timestamp) -> bool {
         if self.0.is_none() {
             return false;
         }
@@ -84,7 +84,13 @@ impl Site {
         // A backup does not know how often the master has changed since, and the clock does.
         record.generation = record.generation.saturating_add(1).max(now.seconds().unsigned_abs());
         if record.copy_of.take().is_some() {
-            record.restoration = Some(Restoration { serials: header.skip_run_serials(), ..Restoration::default() });
+            let has_agent =
+                |host: &&Object| matches!(route::of(host), Some(Route { gateway: Gateway::Ssh { .. }, .. }));
+            record.restoration = Some(Restoration {
+                serials: header.skip_run_serials(),
+                unheard: config.all(Kind::Host).filter(has_agent).map(|host| host.name.clone()).collect(),
+                spared: Vec::new(),
+            });
         }
         true
     }
@@ -95,14 +101,20 @@ impl Site {
             return Spared::default();
         };
         Spared {
-            serials: if restoration.heard.contains(host) { 0..0 } else { restoration.serials.clone() },
+            serials: if restoration.unheard.contains(host) { restoration.serials.clone() } else { 0..0 },
             runs: restoration.spared.iter().filter(|(place, _)| place == host).map(|(_, run)| *run).collect(),
         }
     }
 
+    /// Whether it is restored from a backup, and this host has not said which runs it has.
+    pub fn is_unheard(&self, host: &str) -> bool {
+        let restoration = self.0.as_ref().and_then(|record| record.restoration.as_ref());
+        restoration.is_some_and(|restoration| restoration.unheard.contains(host))
+    }
+
     pub fn note_later_runs(&mut self, host: &str, spared: Vec<RunId>) {
         if let Some(restoration) = self.0.edit().as_mut().and_then(|record| record.restoration.as_mut()) {
-            restoration.heard.insert(host.to_owned());
+            restoration.unheard.remove(host);
             restoration.spared.extend(spared.into_iter().map(|run| (host.to_owned(), run)));
         }
     }
@@ -118,7 +130,7 @@ impl Site {
         if self.0.is_some() {
             return Ok(());
         }
-        let has_link = |host: &&Object| host.fields.get(VIA).is_some_and(|via| via != route::LOCAL);
+        let has_link = |host: &&Object| route::of(host).is_some();
         let linked = Vec::from_iter(config.all(Kind::Host).filter(has_link).map(|host| Object::named(&host.name)));
         if linked.is_empty() {
             return Ok(());

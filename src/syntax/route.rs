@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::model::collections::InsertAll;
+use crate::model::config::Object;
 use crate::model::remote::{Gateway, Route};
+use crate::syntax::config::schema::VIA;
 
 pub const LOCAL: &str = "local";
 
@@ -38,6 +40,11 @@ pub fn parse(text: &str) -> Result<Option<Route>, String> {
         }
         None => Ok(Some(Route { gateway, options: options.iter().skip(1).cloned().collect(), tool, program, folder })),
     }
+}
+
+/// `None` for a host that has no link.
+pub fn of(host: &Object) -> Option<Route> {
+    parse(host.fields.get(VIA)?).ok()?
 }
 
 pub fn print(Route { gateway, options, tool, program, folder }: &Route) -> String {

@@ -1,6 +1,7 @@
 //! What an agent leaves on its machine, so that commands there find the site and jobs the root that their users know.
 
 use std::path::Path;
+use std::time::SystemTime;
 use std::{fs, io};
 
 use crate::exec::support_files;
@@ -26,9 +27,9 @@ impl Enrolment {
             orders.is_shared && machine::identity_of(&duties.master, &duties.boot) != machine::identity();
         let known = [layout.membership_file(), Membership::path_for(orders.spool)].map(|path| Membership::read(&path));
         if let Some(later) = known.iter().flatten().find(|known| known.generation > duties.generation) {
+            let (master, folder) = (&later.master, later.folder.display());
             return Err(io::Error::other(format!(
-                "the master \"{}\" has taken this host over; `qspool init --adopt` takes it back",
-                later.master
+                "the master \"{master}\" has taken this host over, with {folder}; `qspool init --adopt` takes it back"
             )));
         }
         let folder = Path::new(&duties.folder).to_owned();
@@ -61,6 +62,8 @@ impl Enrolment {
         let may_stand_in = !is_visible && runs_jobs && self.is_for_whole_machine && spool.is_system_spool() && is_free;
         self.record.has_folder = is_visible || (may_stand_in && make_stand_in(&spool).is_ok());
         let _ = self.write();
+        // Cleaners of /var/tmp go by age, and the agent ends with this file.
+        let _ = fs::File::open(self.layout.remote_mark()).and_then(|mark| mark.set_modified(SystemTime::now()));
         // The root's commands are links to the master's binary, which may be elsewhere on this machine.
         let commands = fs::canonicalize(spool.programs().join("qspool")).ok();
         self.record.has_folder && commands.is_some_and(|binary| Some(binary) == support_files::own_binary().ok())

@@ -16,7 +16,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use flume::{Receiver, TryRecvError};
-use mio::{Events, Poll, Token, Waker};
+use mio::{Events, Poll, Registry, Token, Waker};
 
 use self::enrolment::Enrolment;
 pub use self::greeting::Greeting;
@@ -53,67 +53,111 @@ pub fn main(root: &Path) -> io::Result<()> {
     let inbox = listen(input.into(), wire.clone(), layout.clone(), waker.clone())?;
     // One that only asks for the greeting leaves nothing behind.
     let Ok(first) = inbox.recv_timeout(SILENCE) else { return Ok(()) };
-    let enrolment = first.duties.as_ref().map(|duties| Enrolment::new(&layout, &first, duties)).transpose()?;
-    let _lock = settle(&layout, first.is_shared)?;
-    let later_runs = first.duties.as_ref().map_or(Vec::new(), |duties| spared_runs(&layout, &duties.spared));
-    let wanted = first.runs.iter().map(|run| run.id).chain(later_runs.iter().map(|run| run.id)).collect();
-    let registry = poll.registry().try_clone()?;
-    let mut folder = RemoteFolder::open(&layout, wanted, Some((registry, waker.clone()))).map_err(io::Error::other)?;
-    let (listener, relaying, is_shared) = (socket::listen(&layout.socket(), 0o666)?, wire.clone(), first.is_shared);
-    threads::spawn(move || admit(&listener, &relaying, is_shared))?;
-    let mut survey = None;
-    if let Some((enrolment, duties)) = enrolment.as_ref().zip(first.duties.as_ref()) {
-        enrolment.write().map_err(|error| io::Error::other(format!("cannot record this machine's site: {error}")))?;
-        survey = Some(Survey::begin(&layout, duties, enrolment.clone(), later_runs, waker)?);
-    } else {
-        // A link of the first release relays none of what commands would then ask.
-        let _ = fs::remove_file(layout.membership_file());
-    }
-
-    let (boot, mut orders, mut heard) = (machine::boot_id(), Some(first), Instant::now());
-    let (mut told, mut interval, mut events) = (LastReport::default(), Duration::ZERO, Events::with_capacity(256));
-    let mut load = Load::default();
+    let mut agent = Agent::begin(layout, wire, &first, (poll.registry().try_clone()?, waker))?;
+    let (mut orders, mut heard, mut events) = (Ok(first), Instant::now(), Events::with_capacity(256));
     // If somebody has cleaned the remote run folder away, the next agent makes it anew.
-    while heard.elapsed() < SILENCE && layout.remote_mark().exists() {
-        while let Some(LinkOrders { runs, launches, duties, is_dismissed, .. }) =
-            orders.take().or_else(|| inbox.try_recv().ok())
-        {
-            folder.follow(&orders_by_run(&runs, &boot), launches.into_iter().map(|(launch, _)| launch).collect());
-            (heard, interval) = (Instant::now(), reports::interval(duties.as_ref(), !runs.is_empty()));
-            if is_dismissed {
-                enrolment.inspect(Enrolment::withdraw);
-                return Ok(());
-            } else if let Some((survey, duties)) = survey.as_mut().zip(duties) {
-                if !survey.suits(&duties) {
-                    return Err(io::Error::other("the host has a new role, and its agent starts again"));
+    while heard.elapsed() < SILENCE && agent.layout.remote_mark().exists() {
+        match orders {
+            Ok(orders) => {
+                let is_dismissed = orders.is_dismissed;
+                agent.follow(orders)?;
+                heard = Instant::now();
+                if is_dismissed {
+                    break;
                 }
-                survey.follow(duties);
             }
-        }
-        let (runs, now) = (folder.progress(), Instant::now());
-        let findings = survey.as_mut().map(|survey| survey.findings().clone());
-        let mut timeout = told.time_left(&runs, findings.as_ref(), interval, now);
-        let is_busy = !runs.is_empty() || folder.has_shepherds() || survey.as_ref().is_some_and(Survey::needs_looking);
-        if timeout.is_zero() {
-            told.renew(&runs, findings.as_ref(), now);
-            let (sample, findings) = (load.sample(), findings.map(Box::new));
-            let report = LinkReport::new(Some(Contact::Up { boot: boot.clone(), sample, findings }), runs);
-            let cache_rows = survey.as_mut().map(Survey::take_rows).unwrap_or_default();
-            wire.send(Message::Report(LinkReport { cache_rows, ..report }));
-            timeout = interval;
-        }
-        if folder.has_adopted() {
-            timeout = timeout.min(LOOK_INTERVAL);
-        } else if is_busy {
-            timeout = timeout.min(RELAXED_INTERVAL);
-        }
-        match inbox.try_recv() {
-            Ok(next) => orders = Some(next),
+            Err(TryRecvError::Empty) => _ = poll.poll(&mut events, Some(agent.report_if_due())),
             Err(TryRecvError::Disconnected) => break,
-            Err(TryRecvError::Empty) => _ = poll.poll(&mut events, Some(timeout)),
         }
+        orders = inbox.try_recv();
     }
     Ok(())
+}
+
+struct Agent {
+    layout: Layout,
+    wire: Arc<Wire>,
+    _lock: File,
+    folder: RemoteFolder,
+    /// A link of the first release asks for neither.
+    site: Option<(Enrolment, Survey)>,
+    boot: String,
+    told: LastReport,
+    load: Load,
+    report_interval: Duration,
+}
+
+impl Agent {
+    fn begin(
+        layout: Layout,
+        wire: Arc<Wire>,
+        first: &LinkOrders,
+        (registry, waker): (Registry, Arc<Waker>),
+    ) -> io::Result<Agent> {
+        // An old master is refused before it has killed the new one's agent, and again in case that came in between.
+        let enrolment = || first.duties.as_ref().map(|duties| Enrolment::new(&layout, first, duties)).transpose();
+        enrolment()?;
+        let lock = settle(&layout, first.is_shared)?;
+        let enrolment = enrolment()?;
+        match &enrolment {
+            Some(enrolment) => enrolment
+                .write()
+                .map_err(|error| io::Error::other(format!("cannot record this machine's site: {error}")))?,
+            None => _ = fs::remove_file(layout.membership_file()),
+        }
+        let later_runs = first.duties.as_ref().map_or(Vec::new(), |duties| spared_runs(&layout, &duties.spared));
+        let wanted = first.runs.iter().map(|run| run.id).chain(later_runs.iter().map(|run| run.id)).collect();
+        let folder = RemoteFolder::open(&layout, wanted, Some((registry, waker.clone()))).map_err(io::Error::other)?;
+        let (listener, relaying, is_shared) = (socket::listen(&layout.socket(), 0o666)?, wire.clone(), first.is_shared);
+        threads::spawn(move || admit(&listener, &relaying, is_shared))?;
+        let mut site = None;
+        if let Some((enrolment, duties)) = enrolment.zip(first.duties.as_ref()) {
+            site = Some((enrolment.clone(), Survey::begin(&layout, duties, enrolment, later_runs, waker)?));
+        }
+        let (told, load, report_interval) = Default::default();
+        Ok(Agent { layout, wire, _lock: lock, folder, site, boot: machine::boot_id(), told, load, report_interval })
+    }
+
+    fn follow(&mut self, LinkOrders { runs, launches, duties, is_dismissed, .. }: LinkOrders) -> io::Result<()> {
+        self.report_interval = reports::interval(duties.as_ref(), !runs.is_empty());
+        match (&mut self.site, duties) {
+            (Some((enrolment, _)), _) if is_dismissed => enrolment.withdraw(),
+            // This comes before any run is killed: a backup may have been restored under the same link.
+            (Some((_, survey)), Some(duties)) if !survey.suits(&duties) => {
+                return Err(io::Error::other("its master or its role has changed, and its agent starts again"));
+            }
+            (Some((_, survey)), Some(duties)) => survey.follow(duties),
+            _ => {}
+        }
+        self.folder.follow(&orders_by_run(&runs, &self.boot), launches.into_iter().map(|(launch, _)| launch).collect());
+        Ok(())
+    }
+
+    /// Returns how long it may sleep, unless something happens.
+    fn report_if_due(&mut self) -> Duration {
+        let (runs, now, mut survey) =
+            (self.folder.progress(), Instant::now(), self.site.as_mut().map(|(_, survey)| survey));
+        let findings = survey.as_mut().map(|survey| survey.findings().clone());
+        let is_busy = !runs.is_empty()
+            || self.folder.has_shepherds()
+            || survey.as_ref().is_some_and(|survey| survey.needs_looking());
+        let mut left = self.told.time_left(&runs, findings.as_ref(), self.report_interval, now);
+        if left.is_zero() {
+            self.told.renew(&runs, findings.as_ref(), now);
+            let contact =
+                Contact::Up { boot: self.boot.clone(), sample: self.load.sample(), findings: findings.map(Box::new) };
+            let cache_rows = survey.map(Survey::take_rows).unwrap_or_default();
+            self.wire.send(Message::Report(LinkReport { cache_rows, ..LinkReport::new(Some(contact), runs) }));
+            left = self.report_interval;
+        }
+        if self.folder.has_adopted() {
+            left.min(LOOK_INTERVAL)
+        } else if is_busy {
+            left.min(RELAXED_INTERVAL)
+        } else {
+            left
+        }
+    }
 }
 
 /// Returns the link's orders. A thread reads them, and starts the parallel tasks that the link sends.

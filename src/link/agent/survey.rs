@@ -57,7 +57,8 @@ impl Survey {
     ) -> io::Result<Survey> {
         let ((news, found), runs_jobs) = (flume::unbounded(), duties.runs_jobs);
         repeat(ROOT_INTERVAL, news.clone(), waker.clone(), move || Found::Root(enrolment.renew(runs_jobs)))?;
-        let mut findings = Findings { release: protocol::release(), later_runs, ..Findings::default() };
+        let mut findings =
+            Findings { release: protocol::release(), generation: duties.generation, later_runs, ..Findings::default() };
         let tool = if runs_jobs { gpus::find_tool() } else { None };
         let awaited = 1 + usize::from(tool.is_some());
         match tool {
@@ -98,9 +99,9 @@ impl Survey {
         })
     }
 
-    /// A login host that becomes an execution host needs another survey.
+    /// A new master, or a login host that becomes an execution host, needs another survey.
     pub fn suits(&self, duties: &Duties) -> bool {
-        self.runs_jobs == duties.runs_jobs
+        self.runs_jobs == duties.runs_jobs && self.findings.generation == duties.generation
     }
 
     pub fn follow(&mut self, duties: Duties) {

@@ -1,7 +1,9 @@
 //! What a manager sets besides the objects: the scheduler's mode, usage, statistics and cache sampling.
 
 use crate::model::config::Kind;
+use crate::model::config::Mode;
 use crate::ops::context::Context;
+use crate::ops::run;
 use crate::ops::{OpResult, deny};
 use crate::protocol::{Denial, Happened, Notice, Report, request};
 use crate::state::{SamplerState, Spool};
@@ -12,6 +14,9 @@ pub(in crate::ops) fn set_mode(
     cx: &Context,
     request::SetMode(mode): &request::SetMode,
 ) -> OpResult<Report> {
+    if *mode == Mode::Auto && spool.header.mode() == Mode::Manual {
+        run::check_hosts_are_heard(spool)?;
+    }
     spool.set_mode(*mode);
     Ok(cx.report(spool, Vec::new()))
 }

@@ -37,6 +37,7 @@ pub(in crate::ops) fn linked_hosts(
             is_login: cluster.login_hosts.contains_key(name),
             is_admin: cluster.is_admin_host(name),
             has_answered: unreachable != Some(Unreachable::NotHeardFrom),
+            is_awaited: spool.site.is_unheard(name),
             unreachable: unreachable.as_ref().map(waiting::unreachable),
             behind: match spool.hosts.findings(name) {
                 None if cluster

@@ -17,6 +17,7 @@ pub fn links(spool: &Spool, all: bool) -> BTreeSet<String> {
     if all {
         links.extend(spool.cluster().linked_hosts().map(String::as_str));
     }
+    links.extend(spool.cluster().linked_hosts().map(String::as_str).filter(|host| spool.site.is_unheard(host)));
     for run in spool.runs.iter() {
         links.extend(links_of(spool, run));
     }

@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
-use super::{launch, mail, resource_ids};
+use super::{launch, mail, resource_ids, takeover};
 use crate::model::binding::{Binding, Core};
 use crate::model::cache::{self, Watched};
+use crate::model::config::Mode;
 use crate::model::ids::{JobId, RunId, TaskName};
 use crate::model::job::Job;
 use crate::model::launch::Effect;
@@ -33,6 +34,9 @@ enum Occasion {
 }
 
 pub(in crate::ops) fn dispatch(spool: &mut Spool, cx: &Context, _: &request::Dispatch) -> OpResult<Dispatched> {
+    if spool.header.mode() == Mode::Manual {
+        takeover::check_hosts_are_heard(spool)?;
+    }
     upkeep::tick(spool)?;
     upkeep::catch_up(spool, cx.slice)?;
     if upkeep::is_behind(spool) {

@@ -4,10 +4,11 @@ use crate::model::agent::LaterRun;
 use crate::model::contact::Contact;
 use crate::model::ids::RunId;
 use crate::model::launch::Placement;
+use crate::model::queue::Condition;
 use crate::model::remote::Remote;
 use crate::model::run::Run;
 use crate::ops::context::Context;
-use crate::ops::{OpResult, scheduler_log};
+use crate::ops::{OpResult, deny, scheduler_log};
 use crate::protocol::{Denial, Report, request};
 use crate::render::log::Trouble;
 use crate::state::Spool;
@@ -35,15 +36,38 @@ pub(in crate::ops) fn take_over(spool: &mut Spool, cx: &Context, _: &request::Ta
     Ok(cx.report(spool, Vec::new()))
 }
 
+/// No job may start from a backup while it may be running on a host that has yet to say so.
+pub(in crate::ops) fn check_hosts_are_heard(spool: &Spool) -> OpResult {
+    let cluster = spool.cluster();
+    if spool.site.is_copy() && cluster.hosts.iter().any(|host| host.route.is_some()) {
+        return deny(Denial::BackupNotAdopted);
+    }
+    let mut unheard = Vec::new();
+    for host in cluster.hosts.iter().filter(|host| spool.site.is_unheard(&host.name)) {
+        let is_disabled = |name| {
+            spool.queues.switched().any(|(other, condition)| other == name && condition.contains(Condition::DISABLED))
+        };
+        if cluster.instances.iter().any(|instance| instance.name.host == host.name && !is_disabled(&instance.name)) {
+            unheard.push(host.name.clone());
+        }
+    }
+    if unheard.is_empty() { Ok(()) } else { deny(Denial::HostsUnheard(unheard)) }
+}
+
 /// A run whose task waits in the backup is taken up, so that it does not start again. Any other is left to run.
 pub(super) fn hear_later_runs(spool: &mut Spool, host: &str) {
     let (serials, mut spared) = (spool.site.spared(host).serials, Vec::new());
-    let Some(Contact::Up { boot, findings: Some(findings), .. }) =
-        spool.hosts.contact(host).filter(|_| !serials.is_empty()).cloned()
-    else {
+    if !spool.site.is_unheard(host) {
         return;
+    }
+    let Some(Contact::Up { boot, findings, .. }) = spool.hosts.contact(host).cloned() else { return };
+    let later_runs = match findings {
+        // It was started for the spool that the backup has replaced, and is about to start again.
+        Some(findings) if findings.generation != spool.site.generation() => return,
+        Some(findings) => findings.later_runs,
+        None => Vec::new(),
     };
-    for LaterRun { id, placement } in findings.later_runs.into_iter().filter(|run| serials.contains(&run.id.serial)) {
+    for LaterRun { id, placement } in later_runs.into_iter().filter(|run| serials.contains(&run.id.serial)) {
         match placement.and_then(|placement| run_for(spool, id, placement, host, &boot)) {
             Some(run) => spool.add_run(run),
             None => {

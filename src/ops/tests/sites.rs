@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Bench, edit, set_clock, submission};
 use crate::model::agent::{Findings, LaterRun, SensorOutcome, SensorReport};
-use crate::model::config::{Kind, Object};
+use crate::model::config::{Kind, Mode, Object};
 use crate::model::contact::Contact;
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Order;
@@ -199,13 +199,29 @@ fn a_restored_backup_takes_up_later_runs_and_starts_none_again() {
 
     bench.spool = Spool::open(&Layout::at(folder.path()), None, Adoption::IfIdle).unwrap();
     assert!(bench.report("a", Vec::new()).route.is_none());
+    let start = |bench: &mut Bench| format!("{:?}", bench.ask(request::SetMode(Mode::Auto)));
+    assert!(start(&mut bench).contains("init --adopt"));
     bench.ok(request::TakeOver);
+    // An agent that was started for the earlier spool has not looked for such runs.
+    bench.report("b", Vec::new());
+    assert!(start(&mut bench).contains("not answered yet: a b."));
     // Job 1 may have run and been collected since.
     let first = bench.report("a", Vec::new());
     assert!(first.launches.is_empty() && first.duties.unwrap().generation > 0);
     assert!(bench.report("a", vec![(first.runs[0].id, Progress::Missing)]).launches.is_empty());
-    let orders = bench.report_with("b", Vec::new(), Findings { later_runs: later_runs.clone(), ..Findings::default() });
+    let orders = bench.report_with(
+        "b",
+        Vec::new(),
+        Findings { generation: bench.spool.site.generation(), later_runs: later_runs.clone(), ..Findings::default() },
+    );
     assert_eq!((orders.runs[0].id, orders.duties.unwrap().spared.runs), (later_runs[0].id, vec![later_runs[1].id]));
+    assert!(start(&mut bench).contains("not answered yet: a."));
+    let names = vec!["*@a".to_owned()];
+    bench.ok(request::Control {
+        commands: vec![Command { action: Action::Disable, subject: Subject::Queues, names }],
+        force: false,
+    });
+    bench.ok(request::SetMode(Mode::Auto));
     bench.ok(submission("-h"));
     assert_eq!(bench.states(), ["2:r", "4:hqw"]);
 }

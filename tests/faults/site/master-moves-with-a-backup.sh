@@ -11,6 +11,7 @@ await '[[ $(wc -l <ran) == 3 ]]'
 # Looking at a copy leaves the hosts alone.
 on master cp -a backup /var/spool/copy
 says 'this spool is a backup' "$(QSPOOL_ROOT=/var/spool SGE_CELL=copy qspool host list)"
+says 'init --adopt' "$(QSPOOL_ROOT=/var/spool SGE_CELL=copy qspool scheduler auto 2>&1)"
 
 on login2 sh -c 'mkdir /var/spool/qspool && cp -a backup /var/spool/qspool/default'
 says 'its commands work on "master"' "$(on login2 qstat 2>&1)"

@@ -33,6 +33,7 @@ pub fn examine(client: &mut Client) -> Vec<Finding> {
         findings.extend((!client.layout.is_shared() || user::uid() == user::ROOT).then(containment));
     }
     findings.push(path());
+    findings.extend(shadowed_spool(&client.layout));
     if findings[0].health != Health::Broken {
         findings.extend(work(client).unwrap_or_else(|error| {
             vec![Finding { health: Health::Broken, ..Finding::fine("jobs", error.to_string()) }]
@@ -95,6 +96,14 @@ fn commands(layout: &Layout) -> Finding {
                 .cured_by("Copy qspool to /usr/local/bin, run `qspool install` from there, and restart the dispatcher.")
         }
     }
+}
+
+fn shadowed_spool(layout: &Layout) -> Option<Finding> {
+    let own =
+        Layout::of_this_user().filter(|own| layout.site.is_some() && layout.is_shared() && own.database().exists())?;
+    let finding =
+        Finding::fine("personal spool", format!("commands here use the site, and not your {}", own.folder.display()));
+    Some(finding.cured_by("To reach its jobs, set QSPOOL_ROOT to the folder above it. Otherwise remove it."))
 }
 
 fn logout() -> Finding {

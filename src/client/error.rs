@@ -44,7 +44,10 @@ pub enum ClientError {
     CutOff,
     #[error("the master \"{}\" cannot be reached from this machine just now{}", .0.master, way_out(.0))]
     MasterAway(Arc<Membership>),
-    #[error("the command has gone")]
+    #[error("this machine has been removed from the site of \"{0}\"")]
+    Dismissed(String),
+    #[error("there are too many waiters")]
+    /// Or the command that it was asked for has gone, and hears nothing.
     Abandoned,
     #[error("{0}. The request was sent, and may have taken effect")]
     Unanswered(Box<ClientError>),
@@ -68,9 +71,18 @@ impl ClientError {
         match self {
             ClientError::Refused(refused) => refused.is_absence,
             ClientError::Elsewhere { ssh_failure, .. } => ssh_failure.is_some(),
-            ClientError::Busy(_) | ClientError::NotServed(_) | ClientError::CutOff | ClientError::MasterAway(_) => true,
+            ClientError::Abandoned
+            | ClientError::Busy(_)
+            | ClientError::NotServed(_)
+            | ClientError::CutOff
+            | ClientError::MasterAway(_) => true,
             _ => false,
         }
+    }
+
+    /// Whether the spool is still there, and only cannot answer now.
+    pub fn may_pass(&self) -> bool {
+        self.is_absence() || matches!(self, ClientError::Keeper(error) if !error.is_lasting())
     }
 
     /// The machine that has the spool, if that is why this one cannot.

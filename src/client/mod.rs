@@ -8,7 +8,6 @@ pub mod mailbox;
 pub mod own_ssh;
 mod socket;
 
-use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -17,6 +16,7 @@ use std::{fs, io, thread};
 pub use calls::ABSENCE_PAUSE;
 pub use common_file::CommonFile;
 pub use error::ClientError;
+pub use socket::Patience;
 
 use self::direct::IfMissing;
 use self::error::PATIENCE;
@@ -27,12 +27,14 @@ use crate::model::time::Backoff;
 use crate::protocol::{self, Ask, Class, Envelope, Reply, Request, Response, Token, request};
 use crate::state::Adoption;
 use crate::sys::layout::Layout;
-use crate::sys::signals::wait_for_input;
+use crate::sys::membership::Membership;
 use crate::sys::ssh::Ssh;
 use crate::sys::{self, machine, user};
 
 /// Between two tries.
 const PAUSE: Backoff = Backoff { first: Duration::from_micros(250), longest: Duration::from_millis(20) };
+/// Each try of a waiter on another machine costs its link some threads, and there may be thousands of them.
+const RELAYED_WAITERS_PAUSE: Backoff = Backoff { first: Duration::from_millis(10), longest: Duration::from_secs(1) };
 /// How long a command waits for an agent that is not there. Links are back sooner after the master's restart.
 const AGENT_PATIENCE: Duration = Duration::from_secs(12);
 /// How often a waiter asks while there is no dispatcher to tell it.
@@ -45,8 +47,7 @@ pub struct Client {
     connection: Option<UnixStream>,
     /// While `connection` is its stream.
     ssh: Option<Ssh>,
-    /// The command that this client asks for. A wait ends with it.
-    caller: Option<UnixStream>,
+    patience: Patience,
 }
 
 /// The way to the spool that a command has here. All but the mailbox begin with a try at the socket.
@@ -86,7 +87,7 @@ impl Client {
             if_missing: IfMissing::Make,
             connection: None,
             ssh: None,
-            caller: None,
+            patience: Patience::Unlimited,
         }
     }
 
@@ -100,8 +101,8 @@ impl Client {
         Client { adoption: Adoption::Never, ..Client::of_existing(layout) }
     }
 
-    pub fn on_behalf_of(self, caller: Option<UnixStream>) -> Client {
-        Client { caller, ..self }
+    pub fn with_patience(self, patience: Patience) -> Client {
+        Client { patience, ..self }
     }
 
     pub fn from_environment() -> Result<Client, ClientError> {
@@ -144,7 +145,7 @@ impl Client {
         loop {
             if let Ok(connection) = self.connection.take().map_or_else(|| self.connect(), Ok) {
                 was_sent = true;
-                match socket::exchange(&connection, &frame, may_take_long, self.caller.as_ref()) {
+                match socket::exchange(&connection, &frame, may_take_long, &self.patience) {
                     Ok(answer) => {
                         self.connection = Some(connection);
                         return Ok(answer);
@@ -153,9 +154,10 @@ impl Client {
                     Err(_) => {}
                 }
             }
-            if self.caller.as_ref().is_some_and(|caller| wait_for_input(&[caller.as_fd()], Some(Duration::ZERO))[0]) {
+            if self.patience.is_over() {
                 return Err(ClientError::Abandoned);
             }
+            self.follow_membership()?;
             let mut obstacle = match Transport::of(&self.layout) {
                 Transport::Mailbox => return mailbox::exchange(&self.layout, &frame, is_waiter),
                 Transport::Relayed | Transport::Socket if is_waiter => None,
@@ -184,10 +186,24 @@ impl Client {
             match obstacle {
                 Some(error) if was_sent && is_change => return Err(ClientError::Unanswered(Box::new(error))),
                 Some(error) => return Err(error),
+                None if is_waiter && self.layout.site.is_some() => thread::sleep(RELAYED_WAITERS_PAUSE.after(pauses)),
                 None => thread::sleep(if began.elapsed() < PATIENCE { PAUSE.after(pauses) } else { POLL_INTERVAL }),
             }
             pauses = pauses.saturating_add(1);
         }
+    }
+
+    /// While its agent is away, this machine may have become the master, or have been removed from the site.
+    fn follow_membership(&mut self) -> Result<(), ClientError> {
+        let Some(site) = self.layout.site.clone().filter(|site| site.is_shared) else { return Ok(()) };
+        match Membership::read(&Membership::path_for(site.spool)) {
+            Some(now) if now.generation > site.generation => self.layout = Layout::of_site(&now),
+            Some(_) => {}
+            None if site.remote_folder.as_ref().is_some_and(|folder| Layout::at(folder).membership_file().exists()) => {
+            }
+            None => return Err(ClientError::Dismissed(site.master.clone())),
+        }
+        Ok(())
     }
 
     fn connect(&mut self) -> io::Result<UnixStream> {
@@ -238,8 +254,8 @@ impl Client {
                 Attempt::Taken(lock) => return Ok(lock),
                 failed => failed,
             };
-            let answer =
-                socket::connect(&self.layout).and_then(|connection| socket::exchange(&connection, &frame, false, None));
+            let answer = socket::connect(&self.layout)
+                .and_then(|connection| socket::exchange(&connection, &frame, false, &Patience::Unlimited));
             if let Ok(Ok(Response::Refused(refused))) = answer.map(|answer| protocol::decode(&answer)) {
                 return Err(refused.into());
             }

@@ -21,20 +21,45 @@ pub(super) fn connect(layout: &Layout) -> io::Result<UnixStream> {
     if is_trusted { Ok(connection) } else { Err(io::ErrorKind::PermissionDenied.into()) }
 }
 
-/// The wait for a slow answer ends when `caller` hangs up.
+/// How long a client that asks for somebody else waits for a slow answer.
+pub enum Patience {
+    Unlimited,
+    /// Until the command on this stream hangs up.
+    WhileOpen(UnixStream),
+    Until(Instant),
+}
+
+impl Patience {
+    pub(super) fn is_over(&self) -> bool {
+        match self {
+            Patience::Unlimited => false,
+            Patience::WhileOpen(caller) => wait_for_input(&[caller.as_fd()], Some(Duration::ZERO))[0],
+            Patience::Until(end) => Instant::now() >= *end,
+        }
+    }
+
+    /// Returns whether an answer has begun to come in time.
+    fn await_answer(&self, connection: &UnixStream) -> bool {
+        match self {
+            Patience::Unlimited => true,
+            Patience::WhileOpen(caller) => !wait_for_input(&[connection.as_fd(), caller.as_fd()], None)[1],
+            Patience::Until(end) => {
+                wait_for_input(&[connection.as_fd()], Some(end.saturating_duration_since(Instant::now())))[0]
+            }
+        }
+    }
+}
+
 pub(super) fn exchange(
     mut connection: &UnixStream,
     frame: &[u8],
     may_take_long: bool,
-    caller: Option<&UnixStream>,
+    patience: &Patience,
 ) -> io::Result<Vec<u8>> {
     connection.set_write_timeout(Some(PATIENCE))?;
     connection.set_read_timeout((!may_take_long).then_some(PATIENCE))?;
     connection.write_all(frame)?;
-    if may_take_long
-        && let Some(caller) = caller
-        && wait_for_input(&[connection.as_fd(), caller.as_fd()], None)[1]
-    {
+    if may_take_long && !patience.await_answer(connection) {
         return Err(io::ErrorKind::ConnectionAborted.into());
     }
     protocol::read_answer(&mut connection)

@@ -1,8 +1,6 @@
 //! Asking the spool for somebody else.
 
-use std::os::unix::net::UnixStream;
-
-use crate::client::{Client, ClientError};
+use crate::client::{Client, ClientError, Patience};
 use crate::model::credentials::Credentials;
 use crate::protocol::{self, Envelope, Refused, Response};
 use crate::sys::layout::Layout;
@@ -22,13 +20,12 @@ pub(super) fn refusal(reason: impl ToString) -> Vec<u8> {
 
 impl Caller {
     /// Returns the encoded answer. Its thread takes the caller's ids, so the kernel names the caller to the dispatcher.
-    pub fn ask(&self, layout: &Layout, envelope: Envelope, stream: Option<&UnixStream>) -> Vec<u8> {
+    pub fn ask(&self, layout: &Layout, envelope: Envelope, patience: Patience) -> Vec<u8> {
         // Whatever the command has said of its host does not count.
         let frame = protocol::encode(&Envelope { host: self.host.clone(), ..envelope });
         let exchange = || {
-            let stream = stream.and_then(|stream| stream.try_clone().ok());
             let envelope = protocol::decode(&frame).map_err(|_| ClientError::Unreadable)?;
-            Client::of_local(layout.clone()).on_behalf_of(stream).exchange(envelope)
+            Client::of_local(layout.clone()).with_patience(patience).exchange(envelope)
         };
         match user::act_as(self.user.as_ref(), exchange) {
             Ok(Ok(answer)) => answer,

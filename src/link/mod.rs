@@ -65,6 +65,8 @@ struct Link {
 enum Departure {
     /// One that ends for a passing fault is started again.
     Done,
+    /// The spool takes no report just now, as on a full disk. A link with a connection to keep tries again.
+    Unanswered,
     /// Its host has been removed.
     Dismissed,
     /// It becomes the binary that has replaced its own.
@@ -105,7 +107,7 @@ pub fn relay_for(layout: Layout, host: String) -> io::Result<()> {
         socket::pump(input, &towards_us);
         towards_us.shutdown(std::net::Shutdown::Write)
     })?;
-    relay::serve(&link, ours, Caller { user: None, host: Some(host) });
+    relay::serve(&link, Caller { user: None, host: Some(host) }, || Ok(ours));
     socket::pump(theirs, output);
     Ok(())
 }
@@ -120,7 +122,11 @@ impl Link {
     /// Reports, and returns the orders. They are for the same `route`, if one is given.
     fn sync(&self, report: LinkReport, route: Option<&Route>) -> Result<LinkOrders, Departure> {
         let request = request::Link(self.name.clone(), Box::new(report));
-        let orders = *self.client.lock().ok().and_then(|mut client| client.ask(request).ok()).ok_or(Departure::Done)?;
+        let orders = match self.client.lock().map_err(|_| Departure::Done)?.ask(request) {
+            Ok(orders) => *orders,
+            Err(error) if error.may_pass() => return Err(Departure::Unanswered),
+            Err(_) => return Err(Departure::Done),
+        };
         self.tasks.follow(&orders.suspended);
         match route {
             Some(_) if orders.is_dismissed => Err(Departure::Dismissed),

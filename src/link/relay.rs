@@ -1,21 +1,23 @@
 //! Streams that come to a link: commands and sessions on its host, and `qrsh -inherit` from anywhere.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::caller::{Caller, refusal};
 use super::session::rendezvous;
 use super::streams::Counted;
 use super::{Event, Link, tasks};
+use crate::client::Patience;
 use crate::model::credentials::Credentials;
 use crate::protocol::{self, Envelope, Errand, Request, request};
 use crate::sys::layout::Layout;
 use crate::sys::{machine, socket, threads, user};
 
-/// For a command's first request.
-const PATIENCE: Duration = Duration::from_secs(30);
+const FIRST_REQUEST_TIME: Duration = Duration::from_secs(30);
+/// For a waiter for whom there is no room to stay.
+const GLANCE: Duration = Duration::from_millis(100);
 
 /// For a connection to the link's own socket.
 pub(super) fn admit(link: &Arc<Link>, stream: UnixStream) {
@@ -25,18 +27,18 @@ pub(super) fn admit(link: &Arc<Link>, stream: UnixStream) {
         Ok(peer) if peer.uid == user::uid() => None,
         _ => return,
     };
-    serve(link, stream, Caller { user, host: None });
+    serve(link, Caller { user, host: None }, || Ok(stream));
 }
 
-pub(super) fn serve(link: &Arc<Link>, stream: UnixStream, caller: Caller) {
-    if let Some(counted) = link.streams.admit(caller.user.as_ref().map(|user| user.uid)) {
-        let link = link.clone();
-        let _ = threads::spawn(move || converse(&link, &stream, &caller, counted));
-    }
+/// Returns whether there is room for the caller. Only then is the stream opened.
+pub(super) fn serve(link: &Arc<Link>, caller: Caller, open: impl FnOnce() -> io::Result<UnixStream>) -> bool {
+    let Some(counted) = link.streams.admit(caller.user.as_ref().map(|user| user.uid)) else { return false };
+    let link = link.clone();
+    open().and_then(|stream| threads::spawn(move || converse(&link, &stream, &caller, counted))).is_ok()
 }
 
 fn converse(link: &Link, mut stream: &UnixStream, caller: &Caller, mut counted: Counted) {
-    let _ = stream.set_read_timeout(Some(PATIENCE));
+    let _ = stream.set_read_timeout(Some(FIRST_REQUEST_TIME));
     while let Ok(frame) = protocol::receive_frame(stream) {
         let _ = stream.set_read_timeout(None);
         let answer = match protocol::decode(&frame) {
@@ -44,7 +46,14 @@ fn converse(link: &Link, mut stream: &UnixStream, caller: &Caller, mut counted: 
                 counted.make_lasting();
                 return drop(tasks::inherit(link, stream, *request, caller));
             }
-            Ok(envelope) => caller.ask(&link.layout, envelope, Some(stream)),
+            // One waiter too many only has a look, and comes again. So its user can still delete a job.
+            Ok(envelope) if matches!(envelope.request, Request::Wait(_)) && counted.is_crowding() => {
+                let answer = caller.ask(&link.layout, envelope, Patience::Until(Instant::now() + GLANCE));
+                return drop(stream.write_all(&for_sender_of(&frame, answer)));
+            }
+            Ok(envelope) => {
+                caller.ask(&link.layout, envelope, stream.try_clone().map_or(Patience::Unlimited, Patience::WhileOpen))
+            }
             Err(_) => match protocol::decode::<Errand>(&frame) {
                 Ok(errand) => {
                     counted.make_lasting();
@@ -65,7 +74,8 @@ fn converse(link: &Link, mut stream: &UnixStream, caller: &Caller, mut counted: 
 pub(super) fn answer(layout: &Layout, frame: &[u8], caller: &Caller) -> Vec<u8> {
     for_sender_of(
         frame,
-        protocol::decode(frame).map_or_else(|_| unreadable(), |envelope| caller.ask(layout, envelope, None)),
+        protocol::decode(frame)
+            .map_or_else(|_| unreadable(), |envelope| caller.ask(layout, envelope, Patience::Unlimited)),
     )
 }
 

@@ -56,13 +56,13 @@ fn next_pause(last: Duration, connected_for: Duration) -> Duration {
 }
 
 pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, mut orders: LinkOrders) -> Departure {
-    let _ = link.layout.show_spool_id(orders.spool);
     let (mut pause, mut heard, mut stored_environment) = (FIRST_PAUSE, Instant::now(), orders.environment.clone());
     for number in 0.. {
         let (mut environment, began) = (stored_environment.clone(), Instant::now());
         for (name, path) in link.layout.session_variables() {
             environment.extend(std::fs::read_link(path).map(|value| (name.into(), sys::bytes(value))));
         }
+        let _ = link.layout.show_spool_id(orders.spool);
         let why = match connect(route, &orders.folder, &environment) {
             Ok((mut ssh, greeting)) => {
                 enrol_as_master(&orders, &greeting);
@@ -136,15 +136,16 @@ fn attach(link: &Arc<Link>, number: u64, stream: &UnixStream) -> io::Result<Arc<
     threads::spawn(move || {
         listening.listen(input, |message| match message {
             Message::Report(report) => _ = link.events.send(Event::Agent(number, Some(Box::new(report)))),
-            Message::Open(id, user) => match UnixStream::pair() {
+            Message::Open(id, user) => {
+                let attach =
+                    || UnixStream::pair().and_then(|(ours, theirs)| listening.attach(id, theirs, None).map(|()| ours));
                 // In a shared spool, a stream without a user would have root's rights.
-                Ok((ours, theirs)) if user.is_some() == is_shared => {
-                    if listening.attach(id, theirs, None).is_ok() {
-                        relay::serve(&link, ours, Caller { user, host: Some(link.name.clone()) });
-                    }
+                if user.is_some() != is_shared
+                    || !relay::serve(&link, Caller { user, host: Some(link.name.clone()) }, attach)
+                {
+                    listening.send(Message::Close(id));
                 }
-                _ => listening.send(Message::Close(id)),
-            },
+            }
             _ => {}
         });
         let _ = link.events.send(Event::Agent(number, None));
@@ -161,9 +162,19 @@ enum Next {
 }
 
 fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, conversation: &mut Conversation, wire: &Wire) -> Next {
+    let mut last = None::<LinkOrders>;
     loop {
         let mut orders = match link.sync(conversation.take_report(), Some(route)) {
+            // Another spool has taken the place of this link's.
+            Ok(orders) if last.as_ref().is_some_and(|last| last.spool != orders.spool) => {
+                return Next::Leave(Departure::Done);
+            }
             Ok(orders) => orders,
+            // Sessions and tasks go on. The agent reports its runs again, and hears that its link lives.
+            Err(Departure::Unanswered) => match last.take() {
+                Some(last) => LinkOrders { is_up_to_date: false, ..last },
+                None => return Next::Leave(Departure::Unanswered),
+            },
             Err(Departure::Dismissed) => {
                 wire.send(Message::Orders(Box::new(LinkOrders { is_dismissed: true, ..LinkOrders::default() })));
                 let began = Instant::now();
@@ -176,13 +187,18 @@ fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, conversation: &
         orders.environment.clear();
         let next = if conversation.may_leave(link.is_needed(&orders)) {
             Some(Next::Leave(Departure::Done))
+        } else if orders.runs.iter().any(|run| !run.remote.has_begun) {
+            // It may be a session, whose stream has yet to come.
+            None
         } else if is_outdated(link, &orders) {
             Some(Next::Leave(Departure::Upgrade))
         } else {
             (conversation.has_newer_agent && !link.streams.has_lasting()).then_some(Next::Renew)
         };
         let silence = orders.duties.as_ref().map_or(SILENCE, |duties| duties.silence);
-        wire.send(Message::Orders(Box::new(orders)));
+        let launches = std::mem::take(&mut orders.launches);
+        wire.send(Message::Orders(Box::new(LinkOrders { launches, ..orders.clone() })));
+        last = Some(orders);
         if let Some(next) = next {
             let _ = inbox.recv_timeout(FAREWELL_TIME);
             return next;

@@ -30,10 +30,14 @@ pub(super) struct Counted {
     is_lasting: bool,
 }
 
+fn most() -> usize {
+    MOST.min(process::max_descriptors() / DESCRIPTORS_EACH)
+}
+
 impl Streams {
     /// `None` if there is no room. A command then asks again.
     pub fn admit(&self, user: Option<u32>) -> Option<Counted> {
-        let (mut counts, most) = (self.0.lock().ok()?, MOST.min(process::max_descriptors() / DESCRIPTORS_EACH));
+        let (mut counts, most) = (self.0.lock().ok()?, most());
         let own = counts.by_user.get(&user).copied().unwrap_or(0);
         if counts.by_user.values().sum::<usize>() >= most || (user.is_some() && own >= most / SHARES) {
             return None;
@@ -53,6 +57,12 @@ impl Streams {
 }
 
 impl Counted {
+    /// Whether its user has three quarters of their share.
+    pub fn is_crowding(&self) -> bool {
+        let share = if self.user.is_some() { most() / SHARES } else { most() };
+        self.streams.0.lock().is_ok_and(|counts| counts.by_user.get(&self.user).is_some_and(|own| *own > share / 4 * 3))
+    }
+
     pub fn make_lasting(&mut self) {
         if !self.is_lasting
             && let Ok(mut counts) = self.streams.0.lock()
@@ -81,6 +91,7 @@ mod tests {
         let streams = Streams::default();
         let mut taken = Vec::from_iter(std::iter::from_fn(|| streams.admit(Some(1))));
         assert!(streams.admit(Some(2)).is_some() && !streams.has_lasting());
+        assert!(taken[0].is_crowding() && !streams.admit(Some(2)).unwrap().is_crowding());
         taken[0].make_lasting();
         taken.pop();
         assert!(streams.admit(Some(1)).is_some() && streams.has_lasting());

@@ -12,7 +12,7 @@ use flume::{Receiver, Sender};
 
 use super::Link;
 use super::caller::Caller;
-use crate::client::Client;
+use crate::client::{Client, Patience};
 use crate::exec::task;
 use crate::model::accounting::Record;
 use crate::model::ids::RunId;
@@ -82,7 +82,8 @@ pub fn reach(path: &Path, request: TaskRequest) -> io::Result<Result<UnixStream,
 }
 
 pub(super) fn inherit(link: &Link, mut client: &UnixStream, request: TaskRequest, caller: &Caller) -> io::Result<()> {
-    let answer = caller.ask(&link.layout, Envelope::new(None, request::Inherit(Box::new(request.clone()))), None);
+    let answer =
+        caller.ask(&link.layout, Envelope::new(None, request::Inherit(Box::new(request.clone()))), Patience::Unlimited);
     let Ok(Response::Task(task)) = protocol::decode_answer(&answer) else { return client.write_all(&answer) };
     let (orders, suspensions) = flume::unbounded();
     if task.link != link.name {

@@ -1,7 +1,7 @@
 //! What is known of execution hosts: the last word of their links, and which of them have run short of processes.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
@@ -23,8 +23,9 @@ const SHORTAGE_LIFETIME: Duration = Duration::from_secs(60);
 
 pub struct Hosts {
     contacts: Singleton<BTreeMap<String, Contact>>,
-    /// For the hosts whose links have said so to this holder. The master's own absence thus never counts.
-    unheard_since: BTreeMap<String, Timestamp>,
+    /// How long each host had been silent when its link last told this holder. So neither the master's own absence counts,
+    /// nor a clock that is set.
+    silences: BTreeMap<String, (Duration, Instant)>,
     /// They are not stored.
     shortages: HashMap<String, Shortage>,
 }
@@ -73,7 +74,7 @@ impl Hosts {
     pub(super) fn load(store: &Store) -> Stored<Hosts> {
         Ok(Hosts {
             contacts: Singleton::load(store, CONTACTS)?,
-            unheard_since: BTreeMap::new(),
+            silences: BTreeMap::new(),
             shortages: HashMap::default(),
         })
     }
@@ -143,7 +144,7 @@ impl Hosts {
             ContactNews::None
         };
         if matches!(contact, Contact::Up { .. }) {
-            self.unheard_since.remove(host);
+            self.silences.remove(host);
         }
         let is_stored = news == ContactNews::Lasting || (news == ContactNews::Passing && stores_all);
         let contacts = if is_stored { self.contacts.edit() } else { self.contacts.edit_in_memory() };
@@ -151,12 +152,12 @@ impl Hosts {
         news
     }
 
-    pub fn note_unheard(&mut self, host: &str, since: Timestamp) {
-        self.unheard_since.insert(host.to_owned(), since);
+    pub fn note_silence(&mut self, host: &str, length: Duration) {
+        self.silences.insert(host.to_owned(), (length, Instant::now()));
     }
 
-    pub fn unheard(&self) -> impl Iterator<Item = (&String, Timestamp)> {
-        self.unheard_since.iter().map(|(host, since)| (host, *since))
+    pub fn silences(&self) -> impl Iterator<Item = (&String, Duration)> {
+        self.silences.iter().map(|(host, (length, told))| (host, length.saturating_add(told.elapsed())))
     }
 
     pub(super) fn mark_backup(copy: &Store) -> Stored {
@@ -186,7 +187,7 @@ impl Hosts {
 
     pub(super) fn forget_contact(&mut self, host: &str) {
         self.contacts.edit().remove(host);
-        self.unheard_since.remove(host);
+        self.silences.remove(host);
     }
 
     /// A link has no variables of its own, and `ssh` may need the user's.

@@ -56,11 +56,13 @@ impl Layout {
         Ok(match named {
             Some(root) => (within(&std::path::absolute(&root).on_file("find", Path::new(&root))?), named_by),
             None if prefers_system_root => (within(Path::new(SYSTEM_ROOT)), NamedBy::Nothing),
-            None => {
-                let folders = directories::ProjectDirs::from("", "", "qspool").ok_or(LayoutError::NoHome)?;
-                (within(folders.state_dir().ok_or(LayoutError::NoHome)?), NamedBy::Nothing)
-            }
+            None => (within(&Layout::of_this_user().ok_or(LayoutError::NoHome)?.root), NamedBy::Nothing),
         })
+    }
+
+    /// Where the user's personal spool is, or would be.
+    pub fn of_this_user() -> Option<Layout> {
+        Some(Layout::at(&directories::ProjectDirs::from("", "", "qspool")?.state_dir()?.join(DEFAULT_CELL)))
     }
 
     fn within_site(self, named_by: NamedBy) -> Result<Layout, LayoutError> {
@@ -101,7 +103,7 @@ impl Layout {
         }
     }
 
-    fn of_site(site: &Membership) -> Layout {
+    pub fn of_site(site: &Membership) -> Layout {
         let Some(remote_folder) = &site.remote_folder else { return Layout::at(&site.folder) };
         let folder = if site.has_folder { &site.folder } else { remote_folder };
         Layout { site: Some(Arc::new(site.clone())), ..Layout::at(folder) }

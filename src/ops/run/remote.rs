@@ -18,7 +18,6 @@ use crate::model::remote::{FREE_TIME, NodeSpread, Remote, SlurmRequest};
 use crate::model::run::{Cause, EndReason, Exit, Fault, Run};
 use crate::model::task_life::TaskEvent;
 use crate::model::tasks::TaskRange;
-use crate::model::time::Timestamp;
 use crate::ops::context::Context;
 use crate::ops::{OpResult, scheduler_log, upkeep};
 use crate::protocol::{self, LinkOrders, LinkReport, WantedRun, request};
@@ -114,8 +113,7 @@ fn note_contact<'a>(
     for id in Vec::from_iter(remote_runs_on(spool, host).filter(|run| run.is_unsent()).map(|run| run.id)) {
         take_back(spool, id);
     }
-    let since = Timestamp(spool.now().0.saturating_sub(report.unheard.as_millis().try_into().unwrap_or(0)));
-    spool.hosts.note_unheard(host, since);
+    spool.hosts.note_silence(host, report.unheard);
     unknown_hosts::give_up_on_unknown_hosts(spool)?;
     Ok(None)
 }

@@ -12,19 +12,16 @@ use crate::store::Stored;
 pub(in crate::ops) fn is_out_of_reach(spool: &Spool, run: &Run) -> bool {
     run.remote.is_some()
         && !links::has_own_scheduler(spool, run.host())
-        && spool.hosts.unheard().any(|(host, _)| host == run.host())
+        && spool.hosts.silences().any(|(host, _)| host == run.host())
 }
 
 /// `reschedule_unknown`, and any `qmod -rj` that was given before the host was known to be down.
 pub(in crate::ops) fn give_up_on_unknown_hosts(spool: &mut Spool) -> Stored {
     let (cluster, mut given_up) = (spool.cluster().clone(), Vec::new());
     let settings = &cluster.settings;
-    for (name, since) in spool.hosts.unheard() {
+    for (name, silence) in spool.hosts.silences() {
         let Some(host) = cluster.host(name).filter(|host| !host.capabilities().has_own_scheduler) else { continue };
-        let is_due = host
-            .settings
-            .reschedule_unknown
-            .is_some_and(|time| spool.now().since(since) >= settings.max_unheard + time);
+        let is_due = host.settings.reschedule_unknown.is_some_and(|time| silence >= settings.max_unheard + time);
         for run in spool.runs.using(name) {
             let is_its_host = run.host() == name;
             let reason = match run.stop_reason {

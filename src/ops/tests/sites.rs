@@ -128,15 +128,11 @@ fn rerunnable_jobs_leave_a_host_after_both_times_and_its_late_word_changes_nothi
         bench.ok(submission(&format!("{options} -soft -l h=a")));
     }
     let old = bench.begin_on("a");
-    set_clock(100);
     bench.report_silence("a", 100);
-    // A host that has been heard from begins anew.
-    bench.report("a", Vec::new());
-    set_clock(400);
-    bench.report_silence("a", 30);
-    set_clock(729);
+    // The time of day says nothing of how long a host has been silent.
+    set_clock(10_000);
     assert!(bench.pass().is_empty());
-    set_clock(730);
+    bench.report_silence("a", 360);
     assert_eq!(bench.begin_on("b").len(), 1);
     let ended = |run: &RunId| (*run, Progress::Ended(Exit::killed(sys::now(), sys::now(), None)));
     assert_eq!(Vec::from_iter(bench.report("a", vec![ended(&old[0])]).runs.iter().map(|run| run.id)), [old[1]]);

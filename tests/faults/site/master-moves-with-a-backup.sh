@@ -13,6 +13,8 @@ on master cp -a backup /var/spool/copy
 says 'this spool is a backup' "$(QSPOOL_ROOT=/var/spool SGE_CELL=copy qspool host list)"
 says 'init --adopt' "$(QSPOOL_ROOT=/var/spool SGE_CELL=copy qspool scheduler auto 2>&1)"
 
+on alice@login2 qspool wait "$early" &
+await 'pgrep -f "^qspool wait"'
 on login2 sh -c 'mkdir /var/spool/qspool && cp -a backup /var/spool/qspool/default'
 says 'its commands work on "master"' "$(on login2 qstat 2>&1)"
 on login2 qspool init --adopt || exit
@@ -25,6 +27,8 @@ await '[[ $(alice qstat | awk "NR > 2 { print \$1, \$5 }" | xargs) == "$early r 
 says "job $unknown.1 on node. is not in the backup" "$(new cat /var/spool/qspool/default/spool/qmaster/schedd/messages)"
 kill -0 "$(awk -v job="$unknown" '$1 == job { print $3 }' ran)" || exit
 touch go
+wait $!
+is $? 3
 is "$(alice qsub -terse -sync y $Q true | head -1) $(alice qconf -sss) $(on bob@login2 qconf -sss)" '4 login2 login2'
 await '[[ -z $(alice qstat) ]]'
 is "$(alice qacct -j | awk '$1 == "exit_status" { print $2 }' | sort | xargs) $(wc -l <ran)" '0 3 3 3'

@@ -121,7 +121,7 @@ fn await_end(client: &mut Client, job: JobId) -> Result<u8> {
             worst = if worst == 0 { status } else { worst };
         }
         if news.is_over {
-            return Ok(worst);
+            return if news.seen.has_no_ending() { Err(super::wait::unknown_end(job)) } else { Ok(worst) };
         }
         seen = news.seen;
     }

@@ -68,6 +68,13 @@ pub fn main(client: &mut Client, Wait { jobs, all }: Wait) -> Result<u8> {
     Ok(tally.status)
 }
 
+/// A job that has left no ending must not pass for one that has succeeded.
+pub(super) fn unknown_end(job: JobId) -> anyhow::Error {
+    anyhow::anyhow!(
+        "the spool no longer knows job {job}, as after a restore from an older backup; how it ends is unknown"
+    )
+}
+
 /// Each job with those of its tasks that are meant, ended or not.
 fn awaited(listing: &Listing, meant: &[(JobId, Option<TaskRange>)]) -> Result<Vec<(JobId, TaskSet)>> {
     let single = || (TaskRange::SINGLE, TaskRange::SINGLE.all());
@@ -112,6 +119,9 @@ impl Tally {
                 }
                 self.progress.inc(ended.count().into());
                 left = left.saturating_sub(ended.count());
+            }
+            if news.is_over && news.seen.has_no_ending() {
+                return Err(unknown_end(job));
             }
             (seen, left) = (news.seen, if news.is_over { 0 } else { left });
         }

@@ -207,3 +207,9 @@ pub struct Seen {
     pub tasks_in_error: u32,
     pub started: bool,
 }
+
+impl Seen {
+    pub fn has_no_ending(&self) -> bool {
+        self.endings == Seen::default().endings
+    }
+}

@@ -13,8 +13,10 @@ on master cp -a backup /var/spool/copy
 says 'this spool is a backup' "$(QSPOOL_ROOT=/var/spool SGE_CELL=copy qspool host list)"
 says 'init --adopt' "$(QSPOOL_ROOT=/var/spool SGE_CELL=copy qspool scheduler auto 2>&1)"
 
+alice qspool wait "$unknown" 2>complaint &
+misled=$!
 on alice@login2 qspool wait "$early" &
-await 'pgrep -f "^qspool wait"'
+await '[[ $(pgrep -cf "^qspool wait") == 2 ]]'
 on login2 sh -c 'mkdir /var/spool/qspool && cp -a backup /var/spool/qspool/default'
 says 'its commands work on "master"' "$(on login2 qstat 2>&1)"
 on login2 qspool init --adopt || exit
@@ -26,6 +28,9 @@ new qspool scheduler auto
 await '[[ $(alice qstat | awk "NR > 2 { print \$1, \$5 }" | xargs) == "$early r $late hr" ]]'
 says "job $unknown.1 on node. is not in the backup" "$(new cat /var/spool/qspool/default/spool/qmaster/schedd/messages)"
 kill -0 "$(awk -v job="$unknown" '$1 == job { print $3 }' ran)" || exit
+wait "$misled"
+is $? 1
+says "no longer knows job $unknown" "$(cat complaint)"
 touch go
 wait $!
 is $? 3

@@ -11,7 +11,9 @@ mod policies;
 pub(super) use gpus::{find_gpus, find_visible_gpus, offer_agents_gpus};
 pub(super) use host_names::known_name;
 pub(super) use import::import;
-pub(super) use policies::{clear_usage, reset_statistics, set_footprints, set_mode, set_sampling};
+pub(super) use policies::{
+    check_hosts_are_heard, clear_usage, reset_statistics, set_footprints, set_mode, set_sampling,
+};
 
 use self::draft::Draft;
 use super::context::Context;

@@ -1,9 +1,8 @@
 //! What a manager sets besides the objects: the scheduler's mode, usage, statistics and cache sampling.
 
-use crate::model::config::Kind;
-use crate::model::config::Mode;
+use crate::model::config::{Kind, Mode};
+use crate::model::queue::Condition;
 use crate::ops::context::Context;
-use crate::ops::run;
 use crate::ops::{OpResult, deny};
 use crate::protocol::{Denial, Happened, Notice, Report, request};
 use crate::state::{SamplerState, Spool};
@@ -15,10 +14,28 @@ pub(in crate::ops) fn set_mode(
     request::SetMode(mode): &request::SetMode,
 ) -> OpResult<Report> {
     if *mode == Mode::Auto && spool.header.mode() == Mode::Manual {
-        run::check_hosts_are_heard(spool)?;
+        check_hosts_are_heard(spool)?;
     }
     spool.set_mode(*mode);
     Ok(cx.report(spool, Vec::new()))
+}
+
+/// No job may start from a backup while it may be running on a host that has yet to say so.
+pub(in crate::ops) fn check_hosts_are_heard(spool: &Spool) -> OpResult {
+    let cluster = spool.cluster();
+    if spool.site.is_copy() && cluster.hosts.iter().any(|host| host.route.is_some()) {
+        return deny(Denial::BackupNotAdopted);
+    }
+    let mut unheard = Vec::new();
+    for host in cluster.hosts.iter().filter(|host| spool.site.is_unheard(&host.name)) {
+        let is_disabled = |name| {
+            spool.queues.switched().any(|(other, condition)| other == name && condition.contains(Condition::DISABLED))
+        };
+        if cluster.instances.iter().any(|instance| instance.name.host == host.name && !is_disabled(&instance.name)) {
+            unheard.push(host.name.clone());
+        }
+    }
+    if unheard.is_empty() { Ok(()) } else { deny(Denial::HostsUnheard(unheard)) }
 }
 
 pub(in crate::ops) fn clear_usage(

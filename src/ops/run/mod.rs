@@ -27,5 +27,5 @@ pub(super) use setup::Setup;
 pub(super) use start::dispatch;
 pub use start::{pass_if_due, watched_runs};
 pub(super) use suspension::{Suspensions, review_orders, suspensions, throttle};
-pub(super) use takeover::{check_hosts_are_heard, take_over};
+pub(super) use takeover::take_over;
 pub(super) use unknown_hosts::{give_up_on_unknown_hosts, is_out_of_reach};

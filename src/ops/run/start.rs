@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{launch, mail, resource_ids, takeover};
+use super::{launch, mail, resource_ids};
 use crate::model::binding::{Binding, Core};
 use crate::model::cache::{self, Watched};
 use crate::model::config::Mode;
@@ -13,7 +13,7 @@ use crate::model::remote::Remote;
 use crate::model::run::{EndReason, Grant, Outcome, Run};
 use crate::model::statistics::Counter;
 use crate::ops::context::Context;
-use crate::ops::{Failure, OpResult, scheduler_log, upkeep};
+use crate::ops::{Failure, OpResult, config, scheduler_log, upkeep};
 use crate::protocol::{Dispatched, request};
 use crate::render::mail::RunEvent;
 use crate::render::{ends, log};
@@ -35,7 +35,7 @@ enum Occasion {
 
 pub(in crate::ops) fn dispatch(spool: &mut Spool, cx: &Context, _: &request::Dispatch) -> OpResult<Dispatched> {
     if spool.header.mode() == Mode::Manual {
-        takeover::check_hosts_are_heard(spool)?;
+        config::check_hosts_are_heard(spool)?;
     }
     upkeep::tick(spool)?;
     upkeep::catch_up(spool, cx.slice)?;

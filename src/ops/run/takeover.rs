@@ -4,11 +4,10 @@ use crate::model::agent::LaterRun;
 use crate::model::contact::Contact;
 use crate::model::ids::RunId;
 use crate::model::launch::Placement;
-use crate::model::queue::Condition;
 use crate::model::remote::Remote;
 use crate::model::run::Run;
 use crate::ops::context::Context;
-use crate::ops::{OpResult, deny, scheduler_log};
+use crate::ops::{OpResult, scheduler_log};
 use crate::protocol::{Denial, Report, request};
 use crate::render::log::Trouble;
 use crate::state::Spool;
@@ -34,24 +33,6 @@ pub(in crate::ops) fn take_over(spool: &mut Spool, cx: &Context, _: &request::Ta
         own.enrol().on_file("write", &Membership::path_for(own.spool)).map_err(Denial::Unreadable)?;
     }
     Ok(cx.report(spool, Vec::new()))
-}
-
-/// No job may start from a backup while it may be running on a host that has yet to say so.
-pub(in crate::ops) fn check_hosts_are_heard(spool: &Spool) -> OpResult {
-    let cluster = spool.cluster();
-    if spool.site.is_copy() && cluster.hosts.iter().any(|host| host.route.is_some()) {
-        return deny(Denial::BackupNotAdopted);
-    }
-    let mut unheard = Vec::new();
-    for host in cluster.hosts.iter().filter(|host| spool.site.is_unheard(&host.name)) {
-        let is_disabled = |name| {
-            spool.queues.switched().any(|(other, condition)| other == name && condition.contains(Condition::DISABLED))
-        };
-        if cluster.instances.iter().any(|instance| instance.name.host == host.name && !is_disabled(&instance.name)) {
-            unheard.push(host.name.clone());
-        }
-    }
-    if unheard.is_empty() { Ok(()) } else { deny(Denial::HostsUnheard(unheard)) }
 }
 
 /// A run whose task waits in the backup is taken up, so that it does not start again. Any other is left to run.

@@ -7,6 +7,7 @@ qconf -mattr queue slots 7 all.q@node2
 site cut node9
 says 'node9 was not added' "$(qspool host add 'node[1-10]' --via ssh -- -o ConnectTimeout=1 2>&1)"
 site mend node9
+await 'ssh node9 true'
 qspool host add 'node[1-10]' --via ssh || exit
 qspool host add login1 login2 --via ssh --login || exit
 qspool host remove master

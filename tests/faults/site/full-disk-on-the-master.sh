@@ -7,8 +7,7 @@ await '[[ $(states) == "r r" ]]'
 cat /dev/zero >/var/spool/qspool/filler 2>/dev/null
 touch "go.$job"
 # A link gives a report up after half a minute.
-lasted=$((SECONDS + 40))
-await '((SECONDS > lasted))'
+await "((SECONDS > $((SECONDS + 40))))"
 says ' r ' "$(on alice@node1 qstat)"
 rm /var/spool/qspool/filler
 touch go

@@ -104,7 +104,7 @@ fn await_end(client: &mut Client, job: JobId) -> Result<u8> {
     let (mut seen, mut worst, mut reported) =
         (Seen { started: true, ..Seen::default() }, 0, std::collections::HashSet::new());
     loop {
-        let news = client.wait(job, seen)?;
+        let news = super::wait::next_news(client, job, seen)?;
         for (task, reason) in
             news.errors.into_iter().filter(|(task, reason)| reported.insert((task.task, reason.clone())))
         {
@@ -121,7 +121,7 @@ fn await_end(client: &mut Client, job: JobId) -> Result<u8> {
             worst = if worst == 0 { status } else { worst };
         }
         if news.is_over {
-            return if news.seen.has_no_ending() { Err(super::wait::unknown_end(job)) } else { Ok(worst) };
+            return Ok(worst);
         }
         seen = news.seen;
     }

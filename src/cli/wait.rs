@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use indicatif::ProgressBar;
 
@@ -13,7 +13,7 @@ use crate::client::Client;
 use crate::model::ids::{JobId, TaskName};
 use crate::model::selection::{JobName, JobTasks};
 use crate::model::tasks::{TaskRange, TaskSet};
-use crate::protocol::{Finished, Listing, Query, Seen, States, request};
+use crate::protocol::{Finished, Listing, News, Query, Seen, States, request};
 use crate::render::notices;
 use crate::sys::layout::Layout;
 use crate::sys::threads;
@@ -69,10 +69,12 @@ pub fn main(client: &mut Client, Wait { jobs, all }: Wait) -> Result<u8> {
 }
 
 /// A job that has left no ending must not pass for one that has succeeded.
-pub(super) fn unknown_end(job: JobId) -> anyhow::Error {
-    anyhow::anyhow!(
-        "the spool no longer knows job {job}, as after a restore from an older backup; how it ends is unknown"
-    )
+pub(super) fn next_news(client: &mut Client, job: JobId, seen: Seen) -> Result<News> {
+    let news = client.wait(job, seen)?;
+    if news.is_over && news.seen.has_no_ending() {
+        bail!("the spool no longer knows job {job}, as after a restore from an older backup; how it ends is unknown");
+    }
+    Ok(news)
 }
 
 /// Each job with those of its tasks that are meant, ended or not.
@@ -105,7 +107,7 @@ impl Tally {
     fn follow(&mut self, client: &mut Client, job: JobId, tasks: TaskSet) -> Result<()> {
         let (mut seen, mut left) = (Seen { started: true, ..Seen::default() }, tasks.count());
         while left > 0 {
-            let news = client.wait(job, seen)?;
+            let news = next_news(client, job, seen)?;
             for ending in &news.endings {
                 let ended = ending.tasks.and(&tasks);
                 let Some(first) = ended.first() else { continue };
@@ -119,9 +121,6 @@ impl Tally {
                 }
                 self.progress.inc(ended.count().into());
                 left = left.saturating_sub(ended.count());
-            }
-            if news.is_over && news.seen.has_no_ending() {
-                return Err(unknown_end(job));
             }
             (seen, left) = (news.seen, if news.is_over { 0 } else { left });
         }

@@ -37,7 +37,6 @@ pub(in crate::ops) fn take_over(spool: &mut Spool, cx: &Context, _: &request::Ta
 
 /// A run whose task waits in the backup is taken up, so that it does not start again. Any other is left to run.
 pub(super) fn hear_later_runs(spool: &mut Spool, host: &str) {
-    let (serials, mut spared) = (spool.site.spared(host).serials, Vec::new());
     if !spool.site.is_unheard(host) {
         return;
     }
@@ -48,6 +47,7 @@ pub(super) fn hear_later_runs(spool: &mut Spool, host: &str) {
         Some(findings) => findings.later_runs,
         None => Vec::new(),
     };
+    let (serials, mut spared) = (spool.site.spared(host).serials, Vec::new());
     for LaterRun { id, placement } in later_runs.into_iter().filter(|run| serials.contains(&run.id.serial)) {
         match placement.and_then(|placement| run_for(spool, id, placement, host, &boot)) {
             Some(run) => spool.add_run(run),

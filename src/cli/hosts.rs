@@ -20,7 +20,7 @@ use crate::protocol::{Change, LinkView, NewHost, Query, request};
 use crate::render::native;
 use crate::syntax::config::object::check_name;
 use crate::syntax::{host_names, route};
-use crate::sys::{self, threads};
+use crate::sys::{self, threads, user};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -40,10 +40,11 @@ pub enum Command {
     },
     /// Show each host, and why one cannot be reached
     List(Output),
-    /// Remove a host that runs no job, from all queues and groups too
+    /// Remove hosts that run no job, from all queues and groups too
     Remove {
-        #[arg(value_name = "HOST")]
-        name: String,
+        /// Names, or ranges such as node[01-20]
+        #[arg(required = true, value_name = "HOST")]
+        names: Vec<String>,
     },
 }
 
@@ -91,7 +92,13 @@ pub fn main(client: &mut Client, command: Command) -> Result<u8> {
             let names = host_names::expand(&names).map_err(|problem| anyhow!(problem))?;
             Addition::tried(&names, via, login, &access)?.make(client)
         }
-        Command::Remove { name } => change(client, request::Configure(Change::RemoveHost(name))),
+        Command::Remove { names } => {
+            let mut names = host_names::expand(&names).map_err(|problem| anyhow!(problem))?;
+            // A dispatcher of protocol 3 or earlier knows only the first form.
+            let removal =
+                if names.len() == 1 { Change::RemoveHost(names.remove(0)) } else { Change::RemoveHosts(names) };
+            change(client, request::Configure(removal))
+        }
         Command::List(output) => {
             let instances = client.list(Query { with_instances: true, ..Query::default() })?.instances;
             let (hosts, links) = (client.objects(Kind::Host, &[])?, client.ask(request::LinkedHosts)?);
@@ -107,6 +114,8 @@ pub struct Addition {
     environment: Environment,
     /// For each host that has failed its trial.
     failures: Vec<String>,
+    /// Those where the login does not lead to root.
+    unprivileged: Vec<String>,
     keeps_submit_hosts: bool,
     replaces: Option<String>,
 }
@@ -140,11 +149,14 @@ impl Addition {
             Some(route) => {
                 try_host(host, route, environment).map_err(|why| format!("{} was not added: {why}", host.name))
             }
-            None => Ok(host.clone()),
+            None => Ok((host.clone(), None)),
         });
         for trial in trials {
             match trial {
-                Ok(host) => addition.hosts.push(host),
+                Ok((host, uid)) => {
+                    addition.unprivileged.extend(uid.filter(|uid| *uid != user::ROOT).map(|_| host.name.clone()));
+                    addition.hosts.push(host);
+                }
                 Err(failure) => addition.failures.push(failure),
             }
         }
@@ -163,7 +175,10 @@ impl Addition {
 
     /// Returns the exit status.
     pub fn make(self, client: &mut Client) -> Result<u8> {
-        let Addition { hosts, environment, mut failures, keeps_submit_hosts, replaces } = self;
+        let Addition { hosts, environment, mut failures, unprivileged, keeps_submit_hosts, replaces } = self;
+        if !unprivileged.is_empty() && client.ask(request::Scheduler)?.shared {
+            bail!("a shared spool must connect as root, and does not on {}. No host was added", unprivileged.join(" "));
+        }
         let earlier = client.ask(request::LinkedHosts)?;
         let is_over_ssh = hosts.iter().any(|host| host.via.starts_with("ssh "));
         let status =
@@ -178,17 +193,18 @@ impl Addition {
     }
 }
 
-fn try_host(host: &NewHost, route: &Route, environment: &Environment) -> Result<NewHost, String> {
-    let (processors, gpus) = match Tools::of(route) {
-        Some(tools) => tools.check().and_then(|()| tools.survey()).map(|(sample, gpus)| (sample.processors, gpus))?,
-        None => match ssh::connect(route, b"/", environment)?.1 {
-            greeting if host.is_login && !greeting.is_full() => {
-                return Err("qspool there is too old for a login host".to_owned());
-            }
-            greeting => (greeting.processors, 0),
-        },
-    };
-    Ok(NewHost { processors: Some(processors), gpus, ..host.clone() })
+/// Returns it with what was found there, and the uid that a login over SSH has led to.
+fn try_host(host: &NewHost, route: &Route, environment: &Environment) -> Result<(NewHost, Option<u32>), String> {
+    let found = |processors, gpus| NewHost { processors: Some(processors), gpus, ..host.clone() };
+    if let Some(tools) = Tools::of(route) {
+        let (sample, gpus) = tools.check().and_then(|()| tools.survey())?;
+        return Ok((found(sample.processors, gpus), None));
+    }
+    let greeting = ssh::connect(route, b"/", environment)?.1;
+    if host.is_login && !greeting.is_full() {
+        return Err("qspool there is too old for a login host".to_owned());
+    }
+    Ok((found(greeting.processors, 0), greeting.uid))
 }
 
 /// A machine knows that it belongs to the site only once its link has connected. Returns a warning for each that has not.

@@ -37,7 +37,8 @@ pub struct Cluster {
     pub login_hosts: BTreeMap<String, Route>,
     /// Both by `NamingRules::key`.
     pub admin_hosts: BTreeSet<String>,
-    pub submit_hosts: BTreeSet<String>,
+    /// A configuration that leaves the list out means no restriction.
+    pub submit_hosts: Option<BTreeSet<String>>,
     /// With nested groups flattened.
     pub host_groups: BTreeMap<String, BTreeSet<HostId>>,
     pub queues: IndexVec<QueueId, String>,
@@ -290,9 +291,8 @@ impl Cluster {
         name == self.surroundings.master || self.admin_hosts.contains(&self.surroundings.naming.key(name))
     }
 
-    /// A configuration that names no submit host at all has left the list out, and means no restriction.
     pub fn is_submit_host(&self, name: &str) -> bool {
-        self.submit_hosts.is_empty() || self.submit_hosts.contains(&self.surroundings.naming.key(name))
+        self.submit_hosts.as_ref().is_none_or(|hosts| hosts.contains(&self.surroundings.naming.key(name)))
     }
 
     pub fn environment_of(&self, grant: &super::run::Grant) -> Option<&Environment> {

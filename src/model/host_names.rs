@@ -51,6 +51,15 @@ impl NamingRules {
         left == right || self.key(left) == self.key(right)
     }
 
+    /// Names that differ in their domains alone may be those of two machines.
+    pub fn surely_same(&self, left: &str, right: &str) -> bool {
+        let has_other_domain = left.contains('.')
+            && right.contains('.')
+            && self.plain(left) == self.plain(right)
+            && !left.eq_ignore_ascii_case(right);
+        self.are_same(left, right) && !has_other_domain
+    }
+
     /// Whether it may stand for a host that is called otherwise, case and a missing domain aside.
     pub fn may_be_other_name(&self, name: &str) -> bool {
         !self.aliases.is_empty() || name.contains('.')

@@ -47,6 +47,12 @@ pub enum Denial {
     HostsUnheard(Vec<String>),
     NotAdminHost(String),
     NotSubmitHost(String),
+    /// It is among several that are to be added, and is there already in another role or with another way.
+    HostDiffers {
+        kind: Kind,
+        name: String,
+        via: String,
+    },
     OnlyOnMaster(String),
     PositivePriority {
         user: String,
@@ -325,4 +331,5 @@ pub enum Warning {
     CanNeverRun(Option<String>),
     PrivilegesNotCopied,
     MakeLeftOut,
+    SubmitHostWithoutWay(String),
 }

@@ -98,6 +98,8 @@ pub enum Change {
     },
     /// With all that names it.
     RemoveHost(String),
+    /// Likewise, all or none.
+    RemoveHosts(Vec<String>),
     AddRule {
         set: String,
         rule: String,
@@ -127,6 +129,13 @@ pub struct NewHost {
     /// As it was found there.
     pub processors: Option<u32>,
     pub gpus: u32,
+}
+
+impl NewHost {
+    /// Of the object that gets its `via`.
+    pub fn kind(&self) -> Kind {
+        if self.is_login { Kind::SubmitHost } else { Kind::Host }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

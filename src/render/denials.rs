@@ -46,7 +46,10 @@ Denial::NotSpoolOwner {user} => format!("denied: only root can do this, and not 
 Denial::BackupNotAdopted => "denied: this spool is a backup, and its hosts have another master; `qspool init --adopt` takes them over".to_owned(),
 Denial::HostsUnheard(hosts) => format!("denied: jobs that wait in the backup may be running on hosts that have not answered yet: {}. Try again, or give a host up with `qmod -d '*@HOST'`", hosts.join(" ")),
 Denial::NotAdminHost(host) => format!("denied: host \"{host}\" is not an admin host"),
-Denial::NotSubmitHost(host) => format!("denied: host \"{host}\" is not a submit host"),
+Denial::HostDiffers { kind, name, via } => {
+            format!("{}, with \"{via}\"; leave it out, or remove it first. No host was added", already_exists(*kind, name))
+        }
+        Denial::NotSubmitHost(host) => format!("denied: host \"{host}\" is not a submit host"),
 Denial::OnlyOnMaster(master) => format!("denied: this must be done on the master, \"{master}\""),
 Denial::PositivePriority {user} => format!("job rejected: positive submission priority requires operator privileges, which \"{user}\" has not"),
 Denial::MayNotAlter {user, job} => format!("denied: \"{user}\" must be at least owner of job {job} to change job attributes"),

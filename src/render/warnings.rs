@@ -22,6 +22,9 @@ impl From<Warning> for Notice {
             Warning::PrivilegesNotCopied => {
                 "the priority and tickets that only an operator can give were not copied".to_owned()
             }
+            Warning::SubmitHostWithoutWay(host) => {
+                format!("commands on {host} reach this spool only after `qspool host add {host} --via ssh --login`")
+            }
             Warning::MakeLeftOut => {
                 "left \"make\" out of pe_list, since there is no such parallel environment".to_owned()
             }

@@ -39,9 +39,8 @@ impl Move<'_> {
         // A new name on the same kernel is a new container, and the same name on a new kernel is a reboot.
         let is_other_kernel = self.to.boot != self.from.boot;
         let has_runs_there = is_other_kernel && self.store.runs()?.iter().any(|run| run.remote.is_none());
-        let is_over_ssh = |host| matches!(route::of(host), Some(Route { gateway: Gateway::Ssh { .. }, .. }));
-        let is_site =
-            is_shared && [Kind::Host, Kind::SubmitHost].iter().any(|kind| self.config.all(*kind).any(is_over_ssh));
+        let is_site = is_shared
+            && [Kind::Host, Kind::SubmitHost].iter().any(|kind| self.config.all(*kind).any(route::is_over_ssh));
         match (self.name_among(Kind::Host), self.name_among(Kind::SubmitHost), adoption) {
             (_, _, Adoption::Never) => Err(OpenError::OutsideSite(master)),
             (_, _, Adoption::IfIdle) if has_runs_there => Err(OpenError::Elsewhere(master)),

@@ -12,7 +12,6 @@ use super::singleton::Singleton;
 use crate::model::agent::Spared;
 use crate::model::config::{Config, Kind, Object};
 use crate::model::ids::RunId;
-use crate::model::remote::{Gateway, Route};
 use crate::model::time::Timestamp;
 use crate::store::{Store, Stored};
 use crate::syntax::route;
@@ -84,8 +83,7 @@ impl Site {
         // A backup does not know how often the master has changed since, and the clock does.
         record.generation = record.generation.saturating_add(1).max(now.seconds().unsigned_abs());
         if record.copy_of.take().is_some() {
-            let has_agent =
-                |host: &&Object| matches!(route::of(host), Some(Route { gateway: Gateway::Ssh { .. }, .. }));
+            let has_agent = |host: &&Object| route::is_over_ssh(host);
             record.restoration = Some(Restoration {
                 serials: header.skip_run_serials(),
                 unheard: config.all(Kind::Host).filter(has_agent).map(|host| host.name.clone()).collect(),

@@ -47,6 +47,10 @@ pub fn of(host: &Object) -> Option<Route> {
     parse(host.fields.get(VIA)?).ok()?
 }
 
+pub fn is_over_ssh(host: &Object) -> bool {
+    matches!(of(host), Some(Route { gateway: Gateway::Ssh { .. }, .. }))
+}
+
 pub fn print(Route { gateway, options, tool, program, folder }: &Route) -> String {
     let (name, own) = match gateway {
         Gateway::Ssh { address } => ("ssh", [("address", Some(address)), ("", None)]),

@@ -1,9 +1,10 @@
 //! An agent's first lines. The last is the same in every release, since links of the first one compare it whole.
 
 use crate::protocol;
-use crate::sys::machine;
+use crate::sys::{machine, user};
 
 const MACHINE: &str = "qspool machine ";
+const USER: &str = "qspool uid ";
 const AGENT: &str = "qspool agent ";
 const FIRST_RELEASE: &str = "0.1.0";
 
@@ -12,6 +13,8 @@ pub struct Greeting {
     pub processors: u32,
     /// Its `machine::identity`. An agent of the first release does not say.
     pub machine: Option<String>,
+    /// Whom the login has led to. Nor does it say that.
+    pub uid: Option<u32>,
 }
 
 impl Greeting {
@@ -26,19 +29,21 @@ fn version() -> String {
 }
 
 pub(super) fn own() -> String {
-    format!("{MACHINE}{}\n{AGENT}{} {}\n", machine::identity(), machine::processors(), version())
+    format!("{MACHINE}{}\n{USER}{}\n{AGENT}{} {}\n", machine::identity(), user::uid(), machine::processors(), version())
 }
 
 /// It is given one line after another, and answers at the greeting's last. Profiles may print anything first.
 pub(in crate::link) fn greeting_reader() -> impl FnMut(&str) -> Option<Result<Greeting, String>> {
-    let mut machine = None;
+    let (mut machine, mut uid) = (None, None);
     move |line| {
         if let Some((_, identity)) = line.split_once(MACHINE) {
             machine = Some(identity.to_owned());
+        } else if let Some((_, number)) = line.split_once(USER) {
+            uid = number.parse().ok();
         }
         let (processors, theirs) = line.split_once(AGENT)?.1.split_once(' ')?;
         Some(match processors.parse() {
-            Ok(processors) if theirs == version() => Ok(Greeting { processors, machine: machine.take() }),
+            Ok(processors) if theirs == version() => Ok(Greeting { processors, machine: machine.take(), uid }),
             _ => Err(format!("qspool there is {theirs}, and here {}; install the same on both", version())),
         })
     }

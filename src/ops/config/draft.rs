@@ -15,6 +15,8 @@ use crate::syntax::route;
 pub(super) struct Draft {
     pub config: Config,
     pub notices: Vec<Notice>,
+    /// Of the spool.
+    pub is_shared: bool,
 }
 
 pub(super) type Drafted<T = ()> = Result<T, Denial>;
@@ -29,9 +31,12 @@ impl From<String> for Denial {
 impl Draft {
     pub fn apply(&mut self, change: Change) -> Drafted {
         match change {
+            Change::Add(Kind::SubmitHost, hosts) => hosts.into_iter().try_for_each(|host| self.add_submit_host(host)),
             Change::Add(kind, objects) => objects.into_iter().try_for_each(|object| self.add(kind, object)),
             Change::Modify(kind, objects) => objects.into_iter().try_for_each(|object| self.modify(kind, object)),
             Change::ReplaceAll(kind, objects) => self.replace_all(kind, objects),
+            Change::Remove(Kind::SubmitHost, names) => names.iter().try_for_each(|name| self.remove_submit_host(name)),
+            Change::Remove(Kind::Host, names) => names.iter().try_for_each(|name| self.remove_execution_host(name)),
             Change::Remove(kind, names) => names.iter().try_for_each(|name| self.remove(kind, name)),
             Change::Edit { kind, targets, edit, fields } => {
                 targets.iter().try_for_each(|target| self.edit(kind, target, edit, &fields))
@@ -55,6 +60,7 @@ impl Draft {
                 self.add_hosts(&hosts, keeps_submit_hosts, replaces)
             }
             Change::RemoveHost(name) => self.remove_host(&name),
+            Change::RemoveHosts(names) => names.iter().try_for_each(|name| self.remove_host(name)),
             Change::AddRule { set, rule } => self.add_rule(&set, &rule),
             Change::RemoveRule { set, rule } => self.remove_rule(&set, &rule),
         }

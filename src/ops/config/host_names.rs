@@ -5,6 +5,7 @@ use crate::model::host_names::NamingRules;
 use crate::protocol::Change;
 use crate::syntax::config::fresh;
 use crate::syntax::config::schema::VIA;
+use crate::syntax::route;
 
 /// What the configuration calls this machine: as a host of this kind if it is one, or else as any other.
 pub(in crate::ops) fn known_name(config: &Config, naming: &NamingRules, kind: Kind, name: &str) -> String {
@@ -51,16 +52,26 @@ pub(super) fn settle(change: &mut Change, config: &Config, naming: &NamingRules)
             }
         }
         Change::AddHosts { hosts, .. } => {
+            let mut earlier = Vec::<String>::new();
             for host in hosts {
+                let known = known_name(config, naming, host.kind(), &host.name);
                 // One that has been described and has no way yet is the one that is meant.
-                let kind = if host.is_login { Kind::SubmitHost } else { Kind::Host };
-                let name = known_name(config, naming, kind, &host.name);
-                if config.get(kind, &name).is_some_and(|known| !known.fields.contains_key(VIA)) {
-                    host.name = name;
+                let is_described = config.get(host.kind(), &known).is_some_and(|known| !known.fields.contains_key(VIA));
+                let is_other_name = |name: &&String| host.via != route::LOCAL && naming.surely_same(name, &host.name);
+                if is_described {
+                    host.name = known;
+                } else if let Some(name) = earlier.iter().chain([&known]).find(is_other_name) {
+                    host.name = name.clone();
                 }
+                earlier.push(host.name.clone());
             }
         }
         Change::RemoveHost(name) => known(Kind::Host, name),
+        Change::RemoveHosts(names) => {
+            for name in names {
+                known(Kind::Host, name);
+            }
+        }
         _ => {}
     }
 }

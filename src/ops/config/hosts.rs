@@ -16,30 +16,58 @@ impl Draft {
     pub fn add_hosts(&mut self, hosts: &[NewHost], keeps_submit_hosts: bool, replaces: Option<String>) -> Drafted {
         let in_queues = self.hosts_in_queues();
         for host in hosts {
-            let has_via = |kind| self.config.get(kind, &host.name).is_some_and(|known| known.fields.contains_key(VIA));
-            let is_there = [Kind::Host, Kind::SubmitHost]
-                .into_iter()
-                .find(|kind| has_via(*kind) && (*kind == Kind::Host || host.is_login));
-            match is_there {
+            let is_in_queue = in_queues.contains(&host.name);
+            match self.way_to(&host.name) {
                 // A range is given again once those of its hosts are mended that have failed.
-                Some(kind) if hosts.len() > 1 => {
-                    self.notices.push(Notice::Remark(denials::already_exists(kind, &host.name)))
-                }
-                Some(kind) => return Err(Denial::AlreadyExists(kind, host.name.clone())),
-                None if host.is_login => {
-                    check_name(Kind::SubmitHost, &host.name)?;
-                    self.put(Kind::SubmitHost, Object::named(&host.name).with(VIA, &host.via), Happened::Added);
-                }
-                None => {
-                    self.add_execution_host(host, in_queues.contains(&host.name))?;
-                    if !keeps_submit_hosts || self.config.get(Kind::SubmitHost, &host.name).is_some() {
-                        self.config.put(Kind::SubmitHost, Object::named(&host.name));
+                Some((kind, via)) if hosts.len() > 1 => self.keep_host(host, kind, &via)?,
+                Some((kind, _)) if kind == host.kind() => return Err(Denial::AlreadyExists(kind, host.name.clone())),
+                way if host.is_login => self.add_login_host(host, way.is_some())?,
+                _ => {
+                    self.add_execution_host(host, is_in_queue)?;
+                    let listed = self.config.get(Kind::SubmitHost, &host.name).cloned();
+                    if let Some(mut listed) = listed.or((!keeps_submit_hosts).then(|| Object::named(&host.name))) {
+                        listed.fields.remove(VIA);
+                        self.config.put(Kind::SubmitHost, listed);
                     }
                 }
             }
         }
         if let Some(old) = replaces {
             self.remove_host(&old)?;
+        }
+        Ok(())
+    }
+
+    /// Whether it is an execution host or a login host, and its `via`.
+    fn way_to(&self, name: &str) -> Option<(Kind, String)> {
+        let way = |kind| Some((kind, self.config.get(kind, name)?.fields.get(VIA)?.clone()));
+        way(Kind::Host).or_else(|| way(Kind::SubmitHost))
+    }
+
+    /// For a host that is there already, as a `kind` and with this `via`.
+    fn keep_host(&mut self, host: &NewHost, kind: Kind, via: &str) -> Drafted {
+        if kind != host.kind() || via != host.via {
+            return Err(Denial::HostDiffers { kind, name: host.name.clone(), via: via.to_owned() });
+        }
+        self.notices.push(Notice::Remark(denials::already_exists(kind, &host.name)));
+        host.slots.map_or(Ok(()), |slots| self.set_slots(&host.name, slots))
+    }
+
+    /// One that has run jobs so far leaves its queues.
+    fn add_login_host(&mut self, host: &NewHost, has_run_jobs: bool) -> Drafted {
+        check_name(Kind::SubmitHost, &host.name)?;
+        if has_run_jobs {
+            self.remove(Kind::Host, &host.name)?;
+            self.take_out_of_queues(&host.name)?;
+        }
+        self.put(Kind::SubmitHost, Object::named(&host.name).with(VIA, &host.via), Happened::Added);
+        Ok(())
+    }
+
+    fn set_slots(&mut self, host: &str, slots: u32) -> Drafted {
+        if let Some(mut queue) = self.config.get(Kind::Queue, fresh::ALL_QUEUE).cloned() {
+            attribute::edit(Kind::Queue, &mut queue, Some(host), Edit::Replace, "slots", &slots.to_string())?;
+            self.config.put(Kind::Queue, queue);
         }
         Ok(())
     }
@@ -76,13 +104,12 @@ impl Draft {
             attribute::edit(Kind::HostGroup, &mut all, None, Edit::Add, "hostlist", name)?;
             self.config.put(Kind::HostGroup, all);
         }
-        if let Some(mut queue) = self.config.get(Kind::Queue, fresh::ALL_QUEUE).cloned() {
-            let chosen = PerHost::parse(Schema::of(Kind::Queue).value(&queue, "slots"))?;
+        if let Some(queue) = self.config.get(Kind::Queue, fresh::ALL_QUEUE) {
+            let chosen = PerHost::parse(Schema::of(Kind::Queue).value(queue, "slots"))?;
             let has_slots =
                 is_in_queue || chosen.overrides.iter().any(|(place, _)| place == name || place == fresh::ALL_HOSTS);
             if let Some(slots) = if has_slots { host.slots } else { host.slots.or(host.processors) } {
-                attribute::edit(Kind::Queue, &mut queue, Some(name), Edit::Replace, "slots", &slots.to_string())?;
-                self.config.put(Kind::Queue, queue);
+                self.set_slots(name, slots)?;
             }
         }
         if host.gpus > 0 {
@@ -104,9 +131,15 @@ impl Draft {
     pub fn remove_host(&mut self, name: &str) -> Drafted {
         let is_login = self.config.get(Kind::Host, name).is_none() && self.config.get(Kind::SubmitHost, name).is_some();
         self.remove(if is_login { Kind::SubmitHost } else { Kind::Host }, name)?;
-        for kind in [Kind::Settings, Kind::AdminHost, Kind::SubmitHost] {
+        for kind in [Kind::AdminHost, Kind::SubmitHost] {
             self.config.remove(kind, name);
         }
+        self.take_out_of_queues(name)
+    }
+
+    /// With its own settings, and out of host groups too.
+    fn take_out_of_queues(&mut self, name: &str) -> Drafted {
+        self.config.remove(Kind::Settings, name);
         let users = self.config.everything().filter(|(kind, _)| matches!(kind, Kind::HostGroup | Kind::Queue));
         for (kind, mut object) in users.map(|(kind, object)| (kind, object.clone())).collect::<Vec<_>>() {
             attribute::edit(kind, &mut object, None, Edit::Delete, "hostlist", name)?;

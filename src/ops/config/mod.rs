@@ -7,6 +7,7 @@ mod host_names;
 mod hosts;
 mod import;
 mod policies;
+mod submit_hosts;
 
 pub(super) use gpus::{find_gpus, find_visible_gpus, offer_agents_gpus};
 pub(super) use host_names::known_name;
@@ -43,7 +44,8 @@ pub(super) fn configure(
         }
         _ => {}
     }
-    let mut draft = Draft { config: spool.config.objects().clone(), notices: Vec::new() };
+    let mut draft =
+        Draft { config: spool.config.objects().clone(), notices: Vec::new(), is_shared: spool.header.is_shared() };
     let mut settled = change.clone();
     host_names::settle(&mut settled, &draft.config, spool.naming());
     let (added, environment) = match &settled {

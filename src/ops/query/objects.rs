@@ -3,6 +3,7 @@
 use crate::model::config::{Kind, Object};
 use crate::model::ids::ComplexId;
 use crate::model::pattern;
+use crate::syntax::config::schema::may_submit;
 
 use crate::model::value::{Value, ValueType};
 use crate::ops::config::known_name;
@@ -32,7 +33,7 @@ pub(in crate::ops) fn objects(
     let (kind, config) = (*kind, spool.config.objects());
     if names.is_empty() {
         let all = if kind == Kind::QuotaSet { config.all(kind).collect() } else { config.sorted(kind) };
-        return Ok(all.into_iter().cloned().collect());
+        return Ok(all.into_iter().filter(|object| kind != Kind::SubmitHost || may_submit(object)).cloned().collect());
     }
     let mut objects = Vec::new();
     for name in names {

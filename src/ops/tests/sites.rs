@@ -99,7 +99,57 @@ fn a_new_host_gets_a_slot_for_each_core_unless_a_queue_has_it_already() {
     bench.ok(addition(&["node10", "node2", "node3"], false, None));
     assert_eq!(bench.slots(), ["all.q@node2.lab=3", "all.q@node10=8", "gpu.q@node3=1"]);
     bench.ok(addition(&["node10", "node11"], false, Some(5)));
-    assert_eq!(bench.slots()[1..3], ["all.q@node10=8", "all.q@node11=5"]);
+    bench.ok(addition(&["node10", "node12"], false, None));
+    assert_eq!(bench.slots()[1..4], ["all.q@node10=5", "all.q@node11=5", "all.q@node12=8"]);
+}
+
+#[test]
+fn a_host_that_is_there_is_added_neither_under_another_name_nor_in_another_way() {
+    let mut bench = site();
+    bench.ok(addition(&["node1.east", "node1.west"], false, None));
+    bench.ok(request::Configure(Change::AddLocalHost("near".to_owned())));
+    let before = bench.spool.config.objects().clone();
+    for (names, is_login, words) in [
+        (&["a.lab"][..], false, r#"exechost \"a\" already exists"#),
+        (&["LOGIN.lab"], true, r#"submit host \"login\" already exists"#),
+        (&["new", "new.lab"], false, "ssh address=new "),
+        (&["new", "near"], false, r#"with \"local\""#),
+        (&["new", "login"], false, r#"submit host \"login\" already exists"#),
+        (&["new", "a"], true, r#"exechost \"a\" already exists"#),
+    ] {
+        let answer = format!("{:?}", bench.ask(addition(names, is_login, None)));
+        assert!(answer.contains("Refused") && answer.contains(words), "{names:?}: {answer}");
+    }
+    assert_eq!(*bench.spool.config.objects(), before);
+}
+
+#[test]
+fn a_machine_stays_in_the_site_whatever_its_role_and_rights() {
+    let mut bench = site();
+    let remove = |kind, name: &str| request::Configure(Change::Remove(kind, vec![name.to_owned()]));
+    let logins = |bench: &Bench| Vec::from_iter(bench.spool.cluster().login_hosts.keys().cloned());
+    let own = bench.spool.header.host().to_owned();
+    for host in ["login", &own, "a", "b"] {
+        bench.ok(remove(Kind::SubmitHost, host));
+    }
+    assert!(bench.ok(request::Objects { kind: Kind::SubmitHost, names: Vec::new() }).is_empty());
+    for host in ["login", "a", "b"] {
+        assert!(bench.ask_from(host, submission("-h")).is_some_and(|why| why.contains("not a submit host")));
+        assert!(!bench.report(host, Vec::new()).is_dismissed);
+        bench.ok(request::Configure(Change::Add(Kind::SubmitHost, vec![Object::named(host)])));
+        assert_eq!(bench.ask_from(host, submission("-h")), None);
+    }
+    bench.ok(addition(&["a"], true, None));
+    bench.ok(addition(&["login"], false, None));
+    assert_eq!(logins(&bench), ["a"]);
+    bench.ok(request::Configure(Change::Add(Kind::Host, vec![Object::named("c")])));
+    bench.ok(request::Configure(Change::Add(Kind::Queue, vec![Object::named("c.q").with("hostlist", "c")])));
+    bench.ok(addition(&["c"], false, None));
+    bench.ok(remove(Kind::Queue, "c.q"));
+    bench.ok(remove(Kind::Host, "c"));
+    assert_eq!(logins(&bench), ["a", "c"]);
+    bench.ok(request::Configure(Change::RemoveHosts(vec!["a".to_owned(), "c.lab".to_owned()])));
+    assert!(logins(&bench).is_empty());
 }
 
 #[test]

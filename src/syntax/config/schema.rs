@@ -22,6 +22,12 @@ pub struct Field(pub &'static str, pub &'static str, pub Shape);
 
 /// How jobs reach a host. `qconf` neither shows nor changes it.
 pub const VIA: &str = "via";
+/// `qconf -ds` turns it off for a login host, which keeps its `via` and so its place in the site.
+pub const MAY_SUBMIT: &str = "may_submit";
+
+pub fn may_submit(submit_host: &Object) -> bool {
+    Schema::of(Kind::SubmitHost).value(submit_host, MAY_SUBMIT) == "TRUE"
+}
 
 impl Schema {
     pub fn of(kind: Kind) -> Schema {
@@ -49,7 +55,7 @@ impl Schema {
             Kind::Manager => schema("manager", None, 0, &[], &[]),
             Kind::Operator => schema("operator", None, 0, &[], &[]),
             Kind::AdminHost => schema("administrative host", None, 0, &[], &[]),
-            Kind::SubmitHost => schema("submit host", None, 0, &[], &[]),
+            Kind::SubmitHost => schema("submit host", None, 0, &[Field(MAY_SUBMIT, "TRUE", Bool)], &[]),
         }
     }
 

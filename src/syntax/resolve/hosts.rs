@@ -6,12 +6,12 @@ use super::fields::Fields;
 use super::{Resolved, settings};
 use crate::model::cluster::{Cluster, Host, Via};
 use crate::model::collections::InsertAll;
-use crate::model::config::{Config, GLOBAL, Kind};
+use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::ids::{ComplexId, HostId};
 use crate::model::remote::{Gateway, Route};
 use crate::model::resource_map::ResourceMap;
 use crate::model::value::{Value, ValueType};
-use crate::syntax::config::schema::VIA;
+use crate::syntax::config::schema::{VIA, may_submit};
 use crate::syntax::config::shape::split_pairs;
 use crate::syntax::items;
 use crate::syntax::route;
@@ -40,8 +40,10 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
             Some(_) => return Err(fields.error(VIA, "a login host is reached over SSH")),
         }
     }
-    let keys = |kind| config.all(kind).map(|host| cluster.surroundings.naming.key(&host.name)).insert_all();
-    (cluster.admin_hosts, cluster.submit_hosts) = (keys(Kind::AdminHost), keys(Kind::SubmitHost));
+    let key = |host: &Object| cluster.surroundings.naming.key(&host.name);
+    let submit_hosts = config.all(Kind::SubmitHost).filter(|host| may_submit(host)).map(key).insert_all();
+    cluster.admin_hosts = config.all(Kind::AdminHost).map(key).insert_all();
+    cluster.submit_hosts = config.all(Kind::SubmitHost).next().map(|_| submit_hosts);
     Fields::all(config, Kind::HostGroup).try_for_each(|group| flatten(config, cluster, &group, &mut Vec::new()))
 }
 

@@ -93,9 +93,8 @@ pub fn take_cache_sample(spool: &mut Spool, sampled: Sampled) -> Stored {
     match sampled {
         Sampled::Row(_) if known.hardware.domains.is_empty() => Ok(()),
         Sampled::Row(row) => {
-            spool.store.add_cache_row(&known.hardware.model, &row)?;
-            spool.cache.note_new_rows();
-            Ok(())
+            let model = known.hardware.model.clone();
+            spool.cache.add_rows(&spool.store, &model, &[row])
         }
         Sampled::Found(mut hardware, note) => {
             if !spool.cluster().hosts.iter().any(|host| host.capabilities().is_local) {

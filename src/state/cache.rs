@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::singleton::Singleton;
-use crate::model::cache::{self, Footprint, Footprints, Hardware, Sampling};
+use crate::model::cache::{self, Footprint, Footprints, Hardware, Row, Sampling};
 use crate::model::ids::JobId;
 use crate::model::job::Job;
 use crate::store::{Store, Stored};
@@ -82,8 +82,10 @@ impl Cache {
         self.read_footprints(store)
     }
 
-    pub fn note_new_rows(&mut self) {
-        self.has_new_rows = true;
+    /// `model` is that of the processor on which they were sampled.
+    pub fn add_rows(&mut self, store: &Store, model: &str, rows: &[Row]) -> Stored {
+        self.has_new_rows |= !rows.is_empty();
+        rows.iter().try_for_each(|row| store.add_cache_row(model, row))
     }
 
     /// Whether rows have come since the last call.

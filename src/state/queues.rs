@@ -34,6 +34,10 @@ impl Queues {
         self.switches.iter().map(|(instance, switches)| (instance, switches.condition))
     }
 
+    pub fn is_disabled(&self, instance: &InstanceName) -> bool {
+        self.switches.get(instance).is_some_and(|switches| switches.condition.contains(Condition::DISABLED))
+    }
+
     pub fn are_all_disabled(&self, cluster: &Cluster) -> bool {
         self.switches.len() >= cluster.instances.len()
             && self.switches.values().all(|switches| switches.condition.contains(Condition::DISABLED))

@@ -1,7 +1,6 @@
 //! What a manager sets besides the objects: the scheduler's mode, usage, statistics and cache sampling.
 
 use crate::model::config::{Kind, Mode};
-use crate::model::queue::Condition;
 use crate::ops::context::Context;
 use crate::ops::{OpResult, deny};
 use crate::protocol::{Denial, Happened, Notice, Report, request};
@@ -28,10 +27,8 @@ pub(in crate::ops) fn check_hosts_are_heard(spool: &Spool) -> OpResult {
     }
     let mut unheard = Vec::new();
     for host in cluster.hosts.iter().filter(|host| spool.site.is_unheard(&host.name)) {
-        let is_disabled = |name| {
-            spool.queues.switched().any(|(other, condition)| other == name && condition.contains(Condition::DISABLED))
-        };
-        if cluster.instances.iter().any(|instance| instance.name.host == host.name && !is_disabled(&instance.name)) {
+        let mut instances = cluster.instances.iter().filter(|instance| instance.name.host == host.name);
+        if instances.any(|instance| !spool.queues.is_disabled(&instance.name)) {
             unheard.push(host.name.clone());
         }
     }

@@ -73,11 +73,5 @@ pub(super) fn take_cache_rows(spool: &mut Spool, host: &str, rows: &[Row]) -> St
     let Some((hardware, _)) = spool.hosts.findings(host).and_then(|findings| findings.cache.as_ref()) else {
         return Ok(());
     };
-    for row in rows {
-        spool.store.add_cache_row(&hardware.model, row)?;
-    }
-    if !rows.is_empty() {
-        spool.cache.note_new_rows();
-    }
-    Ok(())
+    spool.cache.add_rows(&spool.store, &hardware.model, rows)
 }

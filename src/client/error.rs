@@ -47,8 +47,9 @@ pub enum ClientError {
     #[error("this machine has been removed from the site of \"{0}\"")]
     Dismissed(String),
     #[error("there are too many waiters")]
-    /// Or the command that it was asked for has gone, and hears nothing.
-    Abandoned,
+    Crowded,
+    #[error("the command that has asked is gone")]
+    CallerGone,
     #[error("{0}. The request was sent, and may have taken effect")]
     Unanswered(Box<ClientError>),
     #[error("the request is larger than {} MiB", limits::REQUEST >> 20)]
@@ -71,7 +72,7 @@ impl ClientError {
         match self {
             ClientError::Refused(refused) => refused.is_absence,
             ClientError::Elsewhere { ssh_failure, .. } => ssh_failure.is_some(),
-            ClientError::Abandoned
+            ClientError::Crowded
             | ClientError::Busy(_)
             | ClientError::NotServed(_)
             | ClientError::CutOff

@@ -33,10 +33,8 @@ use crate::sys::{self, machine, user};
 
 /// Between two tries.
 const PAUSE: Backoff = Backoff { first: Duration::from_micros(250), longest: Duration::from_millis(20) };
-/// Each try of a waiter on another machine costs its link some threads, and there may be thousands of them.
-const RELAYED_WAITERS_PAUSE: Backoff = Backoff { first: Duration::from_millis(10), longest: Duration::from_secs(1) };
-/// How long a command waits for an agent that is not there. Links are back sooner after the master's restart.
-const AGENT_PATIENCE: Duration = Duration::from_secs(12);
+/// There may be thousands of waiters, and each try of one on another machine costs its link some threads.
+const WAITERS_PAUSE: Backoff = Backoff { first: PAUSE.first, longest: Duration::from_secs(1) };
 /// How often a waiter asks while there is no dispatcher to tell it.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -154,17 +152,12 @@ impl Client {
                     Err(_) => {}
                 }
             }
-            if self.patience.is_over() {
-                return Err(ClientError::Abandoned);
-            }
+            self.patience.check()?;
             self.follow_membership()?;
             let mut obstacle = match Transport::of(&self.layout) {
                 Transport::Mailbox => return mailbox::exchange(&self.layout, &frame, is_waiter),
                 Transport::Relayed | Transport::Socket if is_waiter => None,
-                Transport::Relayed => {
-                    let patience = if was_sent || self.layout.site.is_none() { PATIENCE } else { AGENT_PATIENCE };
-                    (began.elapsed() >= patience).then(|| ClientError::cut_off(&self.layout))
-                }
+                Transport::Relayed => socket::absent_agent(&self.layout, began, was_sent),
                 Transport::Socket => socket::absent_dispatcher(&self.layout, began, was_sent),
                 Transport::Direct => match direct::try_lock(&self.layout, self.adoption, self.if_missing)? {
                     Attempt::Taken(lock) => {
@@ -186,8 +179,7 @@ impl Client {
             match obstacle {
                 Some(error) if was_sent && is_change => return Err(ClientError::Unanswered(Box::new(error))),
                 Some(error) => return Err(error),
-                None if is_waiter && self.layout.site.is_some() => thread::sleep(RELAYED_WAITERS_PAUSE.after(pauses)),
-                None => thread::sleep(if began.elapsed() < PATIENCE { PAUSE.after(pauses) } else { POLL_INTERVAL }),
+                None => thread::sleep(if is_waiter { WAITERS_PAUSE } else { PAUSE }.after(pauses)),
             }
             pauses = pauses.saturating_add(1);
         }

@@ -13,6 +13,8 @@ use crate::sys::{claim, machine, socket, user};
 
 /// How long a user of a shared spool waits for a dispatcher that systemd may be restarting.
 const RESTART_TIME: Duration = Duration::from_secs(5);
+/// How long a command waits for an agent that is not there. Links are back sooner after the master's restart.
+const AGENT_PATIENCE: Duration = Duration::from_secs(12);
 
 /// A job's script and environment go to no other user's process.
 pub(super) fn connect(layout: &Layout) -> io::Result<UnixStream> {
@@ -30,11 +32,14 @@ pub enum Patience {
 }
 
 impl Patience {
-    pub(super) fn is_over(&self) -> bool {
+    /// Fails once it has run out.
+    pub(super) fn check(&self) -> Result<(), ClientError> {
         match self {
-            Patience::Unlimited => false,
-            Patience::WhileOpen(caller) => wait_for_input(&[caller.as_fd()], Some(Duration::ZERO))[0],
-            Patience::Until(end) => Instant::now() >= *end,
+            Patience::WhileOpen(caller) if wait_for_input(&[caller.as_fd()], Some(Duration::ZERO))[0] => {
+                Err(ClientError::CallerGone)
+            }
+            Patience::Until(end) if Instant::now() >= *end => Err(ClientError::Crowded),
+            _ => Ok(()),
         }
     }
 
@@ -73,8 +78,14 @@ pub(super) fn absent_dispatcher(layout: &Layout, since: Instant, was_sent: bool)
             return Some(ClientError::elsewhere(layout, holder.host));
         }
         _ if was_sent => PATIENCE,
-        None if !layout.socket().exists() => Duration::ZERO,
+        None if !layout.socket().exists() && !layout.service_mark().exists() => Duration::ZERO,
         _ => RESTART_TIME,
     };
     (since.elapsed() >= patience).then(|| ClientError::NotServed(layout.folder.clone()))
+}
+
+/// For a command on another host. `None` while it is worth waiting.
+pub(super) fn absent_agent(layout: &Layout, since: Instant, was_sent: bool) -> Option<ClientError> {
+    let patience = if was_sent || layout.site.is_none() { PATIENCE } else { AGENT_PATIENCE };
+    (since.elapsed() >= patience).then(|| ClientError::cut_off(layout))
 }

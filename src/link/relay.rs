@@ -46,14 +46,14 @@ fn converse(link: &Link, mut stream: &UnixStream, caller: &Caller, mut counted: 
                 counted.make_lasting();
                 return drop(tasks::inherit(link, stream, *request, caller));
             }
-            // One waiter too many only has a look, and comes again. So its user can still delete a job.
-            Ok(envelope) if matches!(envelope.request, Request::Wait(_)) && counted.is_crowding() => {
-                let answer = caller.ask(&link.layout, envelope, Patience::Until(Instant::now() + GLANCE));
-                return drop(stream.write_all(&for_sender_of(&frame, answer)));
+            // A user with many streams gets none that stays, and can so still delete a job. Their commands come again.
+            // A session's errand follows `Collect` on the same stream.
+            Ok(envelope) if counted.is_crowding() && !matches!(envelope.request, Request::Collect(_)) => {
+                let is_waiter = matches!(envelope.request, Request::Wait(_));
+                let patience = if is_waiter { Patience::Until(Instant::now() + GLANCE) } else { while_open(stream) };
+                return drop(stream.write_all(&for_sender_of(&frame, caller.ask(&link.layout, envelope, patience))));
             }
-            Ok(envelope) => {
-                caller.ask(&link.layout, envelope, stream.try_clone().map_or(Patience::Unlimited, Patience::WhileOpen))
-            }
+            Ok(envelope) => caller.ask(&link.layout, envelope, while_open(stream)),
             Err(_) => match protocol::decode::<Errand>(&frame) {
                 Ok(errand) => {
                     counted.make_lasting();
@@ -68,6 +68,10 @@ fn converse(link: &Link, mut stream: &UnixStream, caller: &Caller, mut counted: 
             return;
         }
     }
+}
+
+fn while_open(stream: &UnixStream) -> Patience {
+    stream.try_clone().map_or(Patience::Unlimited, Patience::WhileOpen)
 }
 
 /// For a request in a mailbox.

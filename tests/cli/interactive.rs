@@ -76,6 +76,13 @@ fn qlogin_is_a_shell_on_a_terminal_of_the_same_size() {
 }
 
 #[test]
+fn a_shell_ends_with_its_input_though_a_command_has_read_that_end() {
+    let cell = Cell::new();
+    cell.ok("qlogin </dev/null; echo 'cat; echo done >mark' | qlogin -cwd");
+    assert_eq!(cell.read("mark"), "done\n");
+}
+
+#[test]
 fn ctrl_c_stops_the_command_and_not_the_session() {
     let cell = Cell::new();
     let mut terminal = Terminal::logged_in(&cell);

@@ -5,11 +5,13 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use super::channels::{ERRORS, FIRST_X_CLIENT, INPUT, OUTPUT};
 use crate::link::wire::Wire;
 use crate::model::session::SessionRequest;
+use crate::model::time::Backoff;
 use crate::protocol::{self, Message};
 use crate::sys::terminal::{self, RawInput};
 use crate::sys::x11::Display;
@@ -17,6 +19,24 @@ use crate::sys::{machine, threads};
 
 /// What a terminal takes for the end of input.
 const END_OF_INPUT: u8 = 4;
+const END_OF_INPUT_PAUSE: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
+
+/// A terminal's input ends for one reader only, and a line editor that is just starting misses it. So it ends again
+/// and again, as a file's does.
+#[derive(Default)]
+struct EndOfInput {
+    times: u32,
+}
+
+impl Read for EndOfInput {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(pauses) = self.times.checked_sub(1) {
+            thread::sleep(END_OF_INPUT_PAUSE.after(pauses));
+        }
+        self.times = self.times.saturating_add(1);
+        [END_OF_INPUT].as_slice().read(buffer)
+    }
+}
 
 pub struct AttachOptions {
     pub wants_terminal: bool,
@@ -48,7 +68,7 @@ impl Attachment {
         let mut outputs = vec![wire.receive_into(OUTPUT, own(io::stdout().as_fd())?)?];
         let raw_input = if options.wants_terminal && !options.no_input { RawInput::begin() } else { None };
         if options.wants_terminal {
-            wire.send_from(INPUT, input.chain(&[END_OF_INPUT][..]))?;
+            wire.send_from(INPUT, input.chain(EndOfInput::default()))?;
         } else {
             wire.send_from(INPUT, input)?;
             outputs.push(wire.receive_into(ERRORS, own(io::stderr().as_fd())?)?);

@@ -31,6 +31,7 @@ pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpRes
 
         Request::Configure(it) => call.whole(config::configure, it),
         Request::Import(it) => call.whole(config::import, it),
+        Request::ImportHistory(it) => call.whole(config::import_history, it),
         Request::SetMode(it) => call.whole(config::set_mode, it),
         Request::ClearUsage(it) => call.whole(config::clear_usage, it),
         Request::ResetStatistics(it) => call.whole(config::reset_statistics, it),

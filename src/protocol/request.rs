@@ -71,6 +71,8 @@ requests! {
         accounting: Option<BString>,
         last_job: JobId,
     } -> Report: |_| CHANGE, Manager, TRUSTED;
+    /// Likewise, and the configuration stays.
+    ImportHistory { accounting: Option<BString>, last_job: JobId } -> Report: |_| CHANGE, Manager, TRUSTED;
     SetMode(Mode) -> Report: |_| CHANGE, Manager, SMALL;
     /// Of these users, or of everyone.
     ClearUsage(Vec<String>) -> Report: |_| CHANGE, Manager, TRUSTED;

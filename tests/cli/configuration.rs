@@ -71,6 +71,13 @@ fn a_saved_cell_is_imported_with_its_history() {
     cell.ok("qspool config import saved old; qconf -sprj genome | grep 'fshare 7'");
     assert_eq!(cell.ok("qselect -qs d"), "long.q@far\n");
     assert_eq!(cell.ok("qsub -h -b y true"), "Your job 4712 (\"inherited\") has been submitted\n");
+
+    let changed = cell.ok("{ qspool host add near --via local; qmod -e long.q; } >/dev/null; qspool config export");
+    cell.write("old/spool/qmaster/jobseqnum", "5000\n");
+    cell.refused("qspool config import --history-only saved", "the old cell's folder");
+    cell.ok("qspool config import --history-only saved old");
+    assert_eq!(cell.ok("qspool config export"), changed);
+    assert_eq!(cell.ok("qselect -qs d; qsub -terse -h -b y true"), "5001\n");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom};
 
 use bstr::{BString, ByteSlice};
 
+use crate::model::ids::JobId;
 use crate::model::queue::Condition;
 use crate::ops::OpResult;
 use crate::ops::context::Context;
@@ -20,25 +21,38 @@ const IMPORTED: &str = "imported";
 const CHUNK: usize = 8 << 20;
 
 pub(in crate::ops) fn import(spool: &mut Spool, cx: &Context, request: &request::Import) -> OpResult<Report> {
-    let records = match &request.accounting {
-        Some(path) => {
-            let caller = spool.header.credentials(cx.caller.uid, cx.caller.gid).map(user::with_groups);
-            let file = user::act_as(caller.as_ref(), || File::open(sys::path(path))).and_then(|opened| opened);
-            Some((path, file.on_file("read", sys::path(path)).map_err(Denial::Unreadable)?))
-        }
-        None => None,
-    };
+    let records = open_records(spool, cx, &request.accounting)?;
     super::replace_config(spool, request.objects.iter().cloned().collect())?;
     for instance in &spool.cluster().clone().instances {
         if instance.name.host != spool.header.host() {
             spool.switch_queue(&instance.name, Condition::DISABLED, true, None);
         }
     }
-    spool.header.use_job_numbers_through(request.last_job);
-    if let Some((path, file)) = records {
-        import_records(spool, path, file)?;
-    }
+    take_history(spool, records, request.last_job)?;
     Ok(cx.report(spool, Vec::new()))
+}
+
+pub(in crate::ops) fn import_history(
+    spool: &mut Spool,
+    cx: &Context,
+    request: &request::ImportHistory,
+) -> OpResult<Report> {
+    let records = open_records(spool, cx, &request.accounting)?;
+    take_history(spool, records, request.last_job)?;
+    Ok(cx.report(spool, Vec::new()))
+}
+
+/// With the caller's rights.
+fn open_records<'a>(spool: &Spool, cx: &Context, path: &'a Option<BString>) -> OpResult<Option<(&'a BString, File)>> {
+    let Some(path) = path else { return Ok(None) };
+    let caller = spool.header.credentials(cx.caller.uid, cx.caller.gid).map(user::with_groups);
+    let file = user::act_as(caller.as_ref(), || File::open(sys::path(path))).and_then(|opened| opened);
+    Ok(Some((path, file.on_file("read", sys::path(path)).map_err(Denial::Unreadable)?)))
+}
+
+fn take_history(spool: &mut Spool, records: Option<(&BString, File)>, last_job: JobId) -> Stored {
+    spool.header.use_job_numbers_through(last_job);
+    records.map_or(Ok(()), |(path, file)| import_records(spool, path, file))
 }
 
 fn import_records(spool: &mut Spool, path: &BString, mut file: File) -> Stored {

@@ -11,7 +11,7 @@ mod submit_hosts;
 
 pub(super) use gpus::{find_gpus, find_visible_gpus, offer_agents_gpus};
 pub(super) use host_names::known_name;
-pub(super) use import::import;
+pub(super) use import::{import, import_history};
 pub(super) use policies::{
     check_hosts_are_heard, clear_usage, reset_statistics, set_footprints, set_mode, set_sampling,
 };

@@ -29,6 +29,7 @@ done
 says 'no effect: flush_submit_sec 1' "$(cat said.*)"
 says 'qspool host add node1 node2 --via ssh$' "$(cat said.*)"
 says 'qspool host add login1 --via ssh --login' "$(cat said.*)"
+says 'to end that: qconf -dh node1,node2' "$(cat said.*)"
 says 'hello from node1' "$(cat said.*)"
 says 'owner +alice' "$(old 'qacct -j hello')"
 says 'exited with exit code 0' "$(old 'qsub -sync y -o /dev/null -j y -b y true')"

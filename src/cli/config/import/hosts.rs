@@ -1,5 +1,7 @@
 //! The old cell's hosts: which of them this spool reaches already, and adding the others over SSH.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
 use crate::cli::console;
@@ -97,4 +99,17 @@ impl OldHosts {
         }
         Ok(status)
     }
+}
+
+/// Grid Engine's installer makes each node an administrative host, which here gives its root the whole site.
+pub(super) fn note_on_admin_nodes(config: &Config, own: &str, naming: &NamingRules) -> Option<String> {
+    let nodes = HashSet::<_>::from_iter(config.all(Kind::Host).map(|host| naming.key(&host.name)));
+    let names = config.sorted(Kind::AdminHost).into_iter().map(|host| host.name.as_str());
+    let names = Vec::from_iter(names.filter(|name| !naming.are_same(name, own) && nodes.contains(&naming.key(name))));
+    (!names.is_empty()).then(|| {
+        format!(
+            "root on a node that is an administrative host is a manager; to end that: qconf -dh {}",
+            names.join(",")
+        )
+    })
 }

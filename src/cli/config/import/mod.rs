@@ -1,11 +1,12 @@
 //! `qspool config import`: reading what Grid Engine's `save_sge_config.sh` wrote.
 
+mod history;
 mod hosts;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use indexmap::IndexMap;
 
@@ -24,7 +25,7 @@ use crate::syntax::config::{self, share_tree};
 use crate::syntax::host_names::{ALIASES_FILE, BOOTSTRAP_FILE, naming_rules};
 use crate::syntax::resolve::resolve;
 use crate::syntax::{self, items};
-use crate::sys::{self, OnFile};
+use crate::sys::OnFile;
 
 #[derive(Args)]
 pub struct Options {
@@ -41,6 +42,9 @@ pub struct Options {
     /// Add the old execution and submit hosts over SSH
     #[arg(long)]
     add_hosts: bool,
+    /// Take only CELL's new accounting records and its next job id, and leave the configuration as it is
+    #[arg(long, conflicts_with = "add_hosts")]
+    history_only: bool,
 }
 
 /// Files, and folders with a file for each object.
@@ -69,6 +73,8 @@ const COPIED_FILES: [&str; 4] = ["sge_request", "sge_qstat", "sge_ar_request", A
 /// With why they are left behind.
 const OTHER_FILES: [(&str, &str); 2] = [("sge_aliases", "paths are not translated"), ("qtask", "there is no qtcsh")];
 
+const DRY_RUN: &str = "This was a dry run: nothing was changed.\n";
+
 #[derive(Default)]
 struct Haul {
     config: Config,
@@ -88,8 +94,11 @@ pub fn import(client: &mut Client, present: &Config, options: &Options) -> Resul
         }
         None => None,
     };
-    let common =
-        cell.as_ref().map(|cell| Some(cell.join("common")).filter(|common| common.is_dir()).unwrap_or(cell.clone()));
+    if options.history_only {
+        return import_history(client, options, &cell.context("--history-only needs the old cell's folder")?)
+            .map(|()| 0);
+    }
+    let common = cell.as_deref().map(history::common_of);
     // The script saves these two beside the objects.
     let old_file = |name| -> Result<Option<Vec<u8>>> {
         let paths = common.iter().cloned().chain([options.saved.join("cell")]).map(|folder| folder.join(name));
@@ -102,22 +111,14 @@ pub fn import(client: &mut Client, present: &Config, options: &Options) -> Resul
     let old_hosts = OldHosts::settle(&mut haul.config, present, &status.host, &naming, &mut haul.notes);
     haul.drop_what_does_not_fit()?;
     haul.note_what_has_no_effect(status.shared);
+    haul.notes.extend(hosts::note_on_admin_nodes(&haul.config, &status.host, &naming).filter(|_| status.shared));
     let mut request =
         request::Import { objects: haul.config.clone().into_objects(), accounting: None, last_job: JobId(0) };
     let mut copies = Vec::new();
-    if let Some((cell, common)) = cell.as_ref().zip(common.as_ref()) {
-        request.accounting = Some(common.join("accounting")).filter(|path| path.is_file()).map(sys::bytes);
-        let counters = [cell.join("spool/qmaster/jobseqnum"), options.saved.join("jobseqnum")];
-        request.last_job = counters
-            .iter()
-            .filter_map(|path| fs::read_to_string(path).ok()?.trim().parse().ok())
-            .max()
-            .unwrap_or_default();
-        haul.notes.push(
-            request.accounting.as_ref().map_or(format!("{} has no accounting file", common.display()), |path| {
-                format!("the records of {path} come along, and job ids go on after the old cell's")
-            }),
-        );
+    if let Some(cell) = &cell {
+        let (past, note) = history::find(&options.saved, cell);
+        (request.accounting, request.last_job) = (past.accounting, past.last_job);
+        haul.notes.push(note);
         for (name, why) in OTHER_FILES {
             let has_lines = |text: Vec<u8>| {
                 syntax::decode(&text).lines().any(|line| !line.trim().is_empty() && !line.trim().starts_with('#'))
@@ -149,7 +150,7 @@ pub fn import(client: &mut Client, present: &Config, options: &Options) -> Resul
         report += &old_hosts.offer();
     }
     if options.dry_run {
-        return console::print(report + "This was a dry run: nothing was changed.\n").map(|()| 0);
+        return console::print(report + DRY_RUN).map(|()| 0);
     }
     client.ask(request)?;
     for (path, text) in &copies {
@@ -157,6 +158,14 @@ pub fn import(client: &mut Client, present: &Config, options: &Options) -> Resul
     }
     console::print(report)?;
     if options.add_hosts { old_hosts.add(client) } else { Ok(0) }
+}
+
+fn import_history(client: &mut Client, options: &Options, cell: &Path) -> Result<()> {
+    let (past, note) = history::find(&options.saved, cell);
+    if !options.dry_run {
+        client.ask(past)?;
+    }
+    console::print(format!("note: {note}\n{}", if options.dry_run { DRY_RUN } else { "" }))
 }
 
 /// The path itself, or the files in it, by name.

@@ -7,13 +7,12 @@ use std::path::Path;
 use indexmap::IndexSet;
 
 use crate::client::{Client, ClientError};
-use crate::model::config::{GLOBAL, Kind, Mode};
+use crate::model::config::{GLOBAL, Kind, Mode, Object};
 use crate::model::queue::Condition;
-use crate::protocol::{self, Query, States, request};
+use crate::protocol::{self, LinkView, Query, States, request};
 use crate::render::doctor::{self, Finding, Health};
 use crate::syntax::config::schema::Schema;
-use crate::syntax::format;
-use crate::syntax::join;
+use crate::syntax::{format, join, route};
 use crate::sys;
 use crate::sys::layout::Layout;
 use crate::sys::user::{self, Account};
@@ -50,7 +49,7 @@ fn spool(client: &mut Client) -> Finding {
     };
     match client.ask(request::CheckDatabase) {
         Ok(_) => Finding::fine("spool", format!("{place} is whole")),
-        Err(ClientError::Refused(why)) => {
+        Err(ClientError::Refused(why)) if !why.is_absence => {
             Finding::fine("spool", format!("{place} answers; its database was not checked ({why})"))
         }
         Err(error) => Finding { health: Health::Broken, ..Finding::fine("spool", format!("{place}: {error}")) },
@@ -86,7 +85,10 @@ fn disk(layout: &Layout) -> Option<Finding> {
 }
 
 fn commands(layout: &Layout) -> Finding {
-    let binary = fs::canonicalize(layout.programs().join("qspool")).unwrap_or_default();
+    let Ok(binary) = fs::canonicalize(layout.programs().join("qspool")) else {
+        return Finding::fine("commands", format!("{} has none", layout.programs().display()))
+            .cured_by("Run `qspool init --shared`, which puts them there.");
+    };
     let is_closed =
         |path: &&Path| !fs::metadata(path).is_ok_and(|found| found.mode() & 0o001 != 0 && found.uid() == user::ROOT);
     match binary.ancestors().find(is_closed) {
@@ -155,9 +157,10 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
     })?;
     let mut findings = Vec::new();
     let mut report = |topic, fine: &str, found: Vec<String>, problem: &str, cure| {
-        let more = found.len().checked_sub(6).map_or(String::new(), |rest| format!(" and {} more", rest + 1));
-        let listed = Finding::fine(topic, format!("{problem}: {}{more}", join(found.iter().take(5), "; ")));
-        findings.push(if found.is_empty() { Finding::fine(topic, fine) } else { listed.cured_by(cure) });
+        findings.push(match first_few(&found) {
+            None => Finding::fine(topic, fine),
+            Some(listed) => Finding::fine(topic, format!("{problem}: {listed}")).cured_by(cure),
+        });
     };
     let explained = |condition| {
         listing.instances.iter().flat_map(move |view| {
@@ -212,11 +215,8 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
         "`qspool why JOB` names the cause; then run `qmod -cj JOB`.",
     );
     findings.push(versions);
-    if scheduler.shared && links.iter().any(|link| !link.is_admin) && admits_root(client)? {
-        findings.push(
-            Finding::fine("root", "root on a host that is no administrative one can run jobs as root on other hosts")
-                .cured_by("Unless root needs jobs, set min_uid and min_gid with `qconf -mconf`."),
-        );
+    if scheduler.shared {
+        findings.extend(rights(client, &links)?);
     }
     if scheduler.pid.is_none() && client.layout.service_mark().exists() {
         findings.push(
@@ -233,7 +233,41 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
     Ok(findings)
 }
 
-fn admits_root(client: &mut Client) -> Result<bool, ClientError> {
+/// Of a shared spool's other hosts.
+fn rights(client: &mut Client, links: &[LinkView]) -> Result<Vec<Finding>, ClientError> {
+    let mut findings = Vec::new();
     let settings = client.objects(Kind::Settings, &[GLOBAL.to_owned()])?;
-    Ok(settings.iter().any(|global| Schema::of(Kind::Settings).value(global, "min_uid").parse() == Ok(user::ROOT)))
+    let admits_root = |global| Schema::of(Kind::Settings).value(global, "min_uid").parse() == Ok(user::ROOT);
+    if links.iter().any(|link| !link.is_admin) && settings.iter().any(admits_root) {
+        findings.push(
+            Finding::fine("root", "root on a host that is no administrative one can run jobs as root on other hosts")
+                .cured_by("Unless root needs jobs, set min_uid and min_gid with `qconf -mconf`."),
+        );
+    }
+    let (own, config) = (client.ask(request::Scheduler)?.host, client.config()?);
+    let is_node = |name: &str| name != own && config.get(Kind::Host, name).is_some_and(route::is_over_ssh);
+    let nodes = links.iter().filter(|link| link.is_admin && is_node(&link.host)).map(|link| link.host.clone());
+    if let Some(nodes) = first_few(&Vec::from_iter(nodes)) {
+        findings.push(
+            Finding::fine("admin hosts", format!("root on these nodes is a manager of the site: {nodes}"))
+                .cured_by("Unless their jobs or their root need that, run `qconf -dh HOST`."),
+        );
+    }
+    let is_login = |host: &&Object| host.name != own && config.get(Kind::Host, &host.name).is_none();
+    let wayless = config.sorted(Kind::SubmitHost).into_iter().filter(is_login).filter(|host| route::of(host).is_none());
+    if let Some(hosts) = first_few(&Vec::from_iter(wayless.map(|host| host.name.clone())))
+        && links.iter().any(|link| link.is_login || is_node(&link.host))
+    {
+        findings.push(
+            Finding::fine("submit hosts", format!("commands on these do not reach this spool: {hosts}"))
+                .cured_by("Run `qspool host add HOST --via ssh --login`, or `qconf -ds HOST`."),
+        );
+    }
+    Ok(findings)
+}
+
+/// `None` if there are none.
+fn first_few(found: &[String]) -> Option<String> {
+    let more = found.len().checked_sub(6).map_or(String::new(), |rest| format!(" and {} more", rest + 1));
+    (!found.is_empty()).then(|| join(found.iter().take(5), "; ") + &more)
 }

@@ -32,7 +32,8 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
     if adopt && let Some(site) = layout.site.take() {
         let candidates = [layout.clone(), Layout::at(&site.folder)];
         layout = candidates.into_iter().find(|layout| layout.database().exists()).with_context(|| {
-            format!("this machine does not have the spool {}; mount it, or put a backup there", site.folder.display())
+            let folder = site.folder.display();
+            format!("this machine does not have the spool {folder}; mount it, or run `cp -aT BACKUP {folder}`")
         })?;
     } else if is_shared {
         require_master(&layout, "the shared spool")?;
@@ -51,10 +52,13 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
     }
     let status = client.scheduler()?;
     let is_here = client.layout.site.is_none() && status.host == machine::host_name();
-    if let Some(tool) = gpus::find_tool()
-        && is_here
-        && (user::uid() == user::ROOT || !client.layout.is_shared())
-    {
+    let may_write = is_here && (user::uid() == user::ROOT || !client.layout.is_shared());
+    // A backup has the spool's folder, and not the commands beside it.
+    if may_write && client.layout.is_shared() && !client.layout.programs().join("qspool").exists() {
+        process::set_usual_umask();
+        support_files::install(&client.layout)?;
+    }
+    if let Some(tool) = gpus::find_tool().filter(|_| may_write) {
         match gpus::inherited_mask() {
             Some(mask) => client.ask(request::FindVisibleCards(sys::bytes(tool), mask))?,
             None => client.ask(request::FindCards(sys::bytes(tool)))?,

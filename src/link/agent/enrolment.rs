@@ -55,11 +55,11 @@ impl Enrolment {
     }
 
     /// Returns whether jobs here can have the spool's own root. It waits for a shared folder's server.
-    pub fn renew(&mut self, runs_jobs: bool) -> bool {
+    pub fn renew(&mut self) -> bool {
         let spool = Layout::at(&self.record.folder);
         let is_visible = spool.spool_id() == Some(self.record.spool);
         let is_free = !spool.folder.exists() || (spool.stand_in_mark().exists() && !spool.database().exists());
-        let may_stand_in = !is_visible && runs_jobs && self.is_for_whole_machine && spool.is_system_spool() && is_free;
+        let may_stand_in = !is_visible && self.is_for_whole_machine && spool.is_system_spool() && is_free;
         self.record.has_folder = is_visible || (may_stand_in && make_stand_in(&spool).is_ok());
         let _ = self.write();
         // Cleaners of /var/tmp go by age, and the agent ends with this file.

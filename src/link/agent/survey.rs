@@ -56,7 +56,7 @@ impl Survey {
         waker: Arc<Waker>,
     ) -> io::Result<Survey> {
         let ((news, found), runs_jobs) = (flume::unbounded(), duties.runs_jobs);
-        repeat(ROOT_INTERVAL, news.clone(), waker.clone(), move || Found::Root(enrolment.renew(runs_jobs)))?;
+        repeat(ROOT_INTERVAL, news.clone(), waker.clone(), move || Found::Root(enrolment.renew()))?;
         let mut findings =
             Findings { release: protocol::release(), generation: duties.generation, later_runs, ..Findings::default() };
         let tool = if runs_jobs { gpus::find_tool() } else { None };

@@ -46,10 +46,12 @@ impl Draft {
 
     /// For a host that is there already, as a `kind` and with this `via`.
     fn keep_host(&mut self, host: &NewHost, kind: Kind, via: &str) -> Drafted {
-        if kind != host.kind() || via != host.via {
+        let gateway = |via| route::parse(via).map(|route| route.map(|route| route.gateway));
+        if kind != host.kind() || gateway(via)? != gateway(&host.via)? {
             return Err(Denial::HostDiffers { kind, name: host.name.clone(), via: via.to_owned() });
         }
-        self.notices.push(Notice::Remark(denials::already_exists(kind, &host.name)));
+        let difference = if via == host.via { "" } else { ", and keeps the options that it was added with" };
+        self.notices.push(Notice::Remark(denials::already_exists(kind, &host.name) + difference));
         host.slots.map_or(Ok(()), |slots| self.set_slots(&host.name, slots))
     }
 

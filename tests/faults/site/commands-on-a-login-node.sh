@@ -30,7 +30,7 @@ says '^alice@login1 sets scheduling priority' "$(alice qalter -p -1 2)"
 is "$(on bob@node5 qacct -j 1)" "$(qacct -j 1)"
 says 'alice' "$(alice qspool usage)"
 says 'default on master \(shared\) answers' "$(alice qspool doctor)"
-is "$(alice qconf -sss)" master
+is "$(alice sh -c '. /var/spool/qspool/default/common/settings.sh; echo $SGE_ROOT $(qconf -sss)')" '/var/spool/qspool master'
 says '1 held' "$( (sleep 2 && echo q) | alice script -qec 'stty rows 30 cols 100; qspool top' /dev/null | sed 's/\x1b\[[0-9;]*[A-Za-z]/ /g' | tr -s ' ')"
 
 # An accounting file of several parts.
@@ -57,6 +57,6 @@ qspool config export >site.yaml
 is "$(qspool config apply site.yaml)" 'The spool already matches.'
 says 'no spool, and this machine belongs to the site of "master"' "$(alice env SGE_ROOT="$PWD/typo" qstat 2>&1)"
 is "$(find "$SITE/export" "$SITE/work" "$SITE"/disks/{login*,node*} -name spool.db)" ''
-qspool host remove login2
-qspool host remove node3
-await '[[ -z $(find "$SITE"/disks/{login2,node3}/spool -type f) ]]'
+qspool host remove login2 'node[3-4]'
+await '[[ -z $(find "$SITE"/disks/{login2,node3,node4}/spool -type f) ]]'
+says 'must connect as root, and does not on login2' "$(qspool host add login2 --via ssh --login --address alice@login2 2>&1)"

@@ -17,13 +17,16 @@ alice qspool wait "$unknown" 2>complaint &
 misled=$!
 on alice@login2 qspool wait "$early" &
 await '[[ $(pgrep -cf "^qspool wait") == 2 ]]'
-on login2 sh -c 'mkdir /var/spool/qspool && cp -a backup /var/spool/qspool/default'
-says 'its commands work on "master"' "$(on login2 qstat 2>&1)"
+says 'cp -aT BACKUP /var/spool/qspool/default' "$(on login2 qspool init --adopt 2>&1)"
+on login2 cp -aT backup /var/spool/qspool/default
+on login2 rm -r /var/spool/qspool/bin
+is "$(on login2 qconf -sss)" master
 on login2 qspool init --adopt || exit
 # The old master is still alive, and is refused.
 await 'qspool host list | grep -q "node1.*the master \"login2\" has taken this host over"'
 site crash master
 new() { on login2 "$@"; }
+new sh -c 'test -x /var/spool/qspool/bin/*/qsub' || exit
 new qspool scheduler auto
 await '[[ $(alice qstat | awk "NR > 2 { print \$1, \$5 }" | xargs) == "$early r $late hr" ]]'
 says "job $unknown.1 on node. is not in the backup" "$(new cat /var/spool/qspool/default/spool/qmaster/schedd/messages)"

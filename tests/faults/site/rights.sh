@@ -28,5 +28,14 @@ on login1 qdel "$job" "$smuggled" || exit
 on login1 qspool backup "$PWD/copy" || exit
 qconf -ds node2
 says 'host "node2" is not a submit host' "$(on alice@node2 qsub $Q true 2>&1)"
+qconf -ds login1
+says 'host "login1" is not a submit host' "$(alice qsub $Q true 2>&1)"
+qspool config export >site.yaml
+is "$(qconf -ss | xargs) / $(qspool config apply site.yaml)" 'master node1 / The spool already matches.'
+says 'only after `qspool host add login2 --via ssh --login`' "$(qconf -as login1,login2 2>&1)"
+alice qsub -h $Q true || exit
+qconf -ah node1
+says 'manager of the site: node1' "$(qspool doctor)"
+says 'do not reach this spool: login2' "$(qspool doctor)"
 chmod 600 /var/spool/qspool/default/common/accounting
 says 'Permission denied' "$(alice qacct 2>&1)"

@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::client::ClientError;
 use crate::model::limits;
 use crate::protocol::{Notice, Report};
+use crate::sys::blocking::Blocking;
 use crate::sys::{self, FileError, OnFile};
 
 /// Ends a command with exactly this text on standard error, and this status.
@@ -42,7 +43,7 @@ pub fn explain(error: anyhow::Error) -> u8 {
 
 /// A reader that has had enough ends the command quietly.
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
-    let mut output = io::stdout().lock();
+    let mut output = Blocking(io::stdout().lock());
     match output.write_all(text.as_ref()).and_then(|()| output.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Exit::with(0, "").into()),
         other => other.map_err(|error| anyhow!("cannot write to standard output: {}", sys::describe(&error))),
@@ -85,6 +86,10 @@ pub fn report(report: &Report, line: fn(&Notice, &Report) -> String, failure: u8
     }
     print(others.iter().map(|notice| line(notice, report) + "\n").collect::<String>())?;
     Ok(if report.notices.iter().any(Notice::is_failure) { failure } else { 0 })
+}
+
+pub fn read_input() -> io::Result<Vec<u8>> {
+    read_whole(Blocking(io::stdin()))
 }
 
 pub fn read_whole(source: impl Read) -> io::Result<Vec<u8>> {

@@ -66,7 +66,7 @@ impl From<ClientError> for Failure {
 }
 
 pub fn main() -> Result<u8> {
-    let call = serde_json::from_slice(&console::read_whole(std::io::stdin())?)?;
+    let call = serde_json::from_slice(&console::read_input()?)?;
     let reply = match Client::from_environment().map_err(Failure::from).and_then(|mut client| answer(&mut client, call))
     {
         Ok(value) => json!({"value": value}),

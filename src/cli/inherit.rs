@@ -16,6 +16,7 @@ use crate::protocol::{self, TaskRequest, TaskTraffic, request};
 use crate::syntax::arguments;
 use crate::syntax::options::{Parsed, Stop, Table, Words, opt, set};
 use crate::sys;
+use crate::sys::blocking::Blocking;
 use crate::sys::threads;
 
 #[derive(Default)]
@@ -120,7 +121,7 @@ fn relay(stream: &UnixStream, no_input: bool) -> Result<u8> {
     let sink = stream.try_clone()?;
     threads::spawn(move || {
         let mut buffer = vec![0; 1 << 16];
-        while let Some(Ok(read @ 1..)) = (!no_input).then(|| io::stdin().read(&mut buffer)) {
+        while let Some(Ok(read @ 1..)) = (!no_input).then(|| Blocking(io::stdin()).read(&mut buffer)) {
             protocol::send(&sink, &TaskTraffic::Input(buffer[..read].into()))?;
         }
         protocol::send(&sink, &TaskTraffic::Input(BString::default()))
@@ -128,7 +129,7 @@ fn relay(stream: &UnixStream, no_input: bool) -> Result<u8> {
     loop {
         match protocol::receive(stream).context("the connection to the task was lost")? {
             TaskTraffic::Output(bytes) => super::console::print(bytes)?,
-            TaskTraffic::Errors(bytes) => _ = io::stderr().write_all(&bytes),
+            TaskTraffic::Errors(bytes) => _ = Blocking(io::stderr()).write_all(&bytes),
             TaskTraffic::Exit(exit) => return exit.fault.map_or(Ok(exit.status.code()), |fault| bail!(fault.reason)),
             TaskTraffic::Input(_) | TaskTraffic::Suspend(_) | TaskTraffic::Kill => {}
         }

@@ -80,6 +80,7 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
     }
     let options = AttachOptions {
         wants_terminal: submission.terminal.unwrap_or(is_shell),
+        is_shell,
         no_input: submission.no_input,
         display,
     };

@@ -1,8 +1,8 @@
 //! Putting a job together from default files, its script's directives and the command line.
 
+use std::env;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::{env, io};
 
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
@@ -282,7 +282,7 @@ fn read_script(path: Option<&BString>) -> Result<BString, Exit> {
         .map(|path| File::open(sys::path(path)))
         .transpose()
         .map_err(|error| unreadable(14, format!("error opening {name}: {}", sys::describe(&error))))?;
-    let text = opened.map_or_else(|| console::read_whole(io::stdin()), console::read_whole);
+    let text = opened.map_or_else(console::read_input, console::read_whole);
     let text = text.map_err(|error| unreadable(4, format!("error reading from {name}: {}", sys::describe(&error))))?;
     match path {
         Some(_) if text.is_empty() => Err(Exit::with(

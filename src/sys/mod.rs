@@ -1,5 +1,6 @@
 //! The operating system. All `unsafe` code is here.
 
+pub mod blocking;
 pub mod cgroup;
 pub mod claim;
 pub mod confinement;

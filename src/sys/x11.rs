@@ -15,7 +15,7 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use super::{layout, process, socket};
+use super::{process, socket};
 
 const SOCKETS: &str = "/tmp/.X11-unix";
 const FIRST_PORT: u16 = 6000;
@@ -116,9 +116,9 @@ pub struct StandIn {
 }
 
 impl StandIn {
-    /// With the sockets at which clients call.
+    /// With the sockets at which clients call: the abstract one, which they try first, and a file if its folder is there.
+    /// That folder is root's to make.
     pub fn open() -> io::Result<(StandIn, Vec<UnixListener>)> {
-        let _ = layout::make_folder(Path::new(SOCKETS), 0o1777);
         for number in STAND_IN_NUMBERS {
             let Ok(first) = UnixListener::bind_addr(&abstract_socket_of(number)?) else { continue };
             let second = match UnixListener::bind(socket_of(number)) {

@@ -83,6 +83,23 @@ fn a_shell_ends_with_its_input_though_a_command_has_read_that_end() {
 }
 
 #[test]
+fn a_session_loses_nothing_on_pipes_that_do_not_block() {
+    let cell = Cell::new();
+    let ((input, mut to_input), (mut from_output, output)) = (std::io::pipe().unwrap(), std::io::pipe().unwrap());
+    for end in [input.as_fd(), output.as_fd()] {
+        fcntl(end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
+    }
+    let script = "qrsh -cwd 'head -c 100000 /dev/zero; echo >full; cat'";
+    let mut session = cell.command(script).stdin(input).stdout(output).spawn().unwrap();
+    until("the job has written more than a pipe holds", || cell.path("full").exists());
+    to_input.write_all(b"late").unwrap();
+    drop(to_input);
+    let mut received = Vec::new();
+    from_output.read_to_end(&mut received).unwrap();
+    assert_eq!((received.len(), session.wait().unwrap().code()), (100_004, Some(0)));
+}
+
+#[test]
 fn ctrl_c_stops_the_command_and_not_the_session() {
     let cell = Cell::new();
     let mut terminal = Terminal::logged_in(&cell);

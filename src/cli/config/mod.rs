@@ -2,7 +2,6 @@
 
 mod import;
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -60,7 +59,7 @@ pub fn main(client: &mut Client, command: Command) -> Result<u8> {
 
 fn read(file: &Path, present: &Config) -> Result<Config> {
     let text = if file == Path::new("-") {
-        console::read_whole(io::stdin()).context("cannot read standard input")?
+        console::read_input().context("cannot read standard input")?
     } else {
         console::read_file(file)?
     };

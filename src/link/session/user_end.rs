@@ -13,6 +13,7 @@ use crate::link::wire::Wire;
 use crate::model::session::SessionRequest;
 use crate::model::time::Backoff;
 use crate::protocol::{self, Message};
+use crate::sys::blocking::Blocking;
 use crate::sys::terminal::{self, RawInput};
 use crate::sys::x11::Display;
 use crate::sys::{machine, threads};
@@ -21,8 +22,8 @@ use crate::sys::{machine, threads};
 const END_OF_INPUT: u8 = 4;
 const END_OF_INPUT_PAUSE: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
 
-/// A terminal's input ends for one reader only, and a line editor that is just starting misses it. So it ends again
-/// and again, as a file's does.
+/// A terminal's input ends for one reader only, and a line editor that is just starting misses it. So a shell's ends
+/// again and again, as a file does.
 #[derive(Default)]
 struct EndOfInput {
     times: u32,
@@ -40,6 +41,7 @@ impl Read for EndOfInput {
 
 pub struct AttachOptions {
     pub wants_terminal: bool,
+    pub is_shell: bool,
     pub no_input: bool,
     pub display: Option<Arc<Display>>,
 }
@@ -63,12 +65,13 @@ impl Attachment {
         };
         protocol::send(&job, &request)?;
         let wire = Wire::new(job.try_clone()?, FIRST_X_CLIENT + 1)?;
-        let own = |stream: BorrowedFd<'_>| stream.try_clone_to_owned().map(File::from);
-        let input = if options.no_input { File::open("/dev/null")? } else { own(io::stdin().as_fd())? };
+        let own = |stream: BorrowedFd<'_>| stream.try_clone_to_owned().map(File::from).map(Blocking);
+        let input = if options.no_input { Blocking(File::open("/dev/null")?) } else { own(io::stdin().as_fd())? };
         let mut outputs = vec![wire.receive_into(OUTPUT, own(io::stdout().as_fd())?)?];
         let raw_input = if options.wants_terminal && !options.no_input { RawInput::begin() } else { None };
         if options.wants_terminal {
-            wire.send_from(INPUT, input.chain(EndOfInput::default()))?;
+            let ends = if options.is_shell { u64::MAX } else { 1 };
+            wire.send_from(INPUT, input.chain(EndOfInput::default().take(ends)))?;
         } else {
             wire.send_from(INPUT, input)?;
             outputs.push(wire.receive_into(ERRORS, own(io::stderr().as_fd())?)?);

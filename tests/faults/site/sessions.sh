@@ -44,7 +44,7 @@ if sys.argv[1] == "serve":
         client.sendall(client.recv(48, socket.MSG_WAITALL)[32:].hex().encode())
         client.close()
 client = socket.socket(socket.AF_UNIX)
-client.connect("/tmp/.X11-unix/X" + os.environ["DISPLAY"].lstrip(":"))
+client.connect("\0/tmp/.X11-unix/X" + os.environ["DISPLAY"].lstrip(":"))
 client.sendall(b"l\0\x0b" + bytes(9))
 print(client.recv(99).decode())
 END

@@ -81,6 +81,19 @@ fn a_saved_cell_is_imported_with_its_history() {
 }
 
 #[test]
+fn each_record_is_imported_once_though_the_old_file_is_rotated() {
+    let cell = Cell::new();
+    cell.ok("mkdir -p saved/cqueues old/common; touch saved/centry; qsub -sync y -b y true; qacct -j 1");
+    let record = cell.ok("grep -v '^#' $SGE_ROOT/default/common/accounting");
+    for jobs in [&[10, 11][..], &[10, 11, 12], &[20, 21, 22, 23], &[30]] {
+        let records = String::from_iter(jobs.iter().map(|job| record.replace(":true:1:", &format!(":true:{job}:"))));
+        cell.write("old/common/accounting", format!("# Version: 8.1.9\n{records}"));
+        cell.ok("qspool config import --history-only saved old");
+    }
+    assert_eq!(cell.ok("qacct -j | awk '$1 == \"jobnumber\" { print $2 }' | xargs"), "1 10 11 12 20 21 22 23 30\n");
+}
+
+#[test]
 fn a_written_file_means_what_it_seems_to() {
     let cell = Cell::new();
     let file = "complexes:\n  h_vmem: {consumable: yes}\nquotas:\n  cap:\n    rules: [to slots=1]\n\

@@ -18,6 +18,8 @@ use crate::sys::{self, OnFile, user};
 
 /// How much of each old accounting file has been brought along, so that a second import adds only what is new.
 const IMPORTED: &str = "imported";
+/// The first record of each, by which a file is known that has been rotated and has grown again.
+const FIRST_RECORDS: &str = "imported first records";
 const CHUNK: usize = 8 << 20;
 
 pub(in crate::ops) fn import(spool: &mut Spool, cx: &Context, request: &request::Import) -> OpResult<Report> {
@@ -58,8 +60,12 @@ fn take_history(spool: &mut Spool, records: Option<(&BString, File)>, last_job: 
 fn import_records(spool: &mut Spool, path: &BString, mut file: File) -> Stored {
     let mut imported: BTreeMap<BString, u64> = spool.store.fact(IMPORTED)?.unwrap_or_default();
     let (source, done) = (sys::path(path), imported.entry(path.clone()).or_default());
-    // A file that has shrunk has been rotated.
-    if file.metadata().on_file("read", source)?.len() < *done {
+    let mut first_records: BTreeMap<BString, BString> = spool.store.fact(FIRST_RECORDS)?.unwrap_or_default();
+    let mut lines = BufReader::new(&file).split(b'\n');
+    let first = lines.find(|line| !line.as_ref().is_ok_and(|line| line.starts_with(b"#")));
+    let first = BString::from(first.transpose().on_file("read", source)?.unwrap_or_default());
+    let begins_otherwise = first_records.insert(path.clone(), first.clone()).is_some_and(|known| known != first);
+    if begins_otherwise || file.metadata().on_file("read", source)?.len() < *done {
         *done = 0;
     }
     file.seek(SeekFrom::Start(*done)).on_file("read", source)?;
@@ -75,5 +81,6 @@ fn import_records(spool: &mut Spool, path: &BString, mut file: File) -> Stored {
         }
         line.clear();
     }
+    spool.store.set_fact(FIRST_RECORDS, &first_records)?;
     spool.store.set_fact(IMPORTED, &imported)
 }

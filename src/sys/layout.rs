@@ -178,7 +178,9 @@ impl Layout {
 
     /// A shared spool's backup is closed to users until it is used in the spool's place.
     pub fn reopen(&self) -> Result<(), FileError> {
-        if self.sessions().exists() { Ok(()) } else { self.share() }
+        // A backup that is copied over an existing folder closes it, and leaves what was in it.
+        let is_open = fs::metadata(&self.folder).is_ok_and(|folder| folder.mode() & 0o077 != 0);
+        if is_open && self.sessions().exists() { Ok(()) } else { self.share() }
     }
 
     /// Parents come before what is in them.

@@ -77,7 +77,7 @@ fn a_saved_cell_is_imported_with_its_history() {
     cell.refused("qspool config import --history-only saved", "the old cell's folder");
     cell.ok("qspool config import --history-only saved old");
     assert_eq!(cell.ok("qspool config export"), changed);
-    assert_eq!(cell.ok("qselect -qs d; qsub -terse -h -b y true"), "5001\n");
+    assert_eq!(cell.ok("! qselect -qs d && qsub -terse -h -b y true"), "5001\n");
 }
 
 #[test]

@@ -114,6 +114,7 @@ fn table() -> Vec<(Who, Request)> {
             Configure(Change::Members { join: true, users: vec!["ann".into()], sets: vec!["staff".into()] }).into(),
         ),
         (Manager, Import { objects: Vec::new(), accounting: Some("/nowhere".into()), last_job: one }.into()),
+        (Manager, ImportHistory { accounting: Some("/nowhere".into()), last_job: one }.into()),
         (Manager, SetMode(Mode::Manual).into()),
         (Manager, ClearUsage(none()).into()),
         (Manager, ResetStatistics.into()),

@@ -6,12 +6,13 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 
+use super::hosts::namesakes;
 use crate::client::{Client, ClientError};
 use crate::model::config::{GLOBAL, Kind, Mode, Object};
 use crate::model::queue::Condition;
 use crate::protocol::{self, LinkView, Query, States, request};
 use crate::render::doctor::{self, Finding, Health};
-use crate::syntax::config::schema::Schema;
+use crate::syntax::config::schema::{Schema, may_submit};
 use crate::syntax::{format, join, route};
 use crate::sys;
 use crate::sys::layout::Layout;
@@ -215,6 +216,12 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
         "`qspool why JOB` names the cause; then run `qmod -cj JOB`.",
     );
     findings.push(versions);
+    if let Some(names) = first_few(&Vec::from_iter(namesakes(&links).iter().map(|names| names.join(" ")))) {
+        findings.push(
+            Finding::fine("names", format!("these hosts are one machine, and each has slots of its own: {names}"))
+                .cured_by("Unless you meant that, run `qspool host remove HOST` for all but one."),
+        );
+    }
     if scheduler.shared {
         findings.extend(rights(client, &links)?);
     }
@@ -245,18 +252,21 @@ fn rights(client: &mut Client, links: &[LinkView]) -> Result<Vec<Finding>, Clien
         );
     }
     let (own, config) = (client.ask(request::Scheduler)?.host, client.config()?);
-    let is_node = |name: &str| name != own && config.get(Kind::Host, name).is_some_and(route::is_over_ssh);
-    let nodes = links.iter().filter(|link| link.is_admin && is_node(&link.host)).map(|link| link.host.clone());
+    let nodes = links
+        .iter()
+        .filter(|link| link.is_admin && link.is_over_ssh && !link.is_login && link.host != own)
+        .map(|link| link.host.clone());
     if let Some(nodes) = first_few(&Vec::from_iter(nodes)) {
         findings.push(
             Finding::fine("admin hosts", format!("root on these nodes is a manager of the site: {nodes}"))
                 .cured_by("Unless their jobs or their root need that, run `qconf -dh HOST`."),
         );
     }
-    let is_login = |host: &&Object| host.name != own && config.get(Kind::Host, &host.name).is_none();
+    let is_login =
+        |host: &&Object| host.name != own && may_submit(host) && config.get(Kind::Host, &host.name).is_none();
     let wayless = config.sorted(Kind::SubmitHost).into_iter().filter(is_login).filter(|host| route::of(host).is_none());
     if let Some(hosts) = first_few(&Vec::from_iter(wayless.map(|host| host.name.clone())))
-        && links.iter().any(|link| link.is_login || is_node(&link.host))
+        && links.iter().any(|link| link.is_over_ssh)
     {
         findings.push(
             Finding::fine("submit hosts", format!("commands on these do not reach this spool: {hosts}"))

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, Subcommand, ValueEnum};
+use indexmap::IndexMap;
 
 use super::change::change;
 use super::console;
@@ -20,7 +21,7 @@ use crate::protocol::{Change, LinkView, NewHost, Query, request};
 use crate::render::native;
 use crate::syntax::config::object::check_name;
 use crate::syntax::{host_names, route};
-use crate::sys::{self, threads, user};
+use crate::sys::{self, membership, threads, user};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -50,7 +51,7 @@ pub enum Command {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Via {
-    /// On this machine
+    /// On the machine that has the spool
     Local,
     /// On another machine, over one SSH connection
     Ssh,
@@ -92,13 +93,7 @@ pub fn main(client: &mut Client, command: Command) -> Result<u8> {
             let names = host_names::expand(&names).map_err(|problem| anyhow!(problem))?;
             Addition::tried(&names, via, login, &access)?.make(client)
         }
-        Command::Remove { names } => {
-            let mut names = host_names::expand(&names).map_err(|problem| anyhow!(problem))?;
-            // A dispatcher of protocol 3 or earlier knows only the first form.
-            let removal =
-                if names.len() == 1 { Change::RemoveHost(names.remove(0)) } else { Change::RemoveHosts(names) };
-            change(client, request::Configure(removal))
-        }
+        Command::Remove { names } => remove(client, host_names::expand(&names).map_err(|problem| anyhow!(problem))?),
         Command::List(output) => {
             let instances = client.list(Query { with_instances: true, ..Query::default() })?.instances;
             let (hosts, links) = (client.objects(Kind::Host, &[])?, client.ask(request::LinkedHosts)?);
@@ -117,6 +112,7 @@ pub struct Addition {
     /// Those where the login does not lead to root.
     unprivileged: Vec<String>,
     keeps_submit_hosts: bool,
+    is_single: bool,
     replaces: Option<String>,
 }
 
@@ -128,7 +124,7 @@ impl Addition {
         } else if names.len() > 1 && (via == Via::Slurm || access.address.is_some()) {
             bail!("--address and --via slurm go with one host");
         }
-        let mut addition = Addition::default();
+        let mut addition = Addition { is_single: names.len() == 1, ..Addition::default() };
         if via == Via::Ssh {
             addition.environment =
                 std::env::vars_os().map(|(name, value)| (sys::bytes(name), sys::bytes(value))).insert_all();
@@ -175,21 +171,18 @@ impl Addition {
 
     /// Returns the exit status.
     pub fn make(self, client: &mut Client) -> Result<u8> {
-        let Addition { hosts, environment, mut failures, unprivileged, keeps_submit_hosts, replaces } = self;
-        if !unprivileged.is_empty() && client.ask(request::Scheduler)?.shared {
-            bail!("a shared spool must connect as root, and does not on {}. No host was added", unprivileged.join(" "));
-        }
-        let earlier = client.ask(request::LinkedHosts)?;
-        let is_over_ssh = hosts.iter().any(|host| host.via.starts_with("ssh "));
-        let status =
-            change(client, request::Configure(Change::AddHosts { hosts, environment, keeps_submit_hosts, replaces }))?;
-        if is_over_ssh && client.scheduler()?.pid.is_some() {
-            failures.extend(await_links(client, &earlier)?);
-        }
+        let Addition { hosts, environment, failures, unprivileged, keeps_submit_hosts, is_single, replaces } = self;
         for failure in &failures {
             console::complain(failure);
         }
-        Ok(status.max(u8::from(!failures.is_empty())))
+        if !unprivileged.is_empty() && client.ask(request::Scheduler)?.shared {
+            bail!("a shared spool must connect as root, and does not on {}. No host was added", unprivileged.join(" "));
+        }
+        let (earlier, is_over_ssh) = (client.ask(request::LinkedHosts)?, hosts.iter().any(NewHost::is_over_ssh));
+        let addition = Change::AddHosts { hosts, environment, keeps_submit_hosts, is_single, replaces };
+        let status = change(client, request::Configure(addition))?;
+        let are_reached = !is_over_ssh || client.scheduler()?.pid.is_none() || await_links(client, &earlier)?;
+        Ok(status.max(u8::from(!failures.is_empty() || !are_reached)))
     }
 }
 
@@ -207,19 +200,55 @@ fn try_host(host: &NewHost, route: &Route, environment: &Environment) -> Result<
     Ok((found(greeting.processors, 0), greeting.uid))
 }
 
-/// A machine knows that it belongs to the site only once its link has connected. Returns a warning for each that has not.
-fn await_links(client: &mut Client, earlier: &[LinkView]) -> Result<Vec<String>> {
-    let began = Instant::now();
-    loop {
-        let mut links = client.ask(request::LinkedHosts)?;
-        links.retain(|link| earlier.iter().all(|known| known.host != link.host));
-        if links.iter().all(|link| link.has_answered) || began.elapsed() >= LINK_PATIENCE {
-            let warning =
-                |link: LinkView| Some(format!("{} was added, and cannot be reached: {}", link.host, link.unreachable?));
-            return Ok(links.into_iter().filter_map(warning).collect());
-        }
+/// A machine knows that it belongs to the site only once its link has connected. Returns whether each new one has.
+fn await_links(client: &mut Client, earlier: &[LinkView]) -> Result<bool> {
+    let (began, is_new) = (Instant::now(), |name: &str| earlier.iter().all(|known| known.host != name));
+    let mut links = client.ask(request::LinkedHosts)?;
+    while links.iter().any(|link| !link.has_answered && is_new(&link.host)) && began.elapsed() < LINK_PATIENCE {
         std::thread::sleep(Duration::from_millis(20));
+        links = client.ask(request::LinkedHosts)?;
     }
+    for names in namesakes(&links).into_iter().filter(|names| names.iter().any(|name| is_new(name))) {
+        console::complain(format_args!("warning: these hosts are one machine: {}", names.join(" ")));
+    }
+    let mut are_reached = true;
+    for (host, why) in links.iter().filter_map(|link| Some((&link.host, link.unreachable.as_ref()?))) {
+        if is_new(host) {
+            console::complain(format_args!("{host} was added, and cannot be reached: {why}"));
+            are_reached = false;
+        }
+    }
+    Ok(are_reached)
+}
+
+/// The names of each machine that has several.
+pub fn namesakes(links: &[LinkView]) -> Vec<Vec<&str>> {
+    let mut names = IndexMap::<_, Vec<_>>::new();
+    for link in links {
+        if let Some(machine) = &link.machine {
+            names.entry(machine).or_default().push(link.host.as_str());
+        }
+    }
+    names.into_values().filter(|names| names.len() > 1).collect()
+}
+
+fn remove(client: &mut Client, mut names: Vec<String>) -> Result<u8> {
+    let earlier = client.ask(request::LinkedHosts)?;
+    // A dispatcher of protocol 3 or earlier knows only the first form.
+    let removal = if names.len() == 1 { Change::RemoveHost(names.remove(0)) } else { Change::RemoveHosts(names) };
+    let status = change(client, request::Configure(removal))?;
+    let left = client.ask(request::LinkedHosts)?;
+    let is_untold = |link: &&LinkView| {
+        link.is_over_ssh && link.unreachable.is_some() && left.iter().all(|other| other.host != link.host)
+    };
+    for link in earlier.iter().filter(is_untold).filter(|_| client.layout.is_shared()) {
+        console::complain(format_args!(
+            "warning: {} cannot be reached, so it was not told. If it comes back, end its jobs there and empty {}",
+            link.host,
+            membership::FOLDER
+        ));
+    }
+    Ok(status)
 }
 
 /// After a restore the links need a moment, and so do agents that start again.

@@ -48,6 +48,8 @@ pub enum ClientError {
     Dismissed(String),
     #[error("there are too many waiters")]
     Crowded,
+    #[error("the master takes no further command just now: you have too many open on this machine")]
+    TurnedAway,
     #[error("the command that has asked is gone")]
     CallerGone,
     #[error("{0}. The request was sent, and may have taken effect")]
@@ -73,6 +75,7 @@ impl ClientError {
             ClientError::Refused(refused) => refused.is_absence,
             ClientError::Elsewhere { ssh_failure, .. } => ssh_failure.is_some(),
             ClientError::Crowded
+            | ClientError::TurnedAway
             | ClientError::Busy(_)
             | ClientError::NotServed(_)
             | ClientError::CutOff

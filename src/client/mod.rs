@@ -141,6 +141,7 @@ impl Client {
         let (may_take_long, is_change) = (envelope.request.class() == Class::SlowQuery, envelope.token.is_some());
         let (mut envelope, mut began, mut pauses, mut was_sent) = (Some(envelope), Instant::now(), 0, false);
         loop {
+            let mut was_turned_away = false;
             if let Ok(connection) = self.connection.take().map_or_else(|| self.connect(), Ok) {
                 was_sent = true;
                 match socket::exchange(&connection, &frame, may_take_long, &self.patience) {
@@ -149,7 +150,7 @@ impl Client {
                         return Ok(answer);
                     }
                     Err(_) if is_waiter => began = Instant::now(),
-                    Err(_) => {}
+                    Err(error) => was_turned_away = error.kind() != io::ErrorKind::WouldBlock,
                 }
             }
             self.patience.check()?;
@@ -157,7 +158,8 @@ impl Client {
             let mut obstacle = match Transport::of(&self.layout) {
                 Transport::Mailbox => return mailbox::exchange(&self.layout, &frame, is_waiter),
                 Transport::Relayed | Transport::Socket if is_waiter => None,
-                Transport::Relayed => socket::absent_agent(&self.layout, began, was_sent),
+                Transport::Relayed => socket::absent_agent(&self.layout, began, was_sent)
+                    .map(|absence| if was_turned_away { ClientError::TurnedAway } else { absence }),
                 Transport::Socket => socket::absent_dispatcher(&self.layout, began, was_sent),
                 Transport::Direct => match direct::try_lock(&self.layout, self.adoption, self.if_missing)? {
                     Attempt::Taken(lock) => {

@@ -156,18 +156,23 @@ fn attach(link: &Arc<Link>, number: u64, stream: &UnixStream) -> io::Result<Arc<
 /// What a link does once a connection is over.
 enum Next {
     Reconnect,
-    /// At once, for a newer agent.
+    /// At once, for an agent of a newer release or in another role.
     Renew,
     Leave(Departure),
 }
 
 fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, conversation: &mut Conversation, wire: &Wire) -> Next {
+    let runs_jobs = |orders: &LinkOrders| orders.duties.as_ref().is_none_or(|duties| duties.runs_jobs);
     let mut last = None::<LinkOrders>;
     loop {
         let mut orders = match link.sync(conversation.take_report(), Some(route)) {
             // Another spool has taken the place of this link's.
             Ok(orders) if last.as_ref().is_some_and(|last| last.spool != orders.spool) => {
                 return Next::Leave(Departure::Done);
+            }
+            // An agent keeps the role that it has started with.
+            Ok(orders) if last.as_ref().is_some_and(|last| runs_jobs(last) != runs_jobs(&orders)) => {
+                return Next::Renew;
             }
             Ok(orders) => orders,
             // Sessions and tasks go on. The agent reports its runs again, and hears that its link lives.
@@ -178,6 +183,8 @@ fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, conversation: &
             Err(Departure::Dismissed) => {
                 wire.send(Message::Orders(Box::new(LinkOrders { is_dismissed: true, ..LinkOrders::default() })));
                 let began = Instant::now();
+                // An idle agent may have been silent for longer than this waits.
+                conversation.heard = began;
                 while began.elapsed() < DISMISSAL_TIME && conversation.listen(inbox, DISMISSAL_TIME) {}
                 return Next::Leave(Departure::Dismissed);
             }

@@ -63,6 +63,8 @@ pub struct LaterRun {
 #[serde(default)]
 pub struct Findings {
     pub release: String,
+    /// Its `machine::identity`.
+    pub machine: String,
     /// Its binary has been replaced since it started.
     pub is_replaced: bool,
     /// The host has the spool's root at the same path, with commands that run there.

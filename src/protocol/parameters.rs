@@ -80,6 +80,8 @@ pub enum Change {
         environment: Environment,
         /// An imported cell has said which of them may submit.
         keeps_submit_hosts: bool,
+        /// The command has named one host only, which may therefore change its role.
+        is_single: bool,
         /// They take this machine's place.
         replaces: Option<String>,
     },
@@ -132,6 +134,10 @@ pub struct NewHost {
 }
 
 impl NewHost {
+    pub fn is_over_ssh(&self) -> bool {
+        self.via.starts_with("ssh ")
+    }
+
     /// Of the object that gets its `via`.
     pub fn kind(&self) -> Kind {
         if self.is_login { Kind::SubmitHost } else { Kind::Host }

@@ -268,6 +268,10 @@ pub struct LinkView {
     pub host: String,
     pub is_login: bool,
     pub is_admin: bool,
+    pub may_submit: bool,
+    pub is_over_ssh: bool,
+    /// It is the same for all names of one machine, as far as their agents have said.
+    pub machine: Option<String>,
     pub has_answered: bool,
     /// It has yet to say which runs it has started since the backup from which the spool is restored.
     pub is_awaited: bool,

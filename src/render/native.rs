@@ -85,7 +85,10 @@ pub fn hosts(hosts: &[Object], links: &[LinkView], instances: &[InstanceView], f
         let state = host
             .unreachable
             .map_or(Cell::new("up").fg(Color::Green), |why| Cell::new(format!("unreachable: {why}")).fg(Color::Red));
-        let slots = if host.login { Cell::new("login") } else { Cell::new(host.slots) };
+        let slots = match links.iter().find(|link| link.is_login && link.host == host.name) {
+            Some(link) => Cell::new(if link.may_submit { "login" } else { "login, no submit host" }),
+            None => Cell::new(host.slots),
+        };
         vec![Cell::new(host.name), or_blank(host.via), Cell::new(host.used), slots, state]
     };
     if form == Form::Json {

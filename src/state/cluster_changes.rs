@@ -76,6 +76,8 @@ impl Spool {
                 if new.host(name).is_none() && new.route_to(name).is_none() {
                     self.hosts.forget_facts(&self.store, name)?;
                 }
+            } else if old.login_hosts.contains_key(name) != new.login_hosts.contains_key(name) {
+                self.outbox.wake_link(name);
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 /// Has a record for each shared spool that this machine belongs to. Only root can write there.
-const FOLDER: &str = "/var/spool/qspool-sites";
+pub const FOLDER: &str = "/var/spool/qspool-sites";
 
 /// It is JSON, so that an administrator can read it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -57,8 +57,13 @@ impl Survey {
     ) -> io::Result<Survey> {
         let ((news, found), runs_jobs) = (flume::unbounded(), duties.runs_jobs);
         repeat(ROOT_INTERVAL, news.clone(), waker.clone(), move || Found::Root(enrolment.renew()))?;
-        let mut findings =
-            Findings { release: protocol::release(), generation: duties.generation, later_runs, ..Findings::default() };
+        let mut findings = Findings {
+            release: protocol::release(),
+            machine: sys::machine::identity(),
+            generation: duties.generation,
+            later_runs,
+            ..Findings::default()
+        };
         let tool = if runs_jobs { gpus::find_tool() } else { None };
         let awaited = 1 + usize::from(tool.is_some());
         match tool {

@@ -15,8 +15,15 @@ use crate::syntax::route;
 pub(super) struct Draft {
     pub config: Config,
     pub notices: Vec<Notice>,
-    /// Of the spool.
+    /// The spool's own machine.
+    pub master: String,
     pub is_shared: bool,
+}
+
+/// As in `Change::AddHosts`.
+pub(super) struct Manner {
+    pub keeps_submit_hosts: bool,
+    pub is_single: bool,
 }
 
 pub(super) type Drafted<T = ()> = Result<T, Denial>;
@@ -51,13 +58,13 @@ impl Draft {
                 Ok(())
             }
             Change::AddLocalHost(name) => {
-                self.add_hosts(&[NewHost { name, via: route::LOCAL.to_owned(), ..NewHost::default() }], false, None)
+                self.add_host(NewHost { name, via: route::LOCAL.to_owned(), ..NewHost::default() }, None)
             }
             Change::AddHost { name, via, slots, gpus, replaces, .. } => {
-                self.add_hosts(&[NewHost { name, via, slots, gpus, ..NewHost::default() }], false, replaces)
+                self.add_host(NewHost { name, via, slots, gpus, ..NewHost::default() }, replaces)
             }
-            Change::AddHosts { hosts, keeps_submit_hosts, replaces, .. } => {
-                self.add_hosts(&hosts, keeps_submit_hosts, replaces)
+            Change::AddHosts { hosts, keeps_submit_hosts, is_single, replaces, .. } => {
+                self.add_hosts(&hosts, Manner { keeps_submit_hosts, is_single }, replaces)
             }
             Change::RemoveHost(name) => self.remove_host(&name),
             Change::RemoveHosts(names) => names.iter().try_for_each(|name| self.remove_host(name)),

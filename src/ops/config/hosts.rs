@@ -2,31 +2,40 @@
 
 use std::collections::BTreeSet;
 
-use super::draft::{Draft, Drafted};
+use super::draft::{Draft, Drafted, Manner};
 use crate::model::config::{Edit, GLOBAL, Kind, Object};
 use crate::protocol::{Denial, Happened, NewHost, Notice};
 use crate::render::denials;
 use crate::syntax::config::object::check_name;
-use crate::syntax::config::schema::{Schema, VIA};
+use crate::syntax::config::schema::{Schema, VIA, may_submit};
 use crate::syntax::config::shape::PerHost;
 use crate::syntax::config::{attribute, fresh};
 use crate::syntax::{items, route};
 
 impl Draft {
-    pub fn add_hosts(&mut self, hosts: &[NewHost], keeps_submit_hosts: bool, replaces: Option<String>) -> Drafted {
+    pub fn add_host(&mut self, host: NewHost, replaces: Option<String>) -> Drafted {
+        self.add_hosts(&[host], Manner { keeps_submit_hosts: false, is_single: true }, replaces)
+    }
+
+    pub fn add_hosts(&mut self, hosts: &[NewHost], manner: Manner, replaces: Option<String>) -> Drafted {
         let in_queues = self.hosts_in_queues();
         for host in hosts {
-            let is_in_queue = in_queues.contains(&host.name);
+            let listed = self.config.get(Kind::SubmitHost, &host.name).cloned();
+            let is_barred = listed.as_ref().is_some_and(|listed| !may_submit(listed));
             match self.way_to(&host.name) {
                 // A range is given again once those of its hosts are mended that have failed.
-                Some((kind, via)) if hosts.len() > 1 => self.keep_host(host, kind, &via)?,
-                Some((kind, _)) if kind == host.kind() => return Err(Denial::AlreadyExists(kind, host.name.clone())),
-                way if host.is_login => self.add_login_host(host, way.is_some())?,
+                Some((kind, via)) if !manner.is_single => self.keep_host(host, kind, &via)?,
+                Some((Kind::SubmitHost, _)) if host.is_login && is_barred => self.add_login_host(host)?,
+                Some((kind, _)) if kind == host.kind() || !host.is_over_ssh() => {
+                    return Err(Denial::AlreadyExists(kind, host.name.clone()));
+                }
+                _ if host.is_login => self.add_login_host(host)?,
                 _ => {
-                    self.add_execution_host(host, is_in_queue)?;
-                    let listed = self.config.get(Kind::SubmitHost, &host.name).cloned();
-                    if let Some(mut listed) = listed.or((!keeps_submit_hosts).then(|| Object::named(&host.name))) {
+                    self.add_execution_host(host, in_queues.contains(&host.name))?;
+                    if let Some(mut listed) = listed.or((!manner.keeps_submit_hosts).then(|| Object::named(&host.name)))
+                    {
                         listed.fields.remove(VIA);
+                        self.begin_submit_hosts();
                         self.config.put(Kind::SubmitHost, listed);
                     }
                 }
@@ -55,10 +64,11 @@ impl Draft {
         host.slots.map_or(Ok(()), |slots| self.set_slots(&host.name, slots))
     }
 
-    /// One that has run jobs so far leaves its queues.
-    fn add_login_host(&mut self, host: &NewHost, has_run_jobs: bool) -> Drafted {
+    /// An execution host leaves its queues.
+    fn add_login_host(&mut self, host: &NewHost) -> Drafted {
         check_name(Kind::SubmitHost, &host.name)?;
-        if has_run_jobs {
+        self.begin_submit_hosts();
+        if self.config.get(Kind::Host, &host.name).is_some() {
             self.remove(Kind::Host, &host.name)?;
             self.take_out_of_queues(&host.name)?;
         }

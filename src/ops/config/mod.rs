@@ -44,8 +44,12 @@ pub(super) fn configure(
         }
         _ => {}
     }
-    let mut draft =
-        Draft { config: spool.config.objects().clone(), notices: Vec::new(), is_shared: spool.header.is_shared() };
+    let mut draft = Draft {
+        config: spool.config.objects().clone(),
+        notices: Vec::new(),
+        master: spool.header.host().to_owned(),
+        is_shared: spool.header.is_shared(),
+    };
     let mut settled = change.clone();
     host_names::settle(&mut settled, &draft.config, spool.naming());
     let (added, environment) = match &settled {

@@ -15,7 +15,7 @@ impl Draft {
                 self.put(Kind::SubmitHost, barred, Happened::Added);
                 return Ok(());
             }
-            None if self.is_shared && self.has_ssh_hosts() && self.config.get(Kind::Host, &host.name).is_none() => {
+            None if self.is_shared && self.has_ssh_hosts() && !self.is_known(&host.name) => {
                 self.notices.push(Warning::SubmitHostWithoutWay(host.name.clone()).into())
             }
             _ => {}
@@ -37,16 +37,30 @@ impl Draft {
         }
     }
 
-    /// A site's node that is a submit host too becomes a login host.
+    /// A site's node becomes a login host, which may submit if the node could.
     pub fn remove_execution_host(&mut self, name: &str) -> Drafted {
         let host = self.existing(Kind::Host, name)?;
-        self.remove(Kind::Host, name)?;
-        if let Some(login) = self.config.get(Kind::SubmitHost, name)
-            && let Some(via) = host.fields.get(VIA).filter(|_| self.is_shared && route::is_over_ssh(&host))
-        {
-            self.config.put(Kind::SubmitHost, login.clone().with(VIA, via));
+        let stays = self.is_shared && route::is_over_ssh(&host) && name != self.master;
+        if let Some(via) = host.fields.get(VIA).filter(|_| stays) {
+            self.begin_submit_hosts();
+            let login = self.existing(Kind::SubmitHost, name).unwrap_or(Object::named(name).with(MAY_SUBMIT, "FALSE"));
+            self.config.put(Kind::SubmitHost, login.with(VIA, via));
         }
-        Ok(())
+        self.remove(Kind::Host, name)
+    }
+
+    /// While there is no list, all hosts may submit. Those with a link keep that right when it gets its first entry.
+    pub fn begin_submit_hosts(&mut self) {
+        if self.config.all(Kind::SubmitHost).next().is_none() {
+            let linked = self.config.all(Kind::Host).filter(|host| route::of(host).is_some());
+            for host in Vec::from_iter(linked.map(|host| Object::named(&host.name))) {
+                self.config.put(Kind::SubmitHost, host);
+            }
+        }
+    }
+
+    fn is_known(&self, name: &str) -> bool {
+        name == self.master || self.config.get(Kind::Host, name).is_some()
     }
 
     fn has_ssh_hosts(&self) -> bool {

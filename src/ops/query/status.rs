@@ -1,6 +1,7 @@
 //! The spool as a whole: its scheduler, what runs, and what is accounted.
 
 use crate::model::accounting::Whereabouts;
+use crate::model::cluster::Via;
 use crate::model::contact::Unreachable;
 use crate::model::details::Details;
 use crate::model::run::Exit;
@@ -36,6 +37,9 @@ pub(in crate::ops) fn linked_hosts(
             host: name.clone(),
             is_login: cluster.login_hosts.contains_key(name),
             is_admin: cluster.is_admin_host(name),
+            may_submit: cluster.is_submit_host(name),
+            is_over_ssh: cluster.route_to(name).is_some_and(|route| Via::from(route) == Via::Ssh),
+            machine: spool.hosts.findings(name).map(|found| found.machine.clone()).filter(|name| !name.is_empty()),
             has_answered: unreachable != Some(Unreachable::NotHeardFrom),
             is_awaited: spool.site.is_unheard(name),
             unreachable: unreachable.as_ref().map(waiting::unreachable),

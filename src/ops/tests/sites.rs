@@ -33,6 +33,7 @@ fn addition(names: &[&str], is_login: bool, slots: Option<u32>) -> request::Conf
         hosts,
         environment: Default::default(),
         keeps_submit_hosts: false,
+        is_single: names.len() == 1,
         replaces: None,
     })
 }
@@ -120,6 +121,7 @@ fn a_host_that_is_there_is_added_neither_under_another_name_nor_in_another_way()
         let answer = format!("{:?}", bench.ask(addition(names, is_login, None)));
         assert!(answer.contains("Refused") && answer.contains(words), "{names:?}: {answer}");
     }
+    assert!(matches!(bench.ask(request::Configure(Change::AddLocalHost("login".to_owned()))), Response::Refused(_)));
     assert_eq!(*bench.spool.config.objects(), before);
 }
 
@@ -146,8 +148,11 @@ fn a_machine_stays_in_the_site_whatever_its_role_and_rights() {
     bench.ok(request::Configure(Change::Add(Kind::Queue, vec![Object::named("c.q").with("hostlist", "c")])));
     bench.ok(addition(&["c"], false, None));
     bench.ok(remove(Kind::Queue, "c.q"));
+    bench.ok(remove(Kind::SubmitHost, "c"));
     bench.ok(remove(Kind::Host, "c"));
-    assert_eq!(logins(&bench), ["a", "c"]);
+    assert_eq!((logins(&bench), bench.spool.cluster().is_submit_host("c")), (vec!["a".into(), "c".into()], false));
+    bench.ok(addition(&["c"], true, None));
+    assert!(bench.spool.cluster().is_submit_host("c"));
     bench.ok(request::Configure(Change::RemoveHosts(vec!["a".to_owned(), "c.lab".to_owned()])));
     assert!(logins(&bench).is_empty());
 }

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::net::ToSocketAddrs;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -25,6 +26,8 @@ pub enum Inquiry {
     Account(Peer),
     /// The primary groups of these users.
     Groups(Vec<String>),
+    /// Whether these are the names of machines.
+    Hosts(Vec<String>),
     Gpus {
         tool: BString,
         mask: Option<String>,
@@ -36,6 +39,7 @@ pub enum Inquiry {
 pub enum Discovery {
     Account(Peer, Account),
     Groups(Vec<(String, String)>),
+    Hosts(Vec<(String, bool)>),
     Gpus(FoundGpus),
     /// With the time that the tool took.
     BusyGpus(BTreeSet<String>, Duration),
@@ -49,6 +53,9 @@ impl Inquiry {
             Inquiry::Groups(users) => Discovery::Groups(
                 users.iter().map(|name| (name.clone(), user::group_of(name).unwrap_or_default())).collect(),
             ),
+            Inquiry::Hosts(names) => {
+                Discovery::Hosts(names.iter().map(|name| (name.clone(), resolves(name))).collect())
+            }
             Inquiry::Gpus { tool, mask } => {
                 let ids = gpus::discover(sys::path(tool), mask.as_deref());
                 Discovery::Gpus(FoundGpus { ids, tool: Some(tool.clone()), mask: mask.clone() })
@@ -62,6 +69,11 @@ impl Inquiry {
     }
 }
 
+/// The resolver would take a number such as `12` for an address.
+fn resolves(name: &str) -> bool {
+    name.contains(char::is_alphabetic) && (name, 0).to_socket_addrs().is_ok()
+}
+
 fn look_up(peer: Peer) -> Account {
     Account::of(peer.uid, peer.gid, || peer.uid.to_string())
 }
@@ -71,6 +83,7 @@ fn look_up(peer: Peer) -> Account {
 pub struct Lookups {
     accounts: RefCell<HashMap<Peer, (Instant, Rc<Account>)>>,
     groups: HashMap<String, (Instant, String)>,
+    hosts: HashMap<String, (Instant, bool)>,
     gpus: Option<(Instant, FoundGpus)>,
     busy_gpus: Option<(Instant, BTreeSet<String>)>,
     /// By a pass, which has left out the starts that need them.
@@ -87,6 +100,10 @@ impl Lookups {
             Discovery::Groups(groups) => {
                 self.groups.retain(|_, (until, _)| until.elapsed() < 10 * NAME_LIFETIME);
                 self.groups.extend(groups.into_iter().map(|(user, group)| (user, (now + NAME_LIFETIME, group))));
+            }
+            Discovery::Hosts(hosts) => {
+                self.hosts.retain(|_, (until, _)| until.elapsed() < 10 * NAME_LIFETIME);
+                self.hosts.extend(hosts.into_iter().map(|(name, resolves)| (name, (now + NAME_LIFETIME, resolves))));
             }
             Discovery::Gpus(found) => self.gpus = Some((now, found)),
             // The tool can be slow, and starts wait meanwhile: it gets a twentieth of the time at most.
@@ -113,6 +130,11 @@ impl Lookups {
     pub fn groups_of(&self, users: &[String], asked: Instant) -> Result<Vec<String>, Inquiry> {
         let group = |user| self.groups.get(user).filter(|(until, _)| asked <= *until).map(|(_, group)| group.clone());
         users.iter().map(group).collect::<Option<_>>().ok_or_else(|| Inquiry::Groups(users.to_vec()))
+    }
+
+    pub fn resolvable(&self, names: &[String], asked: Instant) -> Result<Vec<bool>, Inquiry> {
+        let resolves = |name| self.hosts.get(name).filter(|(until, _)| asked <= *until).map(|(_, resolves)| *resolves);
+        names.iter().map(resolves).collect::<Option<_>>().ok_or_else(|| Inquiry::Hosts(names.to_vec()))
     }
 
     pub fn gpus(&self, tool: &BString, mask: Option<&String>, asked: Instant) -> Result<FoundGpus, Inquiry> {

@@ -80,15 +80,21 @@ pub fn group(client: &mut Client, name: &str, as_tree: bool) -> Result<String> {
 pub fn matching(client: &mut Client, objects: &str, field: &str, wanted: &str) -> Result<String> {
     let kind = if objects == "exechost" { Kind::Host } else { Kind::Queue };
     let schema = Schema::of(kind);
-    let fields: Vec<_> =
-        schema.fields.iter().map(|field| field.0).filter(|name| pattern::matches(field, name)).collect();
+    let own_host = (objects == "queue_instance").then_some("hostname");
+    let all_fields = schema.name_key.into_iter().chain(own_host).chain(schema.fields.iter().map(|field| field.0));
+    let fields: Vec<_> = all_fields.filter(|name| pattern::matches(field, name)).collect();
     let is_wanted =
         |value: &str| pattern::matches(wanted, value) || items(value).any(|item| pattern::matches(wanted, item));
     let mut found = IndexSet::new();
     for object in client
         .objects(kind, if objects == "queue_instance" { vec!["*@*".to_owned()] } else { Vec::new() }.as_slice())?
     {
-        for values in fields.iter().filter_map(|field| PerHost::parse(schema.value(&object, field)).ok()) {
+        let value = |field: &str| match (schema.name_key == Some(field), object.fields.get(field)) {
+            (true, _) => object.name.as_str(),
+            (_, Some(value)) => value,
+            _ => schema.value(&object, field),
+        };
+        for values in fields.iter().filter_map(|field| PerHost::parse(value(field)).ok()) {
             let named = |place: &str| format!("{}@{place}", object.name);
             match objects {
                 "queue" | "exechost" => found.extend(is_wanted(&values.default).then(|| object.name.clone())),

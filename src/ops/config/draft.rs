@@ -80,7 +80,6 @@ impl Draft {
     pub fn put(&mut self, kind: Kind, mut object: Object, happened: Happened) {
         // Grid Engine's template and most sites' queues offer `make`, which only its own `qmake` uses.
         if kind == Kind::Queue
-            && happened != Happened::Edited
             && self.config.get(Kind::Environment, "make").is_none()
             && attribute::edit(kind, &mut object, None, Edit::Delete, "pe_list", "make") == Ok(Vec::new())
         {

@@ -7,6 +7,7 @@ mod host_names;
 mod hosts;
 mod import;
 mod policies;
+mod shortcuts;
 mod submit_hosts;
 
 pub(super) use gpus::{find_gpus, find_visible_gpus, offer_agents_gpus};
@@ -23,7 +24,9 @@ use crate::model::config::{Config, Kind, Object};
 use crate::model::settings::UnknownUsers;
 use crate::protocol::{Change, Denial, Report, request};
 use crate::state::Spool;
+use crate::syntax::config::object::check_name;
 use crate::syntax::config::{fresh, share_tree};
+use crate::syntax::items;
 use crate::syntax::resolve::{check_parameters, resolve_in};
 
 pub(super) fn configure(
@@ -52,6 +55,11 @@ pub(super) fn configure(
     };
     let mut settled = change.clone();
     host_names::settle(&mut settled, &draft.config, spool.naming());
+    shortcuts::expand(&mut settled, &spool.cluster().complexes);
+    let may_name_new_hosts = matches!(
+        settled,
+        Change::Add(kind, _) | Change::Modify(kind, _) | Change::Edit { kind, .. } if matches!(kind, Kind::Queue | Kind::HostGroup)
+    );
     let (added, environment) = match &settled {
         Change::AddHost { name, environment, .. } => (vec![name.clone()], environment.clone()),
         Change::AddHosts { hosts, environment, .. } => {
@@ -60,6 +68,9 @@ pub(super) fn configure(
         _ => Default::default(),
     };
     draft.apply(settled)?;
+    if may_name_new_hosts {
+        describe_listed_hosts(spool, cx, &mut draft.config)?;
+    }
     replace_config(spool, draft.config)?;
     // The home and credentials of another user, or on another machine, would be of no use to the owner's `ssh` here.
     if cx.caller.uid == owner.uid && cx.caller.host.is_none() && !environment.is_empty() {
@@ -70,11 +81,29 @@ pub(super) fn configure(
     Ok(cx.report(spool, draft.notices))
 }
 
+/// A machine becomes an execution host by standing in a `hostlist`, as set-up scripts expect. Jobs go there only once
+/// `qspool host add` has given it a way.
+fn describe_listed_hosts(spool: &Spool, cx: &Context, config: &mut Config) -> OpResult {
+    /// More than these are a mistake sooner than a rack, and would keep the name service busy.
+    const MOST_NEW_HOSTS: usize = 1000;
+    let lists = [Kind::HostGroup, Kind::Queue].into_iter().flat_map(|kind| config.all(kind));
+    let listed = lists.flat_map(|object| object.fields.get("hostlist")).flat_map(|list| items(list));
+    let is_new = |name: &&str| !name.starts_with('@') && config.get(Kind::Host, name).is_none();
+    let is_valid = |name: &&str| check_name(Kind::Host, name).is_ok();
+    let names = Vec::from_iter(listed.filter(is_new).filter(is_valid).take(MOST_NEW_HOSTS).map(str::to_owned));
+    for (name, resolves) in names.iter().zip(spool.lookups.resolvable(&names, cx.received)?) {
+        if resolves {
+            config.put(Kind::Host, Object::named(name));
+        }
+    }
+    Ok(())
+}
+
 /// Makes these objects the configuration, unless that is refused.
 pub(super) fn replace_config(spool: &mut Spool, mut objects: Config) -> OpResult {
     share_tree::follow_projects(&mut objects);
     let cluster = resolve_in(&objects, spool.cluster().surroundings.clone())
-        .map_err(|error| Denial::BadConfiguration(error.to_string()))?;
+        .map_err(|error| Denial::BadConfiguration(error.after_change_of(spool.config.objects())))?;
     check_parameters(spool.config.objects(), &objects).map_err(|error| Denial::BadConfiguration(error.to_string()))?;
     checks::check(spool, &objects, &cluster)?;
     Ok(spool.set_config(objects, cluster)?)

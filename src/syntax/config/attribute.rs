@@ -4,7 +4,7 @@ use super::quota;
 use super::schema::Schema;
 use super::shape::{PerHost, Shape, key};
 use crate::model::config::{Edit, Kind, Object};
-use crate::syntax::{items, join};
+use crate::syntax::{is_none, items, join};
 
 /// `part` is a queue's host or host group, or a quota set's rule. Returns remarks on what was left as it was.
 pub fn edit(
@@ -16,7 +16,13 @@ pub fn edit(
     value: &str,
 ) -> Result<Vec<String>, String> {
     let schema = Schema::of(kind);
-    let mut editor = Editor { edit, field, owner: object.name.clone(), remarks: Vec::new() };
+    // Grid Engine names some objects only by their kind.
+    let owner = match kind {
+        Kind::HostGroup => "hostgroup",
+        Kind::Environment => "pe",
+        _ => &object.name,
+    };
+    let mut editor = Editor { edit, field, owner: owner.to_owned(), remarks: Vec::new() };
     if kind == Kind::QuotaSet && (part.is_some() || field == "limit") {
         edit_rule(object, part, &mut editor, value)?;
     } else if edit == Edit::Purge {
@@ -26,7 +32,10 @@ pub fn edit(
         let mut values = PerHost::parse(schema.value(object, field))?;
         // The value may itself name hosts: `[node1=4]` or `2,[node1=4]`.
         let given = PerHost::parse(&if value.starts_with('[') { format!(",{value}") } else { value.to_owned() })?;
-        let own = (!given.default.is_empty() || given.overrides.is_empty()).then_some((part, &given.default));
+        // Before hosts' entries, NONE only fills the place of the default, unless the whole value is replaced.
+        let is_filler =
+            given.default.is_empty() || (is_none(&given.default) && shape.is_list() && edit != Edit::Replace);
+        let own = (!is_filler || given.overrides.is_empty()).then_some((part, &given.default));
         for (place, value) in
             own.into_iter().chain(given.overrides.iter().map(|(place, value)| (Some(place.as_str()), value)))
         {
@@ -61,9 +70,7 @@ impl Editor<'_> {
         match values.overrides.iter().position(|(known, _)| known == place) {
             Some(at) if self.edit == Edit::Delete && !shape.is_list() => drop(values.overrides.remove(at)),
             Some(at) => values.overrides[at].1 = self.changed(shape, &values.overrides[at].1, value)?,
-            None if self.edit == Edit::Delete => {
-                return Err(format!("\"{}\" has no value of its own for \"{place}\"", self.field));
-            }
+            None if self.edit == Edit::Delete => {}
             None => values.overrides.push((place.to_owned(), self.changed(shape, "NONE", value)?)),
         }
         Ok(())

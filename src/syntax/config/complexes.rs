@@ -24,7 +24,10 @@ pub(super) fn parse(lines: &[(usize, String)]) -> Result<Loaded, TextError> {
         let words: Vec<&str> = line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
         let object = parse_row(&words).map_err(TextError::at(*number))?;
         if loaded.objects.iter().any(|earlier| earlier.name == object.name) {
-            return Err(TextError::at(*number)(format!("complex \"{}\" is given twice", object.name)));
+            return Err(TextError::at(*number)(format!(
+                "complex \"{}\" already exists on an earlier line",
+                object.name
+            )));
         }
         if words.len() > COLUMNS.len() && loaded.dropped.is_empty() {
             loaded.dropped.push("the columns after urgency".to_owned());

@@ -10,6 +10,8 @@ use crate::model::quota::{Filter, Rule};
 use crate::syntax::{is_none, join};
 
 const RULES: &str = "limit";
+/// The field is there if the description was written without quotes, and so is shown without them.
+const UNQUOTED: &str = "unquoted";
 pub const FILTERS: [&str; 5] = ["users", "projects", "pes", "queues", "hosts"];
 
 pub fn rule_texts(set: &Object) -> impl Iterator<Item = &str> {
@@ -148,6 +150,9 @@ pub(super) fn parse_sets(lines: &[(usize, String)]) -> Result<Loaded, TextError>
             }
             ((key, value), Some((set, _))) => {
                 let bare = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value);
+                if key == "description" && bare == value && !is_none(value) {
+                    set.set(UNQUOTED, "TRUE");
+                }
                 Schema::of(Kind::QuotaSet).assign(set, key, if bare.is_empty() { "NONE" } else { bare })
             }
             (_, None) => Err(format!("\"{line}\" stands where a line with only {{ belongs")),
@@ -164,7 +169,8 @@ pub(super) fn parse_sets(lines: &[(usize, String)]) -> Result<Loaded, TextError>
 pub(super) fn print_set(set: &Object) -> String {
     let schema = Schema::of(Kind::QuotaSet);
     let description = schema.value(set, "description");
-    let description = if is_none(description) { "NONE".to_owned() } else { format!("\"{description}\"") };
+    let is_bare = is_none(description) || set.fields.contains_key(UNQUOTED);
+    let description = if is_bare { description.to_owned() } else { format!("\"{description}\"") };
     let head = [("name", set.name.as_str()), ("description", &description), ("enabled", schema.value(set, "enabled"))];
     let lines = head.into_iter().chain(rule_texts(set).map(|rule| (RULES, rule)));
     format!(

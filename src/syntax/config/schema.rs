@@ -2,7 +2,9 @@
 
 use super::shape::PerHost;
 use super::shape::Shape::{self, Bool, Choice, CommaNames, Count, Integer, Memory, Names, Pairs, Real, Text, Time};
+use crate::model::collections::SortIndirectly;
 use crate::model::config::{Kind, Object};
+use crate::syntax::items;
 
 pub struct Schema {
     pub kind: Kind,
@@ -78,18 +80,48 @@ impl Schema {
             if !self.varies_by_host(name) {
                 // The cluster's settings are shown as they were written.
                 return shape.normalise(value).map(|normal| {
-                    if self.kind == Kind::Settings && !value.is_empty() { value.to_owned() } else { normal }
+                    if self.kind == Kind::Settings && !value.is_empty() {
+                        value.to_owned()
+                    } else {
+                        as_shown(name, normal)
+                    }
                 });
             }
             let mut values = PerHost::parse(value)?;
             for value in values.values_mut() {
-                *value = shape.normalise(value)?;
+                *value = as_shown(name, shape.normalise(value)?);
             }
+            values.overrides.sort_indirectly_by_key(|(place, _)| !place.starts_with('@'));
             Ok(values.to_string())
         };
         object.set(name, normal().map_err(|problem| format!("{name}: {problem}"))?);
         Ok(())
     }
+}
+
+/// Grid Engine keeps some lists as flags or numbers, and so shows them in one form. What cannot be read stays, for the
+/// checks to refuse.
+fn as_shown(field: &str, value: String) -> String {
+    let flags = |all: &[&str]| {
+        let flag = |word: &str| all.iter().find(|flag| flag.starts_with(&word.to_ascii_uppercase()));
+        let given: Vec<_> = items(&value).map(flag).collect::<Option<_>>()?;
+        Some(Names.join(all.iter().filter(|flag| given.contains(flag)).map(|flag| (*flag).to_owned()).collect()))
+    };
+    let weight = |pair: &str| {
+        let (name, weight) = pair.split_once('=')?;
+        // Six decimals must not cut a weight short.
+        let exact = weight.parse::<f64>().ok().filter(|weight| format!("{weight:.6}").parse() == Ok(*weight));
+        Some(exact.map_or(pair.to_owned(), |weight| format!("{name}={weight:.6}")))
+    };
+    let shown = match field {
+        "qtype" => flags(&["BATCH", "INTERACTIVE"]),
+        "type" if items(&value).all(|word| word.len() > 2) => flags(&["ACL", "DEPT"]),
+        "usage_weight_list" | "usage_scaling" | "load_scaling" => {
+            items(&value).map(weight).collect::<Option<_>>().map(|pairs| Pairs.join(pairs))
+        }
+        _ => None,
+    };
+    shown.unwrap_or(value)
 }
 
 const START_MODE: Shape = Choice(&["posix_compliant", "unix_behavior", "script_from_stdin", "NONE"]);

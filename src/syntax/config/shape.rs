@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::value::{ValueType, parse_bool};
+use crate::model::value::ValueType;
 use crate::syntax::{is_none, items, join};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,15 +36,21 @@ impl Shape {
             _ if text.contains(|sign: char| sign.is_control() && sign != '\t') => Err(expected("one line of text")),
             Shape::Text if text.is_empty() => Err("the value is missing; write NONE for none".to_owned()),
             Shape::Text => Ok(text.to_owned()),
-            Shape::Count => text.parse::<u32>().map(|count| count.to_string()).map_err(|_| expected("a whole number")),
+            Shape::Count => {
+                let count =
+                    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u32::from_str_radix(digits, 16));
+                count.map(|count| count.to_string()).map_err(|_| expected("a whole number"))
+            }
             Shape::Integer => text.parse::<i32>().map(|number| number.to_string()).map_err(|_| expected("an integer")),
             Shape::Real => {
                 let number = text.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
                 number.map(|number| format!("{number:.6}")).ok_or_else(|| expected("a number, zero or above"))
             }
-            Shape::Bool => {
-                parse_bool(text).map(|truth| truth.to_string().to_uppercase()).ok_or_else(|| expected("TRUE or FALSE"))
-            }
+            Shape::Bool => match text.to_ascii_lowercase().as_str() {
+                "true" | "t" | "1" | "yes" | "y" => Ok("TRUE".to_owned()),
+                "false" | "f" | "0" | "no" | "n" => Ok("FALSE".to_owned()),
+                _ => Err(expected("TRUE or FALSE")),
+            },
             Shape::Subordinates => super::subordinates::parse(text).map(|list| list.to_string()),
             Shape::Time => typed(ValueType::Time),
             Shape::Memory => typed(ValueType::Memory),
@@ -64,7 +70,8 @@ impl Shape {
 
     /// A list's entries, of which no two have the same key.
     pub fn split(self, text: &str) -> Result<Vec<String>, String> {
-        let entries: Vec<&str> = if self == Shape::Pairs { split_pairs(text) } else { items(text).collect() };
+        let tight = join(text.split('=').map(str::trim), "=");
+        let entries: Vec<&str> = if self == Shape::Pairs { split_pairs(&tight) } else { items(&tight).collect() };
         let mut kept = indexmap::IndexMap::new();
         for entry in entries {
             if self == Shape::Pairs

@@ -12,7 +12,7 @@ pub fn resolve(config: &Config) -> Resolved<Complexes> {
     for fields in config.all(Kind::Complex).map(|object| Fields::of(config, Kind::Complex, object)) {
         let complex = complex(&fields)?;
         if let Some(other) = complexes.named(&complex.name).or_else(|| complexes.named(&complex.shortcut)) {
-            return Err(fields.error(None, format!("its name or shortcut is also that of \"{}\"", other.name)));
+            return Err(fields.error(None, format!("its name or shortcut already exists, in \"{}\"", other.name)));
         }
         complexes.add(complex);
     }

@@ -41,7 +41,8 @@ impl<'a> Fields<'a> {
     }
 
     pub fn error(&self, field: impl Into<Option<&'static str>>, problem: impl Into<String>) -> ConfigError {
-        ConfigError { kind: self.schema.kind, name: self.name(), field: field.into(), problem: problem.into() }
+        let (field, problem) = (field.into(), problem.into());
+        ConfigError { kind: self.schema.kind, name: self.name(), field, problem, missing: None }
     }
 
     pub fn text(&self, field: &'static str) -> &'a str {
@@ -104,7 +105,8 @@ impl<'a> Fields<'a> {
     }
 
     pub fn missing(&self, field: &'static str, kind: Kind, name: &str) -> ConfigError {
-        self.error(field, format!("needs the {} \"{name}\", which would not exist", Schema::of(kind).noun))
+        let problem = format!("{} \"{name}\" does not exist", Schema::of(kind).noun);
+        ConfigError { missing: Some((kind, name.to_owned())), ..self.error(field, problem) }
     }
 
     pub fn access(&self) -> Resolved<Access> {

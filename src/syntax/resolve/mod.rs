@@ -1,7 +1,7 @@
 //! Checks a whole configuration and turns it into a `Cluster`.
 //!
-//! Every change is tried on a copy that must resolve, so a reference to something unknown and the
-//! removal of something still in use are one and the same error.
+//! Every change is tried on a copy that must resolve, so one check finds both a reference to something unknown and the
+//! removal of something still in use.
 
 mod complexes;
 mod fields;
@@ -27,6 +27,23 @@ pub struct ConfigError {
     pub name: String,
     pub field: Option<&'static str>,
     pub problem: String,
+    /// The object that it refers to, if the problem is that there is none.
+    pub missing: Option<(Kind, String)>,
+}
+
+impl ConfigError {
+    /// For a change from `old`, which may have removed what is missing.
+    pub fn after_change_of(&self, old: &Config) -> String {
+        match (&self.missing, self.field) {
+            (Some((kind, name)), Some(field)) if old.get(*kind, name).is_some() => format!(
+                "{} \"{name}\" is still referenced in {field} of {} \"{}\"",
+                Schema::of(*kind).noun,
+                Schema::of(self.kind).noun,
+                self.name
+            ),
+            _ => self.to_string(),
+        }
+    }
 }
 
 type Resolved<T> = Result<T, ConfigError>;

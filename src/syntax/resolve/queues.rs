@@ -121,11 +121,12 @@ impl<'a> Variants<'a> {
             Schema::of(Kind::Queue).fields.iter().map(|field| field.0).filter(|name| fields.text(name).contains('['))
         {
             let values = PerHost::parse(fields.text(name)).map_err(|problem| fields.error(name, problem))?;
-            let hosts = values
-                .overrides
-                .iter()
-                .map(|(place, _)| hosts::listed(fields, name, cluster, place))
-                .collect::<Resolved<_>>()?;
+            // A queue may keep a value for a host that has left, or is yet to come.
+            let hosts_of = |(place, _): &(String, _)| match place.starts_with('@') {
+                true => hosts::listed(fields, name, cluster, place),
+                false => Ok(cluster.host_id(place).into_iter().collect()),
+            };
+            let hosts = values.overrides.iter().map(hosts_of).collect::<Resolved<_>>()?;
             varying.push((name, values, hosts));
         }
         Ok(Variants { queue: fields.object, fields: varying })
@@ -170,7 +171,7 @@ fn queue_settings(config: &Config, object: &Object, cluster: &Cluster) -> Resolv
     if let Some(missing) = subordinates.names().into_iter().find(|name| config.get(Kind::Queue, name).is_none()) {
         return Err(fields.missing("subordinate_list", Kind::Queue, missing));
     } else if let Some(name) = fields.optional("ckpt_list") {
-        return Err(fields.error("ckpt_list", format!("there is no checkpointing, and so no \"{name}\"")));
+        return Err(fields.error("ckpt_list", format!("\"{name}\" does not exist, since there is no checkpointing")));
     }
     let cluster_wide = global(config, Kind::Settings);
     let start_mode = Some(fields.text("shell_start_mode")).filter(|mode| !is_none(mode));
@@ -255,7 +256,7 @@ fn environment(fields: &Fields<'_>) -> Resolved<Environment> {
         "$round_robin" => Some(Allocation::RoundRobin),
         _ => text.parse().ok().filter(|slots| *slots > 0).map(Allocation::PerHost),
     };
-    let urgency_slots = |text: &str| match text {
+    let urgency_slots = |text: &str| match text.to_ascii_lowercase().as_str() {
         "min" => Some(UrgencySlots::Min),
         "max" => Some(UrgencySlots::Max),
         "avg" => Some(UrgencySlots::Average),

@@ -8,8 +8,9 @@ use crate::client::Client;
 use crate::model::holds::Holds;
 use crate::model::job::JobSpec;
 use crate::model::selection::Selection;
+use crate::model::setting::Setting;
 use crate::protocol::request;
-use crate::protocol::{Ask, Report};
+use crate::protocol::{Ask, Notice, Report};
 use crate::render::{self, notices};
 use crate::syntax::arguments;
 use crate::syntax::job_list::JobList;
@@ -46,51 +47,60 @@ pub const QHOLD: Table<Options> = Table { command: "qhold", options: &[WHICH, HO
 pub const QRLS: Table<Options> = Table { command: "qrls", ..QHOLD };
 pub const QRESUB: Table<Options> = Table { command: "qresub", ..QHOLD };
 
+/// How a command says what has come of each job.
+type Line = fn(&Notice, &Report) -> String;
+
 /// `failure` is Grid Engine's exit status for a job that is not there.
 fn act<R: Ask<Reply = Report>>(
     table: &Table<Options>,
     words: Words,
-    failure: u8,
+    (line, failure): (Line, u8),
     request: impl FnOnce(Selection, &Options) -> R,
 ) -> Result<u8> {
     let mut options = Options::default();
     parse(table, &mut options, words, |options, words| options.jobs.read_jobs(words))?;
     if options.jobs.is_empty() {
-        return usage(table, "name the jobs, or their owners with -u");
+        return lacks_jobs(table, &options.jobs);
     }
-    let report = Client::from_environment()?.ask(request(options.jobs.0.clone(), &options))?;
-    console::report(
-        &report,
-        if table.command == QDEL.command { notices::line_for_qdel } else { notices::line },
-        failure,
-    )
+    let report = Client::from_environment()?.ask(request(options.jobs.selection.clone(), &options))?;
+    console::report(&report, line, failure)
+}
+
+fn lacks_jobs<T>(table: &Table<T>, jobs: &JobList) -> Result<u8> {
+    if jobs.has_operand && table.command != QDEL.command {
+        return Err(Exit::with(7, format!("{}: the list of jobs is empty", table.command)).into());
+    }
+    usage(table, "name the jobs, or their owners with -u")
 }
 
 pub fn qdel(words: Words) -> Result<u8> {
-    act(&QDEL, words, 1, |jobs, options| request::Delete { jobs, force: options.force })
+    act(&QDEL, words, (notices::line_for_qdel, 1), |jobs, options| request::Delete { jobs, force: options.force })
 }
 
 pub fn qhold(words: Words) -> Result<u8> {
-    act(&QHOLD, words, 3, |jobs, options| {
+    act(&QHOLD, words, (notices::line_for_qalter, 3), |jobs, options| {
         request::Alter::holds(jobs, options.holds.unwrap_or(Holds::USER), Holds::empty())
     })
 }
 
 pub fn qrls(words: Words) -> Result<u8> {
-    act(&QRLS, words, 3, |jobs, options| {
+    act(&QRLS, words, (notices::line_for_qalter, 3), |jobs, options| {
         request::Alter::holds(jobs, Holds::empty(), options.holds.unwrap_or(Holds::USER))
     })
 }
 
 pub fn qresub(words: Words) -> Result<u8> {
-    act(&QRESUB, words, 4, |jobs, options| request::Resubmit { jobs, holds: options.holds.unwrap_or_default() })
+    act(&QRESUB, words, (notices::line_for_qresub, 4), |jobs, options| request::Resubmit {
+        jobs,
+        holds: options.holds.unwrap_or_default(),
+    })
 }
 
 pub fn qalter(words: Words) -> Result<u8> {
     let mut options = JobOptions::new(sys::now());
     parse(&QALTER, &mut options, words, |options, words| options.jobs.read_jobs(words))?;
     if options.jobs.is_empty() {
-        return usage(&QALTER, "name the jobs, or their owners with -u");
+        return lacks_jobs(&QALTER, &options.jobs);
     }
     let (mut settings, mut foreign, mut checks, mut verify) = (Vec::new(), Vec::new(), submission::checks(), false);
     for item in options.items {
@@ -107,10 +117,18 @@ pub fn qalter(words: Words) -> Result<u8> {
             changes.apply(setting);
         }
         return console::print(render::job::changes(&changes)).map(|()| 0);
-    } else if settings.is_empty() && foreign.is_empty() && checks.validation == Default::default() {
-        return Err(Exit::with(1, "qalter: no option says what to change").into());
     }
     let mut client = Client::from_environment()?;
     submission::pass_foreign_options("qalter", &foreign, &mut client)?;
-    console::report(&client.ask(request::Alter { jobs: options.jobs.0, settings, checks })?, notices::line, 1)
+    let jobs = options.jobs.selection;
+    let mut failure = 1;
+    for setting in &settings {
+        match setting {
+            Setting::Holds { .. } => {}
+            _ if jobs.jobs.iter().any(|named| named.tasks.is_some()) => failure = 4,
+            Setting::Name(name) => failure = submission::refusal_status(name),
+            _ => {}
+        }
+    }
+    console::report(&client.ask(request::Alter { jobs, settings, checks })?, notices::line_for_qalter, failure)
 }

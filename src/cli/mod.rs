@@ -150,7 +150,12 @@ fn parse<T>(
     mut words: Words,
     operand: fn(&mut T, &mut Words) -> Parsed,
 ) -> Result<()> {
-    let misuse = |error| Exit::with(1, format!("{}: {error}", table.command));
+    let misuse = |error| {
+        let text = format!("{}: {error}", table.command);
+        // In Grid Engine these share their parser with qsub.
+        let is_like_qsub = ["qalter", "qhold", "qresub", "qrls"].contains(&table.command);
+        if is_like_qsub { submission::misuse(&error, text) } else { Exit::with(1, text) }
+    };
     loop {
         match table.read(parsed, &mut words).map_err(misuse)? {
             Stop::End => return Ok(()),

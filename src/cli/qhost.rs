@@ -23,7 +23,7 @@ pub const QHOST: Table<Options> = Table { command: "qhost", operands: "", option
     opt("-F", "[resource,...]", "add what is left of resources", |o, w| set(&mut o.query.with_resources, Some(w.optional_lists()?))),
     opt("-h", "host_list", "only these hosts", |o, w| push(&mut o.hosts, w.lists()?)),
     opt("-j", "", "add the jobs on each host", |o, _| set(&mut o.jobs, true)),
-    opt("-l", "resource[=value],...", "only hosts that have this free", |o, w| push(&mut o.query.host_resources, w.parsed(arguments::resources)?)),
+    opt("-l", "resource[=value],...", "only hosts that have this free", |o, w| push(&mut o.query.host_resources, w.checked(arguments::resources)?)),
     opt("-ncb", "", "leave out sockets, cores and threads", |o, _| set(&mut o.style.no_binding, true)),
     opt("-q", "", "add the queues on each host", |o, _| set(&mut o.query.with_instances, true)),
     opt("-u", "user_list", "as -j, for these users' jobs", |o, w| push(&mut o.query.users, w.lists()?)),

@@ -23,7 +23,7 @@ impl Options {
     }
 
     fn tasks(&mut self, words: &mut Words) -> Parsed {
-        let range = words.parsed(arguments::task_range)?;
+        let range = words.checked(arguments::task_range)?;
         let job = self.commands.last_mut().and_then(|command| command.names.last_mut());
         job.map(|job| *job += &format!(".{range}"))
             .ok_or_else(|| OptionError::Malformed("-t must follow the job that it is for".to_owned()))

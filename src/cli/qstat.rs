@@ -42,14 +42,14 @@ impl Options {
         let jobs: Vec<_> = words
             .optional_lists()?
             .iter()
-            .map(|name| job_tasks(name).map_or(JobName::Pattern(name.clone()), |named| named.job))
+            .map(|name| job_tasks(name).map_or_else(|_| number_in_front(name), |named| named.job))
             .collect();
         push(self.jobs.get_or_insert_default(), jobs)
     }
 
     fn grouping(&mut self, words: &mut Words) -> Parsed {
         let letters = words.parsed(|text| {
-            if text.chars().all(|letter| "cdt".contains(letter)) {
+            if text.chars().all(|letter| "cdt,".contains(letter)) {
                 Ok(text.to_owned())
             } else {
                 Err("it takes c, d or t".to_owned())
@@ -60,6 +60,12 @@ impl Options {
         self.style.each_slot |= letters.contains('t');
         Ok(())
     }
+}
+
+/// Grid Engine looks at nothing behind a job's number and a dot.
+fn number_in_front(name: &str) -> JobName {
+    let number = name.split_once('.').and_then(|(number, _)| number.parse().ok());
+    number.map_or(JobName::Pattern(name.to_owned()), JobName::Number)
 }
 
 fn states(mut text: &str) -> Result<States, String> {
@@ -108,7 +114,7 @@ fn conditions(text: &str) -> Result<Condition, String> {
 
 #[rustfmt::skip]
 const QUEUES: &[Opt<Options>] = &[
-    opt("-l", "resource[=value],...", "only queues that have this free", |o, w| push(&mut o.query.queues.resources, w.parsed(arguments::resources)?)),
+    opt("-l", "resource[=value],...", "only queues that have this free", |o, w| push(&mut o.query.queues.resources, w.checked(arguments::resources)?)),
     opt("-pe", "environment_list", "only queues that offer one of these", |o, w| push(&mut o.query.queues.environments, w.list()?)),
     opt("-q", "queue_list", "only these queues", |o, w| set(&mut o.query.queues.names, w.lists()?)),
     opt("-qs", "a|c|d|o|s|u|A|C|D|E|S", "only queues in one of these states", |o, w| set(&mut o.query.queues.condition, Some(w.parsed(conditions)?))),
@@ -124,7 +130,7 @@ const LISTING: &[Opt<Options>] = &[
     opt("-g", "c|d|t", "sums by queue, a line a task, or a line a slot", Options::grouping),
     opt("-j", "[job_list]", "all about these jobs, or why jobs wait", Options::jobs),
     opt("-ncb", "", "leave out core bindings", |o, _| set(&mut o.style.no_binding, true)),
-    opt("-ne", "", "as -f, without queues that have no jobs", |o, _| { o.style.by_instance = true; set(&mut o.style.hide_empty, true) }),
+    opt("-ne", "", "with -f: leave out queues that have no jobs", |o, _| set(&mut o.style.hide_empty, true)),
     opt("-pri", "", "add the parts of each priority", |o, _| set(&mut o.style.priority, true)),
     opt("-r", "", "add each job's requests", |o, _| set(&mut o.query.with_requests, true)),
     opt("-s", "p|r|s|z|h[uosdja]|a", "only pending, running, suspended, finished or held jobs", |o, w| set(&mut o.states, Some(w.parsed(states)?))),

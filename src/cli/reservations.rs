@@ -49,7 +49,7 @@ pub const QRSUB: Table<Asked> = Table { command: "qrsub", operands: "", options:
     opt("-d", "duration", "how long it lasts", |o, w| set(&mut o.duration, w.parsed(duration)?)),
     opt("-e", "date_time", "when it ends", |o, w| set(&mut o.end, time(w)?)),
     opt("-he", "y|n", "ignored", |o, w| set(&mut o.booking.hard_errors, w.yes_or_no()?)),
-    opt("-l", "resource[=value],...", "book resources", |o, w| push(&mut o.demand.hard.resources, w.parsed(arguments::resources)?)),
+    opt("-l", "resource[=value],...", "book resources", |o, w| push(&mut o.demand.hard.resources, w.checked(arguments::resources)?)),
     opt("-m", "a|b|e|n", "mail when it is deleted, begins or ends", |o, w| set(&mut o.booking.mail_events, w.parsed(arguments::mail_events)?)),
     opt("-M", "address,...", "who gets the mail", |o, w| set(&mut o.booking.mail_to, w.list()?)),
     opt("-masterq", "queue_list", "where its first slot may be", |o, w| push(&mut o.demand.master_queues, w.list()?)),

@@ -58,7 +58,10 @@ struct Reader<'a> {
 /// Grid Engine's status tells the kinds of mistake apart.
 pub fn misuse(error: &OptionError, text: String) -> Exit {
     let status = match error {
+        OptionError::Invalid { option: "-ar" | "-binding" | "-js" | "-ot", .. } => 2,
         OptionError::Invalid { .. } => 7,
+        OptionError::Impossible { .. } => 1,
+        OptionError::Stray(word) if word == "-" => 2,
         OptionError::Stray(_) => 5,
         _ => 2,
     };
@@ -92,7 +95,12 @@ impl Submission {
                 _ => {}
             }
         }
-        let operand = words.take().filter(|operand| is_command || operand != "-");
+        let operand = match words.take() {
+            // What follows is all for the script, which comes from standard input.
+            Some(word) if word == "--" && !is_command => None,
+            Some(word) if word == "--" => words.take(),
+            operand => operand.filter(|operand| is_command || operand != "-"),
+        };
         let script = if is_command { None } else { Some(read_script(operand.as_ref())?) };
         let command = operand.unwrap_or_else(|| if is_command { "" } else { "STDIN" }.into());
         if let Some(script) = &script
@@ -179,20 +187,24 @@ impl Submission {
                     Some(hint) if self.checks.advise => format!("\nhint: {hint}"),
                     _ => String::new(),
                 };
-                Err(Exit::with(
-                    if refused.try_later { 25 } else { 1 },
-                    format!("Unable to run job: {refused}\nExiting.{hint}"),
-                )
-                .into())
+                let status = if refused.try_later { 25 } else { refusal_status(&self.spec.attributes.name) };
+                Err(Exit::with(status, format!("Unable to run job: {refused}\nExiting.{hint}")).into())
             }
             other => Ok(other?),
         }
     }
 }
 
+/// Grid Engine's commands refuse a slash in `-N` themselves, with another status than its master's.
+pub fn refusal_status(job_name: &str) -> u8 {
+    if job_name.contains('/') { 2 } else { 1 }
+}
+
 fn verify(url: &str, context: &Context<'_>, spec: &mut JobSpec, layout: &Layout) -> Result<(), Exit> {
-    verifier::verify(url, context, &Account::own(user::name_from_environment), spec, layout)
-        .map_err(|why| Exit::with(1, format!("Unable to run job: {why}\nExiting.")))
+    verifier::verify(url, context, &Account::own(user::name_from_environment), spec, layout).map_err(|why| {
+        let is_missing = matches!(context, Context::Client(..)) && !verifier::script_path(url).exists();
+        Exit::with(if is_missing { 3 } else { 1 }, format!("Unable to run job: {why}\nExiting."))
+    })
 }
 
 pub fn checks() -> Checks {

@@ -1,6 +1,7 @@
 //! Having a JSV script check a job, and perhaps correct it.
 
 use std::io;
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -44,8 +45,16 @@ pub fn verify(
     }
 }
 
+pub fn script_path(url: &str) -> &Path {
+    Path::new(user_and_script(url).1)
+}
+
+fn user_and_script(url: &str) -> (Option<&str>, &str) {
+    user_and_program(url.strip_prefix("script:").unwrap_or(url))
+}
+
 fn start(url: &str, context: &Context<'_>, layout: &Layout) -> io::Result<Dialogue> {
-    let (user, path) = user_and_program(url.strip_prefix("script:").unwrap_or(url));
+    let (user, path) = user_and_script(url);
     let mut command = Command::new(path);
     if matches!(context, Context::Server(_)) && layout.is_shared() {
         command.env_clear().env("PATH", format!("{}:{}", layout.programs().display(), super::SYSTEM_PATH));

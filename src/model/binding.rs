@@ -139,7 +139,13 @@ impl fmt::Display for Binding {
             BindingEffect::Environment => "env ",
             BindingEffect::HostFile => "pe ",
         })?;
-        let (head, names) = match &self.strategy {
+        self.strategy.fmt(f)
+    }
+}
+
+impl fmt::Display for Strategy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (head, names) = match self {
             Strategy::Linear { count: None, from } => ("linear:slots".to_owned(), from.as_slice()),
             Strategy::Linear { count: Some(count), from } => (format!("linear:{count}"), from.as_slice()),
             Strategy::Striding { count, step, from } => (format!("striding:{count}:{step}"), from.as_slice()),

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use index_vec::IndexVec;
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
 use super::ids::ComplexId;
 use super::value::{Relation, Value, ValueType};
@@ -29,7 +30,7 @@ pub enum Requestable {
 }
 
 /// How often a job is charged an amount.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Debit {
     PerSlot,
     /// Once, where the job's script runs.

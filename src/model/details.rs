@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::binding::Binding;
 use super::ids::ScriptId;
 use super::is_default;
+use super::refusal::Validation;
 
 pub type Environment = BTreeMap<BString, BString>;
 
@@ -65,9 +66,20 @@ pub struct Details {
     pub notify: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub binding: Option<Binding>,
+    /// `-w e` or `-w w`, only to be shown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub validation: Validation,
 }
 
 impl Details {
+    pub fn path_lists(&self) -> [&PathList; 4] {
+        [&self.input, &self.output, &self.errors, &self.shell]
+    }
+
+    pub fn path_lists_mut(&mut self) -> [&mut PathList; 4] {
+        [&mut self.input, &mut self.output, &mut self.errors, &mut self.shell]
+    }
+
     pub fn account(&self) -> &str {
         self.account.as_deref().unwrap_or("sge")
     }

@@ -46,6 +46,9 @@ pub struct JobAttributes {
     /// The cores that it is bound to, if we may choose which.
     #[serde(skip_serializing_if = "is_default")]
     pub movable_cores: Option<CoreCount>,
+    /// How often `qalter` has changed it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: u32,
 }
 
 impl JobAttributes {
@@ -189,6 +192,9 @@ impl TaskState {
     }
 }
 
+/// In bytes.
+pub const LONGEST_NAME: usize = 512;
+
 pub fn is_barred_in_name(sign: char) -> bool {
     sign.is_whitespace() || sign.is_control() || "/:@\\*?".contains(sign)
 }
@@ -207,14 +213,15 @@ pub fn derived_name(command: &str, is_script: bool) -> String {
     path.rsplit('/').next().unwrap_or_default().chars().take(120).collect()
 }
 
-/// Nobody chose a derived name, so it is mended rather than refused.
+/// For a derived name, which nobody chose, and in lenient mode for any.
 pub fn made_valid(base: &str) -> String {
     let name = base.replace(is_barred_in_name, "_");
-    if name.is_empty() || name.starts_with(|sign: char| sign.is_ascii_digit()) || is_keyword(&name) {
-        format!("_{name}")
-    } else {
-        name
+    let needs_prefix = name.is_empty() || name.starts_with(|sign: char| sign.is_ascii_digit()) || is_keyword(&name);
+    let mut name = if needs_prefix { format!("_{name}") } else { name };
+    while name.len() > LONGEST_NAME {
+        name.pop();
     }
+    name
 }
 
 impl DependencyKind {

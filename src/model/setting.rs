@@ -58,12 +58,37 @@ pub enum Setting {
     Variables(Assignments),
 }
 
+impl Setting {
+    /// Whether Grid Engine counts it as a new version of the job, which it does for what its scheduler looks at.
+    pub fn makes_new_version(&self) -> bool {
+        use Setting::*;
+        matches!(
+            self,
+            Binding(_)
+                | Deadline(_)
+                | Dependency(..)
+                | MasterQueues(_)
+                | MaxRunning(_)
+                | Name(_)
+                | Notify
+                | OverrideTickets(_)
+                | Parallel(_)
+                | Project(_)
+                | Queues(..)
+                | Rerun(_)
+                | Reserve(_)
+                | Resources(..)
+                | StartAfter(_)
+        )
+    }
+}
+
 impl JobSpec {
     /// A later value wins; lists add up.
     pub fn apply(&mut self, setting: Setting) {
         let JobSpec { attributes, demand, details, holds } = self;
         match setting {
-            Setting::Account(account) => details.account = Some(account),
+            Setting::Account(account) => details.account = Some(account).filter(|account| !account.is_empty()),
             Setting::Arguments(arguments) => details.arguments = arguments,
             Setting::Array(range) => attributes.array = Some(range),
             Setting::Binding(binding) => details.binding = binding,
@@ -82,7 +107,9 @@ impl JobSpec {
                 }
             }
             Setting::Directory(path) => details.directory = Some(path),
-            Setting::DirectivePrefix(prefix) => details.directive_prefix = Some(prefix),
+            Setting::DirectivePrefix(prefix) => {
+                details.directive_prefix = Some(prefix).filter(|prefix| !prefix.is_empty())
+            }
             Setting::Errors(paths) => details.errors = paths,
             Setting::Export(environment) => details.exported = Some(environment),
             Setting::Holds { set, release } => *holds = (*holds - release) | set,
@@ -92,7 +119,7 @@ impl JobSpec {
                 details.mail_events = MailEvents::empty()
             }
             Setting::MailEvents(events) => details.mail_events |= events,
-            Setting::MailTo(addresses) => details.mail_to = addresses,
+            Setting::MailTo(addresses) => add_addresses(&mut details.mail_to, addresses),
             Setting::MasterQueues(queues) => add_new(&mut demand.master_queues, queues),
             Setting::MaxRunning(tasks) => attributes.max_running = (tasks > 0).then_some(tasks),
             Setting::Merge(merge) => details.merge = merge,
@@ -104,7 +131,7 @@ impl JobSpec {
             Setting::Parallel(parallel) => demand.parallel = Some(parallel),
             Setting::Priority(priority) => demand.priority = priority,
             Setting::Project(project) => {
-                demand.project = Some(project).filter(|name| !name.eq_ignore_ascii_case("none"))
+                demand.project = Some(project).filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case("none"))
             }
             Setting::Queues(strength, queues) => add_new(&mut demand.requests_mut(strength).queues, queues),
             Setting::Rerun(rerun) => attributes.rerun = Some(rerun),
@@ -124,6 +151,7 @@ impl JobSpec {
         match setting {
             Setting::Dependency(kind, _) => self.attributes.dependencies.retain(|dependency| dependency.kind != *kind),
             Setting::MailEvents(_) => self.details.mail_events = MailEvents::empty(),
+            Setting::MailTo(_) => self.details.mail_to.clear(),
             Setting::MasterQueues(_) => self.demand.master_queues.clear(),
             Setting::Queues(strength, _) => self.demand.requests_mut(*strength).queues.clear(),
             Setting::Resources(strength, _) => self.demand.requests_mut(*strength).resources.clear(),
@@ -135,6 +163,24 @@ impl JobSpec {
 
 fn add_new(list: &mut Vec<String>, items: Vec<String>) {
     *list = list.drain(..).chain(items).collect::<IndexSet<_>>().into_iter().collect();
+}
+
+/// As in Grid Engine, an address takes the place of one in the same domain that an earlier `-M` has given.
+fn add_addresses(list: &mut Vec<String>, addresses: Vec<String>) {
+    let domain = |address: &str| address.split_once('@').map(|(_, domain)| domain.to_owned());
+    // The first of each domain is last.
+    let mut earlier = foldhash::HashMap::<_, Vec<usize>>::default();
+    for (at, address) in list.iter().enumerate().rev() {
+        earlier.entry(domain(address)).or_default().push(at);
+    }
+    let mut further = Vec::new();
+    for address in addresses {
+        match earlier.get_mut(&domain(&address)).and_then(Vec::pop) {
+            Some(at) => list[at] = address,
+            None => further.push(address),
+        }
+    }
+    add_new(list, further);
 }
 
 /// Adds requests, each in place of an earlier one for the same name.

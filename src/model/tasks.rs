@@ -50,6 +50,28 @@ impl TaskRange {
         }
     }
 
+    /// The range that has exactly the tasks of all these, if there is one.
+    pub fn union(ranges: &[TaskRange]) -> Option<TaskRange> {
+        /// Ranges with a longer step than their union's are compared task by task.
+        const MOST_INTERLEAVED: u32 = 1_000_000;
+        let first = ranges.iter().map(|range| range.first).min()?;
+        let last = ranges.iter().map(|range| range.task_at(range.count() - 1).0).max()?;
+        let own_step = |range: &TaskRange| if range.count() > 1 { range.step } else { 0 };
+        let step =
+            ranges.iter().flat_map(|range| [range.first - first, own_step(range)]).fold(0, common_divisor).max(1);
+        let (whole, mut covered, mut room) = (TaskRange { first, last, step }, Vec::new(), MOST_INTERLEAVED);
+        for range in ranges {
+            let start = (range.first - first) / step;
+            if own_step(range) <= step {
+                covered.push(start..start + range.count());
+            } else {
+                room = room.checked_sub(range.count())?;
+                covered.extend((0..range.count()).map(|at| start + at * (range.step / step)).map(|at| at..at + 1));
+            }
+        }
+        (covered.into_iter().collect::<TaskSet>().count() == whole.count()).then_some(whole)
+    }
+
     pub fn count(self) -> u32 {
         ((self.last - self.first) / self.step).saturating_add(1)
     }
@@ -96,16 +118,29 @@ impl TaskRange {
 
     /// As Grid Engine prints them: `1-5:2`, `7`, `6,8`.
     pub fn describe(self, set: &TaskSet) -> String {
-        let describe = |range: Range<u32>| {
-            let (first, last) = (self.task_at(range.start), self.task_at(range.end - 1));
-            match range.len() {
-                1 => first.to_string(),
-                2 => format!("{first},{last}"),
-                _ => format!("{first}-{last}:{}", self.step),
+        let (mut parts, mut ranges) = (Vec::new(), set.ranges().peekable());
+        while let Some(range) = ranges.next() {
+            let (start, mut end, mut stride) = (range.start, range.end - 1, 1);
+            // Single tasks at equal distances are a range with a longer step.
+            if start == end {
+                stride = ranges.peek().map_or(1, |next| next.start - start);
+                while ranges.next_if(|next| next.len() == 1 && next.start - end == stride).is_some() {
+                    end += stride;
+                }
             }
-        };
-        set.ranges().map(describe).collect::<Vec<_>>().join(",")
+            let (first, last) = (self.task_at(start), self.task_at(end));
+            parts.push(match (end - start) / stride {
+                0 => first.to_string(),
+                1 => format!("{first},{last}"),
+                _ => format!("{first}-{last}:{}", self.step * stride),
+            });
+        }
+        parts.join(",")
     }
+}
+
+fn common_divisor(left: u32, right: u32) -> u32 {
+    if right == 0 { left } else { common_divisor(right, left % right) }
 }
 
 impl fmt::Display for TaskRange {
@@ -127,7 +162,7 @@ mod tests {
         let array = TaskRange { first: 2, last: 20, step: 3 };
         let pick = |first, last, step| array.describe(&array.select(TaskRange { first, last, step }));
         assert_eq!(pick(1, 12, 1), "2-11:3");
-        assert_eq!(pick(2, 99, 2), "2,8,14,20");
+        assert_eq!(pick(2, 99, 2), "2-20:6");
         assert_eq!(pick(3, 4, 1), "");
         assert_eq!(pick(1, 1, 1), "");
     }

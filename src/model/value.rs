@@ -78,13 +78,17 @@ pub fn parse_bool(text: &str) -> Option<bool> {
     }
 }
 
+/// A leading zero makes nothing octal, since people pad numbers with it.
 fn parse_decimal(text: &str) -> Option<f64> {
+    if let Some(digits) = text.strip_prefix("0x") {
+        return u64::from_str_radix(digits, 16).ok().map(|number| number as f64);
+    }
     text.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
 /// A decimal number with an optional multiplier: `k m g t` for powers of 1000, `K M G T` for 1024.
-fn parse_scaled(text: &str) -> Option<f64> {
-    if text.eq_ignore_ascii_case("infinity") {
+pub fn parse_scaled(text: &str) -> Option<f64> {
+    if text.eq_ignore_ascii_case("infinity") || text.eq_ignore_ascii_case("inf") {
         return Some(f64::INFINITY);
     }
     for (suffixes, base) in [("kmgt", 1000_f64), ("KMGT", 1024_f64)] {
@@ -146,7 +150,7 @@ mod tests {
     fn the_case_of_a_suffix_picks_the_base() {
         assert_eq!(number(ValueType::Memory, "1.5g"), Some(1.5e9));
         assert_eq!(number(ValueType::Memory, "2K"), Some(2048.0));
-        for bad in ["1GB", "-1G", "lots", "", "G", "nan", "inf", "1e308k"] {
+        for bad in ["1GB", "-1G", "lots", "", "G", "nan", "1e308k"] {
             assert_eq!(number(ValueType::Memory, bad), None, "{bad}");
         }
     }

@@ -220,6 +220,7 @@ fn restored_notices(sent: Vec<Notice>) -> Vec<Notice> {
                 let names = tasks.numbers().map(|at| TaskName { job, task: array.map(|range| range.task_at(at)) });
                 notices.extend(names.map(|task| match change {
                     TasksChange::Hold => Notice::Altered { task, aspect: "hold".to_owned() },
+                    TasksChange::NotStarted => Notice::NotStarted(task),
                     TasksChange::ErrorCleared => {
                         Notice::Task { task, action: Action::ClearError, result: Effected::Changed }
                     }

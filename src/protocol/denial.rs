@@ -100,6 +100,7 @@ pub enum Denial {
     BadNameLength,
     KeywordAsName(String),
     BadAccount,
+    NoHostOfPath(String),
     ConcurrencyWithoutArray,
     TooManyTasks(u32),
     LowUserId {
@@ -325,6 +326,11 @@ pub enum Warning {
         given: String,
     },
     NoHostMeets(Resource),
+    Renamed {
+        asked: String,
+        given: String,
+    },
+    ColonInPath(String),
 
     NoPredecessorMatches(String),
     /// With the first obstacle.

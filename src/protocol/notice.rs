@@ -144,6 +144,7 @@ pub enum Notice {
 pub enum TasksChange {
     Hold,
     ErrorCleared,
+    NotStarted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

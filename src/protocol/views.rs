@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::parameters::Seen;
 use crate::model::accounting::Record;
 use crate::model::cache::Sampling;
+use crate::model::complex::Debit;
 use crate::model::config::Mode;
 use crate::model::demand::{Demand, Resource};
 use crate::model::details::Details;
@@ -147,6 +148,9 @@ pub struct Description {
     pub is_command: bool,
     /// The type and number of each hard and soft request.
     pub values: Vec<(Resource, ValueType, f64)>,
+    /// Those of them that are consumed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub consumables: Vec<(String, Debit)>,
     pub successors: Vec<(DependencyKind, JobId)>,
     pub runs: Vec<RunView>,
     pub reasons: Arc<[String]>,

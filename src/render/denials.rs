@@ -14,6 +14,9 @@ impl From<Denial> for Refused {
             Denial::Unknown(_) => {
                 Some("with QSPOOL_LENIENT=1, what this spool does not know is dropped or mapped instead".to_owned())
             }
+            Denial::BarredCharacterInName { .. } | Denial::NameBeginsWithDigit(_) | Denial::KeywordAsName(_) => {
+                Some("with QSPOOL_LENIENT=1 the name is made valid instead".to_owned())
+            }
             Denial::NoSuitableQueue(obstacle @ Some(_)) => Some(warnings::can_never_run(obstacle)),
             _ => None,
         };
@@ -66,6 +69,7 @@ Denial::NameBeginsWithDigit(name) => format!("denied: \"{name}\" is not a valid 
 Denial::BadNameLength => "denied: a job name has 1 to 512 characters".to_owned(),
 Denial::KeywordAsName(name) => format!("Keyword (\"{}\") not allowed as objectname", name.to_uppercase()),
 Denial::BadAccount => "Colon (':') and control characters not allowed in an account's name".to_owned(),
+Denial::NoHostOfPath(host) => format!("can't resolve hostname \"{host}\"; write a colon in front of a path that has one itself"),
 Denial::ConcurrencyWithoutArray => "invalid \"task concurrency\" value in job request: -tc needs -t".to_owned(),
 Denial::TooManyTasks(limit) => format!("job rejected: you tried to submit a job with more than {limit} tasks"),
 Denial::LowUserId {uid, least} => format!("job rejected: your user id {uid} is lower than minimum user id {least}"),
@@ -128,6 +132,7 @@ Denial::BadConfiguration(problem) => format!("denied: {problem}"),
 Denial::BadObject(problem) => problem.clone(),
 Denial::BadEdit {target, problem} => format!("denied: \"{target}\": {problem}"),
 Denial::AlreadyExists(kind, name) => already_exists(*kind, name),
+Denial::NoSuchObject(Kind::ShareTree, _) => "sharetree does not exist".to_owned(),
 Denial::NoSuchObject(kind, name) => format!("denied: {} \"{name}\" does not exist", Schema::of(*kind).noun),
 Denial::Irremovable(name) => format!("denied: \"{name}\" cannot be removed"),
 Denial::NoSuchRule {set, rule} => format!("denied: the set \"{set}\" has no rule \"{rule}\""),
@@ -232,6 +237,7 @@ fn no_object_to_show(kind: Kind, name: &str) -> String {
         Kind::HostGroup => format!("Host group \"{name}\" does not exist"),
         Kind::UserSet => format!("denied: access list \"{name}\" does not exist"),
         Kind::Settings => format!("configuration {name} not defined"),
+        Kind::QuotaSet => "No resource quota set found".to_owned(),
         _ => reason(&Denial::NoSuchObject(kind, name.to_owned())),
     }
 }

@@ -50,6 +50,9 @@ fn jobs_on<'a>(listing: &'a Listing, host: &HostView) -> Vec<Line<'a>> {
 
 /// `some_resources` says that the resources were chosen by name.
 pub fn text(listing: &Listing, style: &Style, some_resources: bool) -> String {
+    if listing.hosts.is_empty() {
+        return String::new();
+    }
     let mut text = format!("{:<23} {:<12}", "HOSTNAME", "ARCH");
     for (title, _, width) in columns(style) {
         put!(text, " {title:>width$}", width = width.max(&4));

@@ -7,10 +7,12 @@ use bstr::{BStr, BString};
 use super::{Style, put};
 use crate::model::details::{Details, PathList};
 use crate::model::job::{DependencyKind, JobAttributes, JobSpec};
+use crate::model::refusal::Validation;
 use crate::protocol::{Description, Descriptions};
 use crate::syntax::{format, join};
 
 const CONTINUED: &str = "\n                            ";
+pub(super) const NO_JOB_INFO: &str = "(Collecting of scheduler job information is turned off)";
 
 /// `label: value` lines.
 #[derive(Default)]
@@ -55,7 +57,7 @@ pub fn described(descriptions: &Descriptions, style: &Style) -> String {
         facts.add("job_type", job_type(description.is_command, details, job.demand.immediate));
         tasks(&mut facts, description, style);
         match &descriptions.closures {
-            None => facts.add("scheduling info", "(Collecting of scheduler job information is turned off)"),
+            None => facts.add("scheduling info", NO_JOB_INFO),
             Some(closures) => facts.maybe(
                 "scheduling info",
                 Some(join(closures.iter().chain(description.reasons.iter()), CONTINUED))
@@ -89,7 +91,7 @@ pub fn changes(spec: &JobSpec) -> String {
 pub fn reasons(descriptions: &Descriptions) -> String {
     let mut facts = Facts::default();
     match &descriptions.closures {
-        None => facts.add("scheduling info", "(Collecting of scheduler job information is turned off)"),
+        None => facts.add("scheduling info", NO_JOB_INFO),
         Some(closures) if closures.is_empty() && descriptions.reasons.is_empty() => {
             facts.add("scheduling info", "There are no messages available")
         }
@@ -144,7 +146,10 @@ fn body(facts: &mut Facts, JobSpec { attributes, demand, details, .. }: &JobSpec
     facts.paths("shell_list", &details.shell, ":");
     facts.maybe("verify", description.is_none().then_some("-verify"));
     facts.list("env_list", variables(details).map(|(name, value)| assignment(name, value)));
-    facts.list("job_args", &details.arguments);
+    facts.list(
+        "job_args",
+        details.arguments.iter().map(|word| if word.is_empty() { "NONE".into() } else { word.clone() }),
+    );
     facts.list("master hard queue_list", &demand.master_queues);
     facts.maybe("script_size", details.script.as_ref().map(|script| script.len()));
     facts.list("script_file", [&details.command]);
@@ -155,6 +160,8 @@ fn body(facts: &mut Facts, JobSpec { attributes, demand, details, .. }: &JobSpec
         put!(facts.0, "parallel environment:  {} range: {}\n", parallel.environment, parallel.slots);
     }
     dependencies(facts, attributes, description);
+    facts.maybe("verify_suitable_queues", Some(validation_number(details)).filter(|number| *number > 0));
+    facts.maybe("version", Some(attributes.version).filter(|version| *version > 0));
     facts.maybe("oticket", Some(demand.override_tickets).filter(|tickets| *tickets > 0));
     facts.maybe("project", demand.project.as_ref());
     facts.maybe("ar_id", demand.reservation);
@@ -162,6 +169,14 @@ fn body(facts: &mut Facts, JobSpec { attributes, demand, details, .. }: &JobSpec
     facts.maybe("job-array tasks", attributes.array);
     facts.maybe("maximum concurrency", attributes.max_running);
     facts.list("context", details.context.iter().map(|(name, value)| assignment(name.as_ref(), value.as_ref())));
+}
+
+pub(super) fn validation_number(details: &Details) -> u8 {
+    match details.validation {
+        Validation::Warn => 1,
+        Validation::Refuse => 2,
+        _ => 0,
+    }
 }
 
 fn assignment(name: &BStr, value: Option<&BString>) -> String {

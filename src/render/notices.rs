@@ -129,6 +129,20 @@ pub fn line_for_qdel(notice: &Notice, report: &Report) -> String {
     }
 }
 
+pub fn line_for_qalter(notice: &Notice, report: &Report) -> String {
+    match notice {
+        Notice::NoJobsOf(users) => format!("The job * of user(s) {} does not exist", users.join(",")),
+        _ => line(notice, report),
+    }
+}
+
+pub fn line_for_qresub(notice: &Notice, report: &Report) -> String {
+    match notice {
+        Notice::NoSuchJob { job, .. } => format!("job \"{job}\" does not exist"),
+        _ => line(notice, report),
+    }
+}
+
 fn state(action: Action) -> &'static str {
     match action {
         Action::Disable => "disabled",

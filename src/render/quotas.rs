@@ -52,7 +52,7 @@ xml.line(format_args!("  <{prefix}{keyword}>{}</{prefix}{keyword}>", escape(name
                 }
             }
             let used = line.used.as_ref().map_or(String::new(), |used| format!(" value='{used}'"));
-            xml.line(format_args!("  <limit resource='{}' limit='{}'{used} />", escape(&line.resource), escape(&line.limit)));
+            xml.line(format_args!("  <limit resource='{}' limit='{}'{used}/>", escape(&line.resource), escape(&line.limit)));
             xml.line("</qquota_rule>");
         }
     });

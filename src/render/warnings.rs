@@ -15,6 +15,10 @@ impl From<Warning> for Notice {
                 format!("asking for {}={given} in place of {}, since no host has that much", asked.name, asked.value)
             }
             Warning::NoHostMeets(request) => format!("dropped {request}, which no host meets"),
+            Warning::Renamed { asked, given } => format!("calling the job \"{given}\" in place of {asked:?}"),
+            Warning::ColonInPath(path) => {
+                format!("taking all of {path} as a path, since it begins with no host's name")
+            }
             Warning::NoPredecessorMatches(name) => {
                 format!("no job matches \"{name}\", so this job will not wait for it")
             }

@@ -3,6 +3,7 @@
 use bstr::{BString, ByteSlice};
 use jiff::civil::DateTime;
 
+use super::options::Flaw;
 use crate::model::binding::{CoreName, Strategy};
 use crate::model::demand::{Resource, SlotRanges};
 use crate::model::details::{HostPath, MailEvents, PathList};
@@ -12,25 +13,32 @@ use crate::model::tasks::TaskRange;
 use crate::model::time::Timestamp;
 
 /// `name[=value],...`, where a bare name means true.
-pub fn resources(text: &str) -> Result<Vec<Resource>, String> {
-    let parse =
-        |item: &str| match item.split_once('=').map_or((item, "TRUE"), |(name, value)| (name.trim(), value.trim())) {
-            ("", _) | (_, "") => Err(format!("\"{item}\" is not of the form name=value")),
+pub fn resources(text: &str) -> Result<Vec<Resource>, Flaw> {
+    let parse = |item: &str| {
+        let why = || format!("\"{item}\" is not of the form name=value");
+        match item.split_once('=').map_or((item, "TRUE"), |(name, value)| (name.trim(), value.trim())) {
+            ("", _) => Err(Flaw::Invalid(why())),
+            (_, "") => Err(Flaw::Impossible(why())),
             (name, value) => Ok(Resource { name: name.to_owned(), value: value.to_owned() }),
-        };
-    // Blanks separate requests too, except within an expression such as `os=a | b`.
-    let separate = |item: &str| {
-        item.split_whitespace().all(|word| word.contains('=') && !word.starts_with('=') && !word.ends_with('='))
+        }
     };
+    // Blanks separate requests too, except within quotes or an expression such as `os=a | b`.
+    let stands_alone = |word: &str| {
+        !word.starts_with(['=', '|', '&', ')'])
+            && !word.ends_with(['=', '|', '&', '!', '('])
+            && !word.contains(['"', '\''])
+    };
+    let separate = |item: &str| item.split_whitespace().all(stands_alone);
     let items = text
         .split(',')
         .flat_map(|item| if separate(item) { item.split_whitespace().collect() } else { vec![item.trim()] });
     items.filter(|item| !super::is_none(item)).map(parse).collect()
 }
 
-/// `name[=value],...`, where quotes around a value protect its commas.
+/// `name[=value],...`. Quotes around a value protect its commas and are dropped. Quotes and brackets within it, as JSON
+/// has them, protect theirs and stay.
 pub fn assignments(text: &[u8]) -> Result<Assignments, String> {
-    let (mut all, mut rest) = (Vec::new(), text);
+    let (mut all, mut rest, mut is_balanced) = (Vec::new(), text, true);
     while !rest.is_empty() {
         let name = &rest[..rest.find_byteset(b",=").unwrap_or(rest.len())];
         rest = &rest[name.len()..];
@@ -40,7 +48,12 @@ pub fn assignments(text: &[u8]) -> Result<Assignments, String> {
                 [quote @ (b'"' | b'\''), inner @ ..] => inner.split_once_str(&[*quote]),
                 _ => None,
             };
-            let plain = || after.split_at(after.find_byte(b',').unwrap_or(after.len()));
+            let plain = || {
+                // A search that has failed has read all the rest, so it is not made again for each value.
+                let end = if is_balanced { end_of_value(after) } else { None };
+                is_balanced = end.is_some();
+                after.split_at(end.or_else(|| after.find_byte(b',')).unwrap_or(after.len()))
+            };
             let (text, later) =
                 quoted.filter(|(_, later)| later.is_empty() || later.starts_with(b",")).unwrap_or_else(plain);
             (value, rest) = (Some(BString::from(text)), later);
@@ -55,57 +68,89 @@ pub fn assignments(text: &[u8]) -> Result<Assignments, String> {
     Ok(all)
 }
 
+/// Where the first comma outside brackets and double quotes is, or else the end. `None` if one of those stays open.
+fn end_of_value(text: &[u8]) -> Option<usize> {
+    let (mut depth, mut is_quoted, mut signs) = (0_usize, false, text.iter().enumerate());
+    while let Some((at, sign)) = signs.next() {
+        match sign {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' if is_quoted => _ = signs.next(),
+            _ if is_quoted => {}
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            b',' if depth == 0 => return Some(at),
+            _ => {}
+        }
+    }
+    (depth == 0 && !is_quoted).then_some(text.len())
+}
+
 /// `[host:]path,...`; an empty host lets a path hold a colon.
-pub fn paths(text: &[u8]) -> Result<PathList, String> {
+pub fn paths(text: &[u8]) -> Result<PathList, Flaw> {
     let parse = |item: &[u8]| {
         let names_host =
             |(host, _): &(&[u8], &[u8])| host.iter().all(|sign| sign.is_ascii_alphanumeric() || b"._-".contains(sign));
         let colon = item.iter().position(|byte| *byte == b':');
         let (host, path) = colon.map(|at| (&item[..at], &item[at + 1..])).filter(names_host).unwrap_or((b"", item));
-        let host = (!host.is_empty()).then(|| host.to_str_lossy().into_owned());
-        if path.is_empty() { Err("a path is empty".to_owned()) } else { Ok(HostPath { host, path: path.into() }) }
+        HostPath { host: (!host.is_empty()).then(|| host.to_str_lossy().into_owned()), path: path.into() }
     };
-    let list: Vec<HostPath> = text.split(|byte| *byte == b',').map(parse).collect::<Result<_, _>>()?;
-    if list.iter().filter(|entry| entry.host.is_none()).count() > 1 {
-        return Err("only one path may be without a host, and a path cannot hold a comma".to_owned());
+    let list = Vec::from_iter(text.split(|byte| *byte == b',').filter(|item| !item.is_empty()).map(parse));
+    if list.is_empty() {
+        Err("the path is empty".into())
+    } else if list.iter().any(|entry| entry.path.is_empty()) {
+        Err(Flaw::Impossible("no path follows the colon".to_owned()))
+    } else if list.iter().filter(|entry| entry.host.is_none()).count() > 1 {
+        Err(Flaw::Impossible("only one path may be without a host, and a path cannot hold a comma".to_owned()))
+    } else {
+        Ok(PathList(list))
     }
-    Ok(PathList(list))
 }
 
-/// `N`, `N-M` or `N-M:STEP`. Kaldi writes `N:M` for `N-M`, which Grid Engine takes too.
-pub fn task_range(text: &str) -> Result<TaskRange, String> {
-    if text.contains(',') {
-        return Err("only one range is allowed".to_owned());
+/// `N`, `N-M` or `N-M:STEP`, or a list of those that together make one such range.
+pub fn task_range(text: &str) -> Result<TaskRange, Flaw> {
+    let single = single_task_range(text);
+    if single.is_ok() || !text.contains([',', ' ']) {
+        return single;
     }
+    let ranges: Vec<_> = super::items(text).map(single_task_range).collect::<Result<_, _>>()?;
+    TaskRange::union(&ranges).ok_or("the tasks must make up one range, with one step".into())
+}
+
+/// Kaldi writes `N:M` for `N-M`, which Grid Engine takes too.
+fn single_task_range(text: &str) -> Result<TaskRange, Flaw> {
     let numbers: Option<Vec<u32>> = text.split(['-', ':']).map(|part| part.trim().parse().ok()).collect();
     let (first, last, step) = match numbers.as_deref() {
         Some(&[only]) => (only, only, 1),
         Some(&[first, last]) => (first, last, 1),
         Some(&[first, last, step]) => (first, last, step),
-        _ => return Err("a task range is N, N-M or N-M:STEP".to_owned()),
+        _ => return Err("a task range is N, N-M or N-M:STEP".into()),
     };
-    TaskRange::new(first, last, step)
+    TaskRange::new(first, last, step).map_err(if first == 0 || last == 0 { Flaw::Impossible } else { Flaw::Invalid })
 }
 
 /// `N`, `N-M`, `-M` or `N-`, several with commas between them.
-pub fn slot_ranges(text: &str) -> Result<SlotRanges, String> {
+pub fn slot_ranges(text: &str) -> Result<SlotRanges, Flaw> {
     let parse = |range: &str| {
         let (low, high) = range.split_once('-').unwrap_or((range, range));
-        let bound =
-            |text: &str, open: u32| if text.is_empty() && range.len() > 1 { Some(open) } else { text.parse().ok() };
+        let bound = |text: &str, open: u32| if text.is_empty() { Some(open) } else { text.parse().ok() };
         let (low, high) = (bound(low, 1)?, bound(high, SlotRanges::OPEN)?);
-        Some((low.min(high), low.max(high))).filter(|(low, high)| *low > 0 && *high <= SlotRanges::OPEN)
+        Some((low.min(high), low.max(high))).filter(|(_, high)| *high <= SlotRanges::OPEN)
     };
-    let mut ranges: Vec<_> =
-        text.split(',').map(parse).collect::<Option<_>>().ok_or("a slot range is N, N-M, -M or N-, above zero")?;
+    let ranges: Option<Vec<_>> = super::items(text).map(parse).collect();
+    let mut ranges = ranges.filter(|ranges| !ranges.is_empty()).ok_or("a slot range is N, N-M, -M or N-")?;
     ranges.sort_unstable();
+    ranges.dedup();
+    if ranges[0].0 == 0 {
+        return Err(Flaw::Impossible("a job needs at least one slot".to_owned()));
+    }
     Ok(SlotRanges(ranges))
 }
 
 /// `[[CC]YY]MMDDhhmm[.SS]` in local time; without a year, that of `now`.
 pub fn date_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     let parse = || {
-        let (digits, seconds) = text.split_once('.').unwrap_or((text, "00"));
+        let (digits, seconds) = text.split_once('.').unwrap_or((text, ""));
+        let seconds = if seconds.is_empty() { "00" } else { seconds };
         if !digits.bytes().all(|sign| sign.is_ascii_digit()) || seconds.len() != 2 {
             return None;
         }
@@ -180,7 +225,8 @@ pub fn partial_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
 }
 
 pub fn priority(text: &str) -> Result<i16, String> {
-    text.parse()
+    text.trim_start()
+        .parse()
         .ok()
         .filter(|priority| (-1023..=1024).contains(priority))
         .ok_or_else(|| "a priority is an integer from -1023 to 1024".to_owned())
@@ -219,7 +265,7 @@ pub fn binding_strategy(text: &str) -> Result<Strategy, String> {
     };
     let positive = |text: &str| text.parse().ok().filter(|number: &u32| *number > 0);
     let parse = || match text.split(':').collect::<Vec<_>>()[..] {
-        ["linear"] => Some(Strategy::Linear { count: None, from: None }),
+        ["linear"] | ["linear", ""] => Some(Strategy::Linear { count: None, from: None }),
         ["linear", "slots", ref rest @ ..] => Some(Strategy::Linear { count: None, from: start(rest)? }),
         ["linear", count, ref rest @ ..] => {
             Some(Strategy::Linear { count: Some(positive(count)?), from: start(rest)? })
@@ -250,9 +296,29 @@ mod tests {
     }
 
     #[test]
+    fn a_list_of_tasks_folds_into_one_range_or_is_refused() {
+        for (list, range) in [("5,1,3", "1-5:2"), ("1-5:2,2-6:2", "1-6:1"), ("1-10:3 13", "1-13:3"), ("1,1,", "1-1:1")]
+        {
+            assert_eq!(task_range(list).unwrap().to_string(), range);
+        }
+        for bad in ["1,2,4", "1-3,7-9", ",", "1-2000000000:2,2-2000000000:2"] {
+            assert!(task_range(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn json_is_one_value() {
+        for json in [r#"{"k":[1,2],"l":"a,\"},"}"#, "[1,2]", r#"x"y,z""#] {
+            let expected = vec![("A".into(), Some(json.into())), ("B".into(), Some("2".into()))];
+            assert_eq!(assignments(format!("A={json},B=2").as_bytes()), Ok(expected));
+        }
+        assert_eq!(assignments(b"A={1,B=it's,C=it's").unwrap().len(), 3);
+    }
+
+    #[test]
     fn slot_ranges_may_be_open() {
         assert_eq!(slot_ranges("8,-4,16-"), Ok(SlotRanges(vec![(1, 4), (8, 8), (16, SlotRanges::OPEN)])));
-        assert!(slot_ranges("-").is_err());
+        assert!(slot_ranges("0-4").is_err());
     }
 
     #[test]

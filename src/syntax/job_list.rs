@@ -6,24 +6,29 @@ use crate::model::ids::JobId;
 use crate::model::selection::{JobName, JobTasks, Selection};
 
 #[derive(Debug, Default)]
-pub struct JobList(pub Selection);
+pub struct JobList {
+    pub selection: Selection,
+    /// Even an empty one, as from a script's unset variable.
+    pub has_operand: bool,
+}
 
 impl JobList {
     pub fn is_empty(&self) -> bool {
-        self.0.jobs.is_empty() && self.0.users.is_empty()
+        self.selection.jobs.is_empty() && self.selection.users.is_empty()
     }
 
     pub fn read_jobs(&mut self, words: &mut Words) -> Parsed {
+        self.has_operand = true;
         for item in words.text()?.split([',', ' ', '\n']).filter(|item| !item.is_empty()) {
-            self.0.jobs.push(job_tasks(item)?);
+            self.selection.jobs.push(job_tasks(item)?);
         }
         Ok(())
     }
 
     pub fn read_tasks(&mut self, words: &mut Words) -> Parsed {
-        let range = words.parsed(task_range)?;
+        let range = words.checked(task_range)?;
         let last = self
-            .0
+            .selection
             .jobs
             .last_mut()
             .ok_or_else(|| OptionError::Malformed("-t must follow the job that it is for".to_owned()))?;
@@ -32,7 +37,7 @@ impl JobList {
     }
 
     pub fn read_users(&mut self, words: &mut Words) -> Parsed {
-        self.0.users.extend(words.list()?);
+        self.selection.users.extend(words.list()?);
         Ok(())
     }
 }

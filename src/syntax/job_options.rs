@@ -1,6 +1,6 @@
 //! The option tables of the commands that describe a job: `qsub`, `qrsh`, `qlogin` and `qalter`.
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 
 use super::arguments;
 use super::job_list::JobList;
@@ -85,22 +85,29 @@ pub fn parallel(words: &mut Words) -> Parsed<Parallel> {
     if words.peek().is_none() {
         return Err(OptionError::Malformed("-pe option must have range as 2nd argument".to_owned()));
     }
-    Ok(Parallel { environment, slots: words.parsed(arguments::slot_ranges)? })
+    Ok(Parallel { environment, slots: words.checked(arguments::slot_ranges)? })
 }
 
+/// The effect may be a word of its own, or share one with the strategy.
 fn binding(words: &mut Words) -> Parsed<Option<Binding>> {
-    let effect = match words.peek().map(|word| word.as_bytes()) {
-        Some(b"env") => Some(BindingEffect::Environment),
-        Some(b"pe") => Some(BindingEffect::HostFile),
-        Some(b"set") => Some(BindingEffect::Set),
+    let effect = |word: &[u8]| match word {
+        b"env" => Some(BindingEffect::Environment),
+        b"pe" => Some(BindingEffect::HostFile),
+        b"set" => Some(BindingEffect::Set),
         _ => None,
     };
-    if effect.is_some() {
+    let before = words.peek().and_then(|word| effect(word));
+    if before.is_some() {
         words.take();
     }
-    let strategy = words
-        .parsed(|text| if super::is_none(text) { Ok(None) } else { arguments::binding_strategy(text).map(Some) })?;
-    Ok(strategy.map(|strategy| Binding { effect: effect.unwrap_or(BindingEffect::Set), strategy }))
+    words.parsed(|text| {
+        let within = text.split_once(' ').and_then(|(first, rest)| Some((effect(first.as_bytes())?, rest)));
+        let (effect, text) = within.unwrap_or((before.unwrap_or(BindingEffect::Set), text));
+        if super::is_none(text) {
+            return Ok(None);
+        }
+        Ok(Some(Binding { effect, strategy: arguments::binding_strategy(text)? }))
+    })
 }
 
 fn validation(text: &str) -> Result<Validation, String> {
@@ -141,8 +148,8 @@ const EVERY_JOB: &[Opt<JobOptions>] = &[
     opt("-hold_jid_ad", "job_list", "each task waits for its peer in these arrays", |o, w| dependency(o, w, DependencyKind::EachTask)),
     opt("-i", "[host:]path,...", "where standard input comes from", |o, w| o.set(Setting::Input(paths(w)?))),
     opt("-j", "y|n", "send standard error to the output file", |o, w| o.set(Setting::Merge(w.yes_or_no()?))),
-    opt("-js", "share", "weight among its owner's jobs", |o, w| o.set(Setting::Share(w.number()?))),
-    opt("-l", "resource[=value],...", "ask for resources", |o, w| o.set(Setting::Resources(w.strength, w.parsed(arguments::resources)?))),
+    opt("-js", "share", "weight among its owner's jobs", |o, w| o.set(Setting::Share(w.amount()?))),
+    opt("-l", "resource[=value],...", "ask for resources", |o, w| o.set(Setting::Resources(w.strength, w.checked(arguments::resources)?))),
     opt("-m", "a|b|e|s|n", "mail on abort, begin, end, suspension or never", |o, w| o.set(Setting::MailEvents(w.parsed(arguments::mail_events)?))),
     opt("-M", "address,...", "who gets the mail", |o, w| o.set(Setting::MailTo(w.list()?))),
     opt("-masterq", "queue_list", "where a parallel job's script may run", |o, w| o.set(Setting::MasterQueues(w.list()?))),
@@ -178,7 +185,7 @@ const NEW_JOB: &[Opt<JobOptions>] = &[
     opt("-pty", "y|n", "give the job a terminal", |o, w| o.set(Setting::Terminal(w.yes_or_no()?))),
     opt("-shell", "y|n", "whether a shell reads a -b y command", |o, w| o.set(Setting::NoShell(!w.yes_or_no()?))),
     opt("-sync", "y|n", "wait, and exit as the job does", |o, w| o.add(Item::Sync(w.yes_or_no()?))),
-    opt("-t", "first[-last[:step]]", "make an array of tasks", |o, w| o.set(Setting::Array(w.parsed(arguments::task_range)?))),
+    opt("-t", "first[-last[:step]]", "make an array of tasks", |o, w| o.set(Setting::Array(w.checked(arguments::task_range)?))),
     opt("-terse", "", "print only the job's number", |o, _| o.add(Item::Terse)),
 ];
 
@@ -216,7 +223,7 @@ const INTERACTIVE: &[Opt<JobOptions>] = &[
 const CHANGE: &[Opt<JobOptions>] = &[
     opt("--", "arguments", "replace the script's arguments", |o, w| o.set(Setting::Arguments(w.take_all()))),
     opt("-h", "u|o|s|U|O|S|n", "set holds, or release them in capitals", |o, w| o.set(changed_holds(w)?)),
-    opt("-ot", "tickets", "give the job override tickets", |o, w| o.set(Setting::OverrideTickets(w.number()?))),
+    opt("-ot", "tickets", "give the job override tickets", |o, w| o.set(Setting::OverrideTickets(w.amount()?))),
     opt("-t", "task_range", "only these tasks of the job named before", |o, w| o.jobs.read_tasks(w)),
     opt("-u", "user_list", "all jobs of these users", |o, w| o.jobs.read_users(w)),
 ];

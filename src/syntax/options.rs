@@ -10,6 +10,9 @@ use bstr::{BString, ByteSlice};
 
 use crate::model::collections::SortIndirectly;
 use crate::model::demand::Strength;
+use crate::model::value::parse_scaled;
+
+const NO_COUNT: &str = "it takes a whole number, not below zero";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum OptionError {
@@ -19,12 +22,34 @@ pub enum OptionError {
     Missing(&'static str),
     #[error("invalid option argument \"{option} {value}\": {why}")]
     Invalid { option: &'static str, value: BString, why: String },
+    /// It has the right form, and Grid Engine leaves the refusal to its master, with another exit status.
+    #[error("invalid option argument \"{option} {value}\": {why}")]
+    Impossible { option: &'static str, value: BString, why: String },
     #[error("Unknown option \"{0}\"")]
     Stray(BString),
     #[error("{option} is not supported: {why}")]
     Unsupported { option: &'static str, why: &'static str },
     #[error("{0}")]
     Malformed(String),
+}
+
+/// What is wrong with an option's argument.
+#[derive(Debug, PartialEq)]
+pub enum Flaw {
+    Invalid(String),
+    Impossible(String),
+}
+
+impl From<String> for Flaw {
+    fn from(why: String) -> Flaw {
+        Flaw::Invalid(why)
+    }
+}
+
+impl From<&str> for Flaw {
+    fn from(why: &str) -> Flaw {
+        Flaw::Invalid(why.to_owned())
+    }
 }
 
 pub type Parsed<T = ()> = Result<T, OptionError>;
@@ -88,6 +113,9 @@ impl<T> Table<T> {
     /// Reads options up to the first word that is none, which stays in `words`.
     pub fn read(&self, parsed: &mut T, words: &mut Words) -> Parsed<Stop> {
         while words.next_is_option() {
+            if words.peek().is_some_and(|word| word == "--") && self.rows().all(|row| row.name != "--") {
+                break;
+            }
             let name = words.take().unwrap_or_default();
             if name == "-help" || name == "--help" {
                 return Ok(Stop::Help);
@@ -160,8 +188,12 @@ impl Words {
         self.peek().is_some_and(|word| word.len() > 1 && word.starts_with(b"-"))
     }
 
-    pub fn invalid(&self, value: impl Into<BString>, why: impl Into<String>) -> OptionError {
-        OptionError::Invalid { option: self.option, value: value.into(), why: why.into() }
+    pub fn invalid(&self, value: impl Into<BString>, flaw: impl Into<Flaw>) -> OptionError {
+        let (option, value) = (self.option, value.into());
+        match flaw.into() {
+            Flaw::Invalid(why) => OptionError::Invalid { option, value, why },
+            Flaw::Impossible(why) => OptionError::Impossible { option, value, why },
+        }
     }
 
     pub fn unsupported<T>(&self, why: &'static str) -> Parsed<T> {
@@ -187,8 +219,22 @@ impl Words {
         parse(&text).map_err(|why| self.invalid(text, why))
     }
 
+    /// As `parsed`, where not every flaw is one of form.
+    pub fn checked<V>(&mut self, parse: impl FnOnce(&str) -> Result<V, Flaw>) -> Parsed<V> {
+        let text = self.text()?;
+        parse(&text).map_err(|flaw| self.invalid(text, flaw))
+    }
+
     pub fn number<V: FromStr>(&mut self) -> Parsed<V> {
-        self.parsed(|text| text.parse().map_err(|_| "it takes a whole number, not below zero".to_owned()))
+        self.parsed(|text| text.trim().parse().map_err(|_| NO_COUNT.to_owned()))
+    }
+
+    /// Grid Engine reads shares and tickets as it reads a resource's amount, and drops the fraction.
+    pub fn amount(&mut self) -> Parsed<u32> {
+        let fits = |amount: &f64| (0.0..=f64::from(u32::MAX)).contains(amount);
+        self.parsed(|text| {
+            parse_scaled(text.trim()).filter(fits).map(|amount| amount as u32).ok_or(NO_COUNT.to_owned())
+        })
     }
 
     pub fn yes_or_no(&mut self) -> Parsed<bool> {

@@ -5,6 +5,7 @@ use super::normalise::Normaliser;
 use crate::model::demand::Demand;
 use crate::model::details::Origin;
 use crate::model::job::{self, JobAttributes, JobSpec};
+use crate::model::refusal::Validation;
 use crate::model::session::Carriage;
 use crate::model::settings::UnknownUsers;
 use crate::ops::{OpResult, deny};
@@ -13,7 +14,12 @@ use crate::state::Spool;
 
 /// It also brings the job's requests to normal form. Returns the warnings.
 pub(super) fn check_job(spool: &Spool, spec: &mut JobSpec, checks: Checks) -> OpResult<Vec<Notice>> {
+    let is_lenient = is_lenient(spool, checks);
+    let renamed = if is_lenient { lenient::mend_name(&mut spec.attributes.name).map(Notice::from) } else { None };
     check_name(&spec.attributes.name)?;
+    if checks.validation.verdict_horizon().is_none() && checks.validation != Validation::None {
+        spec.details.validation = checks.validation;
+    }
     if spec.details.account().contains(|character: char| character == ':' || character.is_control()) {
         return deny(Denial::BadAccount);
     }
@@ -22,9 +28,14 @@ pub(super) fn check_job(spool: &Spool, spec: &mut JobSpec, checks: Checks) -> Op
     spec.demand.streamed =
         spec.details.session.as_deref().is_some_and(|name| Carriage::of(name) != Carriage::Descriptors);
     check_tasks(spool, &spec.attributes)?;
-    let warnings = check_requests(spool, &mut spec.demand, checks.lenient || spool.cluster().settings.lenient)?;
+    let mut warnings = check_requests(spool, &mut spec.demand, is_lenient)?;
+    warnings.extend(renamed);
     check_access(spool, &spec.demand, &spec.details.origin)?;
     Ok(warnings)
+}
+
+pub(super) fn is_lenient(spool: &Spool, checks: Checks) -> bool {
+    checks.lenient || spool.cluster().settings.lenient
 }
 
 pub(in crate::ops) fn check_requests(spool: &Spool, demand: &mut Demand, is_lenient: bool) -> OpResult<Vec<Notice>> {
@@ -41,7 +52,7 @@ pub(in crate::ops) fn check_name(name: &str) -> OpResult {
         deny(Denial::BarredCharacterInName { character, name: name.to_owned() })
     } else if name.starts_with(|character: char| character.is_ascii_digit()) {
         deny(Denial::NameBeginsWithDigit(name.to_owned()))
-    } else if name.is_empty() || name.len() > 512 {
+    } else if name.is_empty() || name.len() > job::LONGEST_NAME {
         deny(Denial::BadNameLength)
     } else if job::is_keyword(name) {
         deny(Denial::KeywordAsName(name.to_owned()))

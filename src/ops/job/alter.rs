@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::admit;
 use super::dependencies::{self, Dependent, PredecessorSearch};
 use super::validate::Verdicts;
+use super::{admit, path_hosts};
 use crate::model::demand::Demand;
 use crate::model::details::Details;
 use crate::model::holds::Holds;
@@ -75,6 +75,9 @@ pub(super) fn job(
         return Ok(of_others);
     }
     let mut notices = Vec::new();
+    if !holds.is_empty() && !others.iter().any(|setting| setting.makes_new_version()) {
+        spool.jobs.count_version(id);
+    }
     for (set, release) in &holds {
         notices.extend(change_holds(spool, id, range, *set, *release));
     }
@@ -120,9 +123,13 @@ fn respecify(
     for setting in settings {
         spec.apply(Setting::clone(setting));
     }
+    if settings.iter().any(|setting| setting.makes_new_version()) {
+        spec.attributes.version = spec.attributes.version.saturating_add(1);
+    }
     sizes::job(&spec)?;
     check_rights(&cx.caller, &old, &spec)?;
     let mut notices = admit::check_job(spool, &mut spec, checks)?;
+    notices.extend(path_hosts::settle(spool, cx, &mut spec.details, Some(&old.details), checks)?);
     let exited = exited.find(spool, cx, settings)?;
     let dependent = Dependent { spec: &mut spec, id: Some(id), resolved: &old.attributes.dependencies };
     let matches = predecessors.resolve(spool, cx, dependent, checks, &mut notices)?;

@@ -84,8 +84,8 @@ pub(super) fn job(
     let runs =
         Vec::from_iter(spool.runs_within(job, &tasks).map(|run| (run.id, job.task_name(run.id.task), run.suspended)));
     let (mut notices, in_error) = (Vec::new(), tasks.and(&job.tasks.errors.tasks()));
+    let array = job.attributes.array;
     if action == Action::ClearError && !in_error.is_empty() {
-        let array = job.attributes.array;
         spool.transition(id, &in_error, &TaskEvent::ErrorCleared);
         notices.push(Notice::EachTask { job: id, array, tasks: in_error, change: TasksChange::ErrorCleared });
     }
@@ -101,7 +101,11 @@ pub(super) fn job(
         }
     }
     if notices.is_empty() {
-        notices.push(Notice::NotStarted(TaskName { job: id, task: Some(first) }));
+        notices.push(match (array, range) {
+            (None, _) => Notice::NotStarted(TaskName { job: id, task: Some(first) }),
+            (Some(_), None) => Notice::NotStarted(TaskName { job: id, task: None }),
+            (Some(_), Some(_)) => Notice::EachTask { job: id, array, tasks, change: TasksChange::NotStarted },
+        });
     }
     Ok(notices)
 }

@@ -9,6 +9,7 @@ use crate::model::cluster::{Allocation, Cluster, Level};
 use crate::model::complex::Debit;
 use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
 use crate::model::ids::{EnvironmentId, HostId};
+use crate::model::job::made_valid;
 use crate::model::load::CONSTANT;
 use crate::model::value::{ValueType, parse_seconds};
 use crate::protocol::Warning;
@@ -17,16 +18,21 @@ use crate::state::Spool;
 /// Requests that are compared with the memory that is free, not only with what there is.
 const FREE_MEMORY: [&str; 2] = ["mem_free", "virtual_free"];
 
-/// Other versions' ways to write a value: `4GB`, and times with days in front.
+/// Other versions' ways to write a value: `4GB`, `4Gi`, and times with days in front.
 pub(super) fn read_other_spelling(kind: ValueType, text: &str) -> Option<f64> {
     match kind {
-        ValueType::Memory => kind.parse(text.strip_suffix(['B', 'b'])?.trim_end_matches('i'))?.number(),
+        ValueType::Memory => kind.parse(text.trim_end_matches('B').trim_end_matches('i'))?.number(),
         ValueType::Time => {
             let (days, rest) = text.split_once([':', '-']).filter(|(_, rest)| rest.contains(':'))?;
             Some(f64::from(days.parse::<u32>().ok()?) * 86_400.0 + parse_seconds(rest)?)
         }
         _ => None,
     }
+}
+
+pub(super) fn mend_name(name: &mut String) -> Option<Warning> {
+    let valid = made_valid(name);
+    (valid != *name).then(|| Warning::Renamed { asked: std::mem::replace(name, valid.clone()), given: valid })
 }
 
 pub(super) fn shrink_to_fit(spool: &Spool, demand: &mut Demand, warnings: &mut Vec<Warning>) {

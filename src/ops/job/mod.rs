@@ -9,6 +9,7 @@ mod delete;
 mod dependencies;
 mod lenient;
 mod normalise;
+mod path_hosts;
 mod resubmit;
 mod retry;
 mod submit;

@@ -12,6 +12,9 @@ use crate::protocol::{Denial, Unknown, Warning};
 use crate::state::Spool;
 use crate::syntax::is_none;
 
+/// Grid Engine's hours have 31 bits.
+const LONGEST_CLOCK_TIME: f64 = i32::MAX as f64 * 3600.0;
+
 pub(super) struct Normaliser<'a> {
     pub spool: &'a Spool,
     pub is_lenient: bool,
@@ -109,6 +112,11 @@ impl Normaliser<'_> {
             return deny(Denial::IdsRequested(name.to_owned()));
         }
         let is_consumed = self.spool.cluster().complexes.named(name).is_none_or(|complex| complex.consumable.is_some());
+        // `1.5gb` is Univa's. Grid Engine refuses `1GB`, and so do we, unless lenient.
+        let text = match text.strip_suffix('b') {
+            Some(amount) if kind == ValueType::Memory && kind.parse(&text).is_none() => amount.to_owned(),
+            _ => text,
+        };
         match kind.parse(&text) {
             None => match lenient::read_other_spelling(kind, &text) {
                 Some(number) if self.is_lenient => {
@@ -119,6 +127,9 @@ impl Normaliser<'_> {
                 _ => deny(Denial::BadValue(name.to_owned(), kind)),
             },
             Some(Value::Number(seconds)) if kind == ValueType::Time && seconds.is_finite() => {
+                if text.contains(':') && seconds > LONGEST_CLOCK_TIME {
+                    return deny(Denial::BadValue(name.to_owned(), kind));
+                }
                 Ok(format!("{seconds:.0}"))
             }
             Some(Value::Number(number)) if number < 0.0 && is_consumed => deny(Denial::NegativeValue(name.to_owned())),

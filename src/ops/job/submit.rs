@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use super::admit;
 use super::dependencies::{self, Dependent, PredecessorSearch};
 use super::validate::Verdicts;
+use super::{admit, path_hosts};
 use crate::model::config::{Kind, Mode};
 use crate::model::demand::Demand;
 use crate::model::details::Details;
@@ -124,10 +124,12 @@ fn check(
     let (caller, origin) = (&cx.caller, &mut spec.details.origin);
     (spec.demand.owner, spec.demand.group) = (caller.name.clone(), caller.group.clone());
     (origin.uid, origin.gid, origin.host) = (caller.uid, caller.gid, caller.host_name(spool));
+    spec.attributes.version = 0;
     caller.check_submit_host(spool)?;
     // A copy keeps the mark, since whoever makes it has not written what it runs.
     spec.demand.avoids_master |= caller.is_untrusted_root(spool);
     let mut notices = admit::check_job(spool, &mut spec, checks)?;
+    notices.extend(path_hosts::settle(spool, cx, &mut spec.details, None, checks)?);
     let dependent = Dependent { spec: &mut spec, id: None, resolved: &resolved };
     let matches = search.resolve(spool, cx, dependent, checks, &mut notices)?;
     let mut verdicts = Verdicts::default();

@@ -156,9 +156,12 @@ fn description(spool: &Spool, cx: &Context, id: JobId, mut reasons: Arc<[String]
     let mut shown = job.clone();
     shown.attributes.dependencies = rows::live_dependencies(spool, job);
     let (hard, soft) = (&job.demand.hard.resources, &job.demand.soft.resources);
+    let consumed =
+        |Resource { name, .. }: &Resource| Some((name.clone(), spool.cluster().complexes.named(name)?.consumable?));
     Ok(Some(Description {
         is_command: details.script.take().is_none(),
         values: hard.iter().chain(soft).map(|resource| typed(spool, resource)).collect(),
+        consumables: hard.iter().chain(soft).filter_map(consumed).collect(),
         successors: successors(spool, id),
         runs: spool
             .runs

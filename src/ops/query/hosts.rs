@@ -11,6 +11,7 @@ use crate::protocol::{Denial, HostView, InstanceView, OfferView, Query};
 use crate::render::{reasons, waiting};
 use crate::sched::{Needs, Situation};
 use crate::state::Spool;
+use crate::syntax::config::shape::key;
 use crate::syntax::format;
 
 pub(super) fn instance_view(spool: &Spool, id: InstanceId, query: &Query, situation: &Situation) -> InstanceView {
@@ -98,7 +99,7 @@ fn host_view(spool: &Spool, host: Option<HostId>, wanted: &Needs, query: &Query)
 fn resource_views(spool: &Spool, levels: &[Level], query: &Query) -> Vec<OfferView> {
     let Some(names) = &query.with_resources else { return Vec::new() };
     let is_asked = |offer: &&Offer| {
-        names.is_empty() || names.iter().any(|name| spool.cluster().complexes.find(name) == Some(offer.complex))
+        names.is_empty() || names.iter().any(|name| spool.cluster().complexes.find(key(name)) == Some(offer.complex))
     };
     let mut views: Vec<_> =
         spool.scheduler().offers(levels).iter().filter(is_asked).map(|offer| offer_view(spool, offer)).collect();

@@ -71,7 +71,7 @@ impl QuotaPicker {
     fn concerns(&self, cluster: &Cluster, at: usize, filter: &Filter) -> bool {
         let admits = |(position, name): (usize, &String)| {
             let names = |entry: &str| match at {
-                USERS => cluster.names_user(entry, name, &self.groups[position]),
+                USERS => cluster.names_user(entry, name, &self.groups[position]) || cluster.names_user(name, entry, ""),
                 HOSTS => cluster
                     .hosts
                     .indices()

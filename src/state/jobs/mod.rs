@@ -298,6 +298,13 @@ impl Jobs {
         }
     }
 
+    /// For a change of holds, whose transition follows. It is only shown, so a large record is not rewritten for it.
+    pub fn count_version(&mut self, id: JobId) {
+        if let Some(job) = self.by_id.get_mut(&id) {
+            job.attributes.version = job.attributes.version.saturating_add(1);
+        }
+    }
+
     pub(super) fn defer(&mut self, id: JobId, now: Timestamp) {
         if let Some(job) = self.by_id.get_mut(&id) {
             job.tasks.deferred = Some(now);

@@ -103,7 +103,8 @@ pub fn qalter(words: Words) -> Result<u8> {
         return lacks_jobs(&QALTER, &options.jobs);
     }
     let (mut settings, mut foreign, mut checks, mut verify) = (Vec::new(), Vec::new(), submission::checks(), false);
-    for item in options.items {
+    let (edits, others): (Vec<_>, Vec<_>) = options.items.into_iter().partition(|item| matches!(item, Item::Edit(_)));
+    for item in others.into_iter().chain(edits) {
         match item {
             Item::Foreign(option) => foreign.push(option),
             Item::Validate(validation) => checks.validation = validation,

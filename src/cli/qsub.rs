@@ -27,12 +27,14 @@ pub fn main(words: Words) -> Result<u8> {
         return Err(Exit::with(2, "qsub: command required for a binary job").into());
     } else if submission.verify {
         return console::print(submission.verified()).map(|()| 0);
-    } else if submission.checks.advise {
+    } else if submission.checks.advise && !submission.checks.lenient {
         warn_of_missing_folders(&submission.spec.details);
     }
     // Held back from before the submission, so that no interrupt leaves a job behind.
-    let interrupts = if submission.sync { Some(Inbox::open(&[Signal::SIGINT, Signal::SIGTERM])?) } else { None };
-    submission.checks.is_awaited = submission.sync;
+    let awaited = submission.sync;
+    let is_waiting = awaited.start || awaited.end;
+    let interrupts = if is_waiting { Some(Inbox::open(&[Signal::SIGINT, Signal::SIGTERM])?) } else { None };
+    submission.checks.is_awaited = is_waiting;
     let Some((job, label)) = announce(&submission.send("qsub", &mut client)?, submission.terse)? else { return Ok(0) };
     if submission.spec.demand.immediate && !await_start(&mut client, job, &label)? {
         return Ok(1);
@@ -40,7 +42,10 @@ pub fn main(words: Words) -> Result<u8> {
     let Some(interrupts) = interrupts else { return Ok(0) };
     let layout = client.layout.clone();
     threads::spawn(move || delete_on_interrupt(&interrupts, layout, job))?;
-    await_end(&mut client, job)
+    let has_predecessors = !submission.spec.attributes.dependencies.is_empty();
+    let _stop = if has_predecessors { Some(super::wait::warn_when_stuck(client.layout.clone(), job)?) } else { None };
+    let has_started = awaited.start && await_first_start(&mut client, job)?;
+    if has_started && !awaited.end { Ok(0) } else { await_end(&mut client, job) }
 }
 
 /// Prints what the spool said. Returns the new job, also as `-terse` prints it, unless only a verdict was asked for.
@@ -99,6 +104,26 @@ fn await_start(client: &mut Client, job: JobId, label: &str) -> Result<bool> {
     Ok(started)
 }
 
+/// `-sync r`. Returns false if the job has ended without running.
+fn await_first_start(client: &mut Client, job: JobId) -> Result<bool> {
+    let mut seen = Seen::default();
+    while !seen.started {
+        let news = super::wait::next_news(client, job, seen)?;
+        if let Some((task, reason)) = news.errors.first() {
+            complain_of_error(*task, reason);
+        }
+        if news.is_over && !news.seen.started {
+            return Ok(false);
+        }
+        seen = news.seen;
+    }
+    console::print(format!("Job {job} has started.\n")).map(|()| true)
+}
+
+fn complain_of_error(task: TaskName, reason: &str) {
+    console::complain(format_args!("Job {task} is in the error state (Eqw), until qmod -cj or qdel: {reason}"));
+}
+
 /// Returns the first status that is not zero.
 fn await_end(client: &mut Client, job: JobId) -> Result<u8> {
     let (mut seen, mut worst, mut reported) =
@@ -108,7 +133,7 @@ fn await_end(client: &mut Client, job: JobId) -> Result<u8> {
         for (task, reason) in
             news.errors.into_iter().filter(|(task, reason)| reported.insert((task.task, reason.clone())))
         {
-            console::complain(format_args!("Job {task} is in the error state (Eqw), until qmod -cj or qdel: {reason}"));
+            complain_of_error(task, &reason);
         }
         for (ending, task) in news.endings.iter().flat_map(|ending| ending.task_ids().map(move |task| (ending, task))) {
             let (line, status) = notices::ending(TaskName { job, task }, ending);

@@ -18,7 +18,7 @@ use crate::model::limits;
 use crate::model::setting::Setting;
 use crate::protocol::{Checks, Notice, Report, request};
 use crate::syntax::directives::{self, DirectiveError};
-use crate::syntax::job_options::{Item, JobOptions};
+use crate::syntax::job_options::{Awaited, Item, JobOptions};
 use crate::syntax::options::{OptionError, Stop, Table, Words};
 use crate::syntax::resolve;
 use crate::sys::layout::Layout;
@@ -33,7 +33,7 @@ const MAX_INCLUDES: usize = 64;
 pub struct Submission {
     pub spec: JobSpec,
     pub checks: Checks,
-    pub sync: bool,
+    pub sync: Awaited,
     pub terse: bool,
     pub verify: bool,
     pub verbose: bool,
@@ -44,6 +44,8 @@ pub struct Submission {
     pub terminal: Option<bool>,
     foreign: Vec<&'static str>,
     verifiers: Vec<String>,
+    /// From `-adds` and its kin.
+    edits: Vec<Setting>,
 }
 
 /// The options from one place, with `-@` files read in.
@@ -76,7 +78,7 @@ impl Submission {
         client: &mut Client,
         is_command: bool,
     ) -> Result<Submission> {
-        let mut options = JobOptions::new(sys::now());
+        let (mut options, command_line) = (JobOptions::new(sys::now()), command_line(table.command, &words));
         if table
             .read(&mut options, &mut words)
             .map_err(|error| misuse(&error, format!("{}: {error}", table.command)))?
@@ -121,14 +123,19 @@ impl Submission {
         }
         let details = &mut submission.spec.details;
         (details.command, details.arguments, details.script, details.origin) =
-            (command, words.take_all(), script, origin());
+            (command, words.take_all(), script, origin(command_line));
+        for edit in std::mem::take(&mut submission.edits) {
+            submission.spec.apply(edit);
+        }
         Ok(submission)
     }
 
     fn take(&mut self, source: Source) -> Result<()> {
         // Queues add up within one source, but replace those of an earlier one.
         for item in &source {
-            if let Item::Set(setting @ (Setting::Queues(..) | Setting::MasterQueues(_))) = item {
+            if let Item::Set(setting @ (Setting::Queues(..) | Setting::MasterQueues(_) | Setting::SlaveQueues(_))) =
+                item
+            {
                 self.spec.make_room_for(setting);
             }
         }
@@ -136,6 +143,7 @@ impl Submission {
             self.is_named |= matches!(item, Item::Set(Setting::Name(_)));
             match item {
                 Item::Foreign(option) => self.foreign.push(option),
+                Item::Edit(edit) => self.edits.push(edit),
                 Item::NoInput => self.no_input = true,
                 Item::Sync(sync) => self.sync = sync,
                 Item::Terse => self.terse = true,
@@ -229,6 +237,9 @@ pub fn pass_foreign_options(command: &str, options: &[&str], client: &mut Client
             1,
             format!("Unable to run job: job rejected: there is no checkpointing ({first})\nExiting.{hint}"),
         ),
+        "-adds" | "-mods" | "-clears" | "-clearp" => {
+            Exit::with(2, format!("{command}: {first} names no list or attribute that jobs have here{hint}"))
+        }
         _ => Exit::with(2, format!("{command}: {}{hint}", OptionError::Unknown((*first).into()))),
     }
     .into())
@@ -255,7 +266,7 @@ pub fn setting(item: Item) -> Result<Option<Setting>> {
             };
             Setting::Variables(given.into_iter().map(completed).collect())
         }
-        Item::Set(setting) => setting,
+        Item::Set(setting) | Item::Edit(setting) => setting,
         _ => return Ok(None),
     }))
 }
@@ -273,13 +284,30 @@ fn since_last_clear(mut sources: Vec<Source>) -> Vec<Source> {
     sources
 }
 
-fn origin() -> Origin {
+/// As Univa's `qacct` shows it to anybody, so without the values of variables. A very long one is cut.
+fn command_line(command: &str, words: &Words) -> String {
+    const LONGEST: usize = 1000;
+    let (mut line, mut earlier) = (command.to_owned(), ["".as_bytes(); 3]);
+    for word in words.iter() {
+        let is_secret = earlier[2] == b"-v" || (matches!(earlier[0], b"-adds" | b"-mods") && earlier[1] == b"v");
+        line.push(' ');
+        line.extend(if is_secret { "...".into() } else { word.to_str_lossy() }.chars().take(LONGEST));
+        if line.len() > LONGEST {
+            break;
+        }
+        earlier = [earlier[1], earlier[2], word];
+    }
+    line.replace(char::is_control, " ")
+}
+
+fn origin(command_line: String) -> Origin {
     let names = Origin::SHOWN.into_iter().chain(Origin::KEPT);
     let variables = names.filter_map(|name| Some((name.into(), sys::bytes(env::var_os(name)?)))).insert_all();
     Origin {
         host: machine::host_name(),
         directory: env::current_dir().map(sys::bytes).unwrap_or_default(),
         variables,
+        command_line,
         ..Origin::default()
     }
 }

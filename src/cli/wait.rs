@@ -131,6 +131,31 @@ impl Tally {
 /// Ends the command once one of the tasks, or a job that they wait for, is in the error state. It watches until the
 /// result is dropped.
 pub fn give_up_when_stuck(layout: Layout, jobs: &[(JobId, Option<TaskRange>)]) -> Result<flume::Sender<()>> {
+    watch_for_errors(layout, jobs, |task, reason| {
+        console::complain(format_args!(
+            "error: job {task} is in the error state, so this would wait for ever: {reason}"
+        ));
+        std::process::exit(1);
+    })
+}
+
+/// For `qsub -sync y`, which goes on waiting as Grid Engine's does, and hears of its own job's errors anyway.
+pub fn warn_when_stuck(layout: Layout, job: JobId) -> Result<flume::Sender<()>> {
+    let mut last = None;
+    watch_for_errors(layout, &[(job, None)], move |task, reason| {
+        if task.job != job && last.replace(task) != Some(task) {
+            console::complain(format_args!(
+                "Job {job} waits for job {task}, which is in the error state (Eqw), until qmod -cj or qdel: {reason}"
+            ));
+        }
+    })
+}
+
+fn watch_for_errors(
+    layout: Layout,
+    jobs: &[(JobId, Option<TaskRange>)],
+    mut react: impl FnMut(TaskName, String) + Send + 'static,
+) -> Result<flume::Sender<()>> {
     let jobs: Vec<_> = jobs.iter().map(|&(job, tasks)| JobTasks { job: JobName::Number(job), tasks }).collect();
     let ((stop, stopped), mut client, mut pause) =
         (flume::unbounded(), Client::of_existing(layout), Duration::from_millis(100));
@@ -142,10 +167,7 @@ pub fn give_up_when_stuck(layout: Layout, jobs: &[(JobId, Option<TaskRange>)]) -
                 continue;
             };
             if let Some((task, reason)) = found {
-                console::complain(format_args!(
-                    "error: job {task} is in the error state, so this would wait for ever: {reason}"
-                ));
-                std::process::exit(1);
+                react(task, reason);
             }
             pause = (pause * 2).min(LONGEST_PAUSE).max(asked.elapsed() * 20);
         }

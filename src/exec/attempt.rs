@@ -116,7 +116,7 @@ fn prepare(
     let made = made.on_file("create", sys::path(&launch.scratch)).map_err(unprepared)?;
     let scratch = scratch.insert(made).clone();
     let _ = file.append(&Entry::Scratch(scratch.clone()));
-    let streams = OpenStreams::open(&launch.streams, &shepherd.layout)?;
+    let streams = OpenStreams::open(launch, &shepherd.layout)?;
     for (name, path) in ["stdin", "stdout", "stderr"].iter().zip(&streams.paths) {
         launch.facts.insert(format!("SGE_{}_PATH", name.to_uppercase()).into(), path.clone());
         launch.placeholders.add(&format!("{name}_path"), path.clone());
@@ -192,6 +192,7 @@ fn run_program(
         limits: launch.limits.clone(),
         process_limits: launch.process_limits.clone(),
         nice: launch.nice,
+        umask: launch.umask,
         threads: launch.threads.clone(),
         terminal: streams.terminal,
         ..program::confinement(launch)

@@ -1,8 +1,9 @@
 //! A job's standard streams: files, a pseudo-terminal, or what `qrsh` hands over.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::thread::JoinHandle;
@@ -10,6 +11,7 @@ use std::thread::JoinHandle;
 use bstr::BString;
 
 use super::session::{self, Session};
+use crate::model::launch::Launch;
 use crate::model::run::{Cause, Fault};
 use crate::model::streams::{Destination, Streams};
 use crate::sys::layout::Layout;
@@ -34,16 +36,16 @@ pub struct OpenStreams {
 
 impl OpenStreams {
     /// It is called as the job's owner.
-    pub fn open(streams: &Streams, layout: &Layout) -> Result<OpenStreams, Fault> {
-        match streams {
+    pub fn open(launch: &Launch, layout: &Layout) -> Result<OpenStreams, Fault> {
+        match &launch.streams {
             Streams::Session(name) => from_session(layout, name)
                 .map_err(|error| Fault::new(Cause::Session, format!("its client has gone: {}", sys::describe(&error)))),
             Streams::Files { input, output, errors, terminal } => {
                 let input_path = input.clone().unwrap_or_else(|| NOWHERE.into());
                 let input = process::open_without_waiting(File::options().read(true), sys::path(&input_path))
                     .map_err(|error| unopened("input", &input_path, &error))?;
-                let (output_file, output_path) = open_output(output)?;
-                let (errors_file, errors_path) = open_output(errors.as_ref().unwrap_or(output))?;
+                let (output_file, output_path) = open_output(output, launch)?;
+                let (errors_file, errors_path) = open_output(errors.as_ref().unwrap_or(output), launch)?;
                 let (files, paths) = ([input, output_file, errors_file], [input_path, output_path, errors_path]);
                 let plain = OpenStreams { files, paths, terminal: None, session: None, display: None, copier: None };
                 if *terminal {
@@ -99,10 +101,21 @@ pub fn file_of(destination: &Destination) -> BString {
     if given.is_dir() { sys::bytes(given.join(sys::path(&destination.default_name))) } else { destination.path.clone() }
 }
 
-fn open_output(destination: &Destination) -> Result<(File, BString), Fault> {
+fn open_output(destination: &Destination, launch: &Launch) -> Result<(File, BString), Fault> {
+    if launch.makes_folders
+        && let Some(end) = destination.path.iter().rposition(|byte| *byte == b'/')
+    {
+        // If this fails, so does the opening, which names the file.
+        let _ = std::fs::create_dir_all(sys::path(&destination.path[..end]));
+    }
     let path = file_of(destination);
+    let mode = launch.umask.filter(|_| !sys::path(&path).exists()).map(|mask| 0o666 & !mask);
     let file = process::open_without_waiting(File::options().append(true).create(true), sys::path(&path))
         .map_err(|error| unopened("output", &path, &error))?;
+    // The shepherd's own umask is that of all its jobs, and may allow less.
+    if let Some(mode) = mode {
+        file.set_permissions(Permissions::from_mode(mode)).map_err(|error| unopened("output", &path, &error))?;
+    }
     Ok((file, path))
 }
 

@@ -34,6 +34,42 @@ pub enum Strategy {
         from: Option<CoreName>,
     },
     Explicit(Vec<CoreName>),
+    /// As Univa's `linear_per_task` and OCS's `-bamount` ask.
+    Amount(Amount),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Amount {
+    pub count: u32,
+    pub unit: Unit,
+    /// Otherwise it is for each slot.
+    pub is_per_host: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Unit {
+    Thread,
+    #[default]
+    Core,
+    Socket,
+}
+
+impl Amount {
+    /// A job gets whole cores, so that no other shares one with it.
+    fn choose(self, cores: &[Core], taken: &[CoreName], slots: u32) -> Option<Vec<Core>> {
+        let count = self.count.saturating_mul(if self.is_per_host { 1 } else { slots });
+        let count = match self.unit {
+            Unit::Thread => count.div_ceil(cores.iter().map(|core| core.threads.len() as u32).min()?.max(1)),
+            Unit::Core => count,
+            Unit::Socket => {
+                let sockets = cores.chunk_by(|left, right| left.name.socket == right.name.socket);
+                let free = sockets.filter(|socket| socket.iter().all(|core| !taken.contains(&core.name)));
+                let chosen = Vec::from_iter(free.take(count as usize));
+                return (chosen.len() == count as usize).then(|| chosen.concat());
+            }
+        };
+        Strategy::Linear { count: Some(count), from: None }.choose(cores, taken, slots)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +120,8 @@ impl Strategy {
         match self {
             Strategy::Linear { count, from: None } => Some(count.map_or(CoreCount::OnePerSlot, CoreCount::from)),
             Strategy::Striding { count, from: None, .. } => Some((*count).into()),
+            Strategy::Amount(Amount { count, unit: Unit::Core, is_per_host: true }) => Some((*count).into()),
+            Strategy::Amount(Amount { count: 1, unit: Unit::Core, .. }) => Some(CoreCount::OnePerSlot),
             _ => None,
         }
     }
@@ -96,6 +134,7 @@ impl Strategy {
                 let find = |name: &CoreName| cores.iter().filter(free).find(|core| core.name == *name).cloned();
                 return names.iter().map(find).collect();
             }
+            Strategy::Amount(amount) => return amount.choose(cores, taken, slots),
             Strategy::Linear { count, from } => (count.unwrap_or(slots) as usize, 1, from),
             Strategy::Striding { count, step, from } => (*count as usize, (*step as usize).max(1), from),
         };
@@ -150,6 +189,13 @@ impl fmt::Display for Strategy {
             Strategy::Linear { count: Some(count), from } => (format!("linear:{count}"), from.as_slice()),
             Strategy::Striding { count, step, from } => (format!("striding:{count}:{step}"), from.as_slice()),
             Strategy::Explicit(names) => ("explicit".to_owned(), &names[..]),
+            Strategy::Amount(Amount { count, unit: Unit::Core, is_per_host: false }) => {
+                return write!(f, "linear_per_task:{count}");
+            }
+            Strategy::Amount(Amount { count, unit, is_per_host }) => {
+                let (unit, each) = (["T", "C", "S"][*unit as usize], if *is_per_host { "host" } else { "slot" });
+                return write!(f, "bamount={count},bunit={unit},btype={each}");
+            }
         };
         f.write_str(&head)?;
         names.iter().try_for_each(|name| write!(f, ":{name}"))
@@ -177,5 +223,14 @@ mod tests {
         assert_eq!(choose(Strategy::Striding { count: 2, step: 4, from: None }, &[4]), Some(vec![1, 5]));
         assert_eq!(choose(Strategy::Linear { count: Some(2), from: Some(name(7)) }, &[]), None);
         assert_eq!(choose(Strategy::Explicit(vec![name(5)]), &[5]), None);
+    }
+
+    #[test]
+    fn an_amount_is_for_each_of_three_slots_or_for_the_host() {
+        let amount = |count, unit, is_per_host| Strategy::Amount(Amount { count, unit, is_per_host });
+        assert_eq!(choose(amount(2, Unit::Core, false), &[0]), Some(vec![1, 2, 3, 4, 5, 6]));
+        assert_eq!(choose(amount(2, Unit::Thread, true), &[]), Some(vec![0, 1]));
+        assert_eq!(choose(amount(1, Unit::Socket, true), &[2]), Some(vec![4, 5, 6, 7]));
+        assert_eq!(choose(amount(1, Unit::Socket, false), &[]), None);
     }
 }

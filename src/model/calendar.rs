@@ -1,9 +1,13 @@
 //! Calendars: when a queue is open, closed or suspended.
 
-use std::ops::RangeInclusive;
+use std::cell::RefCell;
+use std::ops::{Range, RangeInclusive};
+use std::time::Duration;
 
 use jiff::ToSpan;
 use jiff::civil::{Date, DateTime};
+
+use super::time::Timestamp;
 
 /// Where entries overlap, the greatest wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +22,14 @@ pub struct Calendar {
     pub year: Vec<Entry<RangeInclusive<Date>>>,
     /// Days are counted from Monday, and a range may wrap around.
     pub week: Vec<Entry<(i8, i8)>>,
+    /// What `next_closing` has found, with the period that it holds for.
+    pub outlook: RefCell<(Range<Timestamp>, Option<Closing>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Closing {
+    pub at: Timestamp,
+    pub longest_later_opening: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -45,15 +57,49 @@ impl Calendar {
 
     /// From `start` up to, and not including, `end`. It looks ten years ahead at most.
     pub fn is_on_throughout(&self, start: DateTime, end: DateTime) -> bool {
-        let hours = self.year.iter().map(|entry| &entry.hours).chain(self.week.iter().map(|entry| &entry.hours));
-        // It changes only at midnight and where an entry's hours begin or end.
-        let turns: Vec<u32> = hours.flatten().flat_map(|(from, until)| [*from, *until]).chain([0]).collect();
-        let days = start.date().series(1.day()).take(3660).take_while(|day| *day <= end.date());
-        let turns_of = |day: Date| {
-            turns.iter().filter_map(move |second| DateTime::from(day).checked_add(i64::from(*second).seconds()).ok())
-        };
-        let moments = days.flat_map(turns_of).filter(|moment| (start..end).contains(moment));
+        let moments = self.turns_after(start, 3660).take_while(|moment| *moment < end);
         moments.chain([start]).all(|moment| self.at(moment) == Opening::On)
+    }
+
+    /// `None` if it is closed now, or stays open for as long as it looks ahead, which is a year.
+    pub fn next_closing(&self, now: Timestamp) -> Option<Closing> {
+        let mut outlook = self.outlook.borrow_mut();
+        if !outlook.0.contains(&now) {
+            let start = now.local().datetime();
+            let next_turn = self.turns_after(start, 2).next().and_then(Timestamp::from_local);
+            *outlook = (now..next_turn.unwrap_or(now), self.find_closing(start));
+        }
+        outlook.1
+    }
+
+    fn find_closing(&self, start: DateTime) -> Option<Closing> {
+        /// Each look at a moment reads all entries, so a calendar with very many is followed less far.
+        const MOST_ENTRIES_READ: usize = 100_000;
+        let most_turns = MOST_ENTRIES_READ / (self.year.len() + self.week.len() + 1);
+        let mut states = self.turns_after(start, 366).take(most_turns).map(|at| (at, self.at(at) == Opening::On));
+        if self.at(start) != Opening::On {
+            return None;
+        }
+        let (closes, _) = states.find(|(_, is_on)| !is_on)?;
+        let (mut opened, mut longest) = (None, Duration::ZERO);
+        for (moment, is_on) in states {
+            longest = longest.max(opened.map_or(Duration::ZERO, |opened| moment.duration_since(opened).unsigned_abs()));
+            opened = if is_on { opened.or(Some(moment)) } else { None };
+        }
+        Some(Closing { at: Timestamp::from_local(closes)?, longest_later_opening: longest })
+    }
+
+    /// The moments at which it may change, in order: midnight, and where an entry's hours begin or end.
+    fn turns_after(&self, start: DateTime, days: usize) -> impl Iterator<Item = DateTime> {
+        let hours = self.year.iter().map(|entry| &entry.hours).chain(self.week.iter().map(|entry| &entry.hours));
+        let mut seconds: Vec<u32> = hours.flatten().flat_map(|(from, until)| [*from, *until]).chain([0]).collect();
+        seconds.sort_unstable();
+        seconds.dedup();
+        let turns_of = move |day: Date| {
+            let at = move |second: u32| DateTime::from(day).checked_add(i64::from(second).seconds()).ok();
+            seconds.clone().into_iter().filter_map(at)
+        };
+        start.date().series(1.day()).take(days).flat_map(turns_of).filter(move |moment| *moment > start)
     }
 }
 

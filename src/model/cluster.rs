@@ -11,7 +11,7 @@ use index_vec::IndexVec;
 use super::access::Access;
 use super::calendar::Calendar;
 use super::complex::{Complexes, Values};
-use super::demand::Demand;
+use super::demand::{Allocation, Demand};
 use super::fair_share::Aim;
 use super::host_names::NamingRules;
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId, RuleId};
@@ -150,14 +150,6 @@ pub struct Environment {
     /// Such tasks get no accounting records of their own.
     pub sums_tasks: bool,
     pub urgency_slots: UrgencySlots,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Allocation {
-    OneHost,
-    FillUp,
-    RoundRobin,
-    PerHost(u32),
 }
 
 /// How many slots a waiting job with a slot range counts for.
@@ -374,6 +366,9 @@ impl Cluster {
     }
 
     pub fn department(&self, demand: &Demand) -> &str {
+        if let Some((chosen, _)) = demand.department.as_ref().and_then(|name| self.user_sets.get_key_value(name)) {
+            return chosen;
+        }
         let mut departments = self.user_sets.iter().filter(|(_, set)| set.is_department).map(|(name, _)| name.as_str());
         departments.find(|name| self.in_user_set(name, &demand.owner, &demand.group)).unwrap_or(DEFAULT_DEPARTMENT)
     }

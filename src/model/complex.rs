@@ -42,10 +42,21 @@ pub enum Debit {
 impl Debit {
     /// What so many slots in one place cost.
     pub fn of(self, units: Units, slots: u32, is_master: bool) -> Units {
-        match self {
-            Debit::PerSlot => units.saturating_mul(slots.into()),
-            Debit::PerJob if !is_master => 0,
-            Debit::PerJob | Debit::Once => units,
+        self.by_role(units, units, slots, is_master)
+    }
+
+    /// The same where the script's slot has an amount of its own.
+    pub fn by_role(self, master_units: Units, units: Units, slots: u32, is_master: bool) -> Units {
+        match (self, is_master) {
+            (Debit::PerSlot, true) if slots > 0 => {
+                units.saturating_mul((slots - 1).into()).saturating_add(master_units)
+            }
+            (Debit::PerSlot, _) => units.saturating_mul(slots.into()),
+            (Debit::PerJob, true) => master_units,
+            (Debit::PerJob, false) => 0,
+            (Debit::Once, true) if slots > 1 => master_units.max(units),
+            (Debit::Once, true) => master_units,
+            (Debit::Once, false) => units,
         }
     }
 }

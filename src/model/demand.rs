@@ -1,5 +1,6 @@
 //! All that the scheduler needs to know of a job. Jobs with equal demands share a category.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,24 @@ pub struct Demand {
     pub parallel: Option<Parallel>,
     #[serde(skip_serializing_if = "is_default")]
     pub master_queues: Vec<String>,
+    /// For a parallel job's script, each in place of a hard request of the same name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub master_resources: Vec<Resource>,
+    /// The same for its other slots, whose queues must be among the hard ones too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub slave: Requests,
+    /// In place of the parallel environment's rule (`-par`).
+    #[serde(skip_serializing_if = "is_default")]
+    pub allocation: Option<Allocation>,
+    /// For the host of the script, which then is left out when the other slots are spread.
+    #[serde(skip_serializing_if = "is_default")]
+    pub master_allocation: Option<Allocation>,
+    /// An array's tasks start together or not at all (`-tcon y`).
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_concurrent: bool,
+    /// In place of the owner's first (`-dept`).
+    #[serde(skip_serializing_if = "is_default")]
+    pub department: Option<String>,
     /// Starts at once or never (`-now y`), and needs an interactive queue.
     #[serde(skip_serializing_if = "is_default")]
     pub immediate: bool,
@@ -57,17 +76,54 @@ impl Demand {
 
     /// How many resources and queues it names.
     pub fn request_count(&self) -> usize {
-        [&self.hard, &self.soft].iter().map(|requests| requests.resources.len() + requests.queues.len()).sum::<usize>()
-            + self.master_queues.len()
+        self.all_resources().count() + self.all_queues().count()
+    }
+
+    pub fn all_resources(&self) -> impl Iterator<Item = &Resource> {
+        [&self.hard.resources, &self.soft.resources, &self.master_resources, &self.slave.resources]
+            .into_iter()
+            .flatten()
+    }
+
+    pub fn all_queues(&self) -> impl Iterator<Item = &String> {
+        [&self.hard.queues, &self.soft.queues, &self.master_queues, &self.slave.queues].into_iter().flatten()
+    }
+
+    pub fn resource_lists_mut(&mut self) -> [&mut Vec<Resource>; 4] {
+        [&mut self.hard.resources, &mut self.soft.resources, &mut self.master_resources, &mut self.slave.resources]
+    }
+
+    pub fn queue_lists_mut(&mut self) -> [&mut Vec<String>; 4] {
+        [&mut self.hard.queues, &mut self.soft.queues, &mut self.master_queues, &mut self.slave.queues]
+    }
+
+    /// Whether the script's slot needs other resources than the rest.
+    pub fn has_resources_by_role(&self) -> bool {
+        !self.master_resources.is_empty() || !self.slave.resources.is_empty()
+    }
+
+    /// Whether an instance may suit the script and not the other slots, or the other way round.
+    pub fn has_roles(&self) -> bool {
+        self.has_resources_by_role() || !self.master_queues.is_empty() || !self.slave.queues.is_empty()
+    }
+
+    /// The hard requests that hold for the script's slot, or for each of the others.
+    pub fn resources_for(&self, is_master: bool) -> Cow<'_, [Resource]> {
+        let own = if is_master { &self.master_resources } else { &self.slave.resources };
+        if own.is_empty() {
+            return Cow::Borrowed(&self.hard.resources);
+        }
+        let common = self.hard.resources.iter().filter(|common| own.iter().all(|own| own.name != common.name));
+        common.chain(own).cloned().collect()
     }
 
     /// Follows a machine to its new name.
     pub fn rename_host(&mut self, old: &str, new: &str) {
-        let resources = self.hard.resources.iter_mut().chain(&mut self.soft.resources);
+        let resources = self.resource_lists_mut().into_iter().flatten();
         for resource in resources.filter(|resource| resource.name == "hostname" && resource.value == old) {
             resource.value = new.to_owned();
         }
-        for wanted in self.hard.queues.iter_mut().chain(&mut self.soft.queues).chain(&mut self.master_queues) {
+        for wanted in self.queue_lists_mut().into_iter().flatten() {
             if let Some((queue, _)) = wanted.split_once('@').filter(|(_, host)| *host == old) {
                 *wanted = format!("{queue}@{new}");
             }
@@ -113,6 +169,46 @@ pub struct Parallel {
     /// A name or a wildcard.
     pub environment: String,
     pub slots: SlotRanges,
+}
+
+/// How a parallel job's slots are spread over hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Allocation {
+    OneHost,
+    FillUp,
+    RoundRobin,
+    PerHost(u32),
+}
+
+impl Allocation {
+    pub fn parse(text: &str) -> Option<Allocation> {
+        match text {
+            "$pe_slots" => Some(Allocation::OneHost),
+            "$fill_up" => Some(Allocation::FillUp),
+            "$round_robin" => Some(Allocation::RoundRobin),
+            _ => text.parse().ok().filter(|slots| *slots > 0).map(Allocation::PerHost),
+        }
+    }
+}
+
+impl fmt::Display for Allocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Allocation::OneHost => f.write_str("$pe_slots"),
+            Allocation::FillUp => f.write_str("$fill_up"),
+            Allocation::RoundRobin => f.write_str("$round_robin"),
+            Allocation::PerHost(slots) => slots.fmt(f),
+        }
+    }
+}
+
+/// Which of a parallel job's slots a request is for (`-scope`).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    #[default]
+    Global,
+    Master,
+    Slave,
 }
 
 /// The slot counts that a job accepts, as inclusive ranges.

@@ -69,6 +69,11 @@ pub struct Details {
     /// `-w e` or `-w w`, only to be shown.
     #[serde(skip_serializing_if = "is_default")]
     pub validation: Validation,
+    #[serde(skip_serializing_if = "is_default")]
+    pub umask: Option<u32>,
+    /// The folders of its output files are made when it starts, as lenient mode does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub makes_folders: bool,
 }
 
 impl Details {
@@ -105,6 +110,9 @@ pub struct Origin {
     pub directory: BString,
     pub uid: u32,
     pub gid: u32,
+    /// The command as it was typed, without the values of variables, which not everybody may see.
+    #[serde(skip_serializing_if = "is_default")]
+    pub command_line: String,
     /// Those of `SHOWN` and `KEPT` that were set.
     pub variables: Environment,
 }

@@ -69,6 +69,13 @@ pub struct Dependency {
     pub lists: Vec<ListedPredecessors>,
 }
 
+impl Dependency {
+    /// Before its names are matched.
+    pub fn on(kind: DependencyKind, asked: Vec<String>) -> Dependency {
+        Dependency { kind, asked, jobs: Vec::new(), lists: Vec::new() }
+    }
+}
+
 /// The members of a shared list of jobs, up to one of them. The list may grow afterwards, by higher numbers only.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ListedPredecessors {

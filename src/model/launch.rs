@@ -42,6 +42,11 @@ pub struct Launch {
     #[serde(default)]
     pub may_use_cgroup: bool,
     pub nice: i32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub umask: Option<u32>,
+    /// Those of its output files.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub makes_folders: bool,
     /// The hardware threads to pin the job to; none leaves it unbound.
     pub threads: Vec<usize>,
     /// Whether the job is warned before it is stopped or killed (`-notify`).

@@ -26,3 +26,5 @@ pub const TASK_ID: u32 = i32::MAX as u32;
 pub const MAP_IDS: usize = 65_536;
 /// A table's column is padded no wider; a longer value sticks out.
 pub const COLUMN: usize = 1024;
+/// The tasks of an array with `-tcon y`, which one pass must start.
+pub const CONCURRENT_TASKS: u32 = 1024;

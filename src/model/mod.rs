@@ -27,6 +27,7 @@ pub mod job;
 pub mod job_set;
 pub mod launch;
 pub mod limits;
+pub mod list_edit;
 pub mod load;
 pub mod number_set;
 pub mod occupation;

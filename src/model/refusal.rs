@@ -8,13 +8,25 @@ use super::cluster::Level;
 use super::fair_share::{Holder, Target};
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, QueueId, ReservationId, RuleId};
 use super::queue::Condition;
+use super::time::Timestamp;
 use super::value::Value;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
     Closed(InstanceId, Condition),
     Full(InstanceId),
+    /// Its calendar closes before the job would end.
+    Closes {
+        instance: InstanceId,
+        at: Timestamp,
+        /// Some later opening is long enough.
+        fits_later: bool,
+    },
     NotRequested(InstanceId),
+    /// Slurm cannot be asked for resources by role, or to start tasks together.
+    NotForSlurm(InstanceId),
+    /// Only so many of the tasks that must start together have room.
+    NotTogether(u32),
     NotBatch(InstanceId),
     NotInteractive(InstanceId),
     /// For a job that avoids the master.

@@ -1,15 +1,18 @@
 //! One option's effect on a job, wherever it was written: command line, directive or default file.
 
+use std::borrow::Cow;
+
 use bstr::BString;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::binding::Binding;
-use super::demand::{Parallel, Resource, Strength};
+use super::binding::{Amount, Binding, BindingEffect, Strategy, Unit};
+use super::demand::{Allocation, Parallel, Resource, SlotRanges, Strength};
 use super::details::{Environment, MailEvents, PathList};
 use super::holds::Holds;
 use super::ids::ReservationId;
 use super::job::{Dependency, DependencyKind, JobSpec};
+use super::list_edit::{Attribute, ListName};
 use super::tasks::TaskRange;
 use super::time::Timestamp;
 
@@ -18,24 +21,41 @@ pub type Assignments = Vec<(BString, Option<BString>)>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Setting {
     Account(String),
+    Allocation(Option<Allocation>),
     Arguments(Vec<BString>),
     Array(TaskRange),
     Binding(Option<Binding>),
+    BindingAmount(AmountPart),
+    /// `-clearp`
+    Cleared(Attribute),
+    Concurrent(bool),
     ContextAdd(Assignments),
     ContextRemove(Assignments),
     ContextSet(Assignments),
     Deadline(Timestamp),
+    Department(String),
     Dependency(DependencyKind, Vec<String>),
     Directory(BString),
     DirectivePrefix(BString),
+    /// `-adds` and `-mods`, or without a value, `-clears`.
+    Entry {
+        list: ListName,
+        key: BString,
+        value: Option<BString>,
+    },
     Errors(PathList),
     Export(Environment),
-    Holds { set: Holds, release: Holds },
+    Holds {
+        set: Holds,
+        release: Holds,
+    },
     Immediate(bool),
     Input(PathList),
     MailEvents(MailEvents),
     MailTo(Vec<String>),
+    MasterAllocation(Option<Allocation>),
     MasterQueues(Vec<String>),
+    MasterResources(Vec<Resource>),
     MaxRunning(u32),
     Merge(bool),
     Name(String),
@@ -53,18 +73,53 @@ pub enum Setting {
     Resources(Strength, Vec<Resource>),
     Share(u32),
     Shell(PathList),
+    SlaveQueues(Vec<String>),
+    SlaveResources(Vec<Resource>),
     StartAfter(Timestamp),
     Terminal(bool),
+    Umask(Option<u32>),
     Variables(Assignments),
 }
 
+/// `-bamount`, `-bunit` and `-btype`, which come in any order.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum AmountPart {
+    Count(u32),
+    Unit(Unit),
+    IsPerHost(bool),
+}
+
 impl Setting {
+    /// An ordinary setting that changes the same attribute, by which this one is named and judged.
+    pub fn plain(&self) -> Cow<'_, Setting> {
+        Cow::Owned(match self {
+            Setting::BindingAmount(_) => Setting::Binding(None),
+            Setting::Entry { list, .. } | Setting::Cleared(Attribute::List(list)) => empty_list(*list),
+            Setting::Cleared(Attribute::Deadline) => Setting::Deadline(Timestamp::default()),
+            Setting::Cleared(Attribute::Directory) => Setting::Directory(BString::default()),
+            Setting::Cleared(Attribute::Notify) => Setting::Notify,
+            Setting::Cleared(Attribute::Parallel) => {
+                Setting::Parallel(Parallel { environment: String::new(), slots: SlotRanges::exactly(1) })
+            }
+            Setting::Cleared(Attribute::Rerun) => Setting::Rerun(false),
+            Setting::Cleared(Attribute::StartAfter) => Setting::StartAfter(Timestamp::default()),
+            _ => return Cow::Borrowed(self),
+        })
+    }
+
     /// Whether Grid Engine counts it as a new version of the job, which it does for what its scheduler looks at.
     pub fn makes_new_version(&self) -> bool {
         use Setting::*;
         matches!(
-            self,
-            Binding(_)
+            *self.plain(),
+            Allocation(_)
+                | Concurrent(_)
+                | Department(_)
+                | MasterAllocation(_)
+                | MasterResources(_)
+                | SlaveQueues(_)
+                | SlaveResources(_)
+                | Binding(_)
                 | Deadline(_)
                 | Dependency(..)
                 | MasterQueues(_)
@@ -89,27 +144,31 @@ impl JobSpec {
         let JobSpec { attributes, demand, details, holds } = self;
         match setting {
             Setting::Account(account) => details.account = Some(account).filter(|account| !account.is_empty()),
+            Setting::Allocation(rule) => demand.allocation = rule,
             Setting::Arguments(arguments) => details.arguments = arguments,
             Setting::Array(range) => attributes.array = Some(range),
             Setting::Binding(binding) => details.binding = binding,
+            Setting::BindingAmount(part) => change_amount(&mut details.binding, part),
+            Setting::Cleared(attribute) => self.clear(attribute),
+            Setting::Concurrent(is_concurrent) => demand.is_concurrent = is_concurrent,
             Setting::ContextAdd(entries) => details.context.extend(entries),
             Setting::ContextRemove(entries) => {
                 details.context.retain(|name, _| entries.iter().all(|(gone, _)| gone != name))
             }
             Setting::ContextSet(entries) => details.context = entries.into_iter().collect(),
             Setting::Deadline(moment) => demand.deadline = Some(moment),
+            Setting::Department(name) => demand.department = Some(name).filter(|name| !name.is_empty()),
             Setting::Dependency(kind, asked) => {
                 match attributes.dependencies.iter_mut().find(|known| known.kind == kind) {
                     Some(known) => known.asked.extend(asked),
-                    None => {
-                        attributes.dependencies.push(Dependency { kind, asked, jobs: Vec::new(), lists: Vec::new() })
-                    }
+                    None => attributes.dependencies.push(Dependency::on(kind, asked)),
                 }
             }
             Setting::Directory(path) => details.directory = Some(path),
             Setting::DirectivePrefix(prefix) => {
                 details.directive_prefix = Some(prefix).filter(|prefix| !prefix.is_empty())
             }
+            Setting::Entry { list, key, value } => self.edit_list(list, key, value),
             Setting::Errors(paths) => details.errors = paths,
             Setting::Export(environment) => details.exported = Some(environment),
             Setting::Holds { set, release } => *holds = (*holds - release) | set,
@@ -121,6 +180,8 @@ impl JobSpec {
             Setting::MailEvents(events) => details.mail_events |= events,
             Setting::MailTo(addresses) => add_addresses(&mut details.mail_to, addresses),
             Setting::MasterQueues(queues) => add_new(&mut demand.master_queues, queues),
+            Setting::MasterAllocation(rule) => demand.master_allocation = rule,
+            Setting::MasterResources(resources) => put(&mut demand.master_resources, resources),
             Setting::MaxRunning(tasks) => attributes.max_running = (tasks > 0).then_some(tasks),
             Setting::Merge(merge) => details.merge = merge,
             Setting::Name(name) => attributes.name = name,
@@ -140,6 +201,9 @@ impl JobSpec {
             Setting::Resources(strength, resources) => put(&mut demand.requests_mut(strength).resources, resources),
             Setting::Share(share) => demand.share = share,
             Setting::Shell(paths) => details.shell = paths,
+            Setting::SlaveQueues(queues) => add_new(&mut demand.slave.queues, queues),
+            Setting::SlaveResources(resources) => put(&mut demand.slave.resources, resources),
+            Setting::Umask(mask) => details.umask = mask,
             Setting::StartAfter(moment) => attributes.start_after = Some(moment),
             Setting::Terminal(terminal) => details.terminal = terminal,
             Setting::Variables(variables) => details.variables.extend(variables),
@@ -155,10 +219,59 @@ impl JobSpec {
             Setting::MasterQueues(_) => self.demand.master_queues.clear(),
             Setting::Queues(strength, _) => self.demand.requests_mut(*strength).queues.clear(),
             Setting::Resources(strength, _) => self.demand.requests_mut(*strength).resources.clear(),
+            Setting::MasterResources(_) => self.demand.master_resources.clear(),
+            Setting::SlaveQueues(_) => self.demand.slave.queues.clear(),
+            Setting::SlaveResources(_) => self.demand.slave.resources.clear(),
             Setting::Variables(_) => self.details.variables.clear(),
             _ => {}
         }
     }
+
+    fn clear(&mut self, attribute: Attribute) {
+        match attribute {
+            Attribute::Deadline => self.demand.deadline = None,
+            Attribute::Directory => self.details.directory = None,
+            Attribute::List(list) => {
+                self.make_room_for(&empty_list(list));
+                self.apply(empty_list(list));
+            }
+            Attribute::Notify => self.details.notify = false,
+            Attribute::Parallel => self.demand.parallel = None,
+            Attribute::Rerun => self.attributes.rerun = None,
+            Attribute::StartAfter => self.attributes.start_after = None,
+        }
+    }
+}
+
+fn empty_list(list: ListName) -> Setting {
+    match list {
+        ListName::Arguments => Setting::Arguments(Vec::new()),
+        ListName::Context => Setting::ContextSet(Vec::new()),
+        ListName::Dependency(kind) => Setting::Dependency(kind, Vec::new()),
+        ListName::Errors => Setting::Errors(PathList::default()),
+        ListName::Input => Setting::Input(PathList::default()),
+        ListName::MailTo => Setting::MailTo(Vec::new()),
+        ListName::MasterQueues => Setting::MasterQueues(Vec::new()),
+        ListName::MasterResources => Setting::MasterResources(Vec::new()),
+        ListName::Output => Setting::Output(PathList::default()),
+        ListName::Queues(strength) => Setting::Queues(strength, Vec::new()),
+        ListName::Resources(strength) => Setting::Resources(strength, Vec::new()),
+        ListName::Shell => Setting::Shell(PathList::default()),
+        ListName::Variables => Setting::Variables(Vec::new()),
+    }
+}
+
+fn change_amount(binding: &mut Option<Binding>, part: AmountPart) {
+    let mut amount = match binding {
+        Some(Binding { strategy: Strategy::Amount(amount), .. }) => *amount,
+        _ => Amount::default(),
+    };
+    match part {
+        AmountPart::Count(count) => amount.count = count,
+        AmountPart::Unit(unit) => amount.unit = unit,
+        AmountPart::IsPerHost(is_per_host) => amount.is_per_host = is_per_host,
+    }
+    *binding = Some(Binding { effect: BindingEffect::Set, strategy: Strategy::Amount(amount) });
 }
 
 fn add_new(list: &mut Vec<String>, items: Vec<String>) {

@@ -136,6 +136,13 @@ pub enum Denial {
     NegativeValue(String),
     BadPattern(String, PatternError),
     MasterQueueWithoutEnvironment,
+    SlavesWithoutEnvironment,
+    NotInDepartment {
+        user: String,
+        department: String,
+    },
+    ConcurrentWithoutArray,
+    TooManyConcurrentTasks(u32),
     /// With the first obstacle, if it is worth telling.
     NoSuitableQueue(Option<String>),
     OutOfJobNumbers,
@@ -312,6 +319,7 @@ pub enum Unknown {
 pub enum Warning {
     // Lenient mode
     Dropped(Unknown),
+    DroppedOption(&'static str),
     SmpInsteadOf(String),
     Reread {
         request: Resource,

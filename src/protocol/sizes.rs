@@ -5,7 +5,7 @@ use bstr::BString;
 use super::declaration::Checked;
 use super::denial::{Counted, Denial};
 use super::parameters::{Command, Query};
-use crate::model::demand::{Demand, SlotRanges};
+use crate::model::demand::{Allocation, Demand, SlotRanges};
 use crate::model::details::Details;
 use crate::model::holds::Holds;
 use crate::model::job::JobSpec;
@@ -86,8 +86,9 @@ pub fn settings(settings: &[Setting]) -> Checked {
 
 fn request_count(setting: &Setting) -> usize {
     match setting {
-        Setting::Resources(_, list) => list.len(),
-        Setting::Queues(_, list) | Setting::MasterQueues(list) => list.len(),
+        Setting::Resources(_, list) | Setting::MasterResources(list) | Setting::SlaveResources(list) => list.len(),
+        Setting::Queues(_, list) | Setting::MasterQueues(list) | Setting::SlaveQueues(list) => list.len(),
+        Setting::Entry { .. } => 1,
         Setting::ContextRemove(list) => list.len(),
         _ => 0,
     }
@@ -109,11 +110,12 @@ pub fn job(spec: &JobSpec) -> Checked {
 
 fn demand(demand: &Demand) -> Checked {
     at_most(demand.request_count(), limits::REQUESTS, Counted::Requests)?;
-    let resources = demand.hard.resources.iter().chain(&demand.soft.resources);
-    words(resources.flat_map(|resource| [&resource.name, &resource.value]))?;
-    let queues = demand.hard.queues.iter().chain(&demand.soft.queues).chain(&demand.master_queues);
+    words(demand.all_resources().flat_map(|resource| [&resource.name, &resource.value]))?;
     let environment = demand.parallel.as_ref().map(|parallel| &parallel.environment);
-    words(queues.chain(environment).chain(&demand.project))?;
+    words(demand.all_queues().chain(environment).chain(&demand.project).chain(&demand.department))?;
+    if [demand.allocation, demand.master_allocation].contains(&Some(Allocation::PerHost(0))) {
+        return Err(Denial::BadSlotRange);
+    }
     let is_valid = |SlotRanges(ranges): &SlotRanges| {
         (1..=limits::LIST).contains(&ranges.len())
             && ranges.iter().all(|(low, high)| (1..=*high).contains(low) && *high <= SlotRanges::OPEN)
@@ -127,6 +129,7 @@ fn demand(demand: &Demand) -> Checked {
 fn details(details: &Details) -> Checked {
     at_most(details.script.as_ref().map_or(0, |script| script.len()), limits::FILE, Counted::BytesInScript)?;
     words(details.mail_to.iter().chain(&details.account))?;
+    at_most(details.origin.command_line.len(), limits::WORD, Counted::BytesInWord)?;
     at_most(details.context.len(), limits::LIST, Counted::ContextVariables)?;
     let none = BString::default();
     let given =

@@ -46,6 +46,22 @@ impl Advisor<'_> {
                 cluster.instances[*instance].settings.slots,
                 queue(*instance)
             )),
+            Refusal::Closes { instance, at, fits_later } => {
+                let later = if *fits_later { "It waits for a longer opening" } else { "No opening is long enough" };
+                let (queue, at) = (queue(*instance), format::listing_time(*at));
+                cured(
+                    format!("The calendar closes queue {queue} at {at}, before it would end. {later}."),
+                    request("h_rt", "SHORTER"),
+                )
+            }
+            Refusal::NotForSlurm(instance) => Point::new(format!(
+                "Queue {} leads to Slurm, which has no -masterl, -scope or -tcon.",
+                queue(*instance)
+            )),
+            Refusal::NotTogether(tasks) => cured(
+                format!("Its tasks must start together, and only {tasks} have room."),
+                format!("qalter -tcon n {job}"),
+            ),
             Refusal::NotBatch(instance) => Point::new(format!("Queue {} takes no batch jobs.", queue(*instance))),
             Refusal::NotInteractive(instance) => {
                 Point::new(format!("Queue {} takes no interactive jobs.", queue(*instance)))

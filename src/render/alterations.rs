@@ -20,7 +20,7 @@ pub fn notices(
     let assigned = |rank, aspect: &str, value| (rank, Notice::Assigned { job, aspect: aspect.to_owned(), value });
     let mut ranked = Vec::new();
     for setting in settings {
-        let notice = match setting {
+        let notice = match &*setting.plain() {
             Setting::OverrideTickets(tickets) => assigned(0, "override tickets", i64::from(*tickets)),
             Setting::Priority(priority) => assigned(1, "scheduling priority", i64::from(*priority)),
             Setting::Share(share) => assigned(2, "job share", i64::from(*share)),
@@ -56,6 +56,13 @@ pub fn notices(
             Setting::Arguments(_) => altered(31, "script arguments"),
             Setting::ContextAdd(_) | Setting::ContextRemove(_) | Setting::ContextSet(_) => altered(32, "context"),
             Setting::MaxRunning(_) => altered(33, "task concurrency"),
+            Setting::MasterResources(_) => altered(34, "master hard resource list"),
+            Setting::SlaveResources(_) => altered(35, "slave hard resource list"),
+            Setting::SlaveQueues(_) => altered(36, "slave hard queue list"),
+            Setting::Allocation(_) | Setting::MasterAllocation(_) => altered(37, "allocation rule"),
+            Setting::Concurrent(_) => altered(38, "concurrent start"),
+            Setting::Department(_) => altered(39, "department"),
+            Setting::Umask(_) => altered(40, "umask"),
             _ => continue,
         };
         ranked.push(notice);

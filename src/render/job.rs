@@ -126,6 +126,9 @@ fn body(facts: &mut Facts, JobSpec { attributes, demand, details, .. }: &JobSpec
     facts.maybe("merge", details.merge.then_some("y"));
     facts.list("hard resource_list", &demand.hard.resources);
     facts.list("soft resource_list", &demand.soft.resources);
+    facts.list("master hard resource_list", &demand.master_resources);
+    facts.list("slave hard resource_list", &demand.slave.resources);
+    facts.maybe("umask", details.umask.map(|mask| format!("{mask:04o}")));
     facts.list("mail_options", [details.mail_events.letters()]);
     facts.list(
         "mail_list",
@@ -151,6 +154,7 @@ fn body(facts: &mut Facts, JobSpec { attributes, demand, details, .. }: &JobSpec
         details.arguments.iter().map(|word| if word.is_empty() { "NONE".into() } else { word.clone() }),
     );
     facts.list("master hard queue_list", &demand.master_queues);
+    facts.list("slave hard queue_list", &demand.slave.queues);
     facts.maybe("script_size", details.script.as_ref().map(|script| script.len()));
     facts.list("script_file", [&details.command]);
     if let Some(script) = &details.script {
@@ -159,15 +163,18 @@ fn body(facts: &mut Facts, JobSpec { attributes, demand, details, .. }: &JobSpec
     if let Some(parallel) = &demand.parallel {
         put!(facts.0, "parallel environment:  {} range: {}\n", parallel.environment, parallel.slots);
     }
+    facts.maybe("allocation_rule", demand.allocation);
+    facts.maybe("master allocation_rule", demand.master_allocation);
     dependencies(facts, attributes, description);
     facts.maybe("verify_suitable_queues", Some(validation_number(details)).filter(|number| *number > 0));
     facts.maybe("version", Some(attributes.version).filter(|version| *version > 0));
     facts.maybe("oticket", Some(demand.override_tickets).filter(|tickets| *tickets > 0));
     facts.maybe("project", demand.project.as_ref());
+    facts.maybe("department", demand.department.as_ref());
     facts.maybe("ar_id", demand.reservation);
-
     facts.maybe("job-array tasks", attributes.array);
     facts.maybe("maximum concurrency", attributes.max_running);
+    facts.maybe("concurrent start", demand.is_concurrent.then_some("y"));
     facts.list("context", details.context.iter().map(|(name, value)| assignment(name.as_ref(), value.as_ref())));
 }
 

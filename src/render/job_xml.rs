@@ -280,6 +280,7 @@ fn binding(xml: &mut Xml, binding: Option<&Binding>) {
             (if from.is_some() { "striding" } else { "striding_automatic" }, *count, *step, *from)
         }
         Some(Strategy::Explicit(_)) => ("explicit", 0, 0, None),
+        Some(Strategy::Amount(amount)) => ("linear_per_task", amount.count, 0, None),
     };
     let effect = binding.map_or(0, |binding| match binding.effect {
         BindingEffect::HostFile => 1,

@@ -33,6 +33,16 @@ pub fn describe(refusal: &Refusal, cluster: &Cluster, demand: &Demand) -> String
                 queue(*instance).queue
             )
         }
+        Refusal::Closes { instance, at, .. } => format!(
+            "{}cannot run in queue \"{}\" because its calendar closes it at {}, before the job would end",
+            asked(),
+            queue(*instance),
+            format::listing_time(*at)
+        ),
+        Refusal::NotForSlurm(instance) => {
+            format!("cannot run in queue \"{}\" because Slurm has no -masterl, -scope or -tcon", queue(*instance))
+        }
+        Refusal::NotTogether(tasks) => format!("cannot start all its tasks together because only {tasks} have room"),
         Refusal::NotBatch(instance) => {
             format!("cannot run in queue \"{}\" because it is not of type batch", queue(*instance))
         }

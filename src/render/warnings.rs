@@ -6,6 +6,7 @@ impl From<Warning> for Notice {
     fn from(warning: Warning) -> Notice {
         Notice::Warning(match warning {
             Warning::Dropped(what) => format!("dropped the unknown {}", unknown(&what)),
+            Warning::DroppedOption(option) => format!("dropped the option {option}, which this job cannot have here"),
             Warning::SmpInsteadOf(name) => format!("using \"smp\" for the unknown parallel environment \"{name}\""),
             Warning::Reread { request, number } => format!("read {request} as {}={number:.0}", request.name),
             Warning::FewerSlots { asked, given } => {

@@ -15,6 +15,8 @@ use crate::model::value::Relation;
 pub struct CounterCharge {
     pub counter: CounterId,
     pub units: Units,
+    /// For the script's slot, in place of `units`.
+    pub master_units: Units,
     pub debit: Debit,
 }
 
@@ -54,10 +56,30 @@ impl Site<'_> {
 
     /// In the order in which a refusal should name them: quotas first.
     pub fn charges(&self, loads: &Loads, ledger: &mut Ledger) -> Vec<CounterCharge> {
+        let mut charges = self.charges_of_role(loads, ledger);
+        let Some(master) = &self.needs.master else { return charges };
+        for charge in &mut charges {
+            charge.master_units = 0;
+        }
+        for own in (Site { needs: master, ..*self }).charges_of_role(loads, ledger) {
+            match charges.iter_mut().find(|charge| charge.counter == own.counter) {
+                Some(charge) => charge.master_units = own.units,
+                None => charges.push(CounterCharge { units: 0, ..own }),
+            }
+        }
+        charges
+    }
+
+    fn charges_of_role(&self, loads: &Loads, ledger: &mut Ledger) -> Vec<CounterCharge> {
         let Site { cluster, needs, .. } = *self;
         let mut charges = Vec::new();
         let mut charge = |counted, (units, debit)| {
-            charges.push(CounterCharge { counter: ledger.counter(counted, cluster, loads), units, debit })
+            charges.push(CounterCharge {
+                counter: ledger.counter(counted, cluster, loads),
+                units,
+                master_units: units,
+                debit,
+            })
         };
         let is_exempt = cluster.is_exempt(self.instance);
         let amounts = needs
@@ -115,7 +137,11 @@ impl Site<'_> {
 impl CounterCharge {
     /// What further slots cost, given whether they include the job's first and what the counter already bears.
     pub fn cost(self, slots: u32, is_master: bool, borne: Units) -> Units {
-        if self.debit == Debit::Once && borne != 0 { 0 } else { self.debit.of(self.units, slots, is_master) }
+        if self.debit == Debit::Once && borne != 0 {
+            0
+        } else {
+            self.debit.by_role(self.master_units, self.units, slots, is_master)
+        }
     }
 }
 

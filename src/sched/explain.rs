@@ -11,7 +11,7 @@ use super::fair_share::Rivals;
 use super::ledger::{Counted, CounterId};
 use super::needs::Needs;
 use super::place::Search;
-use super::plan::{self, Plan};
+use super::plan::{self, Plan, Role};
 use super::timeline::Period;
 use super::{Ready, Scheduler, Situation};
 use crate::model::complex::Units;
@@ -68,9 +68,19 @@ impl Scheduler {
             };
             self.ledger.for_one_job(counter, for_all, horizon)
         };
-        let search = Search { cluster: &self.cluster, loads: &self.loads, horizon, open: &open, free };
-        if search.place(&plan).is_some() {
-            return Ok(());
+        let check_closing = |instance| match horizon {
+            Horizon::Now => self.check_closing(instance, &plan.needs, situation.now),
+            Horizon::Ever => Ok(()),
+        };
+        let lasting = Vec::from_iter(open.iter().copied().filter(|instance| check_closing(*instance).is_ok()));
+        let search = Search { cluster: &self.cluster, loads: &self.loads, horizon, open: &lasting, free };
+        // Only the first of a category is tried.
+        let first = self.categories.get(demand).and_then(|category| category.queue.values().next());
+        let tasks = first.filter(|_| demand.is_concurrent).map_or(1, |ready| ready.tasks);
+        match search.place_together(&plan, tasks) {
+            Ok(_) => return Ok(()),
+            Err(fitting @ 1..) => return Err(vec![Refusal::NotTogether(fitting)]),
+            Err(0) => {}
         }
         let (roles, environments) =
             (plan::roles(&plan.needs, &self.cluster), plan::environments(&plan.needs, &self.cluster));
@@ -85,8 +95,14 @@ impl Scheduler {
                     Site { cluster: &self.cluster, needs: &plan.needs, environment: alternative.environment, instance };
                 let verdict = || -> Verdict {
                     roles[instance].ok_or(Refusal::NotRequested(instance))?;
-                    alternative.candidate(instance).map_or_else(|| site.check_configuration(), |_| Ok(()))?;
-                    checks::check_loads(&self.cluster, &self.loads, &plan.needs, instance, horizon)?;
+                    // A role that the instance cannot have is named, though it may have the other.
+                    for needs in plan.needs.master.as_deref().into_iter().chain([&*plan.needs]) {
+                        if alternative.candidate(instance).is_none_or(|candidate| candidate.role != Role::Any) {
+                            Site { needs, ..site }.check_configuration()?;
+                        }
+                        checks::check_loads(&self.cluster, &self.loads, needs, instance, horizon)?;
+                    }
+                    check_closing(instance)?;
                     let everywhere = alternative.everywhere.iter().map(|charge| (*charge, demand.min_slots()));
                     let own = alternative
                         .candidate(instance)
@@ -155,9 +171,10 @@ impl Scheduler {
         let (roles, environments) = (plan::roles(needs, &self.cluster), plan::environments(needs, &self.cluster));
         move |instance| {
             let suits = |&environment| {
-                Site { cluster: &self.cluster, needs, environment, instance }.check_configuration().is_ok()
+                let site = Site { cluster: &self.cluster, needs, environment, instance };
+                roles[instance].is_some_and(|role| plan::role_at(site, role).is_ok())
             };
-            roles[instance].is_some() && environments.iter().any(suits)
+            environments.iter().any(suits)
         }
     }
 

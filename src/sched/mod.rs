@@ -6,6 +6,7 @@
 mod cache;
 mod charges;
 mod checks;
+mod closing;
 mod entitlement;
 mod explain;
 mod fair_share;
@@ -228,7 +229,7 @@ impl Scheduler {
 
     /// Whether a waiting job may come to fit with no change but one in the loads.
     pub fn waits_on_load(&self) -> bool {
-        self.waiting().flat_map(|(needs, _)| &needs.hard).any(|need| {
+        self.waiting().flat_map(|(needs, _)| needs.all_hard()).any(|need| {
             self.loads.is_reported(need.complex)
                 && !CONSTANT.contains(&self.cluster.complexes[need.complex].name.as_str())
         })

@@ -16,6 +16,8 @@ use crate::model::value::{Relation, Value, ValueType};
 #[derive(Debug)]
 pub struct Needs {
     pub demand: Rc<Demand>,
+    /// Those of the script's slot, if they differ from the other slots', which are these.
+    pub(super) master: Option<Box<Needs>>,
     pub(super) hard: Vec<Need>,
     pub(super) soft: Vec<Need>,
     /// A hard request that no complex stands for.
@@ -32,6 +34,8 @@ pub struct Needs {
     pub(super) urgency_per_job: f64,
     /// How long the job is taken to hold what it gets.
     pub(super) duration: Duration,
+    /// The duration is the job's own limit, and no assumption.
+    pub(super) has_time_limit: bool,
     /// It is an advance reservation's, to which no quota applies.
     pub(super) is_booking: bool,
     pub(super) department: Rc<str>,
@@ -82,8 +86,27 @@ impl Need {
 
 impl Needs {
     pub fn of(demand: &Rc<Demand>, cluster: &Cluster) -> Needs {
-        let complexes = &cluster.complexes;
-        let (hard, unknown) = resolve(&demand.hard.resources, complexes);
+        let mut needs = Needs::of_role(demand, false, cluster);
+        if demand.has_resources_by_role() {
+            let master = Needs::of_role(demand, true, cluster);
+            (needs.duration, needs.has_time_limit) = (master.duration, master.has_time_limit);
+            needs.master = Some(Box::new(master));
+        }
+        needs
+    }
+
+    pub fn of_script(&self) -> &Needs {
+        self.master.as_deref().unwrap_or(self)
+    }
+
+    /// Of any slot.
+    pub(super) fn all_hard(&self) -> impl Iterator<Item = &Need> {
+        self.hard.iter().chain(self.master.iter().flat_map(|master| &master.hard))
+    }
+
+    fn of_role(demand: &Rc<Demand>, is_master: bool, cluster: &Cluster) -> Needs {
+        let (complexes, resources) = (&cluster.complexes, demand.resources_for(is_master));
+        let (hard, unknown) = resolve(&resources, complexes);
         let asked = |id: ComplexId| hard.iter().find(|need| need.complex == id);
         let amount = |(id, complex): (ComplexId, &Complex)| {
             let number = asked(id).and_then(Need::number).unwrap_or(complex.default);
@@ -109,7 +132,9 @@ impl Needs {
         Needs {
             amounts: complexes.all.iter_enumerated().filter_map(amount).collect(),
             unrequested: complexes.all.indices().filter(is_unrequested).collect(),
-            memory: memory(demand),
+            master: None,
+            memory: memory(demand, &resources),
+            has_time_limit: limit.is_some(),
             rules: match demand.reservation {
                 Some(_) => Default::default(),
                 None => cluster.quota_sets.iter().map(rules_of).collect(),
@@ -129,11 +154,11 @@ impl Needs {
     }
 
     pub(super) fn for_booking(self) -> Needs {
-        Needs { rules: Vec::new(), is_booking: true, ..self }
+        Needs { rules: Vec::new(), is_booking: true, master: None, ..self }
     }
 
     pub(super) fn may_reserve(&self) -> bool {
-        self.demand.reserve && !self.demand.immediate && self.demand.reservation.is_none()
+        self.demand.reserve && !self.demand.immediate && !self.demand.is_concurrent && self.demand.reservation.is_none()
     }
 
     pub(super) fn is_exclusive(&self, cluster: &Cluster) -> bool {
@@ -147,8 +172,11 @@ impl Needs {
 
     /// How much of a consumable the job takes where it has so many slots.
     pub fn consumes(&self, complex: ComplexId, slots: u32, is_master: bool) -> Units {
-        let amount = self.amounts.iter().find(|(id, ..)| *id == complex);
-        amount.map_or(0, |(_, units, debit)| debit.of(*units, slots, is_master))
+        let amount = |needs: &Needs| needs.amounts.iter().find(|(id, ..)| *id == complex).copied();
+        let (script, others) = (amount(self.of_script()), amount(self));
+        let Some((_, _, debit)) = script.or(others) else { return 0 };
+        let [master_units, units] = [script, others].map(|amount| amount.map_or(0, |(_, units, _)| units));
+        debit.by_role(master_units, units, slots, is_master)
     }
 
     /// Requests under other sites' names for the kind of memory that a complex is.
@@ -191,11 +219,10 @@ fn resolve(resources: &[Resource], complexes: &Complexes) -> (Vec<Need>, Option<
 }
 
 /// Of several names for memory, the one with the largest total decides.
-fn memory(demand: &Demand) -> Option<(Units, Debit)> {
+fn memory(demand: &Demand, resources: &[Resource]) -> Option<(Units, Debit)> {
     let largest = |debit| {
         let meaning = Meaning::Memory(debit);
-        let requests =
-            demand.hard.resources.iter().filter(|resource| aliases::meaning(&resource.name) == Some(meaning));
+        let requests = resources.iter().filter(|resource| aliases::meaning(&resource.name) == Some(meaning));
         requests
             .filter_map(|resource| meaning.kind().parse(&resource.value)?.number())
             .filter(|bytes| bytes.is_finite())

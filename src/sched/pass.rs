@@ -5,7 +5,7 @@ use std::collections::{BinaryHeap, btree_map};
 use std::rc::Rc;
 
 use super::fair_share::Rivals;
-use super::place::Search;
+use super::place::{Placement, Search};
 use super::plan::Plan;
 use super::rank::Ranking;
 use super::timeline::Period;
@@ -61,7 +61,7 @@ impl Scheduler {
         Some(Decisions { counts, ..Decisions::default() })
     }
 
-    /// Decides on so many starts at most, and takes nothing: whoever commits them reports them through `occupy`.
+    /// Stops once it has decided on so many starts, and takes nothing: whoever commits them reports them through `occupy`.
     pub fn pass(&mut self, most_starts: usize, situation: &Situation) -> Decisions {
         self.categories.retain(|_, category| !category.queue.is_empty());
         let ranking = self.ranking(situation.now);
@@ -107,24 +107,36 @@ impl Scheduler {
             let (plan, period) = (head.plan, Period::lasting(situation.now, head.plan.needs.duration));
             let free =
                 |counter| self.ledger.for_one_job(counter, timeline.free(&self.ledger, counter, period), Horizon::Now);
-            let search = Search {
-                cluster: &self.cluster,
-                loads: &self.loads,
-                horizon: Horizon::Now,
-                open: &openings.order,
-                free,
-            };
-
-            if let Some(usual) = (!plan.is_ruled_out(&self.ledger, |_| true)).then(|| search.place(plan)).flatten() {
-                let chosen = match &mut domains {
+            let open = self.open_long_enough(&openings.order, &plan.needs, situation.now);
+            let search =
+                Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Now, open: &open, free };
+            let mut placements = Placements::new();
+            if plan.is_ruled_out(&self.ledger, |_| true) {
+                // No search could succeed.
+            } else if plan.needs.demand.is_concurrent {
+                placements.extend(search.place_together(plan, head.ready.tasks).unwrap_or_default());
+            } else if let Some(usual) = search.place(plan) {
+                placements.extend(match &mut domains {
                     Some(domains) => domains.choose(&search, plan, head.ready.cache, usual),
                     None => Some(usual),
-                };
-                let Some(placement) = chosen else {
+                });
+                if placements.is_empty() {
                     deferred.push(head.job);
                     heads.extend(Head::first(plan, head.rest, &ranking));
                     continue;
-                };
+                }
+            }
+            let decided = placements.len().max(1) as u32;
+            if placements.is_empty() {
+                // Room only shrinks during a pass, so a refusal holds for the rest of the category.
+                if !may_reserve(plan, self.promises.len(), self) {
+                    continue;
+                }
+                let Some(promise) = self.earliest(plan, &timeline, situation) else { continue };
+                timeline.book(promise.period, &promise.debits);
+                self.promises.push(promise);
+            }
+            for placement in placements {
                 self.ledger.debit(&placement.debits);
                 openings.follow(self, &placement);
                 if looks_ahead || timeline.is_in_use() {
@@ -132,18 +144,9 @@ impl Scheduler {
                 }
                 starts.extend(placement.grant(&self.cluster).map(|grant| (head.job, grant)));
                 taken.push(placement.debits);
-            } else if let Some(promise) = may_reserve(plan, self.promises.len(), self)
-                .then(|| self.earliest(plan, &timeline, situation))
-                .flatten()
-            {
-                timeline.book(promise.period, &promise.debits);
-                self.promises.push(promise);
-            } else {
-                // Room only shrinks during a pass, so a refusal holds for the rest of the category.
-                continue;
             }
-            ranking.count(&plan.needs, 1);
-            heads.extend(head.next(&ranking));
+            ranking.count(&plan.needs, decided);
+            heads.extend(head.after(decided, &ranking));
         }
         for debits in &taken {
             self.ledger.credit(debits);
@@ -151,6 +154,9 @@ impl Scheduler {
         (starts, deferred)
     }
 }
+
+/// One, but for an array whose tasks start together.
+type Placements = smallvec::SmallVec<[Placement; 1]>;
 
 /// The next job of a category.
 struct Head<'a> {
@@ -167,9 +173,9 @@ impl<'a> Head<'a> {
         Some(Head { priority: ranking.standing(&plan.needs, None, ready.submitted).priority, job, ready, plan, rest })
     }
 
-    /// Once one of the job's tasks is decided on.
-    fn next(mut self, ranking: &Ranking) -> Option<Head<'a>> {
-        self.ready.tasks -= 1;
+    /// Once so many of the job's tasks are decided on.
+    fn after(mut self, tasks: u32, ranking: &Ranking) -> Option<Head<'a>> {
+        self.ready.tasks -= tasks;
         if self.ready.tasks > 0 { Some(self) } else { Head::first(self.plan, self.rest, ranking) }
     }
 

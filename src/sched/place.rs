@@ -8,8 +8,9 @@ use super::charges::CounterCharge;
 use super::checks;
 use super::ledger::{CounterId, Debits};
 use super::plan::{Alternative, Candidate, Plan, Role};
-use crate::model::cluster::{Allocation, Cluster};
+use crate::model::cluster::Cluster;
 use crate::model::complex::{Debit, Units};
+use crate::model::demand::Allocation;
 use crate::model::ids::{EnvironmentId, HostId, InstanceId};
 use crate::model::load::Loads;
 use crate::model::refusal::Horizon;
@@ -60,6 +61,22 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
         })
     }
 
+    /// Places for so many tasks at once, or else how many would fit.
+    pub fn place_together(&self, plan: &Plan, tasks: u32) -> Result<Vec<Placement>, u32> {
+        let (mut placements, mut taken) = (Vec::new(), FastMap::<CounterId, Units>::default());
+        for placed in 0..tasks {
+            let free = |counter| (self.free)(counter).saturating_sub(taken.get(&counter).copied().unwrap_or(0));
+            let Search { cluster, loads, horizon, open, .. } = *self;
+            let placement = Search { cluster, loads, horizon, open, free }.place(plan).ok_or(placed)?;
+            for (counter, units) in &placement.debits {
+                let sum = taken.entry(*counter).or_default();
+                *sum = sum.saturating_add(*units);
+            }
+            placements.push(placement);
+        }
+        Ok(placements)
+    }
+
     fn place_by<'p>(&'p self, plan: &'p Plan, alternative: &'p Alternative) -> Option<PartialPlacement<'p, F>> {
         let acceptable = |limit: u32| match &plan.needs.demand.parallel {
             Some(parallel) => parallel.slots.largest_up_to(limit),
@@ -94,7 +111,7 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
                 checks::soft_misses(self.cluster, self.loads, &plan.needs, *id) + usize::from(misses_queue(*id))
             });
         }
-        if !plan.needs.demand.master_queues.is_empty() {
+        if plan.needs.demand.has_roles() {
             let draft = PartialPlacement::new(self, plan, alternative);
             if let Some(master) = order.iter().position(|id| draft.room_on(*id) > 0) {
                 order.to_mut()[..=master].rotate_right(1);
@@ -134,13 +151,42 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
         order: &[InstanceId],
         wanted: u32,
     ) -> PartialPlacement<'p, F> {
-        let mut draft = PartialPlacement::new(self, plan, alternative);
+        let empty = PartialPlacement::new(self, plan, alternative);
+        let on_master_host = match plan.needs.demand.master_allocation {
+            None => return self.spread(empty, rule, order, wanted),
+            Some(Allocation::PerHost(slots)) => slots,
+            Some(Allocation::RoundRobin) => 1,
+            Some(Allocation::OneHost | Allocation::FillUp) => wanted,
+        };
+        let must_fit = plan.needs.demand.master_allocation != Some(Allocation::FillUp);
+        for (host, instances) in self.by_host(alternative, order) {
+            let mut draft = empty.copy();
+            let taken = draft.take(&instances, on_master_host.min(wanted));
+            if taken == on_master_host || (taken > 0 && !must_fit) {
+                let others =
+                    Vec::from_iter(order.iter().copied().filter(|id| self.cluster.instances[*id].host != host));
+                return self.spread(draft, rule, &others, wanted);
+            }
+        }
+        empty
+    }
+
+    /// Adds slots to `draft` by the rule, until it has `wanted`.
+    fn spread<'p>(
+        &'p self,
+        mut draft: PartialPlacement<'p, F>,
+        rule: Allocation,
+        order: &[InstanceId],
+        wanted: u32,
+    ) -> PartialPlacement<'p, F> {
+        let (alternative, missing) = (draft.alternative, wanted - draft.slots);
         match rule {
-            Allocation::FillUp => drop(draft.take(order, wanted)),
+            Allocation::FillUp => drop(draft.take(order, missing)),
             Allocation::OneHost => {
+                let start = draft.copy();
                 for host in self.by_host(alternative, order).values() {
-                    let mut attempt = PartialPlacement::new(self, plan, alternative);
-                    if attempt.take(host, wanted) > draft.slots {
+                    let mut attempt = start.copy();
+                    if start.slots + attempt.take(host, missing) > draft.slots {
                         draft = attempt;
                     }
                     if draft.slots == wanted {
@@ -192,7 +238,7 @@ struct PartialPlacement<'a, F> {
 
 impl<'a, F: Fn(CounterId) -> Units> PartialPlacement<'a, F> {
     fn new(search: &'a Search<'a, F>, plan: &'a Plan, alternative: &'a Alternative) -> Self {
-        let watches_load = plan.needs.hard.iter().any(|need| search.loads.is_reported(need.complex));
+        let watches_load = plan.needs.all_hard().any(|need| search.loads.is_reported(need.complex));
         PartialPlacement {
             search,
             plan,
@@ -218,13 +264,11 @@ impl<'a, F: Fn(CounterId) -> Units> PartialPlacement<'a, F> {
         for charge in charges {
             let borne = self.borne(charge.counter);
             let left = (self.search.free)(charge.counter).saturating_sub(borne);
-            match charge.cost(1, self.slots == 0, borne) {
-                0 => {}
-                cost if left < cost => return 0,
-                cost if charge.debit == Debit::PerSlot => {
-                    room = room.min(u32::try_from(left / cost).unwrap_or(u32::MAX))
-                }
-                _ => {}
+            let first = charge.cost(1, self.slots == 0, borne);
+            if first > left.max(0) {
+                return 0;
+            } else if charge.debit == Debit::PerSlot && charge.units > 0 {
+                room = room.min(u32::try_from((left - first).max(0) / charge.units + 1).unwrap_or(u32::MAX));
             }
         }
         room
@@ -239,16 +283,20 @@ impl<'a, F: Fn(CounterId) -> Units> PartialPlacement<'a, F> {
             (Role::MasterOnly, 0) => 1,
             _ => u32::MAX,
         };
-        let Search { cluster, loads, horizon, .. } = *self.search;
-        match self.room(candidate.charges_on(instance, cluster)) {
-            0 => 0,
+        let room @ 1.. = self.room(candidate.charges_on(instance, self.search.cluster)) else { return 0 };
+        let by_load = if *relies_on_load || self.watches_load { self.room_by_load(instance) } else { u32::MAX };
+        room.min(by_role).min(by_load).min(self.room(self.alternative.everywhere.iter().copied()))
+    }
 
-            _ if (*relies_on_load || self.watches_load)
-                && checks::check_loads(cluster, loads, &self.plan.needs, instance, horizon).is_err() =>
-            {
-                0
-            }
-            room => room.min(by_role).min(self.room(self.alternative.everywhere.iter().copied())),
+    /// Load values admit any number of slots, or none, or only the script's.
+    fn room_by_load(&self, instance: InstanceId) -> u32 {
+        let Search { cluster, loads, horizon, .. } = *self.search;
+        let admits = |needs| checks::check_loads(cluster, loads, needs, instance, horizon).is_ok();
+        match self.plan.needs.master.as_deref().filter(|_| self.slots == 0) {
+            Some(master) if !admits(master) => 0,
+            _ if admits(&self.plan.needs) => u32::MAX,
+            Some(_) => 1,
+            None => 0,
         }
     }
 
@@ -257,7 +305,7 @@ impl<'a, F: Fn(CounterId) -> Units> PartialPlacement<'a, F> {
         let (mut taken, mut instances) = (0, Cow::Borrowed(instances));
         // The first slot is the master's, and an instance that cannot have it may still have further ones.
         if self.slots == 0
-            && !self.plan.needs.demand.master_queues.is_empty()
+            && self.plan.needs.demand.has_roles()
             && let Some(master @ 1..) = instances.iter().position(|id| self.room_on(*id) > 0)
         {
             instances.to_mut()[..=master].rotate_right(1);

@@ -8,7 +8,8 @@ use super::charges::{CounterCharge, Site};
 use super::checks::{self, Verdict};
 use super::ledger::{Axis, CounterId, Ledger};
 use super::needs::Needs;
-use crate::model::cluster::{Allocation, Cluster};
+use crate::model::cluster::Cluster;
+use crate::model::demand::Allocation;
 use crate::model::ids::{EnvironmentId, InstanceId};
 use crate::model::load::Loads;
 use crate::model::refusal::Refusal;
@@ -40,7 +41,7 @@ pub struct Candidate {
     pub relies_on_load: bool,
 }
 
-/// Which of a parallel job's slots an instance may hold, by `-q` and `-masterq`.
+/// Which of a parallel job's slots an instance may hold, by its queues and its requests for each role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Any,
@@ -93,7 +94,7 @@ impl Alternative {
         loads: &Loads,
         ledger: &mut Ledger,
     ) -> Alternative {
-        let asks_for_host = needs.hard.iter().any(|need| cluster.complexes[need.complex].name == "hostname");
+        let asks_for_host = needs.all_hard().any(|need| cluster.complexes[need.complex].name == "hostname");
         let has_twins = !asks_for_host && needs.demand.reservation.is_none();
         let (mut candidates, mut known) = (Vec::new(), index_vec![[None; 3]; cluster.instances.len()]);
         let mut position = |instance: InstanceId| {
@@ -105,7 +106,8 @@ impl Alternative {
         };
         let candidate_at = cluster.instances.indices().map(|instance| position(instance).unwrap_or(u32::MAX)).collect();
         // A serial job is a job with one slot.
-        let allocation = environment.map_or(Allocation::FillUp, |id| cluster.environments[id].allocation);
+        let allocation = environment
+            .map_or(Allocation::FillUp, |id| needs.demand.allocation.unwrap_or(cluster.environments[id].allocation));
         let mut alternative = Alternative { environment, allocation, everywhere: Vec::new(), candidates, candidate_at };
         alternative.gather_common_charges(cluster);
         alternative
@@ -133,9 +135,9 @@ impl Alternative {
 
 impl Candidate {
     fn new(site: Site<'_>, role: Role, loads: &Loads, ledger: &mut Ledger) -> Option<Candidate> {
-        site.check_configuration().ok()?;
+        let role = role_at(site, role).ok()?;
         let relies_on_load =
-            site.needs.hard.iter().any(|need| !checks::is_configured(site.cluster, need, site.instance));
+            site.needs.all_hard().any(|need| !checks::is_configured(site.cluster, need, site.instance));
         let charges = site.charges(loads, ledger).into_iter().map(|charge| {
             let (axis, counter) = ledger.locate(charge.counter);
             (CounterCharge { counter, ..charge }, axis)
@@ -152,19 +154,36 @@ impl Candidate {
     }
 }
 
+/// What is left of the role that the queue lists give an instance, by what the configuration offers each slot there.
+pub fn role_at(site: Site<'_>, role: Role) -> Result<Role, Refusal> {
+    let for_others = site.check_configuration();
+    let Some(master) = &site.needs.master else { return for_others.map(|()| role) };
+    match (role, Site { needs: master, ..site }.check_configuration(), for_others) {
+        (Role::Any, Ok(()), Ok(())) => Ok(Role::Any),
+        (Role::Any | Role::MasterOnly, Ok(()), _) => Ok(Role::MasterOnly),
+        (Role::Any | Role::NotMaster, _, Ok(())) => Ok(Role::NotMaster),
+        (Role::NotMaster, _, Err(refusal)) | (_, Err(refusal), _) => Err(refusal),
+    }
+}
+
 /// `None` for an instance that the job's queue lists leave out.
 pub type Roles = IndexVec<InstanceId, Option<Role>>;
 
 pub fn roles(needs: &Needs, cluster: &Cluster) -> Roles {
     let mask = |patterns: &[String]| (!patterns.is_empty()).then(|| cluster.instance_mask(patterns));
-    let (listed, masters) = (mask(&needs.demand.hard.queues), mask(&needs.demand.master_queues));
-    let role =
-        |id: InstanceId| match (listed.as_ref().is_none_or(|mask| mask[id]), masters.as_ref().map(|mask| mask[id])) {
-            (true, None | Some(true)) => Some(Role::Any),
-            (true, Some(false)) => Some(Role::NotMaster),
-            (false, Some(true)) => Some(Role::MasterOnly),
-            (false, _) => None,
-        };
+    let demand = &needs.demand;
+    let [listed, masters, slaves] =
+        [&demand.hard.queues, &demand.master_queues, &demand.slave.queues].map(|names| mask(names));
+    let role = |id: InstanceId| {
+        let is_listed = listed.as_ref().is_none_or(|mask| mask[id]);
+        let takes_others = is_listed && slaves.as_ref().is_none_or(|mask| mask[id]);
+        match (masters.as_ref().map_or(is_listed, |mask| mask[id]), takes_others) {
+            (true, true) => Some(Role::Any),
+            (false, true) => Some(Role::NotMaster),
+            (true, false) => Some(Role::MasterOnly),
+            (false, false) => None,
+        }
+    };
     cluster.instances.indices().map(role).collect()
 }
 

@@ -38,7 +38,9 @@ impl Scheduler {
 
     /// The earliest period for which a job fits, given what runs and what is booked.
     pub(super) fn earliest(&self, plan: &Plan, timeline: &Timeline, situation: &Situation) -> Option<Promise> {
-        let (cluster, loads, open) = (&*self.cluster, &self.loads, &self.open_some_day(situation));
+        let some_day = self.open_some_day(situation);
+        let (cluster, loads) = (&*self.cluster, &self.loads);
+        let open = &*self.open_long_enough(&some_day, &plan.needs, situation.now);
         let ends = timeline.ends_after(situation.now);
         // Without the bookings room only grows, so a bisection finds where the search may begin.
         let fits_unbooked = |moment| {

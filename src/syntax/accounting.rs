@@ -67,6 +67,7 @@ pub fn category(demand: &Demand) -> Option<String> {
     add("-q", demand.hard.queues.clone());
     add("-masterq", demand.master_queues.clone());
     add("-l", resources(&demand.hard));
+    add("-masterl", demand.master_resources.iter().map(ToString::to_string).collect());
     add("-soft -q", demand.soft.queues.clone());
     add("-soft -l", resources(&demand.soft));
     add("-pe", demand.parallel.iter().map(|parallel| format!("{} {}", parallel.environment, parallel.slots)).collect());

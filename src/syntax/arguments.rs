@@ -4,7 +4,7 @@ use bstr::{BString, ByteSlice};
 use jiff::civil::DateTime;
 
 use super::options::Flaw;
-use crate::model::binding::{CoreName, Strategy};
+use crate::model::binding::{Amount, CoreName, Strategy};
 use crate::model::demand::{Resource, SlotRanges};
 use crate::model::details::{HostPath, MailEvents, PathList};
 use crate::model::holds::Holds;
@@ -270,6 +270,7 @@ pub fn binding_strategy(text: &str) -> Result<Strategy, String> {
         ["linear", count, ref rest @ ..] => {
             Some(Strategy::Linear { count: Some(positive(count)?), from: start(rest)? })
         }
+        ["linear_per_task", count] => Some(Strategy::Amount(Amount { count: positive(count)?, ..Amount::default() })),
         ["striding", count, step, ref rest @ ..] => {
             Some(Strategy::Striding { count: positive(count)?, step: positive(step)?, from: start(rest)? })
         }
@@ -278,7 +279,9 @@ pub fn binding_strategy(text: &str) -> Result<Strategy, String> {
         }
         _ => None,
     };
-    parse().ok_or_else(|| "a binding is linear[:N[:S,C]], striding:N:STEP[:S,C] or explicit:S,C[:S,C...]".to_owned())
+    parse().ok_or_else(|| {
+        "a binding is linear[:N[:S,C]], linear_per_task:N, striding:N:STEP[:S,C] or explicit:S,C[:S,C...]".to_owned()
+    })
 }
 
 #[cfg(test)]

@@ -2,22 +2,24 @@
 
 use bstr::BString;
 
-use super::arguments;
 use super::job_list::JobList;
 use super::options::{Opt, OptionError, Parsed, Table, Words, opt, set};
+use super::{arguments, successors};
 use crate::model::binding::{Binding, BindingEffect};
-use crate::model::demand::{Parallel, Strength};
+use crate::model::demand::{Parallel, Scope, Strength};
 use crate::model::details::PathList;
 use crate::model::holds::Holds;
 use crate::model::job::DependencyKind;
 use crate::model::refusal::Validation;
-use crate::model::setting::{Assignments, Setting};
+use crate::model::setting::{AmountPart, Assignments, Setting};
 use crate::model::time::Timestamp;
 
 /// An option as it was read. Some are the job's, and some steer the command.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
     Set(Setting),
+    /// It takes effect after all other options, wherever it stands.
+    Edit(Setting),
     Binary(bool),
     Clear,
     CurrentDirectory,
@@ -26,12 +28,19 @@ pub enum Item {
     Foreign(&'static str),
     Include(BString),
     NoInput,
-    Sync(bool),
+    Sync(Awaited),
     Terse,
     Validate(Validation),
     Verbose,
     Verifier(String),
     Verify,
+}
+
+/// What `qsub -sync` waits for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Awaited {
+    pub start: bool,
+    pub end: bool,
 }
 
 #[derive(Debug, Default)]
@@ -58,6 +67,11 @@ impl JobOptions {
         self.add(Item::Set(setting))
     }
 
+    /// `None` is for a list or an attribute that jobs do not have here.
+    fn edit(&mut self, setting: Option<Setting>, words: &Words) -> Parsed {
+        self.add(setting.map_or(Item::Foreign(words.option()), Item::Edit))
+    }
+
     fn time(&self, words: &mut Words) -> Parsed<Timestamp> {
         words.parsed(|text| arguments::date_time(text, self.now))
     }
@@ -67,6 +81,34 @@ impl JobOptions {
             words.bytes()?;
         }
         self.add(Item::Foreign(words.option()))
+    }
+}
+
+fn resources(words: &mut Words) -> Parsed<Setting> {
+    let resources = words.checked(arguments::resources)?;
+    Ok(match (words.strength, words.scope) {
+        (Strength::Hard, Scope::Master) => Setting::MasterResources(resources),
+        (Strength::Hard, Scope::Slave) => Setting::SlaveResources(resources),
+        (strength, _) => Setting::Resources(strength, resources),
+    })
+}
+
+fn queues(words: &mut Words) -> Parsed<Setting> {
+    let queues = words.list()?;
+    Ok(match (words.strength, words.scope) {
+        (Strength::Hard, Scope::Master) => Setting::MasterQueues(queues),
+        (Strength::Hard, Scope::Slave) => Setting::SlaveQueues(queues),
+        (strength, _) => Setting::Queues(strength, queues),
+    })
+}
+
+fn awaited(text: &str) -> Result<Awaited, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "n" | "no" => Ok(Awaited::default()),
+        "y" | "yes" | "x" => Ok(Awaited { start: false, end: true }),
+        "r" => Ok(Awaited { start: true, end: false }),
+        "rx" | "xr" => Ok(Awaited { start: true, end: true }),
+        _ => Err("it takes y, n, r, x or rx".to_owned()),
     }
 }
 
@@ -149,7 +191,7 @@ const EVERY_JOB: &[Opt<JobOptions>] = &[
     opt("-i", "[host:]path,...", "where standard input comes from", |o, w| o.set(Setting::Input(paths(w)?))),
     opt("-j", "y|n", "send standard error to the output file", |o, w| o.set(Setting::Merge(w.yes_or_no()?))),
     opt("-js", "share", "weight among its owner's jobs", |o, w| o.set(Setting::Share(w.amount()?))),
-    opt("-l", "resource[=value],...", "ask for resources", |o, w| o.set(Setting::Resources(w.strength, w.checked(arguments::resources)?))),
+    opt("-l", "resource[=value],...", "ask for resources", |o, w| o.set(resources(w)?)),
     opt("-m", "a|b|e|s|n", "mail on abort, begin, end, suspension or never", |o, w| o.set(Setting::MailEvents(w.parsed(arguments::mail_events)?))),
     opt("-M", "address,...", "who gets the mail", |o, w| o.set(Setting::MailTo(w.list()?))),
     opt("-masterq", "queue_list", "where a parallel job's script may run", |o, w| o.set(Setting::MasterQueues(w.list()?))),
@@ -159,7 +201,7 @@ const EVERY_JOB: &[Opt<JobOptions>] = &[
     opt("-p", "priority", "rank among waiting jobs, -1023 to 1024", |o, w| o.set(Setting::Priority(w.parsed(arguments::priority)?))),
     opt("-P", "project", "the project that the job belongs to", |o, w| o.set(Setting::Project(w.text()?))),
     opt("-pe", "environment slot_range", "ask for several slots", |o, w| o.set(Setting::Parallel(parallel(w)?))),
-    opt("-q", "queue_list", "where the job may run", |o, w| o.set(Setting::Queues(w.strength, w.list()?))),
+    opt("-q", "queue_list", "where the job may run", |o, w| o.set(queues(w)?)),
     opt("-r", "y|n", "whether a lost job runs again", |o, w| o.set(Setting::Rerun(w.yes_or_no()?))),
     opt("-R", "y|n", "set resources aside while the job waits", |o, w| o.set(Setting::Reserve(w.yes_or_no()?))),
     opt("-S", "[host:]path,...", "the script's interpreter", |o, w| o.set(Setting::Shell(paths(w)?))),
@@ -184,30 +226,40 @@ const NEW_JOB: &[Opt<JobOptions>] = &[
     opt("-now", "y|n", "start at once or not at all", |o, w| o.set(Setting::Immediate(w.yes_or_no()?))),
     opt("-pty", "y|n", "give the job a terminal", |o, w| o.set(Setting::Terminal(w.yes_or_no()?))),
     opt("-shell", "y|n", "whether a shell reads a -b y command", |o, w| o.set(Setting::NoShell(!w.yes_or_no()?))),
-    opt("-sync", "y|n", "wait, and exit as the job does", |o, w| o.add(Item::Sync(w.yes_or_no()?))),
+    opt("-sync", "y|n|r|x", "wait, and exit as the job does; r waits for its start", |o, w| o.add(Item::Sync(w.parsed(awaited)?))),
     opt("-t", "first[-last[:step]]", "make an array of tasks", |o, w| o.set(Setting::Array(w.checked(arguments::task_range)?))),
     opt("-terse", "", "print only the job's number", |o, _| o.add(Item::Terse)),
 ];
 
-const OTHER_VERSION: &str = "another version's: refused unless lenient";
+const UNAVAILABLE: &str = "Univa's: refused unless lenient";
+const HINT: &str = "Univa's: ignored";
 
+/// The options of Univa Grid Engine and of Open Cluster Scheduler (OCS).
 #[rustfmt::skip]
-const OTHER_VERSIONS: &[Opt<JobOptions>] = &[
-    opt("-adds", "list key value", OTHER_VERSION, |o, w| o.foreign(w, 3)),
-    opt("-clearp", "parameter", OTHER_VERSION, |o, w| o.foreign(w, 1)),
-    opt("-clears", "list key", OTHER_VERSION, |o, w| o.foreign(w, 2)),
-    opt("-dept", "department", OTHER_VERSION, |o, w| o.foreign(w, 1)),
-    opt("-jc", "class", OTHER_VERSION, |o, w| o.foreign(w, 1)),
-    opt("-masterl", "resources", OTHER_VERSION, |o, w| o.foreign(w, 1)),
-    opt("-mbind", "strategy", OTHER_VERSION, |o, w| o.foreign(w, 1)),
-    opt("-mods", "list key value", OTHER_VERSION, |o, w| o.foreign(w, 3)),
-    opt("-par", "rule", OTHER_VERSION, |o, w| o.foreign(w, 1)),
-    opt("-rdi", "y|n", OTHER_VERSION, |o, w| o.foreign(w, 1)),
-    opt("-rou", "variables", OTHER_VERSION, |o, w| o.foreign(w, 1)),
-    opt("-scope", "scope", OTHER_VERSION, |o, w| o.foreign(w, 1)),
-    opt("-tcon", "y|n", OTHER_VERSION, |o, w| o.foreign(w, 1)),
-    opt("-umask", "mask", OTHER_VERSION, |o, w| o.foreign(w, 1)),
-    opt("-xd", "options", OTHER_VERSION, |o, w| o.foreign(w, 1)),
+const SUCCESSORS: &[Opt<JobOptions>] = &[
+    opt("-adds", "list key value", "Univa's: add one entry to a list such as l_hard", |o, w| o.edit(successors::put_entry(w)?, w)),
+    opt("-bamount", "count", "OCS's: bind so many units", |o, w| o.set(Setting::BindingAmount(AmountPart::Count(w.number()?)))),
+    opt("-bgio", "buffering", HINT, |_, w| w.bytes().map(drop)),
+    opt("-btype", "slot|host", "OCS's: what -bamount is for; by default each slot", |o, w| o.set(w.parsed(successors::binding_type)?)),
+    opt("-bunit", "T|C|S", "OCS's: -bamount counts threads, cores or sockets", |o, w| o.set(w.parsed(successors::binding_unit)?)),
+    opt("-clearp", "attribute", "Univa's: empty a list or another attribute", |o, w| o.edit(successors::cleared(&w.text()?), w)),
+    opt("-clears", "list key", "Univa's: remove one entry from a list", |o, w| o.edit(successors::removed_entry(w)?, w)),
+    opt("-dept", "department", "OCS's: which of the owner's departments it counts for", |o, w| o.set(Setting::Department(w.text()?))),
+    opt("-g", "group", "some sites': refused unless lenient", |o, w| o.foreign(w, 1)),
+    opt("-jc", "class", UNAVAILABLE, |o, w| o.foreign(w, 1)),
+    opt("-masterl", "resource[=value],...", "Univa's: resources for the script's slot alone", |o, w| o.set(Setting::MasterResources(w.checked(arguments::resources)?))),
+    opt("-mbind", "strategy", UNAVAILABLE, |o, w| o.foreign(w, 1)),
+    opt("-mods", "list key value", "Univa's: the same as -adds", |o, w| o.edit(successors::put_entry(w)?, w)),
+    opt("-par", "$pe_slots|$fill_up|$round_robin|N", "Univa's and OCS's: this job's allocation rule", |o, w| o.set(successors::allocation(w)?)),
+    opt("-rdi", "y|n", HINT, |_, w| w.bytes().map(drop)),
+    opt("-rou", "variables", HINT, |_, w| w.bytes().map(drop)),
+    opt("-scope", "global|master|slave", "OCS's: whom the -l, -q and -par that follow bind", |_, w| { let scope = w.parsed(successors::scope)?; set(&mut w.scope, scope) }),
+    opt("-si", "session", HINT, |_, w| w.bytes().map(drop)),
+    opt("-tcon", "y|n", "Univa's: all tasks start together", |o, w| o.set(Setting::Concurrent(w.yes_or_no()?))),
+    opt("-umask", "mask", "Univa's: the job's umask, in octal", |o, w| o.set(w.parsed(successors::umask)?)),
+    opt("-xd", "options", UNAVAILABLE, |o, w| o.foreign(w, 1)),
+    opt("-xd_run_as_image_user", "y|n", UNAVAILABLE, |o, w| o.foreign(w, 1)),
+    opt("-xdv", "volumes", UNAVAILABLE, |o, w| o.foreign(w, 1)),
 ];
 
 #[rustfmt::skip]
@@ -228,16 +280,13 @@ const CHANGE: &[Opt<JobOptions>] = &[
     opt("-u", "user_list", "all jobs of these users", |o, w| o.jobs.read_users(w)),
 ];
 
-pub const QSUB: Table<JobOptions> = Table {
-    command: "qsub",
-    operands: "[script|command|- [arguments]]",
-    options: &[EVERY_JOB, NEW_JOB, OTHER_VERSIONS],
-};
+pub const QSUB: Table<JobOptions> =
+    Table { command: "qsub", operands: "[script|command|- [arguments]]", options: &[EVERY_JOB, NEW_JOB, SUCCESSORS] };
 pub const QRSH: Table<JobOptions> = Table {
     command: "qrsh",
     operands: "[command [arguments]]",
-    options: &[EVERY_JOB, NEW_JOB, OTHER_VERSIONS, INTERACTIVE],
+    options: &[EVERY_JOB, NEW_JOB, SUCCESSORS, INTERACTIVE],
 };
 pub const QLOGIN: Table<JobOptions> = Table { command: "qlogin", operands: "", ..QRSH };
 pub const QALTER: Table<JobOptions> =
-    Table { command: "qalter", operands: "job_task_list", options: &[EVERY_JOB, CHANGE] };
+    Table { command: "qalter", operands: "job_task_list", options: &[EVERY_JOB, SUCCESSORS, CHANGE] };

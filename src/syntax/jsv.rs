@@ -7,7 +7,7 @@ use super::job_options::{Item, JobOptions, QSUB};
 use super::join;
 use super::options::Words;
 use crate::model::binding::Strategy;
-use crate::model::demand::{SlotRanges, Strength};
+use crate::model::demand::{Demand, SlotRanges, Strength};
 use crate::model::details::{Details, HostPath, PathList};
 use crate::model::holds::Holds;
 use crate::model::job::{DependencyKind, JobSpec};
@@ -59,6 +59,7 @@ pub fn parameters(JobSpec { attributes, demand, details, holds }: &JobSpec) -> P
         ("l_hard", join(&demand.hard.resources, ",")),
         ("l_soft", join(&demand.soft.resources, ",")),
         ("m", details.mail_events.letters()),
+        ("masterl", join(&demand.master_resources, ",")),
         ("masterq", demand.master_queues.join(",")),
         ("M", details.recipients(&demand.owner).join(",")),
         ("notify", yes(details.notify)),
@@ -109,6 +110,7 @@ fn strategy(strategy: &Strategy) -> Vec<(&'static str, String)> {
         }
         Strategy::Striding { count, step, from } => ("striding", count.to_string(), Some(*step), *from),
         Strategy::Explicit(cores) => ("explicit", cores.len().to_string(), None, None),
+        Strategy::Amount(amount) => ("linear_per_task", amount.count.to_string(), None, None),
     };
     let start = [
         ("binding_socket", from.map(|core| core.socket)),
@@ -190,6 +192,7 @@ pub fn corrected(old: &JobSpec, given: &Parameters, now: Timestamp) -> Result<Jo
     let Details { script, origin, exported, variables, session, directive_prefix, .. } = old.details.clone();
     let mut spec = JobSpec {
         details: Details { script, origin, exported, variables, session, directive_prefix, ..Details::default() },
+        demand: unseen_demand(&old.demand),
         ..JobSpec::default()
     };
     for item in options.items {
@@ -201,7 +204,7 @@ pub fn corrected(old: &JobSpec, given: &Parameters, now: Timestamp) -> Result<Jo
     spec.details.arguments =
         (0..count).map(|at| given.get(&format!("CMDARG{at}")).cloned().unwrap_or_default()).collect();
     spec.details.command = given.get("CMDNAME").cloned().unwrap_or_default();
-    spec.demand.owner.clone_from(&old.demand.owner);
+    spec.details.umask = old.details.umask;
     if !is_changed("pe_") {
         spec.demand.parallel.clone_from(&old.demand.parallel);
     }
@@ -214,9 +217,23 @@ pub fn corrected(old: &JobSpec, given: &Parameters, now: Timestamp) -> Result<Jo
     Ok(spec)
 }
 
+/// What no parameter stands for.
+fn unseen_demand(old: &Demand) -> Demand {
+    let Demand { owner, slave, allocation, master_allocation, is_concurrent, department, .. } = old.clone();
+    Demand { owner, slave, allocation, master_allocation, is_concurrent, department, ..Demand::default() }
+}
+
 /// What `jsv_allowed_mod` calls a change.
 pub fn name_of(setting: &Setting) -> &'static str {
     match setting {
+        Setting::BindingAmount(_) | Setting::Cleared(_) | Setting::Entry { .. } => name_of(&setting.plain()),
+        Setting::Allocation(_) | Setting::MasterAllocation(_) => "par",
+        Setting::Concurrent(_) => "tcon",
+        Setting::Department(_) => "dept",
+        Setting::MasterResources(_) => "masterl",
+        Setting::SlaveQueues(_) => "q_hard",
+        Setting::SlaveResources(_) => "l_hard",
+        Setting::Umask(_) => "umask",
         Setting::Account(_) => "A",
         Setting::Arguments(_) => "CMDARG",
         Setting::Array(_) | Setting::MaxRunning(_) => "tc",

@@ -15,6 +15,7 @@ pub mod resolve;
 #[cfg(test)]
 mod round_trips;
 pub mod route;
+mod successors;
 pub mod yaml;
 
 use std::borrow::Cow;

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use bstr::{BString, ByteSlice};
 
 use crate::model::collections::SortIndirectly;
-use crate::model::demand::Strength;
+use crate::model::demand::{Scope, Strength};
 use crate::model::value::parse_scaled;
 
 const NO_COUNT: &str = "it takes a whole number, not below zero";
@@ -158,6 +158,8 @@ impl Outline {
 pub struct Words {
     /// Set by `-soft`, whose reach ends with its line.
     pub strength: Strength,
+    /// Set by `-scope`, likewise.
+    pub scope: Scope,
     rest: VecDeque<BString>,
     /// The option whose arguments come next, for messages.
     option: &'static str,
@@ -174,6 +176,10 @@ impl Words {
 
     pub fn peek(&self) -> Option<&BString> {
         self.rest.front()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &BString> {
+        self.rest.iter()
     }
 
     pub fn take(&mut self) -> Option<BString> {

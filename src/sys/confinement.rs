@@ -8,6 +8,7 @@ use std::process::Command;
 use bstr::BString;
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Pid, chdir, setsid};
 
 use super::{machine, signals, user};
@@ -23,6 +24,7 @@ pub struct Confinement {
     pub limits: Limits,
     pub process_limits: Vec<ProcessLimit>,
     pub nice: i32,
+    pub umask: Option<u32>,
     pub threads: Vec<usize>,
     /// This standard stream is a terminal, and becomes the controlling one.
     pub terminal: Option<i32>,
@@ -48,6 +50,7 @@ impl Confinement {
         let pinned = self.threads.iter().filter(|thread| threads.set(**thread).is_ok()).count() > 0;
         let directory = self.directory.map(|path| CString::new(Vec::from(path))).transpose()?;
         let (nice, terminal, user) = (self.nice, self.terminal, self.user.as_ref().map(user::Ids::from));
+        let mask = self.umask.map(Mode::from_bits_truncate);
         Ok(move || {
             setsid()?;
             signals::unblock_all();
@@ -57,6 +60,9 @@ impl Confinement {
             }
             if nice != 0 {
                 let _ = rustix::process::setpriority_process(None, nice);
+            }
+            if let Some(mask) = mask {
+                umask(mask);
             }
             if pinned {
                 let _ = sched_setaffinity(Pid::from_raw(0), &threads);

@@ -76,7 +76,7 @@ fn lost_object<'a>(demand: &'a Demand, old: &Cluster, new: &Cluster) -> Option<(
     if let Some(environment) = demand.parallel.as_ref().map(|parallel| &parallel.environment).filter(is_lost) {
         return Some((Kind::Environment, environment));
     }
-    let mut resources = demand.hard.resources.iter().chain(&demand.soft.resources).map(|resource| &resource.name);
+    let mut resources = demand.all_resources().map(|resource| &resource.name);
     Some((
         Kind::Complex,
         resources.find(|name| old.complexes.find(name).is_some() && new.complexes.find(name).is_none())?,

@@ -2,14 +2,16 @@
 
 use super::lenient;
 use super::normalise::Normaliser;
+use crate::model::binding::{Amount, Strategy};
 use crate::model::demand::Demand;
 use crate::model::details::Origin;
 use crate::model::job::{self, JobAttributes, JobSpec};
+use crate::model::limits;
 use crate::model::refusal::Validation;
 use crate::model::session::Carriage;
 use crate::model::settings::UnknownUsers;
 use crate::ops::{OpResult, deny};
-use crate::protocol::{Checks, Denial, Notice};
+use crate::protocol::{Checks, Denial, Notice, Warning};
 use crate::state::Spool;
 
 /// It also brings the job's requests to normal form. Returns the warnings.
@@ -23,6 +25,9 @@ pub(super) fn check_job(spool: &Spool, spec: &mut JobSpec, checks: Checks) -> Op
     if spec.details.account().contains(|character: char| character == ':' || character.is_control()) {
         return deny(Denial::BadAccount);
     }
+    spec.details.makes_folders |= is_lenient;
+    // `-bunit` and `-btype` alone ask for nothing.
+    spec.details.binding.take_if(|binding| matches!(binding.strategy, Strategy::Amount(Amount { count: 0, .. })));
     spec.attributes.movable_cores = spec.details.binding.as_ref().and_then(|binding| binding.strategy.movable_cores());
     spec.demand.attached = spec.details.session.is_some();
     spec.demand.streamed =
@@ -30,6 +35,13 @@ pub(super) fn check_job(spool: &Spool, spec: &mut JobSpec, checks: Checks) -> Op
     check_tasks(spool, &spec.attributes)?;
     let mut warnings = check_requests(spool, &mut spec.demand, is_lenient)?;
     warnings.extend(renamed);
+    if let Some(denial) = against_concurrency(spool, spec) {
+        if !is_lenient {
+            return deny(denial);
+        }
+        spec.demand.is_concurrent = false;
+        warnings.push(Warning::DroppedOption("-tcon").into());
+    }
     check_access(spool, &spec.demand, &spec.details.origin)?;
     Ok(warnings)
 }
@@ -66,6 +78,17 @@ fn check_tasks(spool: &Spool, attributes: &JobAttributes) -> OpResult {
         (None, _) if attributes.max_running.is_some() => deny(Denial::ConcurrencyWithoutArray),
         (Some(range), Some(limit)) if range.count() > limit => deny(Denial::TooManyTasks(limit)),
         _ => Ok(()),
+    }
+}
+
+fn against_concurrency(spool: &Spool, JobSpec { attributes, demand, .. }: &JobSpec) -> Option<Denial> {
+    let limit = spool.cluster().settings.max_running_tasks.unwrap_or(u32::MAX).min(limits::CONCURRENT_TASKS);
+    match attributes.array {
+        _ if !demand.is_concurrent => None,
+        Some(range) if attributes.max_running.is_none() => {
+            (range.count() > limit).then_some(Denial::TooManyConcurrentTasks(limit))
+        }
+        _ => Some(Denial::ConcurrentWithoutArray),
     }
 }
 

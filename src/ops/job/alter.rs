@@ -11,6 +11,7 @@ use crate::model::holds::Holds;
 use crate::model::ids::JobId;
 use crate::model::job::{DependencyKind, JobSpec};
 use crate::model::job_set::JobSet;
+use crate::model::list_edit::ListName;
 use crate::model::refusal::Validation;
 use crate::model::run::{Original, Run};
 use crate::model::setting::Setting;
@@ -121,7 +122,7 @@ fn respecify(
         spec.make_room_for(setting);
     }
     for setting in settings {
-        spec.apply(Setting::clone(setting));
+        spec.apply(with_full_name(spool, Setting::clone(setting)));
     }
     if settings.iter().any(|setting| setting.makes_new_version()) {
         spec.attributes.version = spec.attributes.version.saturating_add(1);
@@ -160,6 +161,16 @@ fn respecify(
     Ok(notices)
 }
 
+/// The job has its resources by their names, and `-clears` may give a shortcut.
+fn with_full_name(spool: &Spool, mut setting: Setting) -> Setting {
+    if let Setting::Entry { list: ListName::Resources(_) | ListName::MasterResources, key, .. } = &mut setting
+        && let Some(complex) = spool.cluster().complexes.named(&key.to_string())
+    {
+        *key = complex.name.as_str().into();
+    }
+    setting
+}
+
 fn check_verifier_allows(spool: &Spool, settings: &[&Setting]) -> OpResult {
     let cluster = &spool.cluster().settings;
     if cluster.verifier.is_none() {
@@ -195,8 +206,9 @@ fn check_consumables_in_use(spool: &Spool, id: JobId, new: &Rc<Demand>) -> OpRes
     for (id, complex) in
         spool.cluster().complexes.all.iter_enumerated().filter(|(_, complex)| complex.consumable.is_some())
     {
+        let is_same_for_script = old.of_script().asked(id) == new.of_script().asked(id);
         let denial = match (old.asked(id), new.asked(id)) {
-            (before, after) if before == after => continue,
+            (before, after) if before == after && is_same_for_script => continue,
             (None, _) => Denial::ConsumableAdded,
             (_, None) => Denial::ConsumableDropped,
             _ => Denial::ConsumableChanged,

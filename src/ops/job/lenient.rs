@@ -5,8 +5,9 @@ use std::rc::Rc;
 use index_vec::{IndexVec, index_vec};
 
 use crate::model::aliases::{self, Meaning};
-use crate::model::cluster::{Allocation, Cluster, Level};
+use crate::model::cluster::{Cluster, Level};
 use crate::model::complex::Debit;
+use crate::model::demand::Allocation;
 use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
 use crate::model::ids::{EnvironmentId, HostId};
 use crate::model::job::made_valid;
@@ -37,34 +38,38 @@ pub(super) fn mend_name(name: &mut String) -> Option<Warning> {
 
 pub(super) fn shrink_to_fit(spool: &Spool, demand: &mut Demand, warnings: &mut Vec<Warning>) {
     if let Some(parallel) = &mut demand.parallel {
-        warnings.extend(shrink_slots(spool.cluster(), parallel));
+        warnings.extend(shrink_slots(spool.cluster(), parallel, demand.allocation));
     }
     let slots = demand.min_slots();
-    demand.hard.resources.retain_mut(|resource| {
-        warnings.extend(shrink_memory(spool, resource, slots));
-        let is_met = can_be_met(spool, resource);
-        if !is_met {
-            warnings.push(Warning::NoHostMeets(resource.clone()));
-        }
-        is_met
-    });
+    let lists =
+        [(&mut demand.hard.resources, slots), (&mut demand.slave.resources, slots), (&mut demand.master_resources, 1)];
+    for (resources, slots) in lists {
+        resources.retain_mut(|resource| {
+            warnings.extend(shrink_memory(spool, resource, slots));
+            let is_met = can_be_met(spool, resource);
+            if !is_met {
+                warnings.push(Warning::NoHostMeets(resource.clone()));
+            }
+            is_met
+        });
+    }
 }
 
-fn shrink_slots(cluster: &Cluster, parallel: &mut Parallel) -> Option<Warning> {
-    let given = cluster.environments_matching(&parallel.environment).map(|id| most_slots(cluster, id)).max()?;
+fn shrink_slots(cluster: &Cluster, parallel: &mut Parallel, rule: Option<Allocation>) -> Option<Warning> {
+    let given = cluster.environments_matching(&parallel.environment).map(|id| most_slots(cluster, id, rule)).max()?;
     if !(1..parallel.slots.min()).contains(&given) {
         return None;
     }
     Some(Warning::FewerSlots { asked: std::mem::replace(&mut parallel.slots, SlotRanges::exactly(given)), given })
 }
 
-fn most_slots(cluster: &Cluster, id: EnvironmentId) -> u32 {
+fn most_slots(cluster: &Cluster, id: EnvironmentId, rule: Option<Allocation>) -> u32 {
     let mut by_host: IndexVec<HostId, u32> = index_vec![0; cluster.hosts.len()];
     for instance in cluster.instances.iter().filter(|instance| instance.settings.environments.contains(&id)) {
         by_host[instance.host] = by_host[instance.host].saturating_add(instance.settings.slots);
     }
     let environment = &cluster.environments[id];
-    let slots = if environment.allocation == Allocation::OneHost {
+    let slots = if rule.unwrap_or(environment.allocation) == Allocation::OneHost {
         by_host.into_iter().max().unwrap_or(0)
     } else {
         by_host.into_iter().fold(0, u32::saturating_add)

@@ -2,6 +2,7 @@
 
 use super::lenient;
 use crate::model::aliases;
+use crate::model::cluster::DEFAULT_DEPARTMENT;
 use crate::model::complex::Requestable;
 use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
 use crate::model::pattern::{self, Pattern};
@@ -24,12 +25,15 @@ pub(super) struct Normaliser<'a> {
 impl Normaliser<'_> {
     pub fn normalise(&mut self, demand: &mut Demand) -> OpResult {
         self.slots_as_environment(demand)?;
-        self.resources(&mut demand.hard)?;
-        self.resources(&mut demand.soft)?;
-        for queues in [&mut demand.hard.queues, &mut demand.soft.queues, &mut demand.master_queues] {
+        for resources in demand.resource_lists_mut() {
+            self.resources(resources)?;
+        }
+        for queues in demand.queue_lists_mut() {
             self.queues(queues)?;
         }
         self.environment(demand)?;
+        self.parts_of_serial_job(demand)?;
+        self.department(demand)?;
         if let Some(name) = demand.project.take_if(|name| !self.spool.cluster().projects.contains_key(name)) {
             self.drop_or_deny(Unknown::Project(name))?;
         }
@@ -64,7 +68,9 @@ impl Normaliser<'_> {
     fn slots_as_environment(&mut self, demand: &mut Demand) -> OpResult {
         let complexes = &self.spool.cluster().complexes;
         let is_slots = |resource: &mut Resource| complexes.find(&resource.name) == complexes.find("slots");
-        demand.soft.resources.retain_mut(|resource| !is_slots(resource));
+        for resources in [&mut demand.soft.resources, &mut demand.master_resources, &mut demand.slave.resources] {
+            resources.retain_mut(|resource| !is_slots(resource));
+        }
         let Some(request) = demand.hard.resources.extract_if(.., is_slots).last() else { return Ok(()) };
         match (request.value.parse(), &demand.parallel) {
             (Ok(1), None) => {}
@@ -78,12 +84,45 @@ impl Normaliser<'_> {
         Ok(())
     }
 
-    fn resources(&mut self, requests: &mut Requests) -> OpResult {
+    /// A serial job is all master, and has no slots to spread.
+    fn parts_of_serial_job(&mut self, demand: &mut Demand) -> OpResult {
+        if demand.parallel.is_some() {
+            return Ok(());
+        }
+        put(&mut demand.hard.resources, std::mem::take(&mut demand.master_resources));
+        (demand.allocation, demand.master_allocation) = (None, None);
+        if std::mem::take(&mut demand.slave) == Requests::default() {
+            return Ok(());
+        }
+        self.drop_or_refuse("-scope slave", Denial::SlavesWithoutEnvironment)
+    }
+
+    fn department(&mut self, demand: &mut Demand) -> OpResult {
+        let cluster = self.spool.cluster();
+        let (owner, group) = (&demand.owner, &demand.group);
+        let is_barred = |name: &mut String| {
+            let is_department = cluster.user_sets.get(name).is_some_and(|set| set.is_department);
+            !is_department || (name != DEFAULT_DEPARTMENT && !cluster.in_user_set(name, owner, group))
+        };
+        let Some(department) = demand.department.take_if(is_barred) else { return Ok(()) };
+        self.drop_or_refuse("-dept", Denial::NotInDepartment { user: owner.clone(), department })
+    }
+
+    /// For an option that cannot be followed, and has been taken out.
+    fn drop_or_refuse(&mut self, option: &'static str, denial: Denial) -> OpResult {
+        if !self.is_lenient {
+            return deny(denial);
+        }
+        self.warnings.push(Warning::DroppedOption(option));
+        Ok(())
+    }
+
+    fn resources(&mut self, resources: &mut Vec<Resource>) -> OpResult {
         let mut kept = Vec::new();
-        for resource in std::mem::take(&mut requests.resources) {
+        for resource in std::mem::take(resources) {
             kept.extend(self.resource(resource)?);
         }
-        put(&mut requests.resources, kept);
+        put(resources, kept);
         Ok(())
     }
 

@@ -4,10 +4,14 @@ use bstr::BString;
 
 use super::resource_ids;
 use super::setup::Setup;
+use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::CLUSTER_NAME;
+use crate::model::complex::{Complex, Debit};
+use crate::model::demand::Resource;
 use crate::model::details::{Environment, Origin};
 use crate::model::tasks::TaskRange;
-use crate::syntax::join;
+use crate::model::value::ValueType;
+use crate::syntax::{format, join};
 use crate::sys::{self, machine};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -53,6 +57,30 @@ impl Setup<'_> {
             environment.entry("CUDA_VISIBLE_DEVICES".into()).or_insert_with(|| mask.into());
         }
         environment
+    }
+
+    /// Univa's `SGE_HGR_` variables, by which programs size themselves. Scripts cut a `G` off memory, so it always has one.
+    fn granted_amounts(&self) -> Environment {
+        let mut variables = Environment::new();
+        for Resource { name, .. } in self.run.demand.resources_for(true).iter() {
+            let (kind, debit) = match (self.spool.cluster().complexes.named(name), aliases::meaning(name)) {
+                (Some(Complex { kind, consumable: Some(debit), .. }), _) => (*kind, *debit),
+                (_, Some(Meaning::Memory(debit))) => (ValueType::Memory, debit),
+                _ => continue,
+            };
+            let granted = self.granted(name, kind, debit == Debit::PerSlot);
+            let Some((all, own)) = granted.filter(|(all, _)| all.is_finite() && kind != ValueType::Map) else {
+                continue;
+            };
+            for (prefix, amount) in [("SGE_HGR_", all), ("SGE_HGR_TASK_", own)] {
+                let text = match kind {
+                    ValueType::Memory => format!("{:.3}G", amount / format::GIBIBYTE),
+                    _ => amount.to_string(),
+                };
+                variables.insert(format!("{prefix}{name}").into(), text.into());
+            }
+        }
+        variables
     }
 
     pub(super) fn facts(&self, directory: &BString, is_script: bool) -> Environment {
@@ -101,7 +129,8 @@ impl Setup<'_> {
             ("PE", run.grant.environment.as_deref().map(BString::from)),
             ("PE_HOSTFILE", run.grant.environment.as_ref().map(|_| sys::bytes(self.layout.host_file(run.id)))),
         ];
-        let mut environment = resource_ids::variables(spool.cluster(), run);
+        let mut environment = self.granted_amounts();
+        environment.extend(resource_ids::variables(spool.cluster(), run));
         environment.extend(texts.map(|(name, value)| (name.into(), value.into())));
         environment.extend(bytes.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
         environment

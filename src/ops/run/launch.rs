@@ -58,6 +58,8 @@ impl Setup<'_> {
             resident_limit: self.resident_limit(),
             may_use_cgroup: self.spool.cluster().hosts[self.instance.host].settings.use_cgroups,
             nice: settings.nice,
+            umask: self.details.umask,
+            makes_folders: self.details.makes_folders,
             threads: if is_pinned { self.run.threads() } else { Vec::new() },
             wants_warning: self.details.notify,
             grace: settings.notify,
@@ -108,12 +110,11 @@ impl Setup<'_> {
     fn resident_limit(&self) -> Option<f64> {
         let slots = f64::from(self.run.grant.slots_on_master_host());
         let asked = |name: &str| {
-            let request = self.run.demand.hard.resources.iter().find(|resource| resource.name == name)?;
             let is_per_job = match self.spool.cluster().complexes.named(name).and_then(|complex| complex.consumable) {
                 Some(debit) => debit != Debit::PerSlot,
                 None => name == "h_rss",
             };
-            Some(ValueType::Memory.parse(&request.value)?.number()? * if is_per_job { 1.0 } else { slots })
+            Some(self.granted(name, ValueType::Memory, !is_per_job)?.0)
         };
         let allowed = self.instance.settings.limits.of(Limited::Resident).hard * slots;
         let limits = [asked("h_rss"), asked("m_mem_free"), Some(allowed)].into_iter().flatten();

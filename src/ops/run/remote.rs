@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use super::end::{self, end_run};
 use super::{agents, launch, links, start, unknown_hosts};
 use crate::model::aliases::{self, Meaning};
-use crate::model::cluster::Allocation;
 use crate::model::config::Mode;
 use crate::model::contact::Contact;
+use crate::model::demand::Allocation;
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::{Launch, Order};
 use crate::model::progress::Progress;
@@ -252,7 +252,7 @@ fn slurm_request(spool: &Spool, run: &Run, name: &str) -> SlurmRequest {
     let slots = run.grant.slots();
     let of_gpus = aliases::kin(Meaning::Gpus).filter_map(|name| cluster.complexes.find(name));
     let gpus = of_gpus.map(|id| cluster.complexes[id].number(needs.consumes(id, slots, true)).ceil() as u32).max();
-    let spread = match cluster.environment_of(&run.grant).map(|environment| environment.allocation) {
+    let spread = match run.demand.allocation.or(cluster.environment_of(&run.grant).map(|found| found.allocation)) {
         None | Some(Allocation::OneHost) => NodeSpread::OneNode,
         Some(Allocation::PerHost(each)) => NodeSpread::SlotsPerNode(each),
         Some(Allocation::FillUp | Allocation::RoundRobin) => NodeSpread::Any,

@@ -12,6 +12,8 @@ use crate::model::launch::Placeholders;
 use crate::model::queue::{Instance, Limit, Limited, Limits};
 use crate::model::run::Run;
 use crate::model::streams::{Destination, Streams};
+use crate::model::value::ValueType;
+use crate::sched::Needs;
 use crate::state::Spool;
 use crate::sys;
 use crate::sys::layout::Layout;
@@ -61,32 +63,45 @@ impl<'a> Setup<'a> {
     /// The tighter of what the job asked for and what its queue allows.
     pub(super) fn limits(&self) -> Limits {
         let needs = self.spool.scheduler().needs(&self.run.demand);
-        let asked =
-            |name| self.spool.cluster().complexes.find(name).and_then(|id| needs.asked(id)).unwrap_or(f64::INFINITY);
         let limit = |(what, soft, hard): (Limited, _, _)| {
             let allowed = self.instance.settings.limits.of(what);
             let slots = if what.grows_with_slots() { self.run.grant.slots_on_master_host() } else { 1 };
-            // A request for no time or memory at all is a way to ask for no limit.
-            let asked = |name| {
-                Some(asked(name)).filter(|amount| *amount > 0.0 || what == Limited::Core).unwrap_or(f64::INFINITY)
+            let tighter = |name, allowed: f64| {
+                let of_slot = |needs: &Needs| {
+                    let asked = self.spool.cluster().complexes.find(name).and_then(|id| needs.asked(id));
+                    // A request for no time or memory at all is a way to ask for no limit.
+                    asked.filter(|amount| *amount > 0.0 || what == Limited::Core).unwrap_or(allowed).min(allowed)
+                };
+                of_slot(needs.of_script()) + if slots > 1 { of_slot(&needs) * f64::from(slots - 1) } else { 0.0 }
             };
-            (
-                what,
-                Limit {
-                    soft: asked(soft).min(allowed.soft) * f64::from(slots),
-                    hard: asked(hard).min(allowed.hard) * f64::from(slots),
-                },
-            )
+            let mut limit = Limit { soft: tighter(soft, allowed.soft), hard: tighter(hard, allowed.hard) };
+            if what == Limited::RunTime {
+                limit.hard = limit.hard.min(self.seconds_in_reservation());
+            }
+            (what, limit)
         };
-        let left = self
-            .spool
-            .reservations
-            .of(&self.run.demand)
-            .map_or(f64::INFINITY, |reservation| reservation.booking.end.since(self.spool.now()).as_secs_f64());
-        let within_reservation = |(what, limit): (Limited, Limit)| {
-            (what, if what == Limited::RunTime { Limit { hard: limit.hard.min(left), ..limit } } else { limit })
+        Limited::ALL.into_iter().map(limit).collect()
+    }
+
+    /// A job ends `DURATION_OFFSET` before its reservation, so that the next finds the slots free. One that starts later
+    /// than that may run to the very end.
+    fn seconds_in_reservation(&self) -> f64 {
+        let Some(reservation) = self.spool.reservations.of(&self.run.demand) else { return f64::INFINITY };
+        let left = reservation.booking.end.since(self.run.started);
+        let early = left.checked_sub(self.spool.cluster().policy.duration_offset).filter(|early| early.as_secs() > 0);
+        early.unwrap_or(left).as_secs_f64()
+    }
+
+    /// What the job has asked of a resource for all its slots on the script's host, and for the script's own.
+    pub(super) fn granted(&self, name: &str, kind: ValueType, is_per_slot: bool) -> Option<(f64, f64)> {
+        let asked = |is_master| {
+            let resources = self.run.demand.resources_for(is_master);
+            kind.parse(&resources.iter().find(|resource| resource.name == name)?.value)?.number()
         };
-        Limited::ALL.into_iter().map(limit).map(within_reservation).collect()
+        let (own, other_slots) = (asked(true)?, self.run.grant.slots_on_master_host().saturating_sub(1));
+        let others =
+            if is_per_slot && other_slots > 0 { asked(false).unwrap_or(0.0) * f64::from(other_slots) } else { 0.0 };
+        Some((own + others, own))
     }
 
     /// A path of the job's, with `~` and Grid Engine's placeholders filled in.

@@ -83,9 +83,11 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
         }
     }
     let (mut dispatched, mut is_complete) = (Dispatched::default(), decided_starts < most_starts);
-    let mut bytes = 0;
+    let (mut bytes, mut last_job) = (0, None);
     for (job, grant) in decisions.starts {
-        if occasion == Occasion::Due && bytes > MOST_BYTES {
+        let continues_group =
+            last_job.replace(job) == Some(job) && spool.jobs.get(job).is_some_and(|job| job.demand.is_concurrent);
+        if occasion == Occasion::Due && bytes > MOST_BYTES && !continues_group {
             is_complete = false;
             break;
         }
@@ -108,7 +110,7 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
     // The starts themselves are no cause for another pass. But one that they have made impossible may find another place.
     spool.take_pass_request();
     let started = dispatched.started.len();
-    if started > 0 && (started < decided_starts || started == most_starts || spool.cluster().has_share_caps()) {
+    if started > 0 && (started < decided_starts || started >= most_starts || spool.cluster().has_share_caps()) {
         spool.ask_for_pass();
     }
     if is_complete {

@@ -95,6 +95,7 @@ mod tests {
         let calendar = Calendar {
             year: year("24.dec.2031-26.12.2031=on").unwrap(),
             week: week("mon-fri=20-6:30 sat-mon=suspended").unwrap(),
+            ..Calendar::default()
         };
         for (moment, opening) in [
             ("2031-12-23T06:29", Opening::Off),

@@ -8,9 +8,10 @@ use foldhash::HashMap;
 use super::fields::{Fields, global};
 use super::{Resolved, hosts};
 use crate::model::calendar::Calendar;
-use crate::model::cluster::{Allocation, Cluster, Environment, UrgencySlots};
+use crate::model::cluster::{Cluster, Environment, UrgencySlots};
 use crate::model::complex::Values;
 use crate::model::config::{Config, Kind, Object};
+use crate::model::demand::Allocation;
 use crate::model::ids::{HostId, InstanceId, InstanceName};
 use crate::model::queue::StartMode;
 use crate::model::queue::{Instance, Limit, Limited, Methods, QueueSettings, Subordinates, Threshold};
@@ -24,7 +25,7 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
     for fields in Fields::all(config, Kind::Calendar) {
         let year = calendar::year(fields.text("year")).map_err(|problem| fields.error("year", problem))?;
         let week = calendar::week(fields.text("week")).map_err(|problem| fields.error("week", problem))?;
-        cluster.calendars.insert(fields.name(), Calendar { year, week });
+        cluster.calendars.insert(fields.name(), Calendar { year, week, ..Calendar::default() });
     }
     cluster.environments =
         Fields::all(config, Kind::Environment).map(|fields| environment(&fields)).collect::<Resolved<_>>()?;
@@ -250,12 +251,6 @@ fn thresholds(fields: &Fields<'_>, field: &'static str, cluster: &Cluster) -> Re
 }
 
 fn environment(fields: &Fields<'_>) -> Resolved<Environment> {
-    let allocation = |text: &str| match text {
-        "$pe_slots" => Some(Allocation::OneHost),
-        "$fill_up" => Some(Allocation::FillUp),
-        "$round_robin" => Some(Allocation::RoundRobin),
-        _ => text.parse().ok().filter(|slots| *slots > 0).map(Allocation::PerHost),
-    };
     let urgency_slots = |text: &str| match text.to_ascii_lowercase().as_str() {
         "min" => Some(UrgencySlots::Min),
         "max" => Some(UrgencySlots::Max),
@@ -266,7 +261,7 @@ fn environment(fields: &Fields<'_>) -> Resolved<Environment> {
         name: fields.name(),
         slots: fields.number("slots")?,
         access: fields.access()?,
-        allocation: fields.parsed("allocation_rule", allocation)?,
+        allocation: fields.parsed("allocation_rule", Allocation::parse)?,
         start: fields.command("start_proc_args")?,
         stop: fields.command("stop_proc_args")?,
         job_is_first_task: fields.truth("job_is_first_task")?,

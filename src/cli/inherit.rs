@@ -66,7 +66,12 @@ pub fn main(words: &[BString]) -> Option<Result<u8>> {
 }
 
 fn run(options: Options, operands: &[BString]) -> Result<u8> {
-    let Some((host, words)) = operands.split_first().filter(|(_, words)| !words.is_empty()) else {
+    // GNU parallel writes `--` behind the host, as for ssh.
+    let operands = match operands {
+        [dashes, host, words @ ..] | [host, dashes, words @ ..] if dashes == "--" => Some((host, words)),
+        _ => operands.split_first(),
+    };
+    let Some((host, words)) = operands.filter(|(_, words)| !words.is_empty()) else {
         bail!("qrsh -inherit needs a host and a command")
     };
     let number = |name| std::env::var(name).ok()?.parse::<u32>().ok();

@@ -5,6 +5,7 @@ mod change;
 mod complete;
 mod config;
 mod console;
+mod dialect;
 mod doctor;
 mod drmaa;
 mod editor;
@@ -211,10 +212,11 @@ fn no_operand<T>(_: &mut T, words: &mut Words) -> Parsed {
 
 /// Prints the help, and returns what ends the command successfully.
 fn help<T>(table: &Table<T>) -> anyhow::Error {
-    console::print(table.help()).err().unwrap_or_else(|| Exit::with(0, "").into())
+    let printed = dialect::at_a_glance().and_then(|dialect| console::print(table.help(dialect)));
+    printed.err().unwrap_or_else(|| Exit::with(0, "").into())
 }
 
 /// For a command that was given nothing to do.
 fn usage<T>(table: &Table<T>, missing: &str) -> Result<u8> {
-    Err(Exit::with(1, format!("{}{}: {missing}", table.help(), table.command)).into())
+    Err(Exit::with(1, format!("{}{}: {missing}", table.help(dialect::at_a_glance()?), table.command)).into())
 }

@@ -8,19 +8,20 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::console::{self, Exit};
-use super::parse;
 use super::records::Scan;
+use super::{dialect, parse};
 use crate::client::Client;
 use crate::model::accounting::Record;
 use crate::model::accounting::Whereabouts;
 use crate::model::demand::Resource;
 use crate::model::ids::InstanceName;
-use crate::model::ids::JobId;
+use crate::model::ids::{JobId, TaskId};
 use crate::model::pattern;
+use crate::model::run::{Ending, Outcome, Traces};
 use crate::model::selection::JobName;
 use crate::model::tasks::TaskRange;
 use crate::model::time::Timestamp;
-use crate::protocol::{Query, QueueFilter, request};
+use crate::protocol::{Finished, Query, QueueFilter, States, request};
 use crate::render::accounting::{self, Column, Sums};
 use crate::syntax::options::{OptionError, Parsed, Table, Words, opt, push, set};
 use crate::syntax::{self, arguments};
@@ -124,11 +125,17 @@ pub fn main(words: Words) -> Result<u8> {
     settle_period(&mut options);
     settle_places(&mut options)?;
     let (mut sums, mut text, mut found) = (Sums::by(options.columns.clone()), String::new(), false);
-    scan(&options, |record| {
+    let mut client = options.file.is_none().then(Client::from_environment).transpose()?;
+    let remembered = remembered_runs(&options, client.as_mut())?;
+    scan(&options, client, |record| {
         found = true;
         sums.add(record);
         if options.jobs.is_some() {
             accounting::record(&mut text, record);
+        }
+        if let Some(runs) = &remembered {
+            let run = record.began.and_then(|began| runs.get(&(record.job, record.task, began.seconds())));
+            accounting::successors_lines(&mut text, record, run);
         }
         if text.len() > 1 << 16 { console::print(std::mem::take(&mut text)) } else { Ok(()) }
     })?;
@@ -141,6 +148,27 @@ pub fn main(words: Words) -> Result<u8> {
         (Some(JobName::Number(id)), None) => Err(Exit::with(1, format!("error: job id {id} not found")).into()),
         (Some(name), None) => Err(Exit::with(1, format!("error: job name {name} not found")).into()),
     }
+}
+
+/// By job, task and the second of the start.
+type Remembered = foldhash::HashMap<(JobId, Option<TaskId>, i64), Traces>;
+
+/// `None` unless records are shown in a successor's dialect. Only the spool's own records have a history.
+fn remembered_runs(options: &Options, client: Option<&mut Client>) -> Result<Option<Remembered>> {
+    let Some(job) = &options.jobs else { return Ok(None) };
+    let Some(client) = client else { return Ok(dialect::at_a_glance()?.is_successor().then(Remembered::default)) };
+    if !dialect::of(client)?.is_successor() {
+        return Ok(None);
+    }
+    let numbered = job.iter().filter(|name| matches!(name, JobName::Number(_))).cloned().collect();
+    let run = |ending: Ending| {
+        let Outcome::Ran { began, .. } = ending.outcome else { return None };
+        let task = ending.task_ids().next()?;
+        Some(((ending.job, task, began.seconds()), *ending.traces?))
+    };
+    let (users, states) = (vec!["*".to_owned()], States { finished: Finished::All, ..States::default() });
+    let listing = client.list(Query { users, states, jobs: numbered, ..Query::default() })?;
+    Ok(Some(listing.finished.into_iter().filter_map(run).collect()))
 }
 
 fn settle_period(options: &mut Options) {
@@ -174,13 +202,13 @@ fn settle_places(options: &mut Options) -> Result<()> {
 }
 
 /// Visits the records that the options admit.
-fn scan(options: &Options, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
+fn scan(options: &Options, client: Option<Client>, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
     let job = if let Some(Some(JobName::Number(id))) = options.jobs { Some(id) } else { None };
     let visit = |record: &Record| if options.admits(record) { visit(record) } else { Ok(()) };
     if let Some(path) = &options.file {
         return Scan { job, ..Scan::default() }.run(path, visit);
     }
-    let mut client = Client::from_environment()?;
+    let mut client = client.map_or_else(Client::from_environment, Ok)?;
     let only = match job {
         Some(job) => Some(whereabouts(&mut client, job)?),
         None => client.ask(request::Collect).map(|_| None)?,

@@ -6,16 +6,24 @@ use std::env;
 use anyhow::Result;
 
 use super::console::{self, Exit};
-use super::{no_operand, parse};
+use super::{dialect, no_operand, parse};
 use crate::client::Client;
 use crate::model::holds::Holds;
 use crate::model::queue::Condition;
 use crate::model::selection::JobName;
-use crate::protocol::{Finished, Listing, Query, States, request};
+use crate::protocol::{Description, Finished, Listing, Query, States, request};
 use crate::render::{self, Style};
 use crate::syntax::job_list::job_tasks;
 use crate::syntax::options::{Opt, Parsed, Table, Words, opt, push, set};
 use crate::syntax::{arguments, join};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Markup {
+    #[default]
+    Text,
+    Xml,
+    Json,
+}
 
 #[derive(Default)]
 pub struct Options {
@@ -24,7 +32,7 @@ pub struct Options {
     states: Option<States>,
     jobs: Option<Vec<JobName>>,
     summary: bool,
-    xml: bool,
+    markup: Markup,
     /// The users come from an earlier source, and a further `-u` replaces them.
     has_default_users: bool,
 }
@@ -129,15 +137,17 @@ const LISTING: &[Opt<Options>] = &[
     opt("-F", "[resource,...]", "as -f, with what is left of resources", |o, w| { o.style.by_instance = true; set(&mut o.query.with_resources, Some(w.optional_lists()?)) }),
     opt("-g", "c|d|t", "sums by queue, a line a task, or a line a slot", Options::grouping),
     opt("-j", "[job_list]", "all about these jobs, or why jobs wait", Options::jobs),
+    opt("-json", "", "print JSON, as Univa does", |o, _| set(&mut o.markup, Markup::Json)),
     opt("-ncb", "", "leave out core bindings", |o, _| set(&mut o.style.no_binding, true)),
     opt("-ne", "", "with -f: leave out queues that have no jobs", |o, _| set(&mut o.style.hide_empty, true)),
+    opt("-nenv", "", "with -j: leave out the environment", |o, _| set(&mut o.style.no_environment, true)),
     opt("-pri", "", "add the parts of each priority", |o, _| set(&mut o.style.priority, true)),
     opt("-r", "", "add each job's requests", |o, _| set(&mut o.query.with_requests, true)),
     opt("-s", "p|r|s|z|h[uosdja]|a", "only pending, running, suspended, finished or held jobs", |o, w| set(&mut o.states, Some(w.parsed(states)?))),
     opt("-t", "", "as -g t, with the columns for tasks", |o, _| { o.style.each_slot = true; set(&mut o.style.task_columns, true) }),
     opt("-u", "user_list", "the jobs of these users; * for all", Options::users),
     opt("-urg", "", "add the parts of each urgency", |o, _| set(&mut o.style.urgency, true)),
-    opt("-xml", "", "print XML", |o, _| set(&mut o.xml, true)),
+    opt("-xml", "", "print XML", |o, _| set(&mut o.markup, Markup::Xml)),
 ];
 
 pub const QSTAT: Table<Options> = Table { command: "qstat", operands: "", options: &[QUEUES, LISTING] };
@@ -147,50 +157,76 @@ pub fn main(words: Words) -> Result<u8> {
     let (mut client, mut options) = (Client::from_environment()?, Options::default());
     super::read_defaults(&QSTAT, &mut options, &mut client, "sge_qstat", |options| options.has_default_users = true)?;
     parse(&QSTAT, &mut options, words, no_operand)?;
-    let Options { mut query, mut style, states, jobs, summary, xml, .. } = options;
+    let Options { mut query, mut style, states, jobs, summary, markup, .. } = options;
     if let Some(jobs) = jobs {
-        return describe(&mut client, jobs, &style, xml);
+        return describe(&mut client, jobs, style, markup);
     }
     query.states = if summary { States::default() } else { states.unwrap_or_else(States::live) };
     query.with_instances = style.by_instance || summary;
     query.with_standing = style.extended || style.urgency || style.priority;
     let listing = client.list(query)?;
     style.queue_width = queue_width(&listing);
-    console::print(match (summary, xml) {
-        (true, true) => render::summary::xml(&listing.instances, &style),
-        (true, false) => render::summary::text(&listing.instances, &style),
-        (false, true) => render::listing_xml::render(&listing, &style),
-        (false, false) => render::listing::render(&listing, &style),
+    style.name_width = name_width(&listing);
+    console::print(match (summary, markup) {
+        (true, Markup::Text) => render::summary::text(&listing.instances, &style),
+        (true, Markup::Xml) => render::summary::xml(&listing.instances, &style),
+        (true, Markup::Json) => render::json::summary(&listing.instances),
+        (false, Markup::Text) => render::listing::render(&listing, &style),
+        (false, Markup::Xml) => render::listing_xml::render(&listing, &style),
+        (false, Markup::Json) => render::json::listing(&listing, &style),
     })?;
     Ok(0)
 }
 
-/// `SGE_LONG_QNAMES` is a width, or -1 for that of the longest name.
-fn queue_width(listing: &Listing) -> usize {
-    let names = listing
-        .instances
-        .iter()
-        .map(|view| &view.name)
-        .chain(listing.rows.iter().flat_map(|row| &row.run).map(|run| &run.grant.master.instance));
-    match env::var("SGE_LONG_QNAMES").ok().and_then(|text| text.parse::<i32>().ok()) {
-        Some(-1) => names.map(|name| name.to_string().len()).fold(30, usize::max).min(limits::COLUMN),
+/// The variable is a width, or -1 for that of the longest entry.
+fn column_width(variable: &str, usual: usize, lengths: impl Iterator<Item = usize>) -> usize {
+    match env::var(variable).ok().and_then(|text| text.parse::<i32>().ok()) {
+        Some(-1) => lengths.fold(usual, usize::max).min(limits::COLUMN),
         Some(width) => (width.max(10) as usize).min(limits::COLUMN),
-        None => 30,
+        None => usual,
     }
 }
 
-fn describe(client: &mut Client, jobs: Vec<JobName>, style: &Style, xml: bool) -> Result<u8> {
-    let found = client.ask(request::Describe(jobs.clone()))?;
-    console::print(match (jobs.is_empty(), found.jobs.is_empty(), xml) {
-        (true, _, true) => render::job_xml::reasons(&found),
-        (true, _, false) => render::job::reasons(&found),
-        (false, true, true) => render::job_xml::unknown(&jobs),
-        (false, true, false) => {
-            return Err(Exit::with(1, format!("Following jobs do not exist: \n{}", join(&jobs, ", "))).into());
+fn queue_width(listing: &Listing) -> usize {
+    let of_runs = listing.rows.iter().flat_map(|row| &row.run).map(|run| &run.grant.master.instance);
+    let names = listing.instances.iter().map(|view| &view.name).chain(of_runs);
+    column_width("SGE_LONG_QNAMES", 30, names.map(|name| name.to_string().len()))
+}
+
+fn name_width(listing: &Listing) -> usize {
+    let finished = listing.finished.iter().map(|ending| ending.name.as_str());
+    let names = listing.rows.iter().map(|row| row.name.as_str()).chain(finished);
+    column_width("SGE_LONG_JOB_NAMES", 10, names.map(|name| name.chars().count()))
+}
+
+fn describe(client: &mut Client, jobs: Vec<JobName>, mut style: Style, markup: Markup) -> Result<u8> {
+    let mut found = client.ask(request::Describe(jobs.clone()))?;
+    style.dialect = dialect::from_environment()?.unwrap_or(found.dialect);
+    if style.no_environment {
+        for Description { details, .. } in &mut found.jobs {
+            (details.exported, details.variables) = Default::default();
         }
-        (false, false, true) => render::job_xml::described(&found),
-        (false, false, false) => render::job::described(&found, style),
+    }
+    let is_unknown = found.jobs.is_empty() && !jobs.is_empty();
+    let has_states = markup == Markup::Json || (markup == Markup::Text && style.dialect.is_successor());
+    let mut rows = Vec::new();
+    if has_states && !found.jobs.is_empty() {
+        let (users, states) = (vec!["*".to_owned()], States::live());
+        let jobs = found.jobs.iter().map(|description| JobName::Number(description.job.id)).collect();
+        rows = client.list(Query { users, states, jobs, with_standing: true, ..Query::default() })?.rows;
+    }
+    let rows = render::job::RowsByJob::new(&rows);
+    console::print(match markup {
+        Markup::Json => render::json::described(&found, &rows),
+        Markup::Xml if jobs.is_empty() => render::job_xml::reasons(&found),
+        Markup::Xml if is_unknown => render::job_xml::unknown(&jobs),
+        Markup::Xml => render::job_xml::described(&found),
+        Markup::Text if jobs.is_empty() => render::job::reasons(&found),
+        Markup::Text => render::job::described(&found, &rows, &style),
     })?;
+    if is_unknown && markup != Markup::Xml {
+        return Err(Exit::with(1, format!("Following jobs do not exist: \n{}", join(&jobs, ", "))).into());
+    }
     Ok(0)
 }
 

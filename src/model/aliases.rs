@@ -24,6 +24,9 @@ impl Meaning {
     }
 }
 
+/// The consumable that a new spool lists for the memory which it reserves by itself. Tools such as Canu look for one.
+pub const RESERVED_MEMORY: &str = "mem_reserve";
+
 /// Stock complexes stand here too, since they mean the same as their kin.
 const RESOURCES: [(Meaning, &[&str]); 4] = [
     (Meaning::Memory(Debit::PerJob), &["mem_free", "virtual_free", "h_rss", "s_rss", "ram_free"]),
@@ -45,6 +48,7 @@ const RESOURCES: [(Meaning, &[&str]); 4] = [
             "mem_requested",
             "mem_token",
             "mfree",
+            RESERVED_MEMORY,
         ],
     ),
     (Meaning::RunTime, &["h_rt", "d_rt", "time", "walltime", "runtime"]),
@@ -75,6 +79,10 @@ const ENVIRONMENTS: [(&str, &[&str]); 2] = [
             "multicore",
             "def_slot",
             "onenode",
+            "onehost",
+            "by_node",
+            "make-dedicated",
+            "parallel_onenode",
             "single",
             "cores",
         ],

@@ -345,6 +345,12 @@ impl Cluster {
         self.environments.indices().filter(move |id| pattern::matches(wanted, &self.environments[*id].name))
     }
 
+    /// The one that another site's name stands for, if none has that name.
+    pub fn environment_by_alias(&self, name: &str) -> Option<EnvironmentId> {
+        let ours = super::aliases::environment(name).filter(|_| self.environments_matching(name).next().is_none())?;
+        self.environments_matching(ours).next()
+    }
+
     pub fn in_user_set(&self, set: &str, user: &str, group: &str) -> bool {
         let names = |entry: &String| entry.strip_prefix('@').map_or(entry == user, |name| name == group);
         self.user_sets.get(set).is_some_and(|set| set.entries.iter().any(names))

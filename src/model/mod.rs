@@ -18,6 +18,7 @@ pub mod contact;
 pub mod credentials;
 pub mod demand;
 pub mod details;
+pub mod dialect;
 pub mod fair_share;
 pub mod finding;
 pub mod holds;

@@ -48,6 +48,9 @@ pub struct Run {
     pub original: Option<Box<Original>>,
     #[serde(rename = "doom")]
     pub stop_reason: Option<StopReason>,
+    /// As `user@host`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deleted_by: Option<String>,
 }
 
 /// What a run began with, and goes on with whatever becomes of its job.
@@ -78,6 +81,7 @@ impl Run {
             remote: None,
             original: None,
             stop_reason: None,
+            deleted_by: None,
         }
     }
 
@@ -351,6 +355,11 @@ pub struct Ending {
 pub struct Traces {
     pub usage: Usage,
     pub streams: Streams,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub command_line: String,
+    /// As `user@host`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deleted_by: Option<String>,
 }
 
 impl Ending {

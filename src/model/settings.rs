@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::Access;
 use super::complex::Values;
+use super::dialect::Dialect;
 use super::fair_share::FairShare;
 use super::load::Formula;
 use super::statistics::Window;
@@ -13,6 +14,7 @@ use super::statistics::Window;
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub access: Access,
+    pub dialect: Dialect,
     pub enforce_project: bool,
     pub min_uid: u32,
     pub min_gid: u32,

@@ -14,6 +14,7 @@ use crate::model::complex::Debit;
 use crate::model::config::Mode;
 use crate::model::demand::{Demand, Resource};
 use crate::model::details::Details;
+use crate::model::dialect::Dialect;
 use crate::model::fair_share::{Holder, Position};
 use crate::model::finding::Point;
 use crate::model::ids::{InstanceName, JobId, TaskId, TaskName};
@@ -137,6 +138,9 @@ pub struct Descriptions {
     pub closures: Option<Vec<String>>,
     /// Asked of no job in particular: each reason for waiting, with its jobs.
     pub reasons: Vec<(String, Vec<JobId>)>,
+    /// The spool's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dialect: Dialect,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

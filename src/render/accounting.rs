@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::put;
 use crate::model::accounting::Record;
+use crate::model::run::Traces;
 use crate::model::time::Timestamp;
 use crate::syntax::format;
 use crate::sys::signals;
@@ -101,6 +102,20 @@ pub fn record(text: &mut String, record: &Record) {
         ("category", record.category.clone().unwrap_or("NONE".to_owned())),
     ];
     put!(*text, "{}\n", "=".repeat(62));
+    for (label, value) in &facts {
+        put!(*text, "{label:<12} {value}\n");
+    }
+}
+
+/// What Univa and Open Cluster Scheduler add. The history has the `traces` for as long as it remembers the run.
+pub fn successors_lines(text: &mut String, record: &Record, traces: Option<&Traces>) {
+    let command = traces.map(|traces| traces.command_line.as_str()).filter(|line| !line.is_empty());
+    let facts = [
+        ("deleted_by", traces.and_then(|traces| traces.deleted_by.as_deref()).unwrap_or("NONE").to_owned()),
+        ("submit_cmd", command.unwrap_or("NONE").to_owned()),
+        ("wallclock", format!("{:.3}", record.wallclock)),
+        ("maxrss", format::size(record.usage.max_resident, 3)),
+    ];
     for (label, value) in &facts {
         put!(*text, "{label:<12} {value}\n");
     }

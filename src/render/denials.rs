@@ -238,6 +238,7 @@ fn no_object_to_show(kind: Kind, name: &str) -> String {
         Kind::Project => format!("{name} is not known as a project"),
         Kind::User => format!("{name} is not known as a user"),
         Kind::Calendar | Kind::Environment => format!("{name} is not a {}", Schema::of(kind).noun),
+        Kind::Host => format!("{name} is not an execution host"),
         Kind::HostGroup => format!("Host group \"{name}\" does not exist"),
         Kind::UserSet => format!("denied: access list \"{name}\" does not exist"),
         Kind::Settings => format!("configuration {name} not defined"),

@@ -1,11 +1,13 @@
 //! `qhost`.
 
+use serde_json::json;
+
 use super::rows::{self, Line, Part};
 use super::xml::{SCHEMAS, Xml, escape};
 use super::{Style, put};
 use crate::model::ids::InstanceName;
 use crate::model::value::ValueType;
-use crate::protocol::{HostView, Listing, OfferView};
+use crate::protocol::{HostView, InstanceView, Listing, OfferView};
 use crate::syntax::format;
 
 /// Each column's title, load value and width.
@@ -114,6 +116,58 @@ pub fn text(listing: &Listing, style: &Style, some_resources: bool) -> String {
     text
 }
 
+type Values = Vec<(&'static str, String)>;
+
+fn host_values(host: &HostView, style: &Style) -> Values {
+    let readings = columns(style).map(|(_, name, _)| (*name, reading(host, name)));
+    [("arch_string", reading(host, "arch"))].into_iter().chain(readings).collect()
+}
+
+fn queue_values(queue: &InstanceView) -> Values {
+    vec![
+        ("qtype_string", queue.types.clone()),
+        ("slots_used", queue.used.to_string()),
+        ("slots", queue.slots.to_string()),
+        ("slots_resv", queue.reserved.to_string()),
+        ("state_string", queue.condition.letters()),
+    ]
+}
+
+/// The priority comes first.
+fn job_values(line: &Line<'_>, names_queue: bool) -> Values {
+    let (row, instance) = (line.row, line.instance.map_or(String::new(), ToString::to_string));
+    let mut values = vec![
+        ("priority", format!("{:.6}", row.priority)),
+        ("qinstance_name", instance.clone()),
+        ("job_name", row.name.to_string()),
+        ("job_owner", row.owner.to_string()),
+        ("job_state", row.state.letters()),
+        ("start_time", line.time().seconds().to_string()),
+    ];
+    values.extend(names_queue.then_some(("queue_name", instance)));
+    values.push(("pe_master", line.part.map_or("", Part::word).to_owned()));
+    values.extend(line.tasks.clone().map(|task| ("taskid", task)));
+    values
+}
+
+pub fn json(listing: &Listing, style: &Style) -> String {
+    let pairs =
+        |values: Values| Vec::from_iter(values.iter().map(|(name, value)| json!({"name": name, "value": value})));
+    let offer = |offer: &OfferView| json!({"name": offer.name, "value": value(offer), "dominance": offer.origin});
+    let queue = |queue: &InstanceView| json!({"name": queue.name.queue, "queue_values": pairs(queue_values(queue))});
+    let job = |line: &Line<'_>| json!({"name": line.row.job.to_string(), "job_values": pairs(job_values(line, true))});
+    let host = |host: &HostView| {
+        json!({
+            "name": host.name,
+            "host_values": pairs(host_values(host, style)),
+            "resource_values": Vec::from_iter(host.resources.iter().map(offer)),
+            "queues": Vec::from_iter(listing.instances.iter().filter(|view| view.name.host == host.name).map(queue)),
+            "jobs": Vec::from_iter(jobs_on(listing, host).iter().map(job)),
+        })
+    };
+    super::form::json(&json!({"qhost": Vec::from_iter(listing.hosts.iter().map(host))}))
+}
+
 pub fn xml(listing: &Listing, style: &Style) -> String {
     let mut xml = Xml::new(1);
     xml.element(&format!("qhost xmlns:xsd=\"{SCHEMAS}/qhost/qhost.xsd\""), |xml| {
@@ -129,10 +183,7 @@ pub fn xml(listing: &Listing, style: &Style) -> String {
                     ));
                 }
             };
-            let readings = [("arch_string", reading(host, "arch"))]
-                .into_iter()
-                .chain(columns(style).map(|(_, name, _)| (*name, reading(host, name))));
-            group(xml, "host", &host.name, "", readings.collect());
+            group(xml, "host", &host.name, "", host_values(host, style));
             for offer in &host.resources {
                 xml.line(format_args!(
                     "  <resourcevalue name='{}' dominance='{}'>{}</resourcevalue>",
@@ -142,29 +193,13 @@ pub fn xml(listing: &Listing, style: &Style) -> String {
                 ));
             }
             for queue in listing.instances.iter().filter(|view| view.name.host == host.name) {
-                let slots = [("slots_used", queue.used), ("slots", queue.slots), ("slots_resv", queue.reserved)]
-                    .map(|(what, slots)| (what, slots.to_string()));
-                let values = [("qtype_string", queue.types.clone())]
-                    .into_iter()
-                    .chain(slots)
-                    .chain([("state_string", queue.condition.letters())]);
-                group(xml, "queue", &queue.name.queue, "qname", values.collect());
+                group(xml, "queue", &queue.name.queue, "qname", queue_values(queue));
                 xml.line("</queue>");
             }
             for line in jobs_on(listing, host) {
-                let (row, instance) = (line.row, line.instance.map_or(String::new(), ToString::to_string));
-                let mut values = vec![
-                    ("priority", format!("'{:.6}'", row.priority)),
-                    ("qinstance_name", instance.clone()),
-                    ("job_name", row.name.to_string()),
-                    ("job_owner", row.owner.to_string()),
-                    ("job_state", row.state.letters()),
-                    ("start_time", line.time().seconds().to_string()),
-                ];
-                values.extend(listing.instances.is_empty().then_some(("queue_name", instance)));
-                values.push(("pe_master", line.part.map_or("", Part::word).to_owned()));
-                values.extend(line.tasks.map(|task| ("taskid", task)));
-                group(xml, "job", &row.job.to_string(), "jobid", values);
+                let mut values = job_values(&line, listing.instances.is_empty());
+                values[0].1 = format!("'{}'", values[0].1);
+                group(xml, "job", &line.row.job.to_string(), "jobid", values);
                 xml.line("</job>");
             }
             xml.line("</host>");

@@ -6,9 +6,11 @@ use bstr::{BStr, BString};
 
 use super::{Style, put};
 use crate::model::details::{Details, PathList};
+use crate::model::dialect::Dialect;
+use crate::model::ids::{JobId, TaskId};
 use crate::model::job::{DependencyKind, JobAttributes, JobSpec};
 use crate::model::refusal::Validation;
-use crate::protocol::{Description, Descriptions};
+use crate::protocol::{Description, Descriptions, Row};
 use crate::syntax::{format, join};
 
 const CONTINUED: &str = "\n                            ";
@@ -42,7 +44,28 @@ impl Facts {
     }
 }
 
-pub fn described(descriptions: &Descriptions, style: &Style) -> String {
+/// The listing's rows of the jobs that are described, which have the tasks' states.
+pub struct RowsByJob<'a>(foldhash::HashMap<JobId, Vec<&'a Row>>);
+
+impl<'a> RowsByJob<'a> {
+    pub fn new(rows: &'a [Row]) -> RowsByJob<'a> {
+        let mut by_job = foldhash::HashMap::<_, Vec<_>>::default();
+        for row in rows {
+            by_job.entry(row.job).or_default().push(row);
+        }
+        RowsByJob(by_job)
+    }
+
+    pub(super) fn of(&self, job: JobId) -> &[&'a Row] {
+        self.0.get(&job).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn department(&self, job: JobId) -> Option<&str> {
+        Some(&self.of(job).first()?.standing.as_ref()?.department)
+    }
+}
+
+pub fn described(descriptions: &Descriptions, rows: &RowsByJob<'_>, style: &Style) -> String {
     let mut facts = Facts::default();
     for description in &descriptions.jobs {
         let Description { job, details, .. } = description;
@@ -50,11 +73,14 @@ pub fn described(descriptions: &Descriptions, style: &Style) -> String {
         facts.add("job_number", job.id);
         facts.add("exec_file", format_args!("job_scripts/{}", job.id));
         facts.add("submission_time", format::long_time(job.submitted));
-        body(&mut facts, &job.spec(details.clone()), Some(description));
+        body(&mut facts, &job.spec(details.clone()), Some(description), style);
         if !style.no_binding {
             facts.add("binding", details.binding.as_ref().map_or("NONE".to_owned(), ToString::to_string));
         }
         facts.add("job_type", job_type(description.is_command, details, job.demand.immediate));
+        if style.dialect.is_successor() {
+            successors_lines(&mut facts, description, rows, style.dialect);
+        }
         tasks(&mut facts, description, style);
         match &descriptions.closures {
             None => facts.add("scheduling info", NO_JOB_INFO),
@@ -71,7 +97,7 @@ pub fn described(descriptions: &Descriptions, style: &Style) -> String {
 pub fn verified(spec: &JobSpec) -> String {
     let mut facts = Facts::default();
     facts.add("job_number", "unassigned");
-    body(&mut facts, spec, None);
+    body(&mut facts, spec, None, &Style::default());
     facts.add("job_type", job_type(spec.details.script.is_none(), &spec.details, spec.demand.immediate));
     facts.0
 }
@@ -104,7 +130,12 @@ pub fn reasons(descriptions: &Descriptions) -> String {
 }
 
 /// What a submitted job and a verified one have in common; only the first has a description.
-fn body(facts: &mut Facts, JobSpec { attributes, demand, details, .. }: &JobSpec, description: Option<&Description>) {
+fn body(
+    facts: &mut Facts,
+    JobSpec { attributes, demand, details, .. }: &JobSpec,
+    description: Option<&Description>,
+    style: &Style,
+) {
     let origin = &details.origin;
     facts.maybe("deadline", demand.deadline.map(format::long_time));
     facts.add("owner", description.map_or("", |_| &demand.owner));
@@ -148,7 +179,10 @@ fn body(facts: &mut Facts, JobSpec { attributes, demand, details, .. }: &JobSpec
     facts.maybe("restart", attributes.rerun.map(|rerun| if rerun { "y" } else { "n" }));
     facts.paths("shell_list", &details.shell, ":");
     facts.maybe("verify", description.is_none().then_some("-verify"));
-    facts.list("env_list", variables(details).map(|(name, value)| assignment(name, value)));
+    facts.list(
+        "env_list",
+        variables(details).filter(|_| !style.no_environment).map(|(name, value)| assignment(name, value)),
+    );
     facts.list(
         "job_args",
         details.arguments.iter().map(|word| if word.is_empty() { "NONE".into() } else { word.clone() }),
@@ -218,6 +252,30 @@ fn job_type(is_command: bool, details: &Details, immediate: bool) -> String {
     Some(join(kinds.iter().filter(|(applies, _)| *applies).map(|(_, word)| word), ","))
         .filter(|words| !words.is_empty())
         .unwrap_or("NONE".to_owned())
+}
+
+/// An array's waiting tasks have no lines, since there may be millions.
+fn successors_lines(
+    facts: &mut Facts,
+    Description { job, details, .. }: &Description,
+    rows: &RowsByJob<'_>,
+    dialect: Dialect,
+) {
+    facts.maybe("department", rows.department(job.id).filter(|_| job.demand.department.is_none()));
+    facts.list("submit_cmd", [&details.origin.command_line]);
+    let mut add = |label: &str, task: TaskId, value: String| put!(facts.0, "{label:<14} {:>8}:    {value}\n", task.0);
+    for row in rows.of(job.id) {
+        match &row.run {
+            Some(run) => {
+                add("job_state", run.task, row.state.letters());
+                add("start_time", run.task, format::successors_time(run.started, dialect));
+                let hosts = run.grant.hosts().into_iter().map(|host| format!("{host}:{}", run.grant.slots_on(host)));
+                add("exec_host_list", run.task, join(hosts, ","));
+            }
+            None if job.attributes.array.is_none() => add("job_state", TaskId(1), row.state.letters()),
+            None => {}
+        }
+    }
 }
 
 fn tasks(facts: &mut Facts, Description { job, runs, .. }: &Description, style: &Style) {

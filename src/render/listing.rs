@@ -76,7 +76,8 @@ impl Page<'_> {
     }
 
     fn header(&mut self) {
-        let Style { extended, urgency, priority, each_slot, task_columns, queue_width, .. } = *self.style;
+        let Style { extended, urgency, priority, each_slot, task_columns, queue_width, name_width, .. } = *self.style;
+        let name = format!("{:<name_width$} user         ", "name");
         let queue = format!("{:<queue_width$} ", "queue");
         let titles = [
             (true, "job-ID  prior   "),
@@ -85,7 +86,7 @@ impl Page<'_> {
             (extended || priority, "ntckts  "),
             (urgency, "urg      rrcontr  wtcontr  dlcontr  "),
             (priority, " ppri "),
-            (true, "name       user         "),
+            (true, &name),
             (extended, "project          department "),
             (true, "state "),
             (!extended || urgency, "submit/start at     "),
@@ -101,7 +102,9 @@ impl Page<'_> {
             self.text,
             "\n{}\n",
             "-".repeat(
-                83 + queue_width + extras.iter().filter(|(shown, _)| *shown).map(|(_, width)| width).sum::<usize>()
+                73 + name_width
+                    + queue_width
+                    + extras.iter().filter(|(shown, _)| *shown).map(|(_, width)| width).sum::<usize>()
             )
         );
     }
@@ -191,7 +194,7 @@ impl Page<'_> {
         if priority {
             put!(self.text, "{:5} ", demand.priority);
         }
-        self.column(&row.name, 10);
+        self.column(&row.name, self.style.name_width);
         self.column(&row.owner, 12);
         if extended {
             put!(self.text, "{:<16.16} {department:<10.10} ", demand.project.as_deref().unwrap_or("NA"));

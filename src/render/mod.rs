@@ -13,6 +13,7 @@ pub mod form;
 pub mod hosts;
 pub mod job;
 pub mod job_xml;
+pub mod json;
 pub mod listing;
 pub mod listing_xml;
 pub mod log;
@@ -33,6 +34,7 @@ mod warnings;
 pub mod why;
 mod xml;
 
+use crate::model::dialect::Dialect;
 use crate::model::queue::Condition;
 
 /// Appends formatted text to a `String`, which cannot fail.
@@ -69,4 +71,8 @@ pub struct Style {
     pub explain: Condition,
     /// The width of the queue column, which is 30 unless `SGE_LONG_QNAMES` says otherwise.
     pub queue_width: usize,
+    /// That of the name column, which is 10 unless `SGE_LONG_JOB_NAMES` says otherwise.
+    pub name_width: usize,
+    pub no_environment: bool,
+    pub dialect: Dialect,
 }

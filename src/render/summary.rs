@@ -82,6 +82,14 @@ pub fn text(instances: &[InstanceView], style: &Style) -> String {
     text
 }
 
+pub(super) fn values(instances: &[InstanceView]) -> Vec<serde_json::Value> {
+    let of_queue = |queue: Queue<'_>| {
+        let sums = queue.sums.map(|(key, slots)| (key, slots.into()));
+        [("name", serde_json::json!(queue.name)), ("load", queue.load.into())].into_iter().chain(sums).collect()
+    };
+    queues(instances).map(of_queue).collect()
+}
+
 pub fn xml(instances: &[InstanceView], style: &Style) -> String {
     Xml::document("job_info", "qstat", |xml| {
         for queue in queues(instances) {

@@ -79,10 +79,12 @@ fn check_offer(cluster: &Cluster, need: &Need, level: Level) -> Verdict {
     })
 }
 
-/// Whether the configuration gives a need any value on this instance. Asking for none of a consumable needs none.
+/// Whether the configuration gives a need any value on this instance. Asking for none of a consumable needs none,
+/// and every host has memory to reserve.
 pub fn is_configured(cluster: &Cluster, need: &Need, instance: InstanceId) -> bool {
     cluster.levels(instance).iter().any(|level| cluster.offers(*level).contains_key(&need.complex))
         || (cluster.complexes[need.complex].consumable.is_some() && need.number() == Some(0.0))
+        || cluster.complexes[need.complex].name == crate::model::aliases::RESERVED_MEMORY
 }
 
 /// What the host's load values say to a need. They may differ at each pass.

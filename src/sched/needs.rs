@@ -182,7 +182,10 @@ impl Needs {
     /// Requests under other sites' names for the kind of memory that a complex is.
     pub(super) fn memory_aliases_for(&self, id: ComplexId, complexes: &Complexes) -> Vec<Need> {
         let Some(meaning @ Meaning::Memory(_)) = aliases::meaning(&complexes[id].name) else { return Vec::new() };
-        let is_alias = |name: &str| complexes.find(name).is_none() && aliases::meaning(name) == Some(meaning);
+        let is_alias = |name: &str| {
+            (complexes.find(name).is_none() || name == aliases::RESERVED_MEMORY)
+                && aliases::meaning(name) == Some(meaning)
+        };
         let requests = self.demand.hard.resources.iter().filter(|resource| is_alias(&resource.name));
         requests.filter_map(|resource| Need::of(resource, id, complexes)).collect()
     }

@@ -1,5 +1,6 @@
 //! Values and times as Grid Engine prints them.
 
+use crate::model::dialect::Dialect;
 use crate::model::time::Timestamp;
 use crate::model::value::{Value, ValueType};
 
@@ -18,6 +19,19 @@ pub fn long_time(moment: Timestamp) -> String {
 /// `2027-03-29T16:24:12`
 pub fn iso_time(moment: Timestamp) -> String {
     moment.local().strftime("%Y-%m-%dT%H:%M:%S").to_string()
+}
+
+/// `2027-03-29T16:24:12.259`
+pub fn precise_iso_time(moment: Timestamp) -> String {
+    format!("{}.{:03}", iso_time(moment), moment.0.rem_euclid(1000))
+}
+
+/// Univa's `03/29/2027 16:24:12.259`, or else `2027-03-29 16:24:12.259000`.
+pub fn successors_time(moment: Timestamp, dialect: Dialect) -> String {
+    match dialect {
+        Dialect::Ocs => precise_iso_time(moment).replace('T', " ") + "000",
+        _ => format!("{}.{:03}", listing_time(moment), moment.0.rem_euclid(1000)),
+    }
 }
 
 /// `02:00:00`, with days in front if there are any.

@@ -10,6 +10,7 @@ use bstr::{BString, ByteSlice};
 
 use crate::model::collections::SortIndirectly;
 use crate::model::demand::{Scope, Strength};
+use crate::model::dialect::Dialect;
 use crate::model::value::parse_scaled;
 
 const NO_COUNT: &str = "it takes a whole number, not below zero";
@@ -131,8 +132,8 @@ impl<T> Table<T> {
         Outline::new(self.operands, self.rows().map(|row| (row.name, row.takes, row.help)).collect())
     }
 
-    pub fn help(&self) -> String {
-        self.outline().help(self.command)
+    pub fn help(&self, dialect: Dialect) -> String {
+        format!("{}\n{}", dialect.version_line(), self.outline().help(self.command))
     }
 }
 
@@ -144,8 +145,7 @@ impl Outline {
     }
 
     fn help(self, command: &str) -> String {
-        // Tools tell Grid Engine's dialects apart by this first line.
-        let mut text = format!("SGE 8.1.9\n{}\n", format!("usage: {command} [options] {}", self.operands).trim_end());
+        let mut text = format!("usage: {command} [options] {}", self.operands).trim_end().to_owned() + "\n";
         for (name, takes, help) in self.rows {
             let _ = writeln!(text, "   {:<40} {help}", format!("[{}]", format!("{name} {takes}").trim_end()));
         }

@@ -6,8 +6,10 @@ use anyhow::{Result, bail};
 use indexmap::IndexSet;
 
 use crate::cli::console::{self, Exit};
-use crate::client::Client;
+use crate::cli::dialect;
+use crate::client::{Client, ClientError};
 use crate::model::collections::InsertAll;
+use crate::model::dialect::Dialect;
 
 use crate::model::config::{Config, GLOBAL, Kind, Mode};
 use crate::model::pattern;
@@ -25,7 +27,7 @@ pub fn objects(client: &mut Client, kind: Kind, names: &[String]) -> Result<Stri
     let objects = if kind == Kind::Queue && names.is_empty() {
         vec![object::template(kind, "template")]
     } else {
-        client.objects(kind, names)?
+        client.objects(kind, names).map_err(|error| in_dialect(client, kind, error))?
     };
     if objects.is_empty() {
         return Err(Exit::with(
@@ -34,7 +36,28 @@ pub fn objects(client: &mut Client, kind: Kind, names: &[String]) -> Result<Stri
         )
         .into());
     }
+    if kind == Kind::Complex {
+        return Ok(config::complexes::print(&objects, dialect::of(client)?));
+    }
     Ok(config::print(kind, &objects, folds_lines()))
+}
+
+/// Univa has dropped an article from two messages, and its library knows a missing object by them.
+fn in_dialect(client: &mut Client, kind: Kind, error: ClientError) -> anyhow::Error {
+    let is_shorter = matches!(kind, Kind::Project | Kind::User)
+        && matches!(error, ClientError::Refused(_))
+        && dialect::of(client).is_ok_and(|dialect| dialect == Dialect::Univa);
+    if is_shorter {
+        Exit::with(1, error.to_string().replace(" known as a ", " known as ")).into()
+    } else {
+        error.into()
+    }
+}
+
+pub fn each(client: &mut Client, kind: Kind) -> Result<String> {
+    let names = Vec::from_iter(self::names(client, kind)?.lines().map(str::to_owned));
+    let texts = client.objects(kind, &names)?.into_iter().map(|object| config::print(kind, &[object], folds_lines()));
+    Ok(join(texts, &format!("{}\n", "=".repeat(80))))
 }
 
 fn lines(names: impl IntoIterator<Item = String>) -> String {

@@ -14,10 +14,30 @@ pub enum Intent {
     Modify,
 }
 
+/// How objects are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Text {
+    Usual(Kind),
+    /// One complex as `key value` lines, and not all in a table.
+    Entry,
+}
+
+impl Text {
+    pub fn kind(self) -> Kind {
+        match self {
+            Text::Usual(kind) => kind,
+            Text::Entry => Complex,
+        }
+    }
+}
+
 pub enum Step {
     /// No names means all of the kind, or for a queue, the template.
     Show(Kind, Vec<String>),
     ShowNames(Kind),
+    /// Parted by lines of `=`.
+    ShowEach(Kind),
+    ShowEntries(Vec<String>),
     ShowGroup {
         name: String,
         as_tree: bool,
@@ -34,15 +54,17 @@ pub enum Step {
     /// The names narrow what is taken from the files.
     Load {
         intent: Intent,
-        kind: Kind,
+        text: Text,
         files: Vec<PathBuf>,
         names: Vec<String>,
     },
     Editor {
         intent: Intent,
-        kind: Kind,
+        text: Text,
         names: Vec<String>,
     },
+    /// The objects that a file or a folder describes.
+    RemoveDescribed(Text, PathBuf),
     /// The fields and their values are in the file.
     EditFromFile {
         edit: Edit,
@@ -88,11 +110,11 @@ fn names(steps: &mut Steps, kind: Kind) -> Parsed {
 fn load(steps: &mut Steps, words: &mut Words, intent: Intent, kind: Kind) -> Parsed {
     let files = if kind == Settings { words.lists()?.iter().map(PathBuf::from).collect() } else { vec![path(words)?] };
     let names = if (intent, kind) == (Intent::Modify, QuotaSet) { words.optional_lists()? } else { Vec::new() };
-    push(steps, [Step::Load { intent, kind, files, names }])
+    push(steps, [Step::Load { intent, text: Text::Usual(kind), files, names }])
 }
 
 fn editor(steps: &mut Steps, intent: Intent, kind: Kind, names: Vec<String>) -> Parsed {
-    push(steps, [Step::Editor { intent, kind, names }])
+    push(steps, [Step::Editor { intent, text: Text::Usual(kind), names }])
 }
 
 fn change(steps: &mut Steps, change: Change) -> Parsed {
@@ -279,6 +301,50 @@ const OBJECTS: &[Opt<Steps>] = &[
     opt("-ds", "host_list", "remove submit hosts", |s, w| remove(s, w, SubmitHost)),
 ];
 
+fn each(steps: &mut Steps, kind: Kind) -> Parsed {
+    push(steps, [Step::ShowEach(kind)])
+}
+
+fn remove_described(steps: &mut Steps, words: &mut Words, kind: Kind) -> Parsed {
+    push(steps, [Step::RemoveDescribed(Text::Usual(kind), path(words)?)])
+}
+
+fn load_entries(steps: &mut Steps, words: &mut Words, intent: Intent) -> Parsed {
+    push(steps, [Step::Load { intent, text: Text::Entry, files: vec![path(words)?], names: Vec::new() }])
+}
+
+/// What Univa and Open Cluster Scheduler have added.
+#[rustfmt::skip]
+const SUCCESSORS: &[Opt<Steps>] = &[
+    opt("-sce", "name", "show a complex", |s, w| push(s, [Step::ShowEntries(w.lists()?)])),
+    opt("-scel", "", "list the complexes", |s, _| names(s, Complex)),
+    opt("-ace", "[name]", "edit a new complex", |s, w| push(s, [Step::Editor { intent: Add, text: Text::Entry, names: w.optional()?.into_iter().collect() }])),
+    opt("-Ace", "file", "add a complex", |s, w| load_entries(s, w, Add)),
+    opt("-mce", "name", "edit a complex", |s, w| push(s, [Step::Editor { intent: Modify, text: Text::Entry, names: one(w)? }])),
+    opt("-Mce", "file", "replace a complex", |s, w| load_entries(s, w, Modify)),
+    opt("-dce", "name_list", "remove complexes", |s, w| remove(s, w, Complex)),
+    opt("-Dce", "file", "remove the complex in a file", |s, w| push(s, [Step::RemoveDescribed(Text::Entry, path(w)?)])),
+
+    opt("-sqld", "", "show all queues", |s, _| each(s, Queue)),
+    opt("-seld", "", "show all execution hosts", |s, _| each(s, Host)),
+    opt("-shgrpld", "", "show all host groups", |s, _| each(s, HostGroup)),
+    opt("-spld", "", "show all parallel environments", |s, _| each(s, Environment)),
+    opt("-sprjld", "", "show all projects", |s, _| each(s, Project)),
+    opt("-suserld", "", "show all users", |s, _| each(s, User)),
+    opt("-suld", "", "show all user sets", |s, _| each(s, UserSet)),
+    opt("-scalld", "", "show all calendars", |s, _| each(s, Calendar)),
+
+    opt("-Dq", "file", "remove the queue in a file", |s, w| remove_described(s, w, Queue)),
+    opt("-De", "file", "remove the execution host in a file", |s, w| remove_described(s, w, Host)),
+    opt("-Dhgrp", "file", "remove the host group in a file", |s, w| remove_described(s, w, HostGroup)),
+    opt("-Dp", "file", "remove the parallel environment in a file", |s, w| remove_described(s, w, Environment)),
+    opt("-Dprj", "file", "remove the project in a file", |s, w| remove_described(s, w, Project)),
+    opt("-Duser", "file", "remove the user in a file", |s, w| remove_described(s, w, User)),
+    opt("-Du", "file", "remove the user set in a file", |s, w| remove_described(s, w, UserSet)),
+    opt("-Dcal", "file", "remove the calendar in a file", |s, w| remove_described(s, w, Calendar)),
+    opt("-Drqs", "file", "remove the quota sets in a file", |s, w| remove_described(s, w, QuotaSet)),
+];
+
 const ONE_FIELD: &str = "kind field value object_list";
 const FROM_FILE: &str = "kind file object_list";
 
@@ -321,4 +387,5 @@ const SYSTEM: &[Opt<Steps>] = &[
     opt("-km", "", "refused", |_, w| w.unsupported(NO_DAEMONS)),
 ];
 
-pub const QCONF: Table<Steps> = Table { command: "qconf", operands: "", options: &[OBJECTS, FIELDS, SYSTEM] };
+pub const QCONF: Table<Steps> =
+    Table { command: "qconf", operands: "", options: &[OBJECTS, SUCCESSORS, FIELDS, SYSTEM] };

@@ -19,7 +19,7 @@ pub(super) use policies::{
 
 use self::draft::Draft;
 use super::context::Context;
-use super::{OpResult, deny};
+use super::{Failure, OpResult, deny};
 use crate::model::config::{Config, Kind, Object};
 use crate::model::settings::UnknownUsers;
 use crate::protocol::{Change, Denial, Report, request};
@@ -71,7 +71,12 @@ pub(super) fn configure(
     if may_name_new_hosts {
         describe_listed_hosts(spool, cx, &mut draft.config)?;
     }
-    replace_config(spool, draft.config)?;
+    // It stays for as long as anything names it.
+    let leaner = fresh::without_reserved_memory(spool.config.objects(), &draft.config);
+    match leaner.map(|config| replace_config(spool, config)) {
+        None | Some(Err(Failure::Denied(_))) => replace_config(spool, draft.config)?,
+        Some(outcome) => outcome?,
+    }
     // The home and credentials of another user, or on another machine, would be of no use to the owner's `ssh` here.
     if cx.caller.uid == owner.uid && cx.caller.host.is_none() && !environment.is_empty() {
         for name in &added {

@@ -46,7 +46,9 @@ pub(super) fn job(
         });
         spool.end_tasks(id, waiting, Outcome::Withdrawn, None)?;
     }
+    let deleter = format!("{}@{}", cx.caller.name, cx.caller.host.as_deref().unwrap_or(spool.header.host()));
     for run in runs {
+        spool.change_run(run, |run| run.deleted_by = Some(deleter.clone()));
         run::stop(spool, run, StopReason::Delete, force)?;
     }
     Ok(notices)

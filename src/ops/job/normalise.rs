@@ -200,8 +200,8 @@ impl Normaliser<'_> {
         if exists(&parallel.environment) {
             return Ok(());
         }
-        if let Some(ours) = aliases::environment(&parallel.environment).filter(|ours| exists(ours)) {
-            parallel.environment = ours.to_owned();
+        if let Some(ours) = cluster.environment_by_alias(&parallel.environment) {
+            parallel.environment.clone_from(&cluster.environments[ours].name);
         } else if self.is_lenient && exists("smp") {
             self.warnings.push(Warning::SmpInsteadOf(std::mem::replace(&mut parallel.environment, "smp".to_owned())));
         } else {

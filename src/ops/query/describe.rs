@@ -51,7 +51,7 @@ impl LongOperation for Describer {
             situation: spool.cluster().policy.job_info.then(|| spool.situation()),
             by_demand: HashMap::default(),
         };
-        let mut found = Descriptions::default();
+        let mut found = Descriptions { dialect: spool.cluster().settings.dialect, ..Descriptions::default() };
         if self.last_job == JobId(0) {
             found.closures = match &reasons.situation {
                 Some(situation) => Some(waiting::closures(&spool.scheduler().closures(situation), spool.cluster())),

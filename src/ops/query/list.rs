@@ -234,8 +234,11 @@ fn instances_passing(spool: &Spool, cx: &Context, filter: &QueueFilter, situatio
     if named.as_ref().is_some_and(|named| !named.contains(&true)) {
         return deny(Denial::NoQueueMatches(filter.names.clone()));
     }
-    let environments: Vec<_> =
-        filter.environments.iter().flat_map(|name| cluster.environments_matching(name)).collect();
+    let environments: Vec<_> = filter
+        .environments
+        .iter()
+        .flat_map(|name| cluster.environments_matching(name).chain(cluster.environment_by_alias(name)))
+        .collect();
     if environments.is_empty() && !filter.environments.is_empty() {
         return deny(Denial::NoSuchEnvironment);
     }

@@ -41,6 +41,10 @@ pub(in crate::ops) fn objects(
         let found = match kind {
             Kind::Queue => queues_matching(spool, name),
             Kind::Host => Vec::from_iter(config.get(kind, name).map(|host| with_load_values(spool, host))),
+            Kind::Environment => {
+                let alias = spool.cluster().environment_by_alias(name).map(|id| &spool.cluster().environments[id].name);
+                Vec::from_iter(config.get(kind, alias.unwrap_or(name)).cloned())
+            }
             _ => Vec::from_iter(config.get(kind, name).cloned()),
         };
         if found.is_empty() {

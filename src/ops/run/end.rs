@@ -157,7 +157,14 @@ fn finish(spool: &mut Spool, run: &Run, exit: Exit, details: &Details) -> Stored
     let Some(job) = spool.jobs.get(run.id.job) else { return Ok(()) };
     let setup = Setup::of(spool, job, run, details);
     let limit = setup.as_ref().and_then(|setup| limit_met(&exit, || setup.limits()));
-    let traces = setup.map(|setup| Box::new(Traces { usage: exit.usage, streams: setup.streams() }));
+    let traces = setup.map(|setup| {
+        Box::new(Traces {
+            usage: exit.usage,
+            streams: setup.streams(),
+            command_line: details.origin.command_line.clone(),
+            deleted_by: run.deleted_by.clone(),
+        })
+    });
     let is_over_limit = limit.is_some() || exit.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Limit);
     let reason = limit.map(ends::reason).or(exit.fault.map(|fault| fault.reason));
     let outcome = match exit.began {

@@ -4,6 +4,7 @@ use super::complexes::parse_row;
 use super::schema::{Schema, VIA};
 use super::shape::{PerHost, Shape};
 use super::{quota, share_tree};
+use crate::model::aliases::RESERVED_MEMORY;
 use crate::model::cluster::DEFAULT_DEPARTMENT;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::queue::Limited;
@@ -48,6 +49,33 @@ pub fn standard_complexes() -> Vec<Object> {
     rows.iter().filter_map(|row| parse_row(&row.split(' ').collect::<Vec<_>>()).ok()).collect()
 }
 
+/// It is not among the standard complexes, since spools from before it must not get one.
+pub fn reserved_memory() -> Object {
+    let row = [RESERVED_MEMORY, RESERVED_MEMORY, "MEMORY", "<=", "YES", "YES", "0", "0"];
+    parse_row(&row).unwrap_or_default()
+}
+
+pub fn is_reserved_memory(complex: &Object) -> bool {
+    complex.name == RESERVED_MEMORY && super::complexes::row(complex) == super::complexes::row(&reserved_memory())
+}
+
+/// `new` without our consumable for memory, if it has just got the administrator's own. Tools expect to find only one.
+pub fn without_reserved_memory(old: &Config, new: &Config) -> Option<Config> {
+    let schema = Schema::of(Kind::Complex);
+    let count = |config: &Config| {
+        let is_memory = |complex: &&Object| {
+            schema.value(complex, "type") == "MEMORY" && schema.value(complex, "consumable") != "NO"
+        };
+        config.all(Kind::Complex).filter(is_memory).count()
+    };
+    let has_ours = |config: &Config| config.get(Kind::Complex, RESERVED_MEMORY).is_some_and(is_reserved_memory);
+    (has_ours(old) && has_ours(new) && count(new) > count(old)).then(|| {
+        let mut config = new.clone();
+        config.remove(Kind::Complex, RESERVED_MEMORY);
+        config
+    })
+}
+
 pub fn local_host(name: &str) -> Object {
     Object::named(name).with(VIA, "local")
 }
@@ -77,6 +105,7 @@ pub fn config(host: &str, processors: u32, owner: &str) -> Config {
         (Kind::Environment, environment("smp")),
         (Kind::Environment, mpi),
         (Kind::Queue, queue),
+        (Kind::Complex, reserved_memory()),
         (Kind::Manager, named(owner)),
         (Kind::AdminHost, named(host)),
         (Kind::SubmitHost, named(host)),

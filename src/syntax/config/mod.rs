@@ -13,6 +13,7 @@ pub mod share_tree;
 pub mod subordinates;
 
 use crate::model::config::{Kind, Object};
+use crate::model::dialect::Dialect;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{}{problem}", line.map_or(String::new(), |line| format!("line {line}: ")))]
@@ -53,6 +54,15 @@ pub fn parse(kind: Kind, file: &[u8], name: &str) -> Result<Loaded, TextError> {
     }
 }
 
+/// One complex as `key value` lines.
+pub fn parse_entry(file: &[u8]) -> Result<Loaded, TextError> {
+    object::parse(Kind::Complex, &logical_lines(&super::decode(file)), "")
+}
+
+pub fn print_entry(complex: &Object) -> String {
+    object::print(Kind::Complex, complex)
+}
+
 /// A file of `key value` lines, whatever its keys.
 pub fn parse_fields(file: &[u8]) -> Vec<(String, String)> {
     logical_lines(&super::decode(file))
@@ -64,7 +74,7 @@ pub fn parse_fields(file: &[u8]) -> Vec<(String, String)> {
 
 pub fn print(kind: Kind, objects: &[Object], fold_lines: bool) -> String {
     let text = match kind {
-        Kind::Complex => return complexes::print(objects),
+        Kind::Complex => return complexes::print(objects, Dialect::Sge),
         Kind::ShareTree => return objects.iter().map(share_tree::print).collect(),
         Kind::QuotaSet => objects.iter().map(quota::print_set).collect::<String>(),
         _ => objects.iter().map(|object| object::print(kind, object)).collect(),

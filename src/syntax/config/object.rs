@@ -66,6 +66,7 @@ pub(super) fn print(kind: Kind, object: &Object) -> String {
 pub fn template(kind: Kind, name: &str) -> Object {
     match kind {
         Kind::Queue => Object::named(name).with("pe_list", "make smp mpi"),
+        Kind::Complex => Object::named(name).with("shortcut", name),
         Kind::ShareTree => super::share_tree::object(&super::share_tree::root()),
         Kind::QuotaSet => Object::named(name).with("limit", "to slots=0"),
         _ => Object::named(name),

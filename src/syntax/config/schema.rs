@@ -37,7 +37,9 @@ impl Schema {
         match kind {
             Kind::Settings => schema("configuration", None, 29, SETTINGS, FOREIGN_SETTINGS),
             Kind::Scheduler => schema("scheduler configuration", None, 34, SCHEDULER, FOREIGN_SCHEDULER),
-            Kind::Complex => schema("complex entry", Some("name"), 0, COMPLEX, &[]),
+            Kind::Complex => {
+                schema("complex entry", Some("name"), 12, COMPLEX, &["aapre", "affinity", "do_report", "is_static"])
+            }
             Kind::Host => schema("exechost", Some("hostname"), 22, HOST, FOREIGN_HOST),
             Kind::HostGroup => schema("host group", Some("group_name"), 0, &[Field("hostlist", "NONE", Names)], &[]),
             Kind::UserSet => schema("userset", Some("name"), 8, USER_SET, &[]),

@@ -14,7 +14,7 @@ mod settings;
 
 pub use parameters::check_parameters;
 pub use queues::instance_object;
-pub use settings::is_lenient;
+pub use settings::{dialect, is_lenient};
 
 use crate::model::cluster::{Cluster, Surroundings};
 use crate::model::config::{Config, Kind};
@@ -35,6 +35,9 @@ impl ConfigError {
     /// For a change from `old`, which may have removed what is missing.
     pub fn after_change_of(&self, old: &Config) -> String {
         match (&self.missing, self.field) {
+            (Some((kind @ Kind::HostGroup, name)), _) if self.kind == Kind::Queue && old.get(*kind, name).is_some() => {
+                format!("following cluster queues still reference \"{name}\": {}", self.name)
+            }
             (Some((kind, name)), Some(field)) if old.get(*kind, name).is_some() => format!(
                 "{} \"{name}\" is still referenced in {field} of {} \"{}\"",
                 Schema::of(*kind).noun,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Resolved;
 use super::fields::{Fields, global};
 use crate::model::config::{Config, Kind};
+use crate::model::dialect::Dialect;
 use crate::model::fair_share::{Aim, Charge, FairShare, Holder, Scope, Target};
 use crate::model::settings::{History, ProcessLimit, ProcessResource};
 use crate::model::statistics::Window;
@@ -31,8 +32,13 @@ pub fn check_parameters(old: &Config, new: &Config) -> Resolved<()> {
     }
     check(Kind::Scheduler, "params", |fields| fair_share(fields).and(cache_delay(fields)).map(drop))?;
     check(Kind::Settings, "qmaster_params", |fields| {
-        statistics_window(fields).and(history(fields)).and(check_names(fields))
+        statistics_window(fields).and(history(fields)).and(dialect(fields)).and(check_names(fields))
     })
+}
+
+pub(super) fn dialect(fields: &Fields<'_>) -> Resolved<Dialect> {
+    let named = fields.setting("qmaster_params", Dialect::SETTING);
+    named.map_or(Ok(Dialect::Sge), str::parse).map_err(|problem| fields.error("qmaster_params", problem))
 }
 
 /// Others' names may stand here too, so only those that look like ours are checked.

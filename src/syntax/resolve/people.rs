@@ -6,11 +6,14 @@ use super::Resolved;
 use super::fields::Fields;
 use crate::model::cluster::{Cluster, Entitled, Project, User, UserSet};
 use crate::model::config::{Config, Kind};
+use crate::model::dialect::Dialect;
 use crate::model::share_tree::{DEFAULT_LEAF, Node};
 use crate::syntax::config::share_tree;
 use crate::syntax::items;
 
 pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
+    // In Open Cluster Scheduler a user may be in several departments, and chooses with `-dept`.
+    let may_choose = super::dialect(&super::fields::global(config, Kind::Settings)) == Dialect::Ocs;
     for fields in Fields::all(config, Kind::UserSet) {
         let types: Vec<String> = items(fields.text("type")).map(str::to_uppercase).collect();
         if let Some(unknown) = types.iter().find(|kind| !["ACL", "DEPT"].contains(&kind.as_str())) {
@@ -24,7 +27,7 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
         let shares_a_member =
             |other: &UserSet| other.is_department && other.entries.iter().any(|entry| set.entries.contains(entry));
         if let Some((other, _)) =
-            cluster.user_sets.iter().find(|(_, other)| set.is_department && shares_a_member(other))
+            cluster.user_sets.iter().find(|(_, other)| set.is_department && !may_choose && shares_a_member(other))
         {
             return Err(fields
                 .error("entries", format!("a user can be in one department only, and one is also in \"{other}\"")));

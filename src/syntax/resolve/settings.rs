@@ -7,6 +7,7 @@ use super::fields::{Fields, global};
 use super::parameters;
 use crate::model::cluster::Cluster;
 use crate::model::config::{Config, Kind, Object};
+use crate::model::dialect::Dialect;
 use crate::model::settings::{HostSettings, Policy, ProcessResource, Settings, TicketPolicy, UnknownUsers, Weights};
 use crate::syntax::items;
 
@@ -27,11 +28,16 @@ pub fn is_lenient(settings: &Object) -> bool {
     Fields::of(&Config::default(), Kind::Settings, settings).parameter("qmaster_params", "QSPOOL_LENIENT") == Some(true)
 }
 
+pub fn dialect(settings: &Object) -> Dialect {
+    parameters::dialect(&Fields::of(&Config::default(), Kind::Settings, settings)).unwrap_or_default()
+}
+
 fn settings(fields: &Fields<'_>) -> Resolved<Settings> {
     fields.references("auto_user_default_project", Kind::Project)?;
     let switch = |name| fields.parameter("qmaster_params", name).unwrap_or(false);
     Ok(Settings {
         access: fields.access()?,
+        dialect: dialect(fields.object),
         enforce_project: fields.truth("enforce_project")?,
         min_uid: fields.number("min_uid")?,
         min_gid: fields.number("min_gid")?,

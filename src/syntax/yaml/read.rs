@@ -31,7 +31,8 @@ pub fn read(file: &[u8], present: &Config) -> Read<Config> {
     let document = Located { text, path: Vec::new(), value: &value };
     let mut config: Config =
         [Kind::Settings, Kind::Scheduler, Kind::Host].into_iter().map(|kind| (kind, Object::named(GLOBAL))).collect();
-    for complex in fresh::standard_complexes() {
+    let kept = present.all(Kind::Complex).filter(|complex| fresh::is_reserved_memory(complex)).cloned();
+    for complex in fresh::standard_complexes().into_iter().chain(kept) {
         config.put(Kind::Complex, complex);
     }
     let sections = Some(document.entries()?)

@@ -49,6 +49,7 @@ fn section(config: &Config, kind: Kind) -> Value {
             let mut changed = by_name(
                 sorted
                     .into_iter()
+                    .filter(|object| !fresh::is_reserved_memory(object))
                     .filter(|object| standard.iter().all(|known| complexes::row(known) != complexes::row(object)))
                     .collect(),
             );

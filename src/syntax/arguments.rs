@@ -17,7 +17,7 @@ pub fn resources(text: &str) -> Result<Vec<Resource>, Flaw> {
     let parse = |item: &str| {
         let why = || format!("\"{item}\" is not of the form name=value");
         match item.split_once('=').map_or((item, "TRUE"), |(name, value)| (name.trim(), value.trim())) {
-            ("", _) => Err(Flaw::Invalid(why())),
+            (name, _) if name.is_empty() || name.contains(char::is_whitespace) => Err(Flaw::Invalid(why())),
             (_, "") => Err(Flaw::Impossible(why())),
             (name, value) => Ok(Resource { name: name.to_owned(), value: value.to_owned() }),
         }

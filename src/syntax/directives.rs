@@ -16,8 +16,8 @@ pub struct DirectiveError {
 pub enum ScriptError {
     #[error("it begins with a UTF-16 byte-order mark; save it as UTF-8")]
     WideText,
-    #[error("its line ends are mixed, or are old Mac line ends (line {0}); save it with Unix line ends")]
-    LineEnds(usize),
+    #[error("it has old Mac line ends; save it with Unix line ends")]
+    MacLineEnds,
 }
 
 /// A script as a shell can read it: without a byte-order mark or Windows line ends.
@@ -29,12 +29,49 @@ pub fn runnable_script(script: &[u8]) -> Result<BString, ScriptError> {
     let Some(first) = script.find_byte(b'\r') else { return Ok(script.into()) };
     let (windows_ends, all_ends) = (script.find_iter("\r\n").count(), script.find_iter("\n").count());
     if windows_ends == all_ends && all_ends > 0 {
-        return Ok(script.replace("\r\n", "\n").into());
+        Ok(script.replace("\r\n", "\n").into())
+    } else if script.contains(&0) {
+        // In an attached archive, a carriage return is data.
+        Ok(script.into())
+    } else if script.get(first + 1) != Some(&b'\n')
+        && !script[..first].contains(&b'\n')
+        && !script[..first].contains_str("<<")
+    {
+        Err(ScriptError::MacLineEnds)
+    } else {
+        Ok(with_unix_line_ends(script))
     }
-    // In a here-document or an attached archive, a carriage return is data.
-    let before = &script[..first];
-    let is_data = before.contains_str("<<") || script.contains(&0) || (windows_ends == 0 && before.contains(&b'\n'));
-    if is_data { Ok(script.into()) } else { Err(ScriptError::LineEnds(before.find_iter("\n").count() + 1)) }
+}
+
+/// For mixed line ends. A here-document that begins in a Unix line keeps its own, which are data.
+fn with_unix_line_ends(script: &[u8]) -> BString {
+    let (mut converted, mut end_of_data) = (BString::default(), None);
+    for line in script.lines_with_terminator() {
+        let windows_line = line.strip_suffix(b"\r\n");
+        match end_of_data {
+            Some(word) if line.trim_ascii() != word => {
+                converted.extend_from_slice(line);
+                continue;
+            }
+            None if windows_line.is_none() => end_of_data = here_document(line),
+            _ => end_of_data = None,
+        }
+        match windows_line {
+            Some(text) => converted.extend(text.iter().chain(b"\n")),
+            None => converted.extend_from_slice(line),
+        }
+    }
+    converted
+}
+
+/// The word that ends the here-document which this line begins.
+fn here_document(line: &[u8]) -> Option<&[u8]> {
+    let (before, rest) = line.split_once_str("<<")?;
+    if before.trim_ascii_start().starts_with(b"#") || before.contains_str("((") || rest.starts_with(b"<") {
+        return None;
+    }
+    let rest = rest.trim_start_with(|sign| " \t-'\"\\".contains(sign));
+    Some(&rest[..rest.find_byteset(b" \t\n'\";|&<>)").unwrap_or(rest.len())]).filter(|word| !word.is_empty())
 }
 
 /// Reads the options on those lines of a script that begin with `prefix`.
@@ -126,10 +163,12 @@ mod tests {
     }
 
     #[test]
-    fn windows_scripts_are_converted_and_mixed_ones_refused() {
+    fn windows_line_ends_are_converted_unless_they_are_data() {
         assert_eq!(runnable_script(b"\xef\xbb\xbf#!/bin/sh\r\necho\r\n").unwrap(), "#!/bin/sh\necho\n");
-        assert_eq!(runnable_script(b"one\ntwo\r\nthree\n"), Err(ScriptError::LineEnds(2)));
-        assert_eq!(runnable_script(b"one\rtwo\r"), Err(ScriptError::LineEnds(1)));
+        assert_eq!(runnable_script(b"one\ntwo\r\nthree\n"), Ok("one\ntwo\nthree\n".into()));
+        let with_data = runnable_script(b"cat <<-'E'\ndata\r\n\tE\r\ncat <<<x\ncat <<F\r\ntext\r\nF\n");
+        assert_eq!(with_data, Ok("cat <<-'E'\ndata\r\n\tE\ncat <<<x\ncat <<F\ntext\nF\n".into()));
+        assert_eq!(runnable_script(b"one\rtwo\r"), Err(ScriptError::MacLineEnds));
         assert_eq!(runnable_script(b"cat <<END\na\r\nEND\n").unwrap(), "cat <<END\na\r\nEND\n");
     }
 }

@@ -154,5 +154,5 @@ fn a_bad_line_is_named_by_its_number() {
             cell.refused("qspool cache fit rows --cache-mib 32", cause);
         }
     }
-    cell.refused("qspool cache fit /dev/null --cache-mib 32", "the header must be");
+    cell.refused("qspool cache fit /dev/null --cache-mib 32", "the header must have");
 }

@@ -92,7 +92,7 @@ fn bytes_that_are_not_text_reach_the_job() {
 fn a_script_saved_on_windows_runs_right_or_says_why_not() {
     let cell = Cell::new();
     assert_eq!(cell.output_of("qsub -V", "\u{feff}#!/bin/sh\r\n#$ -N saved\r\necho $JOB_NAME\r\n"), "saved\n");
-    cell.refused(r"printf 'one\ntwo\r\n' | qsub", "line ends");
+    cell.refused(r"printf 'one\rtwo\r' | qsub", "line ends");
     cell.refused(r"printf '\xff\xfee\0' | qsub", "byte-order mark");
 }
 

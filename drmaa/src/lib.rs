@@ -45,6 +45,8 @@ const STATES: [(&str, c_int); 9] = [
 /// A wait's `stat` has one of these, with the exit status or the signal above them. With neither, the job never ran.
 const EXITED: c_int = 1;
 const SIGNALLED: c_int = 2;
+/// Besides: it was deleted while it ran.
+const DELETED: c_int = 4;
 const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN \
                        TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
 
@@ -117,7 +119,7 @@ macro_rules! export {
 }
 
 export! {
-    fn drmaa_init(_contact: Text) { session::begin() }
+    fn drmaa_init(contact: Text) { session::begin(&if contact.is_null() { String::new() } else { text(contact)? }) }
     fn drmaa_exit() { session::end() }
 
     fn drmaa_allocate_job_template(place: *mut *mut Template) {
@@ -174,7 +176,8 @@ export! {
         let flagged = |key: &str, flag| result[key].as_u64().map(|number| (number as c_int) << 8 | flag);
         fill(ended, length, &job);
         // The caller need not want these.
-        let _ = put(stat, flagged("code", EXITED).or(flagged("signal", SIGNALLED)).unwrap_or(0));
+        let deleted = if result["aborted"] == true { DELETED } else { 0 };
+        let _ = put(stat, flagged("code", EXITED).or(flagged("signal", SIGNALLED)).unwrap_or(0) | deleted);
         let _ = put_list(usage, session::strings(&result["usage"]));
         Ok(())
     }
@@ -183,7 +186,7 @@ export! {
     fn drmaa_wexitstatus(answer: *mut c_int, stat: c_int) { put(answer, if stat & EXITED != 0 { stat >> 8 } else { 0 }) }
     fn drmaa_wifsignaled(answer: *mut c_int, stat: c_int) { put(answer, (stat & SIGNALLED != 0).into()) }
     fn drmaa_wcoredump(answer: *mut c_int, _stat: c_int) { put(answer, 0) }
-    fn drmaa_wifaborted(answer: *mut c_int, stat: c_int) { put(answer, (stat & (EXITED | SIGNALLED) == 0).into()) }
+    fn drmaa_wifaborted(answer: *mut c_int, stat: c_int) { put(answer, (stat & (EXITED | SIGNALLED) == 0 || stat & DELETED != 0).into()) }
     fn drmaa_wtermsig(signal: Buffer, length: usize, stat: c_int) {
         let name = SIGNALS.split_whitespace().zip(1..).find(|(_, number)| stat & SIGNALLED != 0 && *number == stat >> 8);
         fill(signal, length, &name.map_or(String::new(), |(name, _)| format!("SIG{name}")));

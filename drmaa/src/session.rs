@@ -36,10 +36,12 @@ pub fn require() -> Outcome {
     with(|_| ())
 }
 
-pub fn begin() -> Outcome {
-    let contact = call(&json!("init"))?.as_str().unwrap_or_default().to_owned();
+/// With an earlier session's contact string, it takes over those of that session's jobs that have not ended.
+pub fn begin(contact: &str) -> Outcome {
+    let opened = call(&json!({"open": {"contact": contact}}))?;
+    let contact = opened["contact"].as_str().unwrap_or_default().to_owned();
     let mut session = SESSION.lock().ok().filter(|session| session.is_none()).ok_or(Code::AlreadyActive)?;
-    *session = Some(Session { contact, ..Session::default() });
+    *session = Some(Session { contact, open: strings(&opened["jobs"]).into_iter().collect(), ..Session::default() });
     Ok(())
 }
 
@@ -56,8 +58,8 @@ pub fn strings(list: &Value) -> Vec<String> {
 }
 
 pub fn submit(template: &Template, bulk: Option<[u32; 3]>) -> Outcome<Vec<String>> {
-    require()?;
-    let jobs = strings(&call(&json!({"submit": {"template": template, "bulk": bulk}}))?);
+    let contact = with(|session| session.contact.clone())?;
+    let jobs = strings(&call(&json!({"submit": {"template": template, "bulk": bulk, "contact": contact}}))?);
     with(|session| session.open.extend(jobs.clone())).map(|()| jobs)
 }
 

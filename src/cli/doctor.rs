@@ -35,11 +35,24 @@ pub fn examine(client: &mut Client) -> Vec<Finding> {
     findings.push(path());
     findings.extend(shadowed_spool(&client.layout));
     if findings[0].health != Health::Broken {
+        findings.extend(
+            missing_mailer(client).map(|mailer| {
+                Finding::fine("mail", format!("the mailer {mailer} does not exist, so -m sends nothing"))
+            }),
+        );
         findings.extend(work(client).unwrap_or_else(|error| {
             vec![Finding { health: Health::Broken, ..Finding::fine("jobs", error.to_string()) }]
         }));
     }
     findings
+}
+
+/// Only the spool's own machine can tell. Any other host's mailer is run there too.
+pub fn missing_mailer(client: &mut Client) -> Option<String> {
+    let settings = client.objects(Kind::Settings, &[GLOBAL.to_owned()]).ok()?.pop()?;
+    let mailer = Schema::of(Kind::Settings).value(&settings, "mailer");
+    let is_here = client.layout.site.is_none() && client.relay().is_none();
+    (is_here && mailer.starts_with('/') && !std::path::Path::new(mailer).exists()).then(|| mailer.to_owned())
 }
 
 fn spool(client: &mut Client) -> Finding {

@@ -19,7 +19,7 @@ use crate::model::job::{Phase, Suspension, made_valid};
 use crate::model::run::{Ending, Outcome, Status};
 use crate::model::selection::{JobName, JobTasks, Selection};
 use crate::model::tasks::TaskRange;
-use crate::protocol::{self, Action, Listing, Notice, Row, Subject, request};
+use crate::protocol::{self, Action, Effected, Listing, Notice, Query, Row, States, Subject, request};
 use crate::render::notices;
 use crate::syntax::job_list::job_tasks;
 use crate::syntax::job_options::JobOptions;
@@ -32,11 +32,17 @@ use crate::sys;
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Call {
+    /// From a library of the first release.
     Init,
+    /// Returns the contact string, and the live jobs that have been submitted under it.
+    Open {
+        contact: String,
+    },
     /// A single value is a list of one.
     Submit {
         template: BTreeMap<String, Vec<String>>,
         bulk: Option<(u32, u32, u32)>,
+        contact: Option<String>,
     },
     Status {
         job: String,
@@ -78,14 +84,38 @@ pub fn main() -> Result<u8> {
 fn answer(client: &mut Client, call: Call) -> CallResult {
     match call {
         Call::Init => Ok(client.scheduler()?.spool.into()),
-        Call::Submit { template, bulk } => submit(client, &template, bulk),
+        Call::Open { contact } => open(client, contact),
+        Call::Submit { template, bulk, contact } => submit(client, &template, bulk, contact),
         Call::Status { job } => status(client, &job).map(Value::from),
         Call::Control { jobs, action } => control(client, &jobs, &action).map(|()| Value::Null),
         Call::Wait { jobs, all, seconds } => wait(client, &jobs, all, seconds.map(Duration::from_secs)),
     }
 }
 
-fn submit(client: &mut Client, template: &BTreeMap<String, Vec<String>>, bulk: Option<(u32, u32, u32)>) -> CallResult {
+/// A contact string that names no session begins a new one.
+fn open(client: &mut Client, contact: String) -> CallResult {
+    const LONGEST_CONTACT: usize = 512;
+    if contact.len() > LONGEST_CONTACT {
+        return Err(Failure("value", format!("a contact string has at most {LONGEST_CONTACT} bytes")));
+    } else if !contact.starts_with("session=") {
+        let (host, number) = (client.scheduler()?.host, getrandom::u64().unwrap_or(sys::now().0 as u64));
+        return Ok(json!({"contact": format!("session={host}.{}.{number}", std::process::id()), "jobs": []}));
+    }
+    let listing =
+        client.list(Query { states: States::live(), drmaa_session: Some(contact.clone()), ..Query::default() })?;
+    let names = |row: &Row| match &row.tasks {
+        Some((range, tasks)) => tasks.numbers().map(|at| format!("{}.{}", row.job, range.task_at(at))).collect(),
+        None => vec![row.job.to_string()],
+    };
+    Ok(json!({"contact": contact, "jobs": Vec::from_iter(listing.rows.iter().flat_map(names))}))
+}
+
+fn submit(
+    client: &mut Client,
+    template: &BTreeMap<String, Vec<String>>,
+    bulk: Option<(u32, u32, u32)>,
+    contact: Option<String>,
+) -> CallResult {
     let many = |name: &str| template.get(&format!("drmaa_{name}")).map_or(&[][..], Vec::as_slice);
     let one = |name: &str| many(name).first().filter(|value| !value.is_empty());
     let (invalid, denied) =
@@ -123,6 +153,7 @@ fn submit(client: &mut Client, template: &BTreeMap<String, Vec<String>>, bulk: O
     let words = Words::new(words.into_iter().chain(many("v_argv").iter().cloned()).map(Into::into));
     let mut submission = Submission::read(&QSUB, words, client, false).map_err(denied)?;
     let spec = &mut submission.spec;
+    spec.attributes.drmaa_session = contact.map(Into::into);
     for (name, paths) in [
         ("input_path", &mut spec.details.input),
         ("output_path", &mut spec.details.output),
@@ -301,7 +332,9 @@ fn control(client: &mut Client, names: &[String], action: &str) -> CallResult<()
     let failure = |notice: &Notice| match notice {
         Notice::Denied(why) => Some(Failure("authorisation", why.clone())),
         _ if names.len() > 1 => None,
-        Notice::NotStarted(_) => {
+        Notice::NotStarted(_) | Notice::Task { result: Effected::AlreadySo, .. }
+            if matches!(action, "suspend" | "resume") =>
+        {
             Some(Failure(if action == "suspend" { "suspend" } else { "resume" }, notices::line(notice, &report)))
         }
         _ => notice.is_failure().then(|| unknown(&names[0])),
@@ -309,7 +342,7 @@ fn control(client: &mut Client, names: &[String], action: &str) -> CallResult<()
     report.notices.iter().find_map(failure).map_or(Ok(()), Err)
 }
 
-/// A job in the error state would never end, so it is deleted and counts as aborted.
+/// A job in the error state would never end, so it is deleted and counts as aborted. The history keeps the cause.
 fn wait(client: &mut Client, jobs: &[String], all: bool, patience: Option<Duration>) -> CallResult {
     /// A look that has taken long may have waited for the master, and says nothing of its cost.
     const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -375,6 +408,7 @@ fn result(ending: &Ending) -> Value {
         ("vmem", 0.0),
         ("maxvmem", used.max_virtual_memory),
     ];
-    let code = if signal == 0 { status.map(Status::code) } else { None };
-    json!({"code": code, "signal": (signal > 0).then_some(signal), "usage": usage.map(|(name, value)| format!("{name}={value:.4}"))})
+    let is_aborted = matches!(ending.outcome, Outcome::Ran { deleted: true, .. });
+    let code = if signal == 0 && !is_aborted { status.map(Status::code) } else { None };
+    json!({"code": code, "aborted": is_aborted, "signal": (signal > 0).then_some(signal), "usage": usage.map(|(name, value)| format!("{name}={value:.4}"))})
 }

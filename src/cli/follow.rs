@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::change::change;
 use super::console;
 use super::logs::{files, tail};
-use super::naming::{find_one, numbered, parse, tasks_in};
+use super::naming::{find_one, numbered, parse, require_known, tasks_in};
 use super::output::Output;
 use crate::client::Client;
 use crate::model::holds::Holds;
@@ -58,13 +58,15 @@ pub fn list(client: &mut Client, List { jobs, all, user, state, queue, output }:
         with_namesakes: true,
         ..Query::default()
     })?;
+    let known = require_known(client, &named, &listing);
     keep_named_tasks(&mut listing, &named);
     let was_there = |outcome: &_| matches!(outcome, crate::model::run::Outcome::Ran { instance, .. } if listing.instances.iter().any(|view| view.name == *instance));
     listing.finished = std::mem::take(&mut listing.finished)
         .into_iter()
         .filter(|ending| !with_instances || was_there(&ending.outcome))
         .collect();
-    console::print(native_jobs::jobs(&listing, &state, output.form())).map(|()| 0)
+    console::print(native_jobs::jobs(&listing, &state, output.form()))?;
+    known.map(|()| 0)
 }
 
 /// Narrows the arrays that are named only with ranges.
@@ -104,6 +106,13 @@ pub fn why(client: &mut Client, word: &str, form: Form) -> Result<String> {
 
 pub fn explain(client: &mut Client, job: JobId, tasks: Option<TaskRange>, form: Form) -> Result<String> {
     let found = client.ask(request::Why(job, tasks))?;
-    let errors = found.log.as_ref().and_then(files).map(|[_, errors]| (errors.to_string(), tail(&errors, 10)));
-    Ok(why::explanation(&found, errors.as_ref(), form))
+    let mut tails = Vec::<why::Tail<'_>>::new();
+    for log in found.log.iter().chain(&found.further_logs) {
+        if let Some([_, path]) = files(log)
+            && tails.iter().all(|known| known.path != path)
+        {
+            tails.push(why::Tail { log, lines: tail(&path, 10), path: path.to_string() });
+        }
+    }
+    Ok(why::explanation(&found, &tails, form))
 }

@@ -127,7 +127,7 @@ fn internal(role: &[u8], spool: &Path) -> Result<u8> {
         Ok(role::BATCH) => return Ok(link::batch::main(spool)?),
         Ok(role::SESSION) => link::session::job_end::main()?,
         Ok(role::TASK) => crate::exec::task::main()?,
-        Ok(role::MAIL) => mail::main()?,
+        Ok(role::MAIL) => mail::main(&layout)?,
         Ok(role::SHEPHERD) => shepherd_process::main(layout)?,
         // Only the spool's own machine has the database.
         Ok(role::WAKE) if layout.database().exists() => {

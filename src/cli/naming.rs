@@ -61,9 +61,20 @@ pub fn find_all(client: &mut Client, words: &[String]) -> Result<Listing> {
     if names.is_empty() {
         return Err(Exit::with(2, "error: no job is named").into());
     }
-    let listing = client.find(names.clone())?;
-    unknown(&names, &listing)
+    find_known(client, &names)
+}
+
+fn find_known(client: &mut Client, names: &[JobName]) -> Result<Listing> {
+    let listing = client.find(names.to_vec())?;
+    unknown(names, &listing)
         .map_or(Ok(listing), |name| Err(Exit::with(2, format!("error: there is no job {name}")).into()))
+}
+
+/// For a listing that filters may have narrowed. A pattern need not match anything.
+pub fn require_known(client: &mut Client, named: &[JobTasks], listing: &Listing) -> Result<()> {
+    let is_exact = |name: &&JobName| !matches!(name, JobName::Pattern(text) if pattern::is_pattern(text));
+    let names = Vec::from_iter(named.iter().map(|named| &named.job).filter(is_exact).cloned());
+    if unknown(&names, listing).is_some() { find_known(client, &names).map(drop) } else { Ok(()) }
 }
 
 /// Of several jobs with one name, the latest.

@@ -8,8 +8,9 @@ use bstr::ByteSlice;
 use super::console::{self, Exit};
 use super::submission::Submission;
 use crate::client::Client;
-use crate::model::details::Details;
+use crate::model::details::{Details, MailEvents};
 use crate::model::ids::{JobId, TaskName};
+use crate::model::run::Outcome;
 use crate::protocol::{Notice, Report, Seen, request};
 use crate::render::notices;
 use crate::syntax::job_options::QSUB;
@@ -29,6 +30,12 @@ pub fn main(words: Words) -> Result<u8> {
         return console::print(submission.verified()).map(|()| 0);
     } else if submission.checks.advise && !submission.checks.lenient {
         warn_of_missing_folders(&submission.spec.details);
+    }
+    if submission.checks.advise
+        && !(submission.spec.details.mail_events - MailEvents::NEVER).is_empty()
+        && let Some(mailer) = super::doctor::missing_mailer(&mut client)
+    {
+        console::complain(format_args!("warning: no mail can be sent, since the mailer {mailer} does not exist"));
     }
     // Held back from before the submission, so that no interrupt leaves a job behind.
     let awaited = submission.sync;
@@ -95,9 +102,14 @@ fn warn_of_missing_folders(details: &Details) {
 
 fn await_start(client: &mut Client, job: JobId, label: &str) -> Result<bool> {
     console::complain("Waiting for immediate job to be scheduled.\n");
-    let started = client.wait(job, Seen::default()).map(|news| news.seen.started || news.seen.tasks_in_error > 0)?;
+    let news = client.wait(job, Seen::default())?;
+    let started = news.seen.started || news.seen.tasks_in_error > 0;
     console::complain(if started {
         format!("Your immediate job {label} has been successfully scheduled.")
+    } else if let Some(Outcome::Failed { reason, was_immediate: false }) =
+        news.endings.first().map(|ending| &ending.outcome)
+    {
+        format!("Your qsub request has failed: {reason}")
     } else {
         "Your qsub request could not be scheduled; try again later.".to_owned()
     });

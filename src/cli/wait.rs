@@ -113,7 +113,7 @@ impl Tally {
                 let Some(first) = ended.first() else { continue };
                 if !ending.outcome.succeeded() {
                     let task = ending.array.map(|range| range.task_at(first));
-                    let (line, code) = notices::ending(TaskName { job, task }, ending);
+                    let (line, code) = notices::ending_with_cause(TaskName { job, task }, ending);
                     self.status = if self.status == 0 { code.max(1) } else { self.status };
                     self.failures += u64::from(ended.count());
                     self.progress.suspend(|| console::complain(line));

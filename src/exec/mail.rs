@@ -1,14 +1,16 @@
 //! Handing mail to the configured mailer.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::process::{Child, Command, Stdio};
 
 use super::role;
 use crate::model::launch::Mail;
 use crate::protocol;
+use crate::render::log::{self, Trouble};
 use crate::sys::confinement::Confinement;
 use crate::sys::layout::Layout;
-use crate::sys::{process, user};
+use crate::sys::{self, process, user};
 
 /// A process of ours does the rest, so that neither a slow mailer nor its user can hold up the spool.
 ///
@@ -20,11 +22,17 @@ pub(super) fn send(mails: &[Mail], layout: &Layout, holder_stays: bool) -> io::R
 }
 
 /// Standard input holds the mails.
-pub fn main() -> io::Result<()> {
+pub fn main(layout: &Layout) -> io::Result<()> {
     process::shed_inheritance();
-    while let Ok(mail) = protocol::receive(io::stdin()) {
+    while let Ok(mail) = protocol::receive::<Mail>(io::stdin()) {
+        let (mailer, subject) = (mail.mailer.clone(), mail.subject.clone());
         // One that fails must not keep the others back.
-        let _ = hand_over(mail);
+        if let Err(error) = hand_over(mail) {
+            let trouble = Trouble::MailNotSent { mailer: &mailer, subject: &subject, error: &error };
+            let line = log::error(sys::now(), &sys::machine::host_name(), &trouble);
+            let file = File::options().append(true).create(true).open(layout.scheduler_log());
+            let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
+        }
     }
     Ok(())
 }

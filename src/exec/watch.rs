@@ -14,7 +14,7 @@ use super::run_file::RunFile;
 use super::shepherd::{self, Shepherd};
 use crate::model::launch::{Launch, Order};
 use crate::model::queue::Limited;
-use crate::model::run::{Cause, Exit, Fault, Status};
+use crate::model::run::{Exit, Fault, Status};
 use crate::model::time::finite_duration;
 use crate::sys::cgroup::Cgroup;
 use crate::sys::process::{self, Reaped};
@@ -136,7 +136,8 @@ impl<'a> Watch<'a> {
             if self.is_told_to_stop() {
                 return Some(Exit::killed(began, sys::now(), None));
             } else if limit.is_some_and(|limit| stopwatch.elapsed() >= limit) {
-                let fault = Fault::new(Cause::Limit, "it exceeded its run time limit, with no writer to its input");
+                let fault =
+                    Fault::over(Limited::RunTime, "it exceeded its run time limit, with no writer to its input");
                 return Some(Exit::killed(began, sys::now(), Some(fault)));
             } else if self.obeyed == Order::Run && process::has_had_writer(pipe) {
                 return None;
@@ -225,13 +226,13 @@ impl<'a> Watch<'a> {
             TimedStep::Freeze => self.freeze(true),
             TimedStep::Kill => self.apply(self.launch.methods.terminate.as_deref(), Signal::SIGKILL),
             TimedStep::SoftTimeLimit => self.warn(Signal::SIGUSR1, TimedStep::HardTimeLimit),
-            TimedStep::HardTimeLimit => self.exceed("its run time limit"),
+            TimedStep::HardTimeLimit => self.exceed(Limited::RunTime, "its run time limit"),
         }
     }
 
-    fn exceed(&mut self, limit: &str) {
+    fn exceed(&mut self, what: Limited, limit: &str) {
         if self.breach.is_none() {
-            self.breach = Some(Fault::new(Cause::Limit, format!("it exceeded {limit}")));
+            self.breach = Some(Fault::over(what, format!("it exceeded {limit}")));
             self.terminate();
         }
     }
@@ -282,16 +283,18 @@ impl<'a> Watch<'a> {
             // It gets no warning, since it would go on growing meanwhile.
             self.breach.get_or_insert_with(|| Fault {
                 is_over_resident_limit: true,
-                ..Fault::new(Cause::Limit, "it exceeded its resident memory limit")
+                ..Fault::over(Limited::Resident, "it exceeded its resident memory limit")
             });
             self.signal_all(Signal::SIGKILL);
         }
         // The kernel limits each process by itself; these are the limits on all of them together.
-        for (limit, (used, name)) in
-            limits.iter().zip([(usage.cpu(), "its CPU time limit"), (usage.virtual_memory, "its virtual memory limit")])
-        {
+        let uses = [
+            (Limited::Cpu, usage.cpu(), "its CPU time limit"),
+            (Limited::Virtual, usage.virtual_memory, "its virtual memory limit"),
+        ];
+        for (limit, (what, used, name)) in limits.iter().zip(uses) {
             if used > limit.hard {
-                self.exceed(name);
+                self.exceed(what, name);
             } else if used > limit.soft {
                 self.signal_all(Signal::SIGXCPU);
             }

@@ -6,6 +6,7 @@ use super::contact::Unreachable;
 use super::holds::Holds;
 use super::ids::{ComplexId, InstanceName, JobId, TaskName};
 use super::job::{DependencyKind, Suspension};
+use super::queue::Limited;
 use super::refusal::{Horizon, Refusal};
 use super::remote::Remote;
 use super::run::Status;
@@ -56,8 +57,11 @@ pub enum Finding {
     },
     StartTime(Timestamp),
     CanNeverRun,
+    QueueWithoutHosts(String),
+    /// Nothing else says why it can never run.
+    NoInstance,
     Obstacles(Horizon, Vec<(Refusal, Detail)>),
-    /// Its own `-tc`, or else the cluster's limit.
+    /// Its own `-tc`, if that is below the cluster's limit.
     TaskLimit(Option<u32>),
     Deferred(Deferral),
     Resting,
@@ -77,7 +81,12 @@ pub enum Finding {
         how: End,
         tasks: Option<(TaskRange, TaskSet)>,
         at: Timestamp,
+        /// The limit that they have met, and the most that one of them used of it.
+        peak: Option<(Limited, f64)>,
+        can_be_retried: bool,
     },
+    /// A crash may have been for want of it: the bytes that `h_vmem` allowed.
+    AddressSpace(f64),
 
     /// So many further ones are not spelt out.
     More(usize, Omitted),
@@ -91,6 +100,8 @@ pub enum Detail {
     Counters(Vec<(ComplexId, f64, f64)>),
     Unreachable(Unreachable),
     QueueError(String),
+    /// The host is not overloaded, but is expected to be.
+    LoadAdjustments,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -106,17 +117,21 @@ pub const MOST_SPELT_OUT: usize = 5;
 /// How tasks have ended, as far as those that ended alike share a sentence.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum End {
-    Withdrawn,
+    /// With the cause, if they were in the error state.
+    Withdrawn(Option<String>),
     NeverRan(String),
     DeletedWhileRunning,
-    Spoiled { reason: String, is_over_limit: bool },
+    Spoiled {
+        reason: String,
+        is_over_limit: bool,
+    },
     Exited(Status),
 }
 
 impl End {
     /// By itself, and not because somebody deleted it.
     pub fn is_failure(&self) -> bool {
-        !matches!(self, End::Withdrawn | End::DeletedWhileRunning | End::Exited(Status::Exited(0)))
+        !matches!(self, End::Withdrawn(_) | End::DeletedWhileRunning | End::Exited(Status::Exited(0)))
     }
 
     /// A copy would meet the same limit, or lack the same predecessor.

@@ -49,6 +49,9 @@ pub struct JobAttributes {
     /// How often `qalter` has changed it.
     #[serde(skip_serializing_if = "is_default")]
     pub version: u32,
+    /// The DRMAA session that has submitted it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drmaa_session: Option<Box<str>>,
 }
 
 impl JobAttributes {
@@ -67,12 +70,15 @@ pub struct Dependency {
     /// In place of `jobs`, for each name that has matched many.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lists: Vec<ListedPredecessors>,
+    /// In place of `jobs`, for each array of which only some tasks must succeed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tasks: Vec<(JobId, TaskRange)>,
 }
 
 impl Dependency {
     /// Before its names are matched.
     pub fn on(kind: DependencyKind, asked: Vec<String>) -> Dependency {
-        Dependency { kind, asked, jobs: Vec::new(), lists: Vec::new() }
+        Dependency { kind, asked, jobs: Vec::new(), lists: Vec::new(), tasks: Vec::new() }
     }
 }
 

@@ -56,6 +56,20 @@ pub enum Refusal {
     Reservation(ReservationId),
 }
 
+impl Refusal {
+    /// How far the job is from running there. The nearest miss is the likeliest to be what its owner meant.
+    pub fn remoteness(&self) -> u8 {
+        match self {
+            Refusal::Unoffered(..) | Refusal::ProjectAccess(_) => 1,
+            Refusal::LacksEnvironment(..) | Refusal::Forced(..) | Refusal::UserAccess(_) | Refusal::Exempt(_) => 2,
+            Refusal::NotBatch(_) | Refusal::NotInteractive(_) | Refusal::OnMaster(_) | Refusal::NotForSlurm(_) => 2,
+            Refusal::TooFewSlots(_, 0) => 3,
+            Refusal::NotRequested(_) => 4,
+            _ => 0,
+        }
+    }
+}
+
 /// A resource's value at one level.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Offer {

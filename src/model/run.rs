@@ -231,11 +231,18 @@ pub struct Fault {
     /// The one limit that accounting records name, since Grid Engine's words for `Cause::Limit` leave it out.
     #[serde(default, skip_serializing_if = "super::is_default")]
     pub is_over_resident_limit: bool,
+    /// Which one, for `Cause::Limit`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Limited>,
 }
 
 impl Fault {
     pub fn new(cause: Cause, reason: impl Into<String>) -> Fault {
-        Fault { cause, reason: reason.into(), is_shortage: false, is_over_resident_limit: false }
+        Fault { cause, reason: reason.into(), is_shortage: false, is_over_resident_limit: false, limit: None }
+    }
+
+    pub fn over(limit: Limited, reason: impl Into<String>) -> Fault {
+        Fault { limit: Some(limit), ..Fault::new(Cause::Limit, reason) }
     }
 }
 
@@ -333,6 +340,8 @@ pub enum EndReason<'a> {
     ShepherdsFailed,
     FailedPredecessor(JobId),
     NoRoomAtOnce,
+    /// With the first obstacle.
+    NoRoomEver(Option<&'a str>),
 }
 
 /// A line of history: tasks that have left the spool, and how.
@@ -349,6 +358,9 @@ pub struct Ending {
     /// Of its last run, if it had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traces: Option<Box<Traces>>,
+    /// Why they were in the error state, if they were deleted in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -357,6 +369,12 @@ pub struct Traces {
     pub streams: Streams,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub command_line: String,
+    /// The limit that it was ended for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exceeded: Option<Limited>,
+    /// The bytes that `h_vmem` allowed, if it has failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address_space: Option<f64>,
     /// As `user@host`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deleted_by: Option<String>,

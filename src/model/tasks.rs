@@ -10,7 +10,7 @@ use super::limits;
 use super::number_set::NumberSet;
 
 /// `first-last:step`, with `first <= last` and `step >= 1`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "UncheckedRange")]
 pub struct TaskRange {
     pub first: u32,

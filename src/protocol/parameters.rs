@@ -166,6 +166,9 @@ pub struct Query {
     pub with_namesakes: bool,
     /// Of finished jobs, only those with a higher number.
     pub finished_after: JobId,
+    /// Of live jobs, only those of this session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drmaa_session: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

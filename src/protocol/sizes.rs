@@ -102,6 +102,7 @@ pub fn job(spec: &JobSpec) -> Checked {
     let attributes = &spec.attributes;
     holds(spec.holds)?;
     at_most(attributes.array.map_or(0, |range| range.count() as usize), limits::TASKS as usize, Counted::Tasks)?;
+    at_most(attributes.drmaa_session.as_ref().map_or(0, |session| session.len()), limits::WORD, Counted::BytesInWord)?;
     at_most(attributes.dependencies.len(), 3, Counted::KindsOfDependency)?;
     words_up_to(attributes.dependencies.iter().flat_map(|dependency| &dependency.asked), limits::JOB_NAMES)?;
     demand(&spec.demand)?;

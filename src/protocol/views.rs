@@ -237,12 +237,18 @@ pub struct Explanation {
     pub points: Vec<Point>,
     /// Of the first task that has failed, or else of the last that has ended.
     pub log: Option<Log>,
+    /// Of the first task that has failed in each other way.
+    #[serde(default)]
+    pub further_logs: Vec<Log>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Log {
     pub task: TaskName,
     pub streams: crate::model::streams::Streams,
+    /// The bytes that `h_vmem` allowed a run which has failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address_space: Option<f64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -2,14 +2,17 @@
 
 use std::borrow::Cow;
 
+use super::asker::{Asker, Right};
 use super::reasons;
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::{Cluster, Level};
-use crate::model::demand::Demand;
+use crate::model::complex::Debit;
+use crate::model::demand::{Demand, Resource};
 use crate::model::finding::Point;
 use crate::model::ids::{InstanceId, JobId};
 use crate::model::queue::Condition;
 use crate::model::refusal::{Horizon, Offer, Refusal, Source};
+use crate::model::value::ValueType;
 use crate::syntax::{format, join};
 
 pub struct Advisor<'a> {
@@ -17,12 +20,13 @@ pub struct Advisor<'a> {
     pub job: JobId,
     pub demand: &'a Demand,
     pub horizon: Horizon,
+    pub asker: Asker<'a>,
 }
 
 impl Advisor<'_> {
     /// `detail` is what only the spool knows: a quota's counters, or why a queue is closed.
     pub fn advise(&self, refusal: &Refusal, detail: Option<String>) -> Option<Point> {
-        let Advisor { cluster, job, demand, horizon } = *self;
+        let Advisor { cluster, job, demand, horizon, asker } = *self;
         let queue = |instance: InstanceId| &cluster.instances[instance].name;
         let place = |level| match level {
             Level::Global => "the cluster".to_owned(),
@@ -34,13 +38,14 @@ impl Advisor<'_> {
             let others = demand.hard.resources.iter().filter(|resource| resource.name != name).map(ToString::to_string);
             format!("qalter -l {} {job}", plain_or_quoted(&join(others.chain([format!("{name}={value}")]), ",")))
         };
+        let cured = |text: String, cure: String| asker.point(text, Right::OwnerOrOperator, cure);
+        let shown_by = |text: String, command: String| Point::new(text).cured_by(command);
         let ask_for = |name: &str, value, point: Point| {
-            if horizon == Horizon::Ever { point.cured_by(request(name, value)) } else { point }
+            if horizon == Horizon::Ever { cured(point.text, request(name, value)) } else { point }
         };
-        let cured = |text: String, cure: String| Point::new(text).cured_by(cure);
         Some(match refusal {
             Refusal::NotRequested(_) => return None,
-            Refusal::Closed(instance, condition) => closed(&queue(*instance).to_string(), *condition, detail),
+            Refusal::Closed(instance, condition) => self.closed(*instance, *condition, detail),
             Refusal::Full(instance) => Point::new(format!(
                 "All {} slots of {} are in use.",
                 cluster.instances[*instance].settings.slots,
@@ -72,13 +77,14 @@ impl Advisor<'_> {
             )),
             Refusal::LacksEnvironment(instance, id) => {
                 let (name, queue) = (&cluster.environments[*id].name, &queue(*instance).queue);
-                cured(
+                asker.point(
                     format!("Queue {queue} does not offer the parallel environment {name}."),
+                    Right::Manager,
                     format!("qconf -aattr queue pe_list {name} {queue}"),
                 )
             }
             Refusal::NoEnvironment => {
-                cured("No parallel environment has the name that it asks for.".to_owned(), "qconf -spl".to_owned())
+                shown_by("No parallel environment has the name that it asks for.".to_owned(), "qconf -spl".to_owned())
             }
             Refusal::EnvironmentAccess(id) => Point::new(format!(
                 "{} may not use the parallel environment {}.",
@@ -90,7 +96,7 @@ impl Advisor<'_> {
                 let point =
                     Point::new(format!("It needs {} slots, and {name} can give {slots} {now}.", demand.min_slots()));
                 if horizon == Horizon::Ever && *slots > 0 {
-                    point.cured_by(format!("qalter -pe {name} {slots} {job}"))
+                    cured(point.text, format!("qalter -pe {name} {slots} {job}"))
                 } else {
                     point
                 }
@@ -114,8 +120,9 @@ impl Advisor<'_> {
             Refusal::Offers(Offer { level: Level::Queue(instance), complex, .. })
                 if horizon == Horizon::Ever && cluster.complexes[*complex].name == "slots" =>
             {
-                cured(
+                asker.point(
                     format!("Queue {} has no slots.", queue(*instance)),
+                    Right::Manager,
                     format!("qconf -mq {}", queue(*instance).queue),
                 )
             }
@@ -134,15 +141,14 @@ impl Advisor<'_> {
                     )),
                 )
             }
-            Refusal::Unoffered(instance, name) => cured(
+            Refusal::Unoffered(instance, name) => shown_by(
                 format!("It asks for {name}, which queue {} does not offer.", queue(*instance)),
                 format!("qstat -F {name}"),
             ),
             Refusal::Memory(host, bytes) => {
                 let (size, which) =
                     (format::size(*bytes, 1), if horizon == Horizon::Now { "unreserved" } else { "in all" });
-                let is_memory = |name: &&String| matches!(aliases::meaning(name), Some(Meaning::Memory(_)));
-                let name = demand.hard.resources.iter().map(|resource| &resource.name).find(is_memory)?;
+                let name = largest_memory_request(demand)?;
                 ask_for(
                     name,
                     "LESS",
@@ -157,13 +163,13 @@ impl Advisor<'_> {
                     (&cluster.rules[scope.rule], join(reasons::members(scope, cluster).into_iter().flatten(), ", "));
                 let whose = if members.is_empty() { members } else { format!(" for {members}") };
                 let counters = detail.map_or(String::new(), |counters| format!(": {counters} in use"));
-                cured(
+                shown_by(
                     format!("The quota rule {} ({}) leaves no room{whose}{counters}.", rule.title, rule.rule),
                     "qspool quota list".to_owned(),
                 )
             }
             Refusal::UserJobs => Point::new(format!("{} has as many jobs running as maxujobs allows.", demand.owner)),
-            Refusal::Capped(holder, name, cap) => cured(
+            Refusal::Capped(holder, name, cap) => shown_by(
                 format!("The {} {name} has reached a fair-share cap of {cap}.", holder.noun()),
                 "qspool shares".to_owned(),
             ),
@@ -172,10 +178,59 @@ impl Advisor<'_> {
                 cured("What is free is reserved for a time before it would end.".to_owned(), request("h_rt", "SHORTER"))
             }
             Refusal::Reservation(id) => {
-                cured(format!("Advance reservation {id} has too little left."), format!("qrstat -ar {id}"))
+                shown_by(format!("Advance reservation {id} has too little left."), format!("qrstat -ar {id}"))
             }
         })
     }
+
+    pub fn load_adjustments(&self, instance: InstanceId) -> Point {
+        let (queue, decay) = (&self.cluster.instances[instance].name, self.cluster.policy.adjustment_decay);
+        let text = format!(
+            "Queue {queue} is closed by load adjustments: what job_load_adjustments adds for its latest jobs passes its \
+             load_thresholds. That fades within {}.",
+            format::clock(decay.as_secs_f64())
+        );
+        self.asker.point(text, Right::Manager, "qconf -msconf".to_owned())
+    }
+
+    fn closed(&self, instance: InstanceId, condition: Condition, detail: Option<String>) -> Point {
+        let (queue, owners) =
+            (&self.cluster.instances[instance].name, &self.cluster.instances[instance].settings.owners);
+        let text = |state: &str| {
+            format!("Queue {queue} {state}{}.", detail.as_ref().map_or(String::new(), |why| format!(": {why}")))
+        };
+        let switch = |state, option| {
+            self.asker.point(text(state), Right::QueueOperator(owners), format!("qmod {option} {queue}"))
+        };
+        let shown_by = |state, command: &str| Point::new(text(state)).cured_by(command);
+        if condition.contains(Condition::UNREACHABLE) {
+            shown_by("cannot be reached", "qspool host list")
+        } else if condition.contains(Condition::ERROR) {
+            switch("is in the error state", "-cq")
+        } else if condition.contains(Condition::DISABLED) {
+            switch("is disabled", "-e")
+        } else if condition.contains(Condition::SUSPENDED) {
+            switch("is suspended", "-usq")
+        } else if condition.contains(Condition::SUBORDINATED) {
+            shown_by("has given way to another queue", "qstat -f")
+        } else if condition.intersects(Condition::CALENDAR_DISABLED | Condition::CALENDAR_SUSPENDED) {
+            shown_by("is closed by its calendar", "qconf -scall")
+        } else {
+            shown_by("is overloaded", "qstat -explain a")
+        }
+    }
+}
+
+/// Lowering any other would not help.
+fn largest_memory_request(demand: &Demand) -> Option<&String> {
+    let total = |resource: &Resource| {
+        let Meaning::Memory(debit) = aliases::meaning(&resource.name)? else { return None };
+        let slots = if debit == Debit::PerSlot { demand.min_slots() } else { 1 };
+        Some(ValueType::Memory.parse(&resource.value)?.number()? * f64::from(slots))
+    };
+    let all = demand.hard.resources.iter().chain(&demand.master_resources).chain(&demand.slave.resources);
+    let totals = all.filter_map(|resource| Some((&resource.name, total(resource)?)));
+    totals.max_by(|left, right| left.1.total_cmp(&right.1)).map(|(name, _)| name)
 }
 
 fn plain_or_quoted(word: &str) -> Cow<'_, str> {
@@ -184,24 +239,4 @@ fn plain_or_quoted(word: &str) -> Cow<'_, str> {
     } else {
         shell_words::quote(word)
     }
-}
-
-fn closed(queue: &str, condition: Condition, detail: Option<String>) -> Point {
-    let states = [
-        (Condition::UNREACHABLE, "cannot be reached", "qspool host list".to_owned()),
-        (Condition::ERROR, "is in the error state", format!("qmod -cq {queue}")),
-        (Condition::DISABLED, "is disabled", format!("qmod -e {queue}")),
-        (Condition::SUSPENDED, "is suspended", format!("qmod -usq {queue}")),
-        (Condition::SUBORDINATED, "has given way to another queue", "qstat -f".to_owned()),
-        (
-            Condition::CALENDAR_DISABLED | Condition::CALENDAR_SUSPENDED,
-            "is closed by its calendar",
-            "qconf -scall".to_owned(),
-        ),
-    ];
-    let found = states.into_iter().find(|(flags, ..)| condition.intersects(*flags));
-    let (state, cure) =
-        found.map_or(("is overloaded", "qstat -explain a".to_owned()), |(_, state, cure)| (state, cure));
-    Point::new(format!("Queue {queue} {state}{}.", detail.map_or(String::new(), |why| format!(": {why}"))))
-        .cured_by(cure)
 }

@@ -18,11 +18,43 @@ pub fn reason(reason: EndReason<'_>) -> String {
         EndReason::HostRestarted(host) => format!("{host} has restarted, or lost its files"),
         EndReason::ShepherdsFailed => "its shepherds failed before they could begin it".to_owned(),
         EndReason::FailedPredecessor(job) => format!("job {job}, which it needed (-after_ok), did not succeed"),
+        EndReason::NoRoomEver(obstacle) => {
+            let cause = obstacle.map_or(String::new(), |obstacle| format!(": {obstacle}"));
+            format!("it could not be scheduled, and can never run as things are configured{cause}")
+        }
         EndReason::NoRoomAtOnce => "it could not start at once".to_owned(),
     }
 }
 
-fn limited(what: Limited) -> &'static str {
+pub enum LimitSource<'a> {
+    Job,
+    Queue(&'a str),
+    Reservation,
+    /// The job has asked for none, so it is Slurm's own.
+    Unknown,
+}
+
+pub fn limit(what: Limited, name: &str, bytes_or_seconds: f64, source: LimitSource<'_>) -> String {
+    let setting = format!("{name}={}", amount(what, bytes_or_seconds));
+    match source {
+        LimitSource::Job if what == Limited::Virtual && bytes_or_seconds < 1_048_576.0 => {
+            format!("{name} is only {bytes_or_seconds} bytes, since a number without a unit means bytes")
+        }
+        LimitSource::Job => setting,
+        LimitSource::Queue(queue) => format!("{setting}, of queue {queue}"),
+        LimitSource::Reservation => "the end of its advance reservation".to_owned(),
+        LimitSource::Unknown => format!("Slurm's own limit, since it asked for no {name}"),
+    }
+}
+
+pub fn amount(what: Limited, bytes_or_seconds: f64) -> String {
+    match what {
+        Limited::RunTime | Limited::Cpu => format::clock(bytes_or_seconds),
+        _ => format::size(bytes_or_seconds, 3),
+    }
+}
+
+pub fn limited(what: Limited) -> &'static str {
     match what {
         Limited::RunTime => "run time",
         Limited::Cpu => "CPU time",

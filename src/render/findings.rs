@@ -3,46 +3,52 @@
 use indexmap::IndexSet;
 
 use super::advice::Advisor;
-use super::waiting;
+use super::asker::{Asker, Right};
+use super::{ends, waiting};
 use crate::model::cluster::Cluster;
 use crate::model::demand::Demand;
 use crate::model::finding::{Detail, End, Finding, MOST_SPELT_OUT, Omitted, Point, WaitReason};
 use crate::model::holds::Holds;
 use crate::model::ids::{JobId, TaskName};
 use crate::model::job::{DependencyKind, Suspension};
-use crate::model::refusal::Refusal;
+use crate::model::refusal::{Horizon, Refusal};
 use crate::model::run::Status;
 use crate::model::value::Value;
 use crate::syntax::{format, join};
 use crate::sys::signals;
 
 /// Each once. A job that has left the spool needs no demand.
-pub fn points(findings: &[Finding], job: JobId, demand: &Demand, cluster: &Cluster) -> Vec<Point> {
+pub fn points(findings: &[Finding], job: JobId, demand: &Demand, cluster: &Cluster, asker: Asker<'_>) -> Vec<Point> {
     let mut points = IndexSet::new();
     for finding in findings {
         match finding {
             Finding::Obstacles(horizon, refusals) => {
-                points.extend(advice(&Advisor { cluster, job, demand, horizon: *horizon }, refusals))
+                points.extend(advice(&Advisor { cluster, job, demand, horizon: *horizon, asker }, refusals))
             }
-            _ => points.extend(point(finding, job)),
+            _ => points.extend(point(finding, job, asker)),
         }
     }
     points.into_iter().collect()
 }
 
 fn advice(advisor: &Advisor<'_>, refusals: &[(Refusal, Detail)]) -> Vec<Point> {
-    let advise = |(refusal, found): &(Refusal, Detail)| advisor.advise(refusal, detail(found, advisor.cluster));
+    let advise = |(refusal, found): &(Refusal, Detail)| match (refusal, found) {
+        (Refusal::Closed(instance, _), Detail::LoadAdjustments) => Some(advisor.load_adjustments(*instance)),
+        _ => advisor.advise(refusal, detail(found, advisor.cluster)),
+    };
     let mut points = Vec::from_iter(refusals.iter().filter_map(advise).collect::<IndexSet<_>>());
     if points.len() > MOST_SPELT_OUT + 1 {
         let rest = points.split_off(MOST_SPELT_OUT).len();
-        points.push(Point::new(format!("And {rest} more reasons, which `qstat -j {}` lists.", advisor.job)));
+        let is_listed = advisor.cluster.policy.job_info && advisor.horizon == Horizon::Now;
+        let place = if is_listed { format!(", which `qstat -j {}` lists", advisor.job) } else { String::new() };
+        points.push(Point::new(format!("And {rest} more reasons{place}.")));
     }
     points
 }
 
 fn detail(detail: &Detail, cluster: &Cluster) -> Option<String> {
     match detail {
-        Detail::None => None,
+        Detail::None | Detail::LoadAdjustments => None,
         Detail::Counters(counters) => {
             let counters = counters.iter().map(|(id, used, limit)| {
                 let complex = &cluster.complexes[*id];
@@ -60,8 +66,8 @@ fn subject(task: &TaskName) -> String {
     task.task.map_or("It".to_owned(), |task| format!("Task {task}"))
 }
 
-fn point(finding: &Finding, id: JobId) -> Option<Point> {
-    let cured = |text: String, cure: String| Point::new(text).cured_by(cure);
+fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
+    let cured = |text: String, cure: String| asker.point(text, Right::OwnerOrOperator, cure);
     Some(match finding {
         Finding::TasksWait(array, tasks) => Point::new(format!("These tasks wait: {:.200}.", array.describe(tasks))),
         Finding::InError(reason) => cured(
@@ -69,12 +75,12 @@ fn point(finding: &Finding, id: JobId) -> Option<Point> {
             format!("qmod -cj {id}"),
         ),
         Finding::Held(kind) => {
-            let (whose, option) = match *kind {
-                Holds::OPERATOR => ("an operator's", "-h o "),
-                Holds::SYSTEM => ("a manager's", "-h s "),
-                _ => ("a user's", ""),
+            let (whose, option, right) = match *kind {
+                Holds::OPERATOR => ("an operator's", "-h o ", Right::Operator),
+                Holds::SYSTEM => ("a manager's", "-h s ", Right::Manager),
+                _ => ("a user's", "", Right::OwnerOrOperator),
             };
-            cured(format!("It is under {whose} hold."), format!("qrls {option}{id}"))
+            asker.point(format!("It is under {whose} hold."), right, format!("qrls {option}{id}"))
         }
         Finding::WaitsFor { job, name, kind, is_hopeless } => {
             let how = match kind {
@@ -83,21 +89,33 @@ fn point(finding: &Finding, id: JobId) -> Option<Point> {
                 DependencyKind::EachTask => "task by task",
             };
             let outlook = if *is_hopeless { " That job can never run, as things are configured." } else { "" };
-            cured(format!("It waits for job {job} ({name}) {how}.{outlook}"), format!("qspool why {job}"))
+            Point::new(format!("It waits for job {job} ({name}) {how}.{outlook}")).cured_by(format!("qspool why {job}"))
         }
         Finding::StartTime(start) => Point::new(format!("It may not start before {}.", format::listing_time(*start))),
         Finding::CanNeverRun => Point::new("It can never run, as things are configured."),
         Finding::Obstacles(..) => return None,
-        Finding::TaskLimit(own) => {
-            let limit = own.map_or("max_aj_instances".to_owned(), |limit| format!("-tc {limit}"));
-            cured(format!("As many of its tasks run as {limit} allows."), format!("qalter -tc MORE {id}"))
+        Finding::QueueWithoutHosts(queue) => asker.point(
+            format!("Queue {queue} has no hosts."),
+            Right::Manager,
+            format!("qconf -aattr queue hostlist HOST {queue}"),
+        ),
+        Finding::NoInstance => Point::new("No queue that it may use is on any host.").cured_by("qstat -f"),
+        Finding::TaskLimit(Some(own)) => {
+            cured(format!("As many of its tasks run as -tc {own} allows."), format!("qalter -tc MORE {id}"))
         }
+        Finding::TaskLimit(None) => asker.point(
+            "As many of its tasks run as max_aj_instances allows.".to_owned(),
+            Right::Manager,
+            "qconf -mconf".to_owned(),
+        ),
         Finding::Deferred(deferral) => Point::new(format!("It {}.", waiting::reason(WaitReason::Deferred(*deferral)))),
         Finding::Resting => Point::new("A run of it has come back, and it rests for some seconds before the next try.")
             .cured_by(format!("qacct -j {id}")),
-        Finding::ManualMode => {
-            Point::new("The scheduler is in manual mode, so nothing starts by itself.").cured_by("qspool dispatch")
-        }
+        Finding::ManualMode => asker.point(
+            "The scheduler is in manual mode, so nothing starts by itself.".to_owned(),
+            Right::Manager,
+            "qspool dispatch".to_owned(),
+        ),
         Finding::StartsNext => Point::new("Nothing stands in its way, so it starts with the next pass."),
         Finding::Ahead(_, None) => Point::new("It can run some day. No job is ahead of it."),
         Finding::Ahead(1, Some(first)) => Point::new(format!("It can run some day. Job {first} is ahead of it.")),
@@ -122,17 +140,24 @@ fn point(finding: &Finding, id: JobId) -> Option<Point> {
             format::listing_time(*since)
         )),
 
-        Finding::Ended { how, tasks, at } => {
-            let text = match tasks {
+        Finding::Ended { how, tasks, at, peak, can_be_retried } => {
+            let mut text = match tasks {
                 Some((array, tasks)) => format!("Tasks {:.200}: {}.", array.describe(tasks), end(how)),
                 None => format!("It ended at {}: {}.", format::listing_time(*at), end(how)),
             };
-            if how.is_worth_retrying() {
-                cured(text, format!("qspool submit --retry-failed {id}"))
+            if let Some((what, used)) = peak {
+                text += &format!(" The peak of {} was {}.", ends::limited(*what), ends::amount(*what, *used));
+            }
+            if how.is_worth_retrying() && *can_be_retried {
+                asker.point(text, Right::Owner, format!("qspool submit --retry-failed {id}"))
             } else {
                 Point::new(text)
             }
         }
+        Finding::AddressSpace(bytes) => Point::new(format!(
+            "h_vmem limited its address space to {}. A program that is refused memory may crash like this.",
+            format::size(*bytes, 3)
+        )),
         Finding::More(count, Omitted::Runs) => Point::new(format!("And {count} more tasks run.")),
         Finding::More(count, Omitted::Predecessors) => Point::new(format!("And {count} more jobs must end first.")),
         Finding::More(count, Omitted::Ends) => Point::new(format!("And {count} more kinds of end.")),
@@ -141,7 +166,8 @@ fn point(finding: &Finding, id: JobId) -> Option<Point> {
 
 fn end(how: &End) -> String {
     match how {
-        End::Withdrawn => "deleted before it ran".to_owned(),
+        End::Withdrawn(None) => "deleted before it ran".to_owned(),
+        End::Withdrawn(Some(error)) => format!("deleted in the error state: {error}"),
         End::NeverRan(reason) => format!("never ran, since {reason}"),
         End::DeletedWhileRunning => "deleted while it ran".to_owned(),
         End::Spoiled { reason, .. } => format!("failed: {reason}"),

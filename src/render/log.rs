@@ -17,6 +17,7 @@ pub enum Trouble<'a> {
     Shortage { host: &'a str, most_runs: usize, reason: &'a str },
     SubmittedAgain { task: TaskName, reason: &'a str },
     UnknownRun { run: RunId, host: &'a str },
+    MailNotSent { mailer: &'a str, subject: &'a str, error: &'a io::Error },
     FilesTakenAway,
 }
 
@@ -37,6 +38,9 @@ impl Display for Trouble<'_> {
                     "job {}.{} on {host} is not in the backup; it runs on, and is not accounted for",
                     run.job, run.task
                 )
+            }
+            Trouble::MailNotSent { mailer, subject, error } => {
+                write!(f, "the mail {subject:?} was not sent: mailer {mailer}: {}", sys::describe(error))
             }
             Trouble::FilesTakenAway => f.write_str("the spool's socket or lock was taken away, and is made anew"),
         }

@@ -43,6 +43,16 @@ pub fn of_run(job: &Job, run: &Run, event: RunEvent<'_>) -> (String, String) {
         RunEvent::Ended(exit, _) => facts.extend(of_exit(exit)),
         RunEvent::Suspended | RunEvent::Continued => {}
     }
+    with_body(subject, &facts)
+}
+
+pub fn of_cancelled(job: &Job, reason: &str) -> (String, String) {
+    let noun = if job.attributes.array.is_some() { "Job-array" } else { "Job" };
+    let subject = format!("{noun} {} ({}) Aborted", job.id, job.attributes.name);
+    with_body(subject, &[("User", job.demand.owner.clone()), ("Reason", reason.to_owned())])
+}
+
+fn with_body(subject: String, facts: &[(&str, String)]) -> (String, String) {
     // A line that a job's own text began could be a command to the mailer.
     let line = |(label, value): &(&str, String)| format!(" {label:<16} = {}\n", value.replace(char::is_control, " "));
     let body = format!("{subject}\n{}", facts.iter().map(line).collect::<String>());

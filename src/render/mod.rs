@@ -3,6 +3,7 @@
 pub mod accounting;
 pub mod advice;
 pub mod alterations;
+pub mod asker;
 pub mod cache;
 pub mod changes;
 pub mod denials;

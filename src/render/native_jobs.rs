@@ -83,7 +83,7 @@ impl Tasks {
 
     fn of_ending(ending: &Ending, submissions: &mut Repeated) -> Tasks {
         let (status, reason) = match &ending.outcome {
-            Outcome::Withdrawn | Outcome::Ran { deleted: true, .. } => ("deleted", None),
+            Outcome::Withdrawn | Outcome::Ran { deleted: true, .. } => ("deleted", ending.error.clone()),
             Outcome::Ran { status: Status::Exited(0), reason: None, .. } => ("done", None),
             Outcome::Ran { reason, .. } => ("failed", reason.clone()),
             Outcome::Failed { reason, .. } => ("failed", Some(reason.clone())),

@@ -185,6 +185,19 @@ pub fn ending(task: TaskName, ending: &Ending) -> (String, u8) {
     }
 }
 
+/// With the cause that `qspool list` gives, which Grid Engine's lines leave out.
+pub fn ending_with_cause(task: TaskName, ended: &Ending) -> (String, u8) {
+    let (line, status) = ending(task, ended);
+    let cause = match (&ended.outcome, &ended.error) {
+        (Outcome::Withdrawn, Some(error)) => format!("it was deleted in the error state: {error}"),
+        (Outcome::Withdrawn | Outcome::Ran { deleted: true, .. }, _) => "it was deleted".to_owned(),
+        (Outcome::Ran { reason: Some(reason), .. }, _) => reason.clone(),
+        _ => return (line, status),
+    };
+    let line = if line.ends_with('.') { format!("{line} It failed: {cause}") } else { format!("{line}: {cause}") };
+    (line, status)
+}
+
 /// For a retry of an array.
 pub fn only_failed_tasks(array: TaskRange, tasks: &TaskSet) -> Notice {
     Notice::Remark(format!("It has only the tasks that failed: {}", array.describe(tasks)))

@@ -2,25 +2,64 @@
 
 use super::form::{Form, json};
 use crate::model::finding::Point;
-use crate::protocol::Explanation;
+use crate::protocol::{Explanation, Log};
+use crate::syntax::format;
 
-/// `tail` has the path and the last lines of a finished job's error output.
-pub fn explanation(found: &Explanation, tail: Option<&(String, Vec<String>)>, form: Form) -> String {
-    let Explanation { id, name, points, .. } = found;
+/// The last lines of a finished task's error output.
+pub struct Tail<'a> {
+    pub log: &'a Log,
+    pub path: String,
+    pub lines: Vec<String>,
+}
+
+/// What programs say when they are refused memory, in small letters.
+const OUT_OF_MEMORY: [&str; 11] = [
+    "memoryerror",
+    "bad_alloc",
+    "cannot allocate",
+    "can't allocate",
+    "unable to allocate",
+    "failed to allocate",
+    "out of memory",
+    "memory exhausted",
+    "memory allocation",
+    "could not reserve",
+    "failed to map segment",
+];
+
+/// The kernel refuses such memory without a trace, so only the program's own words show it.
+fn refused_memory(Tail { log, lines, .. }: &Tail<'_>) -> Option<Point> {
+    let says_so = |line: &String| OUT_OF_MEMORY.iter().any(|words| line.to_lowercase().contains(words));
+    let limit = log.address_space.filter(|_| lines.iter().any(says_so))?;
+    let whose = log.task.task.map_or("Its".to_owned(), |task| format!("Task {task}'s"));
+    Some(Point::new(format!(
+        "{whose} errors speak of memory, and h_vmem limited its address space to {}. Programs map far more than they use.",
+        format::size(limit, 3)
+    )))
+}
+
+pub fn explanation(found: &Explanation, tails: &[Tail<'_>], form: Form) -> String {
+    let Explanation { id, name, .. } = found;
+    let mut points = found.points.clone();
+    if points.iter().all(|point| !point.text.contains("h_vmem")) {
+        points.extend(tails.iter().find_map(refused_memory));
+    }
     if form == Form::Json {
-        let (path, lines) = tail.map(|(path, lines)| (path, lines)).unzip();
-        return json(
-            &serde_json::json!({"id": id, "name": name, "points": points, "error_file": path, "error_tail": lines}),
-        );
+        let (path, lines) = tails.first().map(|tail| (&tail.path, &tail.lines)).unzip();
+        let each = |tail: &Tail<'_>| serde_json::json!({"task": tail.log.task.task, "error_file": tail.path, "error_tail": tail.lines});
+        let all = Vec::from_iter(tails.iter().map(each));
+        return json(&serde_json::json!({
+            "id": id, "name": name, "points": points, "error_file": path, "error_tail": lines, "error_tails": all
+        }));
     }
     let mut lines = vec![format!("Job {id} ({name})")];
-    for Point { text, cure } in points {
+    for Point { text, cure } in &points {
         lines.push(format!("  {text}"));
         lines.extend(cure.iter().map(|command| format!("    Try: {command}")));
     }
-    if let Some((path, last)) = tail.filter(|(_, last)| !last.is_empty()) {
-        lines.push(format!("  The end of {path}:"));
-        lines.extend(last.iter().map(|line| format!("    {line}")));
+    for tail in tails.iter().filter(|tail| !tail.lines.is_empty()) {
+        lines.push(format!("  The end of {}:", tail.path));
+        lines.extend(tail.lines.iter().map(|line| format!("    {line}")));
     }
     lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect()
 }

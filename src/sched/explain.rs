@@ -15,7 +15,7 @@ use super::plan::{self, Plan, Role};
 use super::timeline::Period;
 use super::{Ready, Scheduler, Situation};
 use crate::model::complex::Units;
-use crate::model::demand::Demand;
+use crate::model::demand::{Allocation, Demand};
 use crate::model::ids::InstanceId;
 use crate::model::ids::JobId;
 use crate::model::queue::Condition;
@@ -160,6 +160,25 @@ impl Scheduler {
     pub fn may_use_any(&self, needs: &Needs, marked: &IndexVec<InstanceId, bool>) -> bool {
         let may_use = self.may_use(needs);
         marked.indices().any(|instance| marked[instance] && may_use(instance))
+    }
+
+    /// By instance: whether the job could have slots there if the cluster were empty.
+    pub fn possible_instances(&mut self, demand: &Rc<Demand>) -> IndexVec<InstanceId, bool> {
+        let plan = Plan::new(Rc::new(Needs::of(demand, &self.cluster)), &self.cluster, &self.loads, &mut self.ledger);
+        let free = |id| self.ledger.for_one_job(id, self.ledger.get(id).capacity, Horizon::Ever);
+        let spans_hosts =
+            plan.alternatives.iter().any(|way| way.environment.is_some() && way.allocation != Allocation::OneHost);
+        let may_use = self.may_use(&plan.needs);
+        let is_possible = |instance| {
+            let search =
+                Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Ever, open: &[instance], free };
+            may_use(instance)
+                && checks::check_loads(&self.cluster, &self.loads, &plan.needs, instance, Horizon::Ever).is_ok()
+                && (spans_hosts || search.place(&plan).is_some())
+        };
+        let possible: IndexVec<InstanceId, bool> = self.cluster.instances.indices().map(is_possible).collect();
+        // It may need several queues of a host together.
+        if possible.contains(&true) { possible } else { self.usable_instances(&plan.needs) }
     }
 
     /// By instance: whether the configuration lets a job go there.

@@ -89,7 +89,9 @@ impl Ranking {
         } else {
             (0.5, 0.0)
         };
-        let priority = weights.priority * relative_posix
+        // By the usual weights the highest `-p` only ties with the highest urgency. It wins, by too little to show.
+        let tie_break = 1e-9 * (relative_posix - 0.5);
+        let priority = weights.priority * (relative_posix + tie_break)
             + weights.urgency * relative_urgency
             + weights.ticket * relative_tickets
             + self

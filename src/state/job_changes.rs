@@ -60,7 +60,10 @@ impl Spool {
     pub fn end_tasks(&mut self, id: JobId, tasks: TaskSet, outcome: Outcome, traces: Option<Box<Traces>>) -> Stored {
         let Some(job) = self.jobs.get(id) else { return Ok(()) };
         let event = TaskEvent::Ended { succeeded: outcome.succeeded(), is_retryable: outcome.failed() };
+        let is_parked = matches!(outcome, Outcome::Withdrawn) && tasks.and(&job.tasks.errors.tasks()) == tasks;
+        let error = job.tasks.errors.iter().find(|(_, parked)| is_parked && parked.overlaps(&tasks));
         let ending = Ending {
+            error: error.map(|(reason, _)| reason.cause.trim_start_matches("error: ").to_owned()),
             job: id,
             name: job.attributes.name.clone(),
             owner: job.demand.owner.clone(),
@@ -71,6 +74,7 @@ impl Spool {
             outcome,
             traces,
         };
+        self.jobs.tell_task_successors(id, &ending.tasks, ending.outcome.succeeded());
         self.transition(id, &ending.tasks, &event);
         self.store.add_ending(&ending)
     }

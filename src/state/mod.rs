@@ -233,6 +233,13 @@ impl Spool {
         self.scheduler.explain(demand, situation, horizon).err()
     }
 
+    pub fn possible_instances(
+        &mut self,
+        demand: &Rc<Demand>,
+    ) -> index_vec::IndexVec<crate::model::ids::InstanceId, bool> {
+        self.scheduler.possible_instances(demand)
+    }
+
     pub fn find_room(&mut self, booking: &Booking, situation: &Situation) -> Option<Grant> {
         self.scheduler.find_room(booking, situation)
     }

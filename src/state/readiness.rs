@@ -48,9 +48,17 @@ impl Spool {
     /// The holds that lie on the job as a whole.
     fn holds_on_all(&self, job: &Job) -> Holds {
         let mut holds = Holds::empty();
-        holds.set(Holds::JOBS, self.jobs.is_held_by_others(job));
+        holds.set(Holds::JOBS, self.jobs.is_held_by_others(job) || self.awaited_tasks(job).next().is_some());
         holds.set(Holds::TIME, self.start_time(job).is_some_and(|moment| moment > self.now));
         holds
+    }
+
+    /// The parts of arrays that it needs to succeed, and that have not ended.
+    pub fn awaited_tasks<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a (JobId, TaskRange)> {
+        let is_unfinished = |(id, range): &&(JobId, TaskRange)| {
+            self.jobs.get(*id).is_some_and(|other| !self.unfinished_tasks(other, Some(*range)).is_empty())
+        };
+        job.attributes.dependencies.iter().flat_map(|dependency| &dependency.tasks).filter(is_unfinished)
     }
 
     /// The tasks whose peers in other arrays have not ended.

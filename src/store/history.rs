@@ -6,6 +6,7 @@ use super::{Store, Stored, decode, encode};
 use crate::model::ids::JobId;
 use crate::model::pattern;
 use crate::model::run::Ending;
+use crate::model::tasks::TaskRange;
 
 /// So many endings are read at a time.
 pub const HISTORY_PAGE: usize = 256;
@@ -20,6 +21,19 @@ impl Store {
     pub fn endings_of(&self, job: JobId, after: i64) -> Stored<Vec<(i64, Ending)>> {
         let sql = "SELECT id, record FROM history WHERE job = ? AND id > ? ORDER BY id LIMIT ?";
         self.read(sql, params![job.0, after, HISTORY_PAGE as i64], |row| Ok((row.get(0)?, decode(row, 1)?)))
+    }
+
+    /// The job's range of tasks, if it is an array that has left an ending.
+    pub fn array_of(&self, job: JobId) -> Stored<Option<TaskRange>> {
+        let sql = "SELECT record FROM history WHERE job = ? LIMIT 1";
+        Ok(self.read(sql, [job.0], |row| decode::<Ending>(row, 0))?.pop().and_then(|ending| ending.array))
+    }
+
+    /// Whether one of these tasks has ended without success.
+    pub fn has_failure_among(&self, job: JobId, range: TaskRange) -> Stored<bool> {
+        let is_among = |ending: Ending| ending.array.is_some_and(|array| array.select(range).overlaps(&ending.tasks));
+        let sql = "SELECT record FROM history WHERE job = ? AND NOT succeeded";
+        Ok(self.read(sql, [job.0], |row| decode(row, 0).map(is_among))?.contains(&true))
     }
 
     /// Where the endings of the last `jobs` jobs behind `after` lie: behind this job, and behind this position.

@@ -55,7 +55,8 @@ fn in_dialect(client: &mut Client, kind: Kind, error: ClientError) -> anyhow::Er
 }
 
 pub fn each(client: &mut Client, kind: Kind) -> Result<String> {
-    let names = Vec::from_iter(self::names(client, kind)?.lines().map(str::to_owned));
+    let mut names = Vec::from_iter(self::names(client, kind)?.lines().map(str::to_owned));
+    names.extend((kind == Kind::Host).then(|| GLOBAL.to_owned()));
     let texts = client.objects(kind, &names)?.into_iter().map(|object| config::print(kind, &[object], folds_lines()));
     Ok(join(texts, &format!("{}\n", "=".repeat(80))))
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::listing::{Allocation, Job};
 use crate::model::progress::Progress;
+use crate::model::queue::Limited;
 use crate::model::remote::FREE_TIME;
 use crate::model::run::{Cause, Exit, Fault, Usage};
 use crate::model::time::Timestamp;
@@ -66,9 +67,9 @@ fn fault_of(job: Option<&Job>) -> Option<Fault> {
     match state.as_str() {
         "COMPLETED" | "COMPLETING" | "FAILED" | "REVOKED" => None,
         "CANCELLED" => Some(Fault::new(Cause::Signal, format!("Slurm job {id} was cancelled"))),
-        "TIMEOUT" | "DEADLINE" | "OUT_OF_MEMORY" => {
-            Some(Fault::new(Cause::Limit, format!("Slurm job {id} ended in {state}")))
-        }
+        "TIMEOUT" => Some(Fault::over(Limited::RunTime, format!("Slurm job {id} ended in {state}"))),
+        "OUT_OF_MEMORY" => Some(Fault::over(Limited::Resident, format!("Slurm job {id} ended in {state}"))),
+        "DEADLINE" => Some(Fault::new(Cause::Limit, format!("Slurm job {id} ended in {state}"))),
         _ => Some(Fault::new(Cause::Lost, format!("Slurm job {id} ended in {state}"))),
     }
 }

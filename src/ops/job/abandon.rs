@@ -4,7 +4,7 @@ use crate::model::accounting::Record;
 use crate::model::ids::JobId;
 use crate::model::job::AbandonmentCause;
 use crate::model::run::{Cause, EndReason, Outcome};
-use crate::ops::run::record_without_run;
+use crate::ops::run::{mail, record_without_run};
 use crate::render::ends;
 use crate::state::{Slice, Spool};
 use crate::store::Stored;
@@ -43,9 +43,12 @@ pub(super) fn end_waiting_tasks(spool: &mut Spool, id: JobId, cause: Abandonment
         Some(first) if tasks.count() > MOST_OWN_LINES => vec![record(first).standing_for(job.range(), &tasks)],
         _ => tasks.numbers().map(record).collect(),
     };
+    let reason = ends::reason(EndReason::FailedPredecessor(predecessor));
+    if let Some(mail) = mail::of_cancelled(spool, job, &details, &reason) {
+        spool.outbox.add(mail);
+    }
     for record in &records {
         spool.add_accounting_record(record);
     }
-    let reason = ends::reason(EndReason::FailedPredecessor(predecessor));
     spool.end_tasks(id, tasks, Outcome::Failed { reason, was_immediate: false }, None)
 }

@@ -35,7 +35,7 @@ pub(super) fn job(
         });
         runs.push(run.id);
     }
-    let waiting = tasks.and(&job.tasks.waiting);
+    let mut waiting = tasks.and(&job.tasks.waiting);
     if let Some(first) = waiting.first() {
         notices.push(match range {
             None => Notice::Deleted(TaskName { job: id, task: None }),
@@ -44,9 +44,14 @@ pub(super) fn job(
             }
             Some(_) => Notice::DeletedTasks { job: id, tasks: job.range().describe(&waiting) },
         });
-        spool.end_tasks(id, waiting, Outcome::Withdrawn, None)?;
+        // Those in the error state end by themselves, so that the history keeps the cause.
+        let parked = waiting.and(&job.tasks.errors.tasks());
+        waiting.remove(&parked);
+        for tasks in [parked, waiting].into_iter().filter(|tasks| !tasks.is_empty()) {
+            spool.end_tasks(id, tasks, Outcome::Withdrawn, None)?;
+        }
     }
-    let deleter = format!("{}@{}", cx.caller.name, cx.caller.host.as_deref().unwrap_or(spool.header.host()));
+    let deleter = format!("{}@{}", cx.caller.name, cx.caller.host_name(spool));
     for run in runs {
         spool.change_run(run, |run| run.deleted_by = Some(deleter.clone()));
         run::stop(spool, run, StopReason::Delete, force)?;

@@ -6,13 +6,14 @@ use super::abandon;
 use crate::model::ids::JobId;
 use crate::model::job::{AbandonmentCause, Dependency, DependencyKind, JobSpec};
 use crate::model::job_set::JobSet;
-use crate::model::selection::JobName;
+use crate::model::selection::{JobName, JobTasks};
 use crate::model::tasks::TaskRange;
 use crate::ops::context::Context;
 use crate::ops::{Failure, OpResult, deny};
 use crate::protocol::{Checks, Denial, Notice, Warning};
 use crate::state::{Ancestors, MOST_OWN_PREDECESSORS, NameMatch, Slice, Spool};
 use crate::store::Stored;
+use crate::syntax::job_list::job_tasks;
 
 /// How far the names in one job's dependencies have been looked up. It outlasts a slice, so that none is looked up again.
 #[derive(Default)]
@@ -29,6 +30,7 @@ struct Found {
     /// The names that match many jobs, one on each line, and those jobs.
     shared_names: String,
     shared: JobSet,
+    tasks: Vec<(JobId, TaskRange)>,
     unmatched: Vec<String>,
 }
 
@@ -69,11 +71,12 @@ impl PredecessorSearch {
         let mut matches = Vec::new();
         for dependency in dependencies {
             let kind = dependency.kind;
-            let Some(Found { mut own, shared_names, shared, unmatched, .. }) = self.found.remove(&kind) else {
+            let Some(Found { mut own, shared_names, shared, tasks, unmatched, .. }) = self.found.remove(&kind) else {
                 continue;
             };
             let mut all = shared.clone();
             all.add_all(&own);
+            all.add_all(&tasks.iter().map(|(id, _)| *id).collect());
             if kind == DependencyKind::EachTask {
                 check_ranges(spool, spec.attributes.array, &all)?;
             }
@@ -88,6 +91,7 @@ impl PredecessorSearch {
             }
             dependency.jobs = own.iter().collect();
             dependency.lists.clear();
+            dependency.tasks = tasks;
             notices.extend(unmatched.into_iter().map(|name| Warning::NoPredecessorMatches(name).into()));
         }
         Ok(matches)
@@ -106,6 +110,13 @@ impl Found {
     fn add(&mut self, spool: &mut Spool, name: Name<'_>, checks: Checks, slice: Slice) -> OpResult {
         let Name { asked, kind, owner, dependent } = name;
         let name = predecessor_name(asked);
+        if kind == DependencyKind::Success
+            && let Some(part) = part_of_array(spool, asked)?.filter(|(id, _)| Some(*id) != dependent)
+        {
+            self.tasks.push(part);
+            self.names_done += 1;
+            return Ok(());
+        }
         let mut live = match &name {
             JobName::Number(id) if Some(*id) == dependent => return deny(Denial::OwnPredecessor(*id)),
             JobName::Number(id) => spool.jobs.get(*id).map(|job| job.id).into_iter().collect(),
@@ -144,6 +155,20 @@ fn predecessor_name(asked: &str) -> JobName {
     }
 }
 
+/// `None` unless it names some tasks of an array, and not all.
+fn part_of_array(spool: &Spool, asked: &str) -> OpResult<Option<(JobId, TaskRange)>> {
+    let Ok(JobTasks { job: JobName::Number(id), tasks: Some(range) }) = job_tasks(asked) else { return Ok(None) };
+    let array = match spool.jobs.get(id) {
+        Some(job) => job.attributes.array,
+        None => spool.store.array_of(id)?,
+    };
+    match array.map(|array| (array.select(range), array.all())) {
+        Some((named, _)) if named.is_empty() => deny(Denial::NoTaskInRange(id, range)),
+        Some((named, all)) if named != all => Ok(Some((id, range))),
+        _ => Ok(None),
+    }
+}
+
 /// For each name that none of the `live` jobs has, the latest job that had it.
 fn finished_jobs(spool: &Spool, name: &JobName, owner: &str, live: &JobSet) -> Stored<JobSet> {
     let mut finished = JobSet::default();
@@ -179,6 +204,7 @@ fn check_for_circle(spool: &Spool, own: JobId, predecessors: JobSet) -> OpResult
         }
         for dependency in spool.jobs.get(id).into_iter().flat_map(|job| &job.attributes.dependencies) {
             ancestors.add(&spool.jobs, dependency);
+            ancestors.add_jobs(&dependency.tasks.iter().map(|(id, _)| *id).collect());
         }
     }
     Ok(())
@@ -187,6 +213,11 @@ fn check_for_circle(spool: &Spool, own: JobId, predecessors: JobSet) -> OpResult
 /// Fails a job at once if one that it needs to succeed has already failed.
 pub(super) fn fail_if_predecessor_has(spool: &mut Spool, id: JobId) -> Stored {
     let needed = spool.jobs.get(id).and_then(|job| job.attributes.dependency(DependencyKind::Success));
+    for &(predecessor, range) in needed.into_iter().flat_map(|dependency| &dependency.tasks) {
+        if spool.store.has_failure_among(predecessor, range)? {
+            return abandon::end_waiting_tasks(spool, id, AbandonmentCause::FailedPredecessor(predecessor));
+        }
+    }
     for &predecessor in needed.into_iter().flat_map(|dependency| &dependency.jobs) {
         if !spool.jobs.contains(predecessor) && spool.store.succeeded(predecessor)? == Some(false) {
             return abandon::end_waiting_tasks(spool, id, AbandonmentCause::FailedPredecessor(predecessor));

@@ -33,9 +33,11 @@ pub(super) fn job(
     spec.holds |= job.tasks.holds_on(&job.tasks.waiting);
     // The copy waits for the same jobs, and not for whatever has those names by now.
     let mut resolved = Vec::new();
+    spec.attributes.drmaa_session = None;
     for dependency in &mut spec.attributes.dependencies {
         if dependency.lists.is_empty() {
             dependency.asked = dependency.jobs.iter().map(JobId::to_string).collect();
+            dependency.asked.extend(dependency.tasks.iter().map(|(job, range)| format!("{job}.{range}")));
         } else {
             // Too many to name: they are spelt out when the job is shown.
             dependency.asked.clear();

@@ -85,7 +85,8 @@ impl Retry {
             && let Some(dependency) = job.attributes.dependency(DependencyKind::Success)
         {
             let numbers = || dependency.jobs.iter().map(JobId::to_string).collect();
-            let needed = if dependency.lists.is_empty() || dependency.asked.is_empty() {
+            let needed = if (dependency.lists.is_empty() && dependency.tasks.is_empty()) || dependency.asked.is_empty()
+            {
                 numbers()
             } else {
                 dependency.asked.clone()
@@ -96,6 +97,7 @@ impl Retry {
         if spec.details.session.is_some() {
             return deny(Denial::NotRetryable);
         }
+        spec.attributes.drmaa_session = None;
         // What it waited for is over.
         (spec.attributes.dependencies, spec.attributes.start_after) = (Vec::new(), None);
         Ok(spec)

@@ -2,14 +2,14 @@
 
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::model::demand::Demand;
 use crate::model::ids::{JobId, TaskName};
 use crate::model::job::DependencyKind;
 use crate::model::job_set::JobSet;
 use crate::model::refusal::Horizon;
-use crate::model::selection::JobTasks;
+use crate::model::selection::{JobName, JobTasks};
 use crate::model::tasks::TaskRange;
 use crate::ops::context::Context;
 use crate::ops::{Failure, LongOperation, OpResult, Step, select};
@@ -56,6 +56,8 @@ pub(in crate::ops) struct StuckSearch {
     /// Those of the name that is being looked at, with its range.
     named: (JobSet, Option<TaskRange>),
     ancestors: Ancestors,
+    /// Parts of arrays that have been put among the names.
+    seen_parts: HashSet<(JobId, TaskRange)>,
 }
 
 pub(in crate::ops) fn stuck(
@@ -103,6 +105,9 @@ impl StuckSearch {
             {
                 return Some((job.task_name(job.range().task_at(at)), why.to_string()));
             }
+        }
+        for &(array, tasks) in spool.awaited_tasks(job).filter(|part| self.seen_parts.insert(**part)) {
+            self.names.push(JobTasks { job: JobName::Number(array), tasks: Some(tasks) });
         }
         for dependency in &job.attributes.dependencies {
             // Task by task, only some of a predecessor's tasks may matter.

@@ -76,7 +76,8 @@ impl<'a> RowMaker<'a> {
 
     pub fn add_rows(&mut self, job: &Job, rows: &mut Vec<Row>) -> Stored {
         let OfDemand { needs, is_listed, may_go_there } = self.of_demand(&job.demand);
-        if !is_listed {
+        let session = &self.query.drmaa_session;
+        if !is_listed || (session.is_some() && job.attributes.drmaa_session.as_deref() != session.as_deref()) {
             return Ok(());
         }
         for run in self.spool.runs.of(job.id) {
@@ -169,7 +170,7 @@ pub(super) fn live_dependencies(spool: &Spool, job: &Job) -> Vec<Dependency> {
         // A copy of a job with a shared list asks for nothing of its own.
         let is_copy = dependency.asked.is_empty();
         let asked = if is_copy { jobs.iter().map(JobId::to_string).collect() } else { dependency.asked.clone() };
-        Dependency { kind: dependency.kind, asked, jobs, lists: Vec::new() }
+        Dependency { jobs, ..Dependency::on(dependency.kind, asked) }
     };
     job.attributes.dependencies.iter().map(live).collect()
 }

@@ -34,7 +34,8 @@ pub fn news(spool: &Spool, id: JobId, seen: Seen) -> Stored<News> {
 
 pub(super) fn log_of(ending: &Ending) -> Option<Log> {
     let task = TaskName { job: ending.job, task: ending.task_ids().next()? };
-    Some(Log { task, streams: ending.traces.as_ref()?.streams.clone() })
+    let traces = ending.traces.as_ref()?;
+    Some(Log { task, streams: traces.streams.clone(), address_space: traces.address_space })
 }
 
 pub(in crate::ops) struct LogFinder {
@@ -59,7 +60,11 @@ impl LongOperation for LogFinder {
             let details = spool.store.details(self.id)?;
             for run in spool.runs.of(self.id) {
                 let task = job.task_name(run.id.task);
-                logs.extend(Setup::of(spool, job, run, &details).map(|setup| Log { task, streams: setup.streams() }));
+                logs.extend(Setup::of(spool, job, run, &details).map(|setup| Log {
+                    address_space: None,
+                    task,
+                    streams: setup.streams(),
+                }));
             }
         }
         Ok(Step::End(logs))

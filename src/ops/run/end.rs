@@ -1,11 +1,11 @@
 //! How runs are stopped and end, and what then becomes of their tasks.
 
 use super::setup::Setup;
-use super::{mail, records};
+use super::{breach, mail, records};
 use crate::model::details::Details;
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Order};
-use crate::model::queue::{Condition, Limited, Limits};
+use crate::model::queue::{Condition, Limited};
 use crate::model::run::{Cause, Disposition, EndReason, Exit, Fault, Outcome, Run, Status, StopReason, Traces};
 use crate::model::task_life::TaskEvent;
 use crate::ops::scheduler_log;
@@ -14,7 +14,6 @@ use crate::render::log::Trouble;
 use crate::render::mail::RunEvent;
 use crate::state::{REST, Shortage, Spool};
 use crate::store::Stored;
-use crate::sys::signals::Signal;
 
 /// With `force` the run ends here and now, whether or not its shepherd can be reached.
 pub(in crate::ops) fn stop(spool: &mut Spool, id: RunId, reason: StopReason, force: bool) -> Stored {
@@ -156,17 +155,23 @@ fn report(spool: &mut Spool, run: &Run, exit: &Exit, details: &Details, disposit
 fn finish(spool: &mut Spool, run: &Run, exit: Exit, details: &Details) -> Stored {
     let Some(job) = spool.jobs.get(run.id.job) else { return Ok(()) };
     let setup = Setup::of(spool, job, run, details);
-    let limit = setup.as_ref().and_then(|setup| limit_met(&exit, || setup.limits()));
+    let limits = setup.as_ref().filter(|_| exit.fault.is_some() || exit.status.code() != 0).map(Setup::limits);
+    let met = limits.as_ref().and_then(|limits| breach::of(&exit, limits));
+    let is_over_limit = met.is_some() || exit.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Limit);
+    let reason = match met.zip(setup.as_ref()) {
+        Some((met, setup)) => Some(met.reason(&exit, setup)),
+        None => exit.fault.map(|fault| fault.reason),
+    };
     let traces = setup.map(|setup| {
         Box::new(Traces {
             usage: exit.usage,
             streams: setup.streams(),
             command_line: details.origin.command_line.clone(),
+            exceeded: met.map(|met| met.what),
+            address_space: limits.map(|limits| limits.of(Limited::Virtual).hard).filter(|bytes| bytes.is_finite()),
             deleted_by: run.deleted_by.clone(),
         })
     });
-    let is_over_limit = limit.is_some() || exit.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Limit);
-    let reason = limit.map(ends::reason).or(exit.fault.map(|fault| fault.reason));
     let outcome = match exit.began {
         Some(began) => Outcome::Ran {
             instance: run.grant.master.instance.clone(),
@@ -182,24 +187,4 @@ fn finish(spool: &mut Spool, run: &Run, exit: Exit, details: &Details) -> Stored
     let task = job.range().only(run.id.task);
     spool.jobs.timers_mut().forget_returns(run.id);
     spool.end_tasks(run.id.job, task, outcome, traces)
-}
-
-/// These limits show only as a signal, or as a shell's exit status for one.
-fn limit_met(exit: &Exit, limits: impl FnOnce() -> Limits) -> Option<EndReason<'static>> {
-    let signal = Signal::try_from(i32::from(exit.status.code()) - 128).ok()?;
-    if exit.fault.as_ref().is_some_and(|fault| fault.cause != Cause::Signal) {
-        return None;
-    }
-    let limits = limits();
-    let [cpu, time, file] = [Limited::Cpu, Limited::RunTime, Limited::FileSize].map(|what| limits.of(what));
-    let (what, is_soft) = match signal {
-        // The kernel counts CPU time in ticks, which on a busy machine stray from our count.
-        Signal::SIGKILL if exit.usage.cpu() + 0.5 >= 0.9 * cpu.hard => (Limited::Cpu, false),
-        Signal::SIGXCPU if cpu.soft < cpu.hard => (Limited::Cpu, true),
-        Signal::SIGXCPU if cpu.hard.is_finite() => (Limited::Cpu, false),
-        Signal::SIGUSR1 if (exit.wallclock() + 1) as f64 >= time.soft => (Limited::RunTime, true),
-        Signal::SIGXFSZ if file.soft.min(file.hard).is_finite() => (Limited::FileSize, false),
-        _ => return None,
-    };
-    Some(EndReason::OverLimit { what, is_soft })
 }

@@ -107,7 +107,7 @@ impl Setup<'_> {
     }
 
     /// The least of what the job's `h_rss` allows it, and what `m_mem_free` and the queue's `h_rss` allow its slots.
-    fn resident_limit(&self) -> Option<f64> {
+    pub(super) fn resident_limit(&self) -> Option<f64> {
         let slots = f64::from(self.run.grant.slots_on_master_host());
         let asked = |name: &str| {
             let is_per_job = match self.spool.cluster().complexes.named(name).and_then(|complex| complex.consumable) {

@@ -20,17 +20,28 @@ pub(super) fn of(spool: &Spool, job: &Job, run: &Run, details: &Details, event: 
     if !details.mail_events.intersects(asked_by) {
         return None;
     }
-    let (subject, body) = mail::of_run(job, run, event);
-    Some(Effect::Mail(Mail {
+    let mailer = &spool.cluster().host(run.host())?.settings.mailer;
+    Some(addressed(spool, job, details, mailer, mail::of_run(job, run, event)))
+}
+
+/// One for all the tasks of a job that ends without having run.
+pub(in crate::ops) fn of_cancelled(spool: &Spool, job: &Job, details: &Details, reason: &str) -> Option<Effect> {
+    let is_asked_for = details.mail_events.intersects(MailEvents::END | MailEvents::ABORT);
+    let mailer = &spool.cluster().global.settings.mailer;
+    is_asked_for.then(|| addressed(spool, job, details, mailer, mail::of_cancelled(job, reason)))
+}
+
+fn addressed(spool: &Spool, job: &Job, details: &Details, mailer: &str, (subject, body): (String, String)) -> Effect {
+    Effect::Mail(Mail {
         sender: if job.demand.avoids_master {
             Some(user::NOBODY)
         } else {
             spool.header.credentials(details.origin.uid, details.origin.gid)
         },
         sender_name: None,
-        mailer: spool.cluster().host(run.host())?.settings.mailer.clone(),
+        mailer: mailer.to_owned(),
         to: details.recipients(&job.demand.owner),
         subject,
         body,
-    }))
+    })
 }

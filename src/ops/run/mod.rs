@@ -1,11 +1,12 @@
 //! Operations on runs: starting, suspending and ending them, here and on other hosts.
 
 mod agents;
+mod breach;
 mod end;
 mod environment;
 mod launch;
 mod links;
-mod mail;
+pub(super) mod mail;
 mod parallel_tasks;
 mod records;
 mod remote;

@@ -85,7 +85,7 @@ impl<'a> Setup<'a> {
 
     /// A job ends `DURATION_OFFSET` before its reservation, so that the next finds the slots free. One that starts later
     /// than that may run to the very end.
-    fn seconds_in_reservation(&self) -> f64 {
+    pub(super) fn seconds_in_reservation(&self) -> f64 {
         let Some(reservation) = self.spool.reservations.of(&self.run.demand) else { return f64::INFINITY };
         let left = reservation.booking.end.since(self.run.started);
         let early = left.checked_sub(self.spool.cluster().policy.duration_offset).filter(|early| early.as_secs() > 0);

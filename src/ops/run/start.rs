@@ -9,6 +9,7 @@ use crate::model::config::Mode;
 use crate::model::ids::{JobId, RunId, TaskName};
 use crate::model::job::Job;
 use crate::model::launch::Effect;
+use crate::model::refusal::{Horizon, Refusal};
 use crate::model::remote::Remote;
 use crate::model::run::{EndReason, Grant, Outcome, Run};
 use crate::model::statistics::Counter;
@@ -16,6 +17,7 @@ use crate::ops::context::Context;
 use crate::ops::{Failure, OpResult, config, scheduler_log, upkeep};
 use crate::protocol::{Dispatched, request};
 use crate::render::mail::RunEvent;
+use crate::render::waiting;
 use crate::render::{ends, log};
 use crate::state::{Inquiry, Spool};
 use crate::store::Stored;
@@ -206,7 +208,16 @@ fn give_up_on_immediate_jobs(spool: &mut Spool) -> Stored {
         };
         let waiting = job.tasks.waiting.clone();
         if !waiting.is_empty() {
-            let outcome = Outcome::Failed { reason: ends::reason(EndReason::NoRoomAtOnce), was_immediate: true };
+            let (demand, situation) = (job.demand.clone(), spool.situation());
+            let outcome = match spool.refusals(&demand, &situation, Horizon::Ever) {
+                None => Outcome::Failed { reason: ends::reason(EndReason::NoRoomAtOnce), was_immediate: true },
+                Some(mut refusals) => {
+                    refusals.sort_by_key(Refusal::remoteness);
+                    let obstacles = waiting::obstacles(&refusals, spool.cluster(), &demand);
+                    let reason = ends::reason(EndReason::NoRoomEver(obstacles.first().map(String::as_str)));
+                    Outcome::Failed { reason, was_immediate: false }
+                }
+            };
             spool.end_tasks(id, waiting, outcome, None)?;
         }
         spool.jobs.forget_immediate(id);

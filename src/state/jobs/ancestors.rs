@@ -35,7 +35,11 @@ impl Ancestors {
                 new.add_all(&jobs.dependencies.lists.members(*listed));
             }
         }
-        let new = new.without(&self.seen);
+        self.add_jobs(&new);
+    }
+
+    pub fn add_jobs(&mut self, jobs: &JobSet) {
+        let new = jobs.without(&self.seen);
         self.ahead.add_all(&new);
         self.seen.add_all(&new);
     }

@@ -3,20 +3,27 @@
 use std::collections::BTreeMap;
 
 use super::lists::Lists;
-use crate::model::ids::JobId;
+use crate::model::ids::{JobId, TaskId};
 use crate::model::job::{Abandonment, AbandonmentCause, Dependency, DependencyKind, Job};
 use crate::model::job_set::JobSet;
+use crate::model::tasks::TaskRange;
 use crate::store::{Store, Stored};
 
 #[derive(Default)]
 pub(super) struct Dependencies {
     /// Each live job with those that name it in their own record.
     successors: BTreeMap<(JobId, DependencyKind), JobSet>,
+    /// Those that wait for some of an array's tasks: under the task, if it is only one.
+    task_successors: BTreeMap<(JobId, Option<TaskId>), JobSet>,
     pub lists: Lists,
     /// The latest last, each with its row once it is stored. One that is over within a commit never is.
     abandonments: Vec<(Option<i64>, Abandonment)>,
     abandoned: JobSet,
     finished_rows: Vec<i64>,
+}
+
+fn key_of((job, range): &(JobId, TaskRange)) -> (JobId, Option<TaskId>) {
+    (*job, (range.count() == 1).then(|| range.task_at(0)))
 }
 
 impl Dependencies {
@@ -41,7 +48,10 @@ impl Dependencies {
     }
 
     pub fn link(&mut self, job: &Job, is_live: impl Fn(JobId) -> bool) {
-        for Dependency { kind, jobs, lists, .. } in &job.attributes.dependencies {
+        for Dependency { kind, jobs, lists, tasks, .. } in &job.attributes.dependencies {
+            for part in tasks.iter().filter(|(id, _)| is_live(*id)) {
+                self.task_successors.entry(key_of(part)).or_default().insert(job.id);
+            }
             for predecessor in jobs.iter().filter(|id| is_live(**id)) {
                 self.successors.entry((*predecessor, *kind)).or_default().insert(job.id);
             }
@@ -52,7 +62,14 @@ impl Dependencies {
     }
 
     pub fn unlink(&mut self, job: &Job) {
-        for Dependency { kind, jobs, lists, .. } in &job.attributes.dependencies {
+        for Dependency { kind, jobs, lists, tasks, .. } in &job.attributes.dependencies {
+            for key in tasks.iter().map(key_of) {
+                let Some(successors) = self.task_successors.get_mut(&key) else { continue };
+                successors.remove(job.id);
+                if successors.is_empty() {
+                    self.task_successors.remove(&key);
+                }
+            }
             for predecessor in jobs {
                 let Some(successors) = self.successors.get_mut(&(*predecessor, *kind)) else { continue };
                 successors.remove(job.id);
@@ -92,6 +109,13 @@ impl Dependencies {
         DependencyKind::ALL
             .into_iter()
             .flat_map(move |kind| self.successors_by(job, kind).map(move |jobs| (kind, jobs)))
+            .chain(self.task_successors(job, TaskId(0), TaskId(u32::MAX)).map(|jobs| (DependencyKind::Success, jobs)))
+    }
+
+    /// At least those that wait for a task from `first` to `last`.
+    pub fn task_successors(&self, job: JobId, first: TaskId, last: TaskId) -> impl Iterator<Item = &JobSet> {
+        let single = self.task_successors.range((job, Some(first))..=(job, Some(last))).map(|(_, jobs)| jobs);
+        self.task_successors.get(&(job, None)).into_iter().chain(single)
     }
 
     pub fn abandon(&mut self, jobs: JobSet, cause: AbandonmentCause) {

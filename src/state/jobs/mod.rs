@@ -173,7 +173,8 @@ impl Jobs {
 
     /// Those that have not left the spool.
     pub fn predecessors(&self, dependency: &Dependency) -> JobSet {
-        let mut live: JobSet = dependency.jobs.iter().copied().filter(|id| self.contains(*id)).collect();
+        let named = dependency.jobs.iter().chain(dependency.tasks.iter().map(|(id, _)| id));
+        let mut live: JobSet = named.copied().filter(|id| self.contains(*id)).collect();
         for listed in &dependency.lists {
             live.add_all(&self.dependencies.lists.members(*listed));
         }
@@ -183,6 +184,25 @@ impl Jobs {
     /// The jobs that wait for this one, and in which way. Some may be in more than one of the sets.
     pub fn successors(&self, id: JobId) -> impl Iterator<Item = (DependencyKind, &JobSet)> {
         self.dependencies.successors(id)
+    }
+
+    /// For tasks that are about to end: those that need them to succeed may be free, or can never run.
+    pub(super) fn tell_task_successors(&mut self, id: JobId, ended: &TaskSet, succeeded: bool) {
+        let Some(array) = self.get(id).and_then(|job| job.attributes.array) else { return };
+        let (Some(first), Some(last)) = (ended.first(), ended.ranges().last()) else { return };
+        let needs_them = |successor: &JobId| {
+            let parts = self.get(*successor).and_then(|job| job.attributes.dependency(DependencyKind::Success));
+            parts
+                .into_iter()
+                .flat_map(|dependency| &dependency.tasks)
+                .any(|(job, range)| *job == id && array.select(*range).overlaps(ended))
+        };
+        let candidates = self.dependencies.task_successors(id, array.task_at(first), array.task_at(last.end - 1));
+        let concerned: JobSet = candidates.flat_map(JobSet::iter).filter(needs_them).collect();
+        self.stale.add_all(&concerned);
+        if !succeeded {
+            self.abandon(concerned, AbandonmentCause::FailedPredecessor(id));
+        }
     }
 
     pub(super) fn abandon(&mut self, jobs: JobSet, cause: AbandonmentCause) {

@@ -82,3 +82,39 @@ fn a_copy_of_a_job_behind_many_waits_for_the_same_ones_whatever_is_altered() {
     let lists = cell.ok("qstat -j 53 | awk '/^jid_predecessor_list/ { print $NF }'");
     assert_eq!(lists, format!("{numbers}\n{numbers}\n"));
 }
+
+#[test]
+fn after_ok_with_a_task_means_that_task() {
+    let cell = Cell::with_slots(2);
+    cell.ok("qsub -h -t 1-4 $QUIET 'test $SGE_TASK_ID != 2'");
+    cell.ok("for part in 1.1 1.2 1.3-4 1.1,1.3 1.1-4:1; do qsub -after_ok $part $QUIET true; done");
+    cell.refused("qsub -after_ok 1.9 $QUIET true", "no task in 9");
+    cell.refused("qalter -after_ok 2 1", "ircular");
+    cell.ok("qrls 1.1-3; qspool wait 2 5");
+    cell.refused("qspool wait 3", "did not succeed");
+    cell.await_states("1=hqw 4=hqw 6=hqw");
+    cell.ok("qrls 1; qspool wait 4; qsub -sync y -after_ok 1.3 $QUIET true");
+    cell.refused("qspool wait 6", "did not succeed");
+    cell.refused("qsub -sync y -after_ok 1.2 $QUIET true", "did not succeed");
+}
+
+#[test]
+fn a_cancelled_job_sends_its_mail_and_a_missing_mailer_is_reported() {
+    let cell = Cell::new();
+    let mailer = cell.path("mailer").display().to_string();
+    cell.ok(&format!("qconf -sconf | sed 's|^mailer.*|mailer {mailer}|' >global; qconf -Mconf global"));
+    assert!(cell.ok("qspool doctor").contains("mailer does not exist"));
+    cell.refused("qsub -sync y -m e $QUIET false >&2", "exit code 1");
+    crate::cell::until("the log has it", || cell.ok("cat $(find . -name messages) /dev/null").contains("was not sent"));
+    cell.write("mailer", format!("#!/bin/sh\necho \"$2\" >{mailer}.got\n"));
+    cell.ok("qsub -after_ok 1 -m a -N next $QUIET true");
+    assert_eq!(cell.written("mailer.got").trim(), "Job 2 (next) Aborted");
+}
+
+#[test]
+fn sync_speaks_up_behind_a_job_in_the_error_state() {
+    let cell = Cell::new();
+    cell.ok("qsub $QUIET -wd /no/folder true; qsub -sync y -hold_jid 1 $QUIET true >/dev/null 2>said &");
+    assert!(cell.written("said").contains("waits for job 1, which is in the error state"));
+    cell.ok("qdel 1; qspool wait 2");
+}

@@ -47,7 +47,7 @@ fn only_failed_tasks_are_tried_again_and_list_finds_them() {
             .join(" ")
     };
     assert_eq!(
-        [tasks("--state failed"), tasks("1 7 -s done,running -q all.q"), tasks("1 --user nobody")],
+        [tasks("--state failed"), tasks("1 -s done,running -q all.q"), tasks("1 --user nobody")],
         ["3 6 9", "1 2 4 5 7 8 10", ""]
     );
     cell.ok("rm job.sh; touch mended; qspool submit --retry-failed 1; qspool wait 2");

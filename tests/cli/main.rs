@@ -6,6 +6,7 @@ mod cell;
 mod configuration;
 mod containment;
 mod dependencies;
+mod dialects;
 mod environment;
 mod faults;
 mod following;

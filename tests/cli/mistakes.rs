@@ -106,3 +106,10 @@ fn every_command_has_help() {
         assert!(cell.ok(&format!("{command} -help")).contains(&format!("usage: {command} ")), "{command}");
     }
 }
+
+#[test]
+fn the_highest_priority_passes_wider_jobs_in_a_new_spool() {
+    let cell = Cell::with_slots(2);
+    cell.ok("qspool scheduler manual; qsub -pe smp 2 $QUIET sleep 300; qsub -p 1024 $QUIET sleep 300; qspool dispatch");
+    assert_eq!(cell.states(), "1=qw 2=r");
+}

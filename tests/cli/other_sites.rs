@@ -44,7 +44,7 @@ fn the_administrators_name_wins_and_serves_its_kin() {
 #[test]
 fn lenient_mode_runs_a_clusters_job_on_this_machine() {
     let cell = Cell::with_slots(2);
-    cell.write("job.sh", "#$ -q big.q -P grant -pe fabric 512 -l h_vmem=900T,mem_free=900T,scratch=1G,arch=sun4,num_proc=9999\n#$ -l h_rt=1:0:0:0\n#$ -ckpt blcr -jc long -adds l_hard a b\necho $NSLOTS\n");
+    cell.write("job.sh", "#$ -q big.q -P grant -pe fabric 512 -l h_vmem=900T,mem_free=900T,scratch=1G,arch=sun4,num_proc=9999\n#$ -l h_rt=1:0:0:0\n#$ -ckpt blcr -jc long -adds l_hard added b\necho $NSLOTS\n");
     cell.refused("qsub job.sh", "-ckpt");
     let ran = cell.run("QSPOOL_LENIENT=1 qsub -h -terse job.sh");
     for dropped in [
@@ -60,7 +60,7 @@ fn lenient_mode_runs_a_clusters_job_on_this_machine() {
         "h_rt=86400",
         "-ckpt",
         "-jc",
-        "-adds",
+        "added",
     ] {
         assert!(
             ran.err.lines().any(|line| line.starts_with("warning: ") && line.contains(dropped)),
@@ -90,4 +90,12 @@ fn a_quota_on_memory_holds_for_its_other_names() {
     let verdicts = ["ram_free=3M", "mem=3M", "ram_free=2M", "mem=2M"]
         .map(|request| cell.run(&format!("qsub -w v -l {request} -b y true")).status);
     assert_eq!(verdicts, [1, 1, 0, 0]);
+}
+
+#[test]
+fn lenient_mode_mends_a_name_and_makes_the_output_folder() {
+    let cell = Cell::new();
+    cell.refused("qsub -N 'align (s1)' $QUIET true", "name");
+    cell.ok("QSPOOL_LENIENT=1 qsub -sync y -N 'align (s1)' -V -cwd -j y -o logs/deep/out -b y 'echo $JOB_NAME'");
+    assert_eq!(cell.read("logs/deep/out"), "align_(s1)\n");
 }

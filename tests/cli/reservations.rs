@@ -33,3 +33,15 @@ fn reservations_respect_calendars_and_outlast_changes() {
     cell.refused("qconf -mattr queue slots 2 all.q", "3 slots");
     cell.refused("qconf -dattr queue pe_list smp all.q; qconf -dp smp", "advance reservation 2");
 }
+
+#[test]
+fn a_job_does_not_start_in_a_queue_that_closes_before_its_time_is_over() {
+    let cell = Cell::with_slots(2);
+    cell.ok(
+        "printf 'calendar_name soon\\nweek NONE\\nyear %s\\n' $(date -d '+3 days' +%d.%m.%Y) >soon; qconf -Acal soon",
+    );
+    cell.ok("qspool scheduler manual; qconf -mattr queue calendar soon all.q");
+    cell.ok("qsub $QUIET -l h_rt=200:00:00 sleep 300; qsub $QUIET -l h_rt=1:00:00 sleep 300; qspool dispatch");
+    assert_eq!(cell.states(), "1=qw 2=r");
+    assert!(cell.ok("qspool why 1").contains("The calendar closes queue all.q"));
+}

@@ -166,7 +166,7 @@ fn how_a_job_has_ended() {
     cell.await_states("7=Eqw");
     for (job, words) in (1..).zip([
         "failed with exit status 3.\n    Try: qspool submit --retry-failed 1\n  The end of",
-        "failed: it exceeded its run time limit.",
+        "failed: it exceeded its run time limit (h_rt=00:00:01). The peak of run time was 00:00:",
         "never ran, since job 1, which it needed (-after_ok), did not succeed.",
         "deleted before it ran.",
         "Tasks 4,5: failed with exit status 1.\n    Try: qspool submit --retry-failed 5\n  Tasks 1-3:1: succeeded.",
@@ -234,4 +234,109 @@ fn a_job_that_can_never_run_is_not_ahead_and_its_successor_is_told() {
     assert!(
         cell.ok("qconf -rattr queue slots 0 all.q; qspool why 3").contains("has no slots.\n    Try: qconf -mq all.q")
     );
+}
+
+#[test]
+fn a_limit_is_named_with_its_amount_and_its_source_by_why_list_and_wait() {
+    let cell = Cell::with_slots(4);
+    cell.write("grow", "x=$(head -c 300000000 /dev/zero | tr '\\0' x); sleep 300");
+    cell.ok("qsub $QUIET -cwd -l m_mem_free=20M bash grow; qsub $QUIET -shell n -l h_vmem=1024 true");
+    cell.ok("qsub -V -cwd -b y -l h_vmem=4G 'echo MemoryError >&2; exit 1'; qsub $QUIET -l h_vmem=4G 'kill -ABRT $$'");
+    cell.ok("qsub -V -cwd -b y -l h_vmem=4G 'echo a typo >&2; exit 1'");
+    cell.await_states("");
+    cell.ok("qconf -mattr queue h_rt 1 all.q; qsub $QUIET sleep 300");
+    cell.await_states("");
+    for (job, words) in [
+        (1, "resident memory limit (m_mem_free=20.000M). The peak of resident memory was"),
+        (2, "h_vmem is only 1024 bytes"),
+        (3, "Its errors speak of memory, and h_vmem limited its address space to 4.000G"),
+        (4, "h_vmem limited its address space to 4.000G"),
+        (6, "(h_rt=00:00:01, of queue all.q)"),
+    ] {
+        let said = cell.ok(&format!("qspool why {job}"));
+        assert!(said.contains(words), "{said}");
+    }
+    assert!(!cell.ok("qspool why 5").contains("h_vmem"));
+    for job in [1, 2, 6] {
+        let listed = cell.json(&format!("qspool list --json {job}"));
+        cell.refused(&format!("qspool wait {job}"), listed[0]["reason"].as_str().unwrap());
+    }
+}
+
+#[test]
+fn each_kind_of_failure_in_an_array_is_quoted() {
+    let cell = Cell::with_slots(2);
+    cell.ok("qsub -V -cwd -b y -t 1-4 -tc 1 'echo trouble $SGE_TASK_ID >&2; exit $((SGE_TASK_ID / 2))'");
+    cell.await_states("");
+    let said = cell.ok("qspool why 1");
+    assert_eq!(Vec::from_iter(said.lines().filter_map(|line| line.trim().strip_prefix("trouble "))), ["2", "4"]);
+}
+
+#[test]
+fn the_real_cause_comes_before_queues_where_it_could_never_run() {
+    let cell = manual(2);
+    cell.ok("mkdir more; for n in $(seq 20); do printf 'qname a%s.q\\nhostlist @allhosts\\nload_thresholds NONE\\n' $n >more/$n; done");
+    cell.ok("qconf -Aq more; echo qname empty.q >empty; qconf -Aq empty; qconf -mattr queue h_rt 100 all.q");
+    check(
+        &cell,
+        &[
+            (
+                "qmod -d all.q >/dev/null; submit -pe smp 2",
+                "(sleep) Queue all.q@HOST is disabled. Try: qmod -e all.q@HOST The",
+            ),
+            ("submit -pe smp 2 -l h_rt=200", "as things are configured. It needs h_rt=200, and queue all.q@HOST has"),
+            ("submit -q empty.q", "Queue empty.q has no hosts. Try: qconf -aattr queue hostlist HOST empty.q"),
+        ],
+    );
+}
+
+#[test]
+fn load_adjustments_are_not_called_an_overload() {
+    let cell = manual(4);
+    cell.ok(
+        "qconf -ssconf | sed 's/^job_load_adj.*/job_load_adjustments np_load_avg=1000000/' >new; qconf -Msconf new",
+    );
+    cell.ok("qconf -mattr queue load_thresholds np_load_avg=500 all.q; qsub $QUIET sleep 300; qspool dispatch");
+    check(&cell, &[("submit", "is closed by load adjustments")]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn only_what_the_asker_may_do_is_suggested() {
+    let cell = crate::shared::with_users();
+    cell.ok("qspool init --shared; qmod -d all.q; as ann qsub $QUIET true; as ann qsub -h $QUIET true; qhold -h o 2");
+    let cures = |user: &str| {
+        cell.ok(&format!("for job in 1 2; do as {user} qspool why $job; done | sed -n 's/.*Try: //p' | cut -d@ -f1"))
+    };
+    assert_eq!(cures("bob"), "");
+    assert_eq!(cures("ann"), "qrls 2\n");
+    cell.ok("qconf -ao bob");
+    assert_eq!(cures("bob"), "qmod -e all.q\nqrls 2\nqrls -h o 2\n");
+}
+
+#[test]
+fn a_job_that_is_deleted_in_the_error_state_keeps_its_cause() {
+    let cell = Cell::new();
+    cell.ok("qsub $QUIET -wd /no/folder true");
+    cell.await_states("1=Eqw");
+    cell.ok("qdel 1");
+    assert!(cell.ok("qspool why 1").contains("deleted in the error state: can't chdir to /no/folder"));
+    cell.refused("qspool wait 1", "can't chdir to /no/folder");
+}
+
+#[test]
+fn an_immediate_job_is_told_whether_trying_again_can_help() {
+    let cell = Cell::with_slots(1);
+    cell.refused("qsub -now y -l arch=sun4 $QUIET true", "can never run");
+    cell.refused("qrsh -l arch=sun4 true", "can never run");
+    cell.ok("qmod -d all.q");
+    cell.refused("qsub -now y $QUIET true", "try again later");
+}
+
+#[test]
+fn listing_an_unknown_job_fails() {
+    let cell = Cell::new();
+    cell.ok("qsub -h $QUIET true; qspool list 'other*'; qspool list --state running --user nobody 1");
+    cell.refused("qspool list 1 2", "there is no job 2");
+    cell.refused("qspool list other", "there is no job other");
 }

@@ -85,7 +85,11 @@ impl Options {
                 .as_ref()
                 .is_none_or(|names| names.iter().any(|name| name.queue == record.queue && name.host == record.host))
             && self.columns.iter().all(|(column, wanted)| {
-                wanted.as_ref().is_none_or(|wanted| pattern::matches(wanted, column.of(record).trim_start()))
+                wanted.as_ref().is_none_or(|wanted| {
+                    let value = column.of(record);
+                    pattern::matches(wanted, value.trim_start())
+                        || (*column == Column::Host && wanted.eq_ignore_ascii_case(&value))
+                })
             })
     }
 }

@@ -140,7 +140,7 @@ const LISTING: &[Opt<Options>] = &[
     opt("-json", "", "print JSON, as Univa does", |o, _| set(&mut o.markup, Markup::Json)),
     opt("-ncb", "", "leave out core bindings", |o, _| set(&mut o.style.no_binding, true)),
     opt("-ne", "", "with -f: leave out queues that have no jobs", |o, _| set(&mut o.style.hide_empty, true)),
-    opt("-nenv", "", "with -j: leave out the environment", |o, _| set(&mut o.style.no_environment, true)),
+    opt("-nenv", "", "Univa's: with -j, leave out the environment", |o, _| set(&mut o.style.no_environment, true)),
     opt("-pri", "", "add the parts of each priority", |o, _| set(&mut o.style.priority, true)),
     opt("-r", "", "add each job's requests", |o, _| set(&mut o.query.with_requests, true)),
     opt("-s", "p|r|s|z|h[uosdja]|a", "only pending, running, suspended, finished or held jobs", |o, w| set(&mut o.states, Some(w.parsed(states)?))),

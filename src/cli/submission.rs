@@ -278,7 +278,10 @@ fn since_last_clear(mut sources: Vec<Source>) -> Vec<Source> {
         .rev()
         .find_map(|(source, items)| Some((source, items.iter().rposition(|item| *item == Item::Clear)?)));
     if let Some((source, item)) = last {
+        // It says how to answer, and nothing of the job.
+        let is_terse = sources.iter().flatten().any(|item| *item == Item::Terse);
         sources[source].drain(..=item);
+        sources[source].extend(is_terse.then_some(Item::Terse));
         sources.drain(..source);
     }
     sources

@@ -210,6 +210,7 @@ pub enum Denial {
     },
     AlreadyExists(Kind, String),
     NoSuchObject(Kind, String),
+    NoUserSetToLeave(String),
     Irremovable(String),
     NoSuchRule {
         set: String,

@@ -32,7 +32,12 @@ impl JobList {
             .jobs
             .last_mut()
             .ok_or_else(|| OptionError::Malformed("-t must follow the job that it is for".to_owned()))?;
-        last.tasks = Some(range);
+        if last.tasks.is_none() {
+            last.tasks = Some(range);
+        } else {
+            let job = last.job.clone();
+            self.selection.jobs.push(JobTasks { job, tasks: Some(range) });
+        }
         Ok(())
     }
 

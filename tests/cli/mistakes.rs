@@ -113,3 +113,11 @@ fn the_highest_priority_passes_wider_jobs_in_a_new_spool() {
     cell.ok("qspool scheduler manual; qsub -pe smp 2 $QUIET sleep 300; qsub -p 1024 $QUIET sleep 300; qspool dispatch");
     assert_eq!(cell.states(), "1=qw 2=r");
 }
+
+#[test]
+fn clear_keeps_terse_and_a_range_adds_to_a_named_task() {
+    let cell = Cell::new();
+    assert_eq!(cell.ok("qsub -terse -clear -h -t 1-3 $QUIET true"), "1.1-3:1\n");
+    cell.ok("qdel 1.3 -t 1");
+    assert_eq!(cell.ok("qstat | awk 'NR > 2 {print $NF}'"), "2\n");
+}

@@ -74,6 +74,7 @@ fn announce(report: &Report) -> Result<u8> {
         match notice {
             Notice::Object { happened: Happened::Edited, .. }
             | Notice::Object { kind: Kind::QuotaSet | Kind::User, happened: Happened::Added, .. }
+            | Notice::Object { kind: Kind::User, happened: Happened::Modified, .. }
             | Notice::Remark(_) => {
                 console::print(notices::line(notice, report) + "\n")?;
             }

@@ -9,7 +9,7 @@ use super::table::{Intent, Text};
 use crate::cli::{console, editor};
 use crate::client::Client;
 use crate::model::config::{GLOBAL, Kind, Object};
-use crate::model::limits;
+use crate::model::{limits, pattern};
 use crate::protocol::{Change, Report, request};
 use crate::syntax::config::{self, object};
 use crate::sys::OnFile;
@@ -125,6 +125,11 @@ pub fn edit(client: &mut Client, text: Text, names: &[String]) -> Result<Report>
     let kind = text.kind();
     let mut before = client.objects(kind, names)?;
     before.extend((kind == Kind::ShareTree && before.is_empty()).then(|| object::template(kind, GLOBAL)));
+    if let Some(missing) =
+        names.iter().find(|name| kind == Kind::QuotaSet && before.iter().all(|set| !pattern::matches(name, &set.name)))
+    {
+        bail!("resource quota set \"{missing}\" does not exist");
+    }
     // Under another site's name, a parallel environment can only be looked at.
     if let ([name], [found]) = (names, &before[..])
         && kind == Kind::Environment

@@ -163,7 +163,7 @@ impl Draft {
     fn members(&mut self, join: bool, users: &[String], name: &str) -> Drafted {
         let mut set = match self.existing(Kind::UserSet, name) {
             Err(_) if join => check_name(Kind::UserSet, name).map(|()| Object::named(name))?,
-            found => found?,
+            found => found.map_err(|_| Denial::NoUserSetToLeave(name.to_owned()))?,
         };
         for user in users {
             let was_member = items(Schema::of(Kind::UserSet).value(&set, "entries")).any(|entry| entry == user);

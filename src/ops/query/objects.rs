@@ -40,6 +40,7 @@ pub(in crate::ops) fn objects(
         let name = &if kind.is_of_hosts() { known_name(config, spool.naming(), kind, name) } else { name.clone() };
         let found = match kind {
             Kind::Queue => queues_matching(spool, name),
+            Kind::QuotaSet => config.all(kind).filter(|set| pattern::matches(name, &set.name)).cloned().collect(),
             Kind::Host => Vec::from_iter(config.get(kind, name).map(|host| with_load_values(spool, host))),
             Kind::Environment => {
                 let alias = spool.cluster().environment_by_alias(name).map(|id| &spool.cluster().environments[id].name);
@@ -47,12 +48,13 @@ pub(in crate::ops) fn objects(
             }
             _ => Vec::from_iter(config.get(kind, name).cloned()),
         };
-        if found.is_empty() {
+        // These two are looked for by pattern, and it is enough that one name finds something.
+        if found.is_empty() && !matches!(kind, Kind::Queue | Kind::QuotaSet) {
             return deny(Denial::NoObjectToShow(kind, name.clone()));
         }
         objects.extend(found);
     }
-    Ok(objects)
+    if objects.is_empty() { deny(Denial::NoObjectToShow(kind, names.join(","))) } else { Ok(objects) }
 }
 
 fn queues_matching(spool: &Spool, wanted: &str) -> Vec<Object> {

@@ -20,11 +20,14 @@ pub fn edit(
     let owner = match kind {
         Kind::HostGroup => "hostgroup",
         Kind::Environment => "pe",
+        Kind::Host => "exechost",
         _ => &object.name,
     };
     let mut editor = Editor { edit, field, owner: owner.to_owned(), remarks: Vec::new() };
     if kind == Kind::QuotaSet && (part.is_some() || field == "limit") {
         edit_rule(object, part, &mut editor, value)?;
+    } else if kind == Kind::QuotaSet && field == "description" && !matches!(edit, Edit::Delete | Edit::Purge) {
+        quota::describe(object, value)?;
     } else if edit == Edit::Purge {
         purge(&schema, object, part.ok_or("name the host or host group: QUEUE@HOST")?, field)?;
     } else if schema.varies_by_host(field) {

@@ -124,6 +124,20 @@ impl fmt::Display for Rule {
     }
 }
 
+fn unquoted(value: &str) -> &str {
+    Some(value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value))
+        .filter(|bare| !bare.is_empty())
+        .unwrap_or("NONE")
+}
+
+pub(super) fn describe(set: &mut Object, value: &str) -> Result<(), String> {
+    set.fields.remove(UNQUOTED);
+    if unquoted(value) == value && !is_none(value) {
+        set.set(UNQUOTED, "TRUE");
+    }
+    Schema::of(Kind::QuotaSet).assign(set, "description", unquoted(value))
+}
+
 pub(super) fn parse_sets(lines: &[(usize, String)]) -> Result<Loaded, TextError> {
     let mut sets: Vec<Object> = Vec::new();
     let mut open: Option<(Object, Vec<Rule>)> = None;
@@ -148,13 +162,8 @@ pub(super) fn parse_sets(lines: &[(usize, String)]) -> Result<Loaded, TextError>
                 set.name = name.to_owned();
                 Ok(())
             }
-            ((key, value), Some((set, _))) => {
-                let bare = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value);
-                if key == "description" && bare == value && !is_none(value) {
-                    set.set(UNQUOTED, "TRUE");
-                }
-                Schema::of(Kind::QuotaSet).assign(set, key, if bare.is_empty() { "NONE" } else { bare })
-            }
+            (("description", value), Some((set, _))) => describe(set, value),
+            ((key, value), Some((set, _))) => Schema::of(Kind::QuotaSet).assign(set, key, unquoted(value)),
             (_, None) => Err(format!("\"{line}\" stands where a line with only {{ belongs")),
         };
         read().map_err(TextError::at(*number))?;

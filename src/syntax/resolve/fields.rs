@@ -12,6 +12,7 @@ use crate::model::load::Formula;
 use crate::model::time::finite_duration;
 use crate::model::value::{Value, parse_bool, parse_seconds};
 use crate::syntax::config::schema::Schema;
+use crate::syntax::config::shape::Shape;
 use crate::syntax::config::shape::split_pairs;
 use crate::syntax::{is_none, items};
 
@@ -68,7 +69,8 @@ impl<'a> Fields<'a> {
     }
 
     pub fn truth(&self, field: &'static str) -> Resolved<bool> {
-        self.parsed(field, parse_bool)
+        // The cluster's settings are kept as they were written.
+        self.parsed(field, |text| parse_bool(&Shape::Bool.normalise(text).ok()?))
     }
 
     pub fn duration(&self, field: &'static str) -> Resolved<Duration> {

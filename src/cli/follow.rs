@@ -107,7 +107,7 @@ pub fn why(client: &mut Client, word: &str, form: Form) -> Result<String> {
 pub fn explain(client: &mut Client, job: JobId, tasks: Option<TaskRange>, form: Form) -> Result<String> {
     let found = client.ask(request::Why(job, tasks))?;
     let mut tails = Vec::<why::Tail<'_>>::new();
-    for log in found.log.iter().chain(&found.further_logs) {
+    for log in found.log.as_deref().into_iter().chain(&found.further_logs) {
         if let Some([_, path]) = files(log)
             && tails.iter().all(|known| known.path != path)
         {

@@ -236,7 +236,7 @@ pub struct Explanation {
     pub name: String,
     pub points: Vec<Point>,
     /// Of the first task that has failed, or else of the last that has ended.
-    pub log: Option<Log>,
+    pub log: Option<Box<Log>>,
     /// Of the first task that has failed in each other way.
     #[serde(default)]
     pub further_logs: Vec<Log>,

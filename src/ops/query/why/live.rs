@@ -1,200 +1,27 @@
-//! `qspool why`: what a job waits for, or how it has ended. It asks the pass's own checks.
-
-use std::rc::Rc;
+//! What a job's tasks wait for, and where they run.
 
 use index_vec::IndexVec;
-use indexmap::IndexMap;
 
-use super::{rows, waiters};
-use crate::model::collections::SortIndirectly;
+use super::{few, narrowed};
 use crate::model::config::Mode;
-use crate::model::finding::{Detail, End, Finding, MOST_SPELT_OUT, Omitted};
+use crate::model::finding::{Detail, Finding, MOST_SPELT_OUT, Omitted};
 use crate::model::holds::Holds;
-use crate::model::ids::{InstanceId, JobId};
+use crate::model::ids::InstanceId;
 use crate::model::job::{Dependency, DependencyKind, Job, Phase, TaskState};
 use crate::model::pattern;
-use crate::model::queue::{Condition, Limited};
+use crate::model::queue::Condition;
 use crate::model::refusal::{Horizon, Refusal};
-use crate::model::run::{Ending, Outcome, Run};
+use crate::model::run::Run;
 use crate::model::tasks::{TaskRange, TaskSet};
-use crate::ops::context::Context;
-use crate::ops::history::EndingsOfJob;
-use crate::ops::{Failure, LongOperation, OpResult, Step, deny, run};
-use crate::protocol::{Denial, Explanation, request};
-use crate::render::asker::Asker;
-use crate::render::findings;
+use crate::ops::query::rows;
+use crate::ops::run;
 use crate::sched::Situation;
 use crate::state::Spool;
-use crate::sys::signals::Signal;
 
 /// So many closed queues are looked at.
 const MOST_CLOSURES: usize = 100;
 
-/// It reads the job's endings in slices, and looks at the rest in the last.
-pub(in crate::ops) struct Explainer {
-    id: JobId,
-    range: Option<TaskRange>,
-    endings: EndingsOfJob,
-    past: Past,
-}
-
-/// What the endings of the tasks in question come to.
-#[derive(Default)]
-struct Past {
-    name: Option<String>,
-    alike: IndexMap<End, Alike>,
-    last: Option<Ending>,
-}
-
-/// Tasks that have ended in one way.
-struct Alike {
-    tasks: TaskSet,
-    first: Ending,
-    peak: Option<(Limited, f64)>,
-}
-
-pub(in crate::ops) fn why(_: &mut Spool, _: &Context, &request::Why(id, range): &request::Why) -> OpResult<Explainer> {
-    Ok(Explainer { id, range, endings: EndingsOfJob::new(id), past: Past::default() })
-}
-
-impl LongOperation for Explainer {
-    type Reply = Explanation;
-
-    fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<Explanation>> {
-        let (id, range) = (self.id, self.range);
-        self.endings.read(spool, cx, |ending| self.past.add(ending, range))?;
-        // Who is ahead depends on who can run at all, which the plans say.
-        spool.plan_categories(cx.slice);
-        if !spool.scheduler().is_planned() {
-            return Err(Failure::SliceOver);
-        }
-        let job = spool.jobs.get(id).cloned();
-        let name = job
-            .as_ref()
-            .map(|job| job.attributes.name.clone())
-            .or(self.past.name.take())
-            .ok_or(Denial::JobNotRemembered(id))?;
-        let mut found = job.as_ref().map_or(Vec::new(), |job| of_live_job(spool, job, range));
-        let is_over = found.is_empty();
-        found.extend(self.past.findings(can_be_retried(spool, id)?));
-        if let Some(range) = range
-            && found.is_empty()
-        {
-            return deny(Denial::NoTaskInRange(id, range));
-        }
-        let failures = self.past.alike.iter().filter(|(how, _)| how.is_failure()).take(MOST_SPELT_OUT + 1);
-        let mut logged = Vec::from_iter(failures.map(|(_, alike)| &alike.first));
-        if logged.is_empty() && is_over {
-            logged.extend(&self.past.last);
-        }
-        let mut logs = logged.into_iter().filter_map(waiters::log_of);
-        let owner = job.as_ref().map(|job| &job.demand.owner).or(self.past.last.as_ref().map(|ending| &ending.owner));
-        let asker = Asker {
-            name: &cx.caller.name,
-            rank: cx.caller.rank,
-            is_owner: owner.is_some_and(|owner| cx.caller.owns(owner)),
-        };
-        let demand = job.map_or_else(Rc::default, |job| job.demand);
-        let points = findings::points(&found, id, &demand, spool.cluster(), asker);
-        Ok(Step::End(Explanation { id, name, points, log: logs.next(), further_logs: logs.collect() }))
-    }
-}
-
-fn can_be_retried(spool: &Spool, id: JobId) -> OpResult<bool> {
-    let retired = spool.store.failed_job(id)?;
-    Ok(spool.jobs.get(id).or(retired.as_deref()).is_some_and(|job| !job.demand.attached))
-}
-
-fn peak_of(ending: &Ending) -> Option<(Limited, f64)> {
-    let (Outcome::Ran { began, .. }, Some(traces)) = (&ending.outcome, &ending.traces) else { return None };
-    let used = match traces.exceeded? {
-        Limited::RunTime => ending.ended.since(*began).as_secs_f64().round(),
-        Limited::Cpu => traces.usage.cpu().round(),
-        Limited::Resident => traces.usage.max_resident,
-        Limited::Virtual => traces.usage.max_virtual_memory,
-        _ => return None,
-    };
-    traces.exceeded.zip(Some(used).filter(|used| *used > 0.0))
-}
-
-/// A program that is refused memory often crashes.
-fn address_space_of(ending: &Ending) -> Option<Finding> {
-    let Outcome::Ran { status, is_over_limit: false, deleted: false, .. } = ending.outcome else { return None };
-    let signal = Signal::try_from(i32::from(status.code()) - 128).ok()?;
-    let limit = ending.traces.as_ref()?.address_space?;
-    matches!(signal, Signal::SIGSEGV | Signal::SIGABRT | Signal::SIGBUS).then_some(Finding::AddressSpace(limit))
-}
-
-/// A job that is no array has its one task whatever the range.
-fn narrowed(tasks: TaskSet, array: Option<TaskRange>, range: Option<TaskRange>) -> TaskSet {
-    match array.zip(range) {
-        Some((array, range)) if tasks.count() == 1 => {
-            if tasks.numbers().all(|at| range.position_of(array.task_at(at)).is_some()) {
-                tasks
-            } else {
-                TaskSet::default()
-            }
-        }
-        Some((array, range)) => tasks.and(&array.select(range)),
-        None => tasks,
-    }
-}
-
-/// `all` is how many there are, of which `first` has at least as many as may be spelt out.
-fn few(mut first: Vec<Finding>, all: usize, what: Omitted) -> Vec<Finding> {
-    if all > MOST_SPELT_OUT + 1 {
-        first.truncate(MOST_SPELT_OUT);
-        first.push(Finding::More(all - MOST_SPELT_OUT, what));
-    }
-    first
-}
-
-impl Past {
-    fn add(&mut self, mut ending: Ending, range: Option<TaskRange>) {
-        self.name.get_or_insert_with(|| ending.name.clone());
-        ending.tasks = narrowed(ending.tasks, ending.array, range);
-        if ending.tasks.is_empty() {
-            return;
-        }
-        let how = match &ending.outcome {
-            Outcome::Withdrawn => End::Withdrawn(ending.error.clone()),
-            Outcome::Failed { reason, .. } => End::NeverRan(reason.clone()),
-            Outcome::Ran { deleted: true, .. } => End::DeletedWhileRunning,
-            Outcome::Ran { reason: Some(reason), is_over_limit, .. } => {
-                End::Spoiled { reason: reason.clone(), is_over_limit: *is_over_limit }
-            }
-            Outcome::Ran { status, .. } => End::Exited(*status),
-        };
-        let alike = self.alike.entry(how).or_insert_with(|| Alike {
-            tasks: TaskSet::default(),
-            first: ending.clone(),
-            peak: None,
-        });
-        alike.tasks.add(&ending.tasks);
-        alike.peak = alike.peak.into_iter().chain(peak_of(&ending)).max_by(|left, right| left.1.total_cmp(&right.1));
-        self.last = Some(ending);
-    }
-
-    /// Failures come first.
-    fn findings(&self, can_be_retried: bool) -> Vec<Finding> {
-        let Some(last) = &self.last else { return Vec::new() };
-        let mut alike = Vec::from_iter(&self.alike);
-        alike.sort_indirectly_by_key(|(how, _)| !how.is_failure());
-        let finding = |(how, Alike { tasks, peak, .. }): (&End, &Alike)| Finding::Ended {
-            how: how.clone(),
-            tasks: last.array.map(|array| (array, tasks.clone())),
-            at: last.ended,
-            peak: *peak,
-            can_be_retried,
-        };
-        let mut found =
-            few(alike.into_iter().take(MOST_SPELT_OUT + 1).map(finding).collect(), self.alike.len(), Omitted::Ends);
-        found.extend(self.alike.values().find_map(|alike| address_space_of(&alike.first)));
-        found
-    }
-}
-
-fn of_live_job(spool: &mut Spool, job: &Job, range: Option<TaskRange>) -> Vec<Finding> {
+pub(super) fn of_live_job(spool: &mut Spool, job: &Job, range: Option<TaskRange>) -> Vec<Finding> {
     let situation = spool.situation();
     let array = job.attributes.array;
     let mut found = Vec::new();

@@ -53,7 +53,8 @@ impl Options {
             (Column::Group, Some(number)) => number.parse().ok().and_then(user::group_name),
             _ => None,
         };
-        self.columns.insert(column, group_name.or(value));
+        let wanted = self.columns.entry(column).or_default();
+        *wanted = group_name.or(value).or(wanted.take());
         Ok(())
     }
 

@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 
-use super::qstat::Markup;
 use super::{console, no_operand, parse};
 use crate::client::Client;
 use crate::protocol::{Query, States};
-use crate::render::{Style, hosts};
+use crate::render::{Markup, Style, hosts};
 use crate::syntax::arguments;
 use crate::syntax::options::{Table, Words, opt, push, set};
 

@@ -12,18 +12,10 @@ use crate::model::holds::Holds;
 use crate::model::queue::Condition;
 use crate::model::selection::JobName;
 use crate::protocol::{Description, Finished, Listing, Query, States, request};
-use crate::render::{self, Style};
+use crate::render::{self, Markup, Style};
 use crate::syntax::job_list::job_tasks;
 use crate::syntax::options::{Opt, Parsed, Table, Words, opt, push, set};
 use crate::syntax::{arguments, join};
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Markup {
-    #[default]
-    Text,
-    Xml,
-    Json,
-}
 
 #[derive(Default)]
 pub struct Options {
@@ -124,7 +116,6 @@ fn conditions(text: &str) -> Result<Condition, String> {
 const QUEUES: &[Opt<Options>] = &[
     opt("-l", "resource[=value],...", "only queues that have this free", |o, w| push(&mut o.query.queues.resources, w.checked(arguments::resources)?)),
     opt("-pe", "environment_list", "only queues that offer one of these", |o, w| push(&mut o.query.queues.environments, w.list()?)),
-    opt("-q", "queue_list", "only these queues", |o, w| set(&mut o.query.queues.names, w.lists()?)),
     opt("-qs", "a|c|d|o|s|u|A|C|D|E|S", "only queues in one of these states", |o, w| set(&mut o.query.queues.condition, Some(w.parsed(conditions)?))),
     opt("-U", "user_list", "only queues that these users may use", |o, w| push(&mut o.query.queues.users, w.list()?)),
 ];
@@ -142,6 +133,7 @@ const LISTING: &[Opt<Options>] = &[
     opt("-ne", "", "with -f: leave out queues that have no jobs", |o, _| set(&mut o.style.hide_empty, true)),
     opt("-nenv", "", "Univa's: with -j, leave out the environment", |o, _| set(&mut o.style.no_environment, true)),
     opt("-pri", "", "add the parts of each priority", |o, _| set(&mut o.style.priority, true)),
+    opt("-q", "queue_list", "only these queues", |o, w| set(&mut o.query.queues.names, w.lists()?)),
     opt("-r", "", "add each job's requests", |o, _| set(&mut o.query.with_requests, true)),
     opt("-s", "p|r|s|z|h[uosdja]|a", "only pending, running, suspended, finished or held jobs", |o, w| set(&mut o.states, Some(w.parsed(states)?))),
     opt("-t", "", "as -g t, with the columns for tasks", |o, _| { o.style.each_slot = true; set(&mut o.style.task_columns, true) }),
@@ -150,8 +142,12 @@ const LISTING: &[Opt<Options>] = &[
     opt("-xml", "", "print XML", |o, _| set(&mut o.markup, Markup::Xml)),
 ];
 
+/// Here, unlike in `qstat`, several `-q` add up.
+const SELECTING: &[Opt<Options>] =
+    &[opt("-q", "queue_list", "only these queues", |o, w| push(&mut o.query.queues.names, w.lists()?))];
+
 pub const QSTAT: Table<Options> = Table { command: "qstat", operands: "", options: &[QUEUES, LISTING] };
-pub const QSELECT: Table<Options> = Table { command: "qselect", operands: "", options: &[QUEUES] };
+pub const QSELECT: Table<Options> = Table { command: "qselect", operands: "", options: &[QUEUES, SELECTING] };
 
 pub fn main(words: Words) -> Result<u8> {
     let (mut client, mut options) = (Client::from_environment()?, Options::default());

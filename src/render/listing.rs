@@ -89,7 +89,7 @@ impl Page<'_> {
             (true, &name),
             (extended, "project          department "),
             (true, "state "),
-            (!extended || urgency, "submit/start at     "),
+            (self.style.shows_time(), "submit/start at     "),
             (urgency, " deadline           "),
             (extended, "cpu        mem     io      tckts ovrts otckt ftckt stckt share "),
             (true, &queue),
@@ -200,7 +200,7 @@ impl Page<'_> {
             put!(self.text, "{:<16.16} {department:<10.10} ", demand.project.as_deref().unwrap_or("NA"));
         }
         self.column(&row.state.letters(), 5);
-        if !extended || urgency {
+        if self.style.shows_time() {
             self.text.extend([self.repeated.time(line.time()), " "]);
         }
         if urgency {

@@ -80,8 +80,8 @@ fn job(xml: &mut Xml, repeated: &mut Repeated, row: &Row, style: &Style, instanc
             if !style.by_instance {
                 xml.text("queue_name", &line.instance.map_or(String::new(), ToString::to_string));
             }
-            if let Some(part) = &line.part {
-                xml.value("master", part.word());
+            if style.each_slot {
+                xml.text("master", line.part.map_or("", rows::Part::word));
             }
             xml.value("slots", line.slots);
             if let Some(tasks) = &line.tasks {

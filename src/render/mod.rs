@@ -56,6 +56,14 @@ fn put_blanks(text: &mut String, mut count: usize) {
     }
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Markup {
+    #[default]
+    Text,
+    Xml,
+    Json,
+}
+
 /// What `qstat`'s options ask to be shown.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
@@ -76,4 +84,11 @@ pub struct Style {
     pub name_width: usize,
     pub no_environment: bool,
     pub dialect: Dialect,
+}
+
+impl Style {
+    /// `-ext` has no room for it, unless another option adds columns too.
+    fn shows_time(&self) -> bool {
+        !self.extended || self.urgency || self.priority || self.task_columns
+    }
 }

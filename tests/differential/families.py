@@ -206,6 +206,7 @@ def as_lines(parts: list[Part], prefix: str) -> str:
 
 
 LOAD_VALUES = [
+    (r" *<(JB_nurg|JAT_ntix|MES_message_number)>.*\n", ""),
     (r"(?m)^(\S+@\S+ +[BIPCN]+ +\d+/\d+/\d+ +)\d+\.\d\d +", r"\1LOAD "),
     (r"(?m)^(\S+\.q +)\d+\.\d\d", r"\1LOAD"),
     (r"NA {9}NA {6}NA {6}|\d:\d\d:\d\d:\d\d P.PPPPP P.PPPPP ", "USAGE "),

@@ -65,6 +65,7 @@ ONCE = "A job that is named twice is acted on once"
 FOLDED = "held tasks share a line"
 FILE_FAULT = "A fault in a `-@` file is an error"
 DIRECTIVES = "In a script's directives: `-b` and `-C`"
+FURTHER_SLOTS = "a job's further slots have bare lines"
 MATCHING = "`qconf -sobjl` matches single entries of lists"
 
 KNOWN = [
@@ -120,6 +121,12 @@ KNOWN = [
     Known(ORDER, r"^q(alter|mod): .* \| ", r"(?s)\A(stdout [-+][^\n]*\n?)+\Z"),
     Known(ONCE, r"^q(alter|del|hold|rls|resub): .*(JOB|ARRAY|alpha|eta|\*|all|-u ).* \| .*(JOB|ARRAY|alpha|eta|\*|all|-u )"),
     Known(ONCE, r"^q(alter|del|hold|rls|resub): (?=.*-t )(?=.*(JOB|alpha|eta|\*|all|-u ))"),
+    Known(CRASHES, r": -h \| -h$"),
+    Known(ONCE, r"^q(del|hold|rls): (?=.*-t )(?=.*ARRAY\.|.*-t .*-t )"),
+    Known(REPEATED, rf"({PATHS}) .*\| \1 ", "^stored -\\w+_list"),
+    Known(REPEATED, r"^q(stat|host): (.* \| )?-F.*\| -F|^qacct: (.* \| )?(-[jl]) .*\| \4 "),
+    Known(FURTHER_SLOTS, r"^qstat: (?=.*-(t|g d?t))(?=.*-(ext|pri|urg|r)\b)", r"SLAVE|Full jobname: +gamma"),
+    Known(NONSENSE, r"^qmod: .*'\*'.*-t 3", "invalid queue or job"),
     Known(FOLDED, r"^q(hold|alter): .*-h ", r"^stored - .* hqw "),
     Known(FILE_FAULT, "^option file: ", r'"STDIN"|_successor_list|^stored \+directive_prefix'),
     Known(NONSENSE, "^(directive|option file)", r"is not closed"),

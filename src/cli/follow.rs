@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::change::change;
 use super::console;
 use super::logs::{files, tail};
-use super::naming::{find_one, numbered, parse, require_known, tasks_in};
+use super::naming::{find_one, ids_in, numbered, parse, require_known, tasks_in};
 use super::output::Output;
 use crate::client::Client;
 use crate::model::holds::Holds;
@@ -65,7 +65,9 @@ pub fn list(client: &mut Client, List { jobs, all, user, state, queue, output }:
         .into_iter()
         .filter(|ending| !with_instances || was_there(&ending.outcome))
         .collect();
-    console::print(native_jobs::jobs(&listing, &state, output.form()))?;
+    if known.is_ok() || !ids_in(&listing).is_empty() {
+        console::print(native_jobs::jobs(&listing, &state, output.form()))?;
+    }
     known.map(|()| 0)
 }
 

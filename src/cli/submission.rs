@@ -15,6 +15,7 @@ use crate::model::config::{GLOBAL, Kind};
 use crate::model::details::Origin;
 use crate::model::job::{JobSpec, derived_name, made_valid};
 use crate::model::limits;
+use crate::model::setting;
 use crate::model::setting::Setting;
 use crate::protocol::{Checks, Notice, Report, request};
 use crate::syntax::directives::{self, DirectiveError};
@@ -124,10 +125,36 @@ impl Submission {
         let details = &mut submission.spec.details;
         (details.command, details.arguments, details.script, details.origin) =
             (command, words.take_all(), script, origin(command_line));
-        for edit in std::mem::take(&mut submission.edits) {
-            submission.spec.apply(edit);
-        }
+        submission.apply_edits(client)?;
         Ok(submission)
+    }
+
+    /// An edit and the request that it is for may call a resource by its name or by its shortcut.
+    fn apply_edits(&mut self, client: &mut Client) -> Result<()> {
+        let has_resource_edits = self.edits.iter_mut().any(|edit| edit.edited_resource().is_some());
+        let complexes = if has_resource_edits { client.objects(Kind::Complex, &[])? } else { Vec::new() };
+        let full_name = |name: &[u8]| {
+            complexes
+                .iter()
+                .find(|complex| complex.fields.get("shortcut").is_some_and(|short| short.as_bytes() == name))
+        };
+        for list in self.spec.demand.resource_lists_mut().into_iter().filter(|_| has_resource_edits) {
+            let mut requests = std::mem::take(list);
+            for request in &mut requests {
+                request.name =
+                    full_name(request.name.as_bytes()).map_or(&request.name, |complex| &complex.name).clone();
+            }
+            setting::put(list, requests);
+        }
+        for mut edit in std::mem::take(&mut self.edits) {
+            if let Some(key) = edit.edited_resource()
+                && let Some(complex) = full_name(key)
+            {
+                *key = complex.name.as_str().into();
+            }
+            self.spec.apply(edit);
+        }
+        Ok(())
     }
 
     fn take(&mut self, source: Source) -> Result<()> {

@@ -36,9 +36,9 @@ pub struct Demand {
     /// For the host of the script, which then is left out when the other slots are spread.
     #[serde(skip_serializing_if = "is_default")]
     pub master_allocation: Option<Allocation>,
-    /// An array's tasks start together or not at all (`-tcon y`).
+    /// With `-tcon y`, the size of its array. Arrays of different sizes have different chances.
     #[serde(skip_serializing_if = "is_default")]
-    pub is_concurrent: bool,
+    pub tasks_together: u32,
     /// In place of the owner's first (`-dept`).
     #[serde(skip_serializing_if = "is_default")]
     pub department: Option<String>,
@@ -105,6 +105,15 @@ impl Demand {
     /// Whether an instance may suit the script and not the other slots, or the other way round.
     pub fn has_roles(&self) -> bool {
         self.has_resources_by_role() || !self.master_queues.is_empty() || !self.slave.queues.is_empty()
+    }
+
+    pub fn is_concurrent(&self) -> bool {
+        self.tasks_together > 0
+    }
+
+    /// Slurm cannot be asked for resources by role, or to start tasks together.
+    pub fn is_beyond_slurm(&self) -> bool {
+        self.has_resources_by_role() || self.master_allocation.is_some() || self.is_concurrent()
     }
 
     /// The hard requests that hold for the script's slot, or for each of the others.

@@ -51,6 +51,8 @@ pub enum Finding {
     Held(Holds),
     WaitsFor {
         job: JobId,
+        /// If it needs only these.
+        tasks: Option<TaskRange>,
         name: String,
         kind: DependencyKind,
         is_hopeless: bool,
@@ -64,6 +66,8 @@ pub enum Finding {
     /// Its own `-tc`, if that is below the cluster's limit.
     TaskLimit(Option<u32>),
     Deferred(Deferral),
+    /// They start together with others that are held.
+    AwaitsOtherTasks,
     Resting,
     ManualMode,
     StartsNext,

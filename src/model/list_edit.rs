@@ -87,8 +87,13 @@ fn edit_resources(list: &mut Vec<Resource>, name: String, value: Option<BString>
     replace(list, |known| known.name == name, value.map(|value| Resource { name: name.clone(), value: text(value) }));
 }
 
-/// The key is a host, or empty for the path on all others.
-fn edit_paths(list: &mut PathList, host: String, path: Option<BString>) {
+/// The key is a host, or empty for the path on all others. With an empty value, the key is that path.
+fn edit_paths(list: &mut PathList, key: String, value: Option<BString>) {
+    let (host, path) = if value.as_ref().is_some_and(|path| path.is_empty()) {
+        (String::new(), Some(key.into()))
+    } else {
+        (key, value)
+    };
     let host = Some(host).filter(|host| !host.is_empty());
     let new = path.filter(|path| !path.is_empty()).map(|path| HostPath { host: host.clone(), path });
     replace(&mut list.0, |known| known.host == host, new);

@@ -372,7 +372,7 @@ pub struct Traces {
     /// The limit that it was ended for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exceeded: Option<Limited>,
-    /// The bytes that `h_vmem` allowed, if it has failed.
+    /// The bytes that `h_vmem` allowed, if it has failed for no known cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address_space: Option<f64>,
     /// As `user@host`.

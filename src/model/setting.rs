@@ -90,6 +90,13 @@ pub enum AmountPart {
 }
 
 impl Setting {
+    pub fn edited_resource(&mut self) -> Option<&mut BString> {
+        match self {
+            Setting::Entry { list: ListName::Resources(_) | ListName::MasterResources, key, .. } => Some(key),
+            _ => None,
+        }
+    }
+
     /// An ordinary setting that changes the same attribute, by which this one is named and judged.
     pub fn plain(&self) -> Cow<'_, Setting> {
         Cow::Owned(match self {
@@ -150,7 +157,7 @@ impl JobSpec {
             Setting::Binding(binding) => details.binding = binding,
             Setting::BindingAmount(part) => change_amount(&mut details.binding, part),
             Setting::Cleared(attribute) => self.clear(attribute),
-            Setting::Concurrent(is_concurrent) => demand.is_concurrent = is_concurrent,
+            Setting::Concurrent(is_concurrent) => demand.tasks_together = is_concurrent.into(),
             Setting::ContextAdd(entries) => details.context.extend(entries),
             Setting::ContextRemove(entries) => {
                 details.context.retain(|name, _| entries.iter().all(|(gone, _)| gone != name))

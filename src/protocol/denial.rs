@@ -141,7 +141,8 @@ pub enum Denial {
         user: String,
         department: String,
     },
-    ConcurrentWithoutArray,
+    CannotStartTogether,
+    BeyondSlurm(String),
     TooManyConcurrentTasks(u32),
     /// With the first obstacle, if it is worth telling.
     NoSuitableQueue(Option<String>),

@@ -35,8 +35,11 @@ impl Advisor<'_> {
         };
         // `qalter -l` replaces all requests, so the others are named again.
         let request = |name: &str, value: &str| {
-            let others = demand.hard.resources.iter().filter(|resource| resource.name != name).map(ToString::to_string);
-            format!("qalter -l {} {job}", plain_or_quoted(&join(others.chain([format!("{name}={value}")]), ",")))
+            let has_it = |(_, list): &(&str, &Vec<Resource>)| list.iter().any(|resource| resource.name == name);
+            let by_role = [("-masterl", &demand.master_resources), ("-scope slave -l", &demand.slave.resources)];
+            let (option, list) = by_role.into_iter().find(has_it).unwrap_or(("-l", &demand.hard.resources));
+            let others = list.iter().filter(|resource| resource.name != name).map(ToString::to_string);
+            format!("qalter {option} {} {job}", plain_or_quoted(&join(others.chain([format!("{name}={value}")]), ",")))
         };
         let cured = |text: String, cure: String| asker.point(text, Right::OwnerOrOperator, cure);
         let shown_by = |text: String, command: String| Point::new(text).cured_by(command);
@@ -90,6 +93,14 @@ impl Advisor<'_> {
                 "{} may not use the parallel environment {}.",
                 demand.owner, cluster.environments[*id].name
             )),
+            Refusal::TooFewSlots(id, slots) if *slots >= demand.min_slots() => {
+                let (environment, needed) = (&cluster.environments[*id], demand.min_slots());
+                let rule = demand.allocation.unwrap_or(environment.allocation);
+                Point::new(format!(
+                    "It needs {needed} slots, which the allocation rule {rule} cannot make up in {}.",
+                    environment.name
+                ))
+            }
             Refusal::TooFewSlots(id, slots) => {
                 let (name, now) =
                     (&cluster.environments[*id].name, if horizon == Horizon::Now { "now" } else { "at most" });
@@ -128,7 +139,7 @@ impl Advisor<'_> {
             }
             Refusal::Offers(Offer { level, source, complex, value }) => {
                 let complex = &cluster.complexes[*complex];
-                let asked = demand.hard.resources.iter().find(|resource| resource.name == complex.name);
+                let asked = hard_requests(demand).find(|resource| resource.name == complex.name);
                 let asked = asked.map_or(complex.name.clone(), |resource| resource.to_string());
                 let left = if *source == Source::Consumable && horizon == Horizon::Now { " left" } else { "" };
                 ask_for(
@@ -221,6 +232,11 @@ impl Advisor<'_> {
     }
 }
 
+/// Those of a role come first, since they win.
+fn hard_requests(demand: &Demand) -> impl Iterator<Item = &Resource> {
+    demand.master_resources.iter().chain(&demand.slave.resources).chain(&demand.hard.resources)
+}
+
 /// Lowering any other would not help.
 fn largest_memory_request(demand: &Demand) -> Option<&String> {
     let total = |resource: &Resource| {
@@ -228,8 +244,7 @@ fn largest_memory_request(demand: &Demand) -> Option<&String> {
         let slots = if debit == Debit::PerSlot { demand.min_slots() } else { 1 };
         Some(ValueType::Memory.parse(&resource.value)?.number()? * f64::from(slots))
     };
-    let all = demand.hard.resources.iter().chain(&demand.master_resources).chain(&demand.slave.resources);
-    let totals = all.filter_map(|resource| Some((&resource.name, total(resource)?)));
+    let totals = hard_requests(demand).filter_map(|resource| Some((&resource.name, total(resource)?)));
     totals.max_by(|left, right| left.1.total_cmp(&right.1)).map(|(name, _)| name)
 }
 

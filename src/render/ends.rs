@@ -19,8 +19,8 @@ pub fn reason(reason: EndReason<'_>) -> String {
         EndReason::ShepherdsFailed => "its shepherds failed before they could begin it".to_owned(),
         EndReason::FailedPredecessor(job) => format!("job {job}, which it needed (-after_ok), did not succeed"),
         EndReason::NoRoomEver(obstacle) => {
-            let cause = obstacle.map_or(String::new(), |obstacle| format!(": {obstacle}"));
-            format!("it could not be scheduled, and can never run as things are configured{cause}")
+            let cause = obstacle.unwrap_or("no queue that it may use is on any host");
+            format!("it could not be scheduled, and can never run as things are configured: {cause}")
         }
         EndReason::NoRoomAtOnce => "it could not start at once".to_owned(),
     }
@@ -34,8 +34,13 @@ pub enum LimitSource<'a> {
     Unknown,
 }
 
-pub fn limit(what: Limited, name: &str, bytes_or_seconds: f64, source: LimitSource<'_>) -> String {
-    let setting = format!("{name}={}", amount(what, bytes_or_seconds));
+pub fn limit(what: Limited, name: &str, bytes_or_seconds: f64, slots: u32, source: LimitSource<'_>) -> String {
+    let allowed = amount(what, bytes_or_seconds);
+    let setting = if slots > 1 {
+        format!("{name} comes to {allowed} for its {slots} slots")
+    } else {
+        format!("{name}={allowed}")
+    };
     match source {
         LimitSource::Job if what == Limited::Virtual && bytes_or_seconds < 1_048_576.0 => {
             format!("{name} is only {bytes_or_seconds} bytes, since a number without a unit means bytes")

@@ -82,14 +82,20 @@ fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
             };
             asker.point(format!("It is under {whose} hold."), right, format!("qrls {option}{id}"))
         }
-        Finding::WaitsFor { job, name, kind, is_hopeless } => {
+        Finding::WaitsFor { job, tasks, name, kind, is_hopeless } => {
             let how = match kind {
                 DependencyKind::End => "to end",
                 DependencyKind::Success => "to succeed",
                 DependencyKind::EachTask => "task by task",
             };
             let outlook = if *is_hopeless { " That job can never run, as things are configured." } else { "" };
-            Point::new(format!("It waits for job {job} ({name}) {how}.{outlook}")).cured_by(format!("qspool why {job}"))
+            let part = match tasks {
+                Some(range) if range.count() == 1 => format!("task {} of ", range.task_at(0)),
+                Some(range) => format!("tasks {range} of "),
+                None => String::new(),
+            };
+            Point::new(format!("It waits for {part}job {job} ({name}) {how}.{outlook}"))
+                .cured_by(format!("qspool why {job}"))
         }
         Finding::StartTime(start) => Point::new(format!("It may not start before {}.", format::listing_time(*start))),
         Finding::CanNeverRun => Point::new("It can never run, as things are configured."),
@@ -109,6 +115,10 @@ fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
             "qconf -mconf".to_owned(),
         ),
         Finding::Deferred(deferral) => Point::new(format!("It {}.", waiting::reason(WaitReason::Deferred(*deferral)))),
+        Finding::AwaitsOtherTasks => cured(
+            "Its tasks must start together, and some of them are held.".to_owned(),
+            format!("qalter -tcon n {id}"),
+        ),
         Finding::Resting => Point::new("A run of it has come back, and it rests for some seconds before the next try.")
             .cured_by(format!("qacct -j {id}")),
         Finding::ManualMode => asker.point(

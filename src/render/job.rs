@@ -208,7 +208,7 @@ fn body(
     facts.maybe("ar_id", demand.reservation);
     facts.maybe("job-array tasks", attributes.array);
     facts.maybe("maximum concurrency", attributes.max_running);
-    facts.maybe("concurrent start", demand.is_concurrent.then_some("y"));
+    facts.maybe("concurrent start", demand.is_concurrent().then_some("y"));
     facts.list("context", details.context.iter().map(|(name, value)| assignment(name.as_ref(), value.as_ref())));
 }
 

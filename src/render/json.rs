@@ -157,6 +157,7 @@ fn description(Description { job, details, .. }: &Description, rows: &RowsByJob<
         "jobshare": demand.share,
         "restart": attributes.rerun,
         "jid_predecessor_list": predecessors(DependencyKind::End),
+        "ok_predecessor_list": predecessors(DependencyKind::Success),
         "ja_ad_predecessor_list": predecessors(DependencyKind::EachTask),
         "job_array_tasks": attributes.array.map(|range| range.to_string()),
         "task_concurrency": attributes.max_running,

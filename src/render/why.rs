@@ -29,11 +29,14 @@ const OUT_OF_MEMORY: [&str; 11] = [
 
 /// The kernel refuses such memory without a trace, so only the program's own words show it.
 fn refused_memory(Tail { log, lines, .. }: &Tail<'_>) -> Option<Point> {
-    let says_so = |line: &String| OUT_OF_MEMORY.iter().any(|words| line.to_lowercase().contains(words));
+    let says_so = |line: &String| {
+        let has_any = |phrases: &[&str]| phrases.iter().any(|words| line.to_lowercase().contains(words));
+        has_any(&OUT_OF_MEMORY) && !has_any(&["cuda", "gpu"])
+    };
     let limit = log.address_space.filter(|_| lines.iter().any(says_so))?;
     let whose = log.task.task.map_or("Its".to_owned(), |task| format!("Task {task}'s"));
     Some(Point::new(format!(
-        "{whose} errors speak of memory, and h_vmem limited its address space to {}. Programs map far more than they use.",
+        "{whose} errors speak of memory, and h_vmem limited its address space to {}. A retry needs more: add --hold, and raise it with qalter.",
         format::size(limit, 3)
     )))
 }
@@ -41,9 +44,7 @@ fn refused_memory(Tail { log, lines, .. }: &Tail<'_>) -> Option<Point> {
 pub fn explanation(found: &Explanation, tails: &[Tail<'_>], form: Form) -> String {
     let Explanation { id, name, .. } = found;
     let mut points = found.points.clone();
-    if points.iter().all(|point| !point.text.contains("h_vmem")) {
-        points.extend(tails.iter().find_map(refused_memory));
-    }
+    points.extend(tails.iter().find_map(refused_memory));
     if form == Form::Json {
         let (path, lines) = tails.first().map(|tail| (&tail.path, &tail.lines)).unzip();
         let each = |tail: &Tail<'_>| serde_json::json!({"task": tail.log.task.task, "error_file": tail.path, "error_tail": tail.lines});

@@ -34,8 +34,7 @@ impl Site<'_> {
         let is_master = self.cluster.hosts[self.cluster.instances[instance].host].is_master;
         unless(!(is_master && demand.avoids_master), || Refusal::OnMaster(instance))?;
         unless(!(host.has_own_scheduler && demand.immediate), || Refusal::NotInteractive(instance))?;
-        let is_special = demand.has_resources_by_role() || demand.master_allocation.is_some() || demand.is_concurrent;
-        unless(!(host.has_own_scheduler && is_special), || Refusal::NotForSlurm(instance))?;
+        unless(!(host.has_own_scheduler && demand.is_beyond_slurm()), || Refusal::NotForSlurm(instance))?;
         unless(!(self.cluster.is_exempt(instance) && self.needs.is_exclusive(self.cluster)), || {
             Refusal::Exempt(instance)
         })?;

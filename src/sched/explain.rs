@@ -76,7 +76,7 @@ impl Scheduler {
         let search = Search { cluster: &self.cluster, loads: &self.loads, horizon, open: &lasting, free };
         // Only the first of a category is tried.
         let first = self.categories.get(demand).and_then(|category| category.queue.values().next());
-        let tasks = first.filter(|_| demand.is_concurrent).map_or(1, |ready| ready.tasks);
+        let tasks = first.filter(|_| demand.is_concurrent()).map_or(demand.tasks_together.max(1), |ready| ready.tasks);
         match search.place_together(&plan, tasks) {
             Ok(_) => return Ok(()),
             Err(fitting @ 1..) => return Err(vec![Refusal::NotTogether(fitting)]),
@@ -109,7 +109,11 @@ impl Scheduler {
                         .into_iter()
                         .flat_map(|candidate| candidate.charges_on(instance, &self.cluster));
                     let mut charges = everywhere.chain(own.map(|charge| (charge, 1)));
-                    let short = charges.find(|(charge, slots)| charge.cost(*slots, true, 0) > free(charge.counter));
+                    let has_slaves = plan.needs.master.is_some() && demand.min_slots() > 1;
+                    let short = charges.find(|(charge, slots)| {
+                        let as_slave = if has_slaves { charge.cost(1, false, 0) } else { 0 };
+                        charge.cost(*slots, true, 0).max(as_slave) > free(charge.counter)
+                    });
                     short
                         .map_or(Ok(()), |(charge, _)| Err(self.shortage(charge.counter, free(charge.counter), horizon)))
                 };

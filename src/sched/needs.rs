@@ -158,7 +158,10 @@ impl Needs {
     }
 
     pub(super) fn may_reserve(&self) -> bool {
-        self.demand.reserve && !self.demand.immediate && !self.demand.is_concurrent && self.demand.reservation.is_none()
+        self.demand.reserve
+            && !self.demand.immediate
+            && !self.demand.is_concurrent()
+            && self.demand.reservation.is_none()
     }
 
     pub(super) fn is_exclusive(&self, cluster: &Cluster) -> bool {

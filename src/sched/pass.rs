@@ -113,7 +113,7 @@ impl Scheduler {
             let mut placements = Placements::new();
             if plan.is_ruled_out(&self.ledger, |_| true) {
                 // No search could succeed.
-            } else if plan.needs.demand.is_concurrent {
+            } else if plan.needs.demand.is_concurrent() {
                 placements.extend(search.place_together(plan, head.ready.tasks).unwrap_or_default());
             } else if let Some(usual) = search.place(plan) {
                 placements.extend(match &mut domains {

@@ -138,7 +138,7 @@ impl Spool {
 
     fn ready(&self, job: &Job) -> Ready {
         let ready = if self.jobs.timers().is_resting(job.id, self.now) { 0 } else { self.ready_tasks(job).count() };
-        let is_partly_held = job.demand.is_concurrent && ready < job.tasks.waiting.count();
+        let is_partly_held = job.demand.is_concurrent() && ready < job.tasks.waiting.count();
         let ready = if is_partly_held { 0 } else { ready };
         let tasks =
             if ready > 0 && job.attributes.array.is_some() { ready.min(self.room_for_tasks(job)) } else { ready };

@@ -42,7 +42,12 @@ pub fn read(source: impl Read, mut visit: impl FnMut(Line<'_>) -> Result<(), Str
             break;
         }
     }
-    let count = |sign: &u8| head.iter().filter(|byte| *byte == sign).count();
+    let count = |sign: &u8| {
+        let titles = head
+            .split(|byte| byte == sign)
+            .map(|title| Vec::from_iter(title.iter().copied().filter(|byte| byte.is_ascii_graphic() && *byte != b'"')));
+        titles.filter(|title| HEADER.iter().any(|name| title.eq_ignore_ascii_case(name.as_bytes()))).count()
+    };
     let separator = [b'\t', b';', b','].into_iter().max_by_key(count).unwrap_or(b',');
     // With its usual terminator the reader counts lines wrongly behind `\r\n`; trimming takes the `\r` off instead.
     let mut reader = csv::ReaderBuilder::new()

@@ -3,6 +3,7 @@
 use bstr::{BString, ByteSlice};
 
 use super::options::{OptionError, Stop, Table, Words};
+use crate::model::demand::Scope;
 use crate::model::limits;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -46,14 +47,18 @@ pub fn runnable_script(script: &[u8]) -> Result<BString, ScriptError> {
 /// For mixed line ends. A here-document that begins in a Unix line keeps its own, which are data.
 fn with_unix_line_ends(script: &[u8]) -> BString {
     let (mut converted, mut end_of_data) = (BString::default(), None);
-    for line in script.lines_with_terminator() {
+    // A `<<` in a message looks like the beginning of one, but nothing ends it.
+    let last_lines: foldhash::HashMap<&[u8], usize> = script.lines().map(<[u8]>::trim_ascii).zip(0..).collect();
+    for (number, line) in script.lines_with_terminator().enumerate() {
         let windows_line = line.strip_suffix(b"\r\n");
         match end_of_data {
             Some(word) if line.trim_ascii() != word => {
                 converted.extend_from_slice(line);
                 continue;
             }
-            None if windows_line.is_none() => end_of_data = here_document(line),
+            None if windows_line.is_none() => {
+                end_of_data = here_document(line).filter(|word| last_lines.get(word) > Some(&number))
+            }
             _ => end_of_data = None,
         }
         match windows_line {
@@ -80,10 +85,10 @@ pub fn read_script<T>(table: &Table<T>, parsed: &mut T, script: &[u8], prefix: &
     // `#$$$$$$` and `#$Id$` are decoration, while `#$-cwd` is a directive.
     let is_directive =
         |text: &[u8]| text.first().is_none_or(|sign| sign.is_ascii_whitespace() || *sign == b'-' || !sign.is_ascii());
-    let mut room = limits::OPTION_TEXT;
+    let mut carried = Carried::new();
     for (number, text) in lines {
         if is_directive(text) {
-            read_line(table, parsed, number, text, &mut room)?;
+            read_line(table, parsed, number, text, &mut carried)?;
         }
     }
     Ok(())
@@ -91,30 +96,48 @@ pub fn read_script<T>(table: &Table<T>, parsed: &mut T, script: &[u8], prefix: &
 
 /// Reads a file in which every line holds options.
 pub fn read_file<T>(table: &Table<T>, parsed: &mut T, file: &[u8]) -> Result<(), DirectiveError> {
-    let (text, mut room) = (super::decode(file).replace("\r\n", "\n"), limits::OPTION_TEXT);
+    let (text, mut carried) = (super::decode(file).replace("\r\n", "\n"), Carried::new());
     for (line, text) in (1..).zip(text.split(['\n', '\r'])) {
         if text.split('#').next().is_some_and(|options| options.contains(char::REPLACEMENT_CHARACTER)) {
             return Err(DirectiveError { line, error: OptionError::Malformed("the text is not UTF-8".to_owned()) });
         }
-        read_line(table, parsed, line, text.as_bytes(), &mut room)?;
+        read_line(table, parsed, line, text.as_bytes(), &mut carried)?;
     }
     Ok(())
 }
 
-/// `room` is how many more bytes of options the file may have.
+/// From one line to the next.
+struct Carried {
+    /// How many more bytes of options the file may have.
+    room: usize,
+    /// Of a `-scope` that ends its line, and so can only be meant for the following ones.
+    scope: Scope,
+}
+
+impl Carried {
+    fn new() -> Carried {
+        Carried { room: limits::OPTION_TEXT, scope: Scope::Global }
+    }
+}
+
 fn read_line<T>(
     table: &Table<T>,
     parsed: &mut T,
     line: usize,
     text: &[u8],
-    room: &mut usize,
+    Carried { room, scope }: &mut Carried,
 ) -> Result<(), DirectiveError> {
     let mut read = || {
         let too_much =
             || OptionError::Malformed(format!("a file may hold at most {} MiB of options", limits::OPTION_TEXT >> 20));
         *room = room.checked_sub(text.len()).ok_or_else(too_much)?;
         let mut words = Words::new(split(text)?);
-        match table.read(parsed, &mut words)? {
+        words.scope = *scope;
+        let stop = table.read(parsed, &mut words)?;
+        if words.option() == "-scope" {
+            *scope = words.scope;
+        }
+        match stop {
             Stop::End => Ok(()),
             Stop::Help => Err(OptionError::Stray("-help".into())),
             Stop::Operand => Err(OptionError::Stray(words.take().unwrap_or_default())),
@@ -166,6 +189,7 @@ mod tests {
     fn windows_line_ends_are_converted_unless_they_are_data() {
         assert_eq!(runnable_script(b"\xef\xbb\xbf#!/bin/sh\r\necho\r\n").unwrap(), "#!/bin/sh\necho\n");
         assert_eq!(runnable_script(b"one\ntwo\r\nthree\n"), Ok("one\ntwo\nthree\n".into()));
+        assert_eq!(runnable_script(b"echo '<< a >>'\ncd\r\n"), Ok("echo '<< a >>'\ncd\n".into()));
         let with_data = runnable_script(b"cat <<-'E'\ndata\r\n\tE\r\ncat <<<x\ncat <<F\r\ntext\r\nF\n");
         assert_eq!(with_data, Ok("cat <<-'E'\ndata\r\n\tE\ncat <<<x\ncat <<F\ntext\nF\n".into()));
         assert_eq!(runnable_script(b"one\rtwo\r"), Err(ScriptError::MacLineEnds));

@@ -219,8 +219,8 @@ pub fn corrected(old: &JobSpec, given: &Parameters, now: Timestamp) -> Result<Jo
 
 /// What no parameter stands for.
 fn unseen_demand(old: &Demand) -> Demand {
-    let Demand { owner, slave, allocation, master_allocation, is_concurrent, department, .. } = old.clone();
-    Demand { owner, slave, allocation, master_allocation, is_concurrent, department, ..Demand::default() }
+    let Demand { owner, slave, allocation, master_allocation, tasks_together, department, .. } = old.clone();
+    Demand { owner, slave, allocation, master_allocation, tasks_together, department, ..Demand::default() }
 }
 
 /// What `jsv_allowed_mod` calls a change.

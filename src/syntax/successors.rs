@@ -11,7 +11,6 @@ use crate::model::setting::{AmountPart, Setting};
 fn list_named(name: &str) -> Option<ListName> {
     Some(match name {
         "ac" => ListName::Context,
-        "CMDARG" => ListName::Arguments,
         "e" => ListName::Errors,
         "hold_jid" => ListName::Dependency(DependencyKind::End),
         "hold_jid_ad" => ListName::Dependency(DependencyKind::EachTask),
@@ -50,6 +49,7 @@ pub fn cleared(attribute: &str) -> Option<Setting> {
         "A" => Setting::Account(String::new()),
         "ar" => Setting::Reservation(Default::default()),
         "binding" => Setting::Binding(None),
+        "CMDARG" => Setting::Cleared(Attribute::List(ListName::Arguments)),
         "cwd" | "wd" => Setting::Cleared(Attribute::Directory),
         "dept" => Setting::Department(String::new()),
         "dl" => Setting::Cleared(Attribute::Deadline),

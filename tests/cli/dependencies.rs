@@ -89,7 +89,7 @@ fn after_ok_with_a_task_means_that_task() {
     cell.ok("qsub -h -t 1-4 $QUIET 'test $SGE_TASK_ID != 2'");
     cell.ok("for part in 1.1 1.2 1.3-4 1.1,1.3 1.1-4:1; do qsub -after_ok $part $QUIET true; done");
     cell.refused("qsub -after_ok 1.9 $QUIET true", "no task in 9");
-    cell.refused("qalter -after_ok 2 1", "ircular");
+    cell.refused("qalter -after_ok 2 1", "would wait for a job that waits for it");
     cell.ok("qrls 1.1-3; qspool wait 2 5");
     cell.refused("qspool wait 3", "did not succeed");
     cell.await_states("1=hqw 4=hqw 6=hqw");

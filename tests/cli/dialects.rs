@@ -32,6 +32,8 @@ fn single_entries_of_lists_are_edited() {
     assert_eq!(shown(&cell, 1, "hard resource_list"), "");
     cell.refused("qsub -adds l_hard nosuch 1 job", "nosuch");
     cell.refused("qsub -jc long job", "-jc");
+    cell.ok("qsub -h -l mem_free=1G,mf=3G,a=x -mods l_hard mem_free 2G -clears l_hard arch $QUIET true");
+    assert_eq!(shown(&cell, 2, "hard resource_list"), "mem_free=2G");
 }
 
 #[test]
@@ -39,9 +41,17 @@ fn a_job_finds_its_memory_and_has_its_umask() {
     let cell = Cell::with_slots(2);
     let script = "echo $SGE_HGR_m_mem_free $SGE_HGR_TASK_m_mem_free $(umask)\n";
     assert_eq!(
-        cell.output_of("qsub", format!("#$ -pe smp 2 -l m_mem_free=0.25gb -umask 027\n{script}")).trim(),
+        cell.output_of("qsub", format!("#$ -pe smp 2 -l m_mem_free=0.25Gb -umask 027\n{script}")).trim(),
         "0.500G 0.250G 0027"
     );
+}
+
+#[test]
+fn a_job_finds_what_only_its_slaves_or_a_default_consume() {
+    let cell = with_licences(3, 9);
+    assert_eq!(cell.output_of("qsub -pe smp 3 -scope slave -l lic=2 -scope global", "echo $SGE_HGR_lic\n").trim(), "4");
+    cell.ok("sed -i 's/^default.*/default 1/' lic; qconf -Mce lic");
+    assert_eq!(cell.output_of("qsub", "echo $SGE_HGR_lic\n").trim(), "1");
 }
 
 #[test]
@@ -66,6 +76,28 @@ fn concurrent_tasks_start_together_or_not_at_all() {
     cell.ok("qdel -f 1; qspool dispatch");
     assert_eq!(cell.ok("qstat -s r | grep -c ' r '"), "3\n");
     cell.refused("qsub $QUIET -t 1-3 -tc 1 -tcon y true", "-tc");
+}
+
+#[test]
+fn a_concurrent_array_that_cannot_start_keeps_no_smaller_one_back() {
+    let cell = Cell::with_slots(3);
+    cell.ok("qsub $QUIET -t 1-9 -tcon y true; qsub -sync y $QUIET -t 1-2 -tcon y true");
+    assert!(cell.ok("qspool why 1").contains("can never run"));
+    assert!(cell.ok("qsub -h $QUIET -t 1-3 -tcon y true; qrls 3.1-2; qspool why 3").contains("some of them are held"));
+}
+
+#[test]
+fn why_names_a_request_of_one_role_and_a_cure_that_works() {
+    let cell = Cell::with_slots(4);
+    cell.write("job", "#$ -pe smp 2\n#$ -scope slave\n#$ -l h_vmem=900T\n#$ -scope global\n#$ -l h_rt=300\ntrue\n");
+    cell.ok("qsub $QUIET -pe smp 2 -masterl h_vmem=900T true; qsub -V -o /dev/null -j y job; qsub $QUIET -pe mpi 1 -par 2 true");
+    assert_eq!(shown(&cell, 2, "hard resource_list"), "h_rt=300");
+    for job in [1, 2] {
+        cell.ok(&format!(
+            "$(qspool why {job} | sed -n 's/.*Try: \\(.*\\)LESS/\\1500M/p'); timeout 100 qspool wait {job}"
+        ));
+    }
+    assert!(cell.ok("qspool why 3").contains("which the allocation rule 2 cannot make up"));
 }
 
 #[test]
@@ -168,6 +200,8 @@ fn a_new_spool_lists_one_consumable_for_memory_until_it_gets_another() {
     cell.ok("qsub -sync y -l mem_reserve=1M $QUIET true; qspool config export | qspool config diff --exit-code -");
     cell.refused("qsub -w e -l mem_reserve=900T $QUIET true", "no suitable queue");
     cell.ok("qconf -sc | sed 's/^h_vmem .*/h_vmem h_vmem MEMORY <= YES YES 0 0/' >table; qconf -Mc table");
+    assert_eq!(consumables(), "h_vmem\n");
+    assert_eq!(cell.run("qconf -Mc table").err, "Complex attribute configuration has not been changed\n");
     assert_eq!(consumables(), "h_vmem\n");
 }
 

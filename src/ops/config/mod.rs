@@ -20,9 +20,10 @@ pub(super) use policies::{
 use self::draft::Draft;
 use super::context::Context;
 use super::{Failure, OpResult, deny};
+use crate::model::aliases::RESERVED_MEMORY;
 use crate::model::config::{Config, Kind, Object};
 use crate::model::settings::UnknownUsers;
-use crate::protocol::{Change, Denial, Report, request};
+use crate::protocol::{Change, Denial, Notice, Report, request};
 use crate::state::Spool;
 use crate::syntax::config::object::check_name;
 use crate::syntax::config::{fresh, share_tree};
@@ -72,10 +73,15 @@ pub(super) fn configure(
         describe_listed_hosts(spool, cx, &mut draft.config)?;
     }
     // It stays for as long as anything names it.
-    let leaner = fresh::without_reserved_memory(spool.config.objects(), &draft.config);
+    let leaner = fresh::without_reserved_memory(&draft.config);
     match leaner.map(|config| replace_config(spool, config)) {
         None | Some(Err(Failure::Denied(_))) => replace_config(spool, draft.config)?,
-        Some(outcome) => outcome?,
+        Some(outcome) => {
+            outcome?;
+            draft.notices.retain(
+                |notice| !matches!(notice, Notice::Object { kind: Kind::Complex, name, .. } if name == RESERVED_MEMORY),
+            );
+        }
     }
     // The home and credentials of another user, or on another machine, would be of no use to the owner's `ssh` here.
     if cx.caller.uid == owner.uid && cx.caller.host.is_none() && !environment.is_empty() {

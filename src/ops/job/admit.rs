@@ -39,8 +39,10 @@ pub(super) fn check_job(spool: &Spool, spec: &mut JobSpec, checks: Checks) -> Op
         if !is_lenient {
             return deny(denial);
         }
-        spec.demand.is_concurrent = false;
+        spec.demand.tasks_together = 0;
         warnings.push(Warning::DroppedOption("-tcon").into());
+    } else if spec.demand.is_concurrent() {
+        spec.demand.tasks_together = spec.attributes.array.map_or(1, |range| range.count());
     }
     check_access(spool, &spec.demand, &spec.details.origin)?;
     Ok(warnings)
@@ -84,11 +86,11 @@ fn check_tasks(spool: &Spool, attributes: &JobAttributes) -> OpResult {
 fn against_concurrency(spool: &Spool, JobSpec { attributes, demand, .. }: &JobSpec) -> Option<Denial> {
     let limit = spool.cluster().settings.max_running_tasks.unwrap_or(u32::MAX).min(limits::CONCURRENT_TASKS);
     match attributes.array {
-        _ if !demand.is_concurrent => None,
+        _ if !demand.is_concurrent() => None,
         Some(range) if attributes.max_running.is_none() => {
             (range.count() > limit).then_some(Denial::TooManyConcurrentTasks(limit))
         }
-        _ => Some(Denial::ConcurrentWithoutArray),
+        _ => Some(Denial::CannotStartTogether),
     }
 }
 

@@ -11,7 +11,6 @@ use crate::model::holds::Holds;
 use crate::model::ids::JobId;
 use crate::model::job::{DependencyKind, JobSpec};
 use crate::model::job_set::JobSet;
-use crate::model::list_edit::ListName;
 use crate::model::refusal::Validation;
 use crate::model::run::{Original, Run};
 use crate::model::setting::Setting;
@@ -163,7 +162,7 @@ fn respecify(
 
 /// The job has its resources by their names, and `-clears` may give a shortcut.
 fn with_full_name(spool: &Spool, mut setting: Setting) -> Setting {
-    if let Setting::Entry { list: ListName::Resources(_) | ListName::MasterResources, key, .. } = &mut setting
+    if let Some(key) = setting.edited_resource()
         && let Some(complex) = spool.cluster().complexes.named(&key.to_string())
     {
         *key = complex.name.as_str().into();
@@ -253,7 +252,7 @@ impl ExitedNames {
         });
         let slice = cx.slice.renewed();
         for (kind, name) in dependencies.flatten().skip(self.names_done) {
-            if select::find_jobs(spool, cx, &name.as_str().into())?.is_empty() {
+            if select::find_jobs(spool, cx, &dependencies::predecessor_name(name))?.is_empty() {
                 self.found.push((kind, name.clone()));
             }
             self.names_done += 1;

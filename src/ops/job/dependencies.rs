@@ -148,7 +148,7 @@ impl Found {
 }
 
 /// `-terse` prints an array as `7.1-9:1`, and scripts pass that on as it is.
-fn predecessor_name(asked: &str) -> JobName {
+pub(super) fn predecessor_name(asked: &str) -> JobName {
     match asked.split_once('.').and_then(|(number, _)| number.parse().ok()) {
         Some(id) => JobName::Number(id),
         None => asked.into(),

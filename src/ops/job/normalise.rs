@@ -6,6 +6,7 @@ use crate::model::cluster::DEFAULT_DEPARTMENT;
 use crate::model::complex::Requestable;
 use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
 use crate::model::pattern::{self, Pattern};
+use crate::model::queue::Instance;
 use crate::model::setting::put;
 use crate::model::value::{Value, ValueType};
 use crate::ops::{OpResult, config, deny};
@@ -33,6 +34,7 @@ impl Normaliser<'_> {
         }
         self.environment(demand)?;
         self.parts_of_serial_job(demand)?;
+        self.parts_beyond_slurm(demand)?;
         self.department(demand)?;
         if let Some(name) = demand.project.take_if(|name| !self.spool.cluster().projects.contains_key(name)) {
             self.drop_or_deny(Unknown::Project(name))?;
@@ -95,6 +97,23 @@ impl Normaliser<'_> {
             return Ok(());
         }
         self.drop_or_refuse("-scope slave", Denial::SlavesWithoutEnvironment)
+    }
+
+    /// Where all queues lead to Slurm, such a job would wait for ever.
+    fn parts_beyond_slurm(&mut self, demand: &mut Demand) -> OpResult {
+        let cluster = self.spool.cluster();
+        let leads_to_slurm = |instance: &Instance| cluster.hosts[instance.host].capabilities().has_own_scheduler;
+        if !demand.is_beyond_slurm() || cluster.instances.is_empty() || !cluster.instances.iter().all(leads_to_slurm) {
+            return Ok(());
+        }
+        let asked = [
+            ("-masterl", !std::mem::take(&mut demand.master_resources).is_empty()),
+            ("-scope slave", !std::mem::take(&mut demand.slave.resources).is_empty()),
+            ("-scope master", demand.master_allocation.take().is_some()),
+            ("-tcon", std::mem::take(&mut demand.tasks_together) > 0),
+        ];
+        let mut options = asked.into_iter().filter(|(_, is_asked)| *is_asked);
+        options.try_for_each(|(option, _)| self.drop_or_refuse(option, Denial::BeyondSlurm(option.to_owned())))
     }
 
     fn department(&mut self, demand: &mut Demand) -> OpResult {

@@ -9,7 +9,7 @@ use crate::render::ends::{self, LimitSource};
 use crate::sys::signals::Signal;
 
 /// With less address space than this, hardly a program can be loaded.
-const LEAST_ADDRESS_SPACE: f64 = (8 << 20) as f64;
+const LEAST_ADDRESS_SPACE: f64 = (2 << 20) as f64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Breach {
@@ -55,7 +55,8 @@ impl Breach {
             _ if self.is_queues(amount, setup) => LimitSource::Queue(&setup.run.grant.master.instance.queue),
             _ => LimitSource::Job,
         };
-        format!("{happened} ({})", ends::limit(what, &name, amount, source))
+        let slots = if what.grows_with_slots() { setup.run.grant.slots_on_master_host() } else { 1 };
+        format!("{happened} ({})", ends::limit(what, &name, amount, slots, source))
     }
 
     /// Its name, and its amount for all slots on the host.

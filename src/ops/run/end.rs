@@ -168,7 +168,9 @@ fn finish(spool: &mut Spool, run: &Run, exit: Exit, details: &Details) -> Stored
             streams: setup.streams(),
             command_line: details.origin.command_line.clone(),
             exceeded: met.map(|met| met.what),
-            address_space: limits.map(|limits| limits.of(Limited::Virtual).hard).filter(|bytes| bytes.is_finite()),
+            address_space: limits
+                .map(|limits| limits.of(Limited::Virtual).hard)
+                .filter(|bytes| bytes.is_finite() && met.is_none()),
             deleted_by: run.deleted_by.clone(),
         })
     });

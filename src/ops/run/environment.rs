@@ -62,16 +62,27 @@ impl Setup<'_> {
     /// Univa's `SGE_HGR_` variables, by which programs size themselves. Scripts cut a `G` off memory, so it always has one.
     fn granted_amounts(&self) -> Environment {
         let mut variables = Environment::new();
-        for Resource { name, .. } in self.run.demand.resources_for(true).iter() {
-            let (kind, debit) = match (self.spool.cluster().complexes.named(name), aliases::meaning(name)) {
-                (Some(Complex { kind, consumable: Some(debit), .. }), _) => (*kind, *debit),
-                (_, Some(Meaning::Memory(debit))) => (ValueType::Memory, debit),
+        let (demand, complexes) = (&self.run.demand, &self.spool.cluster().complexes);
+        let (of_script, of_others) = (demand.resources_for(true), demand.resources_for(false));
+        let by_default = complexes.all.iter().filter(|complex| complex.default > 0.0 && complex.name != "slots");
+        let requested = of_script.iter().chain(of_others.iter()).map(|resource| &resource.name);
+        for name in requested.chain(by_default.map(|complex| &complex.name)) {
+            let (kind, debit, default) = match (complexes.named(name), aliases::meaning(name)) {
+                (Some(Complex { kind, consumable: Some(debit), default, .. }), _) => (*kind, *debit, *default),
+                (_, Some(Meaning::Memory(debit))) => (ValueType::Memory, debit, 0.0),
                 _ => continue,
             };
-            let granted = self.granted(name, kind, debit == Debit::PerSlot);
-            let Some((all, own)) = granted.filter(|(all, _)| all.is_finite() && kind != ValueType::Map) else {
-                continue;
+            let of_slot = |resources: &[Resource]| {
+                let asked = resources.iter().find(|resource| resource.name == *name);
+                asked.and_then(|resource| kind.parse(&resource.value)?.number()).unwrap_or(default)
             };
+            let other_slots =
+                if debit == Debit::PerSlot { self.run.grant.slots_on_master_host().saturating_sub(1) } else { 0 };
+            let own = of_slot(&of_script);
+            let all = own + of_slot(&of_others) * f64::from(other_slots);
+            if !all.is_finite() || kind == ValueType::Map {
+                continue;
+            }
             for (prefix, amount) in [("SGE_HGR_", all), ("SGE_HGR_TASK_", own)] {
                 let text = match kind {
                     ValueType::Memory => format!("{:.3}G", amount / format::GIBIBYTE),

@@ -1,7 +1,10 @@
 //! The tasks that a tightly integrated parallel job starts on its hosts.
 
+use std::rc::Rc;
+
 use super::{launch, links, records};
 use crate::model::accounting::Record;
+use crate::model::demand::Demand;
 use crate::model::parallel_task::{Task, TaskSlots};
 use crate::model::run::{Exit, Grant, Run};
 use crate::ops::context::Context;
@@ -39,12 +42,16 @@ pub(in crate::ops) fn grant_task(
     let slots = TaskSlots { run: run.id, host: share.instance.host.clone(), most_at_once };
     // It is described as the job would be, if its script ran there.
     let others = run.grant.shares().filter(|other| other.instance != share.instance).cloned().collect();
-    let there =
+    let mut there =
         Run { grant: Grant { master: share.clone(), others, ..run.grant.clone() }, cores: Vec::new(), ..run.clone() };
     let details = spool.store.details(id)?;
     let record = records::record_of_run(spool, job, &details, &there, &Exit::killed(spool.now(), spool.now(), None));
     let accounting =
         (!environment.sums_tasks).then(|| Record { parallel_task: Some(record.host.to_string()), ..record });
+    if there.host() != run.host() && run.demand.has_resources_by_role() {
+        there.demand =
+            Rc::new(Demand { master_resources: run.demand.slave.resources.clone(), ..Demand::clone(&run.demand) });
+    }
     let launch = launch::describe(spool, job, &there, details).ok_or(Denial::QueueGone)?;
     let link = links::link_to(spool, there.host()).to_owned();
     spool.outbox.wake_link(&link);

@@ -88,7 +88,7 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
     let (mut bytes, mut last_job) = (0, None);
     for (job, grant) in decisions.starts {
         let continues_group =
-            last_job.replace(job) == Some(job) && spool.jobs.get(job).is_some_and(|job| job.demand.is_concurrent);
+            last_job.replace(job) == Some(job) && spool.jobs.get(job).is_some_and(|job| job.demand.is_concurrent());
         if occasion == Occasion::Due && bytes > MOST_BYTES && !continues_group {
             is_complete = false;
             break;
@@ -212,9 +212,12 @@ fn give_up_on_immediate_jobs(spool: &mut Spool) -> Stored {
             let outcome = match spool.refusals(&demand, &situation, Horizon::Ever) {
                 None => Outcome::Failed { reason: ends::reason(EndReason::NoRoomAtOnce), was_immediate: true },
                 Some(mut refusals) => {
+                    refusals.retain(|refusal| !matches!(refusal, Refusal::NotRequested(_)));
                     refusals.sort_by_key(Refusal::remoteness);
                     let obstacles = waiting::obstacles(&refusals, spool.cluster(), &demand);
-                    let reason = ends::reason(EndReason::NoRoomEver(obstacles.first().map(String::as_str)));
+                    let reason = ends::reason(EndReason::NoRoomEver(
+                        obstacles.first().filter(|_| !refusals.is_empty()).map(String::as_str),
+                    ));
                     Outcome::Failed { reason, was_immediate: false }
                 }
             };

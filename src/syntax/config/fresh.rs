@@ -4,7 +4,7 @@ use super::complexes::parse_row;
 use super::schema::{Schema, VIA};
 use super::shape::{PerHost, Shape};
 use super::{quota, share_tree};
-use crate::model::aliases::RESERVED_MEMORY;
+use crate::model::aliases::{self, Meaning, RESERVED_MEMORY};
 use crate::model::cluster::DEFAULT_DEPARTMENT;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::queue::Limited;
@@ -59,18 +59,16 @@ pub fn is_reserved_memory(complex: &Object) -> bool {
     complex.name == RESERVED_MEMORY && super::complexes::row(complex) == super::complexes::row(&reserved_memory())
 }
 
-/// `new` without our consumable for memory, if it has just got the administrator's own. Tools expect to find only one.
-pub fn without_reserved_memory(old: &Config, new: &Config) -> Option<Config> {
-    let schema = Schema::of(Kind::Complex);
-    let count = |config: &Config| {
-        let is_memory = |complex: &&Object| {
-            schema.value(complex, "type") == "MEMORY" && schema.value(complex, "consumable") != "NO"
-        };
-        config.all(Kind::Complex).filter(is_memory).count()
+/// `None` unless the administrator has a consumable for memory besides ours. Tools expect to find only one.
+pub fn without_reserved_memory(config: &Config) -> Option<Config> {
+    let is_own = |complex: &Object| {
+        complex.name != RESERVED_MEMORY
+            && matches!(aliases::meaning(&complex.name), Some(Meaning::Memory(_)))
+            && Schema::of(Kind::Complex).value(complex, "consumable") != "NO"
     };
-    let has_ours = |config: &Config| config.get(Kind::Complex, RESERVED_MEMORY).is_some_and(is_reserved_memory);
-    (has_ours(old) && has_ours(new) && count(new) > count(old)).then(|| {
-        let mut config = new.clone();
+    let has_ours = config.get(Kind::Complex, RESERVED_MEMORY).is_some_and(is_reserved_memory);
+    (has_ours && config.all(Kind::Complex).any(is_own)).then(|| {
+        let mut config = config.clone();
         config.remove(Kind::Complex, RESERVED_MEMORY);
         config
     })

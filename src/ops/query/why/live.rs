@@ -70,7 +70,8 @@ fn of_waiting(spool: &mut Spool, job: &Job, state: TaskState, tasks: TaskSet, si
 }
 
 fn of_hopeless(spool: &Spool, job: &Job, mut refusals: Vec<Refusal>, situation: &Situation) -> Vec<Finding> {
-    let (cluster, asked) = (spool.cluster(), &job.demand.hard.queues);
+    let (cluster, demand) = (spool.cluster(), &job.demand);
+    let asked = Vec::from_iter(demand.hard.queues.iter().chain(&demand.master_queues).chain(&demand.slave.queues));
     let is_asked_for = |queue: &&String| asked.is_empty() || asked.iter().any(|wanted| pattern::matches(wanted, queue));
     let has_no_host = |queue: &&String| cluster.instances.iter().all(|instance| instance.name.queue != **queue);
     refusals.retain(|refusal| !matches!(refusal, Refusal::NotRequested(_)));
@@ -83,6 +84,7 @@ fn of_hopeless(spool: &Spool, job: &Job, mut refusals: Vec<Refusal>, situation: 
     if refusals.is_empty() && found.is_empty() {
         found.push(Finding::NoInstance);
     } else if !has_nowhere || found.is_empty() {
+        refusals.retain(|refusal| has_nowhere || !matches!(refusal, Refusal::TooFewSlots(_, 0)));
         refusals.sort_by_key(Refusal::remoteness);
         found.push(obstacles(spool, Horizon::Ever, refusals, situation));
     }
@@ -107,14 +109,23 @@ fn of_predecessors(spool: &mut Spool, job: &Job, holds: Holds, situation: &Situa
             let demand = other.demand.clone();
             let is_waiting = !other.tasks.waiting.is_empty();
             let is_hopeless = is_waiting && spool.refusals(&demand, situation, Horizon::Ever).is_some();
-            found.push(Finding::WaitsFor { job: id, name, kind, is_hopeless });
+            let tasks = spool.awaited_tasks(job).find(|(array, _)| *array == id).map(|(_, tasks)| *tasks);
+            found.push(Finding::WaitsFor {
+                job: id,
+                tasks: tasks.filter(|_| kind == DependencyKind::Success),
+                name,
+                kind,
+                is_hopeless,
+            });
         }
     }
     few(found, all, Omitted::Predecessors)
 }
 
 fn of_ready(spool: &mut Spool, job: &Job, situation: &Situation) -> Vec<Finding> {
-    if spool.room_for_tasks(job) == 0 {
+    if job.demand.is_concurrent() && spool.ready_tasks(job) != job.tasks.waiting {
+        return vec![Finding::AwaitsOtherTasks];
+    } else if spool.room_for_tasks(job) == 0 {
         let of_cluster = spool.cluster().settings.max_running_tasks.unwrap_or(u32::MAX);
         return vec![Finding::TaskLimit(job.attributes.max_running.filter(|own| *own < of_cluster))];
     }

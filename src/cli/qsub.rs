@@ -10,8 +10,9 @@ use super::submission::Submission;
 use crate::client::Client;
 use crate::model::details::{Details, MailEvents};
 use crate::model::ids::{JobId, TaskName};
-use crate::model::run::Outcome;
+use crate::model::run::{EndReason, Outcome};
 use crate::protocol::{Notice, Report, Seen, request};
+use crate::render::ends;
 use crate::render::notices;
 use crate::syntax::job_options::QSUB;
 use crate::syntax::options::Words;
@@ -106,8 +107,8 @@ fn await_start(client: &mut Client, job: JobId, label: &str) -> Result<bool> {
     let started = news.seen.started || news.seen.tasks_in_error > 0;
     console::complain(if started {
         format!("Your immediate job {label} has been successfully scheduled.")
-    } else if let Some(Outcome::Failed { reason, was_immediate: false }) =
-        news.endings.first().map(|ending| &ending.outcome)
+    } else if let Some(Outcome::Failed { reason, .. }) = news.endings.first().map(|ending| &ending.outcome)
+        && *reason != ends::reason(EndReason::NoRoomAtOnce)
     {
         format!("Your qsub request has failed: {reason}")
     } else {

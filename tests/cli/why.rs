@@ -328,7 +328,7 @@ fn a_job_that_is_deleted_in_the_error_state_keeps_its_cause() {
 fn an_immediate_job_is_told_whether_trying_again_can_help() {
     let cell = Cell::with_slots(1);
     cell.refused("qsub -now y -l arch=sun4 $QUIET true", "can never run");
-    cell.refused("qrsh -l arch=sun4 true", "can never run");
+    cell.refused("qrsh -l arch=sun4 true || qspool wait 2", "can never run");
     cell.ok("qmod -d all.q");
     cell.refused("qsub -now y $QUIET true", "try again later");
 }

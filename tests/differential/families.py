@@ -13,7 +13,7 @@ from forms import Form, Part
 
 Command = list[str]
 # What only Grid Engine has, as docs/differences.md says, and a queue's load.
-UNCOMPARED = re.compile(r"""(?x) \ *<(JB_nurg|JAT_ntix|MES_message_number)>.*\n | (?<=\.q)\ +\d+\.\d\d
+UNCOMPARED = re.compile(r"""(?x) \ *<(JB_nurg|JAT_ntix|MES_message_number|CE_tagged)>.*\n | (?<=\.q)\ +\d+\.\d\d
     | (?s:\ *<JB_(jid|ja_ad)_request_list>.*?</JB_\w+_request_list>\n)
     | \ *</?(element|qstat_l_requests|ranges|destin_ident_list|binding|job_sublist|mail_list|context_list|path_list)>\n""")
 

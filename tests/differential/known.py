@@ -127,6 +127,8 @@ KNOWN = [
     Known(REPEATED, r"^q(stat|host): (.* \| )?-F.*\| -F|^qacct: (.* \| )?(-[jl]) .*\| \4 "),
     Known(FURTHER_SLOTS, r"^qstat: (?=.*-(t|g d?t))(?=.*-(ext|pri|urg|r)\b)", r"SLAVE|Full jobname: +gamma"),
     Known(NONSENSE, r"^qmod: .*'\*'.*-t 3", "invalid queue or job"),
+    Known(MORE_FORMS, part("''"), ONLY_WE_ACCEPT),
+    Known(UNCHECKED, "^qconf", "multiple occurrences of"),
     Known(FOLDED, r"^q(hold|alter): .*-h ", r"^stored - .* hqw "),
     Known(FILE_FAULT, "^option file: ", r'"STDIN"|_successor_list|^stored \+directive_prefix'),
     Known(NONSENSE, "^(directive|option file)", r"is not closed"),

@@ -218,7 +218,7 @@ fn give_up_on_immediate_jobs(spool: &mut Spool) -> Stored {
                     let reason = ends::reason(EndReason::NoRoomEver(
                         obstacles.first().filter(|_| !refusals.is_empty()).map(String::as_str),
                     ));
-                    Outcome::Failed { reason, was_immediate: false }
+                    Outcome::Failed { reason, was_immediate: true }
                 }
             };
             spool.end_tasks(id, waiting, outcome, None)?;

@@ -140,6 +140,7 @@ KNOWN = [
     Known(SHOWN_WHOLE, r"\|.* -[eio] ", "_path_list"),
     Known(ABSOLUTE, "-wd ", r"^stored \+cwd: +/"),
     Known(LISTS, part(r"-hold_jid \S+,\S+", "-q all.q,all.q", r"-s\w+ (\S+),\S+", ".*('p1 p1'|'staff staff'|'node1 node1'|'carol carol').*")),
+    Known(LISTS, r"(-q|-masterq|-hold_jid) .*\| \1 ", r"^stored -\S+_list.* (\S+,)?([\w.@*]+),(\S+,)?\2(,|$)"),
     Known(LISTS, part("-V", "-verify", "-mattr queue complex_values .*"), "env_list|job_name|complex_values"),
     Known(NORMAL_FORM, part("-l (h_rt=1.5|lic)", "-q all.q@NODE1", "job.sh a 'b c' ''", "-- ''", "-sq .*@.*", "entries 'carol dave'",
                             rf"({ATTRIBUTE})?(priority \+5|\w+ '/bin/true  two  blanks'|\w+ (UNIX_BEHAVIOR|DISABLED|none))( \S+)?",

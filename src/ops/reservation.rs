@@ -40,7 +40,11 @@ pub(super) fn reserve(spool: &mut Spool, cx: &Context, request: &request::Reserv
     }
     let grant = spool.find_room(&booking, &situation).ok_or(Denial::NoRoomForReservation)?;
     if request.only_verify {
-        return Ok(cx.report(spool, vec![Notice::Verdict { job: JobId(0), obstacles: None }]));
+        let verdict = match grant.environment {
+            Some(_) => Notice::Remark(format!("verification: found possible assignment with {} slots", grant.slots())),
+            None => Notice::Verdict { job: JobId(0), obstacles: None },
+        };
+        return Ok(cx.report(spool, vec![verdict]));
     }
     let id = spool.header.take_reservation_number();
     spool.add_reservation(Reservation { id, submitted: spool.now(), booking, grant, has_begun: false });

@@ -18,7 +18,7 @@ MASKS = [
     (r"\d\d/\d\d/20[2]\d \d\d:\d\d:\d\d", "MM/DD/YYYY hh:mm:ss"),
     (r"202\d-\d\d-\d\dT\d\d:\d\d:\d\d", "YYYY-MM-DDThh:mm:ss"),
     (r"(?m)^(\w*(?:submission|start|qsub|end)_time:? +).* 202\d$", r"\1TIME"),
-    (r"(<(?:JB_submission_time|JAT_start_time)>)\d+", r"\1TIME"),
+    (r"(<(?:JB_submission_time|JAT_start_time)>|name='start_time'>)\d+", r"\1TIME"),
     (r"(?m)^(delete_time +)\d{10}$", r"\1TIME"),
     (r"(?<![\d.])\d\.\d{5}(?![\d.])", "P.PPPPP"),
     (r"/tmp/(gridengine\.\w+|qspool\.\w+/root)", "$SGE_ROOT"),

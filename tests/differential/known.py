@@ -66,13 +66,14 @@ FOLDED = "held tasks share a line"
 FILE_FAULT = "A fault in a `-@` file is an error"
 DIRECTIVES = "In a script's directives: `-b` and `-C`"
 FURTHER_SLOTS = "a job's further slots have bare lines"
+EXTENDED_XML = "`qstat -ext -xml` has the time of the start"
 MATCHING = "`qconf -sobjl` matches single entries of lists"
 
 KNOWN = [
     Known(CRASHES, "", r"^status -\d+"),
     Known(CRASHES, part(f"{TIMES} 6912312359", f"{NUMBERS} 2147483648", r"-hold_jid\S* (99999999999|1x)", "-l h_vmem=inf", "-ar 0")),
     Known(CRASHES, part(r"-M '?(ann@|@one\S*|a@b@c|NONE|ann@\S+ bob\S+)", "-l ''", r"-pe smp (-|1-3,2-6|'2 4'|2,[34]|4,2)", "-N x{99,}",
-                        r"-\w+ ARRAY\.3-2[78]:6", "-h u[Un]", "-s phu", r"\S+ (JOB-ARRAY|JOB:ARRAY)", "-hold_jid 0")),
+                        r"-\w+ ARRAY\.3-2[78]:6", "-h u[Un]", "-s phu", r"\S+ (JOB-ARRAY|JOB:ARRAY)", r"-hold_jid(_ad)? 0")),
     Known(CRASHES, part(r"description .*#.*", ATTRIBUTE + "description .*#.*", "group_name .@größe.", "group_name @x+",
                         "calendar_name 'größe'", "complex_values lic=(-1|many)", ".fresh fr BOOL EXCL.*", "subordinate_list other.q=0")),
     Known(CRASHES, r"^qalter: -(A|N) '(two words|größe)'"),
@@ -132,6 +133,7 @@ KNOWN = [
     Known(NONSENSE, r"-w [vp]", r'needs -t|only specify "-hold_jid_ad"'),
     Known(NONSENSE, rf"({PATHS}|-l) .*\| \1 ", ONLY_WE_REFUSE),
     Known(SUMS, r"^qacct: .* \| ", r"(?s)^stdout -HOST CLUSTER.*^stdout \+HOST  CLUSTER"),
+    Known(EXTENDED_XML, r"^qstat: (?=.*-xml)(?=.*-ext)", r"^stdout \+ *<(JA?[TB]_\w+_time|cpu_usage)>"),
     Known(FOLDED, r"^q(hold|alter): .*-h ", r"^stored - .* hqw "),
     Known(FILE_FAULT, "^option file: ", r'"STDIN"|_successor_list|^stored \+directive_prefix'),
     Known(NONSENSE, "^(directive|option file)", r"is not closed"),
@@ -144,6 +146,7 @@ KNOWN = [
     Known(ABSOLUTE, "-wd ", r"^stored \+cwd: +/"),
     Known(LISTS, part(r"-hold_jid \S+,\S+", "-q all.q,all.q", r"-s\w+ (\S+),\S+", ".*('p1 p1'|'staff staff'|'node1 node1'|'carol carol').*")),
     Known(LISTS, r"(-q|-masterq|-hold_jid) .*\| \1 ", r"^stored -\S+_list.* (\S+,)?([\w.@*]+),(\S+,)?\2(,|$)"),
+    Known(LISTS, part("-masterq all.q,all.q"), "^stored -master"),
     Known(LISTS, part("-V", "-verify", "-mattr queue complex_values .*"), "env_list|job_name|complex_values"),
     Known(NORMAL_FORM, part("-l (h_rt=1.5|lic)", "-q all.q@NODE1", "job.sh a 'b c' ''", "-- ''", "-sq .*@.*", "entries 'carol dave'",
                             rf"({ATTRIBUTE})?(priority \+5|\w+ '/bin/true  two  blanks'|\w+ (UNIX_BEHAVIOR|DISABLED|none))( \S+)?",

@@ -160,7 +160,7 @@ KNOWN = [
     Known(EDITS, r"^qconf attributes.*-aattr", r"^stdout \+(No modification|root@node1 modified)"),
     Known(SUMS, r"^qacct: (.* \| )?-(slots|ar|e) ", r"^stdout (-(SLOTS|AR|.*(SLOTS|AR) )|\+ +0 +0.000)"),
     Known(MORE_FORMS, r"^qacct: (.* \| )?-(j 2.7|(o|P|pe|q) '.*\*.*')"),
-    Known(NONSENSE, r"^qacct: (.* \| )?-(j 1,2|slots x)|^qrsub: (.* \| )?-(d -5|e 203102301530|N (none|NONE)|pe NONE 2)"),
+    Known(NONSENSE, r"^qacct: (.* \| )?-(j 1,2|slots x)|^qrsub: (.* \| )?-(d -5|d INFINITY|e 203102301530|N (none|NONE)|pe NONE 2)"),
     Known(CRASHES, r"^qrsub: (.* \| )?-(A|N) ('two words'|'größe'|''|none|NONE|x{99,})"),
     Known(MORE_FORMS, r"^qrsub: (.* \| )?-(terse|u '?!?alice|l 'os=.a b.')"),
     Known(MEMORY, r"^qrsub: (.* \| )?-l h_vmem=(1T|9+G)", ONLY_WE_REFUSE),

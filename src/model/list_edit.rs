@@ -10,7 +10,6 @@ use super::job::{Dependency, DependencyKind, JobSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ListName {
-    Arguments,
     Context,
     Dependency(DependencyKind),
     Errors,
@@ -43,8 +42,6 @@ impl JobSpec {
         let JobSpec { attributes, demand, details, .. } = self;
         let (name, is_kept) = (key.to_string(), value.is_some());
         match list {
-            ListName::Arguments if is_kept => details.arguments.push(key),
-            ListName::Arguments => details.arguments.retain(|argument| *argument != key),
             ListName::Context => edit_assignments(&mut details.context, key, value),
             ListName::Dependency(kind) => {
                 if attributes.dependency(kind).is_none() {

@@ -252,7 +252,6 @@ impl JobSpec {
 
 fn empty_list(list: ListName) -> Setting {
     match list {
-        ListName::Arguments => Setting::Arguments(Vec::new()),
         ListName::Context => Setting::ContextSet(Vec::new()),
         ListName::Dependency(kind) => Setting::Dependency(kind, Vec::new()),
         ListName::Errors => Setting::Errors(PathList::default()),

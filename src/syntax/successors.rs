@@ -49,7 +49,7 @@ pub fn cleared(attribute: &str) -> Option<Setting> {
         "A" => Setting::Account(String::new()),
         "ar" => Setting::Reservation(Default::default()),
         "binding" => Setting::Binding(None),
-        "CMDARG" => Setting::Cleared(Attribute::List(ListName::Arguments)),
+        "CMDARG" => Setting::Arguments(Vec::new()),
         "cwd" | "wd" => Setting::Cleared(Attribute::Directory),
         "dept" => Setting::Department(String::new()),
         "dl" => Setting::Cleared(Attribute::Deadline),

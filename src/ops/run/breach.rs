@@ -49,14 +49,16 @@ impl Breach {
         let happened =
             enforced.map_or_else(|| ends::reason(EndReason::OverLimit { what, is_soft }), |fault| fault.reason.clone());
         let (name, amount) = self.limit(exit, setup);
-        let source = match &name {
-            _ if !amount.is_finite() => LimitSource::Unknown,
-            _ if what == Limited::RunTime && amount == setup.seconds_in_reservation() => LimitSource::Reservation,
-            _ if self.is_queues(amount, setup) => LimitSource::Queue(&setup.run.grant.master.instance.queue),
-            _ => LimitSource::Job,
+        let source = if !amount.is_finite() {
+            LimitSource::Unknown
+        } else if what == Limited::RunTime && amount == setup.seconds_in_reservation() {
+            LimitSource::Reservation
+        } else if self.is_queues(amount, setup) {
+            LimitSource::Queue(&setup.run.grant.master.instance.queue)
+        } else {
+            LimitSource::Job
         };
-        let slots = if what.grows_with_slots() { setup.run.grant.slots_on_master_host() } else { 1 };
-        format!("{happened} ({})", ends::limit(what, &name, amount, slots, source))
+        format!("{happened} ({})", ends::limit(what, &name, amount, setup.slots_for(what), source))
     }
 
     /// Its name, and its amount for all slots on the host.
@@ -76,7 +78,7 @@ impl Breach {
             let gives_it = |name: &&String| {
                 [true, false]
                     .into_iter()
-                    .filter_map(|is_per_slot| setup.granted(name, ValueType::Memory, is_per_slot))
+                    .filter_map(|is_per_slot| setup.granted(name, ValueType::Memory, is_per_slot, None))
                     .any(|(all, _)| Some(all) == amount)
             };
             let name =
@@ -97,7 +99,7 @@ impl Breach {
 
     fn is_queues(self, amount: f64, setup: &Setup<'_>) -> bool {
         let allowed = setup.instance.settings.limits.of(self.what);
-        let slots = if self.what.grows_with_slots() { setup.run.grant.slots_on_master_host() } else { 1 };
+        let slots = setup.slots_for(self.what);
         [allowed.soft, allowed.hard].map(|each| each * f64::from(slots)).contains(&amount)
     }
 }

@@ -7,7 +7,6 @@ use super::setup::Setup;
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::CLUSTER_NAME;
 use crate::model::complex::{Complex, Debit};
-use crate::model::demand::Resource;
 use crate::model::details::{Environment, Origin};
 use crate::model::tasks::TaskRange;
 use crate::model::value::ValueType;
@@ -72,17 +71,10 @@ impl Setup<'_> {
                 (_, Some(Meaning::Memory(debit))) => (ValueType::Memory, debit, 0.0),
                 _ => continue,
             };
-            let of_slot = |resources: &[Resource]| {
-                let asked = resources.iter().find(|resource| resource.name == *name);
-                asked.and_then(|resource| kind.parse(&resource.value)?.number()).unwrap_or(default)
-            };
-            let other_slots =
-                if debit == Debit::PerSlot { self.run.grant.slots_on_master_host().saturating_sub(1) } else { 0 };
-            let own = of_slot(&of_script);
-            let all = own + of_slot(&of_others) * f64::from(other_slots);
-            if !all.is_finite() || kind == ValueType::Map {
+            let granted = self.granted(name, kind, debit == Debit::PerSlot, Some(default));
+            let Some((all, own)) = granted.filter(|(all, _)| all.is_finite() && kind != ValueType::Map) else {
                 continue;
-            }
+            };
             for (prefix, amount) in [("SGE_HGR_", all), ("SGE_HGR_TASK_", own)] {
                 let text = match kind {
                     ValueType::Memory => format!("{:.3}G", amount / format::GIBIBYTE),

@@ -114,7 +114,7 @@ impl Setup<'_> {
                 Some(debit) => debit != Debit::PerSlot,
                 None => name == "h_rss",
             };
-            Some(self.granted(name, ValueType::Memory, !is_per_job)?.0)
+            Some(self.granted(name, ValueType::Memory, !is_per_job, None)?.0)
         };
         let allowed = self.instance.settings.limits.of(Limited::Resident).hard * slots;
         let limits = [asked("h_rss"), asked("m_mem_free"), Some(allowed)].into_iter().flatten();

@@ -65,7 +65,7 @@ impl<'a> Setup<'a> {
         let needs = self.spool.scheduler().needs(&self.run.demand);
         let limit = |(what, soft, hard): (Limited, _, _)| {
             let allowed = self.instance.settings.limits.of(what);
-            let slots = if what.grows_with_slots() { self.run.grant.slots_on_master_host() } else { 1 };
+            let slots = self.slots_for(what);
             let tighter = |name, allowed: f64| {
                 let of_slot = |needs: &Needs| {
                     let asked = self.spool.cluster().complexes.find(name).and_then(|id| needs.asked(id));
@@ -92,15 +92,28 @@ impl<'a> Setup<'a> {
         early.unwrap_or(left).as_secs_f64()
     }
 
-    /// What the job has asked of a resource for all its slots on the script's host, and for the script's own.
-    pub(super) fn granted(&self, name: &str, kind: ValueType, is_per_slot: bool) -> Option<(f64, f64)> {
-        let asked = |is_master| {
+    /// How many slots' worth of this limit the script's host allows.
+    pub(super) fn slots_for(&self, what: Limited) -> u32 {
+        if what.grows_with_slots() { self.run.grant.slots_on_master_host() } else { 1 }
+    }
+
+    /// What the job has of a resource for all its slots on the script's host, and for the script's own. `default` is for
+    /// a slot that has not asked.
+    pub(super) fn granted(
+        &self,
+        name: &str,
+        kind: ValueType,
+        is_per_slot: bool,
+        default: Option<f64>,
+    ) -> Option<(f64, f64)> {
+        let of_slot = |is_master| {
             let resources = self.run.demand.resources_for(is_master);
-            kind.parse(&resources.iter().find(|resource| resource.name == name)?.value)?.number()
+            let asked = resources.iter().find(|resource| resource.name == name);
+            asked.and_then(|resource| kind.parse(&resource.value)?.number()).or(default)
         };
-        let (own, other_slots) = (asked(true)?, self.run.grant.slots_on_master_host().saturating_sub(1));
+        let (own, other_slots) = (of_slot(true)?, self.run.grant.slots_on_master_host().saturating_sub(1));
         let others =
-            if is_per_slot && other_slots > 0 { asked(false).unwrap_or(0.0) * f64::from(other_slots) } else { 0.0 };
+            if is_per_slot && other_slots > 0 { of_slot(false).unwrap_or(0.0) * f64::from(other_slots) } else { 0.0 };
         Some((own + others, own))
     }
 

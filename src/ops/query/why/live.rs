@@ -129,16 +129,18 @@ fn of_ready(spool: &mut Spool, job: &Job, situation: &Situation) -> Vec<Finding>
         let of_cluster = spool.cluster().settings.max_running_tasks.unwrap_or(u32::MAX);
         return vec![Finding::TaskLimit(job.attributes.max_running.filter(|own| *own < of_cluster))];
     }
-    // What stands in the way where it could never run is of no interest, so those instances count as closed.
-    let possible = spool.possible_instances(&job.demand);
-    let condition =
-        |(id, condition): (InstanceId, &Condition)| if possible[id] { *condition } else { Condition::DISABLED };
-    let narrowed =
-        Situation { now: situation.now, conditions: situation.conditions.iter_enumerated().map(condition).collect() };
     let (mut found, mut has_chance) = (Vec::new(), true);
     match spool.refusals(&job.demand, situation, Horizon::Now) {
         None => found.extend(spool.deferral(job).map(Finding::Deferred)),
         Some(everywhere) => {
+            // What stands in the way where it could never run is of no interest, so those instances count as closed.
+            let possible = spool.possible_instances(&job.demand);
+            let condition =
+                |(id, condition): (InstanceId, &Condition)| if possible[id] { *condition } else { Condition::DISABLED };
+            let narrowed = Situation {
+                now: situation.now,
+                conditions: situation.conditions.iter_enumerated().map(condition).collect(),
+            };
             let mut refusals = closures_that_concern(spool, &possible, situation);
             refusals.extend(spool.refusals(&job.demand, &narrowed, Horizon::Now).unwrap_or(everywhere));
             refusals.sort_by_key(|refusal| (refusal.remoteness(), matches!(refusal, Refusal::Full(_))));

@@ -70,8 +70,10 @@ impl LongOperation for Explainer {
 }
 
 fn can_be_retried(spool: &Spool, id: JobId) -> OpResult<bool> {
-    let retired = spool.store.failed_job(id)?;
-    Ok(spool.jobs.get(id).or(retired.as_deref()).is_some_and(|job| !job.demand.attached))
+    Ok(match spool.jobs.get(id) {
+        Some(job) => !job.demand.attached,
+        None => spool.store.failed_job(id)?.is_some_and(|job| !job.demand.attached),
+    })
 }
 
 /// A job that is no array has its one task whatever the range.

@@ -13,6 +13,7 @@ use super::calendar::Calendar;
 use super::complex::{Complexes, Values};
 use super::demand::{Allocation, Demand};
 use super::fair_share::Aim;
+use super::gpu::{Card, Gpu};
 use super::host_names::NamingRules;
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId, RuleId};
 use super::pattern::{self, Pattern, wildcard_matches};
@@ -58,6 +59,7 @@ pub struct Cluster {
     pub gives_tickets: bool,
     /// Whether one job's start or end can suspend or resume another.
     pub has_subordinates: bool,
+    pub has_gpus: bool,
     pub settings: Settings,
     pub policy: Policy,
 }
@@ -72,6 +74,9 @@ pub struct Surroundings {
     pub first_agents: BTreeSet<String>,
     /// The load sensors that some host lacks. They run on the spool's machine too.
     pub missing_sensors: BTreeSet<String>,
+    /// What has been found on the spool's own machine, and on each other host.
+    pub own_gpus: Vec<Gpu>,
+    pub gpus: BTreeMap<String, Vec<Gpu>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,6 +93,10 @@ pub struct Host {
     pub offers: Values,
     /// The ids behind those of its offers that are resource maps.
     pub maps: Vec<(ComplexId, ResourceMap)>,
+    /// Those of its maps of GPUs.
+    pub cards: Vec<Card>,
+    /// The pass then chooses among the cards, and does not only count them.
+    pub has_distinct_cards: bool,
     pub load_scaling: Vec<(ComplexId, f64)>,
     pub access: Access,
     pub settings: HostSettings,
@@ -209,6 +218,7 @@ impl Cluster {
 
     pub fn add_host(&mut self, host: Host) {
         let id = self.hosts.next_idx();
+        self.has_gpus |= !host.cards.is_empty();
         self.host_ids.insert(host.name.clone(), id);
         self.host_keys.entry(self.surroundings.naming.key(&host.name)).or_insert(id);
         self.hosts.push(host);
@@ -234,8 +244,21 @@ impl Cluster {
         Rc::ptr_eq(&one.settings, &other.settings)
             && (here.capabilities(), here.is_master, here.via, &here.access)
                 == (there.capabilities(), there.is_master, there.via, &there.access)
+            && here.cards.iter().map(kind_of).eq(there.cards.iter().map(kind_of))
             && offers(one.host).eq(offers(other.host))
             && self.rules.iter().all(|rule| rule.covers[left] == rule.covers[right])
+    }
+
+    /// The cluster as a whole, and then each host.
+    pub fn places(&self) -> impl Iterator<Item = (Level, &Host)> {
+        [(Level::Global, &self.global)]
+            .into_iter()
+            .chain(self.hosts.iter_enumerated().map(|(id, host)| (Level::Host(id), host)))
+    }
+
+    /// Also for `global`.
+    pub fn level_of(&self, host: &str) -> Option<Level> {
+        if host == self.global.name { Some(Level::Global) } else { self.host_id(host).map(Level::Host) }
     }
 
     pub fn levels(&self, instance: InstanceId) -> [Level; 3] {
@@ -427,6 +450,10 @@ impl Cluster {
         }
         mask
     }
+}
+
+fn kind_of(card: &Card) -> (ComplexId, &str, u64) {
+    (card.complex, card.model(), card.memory())
 }
 
 /// A job's queue list is tried on every host, so this makes a copy only where it must.

@@ -19,6 +19,8 @@ pub struct Complex {
     /// Debited from jobs that do not ask.
     pub default: f64,
     pub urgency: f64,
+    /// It is a resource map whose ids are GPUs.
+    pub is_of_gpus: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -134,3 +134,12 @@ pub enum Edit {
     /// Removes a host's own value from a queue.
     Purge,
 }
+
+/// One field of an object, or one entry of a field that is a list of `name=value`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SettingPath {
+    pub kind: Kind,
+    pub name: String,
+    pub field: String,
+    pub entry: Option<String>,
+}

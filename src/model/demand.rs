@@ -5,9 +5,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::aliases::{self, Meaning};
 use super::ids::ReservationId;
 use super::is_default;
 use super::time::Timestamp;
+use super::value::ValueType;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -67,6 +69,20 @@ pub struct Demand {
     pub override_tickets: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub deadline: Option<Timestamp>,
+    /// When `qspool front` was used on it. Its owner's jobs wait behind it, unless they have a later time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub front: Option<Timestamp>,
+}
+
+impl Resource {
+    /// In bytes or seconds, if it is a limited request for memory or time.
+    pub fn amount(&self) -> Option<f64> {
+        self.amount_of(aliases::meaning(&self.name)?.kind())
+    }
+
+    pub fn amount_of(&self, kind: ValueType) -> Option<f64> {
+        kind.parse(&self.value)?.number().filter(|amount| amount.is_finite() && *amount > 0.0)
+    }
 }
 
 impl Demand {
@@ -107,6 +123,10 @@ impl Demand {
         self.has_resources_by_role() || !self.master_queues.is_empty() || !self.slave.queues.is_empty()
     }
 
+    pub fn is_in_front_of(&self, other: &Demand) -> bool {
+        self.front > other.front && self.owner == other.owner
+    }
+
     pub fn is_concurrent(&self) -> bool {
         self.tasks_together > 0
     }
@@ -124,6 +144,22 @@ impl Demand {
         }
         let common = self.hard.resources.iter().filter(|common| own.iter().all(|own| own.name != common.name));
         common.chain(own).cloned().collect()
+    }
+
+    pub fn memory_and_time(&self) -> Vec<Resource> {
+        let is_either = |name: &str| matches!(aliases::meaning(name), Some(Meaning::Memory(_) | Meaning::RunTime));
+        self.resources_for(true).iter().filter(|resource| is_either(&resource.name)).cloned().collect()
+    }
+
+    /// With these in place of its hard requests of the same names.
+    pub fn with_requests(&self, requests: &[Resource]) -> Demand {
+        let mut demand = self.clone();
+        for own in &mut demand.hard.resources {
+            if let Some(request) = requests.iter().find(|request| request.name == own.name) {
+                own.value.clone_from(&request.value);
+            }
+        }
+        demand
     }
 
     /// Follows a machine to its new name.

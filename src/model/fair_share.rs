@@ -51,6 +51,10 @@ pub struct FairShare {
     pub is_relative: bool,
     /// A window's seconds.
     pub interval: i64,
+    /// What the policy's own charge is multiplied by.
+    pub slot_weight: f64,
+    /// Consumables, each with how many slots one of it counts for.
+    pub surcharges: Vec<(String, f64)>,
     pub depth: u32,
     pub decay: f64,
     /// By `Holder`, as are the next.
@@ -114,6 +118,21 @@ impl Position {
 }
 
 impl FairShare {
+    /// How far beyond its caps in percent such a job's holders are: from 1 upwards, or 0 if they are within all.
+    /// It is infinite at a cap in seconds.
+    pub fn excess(&self, usage: &Amounts, demand: &Demand) -> f64 {
+        let of_holder = |(holder, name)| {
+            let position = self.position(usage, holder, name);
+            match position.cap()? {
+                Target { aim: Aim::ShareCap, value } => {
+                    Some(if value > 0.0 { position.share / value } else { f64::MAX })
+                }
+                _ => Some(f64::INFINITY),
+            }
+        };
+        Holder::of(demand).filter_map(of_holder).fold(0.0, f64::max)
+    }
+
     pub fn position(&self, usage: &Amounts, holder: Holder, name: &str) -> Position {
         let targets = &self.targets[holder as usize];
         let target = targets.get(name).or_else(|| targets.get(DEFAULT)).copied();

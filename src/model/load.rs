@@ -1,5 +1,6 @@
 //! What hosts report about themselves, and sums over it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use index_vec::IndexVec;
@@ -56,6 +57,8 @@ pub struct Loads {
     pub hosts: IndexVec<HostId, Rc<Values>>,
     /// By complex: whether anything reports it.
     pub reported: IndexVec<ComplexId, bool>,
+    /// The GPUs that some program uses, on the hosts where the pass chooses among them.
+    pub busy_gpus: BTreeMap<HostId, BTreeSet<String>>,
 }
 
 impl Loads {

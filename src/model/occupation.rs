@@ -1,7 +1,8 @@
 //! Core-hours: those that runs have occupied, beside those in which they computed.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
-use serde::Serialize;
 
 use super::accounting::Record;
 use super::host_names::natural_order;
@@ -17,12 +18,23 @@ pub enum Grouping {
     Project,
     Queue,
     Host,
+    Name,
     Month,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+impl Grouping {
+    pub fn noun(self) -> &'static str {
+        ["user", "group", "project", "queue", "host", "name", "month"][self as usize]
+    }
+}
+
+/// Between the keys of one sum. No key has it.
+const SEPARATOR: char = '\n';
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hours {
-    pub name: String,
+    /// One for each grouping.
+    pub keys: Vec<String>,
     /// Each task of an array and each rerun counts.
     pub jobs: u64,
     pub occupied_core_hours: f64,
@@ -33,7 +45,9 @@ pub struct Hours {
 pub struct Occupation {
     /// The resources whose requests count for each slot.
     pub per_slot: Vec<String>,
-    grouping: Grouping,
+    /// The resources that are GPUs, whatever their names say.
+    pub of_gpus: Vec<String>,
+    groupings: Vec<Grouping>,
     since: Timestamp,
     until: Timestamp,
     /// In seconds until they are handed out, so that whole ones add up exactly.
@@ -42,20 +56,22 @@ pub struct Occupation {
     month: (std::ops::Range<Timestamp>, String),
     /// The last category that asked for no GPU; neighbouring records often share it too.
     without_gpus: String,
+    /// Kept for its room.
+    key: String,
 }
 
 impl Occupation {
-    pub fn new(grouping: Grouping, since: Option<Timestamp>, until: Option<Timestamp>) -> Occupation {
+    pub fn new(groupings: Vec<Grouping>, since: Option<Timestamp>, until: Option<Timestamp>) -> Occupation {
         let (since, until) = (since.unwrap_or_default(), until.unwrap_or(Timestamp(i64::MAX)));
-        let (per_slot, sums, month, without_gpus) = Default::default();
-        Occupation { per_slot, grouping, since, until, sums, month, without_gpus }
+        let (per_slot, of_gpus, sums, month, without_gpus, key) = Default::default();
+        Occupation { per_slot, of_gpus, groupings, since, until, sums, month, without_gpus, key }
     }
 
     fn gpus_of(&mut self, record: &Record) -> f64 {
         let Some(category) = record.category.as_ref().filter(|category| **category != self.without_gpus) else {
             return 0.0;
         };
-        let count = gpus(category, record.slots, &self.per_slot);
+        let count = gpus(category, record.slots, &self.per_slot, &self.of_gpus);
         if count == 0.0 && record.slots > 0 {
             self.without_gpus.clone_from(category);
         }
@@ -71,24 +87,34 @@ impl Occupation {
         let is_instant = length == 0 && (self.since..self.until).contains(&start);
         let count = self.gpus_of(record);
         while from < end || is_instant {
-            let (name, until) = match self.grouping {
-                Grouping::User => (record.owner.as_str(), end),
-                Grouping::Group => (record.group.as_str(), end),
-                Grouping::Project => (record.project.as_deref().unwrap_or("NONE"), end),
-                Grouping::Queue => (record.queue.as_str(), end),
-                Grouping::Host => (record.host.as_str(), end),
-                Grouping::Month if start == Timestamp(0) => ("unknown", end),
-                Grouping::Month => {
-                    if !self.month.0.contains(&from) {
-                        self.month = month_of(from);
+            let mut until = end;
+            self.key.clear();
+            for grouping in &self.groupings {
+                self.key.push(SEPARATOR);
+                let name = match grouping {
+                    Grouping::User => record.owner.as_str(),
+                    Grouping::Group => record.group.as_str(),
+                    Grouping::Project => record.project.as_deref().unwrap_or("NONE"),
+                    Grouping::Queue => record.queue.as_str(),
+                    Grouping::Host => record.host.as_str(),
+                    Grouping::Name => record.name.as_str(),
+                    Grouping::Month if start == Timestamp(0) => "unknown",
+                    Grouping::Month => {
+                        if !self.month.0.contains(&from) {
+                            self.month = month_of(from);
+                        }
+                        until = end.min(self.month.0.end);
+                        self.month.1.as_str()
                     }
-                    (self.month.1.as_str(), end.min(self.month.0.end))
-                }
-            };
+                };
+                // A JSON record may hold any text.
+                self.key +=
+                    &*if name.contains(SEPARATOR) { Cow::Owned(name.replace(SEPARATOR, " ")) } else { name.into() };
+            }
             let part = if is_instant { 1.0 } else { (until.0 - from.0) as f64 / length as f64 };
-            match self.sums.get_mut(name) {
+            match self.sums.get_mut(&self.key) {
                 Some(sum) => sum.add(record, count, part),
-                None => self.sums.entry(name.to_owned()).or_default().add(record, count, part),
+                None => self.sums.entry(self.key.clone()).or_default().add(record, count, part),
             }
             if until >= end {
                 return;
@@ -97,19 +123,25 @@ impl Occupation {
         }
     }
 
-    /// Months in their order, and all else with the largest first.
+    /// By each key in turn: months in their order, and all else with the largest first.
     pub fn rows(self) -> Vec<Hours> {
         let row = |(name, sum): (String, Hours)| Hours {
-            name,
+            keys: name.split(SEPARATOR).skip(1).map(str::to_owned).collect(),
             jobs: sum.jobs,
             occupied_core_hours: sum.occupied_core_hours / 3600.0,
             used_core_hours: sum.used_core_hours / 3600.0,
             gpu_hours: sum.gpu_hours / 3600.0,
         };
         let mut rows: Vec<_> = self.sums.into_iter().map(row).collect();
-        rows.sort_indirectly(|left, right| natural_order(&left.name, &right.name));
-        if self.grouping != Grouping::Month {
-            rows.sort_indirectly(|left, right| right.occupied_core_hours.total_cmp(&left.occupied_core_hours));
+        for (at, grouping) in self.groupings.iter().enumerate().rev() {
+            rows.sort_indirectly(|left, right| natural_order(&left.keys[at], &right.keys[at]));
+            if *grouping != Grouping::Month {
+                let mut totals = HashMap::<Vec<String>, f64>::default();
+                for row in &rows {
+                    *totals.entry(row.keys[..=at].to_vec()).or_default() += row.occupied_core_hours;
+                }
+                rows.sort_indirectly(|left, right| totals[&right.keys[..=at]].total_cmp(&totals[&left.keys[..=at]]));
+            }
         }
         rows
     }
@@ -131,11 +163,13 @@ impl Hours {
 }
 
 /// The GPUs that a record's category asks for.
-fn gpus(category: &str, slots: u32, per_slot: &[String]) -> f64 {
+fn gpus(category: &str, slots: u32, per_slot: &[String], of_gpus: &[String]) -> f64 {
     let hard = category.split([' ']).take_while(|word| *word != "-soft");
     let requests = hard.skip_while(|word| *word != "-l").nth(1).unwrap_or_default();
     let count = |request: &str| {
-        let (name, value) = request.split_once(['=']).filter(|(name, _)| resource_map::counts_gpus(name))?;
+        let (name, value) = request
+            .split_once(['='])
+            .filter(|(name, _)| resource_map::counts_gpus(name) || of_gpus.iter().any(|known| known == name))?;
         let count = ValueType::Int.parse(value)?.number().filter(|count| count.is_finite())?;
         Some(count * if per_slot.iter().any(|known| known == name) { f64::from(slots) } else { 1.0 })
     };
@@ -160,8 +194,11 @@ mod tests {
 
     /// Jobs, occupied seconds and used seconds.
     fn sum(records: &[Record], since: i64, until: i64) -> (u64, f64, f64) {
-        let mut occupation =
-            Occupation::new(Grouping::User, Some(Timestamp::from_seconds(since)), Some(Timestamp::from_seconds(until)));
+        let mut occupation = Occupation::new(
+            vec![Grouping::User],
+            Some(Timestamp::from_seconds(since)),
+            Some(Timestamp::from_seconds(until)),
+        );
         for record in records {
             occupation.add(record);
         }
@@ -193,6 +230,6 @@ mod tests {
     #[test]
     fn only_hard_requests_for_cards_count_as_gpus() {
         let categories = ["-q a.q -l gpu_mem=8G,gpus=2 -pe smp 4", "-l gpu=TRUE", "-l h_rt=5 -soft -l gpu=1"];
-        assert_eq!(categories.map(|category| gpus(category, 4, &["gpu".to_owned()])), [2.0, 4.0, 0.0]);
+        assert_eq!(categories.map(|category| gpus(category, 4, &["gpu".to_owned()], &[])), [2.0, 4.0, 0.0]);
     }
 }

@@ -9,6 +9,7 @@ use super::access::Access;
 use super::complex::Values;
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId};
 
+use super::maintenance::Note;
 use super::value::Value;
 
 #[derive(Clone, Debug)]
@@ -197,6 +198,10 @@ impl Condition {
     pub const NEEDS_ADMIN: Condition =
         Self::DISABLED.union(Self::SUSPENDED).union(Self::UNREACHABLE).union(Self::ERROR);
 
+    /// Those that follow from calendars and thresholds.
+    pub const COMES_BY_ITSELF: Condition =
+        Self::ALARM.union(Self::SUSPEND_ALARM).union(Self::CALENDAR_SUSPENDED).union(Self::CALENDAR_DISABLED);
+
     pub fn letters(self) -> String {
         Self::LETTERS.iter().filter(|(_, flag)| self.contains(*flag)).map(|(letter, _)| letter).collect()
     }
@@ -209,6 +214,9 @@ pub struct Switches {
     pub condition: Condition,
     /// Why it is in the error state.
     pub error: Option<String>,
+    /// On its being disabled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<Note>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

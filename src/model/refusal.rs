@@ -22,6 +22,8 @@ pub enum Refusal {
         /// Some later opening is long enough.
         fits_later: bool,
     },
+    /// The host must be empty by then, and the job has no limit that ends before.
+    Drains(HostId, Timestamp),
     NotRequested(InstanceId),
     /// Slurm cannot be asked for resources by role, or to start tasks together.
     NotForSlurm(InstanceId),
@@ -44,6 +46,8 @@ pub enum Refusal {
     Unoffered(InstanceId, String),
     /// The host has only so many bytes that no job has reserved.
     Memory(HostId, f64),
+    /// Too few of the host's GPUs have the model and the memory, or too few of those are free.
+    UnsuitableGpus(HostId),
     Quota(QuotaScope),
     UserJobs,
     /// A hard cap of fair share has been reached.
@@ -52,6 +56,8 @@ pub enum Refusal {
     Exempt(InstanceId),
     /// What is free now is reserved for a time before the job would end.
     SetAside,
+    /// What is free now is kept for a job that others are making way for.
+    Claimed,
     /// The job's advance reservation has too little left.
     Reservation(ReservationId),
 }

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use super::aliases::{self, Meaning};
-use super::complex::Complex;
 use super::limits;
 
 /// One id for each unit. An id that occurs twice can be held by two jobs.
@@ -32,18 +31,6 @@ impl ResourceMap {
             }
         }
         Some(ResourceMap { ids })
-    }
-
-    /// How many different ids have a unit that none of `held` is.
-    pub fn count_different(&self, held: &[&String]) -> usize {
-        let mut free = foldhash::HashMap::<&String, isize>::default();
-        for id in &self.ids {
-            *free.entry(id).or_default() += 1;
-        }
-        for id in held {
-            *free.entry(id).or_default() -= 1;
-        }
-        free.values().filter(|units| **units > 0).count()
     }
 
     /// Picks ids for one job: different ones first, then those that no outsider uses, then the least shared.
@@ -88,8 +75,9 @@ pub fn counts_gpus(name: &str) -> bool {
     is_gpu(name.trim_end_matches('s')) || aliases::meaning(name) == Some(Meaning::Gpus)
 }
 
-pub fn is_of_gpus(complex: &Complex) -> bool {
-    complex.name.to_ascii_lowercase().contains("gpu") || counts_gpus(&complex.name)
+/// Whether a resource map of this name is one of GPUs, without being marked so.
+pub fn names_gpus(name: &str) -> bool {
+    name.to_ascii_lowercase().contains("gpu") || counts_gpus(name)
 }
 
 /// What CUDA calls a GPU: `1` for `gpu1`. Its own `GPU-` and `MIG-` names stay as they are.

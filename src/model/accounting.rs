@@ -60,6 +60,9 @@ impl Record {
 
     /// Ends the category of a job that was killed for its resident memory; the format has no field for it.
     pub const RESIDENT_MEMORY_MARK: &str = "-killed_for resident_memory";
+    /// Likewise for a run that was pushed out. The number of the job that it made way for follows.
+    pub const PREEMPTED_MARK: &str = "-preempted_for";
+
     /// In the category of a record that stands for many tasks which never ran. A list of `FIRST-LAST/STEP` follows.
     const TASKS_MARK: &str = "-stands_for_tasks ";
 

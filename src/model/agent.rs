@@ -7,6 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::cache::{Hardware, Sampling, Watched};
+use super::gpu::Gpu;
+use super::gpu_use::GpuReadings;
 use super::ids::RunId;
 use super::launch::Placement;
 use super::load::Sensed;
@@ -71,7 +73,9 @@ pub struct Findings {
     pub has_root: bool,
     /// `None` until `nvidia-smi` has answered.
     pub gpus: Option<Vec<String>>,
+    pub gpu_inventory: Vec<Gpu>,
     pub busy_gpus: BTreeSet<String>,
+    pub gpu_readings: GpuReadings,
     pub sensors: Vec<SensorReport>,
     /// With the sampler's last word.
     pub cache: Option<(Hardware, String)>,
@@ -87,7 +91,7 @@ impl Findings {
 
     /// Without what changes all the time.
     pub fn lasting(&self) -> Findings {
-        let mut lasting = Findings { busy_gpus: BTreeSet::new(), ..self.clone() };
+        let mut lasting = Findings { busy_gpus: BTreeSet::new(), gpu_readings: GpuReadings::default(), ..self.clone() };
         lasting.sensors.retain(|report| !matches!(report.outcome, SensorOutcome::Values(_)));
         lasting
     }

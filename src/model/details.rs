@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::binding::Binding;
 use super::ids::ScriptId;
 use super::is_default;
+use super::lines::Lines;
 use super::refusal::Validation;
 
 pub type Environment = BTreeMap<BString, BString>;
@@ -25,6 +26,8 @@ pub struct Details {
     /// Only the store sets it, since a request could name another user's script.
     #[serde(skip)]
     pub long_script: Option<ScriptId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub lines: Option<Lines>,
     /// The command is started directly (`-shell n`).
     #[serde(skip_serializing_if = "is_default")]
     pub no_shell: bool,
@@ -64,6 +67,9 @@ pub struct Details {
     pub mail_to: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub notify: bool,
+    /// `-on_end`
+    #[serde(skip_serializing_if = "is_default")]
+    pub end_command: Option<BString>,
     #[serde(skip_serializing_if = "is_default")]
     pub binding: Option<Binding>,
     /// `-w e` or `-w w`, only to be shown.
@@ -94,6 +100,7 @@ impl Details {
         let exported = self.exported.iter().flatten().flat_map(|(name, value)| [name, value]);
         let given = self.variables.iter().chain(&self.context).flat_map(|(name, value)| value.iter().chain([name]));
         let texts = exported.chain(given).chain(&self.arguments).chain(&self.script);
+        let texts = texts.chain(self.lines.iter().map(|lines| &lines.text));
         texts.map(|text| size_of::<BString>() + text.len()).sum()
     }
 

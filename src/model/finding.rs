@@ -1,11 +1,16 @@
 //! What can be said of why a job waits, where it is, or how it has ended. `render` has the words.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::contact::Unreachable;
+use super::demand::Resource;
+use super::event::Event;
 use super::holds::Holds;
 use super::ids::{ComplexId, InstanceName, JobId, TaskName};
 use super::job::{DependencyKind, Suspension};
+use super::maintenance::Note;
 use super::queue::Limited;
 use super::refusal::{Horizon, Refusal};
 use super::remote::Remote;
@@ -69,6 +74,17 @@ pub enum Finding {
     /// They start together with others that are held.
     AwaitsOtherTasks,
     Resting,
+    /// The first few of the runs that it needs to end.
+    AwaitsVictims(Vec<TaskName>),
+    /// Out of these queues, once they have run for so long.
+    MayPreempt(Vec<String>, Duration),
+    /// The first of the tasks has failed, and is to have this attempt of so many.
+    Retried {
+        attempt: u32,
+        attempts: u32,
+        end_of_pause: Option<Timestamp>,
+        raised: Vec<Resource>,
+    },
     ManualMode,
     StartsNext,
     /// So many jobs, with the first of them.
@@ -77,6 +93,7 @@ pub enum Finding {
     // Runs
     Remote(Box<RemoteRun>),
     Stopping(TaskName),
+    MakingWay(TaskName),
     Suspended(TaskName, Suspension, InstanceName),
     Running(TaskName, InstanceName, Timestamp),
 
@@ -88,10 +105,16 @@ pub enum Finding {
         /// The limit that they have met, and the most that one of them used of it.
         peak: Option<(Limited, f64)>,
         can_be_retried: bool,
+        /// The predecessor that has kept them from running.
+        needed: Option<JobId>,
     },
+    /// The first of a task's lines from `--each-line`, and how many it has.
+    Lines(TaskName, String, usize),
     /// A crash may have been for want of it: the bytes that `h_vmem` allowed.
     AddressSpace(f64),
 
+    /// What the event log has of it.
+    Logged(Box<Event>),
     /// So many further ones are not spelt out.
     More(usize, Omitted),
 }
@@ -104,6 +127,9 @@ pub enum Detail {
     Counters(Vec<(ComplexId, f64, f64)>),
     Unreachable(Unreachable),
     QueueError(String),
+    /// Of a queue that is disabled for a reason.
+    Disabled(Note),
+    Drained(Note),
     /// The host is not overloaded, but is expected to be.
     LoadAdjustments,
 }
@@ -125,6 +151,7 @@ pub enum End {
     Withdrawn(Option<String>),
     NeverRan(String),
     DeletedWhileRunning,
+    DeletedBetweenRuns,
     Spoiled {
         reason: String,
         is_over_limit: bool,
@@ -135,7 +162,10 @@ pub enum End {
 impl End {
     /// By itself, and not because somebody deleted it.
     pub fn is_failure(&self) -> bool {
-        !matches!(self, End::Withdrawn(_) | End::DeletedWhileRunning | End::Exited(Status::Exited(0)))
+        !matches!(
+            self,
+            End::Withdrawn(_) | End::DeletedWhileRunning | End::DeletedBetweenRuns | End::Exited(Status::Exited(0))
+        )
     }
 
     /// A copy would meet the same limit, or lack the same predecessor.

@@ -37,7 +37,7 @@ number!(
     TaskId(u32)
 );
 number!(
-    /// A long script, which is stored apart from the jobs that run it.
+    /// A long script or a file of lines, which is stored apart from the jobs that have it.
     ScriptId(u32)
 );
 number!(

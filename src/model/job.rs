@@ -6,14 +6,14 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::binding::CoreCount;
-use super::demand::Demand;
+use super::demand::{Demand, Resource};
 use super::details::Details;
 use super::holds::Holds;
 use super::ids::{JobId, ListId, TaskId, TaskName};
 use super::is_default;
 use super::job_set::JobSet;
 use super::task_life::{ErrorReason, Tasks};
-use super::tasks::TaskRange;
+use super::tasks::{TaskRange, TaskSet};
 use super::time::Timestamp;
 use crate::model::collections::InsertAll;
 
@@ -34,8 +34,20 @@ pub struct JobAttributes {
     pub name: String,
     #[serde(skip_serializing_if = "is_default")]
     pub array: Option<TaskRange>,
+    /// The array's tasks, unless it has all of its range.
+    #[serde(skip_serializing_if = "is_default")]
+    pub selected: Option<Box<TaskSet>>,
     #[serde(skip_serializing_if = "is_default")]
     pub max_running: Option<u32>,
+    /// After so many failed tasks, the others do not start. Zero is no limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_failures: u32,
+    /// How often a task that fails runs again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_retries: u32,
+    /// Its details have one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_end_command: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub start_after: Option<Timestamp>,
     /// Unless the job says, its queue decides.
@@ -55,6 +67,11 @@ pub struct JobAttributes {
 }
 
 impl JobAttributes {
+    /// Ended or not.
+    pub fn all_tasks(&self) -> TaskSet {
+        self.selected.as_deref().cloned().unwrap_or_else(|| self.array.unwrap_or(TaskRange::SINGLE).all())
+    }
+
     pub fn dependency(&self, kind: DependencyKind) -> Option<&Dependency> {
         self.dependencies.iter().find(|dependency| dependency.kind == kind)
     }
@@ -96,21 +113,23 @@ pub struct Abandonment {
     pub jobs: JobSet,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum AbandonmentCause {
     /// They needed it to succeed.
     FailedPredecessor(JobId),
+    /// Only the tasks that needed these tasks of that array end.
+    FailedPeers(JobId, TaskRange, TaskSet),
+    /// `-max_fails`
+    TooManyFailures,
     EndedReservation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DependencyKind {
-    /// `-hold_jid`
     End,
-    /// `-hold_jid_ad`
     EachTask,
-    /// `-after_ok`
     Success,
+    EachTaskSuccess,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -130,6 +149,25 @@ impl Job {
 
     pub fn task_name(&self, task: TaskId) -> TaskName {
         TaskName { job: self.id, task: self.attributes.array.map(|_| task) }
+    }
+
+    /// The requests that `-retry` has raised, each with its tasks.
+    pub fn raised_requests(&self) -> &[(Vec<Resource>, TaskSet)] {
+        self.tasks.retries.as_ref().map_or(&[], |retries| retries.raised())
+    }
+
+    pub fn raised_requests_of(&self, position: u32) -> Option<&[Resource]> {
+        self.raised_requests().iter().find(|(_, tasks)| tasks.contains(position)).map(|(requests, _)| &requests[..])
+    }
+
+    /// What the task asks for.
+    pub fn demand_of(&self, position: u32) -> Rc<Demand> {
+        let raised = self.raised_requests_of(position);
+        raised.map_or_else(|| self.demand.clone(), |requests| Rc::new(self.demand.with_requests(requests)))
+    }
+
+    pub fn has_failed_too_often(&self) -> bool {
+        (1..=self.tasks.tally().recent_failures).contains(&self.attributes.max_failures)
     }
 
     /// Each task in the error state, in order, with the reason.
@@ -238,5 +276,23 @@ pub fn made_valid(base: &str) -> String {
 }
 
 impl DependencyKind {
-    pub const ALL: [DependencyKind; 3] = [DependencyKind::End, DependencyKind::EachTask, DependencyKind::Success];
+    pub const ALL: [DependencyKind; 4] =
+        [DependencyKind::End, DependencyKind::EachTask, DependencyKind::Success, DependencyKind::EachTaskSuccess];
+
+    pub fn option(self) -> &'static str {
+        match self {
+            DependencyKind::End => "-hold_jid",
+            DependencyKind::EachTask => "-hold_jid_ad",
+            DependencyKind::Success => "-after_ok",
+            DependencyKind::EachTaskSuccess => "-after_ok_ad",
+        }
+    }
+
+    pub fn is_task_by_task(self) -> bool {
+        matches!(self, DependencyKind::EachTask | DependencyKind::EachTaskSuccess)
+    }
+
+    pub fn needs_success(self) -> bool {
+        matches!(self, DependencyKind::Success | DependencyKind::EachTaskSuccess)
+    }
 }

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 use super::binding::Core;
 use super::credentials::Credentials;
 use super::details::Environment;
+use super::event::Party;
+use super::gpu::Gpu;
 use super::ids::RunId;
 use super::queue::{Limits, Methods, StartMode};
 use super::run::{Grant, ResourceIds};
+use super::session::Visit;
 use super::settings::ProcessLimit;
 use super::streams::Streams;
 use super::time::Timestamp;
@@ -41,6 +44,9 @@ pub struct Launch {
     pub resident_limit: Option<f64>,
     #[serde(default)]
     pub may_use_cgroup: bool,
+    /// If it is to open no other GPUs than these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_gpus: Option<Vec<Gpu>>,
     pub nice: i32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub umask: Option<u32>,
@@ -117,6 +123,27 @@ pub struct Program {
     pub path_front: BString,
 }
 
+impl Program {
+    /// With any arguments. `-S` wins over `#!`, and that over the queue's shell.
+    pub fn interpreter(&self) -> &[u8] {
+        let first_line = match &self.body {
+            Body::Script(script) if self.start_mode == StartMode::Unix => {
+                script.lines().next().and_then(|line| line.strip_prefix(b"#!"))
+            }
+            _ => None,
+        };
+        let chosen = self.chosen_shell.as_ref().map(|shell| &shell[..]);
+        chosen.or(first_line.filter(|line| !line.trim_ascii().is_empty())).unwrap_or(&self.queue_shell).trim_ascii()
+    }
+}
+
+/// They can read the shell code that we write.
+pub const BOURNE_SHELLS: [&str; 7] = ["bash", "sh", "dash", "ash", "ksh", "mksh", "zsh"];
+
+pub fn base_name(path: &[u8]) -> &str {
+    path.rsplit_str("/").next().and_then(|name| name.to_str().ok()).unwrap_or_default()
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Body {
     Script(BString),
@@ -163,6 +190,8 @@ pub struct Mail {
     pub to: Vec<String>,
     pub subject: String,
     pub body: String,
+    #[serde(default)]
+    pub job: Option<Party>,
 }
 
 /// What must happen outside the database once a change is committed.
@@ -173,6 +202,7 @@ pub enum Effect {
     /// The run is accounted for, so its files can go.
     Forget(RunId),
     Mail(Mail),
+    Visit(RunId, Visit),
     /// The link of this name has news to fetch.
     Wake(String),
     /// It is started unless it runs.

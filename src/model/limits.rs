@@ -20,11 +20,17 @@ pub const JOB_NAMES: usize = 1_000_000;
 pub const WORD: usize = 16 << 10;
 /// Tasks of one array, whatever `max_aj_tasks` allows.
 pub const TASKS: u32 = 10_000_000;
+/// What `max_aj_tasks` is unless somebody has set it.
+pub const USUAL_TASKS: u32 = 75_000;
 /// Sums of task ids then never overflow.
 pub const TASK_ID: u32 = i32::MAX as u32;
+/// What `-retry` takes.
+pub const RETRIES: u32 = 1000;
 /// Ids of one resource map.
 pub const MAP_IDS: usize = 65_536;
 /// A table's column is padded no wider; a longer value sticks out.
 pub const COLUMN: usize = 1024;
 /// The tasks of an array with `-tcon y`, which one pass must start.
 pub const CONCURRENT_TASKS: u32 = 1024;
+/// In bytes: why a queue is disabled or a host drained.
+pub const REASON: usize = 500;

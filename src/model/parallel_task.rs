@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::accounting::Record;
 use super::credentials::Credentials;
 use super::details::Environment;
+use super::gpu::Gpu;
 use super::ids::RunId;
 use super::queue::Limits;
 use super::settings::ProcessLimit;
@@ -23,6 +24,9 @@ pub struct Task {
     pub limits: Limits,
     #[serde(default)]
     pub process_limits: Vec<ProcessLimit>,
+    /// As in a `Launch`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_gpus: Option<Vec<Gpu>>,
     pub nice: i32,
     /// Its record so far, if it gets one of its own.
     #[serde(default)]

@@ -6,12 +6,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::binding::Core;
+use super::complex::Complexes;
 use super::demand::Demand;
-use super::ids::{InstanceName, JobId, RunId, TaskId};
+use super::gpu::Card;
+use super::gpu_use::GpuUse;
+use super::ids::{InstanceName, JobId, RunId};
 use super::queue::Limited;
 use super::remote::Remote;
 use super::streams::Streams;
-use super::tasks::{TaskRange, TaskSet};
 use super::time::Timestamp;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,6 +40,9 @@ pub struct Run {
     /// Its processor equivalents, if fair share was on when it started.
     #[serde(default)]
     pub equivalents: Option<f64>,
+    /// The slots that its consumables count for under fair share.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub surcharge: f64,
     /// The CPU seconds that fair share has charged, and until when.
     #[serde(default)]
     pub charged: Option<(f64, Timestamp)>,
@@ -48,9 +53,14 @@ pub struct Run {
     pub original: Option<Box<Original>>,
     #[serde(rename = "doom")]
     pub stop_reason: Option<StopReason>,
+    /// The job that it is rescheduled for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preempted_for: Option<JobId>,
     /// As `user@host`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deleted_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_use: Option<GpuUse>,
 }
 
 /// What a run began with, and goes on with whatever becomes of its job.
@@ -77,11 +87,14 @@ impl Run {
             throttled: false,
             displaced: false,
             equivalents: None,
+            surcharge: 0.0,
             charged: None,
             remote: None,
             original: None,
             stop_reason: None,
+            preempted_for: None,
             deleted_by: None,
+            gpu_use: None,
         }
     }
 
@@ -95,9 +108,24 @@ impl Run {
         self.cores.iter().flat_map(|core| core.threads.iter().copied()).collect()
     }
 
+    /// Whether it has this card of this host.
+    pub fn holds(&self, card: &Card, host: &str, complexes: &Complexes) -> bool {
+        let is_of_map = |held: &&ResourceIds| held.host == host && held.resource == complexes[card.complex].name;
+        self.resource_ids.iter().filter(is_of_map).any(|held| held.ids.contains(&card.id))
+    }
+
     /// It is for another host, and no link has fetched it yet.
     pub fn is_unsent(&self) -> bool {
         self.remote.as_ref().is_some_and(|remote| remote.sent.is_none())
+    }
+
+    /// Unless it has been deleted since.
+    pub fn is_preempted(&self) -> bool {
+        self.preempted_for.is_some() && self.stop_reason == Some(StopReason::Reschedule)
+    }
+
+    pub fn is_recalled(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| remote.is_recalled)
     }
 
     pub fn is_suspended_by_slurm(&self) -> bool {
@@ -132,6 +160,9 @@ pub struct Grant {
     /// Where the job's script runs.
     pub master: Share,
     pub others: Vec<Share>,
+    /// The GPUs that the pass has chosen, on the hosts where they are not all alike.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<ResourceIds>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -175,6 +206,9 @@ pub struct Exit {
     pub status: Status,
     pub fault: Option<Fault>,
     pub usage: Usage,
+    /// It has failed under a limit on its address space, and its errors speak of memory.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub was_refused_memory: bool,
 }
 
 impl Exit {
@@ -186,6 +220,7 @@ impl Exit {
             status: Status::Exited(0),
             fault: Some(fault),
             usage: Usage::default(),
+            was_refused_memory: false,
         }
     }
 
@@ -196,9 +231,23 @@ impl Exit {
         measured.filter(|seconds| seconds.abs_diff(by_clock) > 1).unwrap_or(by_clock)
     }
 
+    /// The same, with its fraction.
+    pub fn seconds(&self) -> f64 {
+        let by_clock = || self.began.map_or(Duration::ZERO, |began| self.ended.since(began));
+        self.lasted.unwrap_or_else(by_clock).as_secs_f64()
+    }
+
     /// For a run that we killed, or lost sight of, without its shepherd's account.
     pub fn killed(began: Timestamp, now: Timestamp, fault: Option<Fault>) -> Exit {
-        Exit { began: Some(began), ended: now, lasted: None, status: Status::KILLED, fault, usage: Usage::default() }
+        Exit {
+            began: Some(began),
+            ended: now,
+            lasted: None,
+            status: Status::KILLED,
+            fault,
+            usage: Usage::default(),
+            was_refused_memory: false,
+        }
     }
 }
 
@@ -321,110 +370,8 @@ pub enum Disposition {
     /// It waits again, as if it had never started.
     Return,
     Restart,
+    /// It has failed, and `-retry` allows another run.
+    Retry,
     /// It waits in the error state.
     Park,
-}
-
-/// A cause of a run's or a task's end that the spool finds, and not a shepherd. It is stored in `render`'s words.
-#[derive(Clone, Copy, Debug)]
-pub enum EndReason<'a> {
-    Rescheduled,
-    /// 99 or 100.
-    SpecialExitStatus(u8),
-    Signal(u8),
-    OverLimit {
-        what: Limited,
-        is_soft: bool,
-    },
-    HostRestarted(&'a str),
-    ShepherdsFailed,
-    FailedPredecessor(JobId),
-    NoRoomAtOnce,
-    /// With the first obstacle.
-    NoRoomEver(Option<&'a str>),
-}
-
-/// A line of history: tasks that have left the spool, and how.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ending {
-    pub job: JobId,
-    pub name: String,
-    pub owner: String,
-    pub array: Option<TaskRange>,
-    pub tasks: TaskSet,
-    pub submitted: Timestamp,
-    pub ended: Timestamp,
-    pub outcome: Outcome,
-    /// Of its last run, if it had one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub traces: Option<Box<Traces>>,
-    /// Why they were in the error state, if they were deleted in it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Traces {
-    pub usage: Usage,
-    pub streams: Streams,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub command_line: String,
-    /// The limit that it was ended for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub exceeded: Option<Limited>,
-    /// The bytes that `h_vmem` allowed, if it has failed for no known cause.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub address_space: Option<f64>,
-    /// As `user@host`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub deleted_by: Option<String>,
-}
-
-impl Ending {
-    /// `None` stands for the one task of a job that is no array.
-    pub fn task_ids(&self) -> impl Iterator<Item = Option<TaskId>> + '_ {
-        self.tasks.numbers().map(|position| self.array.map(|range| range.task_at(position)))
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Outcome {
-    Ran {
-        instance: InstanceName,
-        slots: u32,
-        began: Timestamp,
-        status: Status,
-        deleted: bool,
-        reason: Option<String>,
-        #[serde(default, skip_serializing_if = "super::is_default")]
-        is_over_limit: bool,
-    },
-    /// Deleted before it could run.
-    Withdrawn,
-    /// It cannot run any more.
-    Failed {
-        reason: String,
-        /// It was to start at once, and there was no room.
-        #[serde(default, skip_serializing_if = "super::is_default")]
-        was_immediate: bool,
-    },
-}
-
-impl Outcome {
-    pub fn exit_status(&self) -> Option<u8> {
-        match self {
-            Outcome::Ran { status, .. } => Some(status.code()),
-            Outcome::Withdrawn => None,
-            Outcome::Failed { .. } => Some(1),
-        }
-    }
-
-    /// By itself, and not because somebody deleted it.
-    pub fn failed(&self) -> bool {
-        !self.succeeded() && !matches!(self, Outcome::Withdrawn | Outcome::Ran { deleted: true, .. })
-    }
-
-    pub fn succeeded(&self) -> bool {
-        matches!(self, Outcome::Ran { status: Status::Exited(0), deleted: false, reason: None, .. })
-    }
 }

@@ -1,5 +1,6 @@
-//! `qrsh` and `qlogin`: how a session is named, and what its command asks of the job's end.
+//! `qrsh`, `qlogin` and `qspool attach`: how a session is named, and what its command asks of the job's end.
 
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 /// How a session's streams reach its job. The name of its socket says which.
@@ -44,6 +45,19 @@ pub struct SessionRequest {
     pub terminal: Option<TerminalState>,
     /// The identity of the command's machine, if that has an X display which only works there.
     pub display_on: Option<String>,
+    /// It is no job whose end the spool would tell of.
+    #[serde(default)]
+    pub wants_status: bool,
+}
+
+/// `qspool attach`: a further program within a run, with a session's streams.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Visit {
+    pub session: String,
+    pub program: BString,
+    pub arguments: Vec<BString>,
+    /// The visitor's `TERM`.
+    pub terminal_type: Option<BString>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

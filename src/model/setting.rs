@@ -13,7 +13,7 @@ use super::holds::Holds;
 use super::ids::ReservationId;
 use super::job::{Dependency, DependencyKind, JobSpec};
 use super::list_edit::{Attribute, ListName};
-use super::tasks::TaskRange;
+use super::tasks::{TaskRange, TaskSet};
 use super::time::Timestamp;
 
 pub type Assignments = Vec<(BString, Option<BString>)>;
@@ -37,6 +37,8 @@ pub enum Setting {
     Dependency(DependencyKind, Vec<String>),
     Directory(BString),
     DirectivePrefix(BString),
+    /// An empty one is none.
+    EndCommand(BString),
     /// `-adds` and `-mods`, or without a value, `-clears`.
     Entry {
         list: ListName,
@@ -56,6 +58,8 @@ pub enum Setting {
     MasterAllocation(Option<Allocation>),
     MasterQueues(Vec<String>),
     MasterResources(Vec<Resource>),
+    MaxFailures(u32),
+    MaxRetries(u32),
     MaxRunning(u32),
     Merge(bool),
     Name(String),
@@ -76,6 +80,8 @@ pub enum Setting {
     SlaveQueues(Vec<String>),
     SlaveResources(Vec<Resource>),
     StartAfter(Timestamp),
+    /// An array that has only these tasks of its range.
+    TaskList(TaskRange, TaskSet),
     Terminal(bool),
     Umask(Option<u32>),
     Variables(Assignments),
@@ -153,7 +159,7 @@ impl JobSpec {
             Setting::Account(account) => details.account = Some(account).filter(|account| !account.is_empty()),
             Setting::Allocation(rule) => demand.allocation = rule,
             Setting::Arguments(arguments) => details.arguments = arguments,
-            Setting::Array(range) => attributes.array = Some(range),
+            Setting::Array(range) => (attributes.array, attributes.selected) = (Some(range), None),
             Setting::Binding(binding) => details.binding = binding,
             Setting::BindingAmount(part) => change_amount(&mut details.binding, part),
             Setting::Cleared(attribute) => self.clear(attribute),
@@ -175,6 +181,10 @@ impl JobSpec {
             Setting::DirectivePrefix(prefix) => {
                 details.directive_prefix = Some(prefix).filter(|prefix| !prefix.is_empty())
             }
+            Setting::EndCommand(command) => {
+                details.end_command =
+                    Some(command).filter(|text| !text.is_empty() && !text.eq_ignore_ascii_case(b"none"))
+            }
             Setting::Entry { list, key, value } => self.edit_list(list, key, value),
             Setting::Errors(paths) => details.errors = paths,
             Setting::Export(environment) => details.exported = Some(environment),
@@ -189,6 +199,8 @@ impl JobSpec {
             Setting::MasterQueues(queues) => add_new(&mut demand.master_queues, queues),
             Setting::MasterAllocation(rule) => demand.master_allocation = rule,
             Setting::MasterResources(resources) => put(&mut demand.master_resources, resources),
+            Setting::MaxFailures(tasks) => attributes.max_failures = tasks,
+            Setting::MaxRetries(times) => attributes.max_retries = times,
             Setting::MaxRunning(tasks) => attributes.max_running = (tasks > 0).then_some(tasks),
             Setting::Merge(merge) => details.merge = merge,
             Setting::Name(name) => attributes.name = name,
@@ -212,6 +224,9 @@ impl JobSpec {
             Setting::SlaveResources(resources) => put(&mut demand.slave.resources, resources),
             Setting::Umask(mask) => details.umask = mask,
             Setting::StartAfter(moment) => attributes.start_after = Some(moment),
+            Setting::TaskList(range, tasks) => {
+                (attributes.array, attributes.selected) = (Some(range), Some(Box::new(tasks)))
+            }
             Setting::Terminal(terminal) => details.terminal = terminal,
             Setting::Variables(variables) => details.variables.extend(variables),
         }

@@ -9,6 +9,7 @@ use super::complex::Values;
 use super::dialect::Dialect;
 use super::fair_share::FairShare;
 use super::load::Formula;
+use super::preemption::Preemption;
 use super::statistics::Window;
 
 #[derive(Clone, Debug, Default)]
@@ -45,6 +46,8 @@ pub struct Settings {
     pub forbid_application_error: bool,
     pub statistics_window: Window,
     pub history: History,
+    /// How long an `-on_end` command may take. With zero, jobs may have none.
+    pub end_command_time: Duration,
     /// Their jobs neither wait for exclusive jobs nor keep them waiting.
     pub exempt_queues: Vec<String>,
 }
@@ -77,6 +80,8 @@ pub struct HostSettings {
     pub mailer: String,
     pub load_sensors: Vec<String>,
     pub use_cgroups: bool,
+    /// Under root, a job can open no other GPUs than its own.
+    pub constrains_gpus: bool,
     pub process_limits: Vec<ProcessLimit>,
     /// Once its state has been unknown for so long, its jobs run again elsewhere.
     pub reschedule_unknown: Option<Duration>,
@@ -128,6 +133,7 @@ pub struct Policy {
     pub weights: Weights,
     pub tickets: TicketPolicy,
     pub fair_share: Option<FairShare>,
+    pub preemption: Preemption,
     /// How long a job may wait for room in a cache.
     pub cache_delay: Duration,
     /// How many waiting jobs a pass sets resources aside for.

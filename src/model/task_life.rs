@@ -5,8 +5,11 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::demand::Resource;
 use super::holds::Holds;
 use super::is_default;
+use super::retries::Retries;
+use super::tally::{Fate, Tally};
 use super::tasks::TaskSet;
 use super::time::Timestamp;
 
@@ -27,12 +30,17 @@ pub struct Tasks {
     /// Some task has ended badly, which is what `-after_ok` asks.
     #[serde(skip_serializing_if = "is_default")]
     pub failed: bool,
-    /// Some task has failed by itself, so the job is kept for a retry.
+    /// The job is kept for a retry once it has left the spool.
     #[serde(skip_serializing_if = "is_default")]
     pub retryable: bool,
     /// When it first had to wait for room in a cache.
     #[serde(skip_serializing_if = "is_default")]
     pub deferred: Option<Timestamp>,
+    /// Boxed, since most jobs have no task that has ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tally: Option<Box<Tally>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub retries: Option<Box<Retries>>,
 }
 
 /// What can happen to some of a job's tasks.
@@ -48,14 +56,24 @@ pub enum TaskEvent {
     Returned,
     /// They wait again, and show as restarted.
     Restarted,
+    /// They have failed at this moment, and after a pause wait again as restarted.
+    Retried(Timestamp),
+    /// From now on they ask for this in place of their job's requests of those names.
+    Raised(Vec<Resource>),
     /// They wait in the error state.
     Parked(ErrorReason),
     ErrorCleared,
     /// For good.
     Ended {
-        succeeded: bool,
+        fate: Fate,
+        /// How long they ran.
+        seconds: f64,
         is_retryable: bool,
     },
+    /// They had ended in this way, and wait again.
+    Resumed(Fate),
+    /// All of the job's tasks that had ended badly have been resumed.
+    Mended,
 }
 
 impl Tasks {
@@ -69,20 +87,47 @@ impl Tasks {
                 self.wait_again(tasks);
                 self.restarted.add(tasks);
             }
+            TaskEvent::Retried(now) => {
+                self.transition(tasks, &TaskEvent::Restarted);
+                tasks.numbers().for_each(|position| self.retries.get_or_insert_default().note_failure(position, *now));
+            }
+            TaskEvent::Raised(requests) => self.retries.get_or_insert_default().raise(tasks, requests),
             TaskEvent::Parked(reason) => {
                 self.wait_again(tasks);
                 self.errors.add(reason.clone(), tasks);
             }
             TaskEvent::ErrorCleared => self.errors.clear(tasks),
-            TaskEvent::Ended { succeeded, is_retryable } => {
+            TaskEvent::Ended { fate, seconds, is_retryable } => {
                 self.waiting.remove(tasks);
                 self.restarted.remove(tasks);
                 self.tried.remove(tasks);
                 self.errors.clear(tasks);
-                self.failed |= !succeeded;
+                self.retries.take_if(|retries| !retries.forget(tasks));
+                self.tally.get_or_insert_default().add(*fate, tasks.count(), *seconds);
+                self.failed |= *fate != Fate::Done;
                 self.retryable |= is_retryable;
             }
+            TaskEvent::Resumed(fate) => {
+                self.wait_again(tasks);
+                self.change_holds(tasks, Holds::empty(), Holds::USER);
+                self.tally.get_or_insert_default().take_back(*fate, tasks.count());
+            }
+            TaskEvent::Mended => (self.failed, self.retryable) = (false, false),
         }
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally.as_deref().copied().unwrap_or_default()
+    }
+
+    /// How often `-retry` has had the task run again.
+    pub fn retries_of(&self, position: u32) -> u32 {
+        self.retries.as_ref().map_or(0, |retries| retries.failures_of(position))
+    }
+
+    /// Those of `-retry` that last, the earliest first.
+    pub fn pauses(&self, now: Timestamp) -> impl Iterator<Item = (Timestamp, &TaskSet)> {
+        self.retries.iter().flat_map(move |retries| retries.pauses(now))
     }
 
     fn wait_again(&mut self, tasks: &TaskSet) {
@@ -241,7 +286,7 @@ mod tests {
             (1..2, TaskEvent::Restarted, ["013", "3", "1", ""]),
             (2..3, TaskEvent::Parked(reason.clone()), ["0123", "3", "1", "2"]),
             (0..2, TaskEvent::ErrorCleared, ["0123", "3", "1", "2"]),
-            (1..3, TaskEvent::Ended { succeeded: false, is_retryable: false }, ["03", "3", "", ""]),
+            (1..3, TaskEvent::Ended { fate: Fate::Deleted, seconds: 0.0, is_retryable: false }, ["03", "3", "", ""]),
         ];
         let mut tasks = Tasks::default();
         for (range, event, expected) in life {

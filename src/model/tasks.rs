@@ -52,6 +52,11 @@ impl TaskRange {
 
     /// The range that has exactly the tasks of all these, if there is one.
     pub fn union(ranges: &[TaskRange]) -> Option<TaskRange> {
+        TaskRange::covering(ranges).filter(|(whole, tasks)| tasks.count() == whole.count()).map(|(whole, _)| whole)
+    }
+
+    /// The smallest range that has the tasks of all these, and which of its tasks they are.
+    pub fn covering(ranges: &[TaskRange]) -> Option<(TaskRange, TaskSet)> {
         /// Ranges with a longer step than their union's are compared task by task.
         const MOST_INTERLEAVED: u32 = 1_000_000;
         let first = ranges.iter().map(|range| range.first).min()?;
@@ -69,7 +74,8 @@ impl TaskRange {
                 covered.extend((0..range.count()).map(|at| start + at * (range.step / step)).map(|at| at..at + 1));
             }
         }
-        (covered.into_iter().collect::<TaskSet>().count() == whole.count()).then_some(whole)
+        // A set of many ranges is a bitmap, whose size follows the range's.
+        (covered.len() == 1 || whole.count() <= limits::TASKS).then(|| (whole, covered.into_iter().collect()))
     }
 
     pub fn count(self) -> u32 {

@@ -1,13 +1,16 @@
 //! A cgroup (version 2) for one run at a time, below our own. It needs no controller, only the right to make a folder there.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use super::device_filter::{Barred, DeviceFilter};
 use super::lock;
 use super::machine::{figure, read};
 
@@ -20,6 +23,8 @@ pub struct Cgroup {
     /// The user and system seconds of earlier runs.
     used_before: (f64, f64),
     is_touched: AtomicBool,
+    /// As it was asked for. A filter cannot be taken off again.
+    pub barred: Vec<Barred>,
 }
 
 /// This process's group, as `/proc/self/cgroup` names it.
@@ -69,7 +74,24 @@ impl Cgroup {
             folder: File::open(path)?,
             used_before: (0.0, 0.0),
             is_touched: false.into(),
+            barred: Vec::new(),
         })
+    }
+
+    /// For a new one. Where the kernel refuses, the devices stay open, as `qspool doctor` says.
+    pub fn barring(self, barred: Vec<Barred>) -> Cgroup {
+        if !barred.is_empty() {
+            let _ = DeviceFilter::load(&barred).and_then(|filter| filter.attach_to(self.as_fd()));
+        }
+        Cgroup { barred, ..self }
+    }
+
+    /// Has the command's process move here before it does anything else.
+    pub fn admit(&self, command: &mut Command) -> io::Result<()> {
+        let members = File::options().write(true).open(self.path.join("cgroup.procs"))?;
+        // SAFETY: between fork and exec the closure only makes a system call.
+        unsafe { command.pre_exec(move || (&members).write_all(b"0")) };
+        Ok(())
     }
 
     /// All at once, so that no process forks in between. Kernels before 5.14 cannot.

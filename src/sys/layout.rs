@@ -257,6 +257,14 @@ impl Layout {
         self.scheduler_folder().join("messages")
     }
 
+    pub fn messages(&self) -> PathBuf {
+        self.folder.join("spool/qmaster/messages")
+    }
+
+    pub fn messages_position(&self) -> PathBuf {
+        self.folder.join("spool/qmaster/.last-event")
+    }
+
     pub fn runs(&self) -> PathBuf {
         self.folder.join("spool/runs")
     }

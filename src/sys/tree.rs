@@ -88,6 +88,13 @@ impl Process {
         ["rchar:", "wchar:"].iter().filter_map(|key| figure(&figures, key)).sum()
     }
 
+    /// The most that it has had, in bytes: resident, and of address space. The kernel notes both at any moment.
+    pub fn peaks(&self) -> (f64, f64) {
+        let status = fs::read(format!("/proc/{}/status", self.identity.pid)).unwrap_or_default();
+        let bytes = |key| figure(&status.to_str_lossy(), key).unwrap_or(0.0) * 1024.0;
+        (bytes("VmHWM:"), bytes("VmPeak:"))
+    }
+
     /// Its resident bytes, with a page that several processes share divided among them. It is slow to read.
     pub fn proportional_memory(&self) -> f64 {
         match proportional_memory_in(Path::new(&format!("/proc/{}", self.identity.pid))) {

@@ -1,5 +1,7 @@
 //! The small languages of options' arguments. An error says what was expected.
 
+use std::time::Duration;
+
 use bstr::{BString, ByteSlice};
 use jiff::civil::DateTime;
 
@@ -8,9 +10,11 @@ use crate::model::binding::{Amount, CoreName, Strategy};
 use crate::model::demand::{Resource, SlotRanges};
 use crate::model::details::{HostPath, MailEvents, PathList};
 use crate::model::holds::Holds;
+use crate::model::limits;
 use crate::model::setting::Assignments;
-use crate::model::tasks::TaskRange;
-use crate::model::time::Timestamp;
+use crate::model::tasks::{TaskRange, TaskSet};
+use crate::model::time::{Timestamp, finite_duration};
+use crate::model::value::parse_seconds;
 
 /// `name[=value],...`, where a bare name means true.
 pub fn resources(text: &str) -> Result<Vec<Resource>, Flaw> {
@@ -108,12 +112,30 @@ pub fn paths(text: &[u8]) -> Result<PathList, Flaw> {
 
 /// `N`, `N-M` or `N-M:STEP`, or a list of those that together make one such range.
 pub fn task_range(text: &str) -> Result<TaskRange, Flaw> {
-    let single = single_task_range(text);
-    if single.is_ok() || !text.contains([',', ' ']) {
-        return single;
+    match task_ranges(text)?[..] {
+        [only] => Ok(only),
+        ref several => TaskRange::union(several).ok_or("the tasks must make up one range, with one step".into()),
     }
-    let ranges: Vec<_> = super::items(text).map(single_task_range).collect::<Result<_, _>>()?;
-    TaskRange::union(&ranges).ok_or("the tasks must make up one range, with one step".into())
+}
+
+/// Any list of ranges, such as `1,2,5-9`: a range that has them all, and unless they fill it, which of its tasks they are.
+pub fn task_list(text: &str) -> Result<(TaskRange, Option<TaskSet>), Flaw> {
+    let ranges = task_ranges(text)?;
+    if let [only] = ranges[..] {
+        return Ok((only, None));
+    }
+    let too_wide = || format!("a list may span at most {} tasks", limits::TASKS);
+    let (whole, tasks) = TaskRange::covering(&ranges).ok_or_else(too_wide)?;
+    Ok((whole, (tasks.count() < whole.count()).then_some(tasks)))
+}
+
+/// At least one.
+pub fn task_ranges(text: &str) -> Result<Vec<TaskRange>, Flaw> {
+    let single = single_task_range(text);
+    if single.is_ok() || !text.contains([',', ' ']) || super::items(text).next().is_none() {
+        return single.map(|range| vec![range]);
+    }
+    super::items(text).map(single_task_range).collect()
 }
 
 /// Kaldi writes `N:M` for `N-M`, which Grid Engine takes too.
@@ -169,10 +191,18 @@ pub fn date_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     parse().ok_or_else(|| "a time is [[CC]YY]MMDDhhmm[.SS]".to_owned())
 }
 
-/// For our own commands: a month, a day or a time as ISO 8601 has them, or so many hours, days or weeks ago.
+/// For our own commands and settings: a number with `s`, `m`, `h` or `d`, or `h:m:s`. In `h_rt`, an `m` is a million.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let with_unit = |(suffix, unit): (&str, f64)| Some(text.strip_suffix(suffix)?.parse::<f64>().ok()? * unit);
+    let units = [("", 1.0), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
+    let seconds = units.into_iter().find_map(with_unit).or_else(|| parse_seconds(text).filter(|_| text.contains(':')));
+    seconds.and_then(finite_duration).ok_or_else(|| "a time is like 90, 10m, 2h or 1:30:00".to_owned())
+}
+
+/// For our own commands: a month, a day or a time as ISO 8601 has them, or so many minutes, hours, days or weeks ago.
 pub fn moment(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     let ago = |(suffix, unit): (char, i64)| {
-        Some(Timestamp(now.0 - i64::from(text.strip_suffix(suffix)?.parse::<u32>().ok()?) * unit * 3_600_000))
+        Some(Timestamp(now.0 - i64::from(text.strip_suffix(suffix)?.parse::<u32>().ok()?) * unit * 1000))
     };
     let zoned = || text.parse::<jiff::Timestamp>().ok().map(|moment| Timestamp(moment.as_millisecond()));
     let local = || {
@@ -186,7 +216,11 @@ pub fn moment(text: &str, now: Timestamp) -> Result<Timestamp, String> {
                 .ok()?,
         )
     };
-    let found = [('h', 1), ('d', 24), ('w', 168)].into_iter().find_map(ago).or_else(zoned).or_else(local);
+    let found = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 7 * 86_400)]
+        .into_iter()
+        .find_map(ago)
+        .or_else(zoned)
+        .or_else(local);
     found.ok_or_else(|| "a moment is like 2027-03, 2027-03-29, 2027-03-29T16:00, or 7d for seven days ago".to_owned())
 }
 
@@ -307,6 +341,16 @@ mod tests {
         for bad in ["1,2,4", "1-3,7-9", ",", "1-2000000000:2,2-2000000000:2"] {
             assert!(task_range(bad).is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn any_list_of_tasks_is_a_range_with_gaps() {
+        for (list, range, tasks) in [("1,2,5-9", "1-9:1", "1,2,5-9:1"), ("30,10,60", "10-60:10", "10,30,60")] {
+            let (whole, selected) = task_list(list).unwrap();
+            assert_eq!((whole.to_string(), whole.describe(&selected.unwrap())), (range.into(), tasks.into()));
+        }
+        assert_eq!(task_list("2,1"), Ok((TaskRange { first: 1, last: 2, step: 1 }, None)));
+        assert!(task_list("1,2,2000000000").is_err() && task_list("1,x").is_err());
     }
 
     #[test]

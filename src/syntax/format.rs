@@ -48,6 +48,13 @@ pub fn size(bytes: f64, decimals: usize) -> String {
     format!("{:.decimals$}{suffix}", bytes / unit)
 }
 
+/// As a request is written: `4G`, `1536M`, or bytes.
+pub fn exact_size(bytes: f64) -> String {
+    let units = [("G", GIBIBYTE), ("M", GIBIBYTE / 1024.0), ("K", 1024.0)];
+    let (suffix, unit) = units.into_iter().find(|(_, unit)| bytes % unit == 0.0).unwrap_or(("", 1.0));
+    format!("{:.0}{suffix}", bytes / unit)
+}
+
 pub fn value(kind: ValueType, value: &Value) -> String {
     match (value, kind) {
         (Value::Text(text), _) => text.clone(),

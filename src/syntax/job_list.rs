@@ -1,9 +1,10 @@
 //! Lists of jobs and tasks: `12`, `12.3-5`, `12 -t 3-5`, `name`, `map_*`.
 
-use super::arguments::task_range;
+use super::arguments::{task_range, task_ranges};
 use super::options::{OptionError, Parsed, Words};
 use crate::model::ids::JobId;
 use crate::model::selection::{JobName, JobTasks, Selection};
+use crate::model::tasks::TaskRange;
 
 #[derive(Debug, Default)]
 pub struct JobList {
@@ -26,18 +27,17 @@ impl JobList {
     }
 
     pub fn read_tasks(&mut self, words: &mut Words) -> Parsed {
-        let range = words.checked(task_range)?;
-        let last = self
-            .selection
-            .jobs
-            .last_mut()
-            .ok_or_else(|| OptionError::Malformed("-t must follow the job that it is for".to_owned()))?;
-        if last.tasks.is_none() {
-            last.tasks = Some(range);
-        } else {
-            let job = last.job.clone();
-            self.selection.jobs.push(JobTasks { job, tasks: Some(range) });
+        let mut ranges = words.checked(task_ranges)?;
+        if let [_, _, ..] = ranges[..]
+            && let Some(whole) = TaskRange::union(&ranges)
+        {
+            ranges = vec![whole];
         }
+        let jobs = &mut self.selection.jobs;
+        let job = jobs.last().map(|last| last.job.clone());
+        let job = job.ok_or_else(|| OptionError::Malformed("-t must follow the job that it is for".to_owned()))?;
+        jobs.pop_if(|last| last.tasks.is_none());
+        jobs.extend(ranges.into_iter().map(|range| JobTasks { job: job.clone(), tasks: Some(range) }));
         Ok(())
     }
 

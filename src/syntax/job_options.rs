@@ -1,5 +1,7 @@
 //! The option tables of the commands that describe a job: `qsub`, `qrsh`, `qlogin` and `qalter`.
 
+use std::num::NonZeroU32;
+
 use bstr::BString;
 
 use super::job_list::JobList;
@@ -36,6 +38,12 @@ pub enum Item {
     Verify,
 }
 
+#[derive(Debug, PartialEq)]
+pub enum NewScript {
+    File(BString),
+    Edited,
+}
+
 /// What `qsub -sync` waits for.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Awaited {
@@ -48,7 +56,11 @@ pub struct JobOptions {
     pub items: Vec<Item>,
     /// The jobs that `qalter` is to change.
     pub jobs: JobList,
-
+    /// For `qspool retry`.
+    pub new_script: Option<NewScript>,
+    /// For `qspool submit`.
+    pub file_of_lines: Option<BString>,
+    pub lines_per_task: Option<NonZeroU32>,
     now: Timestamp,
 }
 
@@ -70,6 +82,13 @@ impl JobOptions {
     /// `None` is for a list or an attribute that jobs do not have here.
     fn edit(&mut self, setting: Option<Setting>, words: &Words) -> Parsed {
         self.add(setting.map_or(Item::Foreign(words.option()), Item::Edit))
+    }
+
+    fn replace_script(&mut self, script: NewScript) -> Parsed {
+        match self.new_script.replace(script) {
+            Some(_) => Err(OptionError::Malformed("give only one of --script and --edit, once".to_owned())),
+            None => Ok(()),
+        }
     }
 
     fn time(&self, words: &mut Words) -> Parsed<Timestamp> {
@@ -167,6 +186,17 @@ fn dependency(options: &mut JobOptions, words: &mut Words, kind: DependencyKind)
     options.set(Setting::Dependency(kind, words.list()?))
 }
 
+fn array(words: &mut Words) -> Parsed<Setting> {
+    Ok(match words.checked(arguments::task_list)? {
+        (range, None) => Setting::Array(range),
+        (range, Some(tasks)) => Setting::TaskList(range, tasks),
+    })
+}
+
+fn lines_per_task(text: &str) -> Result<NonZeroU32, String> {
+    text.parse().map_err(|_| "it takes a whole number above zero".to_owned())
+}
+
 fn changed_holds(words: &mut Words) -> Parsed<Setting> {
     words.parsed(arguments::holds).map(|(set, release)| Setting::Holds { set, release })
 }
@@ -177,6 +207,7 @@ const EVERY_JOB: &[Opt<JobOptions>] = &[
     opt("-A", "account", "label the job's accounting record", |o, w| o.set(Setting::Account(w.text()?))),
     opt("-ac", "name[=value],...", "add to the job's context", |o, w| o.set(Setting::ContextAdd(assignments(w)?))),
     opt("-after_ok", "job_list", "start only if these jobs succeed", |o, w| dependency(o, w, DependencyKind::Success)),
+    opt("-after_ok_ad", "job_list", "each task starts only if its peer in these arrays succeeds", |o, w| dependency(o, w, DependencyKind::EachTaskSuccess)),
     opt("-ar", "ar_id", "run within an advance reservation", |o, w| o.set(Setting::Reservation(w.number()?))),
     opt("-binding", "[env|pe|set] strategy", "give the job cores of its own", |o, w| o.set(Setting::Binding(binding(w)?))),
     opt("-c", "occasions", "checkpointing: refused unless lenient", |o, w| o.foreign(w, 1)),
@@ -195,15 +226,18 @@ const EVERY_JOB: &[Opt<JobOptions>] = &[
     opt("-m", "a|b|e|s|n", "mail on abort, begin, end, suspension or never", |o, w| o.set(Setting::MailEvents(w.parsed(arguments::mail_events)?))),
     opt("-M", "address,...", "who gets the mail", |o, w| o.set(Setting::MailTo(w.list()?))),
     opt("-masterq", "queue_list", "where a parallel job's script may run", |o, w| o.set(Setting::MasterQueues(w.list()?))),
+    opt("-max_fails", "count", "start no further task once so many have failed", |o, w| o.set(Setting::MaxFailures(w.number()?))),
     opt("-N", "name", "name the job", |o, w| o.set(Setting::Name(w.text()?))),
     opt("-notify", "", "signal the job before it is stopped or killed", |o, _| o.set(Setting::Notify)),
     opt("-o", "[host:]path,...", "where standard output goes", |o, w| o.set(Setting::Output(paths(w)?))),
+    opt("-on_end", "command", "run a shell command when the whole job has ended", |o, w| o.set(Setting::EndCommand(w.bytes()?))),
     opt("-p", "priority", "rank among waiting jobs, -1023 to 1024", |o, w| o.set(Setting::Priority(w.parsed(arguments::priority)?))),
     opt("-P", "project", "the project that the job belongs to", |o, w| o.set(Setting::Project(w.text()?))),
     opt("-pe", "environment slot_range", "ask for several slots", |o, w| o.set(Setting::Parallel(parallel(w)?))),
     opt("-q", "queue_list", "where the job may run", |o, w| o.set(queues(w)?)),
     opt("-r", "y|n", "whether a lost job runs again", |o, w| o.set(Setting::Rerun(w.yes_or_no()?))),
     opt("-R", "y|n", "set resources aside while the job waits", |o, w| o.set(Setting::Reserve(w.yes_or_no()?))),
+    opt("-retry", "count", "run a failed task again, with twice the memory or time if it lacked that", |o, w| o.set(Setting::MaxRetries(w.number()?))),
     opt("-S", "[host:]path,...", "the script's interpreter", |o, w| o.set(Setting::Shell(paths(w)?))),
     opt("-sc", "name[=value],...", "replace the job's context", |o, w| o.set(Setting::ContextSet(assignments(w)?))),
     opt("-soft", "", "the -l and -q that follow are wishes", |_, w| set(&mut w.strength, Strength::Soft)),
@@ -227,7 +261,7 @@ const NEW_JOB: &[Opt<JobOptions>] = &[
     opt("-pty", "y|n", "give the job a terminal", |o, w| o.set(Setting::Terminal(w.yes_or_no()?))),
     opt("-shell", "y|n", "whether a shell reads a -b y command", |o, w| o.set(Setting::NoShell(!w.yes_or_no()?))),
     opt("-sync", "y|n|r|x", "wait, and exit as the job does; r waits for its start", |o, w| o.add(Item::Sync(w.parsed(awaited)?))),
-    opt("-t", "first[-last[:step]]", "make an array of tasks", |o, w| o.set(Setting::Array(w.checked(arguments::task_range)?))),
+    opt("-t", "first[-last[:step]]", "make an array of tasks; qspool submit takes a list of ranges too", |o, w| o.set(array(w)?)),
     opt("-terse", "", "print only the job's number", |o, _| o.add(Item::Terse)),
 ];
 
@@ -277,11 +311,28 @@ const CHANGE: &[Opt<JobOptions>] = &[
     opt("-h", "u|o|s|U|O|S|n", "set holds, or release them in capitals", |o, w| o.set(changed_holds(w)?)),
     opt("-ot", "tickets", "give the job override tickets", |o, w| o.set(Setting::OverrideTickets(w.amount()?))),
     opt("-t", "task_range", "only these tasks of the job named before", |o, w| o.jobs.read_tasks(w)),
-    opt("-u", "user_list", "all jobs of these users", |o, w| o.jobs.read_users(w)),
+];
+
+#[rustfmt::skip]
+const LINES: &[Opt<JobOptions>] = &[
+    opt("--chunk", "count", "give each task so many lines", |o, w| set(&mut o.lines_per_task, Some(w.parsed(lines_per_task)?))),
+    opt("--each-line", "file", "make a task of each line that is not empty", |o, w| set(&mut o.file_of_lines, Some(w.bytes()?))),
+    opt("--hold", "", "hold the job until qrls", |o, _| o.set(Setting::Holds { set: Holds::USER, release: Holds::empty() })),
+];
+
+const OF_USERS: &[Opt<JobOptions>] = &[opt("-u", "user_list", "all jobs of these users", |o, w| o.jobs.read_users(w))];
+
+#[rustfmt::skip]
+const RESUMPTION: &[Opt<JobOptions>] = &[
+    opt("--dry-run", "", "say what would run again, and change nothing", |o, _| o.add(Item::Verify)),
+    opt("--edit", "", "change the stored script in $EDITOR first", |o, _| o.replace_script(NewScript::Edited)),
+    opt("--hold", "", "hold the tasks until qrls", |o, _| o.set(Setting::Holds { set: Holds::USER, release: Holds::empty() })),
+    opt("--script", "file", "run this script in place of the stored one", |o, w| o.replace_script(NewScript::File(w.bytes()?))),
 ];
 
 pub const QSUB: Table<JobOptions> =
     Table { command: "qsub", operands: "[script|command|- [arguments]]", options: &[EVERY_JOB, NEW_JOB, SUCCESSORS] };
+pub const SUBMIT: Table<JobOptions> = Table { options: &[EVERY_JOB, NEW_JOB, SUCCESSORS, LINES], ..QSUB };
 pub const QRSH: Table<JobOptions> = Table {
     command: "qrsh",
     operands: "[command [arguments]]",
@@ -289,4 +340,6 @@ pub const QRSH: Table<JobOptions> = Table {
 };
 pub const QLOGIN: Table<JobOptions> = Table { command: "qlogin", operands: "", ..QRSH };
 pub const QALTER: Table<JobOptions> =
-    Table { command: "qalter", operands: "job_task_list", options: &[EVERY_JOB, SUCCESSORS, CHANGE] };
+    Table { command: "qalter", operands: "job_task_list", options: &[EVERY_JOB, SUCCESSORS, CHANGE, OF_USERS] };
+pub const RETRY: Table<JobOptions> =
+    Table { command: "qspool retry", options: &[EVERY_JOB, SUCCESSORS, CHANGE, RESUMPTION], ..QALTER };

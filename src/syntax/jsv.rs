@@ -47,6 +47,7 @@ pub fn parameters(JobSpec { attributes, demand, details, holds }: &JobSpec) -> P
             ),
         ),
         ("after_ok", asked(DependencyKind::Success)),
+        ("after_ok_ad", asked(DependencyKind::EachTaskSuccess)),
         ("ar", join(demand.reservation, "")),
         ("A", join(&details.account, "")),
         ("b", yes(details.script.is_none())),
@@ -61,6 +62,7 @@ pub fn parameters(JobSpec { attributes, demand, details, holds }: &JobSpec) -> P
         ("m", details.mail_events.letters()),
         ("masterl", join(&demand.master_resources, ",")),
         ("masterq", demand.master_queues.join(",")),
+        ("max_fails", number(attributes.max_failures.into())),
         ("M", details.recipients(&demand.owner).join(",")),
         ("notify", yes(details.notify)),
         ("now", yes(demand.immediate)),
@@ -76,6 +78,7 @@ pub fn parameters(JobSpec { attributes, demand, details, holds }: &JobSpec) -> P
         ("q_soft", demand.soft.queues.join(",")),
         ("R", yes(demand.reserve)),
         ("r", join(attributes.rerun.map(|rerun| if rerun { "y" } else { "n" }), "")),
+        ("retry", number(attributes.max_retries.into())),
         ("shell", if details.no_shell { "n" } else { "" }.to_owned()),
         ("t_min", join(array.map(|range| range.first), "")),
         ("t_max", join(array.map(|range| range.last), "")),
@@ -92,6 +95,7 @@ pub fn parameters(JobSpec { attributes, demand, details, holds }: &JobSpec) -> P
         ("e", paths(&details.errors)),
         ("i", paths(&details.input)),
         ("o", paths(&details.output)),
+        ("on_end", details.end_command.clone().unwrap_or_default().into()),
         ("S", paths(&details.shell)),
     ];
     let named = texts
@@ -189,9 +193,18 @@ pub fn corrected(old: &JobSpec, given: &Parameters, now: Timestamp) -> Result<Jo
     }
     let mut options = JobOptions::new(now);
     QSUB.read(&mut options, &mut Words::new(words)).map_err(|error| error.to_string())?;
-    let Details { script, origin, exported, variables, session, directive_prefix, .. } = old.details.clone();
+    let Details { script, lines, origin, exported, variables, session, directive_prefix, .. } = old.details.clone();
     let mut spec = JobSpec {
-        details: Details { script, origin, exported, variables, session, directive_prefix, ..Details::default() },
+        details: Details {
+            script,
+            lines,
+            origin,
+            exported,
+            variables,
+            session,
+            directive_prefix,
+            ..Details::default()
+        },
         demand: unseen_demand(&old.demand),
         ..JobSpec::default()
     };
@@ -205,6 +218,9 @@ pub fn corrected(old: &JobSpec, given: &Parameters, now: Timestamp) -> Result<Jo
         (0..count).map(|at| given.get(&format!("CMDARG{at}")).cloned().unwrap_or_default()).collect();
     spec.details.command = given.get("CMDNAME").cloned().unwrap_or_default();
     spec.details.umask = old.details.umask;
+    if !is_changed("t_") {
+        spec.attributes.selected.clone_from(&old.attributes.selected);
+    }
     if !is_changed("pe_") {
         spec.demand.parallel.clone_from(&old.demand.parallel);
     }
@@ -236,14 +252,15 @@ pub fn name_of(setting: &Setting) -> &'static str {
         Setting::Umask(_) => "umask",
         Setting::Account(_) => "A",
         Setting::Arguments(_) => "CMDARG",
-        Setting::Array(_) | Setting::MaxRunning(_) => "tc",
+        Setting::Array(_) | Setting::TaskList(..) | Setting::MaxRunning(_) => "tc",
         Setting::Binding(_) => "binding",
         Setting::ContextAdd(_) | Setting::ContextRemove(_) | Setting::ContextSet(_) => "ac",
         Setting::Deadline(_) => "dl",
-        Setting::Dependency(DependencyKind::EachTask, _) => "hold_jid_ad",
+        Setting::Dependency(kind, _) if kind.is_task_by_task() => "hold_jid_ad",
         Setting::Dependency(..) => "hold_jid",
         Setting::Directory(_) => "cwd",
         Setting::DirectivePrefix(_) => "C",
+        Setting::EndCommand(_) => "on_end",
         Setting::Errors(_) => "e",
         Setting::Export(_) | Setting::Variables(_) => "v",
         Setting::Holds { .. } => "h",
@@ -252,6 +269,8 @@ pub fn name_of(setting: &Setting) -> &'static str {
         Setting::MailEvents(_) => "m",
         Setting::MailTo(_) => "M",
         Setting::MasterQueues(_) => "masterq",
+        Setting::MaxFailures(_) => "max_fails",
+        Setting::MaxRetries(_) => "retry",
         Setting::Merge(_) => "j",
         Setting::Name(_) => "N",
         Setting::NoShell(_) => "shell",

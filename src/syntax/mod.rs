@@ -10,11 +10,13 @@ pub mod host_names;
 pub mod job_list;
 pub mod job_options;
 pub mod jsv;
+pub mod messages;
 pub mod options;
 pub mod resolve;
 #[cfg(test)]
 mod round_trips;
 pub mod route;
+pub mod setting_path;
 mod successors;
 pub mod yaml;
 

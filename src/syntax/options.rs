@@ -117,7 +117,14 @@ impl<T> Table<T> {
             if words.peek().is_some_and(|word| word == "--") && self.rows().all(|row| row.name != "--") {
                 break;
             }
-            let name = words.take().unwrap_or_default();
+            let mut name = words.take().unwrap_or_default();
+            if name.starts_with(b"--")
+                && let Some((long, value)) = name.clone().split_once_str("=")
+                && self.rows().any(|row| !row.takes.is_empty() && row.name.as_bytes() == long)
+            {
+                words.rest.push_front(value.into());
+                name = long.into();
+            }
             if name == "-help" || name == "--help" {
                 return Ok(Stop::Help);
             }

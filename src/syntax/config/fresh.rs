@@ -81,12 +81,6 @@ pub fn local_host(name: &str) -> Object {
 pub fn config(host: &str, processors: u32, owner: &str) -> Config {
     let named = Object::named;
     let environment = |name| named(name).with("slots", "999");
-    let queue = named(ALL_QUEUE)
-        .with("hostlist", ALL_HOSTS)
-        .with("slots", processors.to_string())
-        .with("load_thresholds", "NONE")
-        .with("pe_list", "smp mpi")
-        .with("shell_start_mode", "unix_behavior");
     let mpi = environment("mpi")
         .with("allocation_rule", "$fill_up")
         .with("control_slaves", "TRUE")
@@ -102,13 +96,30 @@ pub fn config(host: &str, processors: u32, owner: &str) -> Config {
         (Kind::UserSet, named(DEFAULT_DEPARTMENT).with("type", "DEPT")),
         (Kind::Environment, environment("smp")),
         (Kind::Environment, mpi),
-        (Kind::Queue, queue),
         (Kind::Complex, reserved_memory()),
         (Kind::Manager, named(owner)),
         (Kind::AdminHost, named(host)),
         (Kind::SubmitHost, named(host)),
     ];
-    objects.into_iter().chain(standard_complexes().into_iter().map(|complex| (Kind::Complex, complex))).collect()
+    let mut config = Config::from_iter(
+        objects.into_iter().chain(standard_complexes().into_iter().map(|complex| (Kind::Complex, complex))),
+    );
+    config.put(Kind::Queue, queue(ALL_QUEUE, &config).with("slots", processors.to_string()));
+    config
+}
+
+/// With better defaults than Grid Engine's. It still needs its slots.
+pub fn queue(name: &str, config: &Config) -> Object {
+    let hosts = match config.get(Kind::HostGroup, ALL_HOSTS) {
+        Some(group) => vec![group.name.clone()],
+        None => config.all(Kind::Host).map(|host| host.name.clone()).filter(|name| name != GLOBAL).collect(),
+    };
+    let environments = ["smp", "mpi"].into_iter().filter(|name| config.get(Kind::Environment, name).is_some());
+    Object::named(name)
+        .with("hostlist", Shape::Names.join(hosts))
+        .with("load_thresholds", "NONE")
+        .with("pe_list", Shape::Names.join(environments.map(str::to_owned).collect()))
+        .with("shell_start_mode", "unix_behavior")
 }
 
 /// Keeps one slot for each core, unless the administrator has chosen another number.
@@ -130,6 +141,18 @@ pub fn add_gpu_complex(config: &mut Config) -> bool {
         return true;
     }
     false
+}
+
+/// Where none were found, the first `gpu=2(0 1)` on a host brings its complex along.
+pub fn add_gpu_complex_if_offered(config: &mut Config) {
+    let offers_ids = |values: &String| {
+        Shape::Pairs.split(values).unwrap_or_default().iter().any(|pair| pair.starts_with("gpu=") && pair.contains('('))
+    };
+    if config.get(Kind::Complex, "gpu").is_none()
+        && config.all(Kind::Host).any(|host| host.fields.get("complex_values").is_some_and(offers_ids))
+    {
+        add_gpu_complex(config);
+    }
 }
 
 /// Offers the machine's GPUs as `gpu`, unless the administrator has chosen what to offer.

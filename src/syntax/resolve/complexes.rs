@@ -1,22 +1,32 @@
 //! Complexes, each of which must agree with itself and the others.
 
 use super::Resolved;
-use super::fields::Fields;
+use super::fields::{Fields, global};
 use crate::model::complex::{Complex, Complexes, Debit, Requestable};
-use crate::model::config::{Config, Kind};
+use crate::model::config::{Config, Kind, Object};
+use crate::model::resource_map;
 use crate::model::value::{Relation, ValueType};
 use crate::syntax::is_none;
 
 pub fn resolve(config: &Config) -> Resolved<Complexes> {
-    let mut complexes = Complexes::default();
+    let (mut complexes, marked) = (Complexes::default(), marked_as_gpus(&global(config, Kind::Settings)));
     for fields in config.all(Kind::Complex).map(|object| Fields::of(config, Kind::Complex, object)) {
-        let complex = complex(&fields)?;
+        let mut complex = complex(&fields)?;
+        complex.is_of_gpus = complex.kind == ValueType::Map
+            && (resource_map::names_gpus(&complex.name)
+                || marked.contains(&complex.name)
+                || marked.contains(&complex.shortcut));
         if let Some(other) = complexes.named(&complex.name).or_else(|| complexes.named(&complex.shortcut)) {
             return Err(fields.error(None, format!("its name or shortcut already exists, in \"{}\"", other.name)));
         }
         complexes.add(complex);
     }
     Ok(complexes)
+}
+
+/// The names in `GPU_RESOURCES`, from the cluster's settings.
+pub fn marked_as_gpus(settings: &Object) -> Vec<String> {
+    Fields::of(&Config::default(), Kind::Settings, settings).names("qmaster_params", "GPU_RESOURCES")
 }
 
 fn complex(fields: &Fields<'_>) -> Resolved<Complex> {
@@ -78,5 +88,6 @@ fn complex(fields: &Fields<'_>) -> Resolved<Complex> {
         consumable,
         default: if kind.is_numeric() { fields.parsed("default", number(kind))? } else { 0.0 },
         urgency: fields.parsed("urgency", number(ValueType::Double))?,
+        is_of_gpus: false,
     })
 }

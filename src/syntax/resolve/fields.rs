@@ -94,6 +94,19 @@ impl<'a> Fields<'a> {
         self.settings(field).find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 
+    /// Those whose names begin so, each with the rest of its name.
+    pub fn settings_behind(&self, field: &'static str, prefix: &str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.settings(field).filter_map(move |(key, value)| {
+            let (first, rest) = key.split_at_checked(prefix.len())?;
+            first.eq_ignore_ascii_case(prefix).then_some((rest, value))
+        })
+    }
+
+    /// A setting that is a list between colons.
+    pub fn names(&self, field: &'static str, name: &str) -> Vec<String> {
+        self.setting(field, name).into_iter().flat_map(|names| names.split(':')).map(str::to_owned).collect()
+    }
+
     pub fn parameter(&self, field: &'static str, name: &str) -> Option<bool> {
         parse_bool(self.setting(field, name)?)
     }

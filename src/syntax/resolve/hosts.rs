@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use super::fields::Fields;
 use super::{Resolved, settings};
+use crate::model::cluster::Surroundings;
 use crate::model::cluster::{Cluster, Host, Via};
 use crate::model::collections::InsertAll;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
+use crate::model::gpu::{self, Card};
 use crate::model::ids::{ComplexId, HostId};
 use crate::model::remote::{Gateway, Route};
 use crate::model::resource_map::ResourceMap;
@@ -23,6 +25,7 @@ pub fn resolve(config: &Config, cluster: &mut Cluster) -> Resolved<()> {
     for fields in Fields::all(config, Kind::Host) {
         let host = host(config, &fields, cluster)?;
         if host.name == GLOBAL {
+            cluster.has_gpus |= !host.cards.is_empty();
             cluster.global = host;
         } else {
             cluster.add_host(host);
@@ -68,8 +71,18 @@ fn host(config: &Config, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Hos
     let is_map = |id: &ComplexId| complexes[*id].kind == ValueType::Map && complexes[*id].consumable.is_some();
     let maps = fields.pairs("complex_values", complexes)?.into_iter().filter(|(id, ..)| is_map(id));
     let route = route_of(fields)?;
+    let maps = Vec::from_iter(maps.map(|(id, _, text)| (id, ResourceMap::parse(text).unwrap_or_default())));
+    let Surroundings { own_gpus, gpus, .. } = &cluster.surroundings;
+    let inventory =
+        if route == Some(None) { own_gpus } else { gpus.get(&fields.object.name).map_or(&[][..], Vec::as_slice) };
+    // Slurm chooses the GPUs of its jobs.
+    let is_slurm = matches!(route, Some(Some(Route { gateway: Gateway::Slurm { .. }, .. })));
+    let of_gpus = maps.iter().filter(|(id, _)| complexes[*id].is_of_gpus && !is_slurm);
+    let cards = Vec::from_iter(of_gpus.flat_map(|(id, map)| Card::all_of(*id, map, inventory)));
     Ok(Host {
-        maps: maps.map(|(id, _, text)| (id, ResourceMap::parse(text).unwrap_or_default())).collect(),
+        maps,
+        has_distinct_cards: gpu::are_distinct(&cards),
+        cards,
         name: fields.name(),
         via: route.as_ref().map(|route| route.as_ref().map_or(Via::Local, Via::from)),
         is_master: route == Some(None) || fields.object.name == cluster.surroundings.master,

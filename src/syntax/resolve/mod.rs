@@ -12,6 +12,7 @@ mod queues;
 mod quotas;
 mod settings;
 
+pub use complexes::marked_as_gpus;
 pub use parameters::check_parameters;
 pub use queues::instance_object;
 pub use settings::{dialect, is_lenient};

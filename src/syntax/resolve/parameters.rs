@@ -10,12 +10,19 @@ use super::fields::{Fields, global};
 use crate::model::config::{Config, Kind};
 use crate::model::dialect::Dialect;
 use crate::model::fair_share::{Aim, Charge, FairShare, Holder, Scope, Target};
+use crate::model::preemption::Preemption;
 use crate::model::settings::{History, ProcessLimit, ProcessResource};
 use crate::model::statistics::Window;
-use crate::model::time::finite_duration;
-use crate::model::value::{ValueType, parse_seconds};
+use crate::model::value::{ValueType, parse_bool};
+use crate::syntax::arguments;
 
+const SURCHARGE: &str = "FSCHARGE.";
+const PREEMPT: &str = "PREEMPT.";
+const USUAL_PREEMPT_AFTER: Duration = Duration::from_secs(300);
+const MOST_PREEMPTING_QUEUES: usize = 256;
+const TIMES: &str = "seconds, h:m:s or a time like 5m";
 const MAX_BINS: u64 = 10_000;
+pub const USUAL_END_COMMAND_TIME: Duration = Duration::from_secs(60);
 pub const USUAL_CACHE_DELAY: Duration = Duration::from_secs(300);
 
 pub fn check_parameters(old: &Config, new: &Config) -> Resolved<()> {
@@ -28,12 +35,56 @@ pub fn check_parameters(old: &Config, new: &Config) -> Resolved<()> {
         if before != settings.fields.get("execd_params") {
             let fields = Fields::of(new, Kind::Settings, settings);
             ProcessResource::ALL.into_iter().try_for_each(|resource| process_limit(&fields, resource).map(drop))?;
+            constrains_gpus(&fields)?;
         }
     }
-    check(Kind::Scheduler, "params", |fields| fair_share(fields).and(cache_delay(fields)).map(drop))?;
+    // A mistake that is stored already must not block other changes.
+    if check_references(old).is_ok() {
+        check_references(new)?;
+    }
+    check(Kind::Scheduler, "params", |fields| {
+        fair_share(fields).and(preemption(fields)).and(cache_delay(fields)).map(drop)
+    })?;
     check(Kind::Settings, "qmaster_params", |fields| {
-        statistics_window(fields).and(history(fields)).and(dialect(fields)).and(check_names(fields))
+        statistics_window(fields)
+            .and(history(fields))
+            .and(end_command_time(fields))
+            .and(dialect(fields))
+            .and(check_names(fields))
     })
+}
+
+/// The settings that name other objects.
+fn check_references(config: &Config) -> Resolved<()> {
+    let settings = global(config, Kind::Settings);
+    let fields = Fields::of(config, Kind::Settings, &settings);
+    for name in fields.names("qmaster_params", "GPU_RESOURCES") {
+        let complex =
+            complex_called(config, &name).ok_or_else(|| fields.missing("qmaster_params", Kind::Complex, &name))?;
+        if complex.text("type") != "RSMAP" {
+            return Err(
+                fields.error("qmaster_params", format!("GPU_RESOURCES takes resource maps, and {name} is no RSMAP"))
+            );
+        }
+    }
+    let scheduler = global(config, Kind::Scheduler);
+    let fields = Fields::of(config, Kind::Scheduler, &scheduler);
+    for (name, _) in fields.settings_behind("params", SURCHARGE) {
+        let complex = complex_called(config, name).ok_or_else(|| fields.missing("params", Kind::Complex, name))?;
+        if complex.text("consumable") == "NO" {
+            return Err(fields.error("params", format!("FSCHARGE takes consumables, and {name} is none")));
+        }
+    }
+    for (queue, victims) in fields.settings_behind("params", PREEMPT) {
+        for name in [queue].into_iter().chain(victims.split(':')) {
+            config.get(Kind::Queue, name).ok_or_else(|| fields.missing("params", Kind::Queue, name))?;
+        }
+    }
+    Ok(())
+}
+
+fn complex_called<'a>(config: &'a Config, name: &str) -> Option<Fields<'a>> {
+    Fields::all(config, Kind::Complex).find(|complex| complex.object.name == name || complex.text("shortcut") == name)
 }
 
 pub(super) fn dialect(fields: &Fields<'_>) -> Resolved<Dialect> {
@@ -46,7 +97,10 @@ fn check_names(fields: &Fields<'_>) -> Resolved<()> {
     let is_astray = |key: &&str| {
         let key = key.to_ascii_uppercase();
         key.starts_with("FS")
+            || key.starts_with(PREEMPT)
+            || key == "PREEMPT_AFTER"
             || key.strip_prefix("HISTORY_").is_some_and(|rest| !["DAYS", "RECORDS"].contains(&rest))
+            || key.strip_prefix("ON_END").is_some_and(|rest| rest != "_SECONDS")
             || key.strip_prefix("STATISTICS_").is_some_and(|rest| !["WINDOW_SECONDS", "WINDOW_QUANTUM"].contains(&rest))
     };
     let astray = fields.settings("qmaster_params").map(|(key, _)| key).find(is_astray);
@@ -57,6 +111,12 @@ fn check_names(fields: &Fields<'_>) -> Resolved<()> {
 
 fn amount(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| (0.0..1e15).contains(number))
+}
+
+fn rate(text: &str) -> Option<f64> {
+    let (slots, per) = text.split_once('/').unwrap_or((text, "1"));
+    let per = ValueType::Memory.parse(per)?.number().filter(|per| per.is_finite() && *per >= 1.0)?;
+    Some(amount(slots)? / per)
 }
 
 fn target(text: &str) -> Option<Target> {
@@ -70,6 +130,8 @@ pub fn fair_share(fields: &Fields<'_>) -> Resolved<Option<FairShare>> {
         charge: Charge::Slots,
         is_relative: false,
         interval: 12 * 3600,
+        slot_weight: 1.0,
+        surcharges: Vec::new(),
         depth: 8,
         decay: 1.0,
         targets: Default::default(),
@@ -96,8 +158,11 @@ pub fn fair_share(fields: &Fields<'_>) -> Resolved<Option<FairShare>> {
             "FSPESCOPE" if word == "CLUSTER" => scope = Scope::Cluster,
             "FSPESCOPE" => return Err(expected("HOST or CLUSTER")),
             "FSINTERVAL" => {
-                let seconds = parse_seconds(text).filter(|seconds| (1.0..1e9).contains(seconds));
-                policy.interval = seconds.ok_or_else(|| expected("seconds or h:m:s, one second at least"))? as i64;
+                let seconds = arguments::duration(text)
+                    .ok()
+                    .map(|time| time.as_secs())
+                    .filter(|seconds| (1..1_000_000_000).contains(seconds));
+                policy.interval = seconds.ok_or_else(|| expected(&format!("{TIMES}, one second at least")))? as i64;
             }
             "FSDEPTH" => {
                 policy.depth =
@@ -113,6 +178,13 @@ pub fn fair_share(fields: &Fields<'_>) -> Resolved<Option<FairShare>> {
             "FSGROUPWEIGHT" => policy.weights[Holder::Group as usize] = weight()?,
             "FSPROJECTWEIGHT" => policy.weights[Holder::Project as usize] = weight()?,
             "FSCAP" => policy.most = Some(weight()?).filter(|most| *most > 0.0),
+            _ if name.starts_with(SURCHARGE) => {
+                let rate = rate(text).ok_or_else(|| expected("a number of slots, perhaps for an amount as in 1/4G"))?;
+                match &key[SURCHARGE.len()..] {
+                    "slots" | "s" => policy.slot_weight = rate,
+                    consumable => policy.surcharges.push((consumable.to_owned(), rate)),
+                }
+            }
             _ if name.starts_with("STATISTICS_") => {
                 return Err(fields.error("params", format!("{key} belongs in qmaster_params")));
             }
@@ -149,6 +221,11 @@ pub fn history(fields: &Fields<'_>) -> Resolved<History> {
     Ok(History { records, days: whole_number(fields, "HISTORY_DAYS")? })
 }
 
+pub fn end_command_time(fields: &Fields<'_>) -> Resolved<Duration> {
+    Ok(whole_number(fields, "ON_END_SECONDS")?
+        .map_or(USUAL_END_COMMAND_TIME, |seconds| Duration::from_secs(seconds.into())))
+}
+
 pub fn statistics_window(fields: &Fields<'_>) -> Resolved<Window> {
     let error = |problem: String| fields.error("qmaster_params", problem);
     let seconds = |name| Ok(whole_number(fields, name)?.map(u64::from));
@@ -162,10 +239,46 @@ pub fn statistics_window(fields: &Fields<'_>) -> Resolved<Window> {
     })
 }
 
+fn time(fields: &Fields<'_>, name: &str, usual: Duration) -> Resolved<Duration> {
+    let Some(text) = fields.setting("params", name) else { return Ok(usual) };
+    arguments::duration(text).map_err(|_| fields.error("params", format!("{name} takes {TIMES}, not \"{text}\"")))
+}
+
 pub fn cache_delay(fields: &Fields<'_>) -> Resolved<Duration> {
-    let Some(text) = fields.setting("params", "CACHE_MAX_DELAY") else { return Ok(USUAL_CACHE_DELAY) };
-    let delay = parse_seconds(text).and_then(finite_duration);
-    delay.ok_or_else(|| fields.error("params", format!("CACHE_MAX_DELAY takes seconds or h:m:s, not \"{text}\"")))
+    time(fields, "CACHE_MAX_DELAY", USUAL_CACHE_DELAY)
+}
+
+pub fn preemption(fields: &Fields<'_>) -> Resolved<Preemption> {
+    let error = |problem: String| Err(fields.error("params", problem));
+    let mut preemption =
+        Preemption { after: time(fields, "PREEMPT_AFTER", USUAL_PREEMPT_AFTER)?, ..Preemption::default() };
+    for (rest, victims) in fields.settings_behind("params", "PREEMPT") {
+        match rest.strip_prefix('.') {
+            Some(queue) => preemption
+                .victim_queues
+                .entry(queue.to_owned())
+                .or_default()
+                .extend(victims.split(':').map(str::to_owned)),
+            None if rest.eq_ignore_ascii_case("_AFTER") => {}
+            None => {
+                return error(format!(
+                    "PREEMPT{rest} is no setting; there are PREEMPT.QUEUE=QUEUE:QUEUE and PREEMPT_AFTER"
+                ));
+            }
+        }
+    }
+    if preemption.victim_queues.len() > MOST_PREEMPTING_QUEUES {
+        return error(format!("at most {MOST_PREEMPTING_QUEUES} queues may pre-empt"));
+    } else if let Some(circle) = preemption.circle() {
+        return error(format!("these queues would pre-empt in a circle: {}", circle.join(" > ")));
+    }
+    Ok(preemption)
+}
+
+pub(super) fn constrains_gpus(fields: &Fields<'_>) -> Resolved<bool> {
+    const NAME: &str = "CONSTRAIN_GPUS";
+    let Some(text) = fields.setting("execd_params", NAME) else { return Ok(true) };
+    parse_bool(text).ok_or_else(|| fields.error("execd_params", format!("{NAME} takes true or false, not \"{text}\"")))
 }
 
 /// If only the soft or the hard limit is given, it is both.

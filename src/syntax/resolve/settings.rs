@@ -65,12 +65,8 @@ fn settings(fields: &Fields<'_>) -> Resolved<Settings> {
         forbid_application_error: switch("FORBID_APPERROR"),
         statistics_window: parameters::statistics_window(fields).unwrap_or_default(),
         history: parameters::history(fields).unwrap_or_default(),
-        exempt_queues: fields
-            .setting("qmaster_params", "EXCLUSIVE_EXEMPT_QUEUES")
-            .into_iter()
-            .flat_map(|names| names.split(':'))
-            .map(str::to_owned)
-            .collect(),
+        end_command_time: parameters::end_command_time(fields).unwrap_or(parameters::USUAL_END_COMMAND_TIME),
+        exempt_queues: fields.names("qmaster_params", "EXCLUSIVE_EXEMPT_QUEUES"),
     })
 }
 
@@ -85,6 +81,7 @@ pub fn for_host(config: &Config, host: &str) -> Resolved<HostSettings> {
         mailer: fields.text("mailer").to_owned(),
         load_sensors: items(fields.text("load_sensor")).map(str::to_owned).collect(),
         use_cgroups: fields.parameter("execd_params", "USE_CGROUPS").unwrap_or(true),
+        constrains_gpus: parameters::constrains_gpus(&fields).unwrap_or(true),
         process_limits: ProcessResource::ALL
             .into_iter()
             .filter_map(|resource| parameters::process_limit(&fields, resource).ok()?)
@@ -109,6 +106,7 @@ fn policy(fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Policy> {
         adjustment_decay: fields.duration("load_adjustment_decay_time")?.max(Duration::from_millis(1)),
         tickets: tickets(fields)?,
         fair_share: parameters::fair_share(fields).unwrap_or_default(),
+        preemption: parameters::preemption(fields).unwrap_or_default(),
         cache_delay: parameters::cache_delay(fields).unwrap_or(parameters::USUAL_CACHE_DELAY),
         max_reservations: fields.number("max_reservation")?,
         default_duration: fields.duration("default_duration")?,

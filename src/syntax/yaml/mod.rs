@@ -12,7 +12,7 @@ pub use write::{document, export};
 use crate::model::config::Kind;
 
 /// In the order in which they are written, each after what it may refer to.
-const SECTIONS: [(&str, Kind); 17] = [
+pub const SECTIONS: [(&str, Kind); 17] = [
     ("settings", Kind::Settings),
     ("scheduler", Kind::Scheduler),
     ("complexes", Kind::Complex),

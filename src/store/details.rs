@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 
 use bstr::BString;
 use rusqlite::params;
+use serde::Deserialize;
 
 use super::{Store, Stored, decode, encode};
 use crate::model::collections::InsertAll;
-use crate::model::details::{Details, Environment};
+use crate::model::details::{Details, Environment, Origin};
 use crate::model::ids::JobId;
 
 /// Variables to set, and without a value, to unset.
@@ -18,7 +19,7 @@ type Difference = BTreeMap<BString, Option<BString>>;
 const BASES_TRIED: u32 = 4;
 
 impl Store {
-    /// Without the text of a long script.
+    /// Without the text of a long script, or of its lines.
     pub fn details(&self, job: JobId) -> Stored<Details> {
         let sql = "SELECT details.record, environments.record, difference, environment
                    FROM details LEFT JOIN environments ON environments.id = environment WHERE job = ?";
@@ -36,7 +37,23 @@ impl Store {
         if details.script.as_ref().is_some_and(|text| text.is_empty()) {
             details.long_script = self.long_script_of(job)?;
         }
+        if let Some(lines) = &mut details.lines {
+            lines.stored = self.lines_of(job)?;
+        }
         Ok(details)
+    }
+
+    /// The folder that the job has asked for, and where it was submitted. It is much quicker than all details.
+    pub fn place_of(&self, job: JobId) -> Stored<(Option<BString>, Origin)> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Place {
+            directory: Option<BString>,
+            origin: Origin,
+        }
+        let mut found = self.read("SELECT record FROM details WHERE job = ?", [job.0], |row| decode(row, 0))?;
+        let Place { directory, origin } = found.pop().unwrap_or_default();
+        Ok((directory, origin))
     }
 
     pub fn put_details(&self, job: JobId, owner: &str, mut details: Details) -> Stored {
@@ -46,6 +63,9 @@ impl Store {
         if let Some(script) = details.long_script {
             self.write_in_format_3("INSERT INTO long_scripts VALUES (?, ?)", [job.0, script.0])?;
         }
+        if let Some(lines) = details.lines.as_ref().and_then(|lines| lines.stored) {
+            self.write_in_format_3("INSERT INTO job_lines VALUES (?, ?)", [job.0, lines.0])?;
+        }
         self.write("INSERT INTO details VALUES (?, ?, ?, ?)", params![job.0, base, difference, encode(&details)])
     }
 
@@ -54,9 +74,14 @@ impl Store {
         let found = self.read(sql, [first.0, last.0], |row| Ok(row.get::<_, Option<i64>>(0)?))?;
         if !found.is_empty() {
             self.write("DELETE FROM details WHERE job BETWEEN ? AND ?", [first.0, last.0])?;
-            self.write("DELETE FROM long_scripts WHERE job BETWEEN ? AND ?", [first.0, last.0])?;
-            if self.connection.changes() > 0 {
-                self.scripts.has_lost_jobs.set(true);
+            for sql in [
+                "DELETE FROM long_scripts WHERE job BETWEEN ? AND ?",
+                "DELETE FROM job_lines WHERE job BETWEEN ? AND ?",
+            ] {
+                self.write(sql, [first.0, last.0])?;
+                if self.connection.changes() > 0 {
+                    self.scripts.has_lost_jobs.set(true);
+                }
             }
         }
         for base in found.into_iter().flatten().insert_all::<BTreeSet<_>>() {

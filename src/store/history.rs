@@ -3,10 +3,10 @@
 use rusqlite::params;
 
 use super::{Store, Stored, decode, encode};
+use crate::model::ending::Ending;
 use crate::model::ids::JobId;
 use crate::model::pattern;
-use crate::model::run::Ending;
-use crate::model::tasks::TaskRange;
+use crate::model::tasks::{TaskRange, TaskSet};
 
 /// So many endings are read at a time.
 pub const HISTORY_PAGE: usize = 256;
@@ -23,17 +23,56 @@ impl Store {
         self.read(sql, params![job.0, after, HISTORY_PAGE as i64], |row| Ok((row.get(0)?, decode(row, 1)?)))
     }
 
+    /// The same of those that are no success.
+    pub fn unsuccessful_endings_of(&self, job: JobId, after: i64) -> Stored<Vec<(i64, Ending)>> {
+        let sql = "SELECT id, record FROM history WHERE job = ? AND id > ? AND NOT succeeded ORDER BY id LIMIT ?";
+        self.read(sql, params![job.0, after, HISTORY_PAGE as i64], |row| Ok((row.get(0)?, decode(row, 1)?)))
+    }
+
+    pub fn last_ending_of(&self, job: JobId) -> Stored<Option<Ending>> {
+        let sql = "SELECT record FROM history WHERE job = ? ORDER BY id DESC LIMIT 1";
+        Ok(self.read(sql, [job.0], |row| decode(row, 0))?.pop())
+    }
+
+    /// For an ending that has lost tasks. It goes with its last.
+    pub fn replace_ending(&self, position: i64, ending: &Ending) -> Stored {
+        if ending.tasks.is_empty() {
+            self.write("DELETE FROM history WHERE id = ?", [position])
+        } else {
+            self.write("UPDATE history SET record = ? WHERE id = ?", params![encode(ending), position])
+        }
+    }
+
     /// The job's range of tasks, if it is an array that has left an ending.
     pub fn array_of(&self, job: JobId) -> Stored<Option<TaskRange>> {
         let sql = "SELECT record FROM history WHERE job = ? LIMIT 1";
         Ok(self.read(sql, [job.0], |row| decode::<Ending>(row, 0))?.pop().and_then(|ending| ending.array))
     }
 
-    /// Whether one of these tasks has ended without success.
-    pub fn has_failure_among(&self, job: JobId, range: TaskRange) -> Stored<bool> {
-        let is_among = |ending: Ending| ending.array.is_some_and(|array| array.select(range).overlaps(&ending.tasks));
-        let sql = "SELECT record FROM history WHERE job = ? AND NOT succeeded";
-        Ok(self.read(sql, [job.0], |row| decode(row, 0).map(is_among))?.contains(&true))
+    /// Those of the job's array that have ended. Their records are read only if some may be missing.
+    pub fn ended_tasks(&self, job: JobId, array: TaskRange) -> Stored<TaskSet> {
+        let endings =
+            self.read("SELECT count(*) FROM history WHERE job = ?", [job.0], |row| Ok(row.get::<_, u32>(0)?))?;
+        if endings == [array.count()] {
+            return Ok(array.all());
+        }
+        let mut ended = TaskSet::default();
+        self.read("SELECT record FROM history WHERE job = ?", [job.0], |row| {
+            ended.add(&decode::<Ending>(row, 0)?.tasks);
+            Ok(())
+        })?;
+        Ok(ended)
+    }
+
+    /// The job's tasks that have ended without success, if there are any.
+    pub fn unsuccessful_tasks(&self, job: JobId) -> Stored<Option<(TaskRange, TaskSet)>> {
+        let mut found = None;
+        self.read("SELECT record FROM history WHERE job = ? AND NOT succeeded", [job.0], |row| {
+            let Ending { array, tasks, .. } = decode(row, 0)?;
+            found.get_or_insert((array.unwrap_or(TaskRange::SINGLE), TaskSet::default())).1.add(&tasks);
+            Ok(())
+        })?;
+        Ok(found)
     }
 
     /// Where the endings of the last `jobs` jobs behind `after` lie: behind this job, and behind this position.
@@ -85,6 +124,8 @@ impl Store {
             oldest.iter().take_while(|(ending, later)| is_due(ending, *later)).map(|(ending, _)| ending.job).collect();
         let mut rows_left = ROWS_AT_A_TIME;
         for job in &due {
+            // With only a part of its history, it could not be resumed.
+            self.remove_failed_job(*job)?;
             // An array's last ending goes last, since that says when the job is due.
             let sql = "DELETE FROM history WHERE id IN (SELECT id FROM history WHERE job = ? ORDER BY id LIMIT ?)";
             self.write(sql, [job.0, rows_left])?;
@@ -92,7 +133,6 @@ impl Store {
             if !self.read("SELECT 1 FROM history WHERE job = ? LIMIT 1", [job.0], |_| Ok(()))?.is_empty() {
                 return Ok(true);
             }
-            self.write("DELETE FROM failed_jobs WHERE id = ?", [job.0])?;
             self.remove_details(*job, *job)?;
         }
         Ok(due.len() == AT_A_TIME as usize)

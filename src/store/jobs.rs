@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Store, Stored, decode, encode};
 use crate::model::demand::Demand;
 use crate::model::ids::{JobId, RunId};
-use crate::model::job::{Job, JobAttributes};
+use crate::model::job::{DependencyKind, Job, JobAttributes};
 use crate::model::run::Run;
 use crate::model::task_life::{TaskEvent, Tasks};
 use crate::model::tasks::TaskSet;
@@ -25,6 +25,14 @@ struct Record<'a> {
     tasks: Cow<'a, Tasks>,
 }
 
+/// Whether format 2's release would run the job otherwise than it has asked.
+fn needs_format_3(attributes: &JobAttributes) -> bool {
+    attributes.max_failures > 0
+        || attributes.max_retries > 0
+        || attributes.has_end_command
+        || attributes.dependency(DependencyKind::EachTaskSuccess).is_some()
+}
+
 impl Store {
     pub fn all_jobs(&self) -> Stored<Vec<(JobId, Box<Job>)>> {
         self.jobs("SELECT id, demand, record FROM jobs", [])
@@ -34,9 +42,18 @@ impl Store {
         Ok(self.jobs("SELECT id, demand, record FROM jobs WHERE id = ?", [id.0])?.pop().map(|(_, job)| job))
     }
 
-    /// One that has left the spool with failed tasks. Its details are still there too.
+    /// One that has left the spool with tasks that have not succeeded. Its details are still there too.
     pub fn failed_job(&self, id: JobId) -> Stored<Option<Box<Job>>> {
         Ok(self.jobs("SELECT id, demand, record FROM failed_jobs WHERE id = ?", [id.0])?.pop().map(|(_, job)| job))
+    }
+
+    /// A page of such jobs, from behind this one.
+    pub fn failed_jobs(&self, after: JobId) -> Stored<Vec<(JobId, Box<Job>)>> {
+        self.jobs("SELECT id, demand, record FROM failed_jobs WHERE id > ? ORDER BY id LIMIT 256", [after.0])
+    }
+
+    pub fn remove_failed_job(&self, id: JobId) -> Stored {
+        self.write("DELETE FROM failed_jobs WHERE id = ?", [id.0])
     }
 
     fn jobs(&self, sql: &str, values: impl rusqlite::Params) -> Stored<Vec<(JobId, Box<Job>)>> {
@@ -74,7 +91,12 @@ impl Store {
             tasks: Cow::Borrowed(&job.tasks),
         };
         let record = encode(&record);
-        self.write(sql, params![job.id.0, encode(&job.demand), record])?;
+        let values = params![job.id.0, encode(&job.demand), record];
+        if needs_format_3(&job.attributes) {
+            self.write_in_format_3(sql, values)?
+        } else {
+            self.write(sql, values)?
+        }
         Ok(record.len())
     }
 

@@ -9,6 +9,8 @@ mod answers;
 mod cache;
 mod dependencies;
 mod details;
+mod end_commands;
+mod events;
 mod file;
 mod history;
 mod jobs;
@@ -24,8 +26,9 @@ use serde::de::DeserializeOwned;
 
 pub use accounting::AccountingFile;
 pub use answers::EarlierAnswer;
+pub use events::EVENT_PAGE;
 pub use history::HISTORY_PAGE;
-pub use scripts::{NewScript, has_long_script};
+pub use scripts::{NewScript, has_long_text};
 pub use snapshot::Snapshot;
 
 use crate::model::config::{Config, Kind, Object};

@@ -34,17 +34,25 @@ const MIGRATIONS: [&str; 2] = [
 /// What format 3 adds. Format 2's release ignores all of it, so a spool keeps that number until it holds a row that
 /// must not be ignored.
 const ADDITIONS: &str = "
-    CREATE INDEX history_by_name ON history (owner, name, job);
-    CREATE TABLE task_events (job INTEGER NOT NULL, serial INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (job, serial));
-    CREATE TABLE predecessor_lists (list INTEGER NOT NULL, last INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (list, last));
-    CREATE TABLE abandonments (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
-    CREATE TABLE answer_parts (id INTEGER PRIMARY KEY, token BLOB NOT NULL, serial INTEGER NOT NULL, part BLOB NOT NULL);
-    CREATE TABLE script_parts (script INTEGER NOT NULL, serial INTEGER NOT NULL, part BLOB NOT NULL, PRIMARY KEY (script, serial));
-    CREATE TABLE long_scripts (job INTEGER PRIMARY KEY, script INTEGER NOT NULL);
-    CREATE INDEX long_scripts_by_script ON long_scripts (script);
-    CREATE TABLE batches (token BLOB PRIMARY KEY, record BLOB NOT NULL);
-    CREATE TABLE batch_positions (token BLOB PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
+    CREATE INDEX IF NOT EXISTS history_by_name ON history (owner, name, job);
+    CREATE TABLE IF NOT EXISTS task_events (job INTEGER NOT NULL, serial INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (job, serial));
+    CREATE TABLE IF NOT EXISTS predecessor_lists (list INTEGER NOT NULL, last INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (list, last));
+    CREATE TABLE IF NOT EXISTS abandonments (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS answer_parts (id INTEGER PRIMARY KEY, token BLOB NOT NULL, serial INTEGER NOT NULL, part BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS script_parts (script INTEGER NOT NULL, serial INTEGER NOT NULL, part BLOB NOT NULL, PRIMARY KEY (script, serial));
+    CREATE TABLE IF NOT EXISTS long_scripts (job INTEGER PRIMARY KEY, script INTEGER NOT NULL);
+    CREATE INDEX IF NOT EXISTS long_scripts_by_script ON long_scripts (script);
+    CREATE TABLE IF NOT EXISTS job_lines (job INTEGER PRIMARY KEY, script INTEGER NOT NULL);
+    CREATE INDEX IF NOT EXISTS job_lines_by_script ON job_lines (script);
+    CREATE TABLE IF NOT EXISTS batches (token BLOB PRIMARY KEY, record BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS batch_positions (token BLOB PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS end_commands (id INTEGER PRIMARY KEY, owner TEXT NOT NULL, run BLOB NOT NULL, record BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, job INTEGER, other_job INTEGER, record BLOB NOT NULL);
+    CREATE INDEX IF NOT EXISTS events_by_job ON events (job);
+    CREATE INDEX IF NOT EXISTS events_by_other_job ON events (other_job) WHERE other_job IS NOT NULL;
 ";
+/// A spool that has it has all the others.
+const LAST_ADDITION: &str = "events";
 
 pub const VERSION: u32 = 3;
 
@@ -74,7 +82,7 @@ pub fn migrate(store: &Store) -> Stored {
         connection.execute_batch(step)?;
         connection.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
     }
-    if !connection.table_exists(None, "batches")? {
+    if !connection.table_exists(None, LAST_ADDITION)? {
         store.begin()?;
         connection.execute_batch(ADDITIONS)?;
     }
@@ -85,6 +93,12 @@ impl Store {
     /// For a row without which the spool would be misread.
     pub(super) fn write_in_format_3(&self, sql: &str, values: impl rusqlite::Params) -> Stored {
         self.write(sql, values)?;
+        self.require_format_3()
+    }
+
+    /// For anything else that format 2's release must not ignore.
+    pub fn require_format_3(&self) -> Stored {
+        self.begin()?;
         if self.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? < 3 {
             self.connection.pragma_update(None, "user_version", 3)?;
         }

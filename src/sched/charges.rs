@@ -1,5 +1,6 @@
 //! What a job is charged on one queue instance. Planning and bookkeeping both start from here.
 
+use super::gpus;
 use super::ledger::{Counted, CounterId, Debits, Ledger, WHOLE};
 use super::needs::{Needs, admits};
 use crate::model::aliases::{self, Meaning};
@@ -156,5 +157,5 @@ pub fn of_grant(needs: &Needs, grant: &Grant, cluster: &Cluster, loads: &Loads, 
             *borne = borne.saturating_add(charge.cost(share.slots, position == 0, *borne));
         }
     }
-    debits.into_iter().collect()
+    debits.into_iter().chain(gpus::debits(needs, &grant.gpus, cluster, loads, ledger)).collect()
 }

@@ -21,6 +21,7 @@ impl Site<'_> {
         self.check_type()?;
         self.cluster.levels(self.instance).into_iter().try_for_each(|level| self.check_level(level))?;
         self.check_quota_ceilings()?;
+        self.check_gpus()?;
         self.needs.unknown.as_ref().map_or(Ok(()), |name| Err(Refusal::Unoffered(self.instance, name.clone())))
     }
 
@@ -51,6 +52,22 @@ impl Site<'_> {
         unless(access.admits_project(needs.demand.project.as_ref()), || Refusal::ProjectAccess(level))?;
         needs.unrequested.iter().try_for_each(|id| unless(!offers.contains_key(id), || Refusal::Forced(level, *id)))?;
         needs.hard.iter().try_for_each(|need| check_offer(cluster, need, level))
+    }
+
+    /// Each of the job's resource maps must have enough different cards that suit it.
+    fn check_gpus(&self) -> Verdict {
+        let Site { cluster, needs, .. } = *self;
+        let (id, mut has_any) = (cluster.instances[self.instance].host, false);
+        let Some(filter) = &needs.gpus else { return Ok(()) };
+        for &(complex, units, _) in &needs.amounts {
+            let mut cards = cluster.hosts[id].cards.iter().filter(|card| card.complex == complex).peekable();
+            if cards.peek().is_some() {
+                let suitable = cards.filter(|card| filter.accepts(card)).count();
+                unless(cluster.complexes[complex].units(suitable as f64) >= units, || Refusal::UnsuitableGpus(id))?;
+                has_any = true;
+            }
+        }
+        unless(has_any, || Refusal::UnsuitableGpus(id))
     }
 
     /// A quota on something that is not consumed limits what each job may ask.
@@ -113,5 +130,7 @@ pub fn soft_misses(cluster: &Cluster, loads: &Loads, needs: &Needs, instance: In
         cluster.levels(instance).into_iter().all(|level| check_offer(cluster, need, level).is_ok())
             && check_load(cluster, loads, need, instance, Horizon::Now).is_ok()
     };
-    needs.soft.len() - needs.soft.iter().filter(is_met).count()
+    let cards = &cluster.hosts[cluster.instances[instance].host].cards;
+    let misses_gpu = needs.soft_gpus.as_ref().is_some_and(|wish| !cards.iter().any(|card| wish.accepts(card)));
+    needs.soft.len() - needs.soft.iter().filter(is_met).count() + usize::from(misses_gpu)
 }

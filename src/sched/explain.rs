@@ -11,9 +11,11 @@ use super::fair_share::Rivals;
 use super::ledger::{Counted, CounterId};
 use super::needs::Needs;
 use super::place::Search;
-use super::plan::{self, Plan, Role};
+use super::plan::{self, Plan};
+use super::roles::{Role, roles};
 use super::timeline::Period;
 use super::{Ready, Scheduler, Situation};
+use crate::model::cluster::Level;
 use crate::model::complex::Units;
 use crate::model::demand::{Allocation, Demand};
 use crate::model::ids::InstanceId;
@@ -45,7 +47,7 @@ impl Scheduler {
         horizon: Horizon,
     ) -> Result<(), Vec<Refusal>> {
         if horizon == Horizon::Now
-            && let Some(cap) = self.cap_on(demand, &Rivals::new())
+            && let Some(cap) = self.cap_on(demand, &Rivals::new(), situation)
         {
             return Err(vec![cap]);
         }
@@ -55,21 +57,24 @@ impl Scheduler {
         } else {
             self.cluster.instances.indices().collect()
         };
+        let mut kept = foldhash::HashMap::<CounterId, Units>::default();
+        let claims = if horizon == Horizon::Now { &situation.claims[..] } else { &[] };
+        for (counter, units) in self.room_for(claims).0.into_iter().flatten() {
+            *kept.entry(counter).or_default() += units;
+        }
+        let kept = |counter| kept.get(&counter).copied().unwrap_or(0);
         let mut timeline = self.timeline(situation.now, !self.promises.is_empty());
         for promise in self.promises.iter().take_while(|promise| promise.demand != *demand) {
             timeline.book(promise.period, &promise.debits);
         }
-        let free = |counter| {
-            let for_all = match horizon {
-                Horizon::Now => {
-                    timeline.free(&self.ledger, counter, Period::lasting(situation.now, plan.needs.duration))
-                }
-                Horizon::Ever => self.ledger.get(counter).capacity,
-            };
-            self.ledger.for_one_job(counter, for_all, horizon)
+        let free = |counter| match horizon {
+            Horizon::Now => timeline
+                .free(&self.ledger, counter, Period::lasting(situation.now, plan.needs.duration))
+                .saturating_sub(kept(counter)),
+            Horizon::Ever => self.ledger.get(counter).capacity,
         };
         let check_closing = |instance| match horizon {
-            Horizon::Now => self.check_closing(instance, &plan.needs, situation.now),
+            Horizon::Now => self.check_closing(instance, &plan.needs, situation.now, situation),
             Horizon::Ever => Ok(()),
         };
         let lasting = Vec::from_iter(open.iter().copied().filter(|instance| check_closing(*instance).is_ok()));
@@ -83,7 +88,7 @@ impl Scheduler {
             Err(0) => {}
         }
         let (roles, environments) =
-            (plan::roles(&plan.needs, &self.cluster), plan::environments(&plan.needs, &self.cluster));
+            (roles(&plan.needs.demand, &self.cluster), plan::environments(&plan.needs, &self.cluster));
         let mut refusals = Vec::from_iter(environments.is_empty().then_some(Refusal::NoEnvironment));
         refusals.extend(
             environments.iter().filter_map(|id| plan::check_environment(&plan.needs, *id, &self.cluster).err()),
@@ -112,10 +117,15 @@ impl Scheduler {
                     let has_slaves = plan.needs.master.is_some() && demand.min_slots() > 1;
                     let short = charges.find(|(charge, slots)| {
                         let as_slave = if has_slaves { charge.cost(1, false, 0) } else { 0 };
-                        charge.cost(*slots, true, 0).max(as_slave) > free(charge.counter)
+                        charge.cost(*slots, true, 0).max(as_slave) > search.free_for(&plan, charge.counter)
                     });
-                    short
-                        .map_or(Ok(()), |(charge, _)| Err(self.shortage(charge.counter, free(charge.counter), horizon)))
+                    match short {
+                        Some((charge, _)) if kept(charge.counter) > 0 => Err(Refusal::Claimed),
+                        Some((charge, _)) => {
+                            Err(self.shortage(&plan, charge.counter, search.free_for(&plan, charge.counter), horizon))
+                        }
+                        None => Ok(()),
+                    }
                 };
                 refusals.extend(verdict().err().filter(|refusal| refusals.last() != Some(refusal)));
             }
@@ -135,16 +145,26 @@ impl Scheduler {
         now: Timestamp,
     ) -> (usize, Option<JobId>) {
         let ranking = self.ranking(now);
-        let own = ranking.standing(&self.needs(demand), None, submitted).priority;
+        let fronts = Vec::from_iter(self.categories.values().filter(|it| it.plan.needs.demand.front.is_some()));
+        // A job counts as no better than any that its owner has put in front of it.
+        let rank_of = |needs: &Needs, id: JobId, submitted: Timestamp| {
+            let plain =
+                |needs: &Needs, id: JobId, submitted| (ranking.standing(needs, None, submitted).priority, Reverse(id));
+            let in_front = fronts.iter().filter(|other| other.plan.needs.demand.is_in_front_of(&needs.demand));
+            let theirs = in_front.filter_map(|other| {
+                other.queue.last_key_value().map(|(id, ready)| plain(&other.plan.needs, *id, ready.submitted))
+            });
+            let place = theirs.fold(plain(needs, id, submitted), |least, next| if next < least { next } else { least });
+            (place, needs.demand.front, Reverse(id))
+        };
+        let own = rank_of(&self.needs(demand), job, submitted);
         let open = &Vec::from_iter(self.cluster.instances.indices());
-        let free = |id| self.ledger.for_one_job(id, self.ledger.get(id).capacity, Horizon::Ever);
+        let free = |id| self.ledger.get(id).capacity;
         let search = Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Ever, open, free };
         let (mut count, mut first) = (0, None);
         for category in self.categories.values().filter(|category| search.place(&category.plan).is_some()) {
-            let rank = |(id, ready): (&JobId, &Ready)| {
-                (ranking.standing(&category.plan.needs, None, ready.submitted).priority, Reverse(*id))
-            };
-            let is_ahead = |rank: &(f64, Reverse<JobId>)| *rank > (own, Reverse(job));
+            let rank = |(id, ready): (&JobId, &Ready)| rank_of(&category.plan.needs, *id, ready.submitted);
+            let is_ahead = |rank: &_| *rank > own;
             // A queue is in the order of rank, so only one that the job's own rank falls within must be counted.
             let is_all_ahead = category.queue.last_key_value().map(rank).is_some_and(|last| is_ahead(&last));
             count += if is_all_ahead {
@@ -157,7 +177,7 @@ impl Scheduler {
                 first = head;
             }
         }
-        (count, first.map(|(_, Reverse(id))| id))
+        (count, first.map(|(.., Reverse(id))| id))
     }
 
     /// Whether the configuration lets a job go to any of the marked instances.
@@ -169,7 +189,7 @@ impl Scheduler {
     /// By instance: whether the job could have slots there if the cluster were empty.
     pub fn possible_instances(&mut self, demand: &Rc<Demand>) -> IndexVec<InstanceId, bool> {
         let plan = Plan::new(Rc::new(Needs::of(demand, &self.cluster)), &self.cluster, &self.loads, &mut self.ledger);
-        let free = |id| self.ledger.for_one_job(id, self.ledger.get(id).capacity, Horizon::Ever);
+        let free = |id| self.ledger.get(id).capacity;
         let spans_hosts =
             plan.alternatives.iter().any(|way| way.environment.is_some() && way.allocation != Allocation::OneHost);
         let may_use = self.may_use(&plan.needs);
@@ -191,7 +211,7 @@ impl Scheduler {
     }
 
     fn may_use(&self, needs: &Needs) -> impl Fn(InstanceId) -> bool {
-        let (roles, environments) = (plan::roles(needs, &self.cluster), plan::environments(needs, &self.cluster));
+        let (roles, environments) = (roles(&needs.demand, &self.cluster), plan::environments(needs, &self.cluster));
         move |instance| {
             let suits = |&environment| {
                 let site = Site { cluster: &self.cluster, needs, environment, instance };
@@ -201,13 +221,18 @@ impl Scheduler {
         }
     }
 
-    fn shortage(&self, counter: CounterId, free: Units, horizon: Horizon) -> Refusal {
-        if horizon == Horizon::Now && free < self.ledger.for_one_job(counter, self.ledger.free(counter), horizon) {
+    fn shortage(&self, plan: &Plan, counter: CounterId, free: Units, horizon: Horizon) -> Refusal {
+        if horizon == Horizon::Now && free < plan.gpus.free(counter, &self.cluster, |id| self.ledger.free(id)) {
             return Refusal::SetAside;
         }
         let free = free.max(0);
         let Some(counted) = self.ledger.counted(counter) else { return Refusal::SetAside };
         match &counted {
+            Counted::Resource(Level::Host(host), complex)
+                if self.cluster.complexes[*complex].is_of_gpus && plan.needs.of_script().gpus.is_some() =>
+            {
+                Refusal::UnsuitableGpus(*host)
+            }
             Counted::Resource(level, complex) => {
                 let value = Value::Number(super::offers::remaining(&self.cluster.complexes[*complex], free));
                 Refusal::Offers(Offer { level: *level, source: Source::Consumable, complex: *complex, value })
@@ -217,6 +242,7 @@ impl Scheduler {
             Counted::Memory(host) => Refusal::Memory(*host, free as f64),
             Counted::Reserved(id, _) => Refusal::Reservation(*id),
             Counted::UserJobs(_) => Refusal::UserJobs,
+            Counted::Gpu(..) => Refusal::SetAside,
         }
     }
 }

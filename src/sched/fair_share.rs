@@ -1,40 +1,75 @@
-//! What fair share needs of the scheduler: its hard caps, and the processors that a job's memory is worth.
+//! What fair share needs of the scheduler: its hard caps, and what a job's memory and consumables are worth.
 
 use std::cell::OnceCell;
 
-use super::{Needs, Scheduler};
+use super::ledger::Counted;
+use super::place::Search;
+use super::timeline::Period;
+use super::{Category, Needs, Scheduler, Situation};
+use crate::model::collections::SortIndirectly;
 use crate::model::complex::Debit;
 use crate::model::demand::Demand;
-use crate::model::fair_share::{Aim, Holder, Scope, Size};
+use crate::model::fair_share::{Aim, FairShare, Holder, Scope, Size};
 use crate::model::ids::HostId;
-use crate::model::refusal::Refusal;
+use crate::model::refusal::{Horizon, Refusal};
 use crate::model::run::Grant;
 
-/// By the kind of holder. Finding them looks at every category, so that is left until a cap depends on them.
-pub(super) type Rivals<'a> = OnceCell<[Vec<&'a str>; 3]>;
+/// The waiting jobs that a cap in percent can make others wait for, each with its excess, the least first.
+/// Finding them tries every category, so that is left until a cap depends on them.
+pub(super) type Rivals<'a> = OnceCell<Vec<(f64, &'a Demand)>>;
 
 impl Scheduler {
-    /// The first two users, groups and projects that have a waiting job. Whoever asks, one of two is somebody else.
-    fn find_rivals(&self) -> [Vec<&str>; 3] {
-        let mut rivals = <[Vec<&str>; 3]>::default();
-        for (holder, name) in self.waiting().flat_map(|(needs, _)| Holder::of(&needs.demand)) {
-            let names = &mut rivals[holder as usize];
-            if names.len() < 2 && !names.contains(&name) {
-                names.push(name);
-            }
-        }
+    /// Only a job that could start if no job ran counts, since waiting for any other would leave the cluster idle.
+    fn find_rivals(&self, policy: &FairShare, situation: &Situation) -> Vec<(f64, &Demand)> {
+        let open = Vec::from_iter(self.cluster.instances.indices().filter(|id| situation.conditions[*id].is_empty()));
+        let booked = self.timeline_of(situation.now, |_| false);
+        let has_chance = |Category { plan, queue }: &&Category| {
+            let (Some(first), None) = (queue.values().next(), plan.needs.demand.reservation) else { return false };
+            let period = Period::lasting(situation.now, plan.needs.duration);
+            // A user at a quota would gain nothing from others' waiting.
+            let free = |id| match self.ledger.counted(id) {
+                Some(Counted::Quota(..) | Counted::UserJobs(_)) => self.ledger.free(id),
+                _ => self.ledger.get(id).capacity.saturating_sub(booked.most_booked(id, period)),
+            };
+            let open = &*self.open_long_enough(&open, &plan.needs, situation.now, situation);
+            let search = Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Now, open, free };
+            search.place_together(plan, if plan.needs.demand.is_concurrent() { first.tasks } else { 1 }).is_ok()
+        };
+        let demands = self.categories.values().filter(has_chance).map(|category| &*category.plan.needs.demand);
+        let mut rivals = Vec::from_iter(demands.map(|demand| (policy.excess(&self.delivered, demand), demand)));
+        rivals.sort_indirectly(|(left, _), (right, _)| left.total_cmp(right));
         rivals
     }
 
     /// The hard cap that keeps such a job from starting, if one does.
-    pub(super) fn cap_on<'a>(&'a self, demand: &Demand, rivals: &Rivals<'a>) -> Option<Refusal> {
+    ///
+    /// One in percent holds only for the sake of somebody who is less far beyond any cap, so not everybody can wait.
+    pub(super) fn cap_on<'a>(&'a self, demand: &Demand, rivals: &Rivals<'a>, situation: &Situation) -> Option<Refusal> {
         let policy = self.cluster.policy.fair_share.as_ref()?;
         Holder::of(demand).find_map(|(holder, name)| {
             let cap = policy.position(&self.delivered, holder, name).cap()?;
-            let rivals = || &rivals.get_or_init(|| self.find_rivals())[holder as usize];
-            let holds = cap.aim == Aim::UsageCap || rivals().iter().any(|other| *other != name);
-            holds.then(|| Refusal::Capped(holder, name.to_owned(), cap))
+            let has_rival = || {
+                let (own, rivals) = (
+                    policy.excess(&self.delivered, demand),
+                    rivals.get_or_init(|| self.find_rivals(policy, situation)),
+                );
+                let below = rivals.iter().take_while(|(excess, _)| *excess < own);
+                below.flat_map(|(_, rival)| Holder::of(rival)).any(|(kind, other)| kind == holder && other != name)
+            };
+            (cap.aim == Aim::UsageCap || has_rival()).then(|| Refusal::Capped(holder, name.to_owned(), cap))
         })
+    }
+
+    /// How many slots a run's consumables count for, by `FSCHARGE`.
+    pub fn surcharge(&self, needs: &Needs, grant: &Grant) -> f64 {
+        let charge = |(name, rate): &(String, f64)| {
+            let id = self.cluster.complexes.find(name)?;
+            let on = |host| needs.consumes(id, grant.slots_on(host), host == grant.master.instance.host);
+            let amount =
+                self.cluster.complexes[id].number(grant.hosts().into_iter().map(on).fold(0, i64::saturating_add));
+            Some(rate * amount).filter(|slots| slots.is_finite())
+        };
+        self.cluster.policy.fair_share.iter().flat_map(|policy| &policy.surcharges).filter_map(charge).sum()
     }
 
     pub fn equivalents(&self, needs: &Needs, grant: &Grant, scope: Scope) -> f64 {

@@ -12,7 +12,7 @@ use crate::model::complex::{UNLIMITED, Units};
 use crate::model::ids::{ComplexId, EnvironmentId, HostId, InstanceId, ReservationId};
 use crate::model::load::Loads;
 use crate::model::quota::Allowance;
-use crate::model::refusal::{Horizon, QuotaScope};
+use crate::model::refusal::QuotaScope;
 use crate::model::value::{Relation, Value};
 
 index_vec::define_index_type! { pub struct CounterId = u32; }
@@ -26,6 +26,8 @@ pub enum Counted {
     Environment(EnvironmentId),
     Quota(QuotaScope, ComplexId),
     Memory(HostId),
+    /// One GPU, by its name. It has `WHOLE` units, of which those who share it take their parts.
+    Gpu(Level, Rc<str>),
     UserJobs(Rc<str>),
     /// An advance reservation's part of another counter.
     Reserved(ReservationId, CounterId),
@@ -88,8 +90,6 @@ pub struct Ledger {
     /// The rows whose capacities follow from load values.
     variable: Vec<usize>,
     slots: IndexVec<InstanceId, CounterId>,
-    /// For counters of shared GPUs, of which a job gets none twice: the most that one job can have, now and ever.
-    pub per_job: foldhash::HashMap<CounterId, (Units, Units)>,
 }
 
 impl Ledger {
@@ -137,7 +137,13 @@ impl Ledger {
         if counter == self.slots[instance] {
             self.set_aside(reservation, &vec![(counter, 0)]);
         }
-        self.rows.get(&Counted::Reserved(reservation, counter)).map_or(counter, |row| CounterId::new(row.start))
+        self.booked_or_common(Some(reservation), counter)
+    }
+
+    /// The reservation's own part of a counter, if it has one.
+    pub fn booked_or_common(&self, reservation: Option<ReservationId>, counter: CounterId) -> CounterId {
+        let row = reservation.and_then(|id| self.rows.get(&Counted::Reserved(id, counter)));
+        row.map_or(counter, |row| CounterId::new(row.start))
     }
 
     pub fn find(&self, mut counted: Counted) -> Option<Counter> {
@@ -200,17 +206,6 @@ impl Ledger {
         self.counters[id].capacity.saturating_sub(self.counters[id].used)
     }
 
-    /// How much of what is `free` of a counter a single job can have.
-    #[inline]
-    pub fn for_one_job(&self, id: CounterId, free: Units, horizon: Horizon) -> Units {
-        if self.per_job.is_empty() { free } else { free.min(self.most_for_one_job(id, horizon)) }
-    }
-
-    fn most_for_one_job(&self, id: CounterId, horizon: Horizon) -> Units {
-        let id = if let Some((Counted::Reserved(_, whole), _)) = self.row_of(id) { *whole } else { id };
-        self.per_job.get(&id).map_or(Units::MAX, |&(now, ever)| if horizon == Horizon::Now { now } else { ever })
-    }
-
     // Wrapping keeps taking and giving back exact even for absurd amounts.
     pub fn debit(&mut self, debits: &Debits) {
         for &(id, units) in debits {
@@ -237,6 +232,7 @@ fn capacity(counted: &Counted, cluster: &Cluster, loads: &Loads) -> (Units, bool
         Counted::Resource(level, id) => (units(*id, cluster.offers(*level).get(id).and_then(Value::number)), false),
         Counted::Environment(id) => (cluster.environments[*id].slots.into(), false),
         Counted::Reserved(..) => (0, false),
+        Counted::Gpu(..) => (WHOLE, false),
         Counted::UserJobs(_) => (cluster.policy.max_running_per_user.map_or(UNLIMITED, Units::from), false),
         Counted::Memory(host) => {
             let total = cluster.complexes.find("mem_total").and_then(|id| host_value(*host, id));

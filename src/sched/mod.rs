@@ -6,10 +6,13 @@
 mod cache;
 mod charges;
 mod checks;
+mod claims;
 mod closing;
 mod entitlement;
 mod explain;
 mod fair_share;
+mod gpus;
+mod head;
 mod ledger;
 mod needs;
 mod offers;
@@ -17,15 +20,20 @@ mod openings;
 mod pass;
 mod place;
 mod plan;
+mod preempt;
 mod rank;
 mod reserve;
+mod roles;
+mod round;
 #[cfg(test)]
 mod tests;
 mod tickets;
 mod timeline;
+mod victims;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use index_vec::IndexVec;
@@ -34,17 +42,19 @@ use indexmap::IndexMap;
 pub use cache::{CacheDemand, CacheDomain, Tenancy};
 pub use needs::Needs;
 pub use pass::{Counts, Decisions};
+pub use preempt::Exposure;
 pub use rank::Ranking;
 
-use self::ledger::{Counted, Debits, Ledger};
+use self::ledger::{Debits, Ledger};
 use self::plan::Plan;
 use self::reserve::Promise;
 use self::timeline::Period;
-use crate::model::cluster::{Cluster, Level};
+use crate::model::cluster::Cluster;
 use crate::model::demand::Demand;
 use crate::model::fair_share::Amounts;
-use crate::model::ids::{ComplexId, HostId, InstanceId, JobId, RunId};
+use crate::model::ids::{HostId, InstanceId, JobId, RunId};
 use crate::model::load::{CONSTANT, Loads};
+use crate::model::preemption::Claim;
 use crate::model::queue::Condition;
 use crate::model::run::Grant;
 use crate::model::share_tree::Spending;
@@ -101,12 +111,25 @@ struct Holding {
     submitted: Timestamp,
     started: Timestamp,
     tenancy: Tenancy,
+    /// Its slots, and those that its consumables count for.
+    size: f64,
+}
+
+impl Holding {
+    /// A run that has overrun its estimate is expected to end at any moment.
+    fn expected_end(&self, now: Timestamp) -> Timestamp {
+        (self.started + self.needs.duration).max(now + Duration::from_secs(1))
+    }
 }
 
 /// What a decision depends on besides the configuration, the loads and the jobs.
+#[derive(Clone, Default)]
 pub struct Situation {
     pub now: Timestamp,
     pub conditions: IndexVec<InstanceId, Condition>,
+    /// When the hosts that are to be drained must be empty.
+    pub drain_times: HashMap<HostId, Timestamp>,
+    pub claims: Rc<Vec<Claim>>,
 }
 
 impl Scheduler {
@@ -190,11 +213,8 @@ impl Scheduler {
         self.loads = loads;
     }
 
-    /// For a resource map that names a GPU several times: how many different ones are free, and how many there are.
-    pub fn observe_shared_gpus(&mut self, level: Level, id: ComplexId, free: usize, all: usize) {
-        let counter = self.ledger.counter(Counted::Resource(level, id), &self.cluster, &self.loads);
-        let units = |count: usize| self.cluster.complexes[id].units(count as f64);
-        self.ledger.per_job.insert(counter, (units(free), units(all)));
+    pub fn observe_busy_gpus(&mut self, busy: BTreeMap<HostId, BTreeSet<String>>) {
+        self.loads.busy_gpus = busy;
     }
 
     pub fn has_ready_jobs(&self) -> bool {
@@ -254,7 +274,9 @@ impl Scheduler {
             .shares()
             .filter_map(|share| Some((*self.cluster.instance_ids.get(&share.instance)?, share.slots)))
             .collect();
-        self.holdings.insert(run, Holding { debits, needs, shares, submitted, started, tenancy: Tenancy::default() });
+        let size = f64::from(grant.slots()) + self.surcharge(&needs, grant);
+        self.holdings
+            .insert(run, Holding { size, debits, needs, shares, submitted, started, tenancy: Tenancy::default() });
     }
 
     /// The needs that a run was counted with, by which a `Ranking` knows it.

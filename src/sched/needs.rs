@@ -3,12 +3,15 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::roles::roles;
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::Cluster;
 use crate::model::complex::{Complex, Complexes, Debit, Requestable, UNLIMITED, Units};
 use crate::model::demand::{Demand, Resource, SlotRanges};
+use crate::model::gpu::{self, Card, GpuFilter};
 use crate::model::ids::{ComplexId, RuleId};
 use crate::model::pattern::{self, Pattern};
+use crate::model::queue::{Instance, Limited};
 use crate::model::quota::{Filter, Rule};
 use crate::model::time::finite_duration;
 use crate::model::value::{Relation, Value, ValueType};
@@ -20,6 +23,8 @@ pub struct Needs {
     pub(super) master: Option<Box<Needs>>,
     pub(super) hard: Vec<Need>,
     pub(super) soft: Vec<Need>,
+    pub(super) gpus: Option<GpuFilter>,
+    pub(super) soft_gpus: Option<GpuFilter>,
     /// A hard request that no complex stands for.
     pub(super) unknown: Option<String>,
     /// All that the job consumes, asked for or by default.
@@ -133,6 +138,8 @@ impl Needs {
             amounts: complexes.all.iter_enumerated().filter_map(amount).collect(),
             unrequested: complexes.all.indices().filter(is_unrequested).collect(),
             master: None,
+            gpus: gpu_filter(&resources, complexes),
+            soft_gpus: gpu_filter(&demand.soft.resources, complexes),
             memory: memory(demand, &resources),
             has_time_limit: limit.is_some(),
             rules: match demand.reservation {
@@ -142,7 +149,7 @@ impl Needs {
             soft: resolve(&demand.soft.resources, complexes).0,
             urgency_per_slot: complexes.named("slots").map_or(0.0, |slots| slots.urgency) + urgency(true),
             urgency_per_job: urgency(false),
-            duration: limit.unwrap_or(cluster.policy.default_duration) + cluster.policy.duration_offset,
+            duration: limit.unwrap_or_else(|| assumed_duration(demand, cluster)) + cluster.policy.duration_offset,
             is_booking: false,
             department: cluster.department(demand).into(),
             owner: demand.owner.as_str().into(),
@@ -157,15 +164,27 @@ impl Needs {
         Needs { rules: Vec::new(), is_booking: true, master: None, ..self }
     }
 
+    /// Whether room can be kept for it, by a promise or a claim.
+    pub(super) fn can_wait_for_room(&self) -> bool {
+        !self.demand.immediate && !self.demand.is_concurrent() && self.demand.reservation.is_none()
+    }
+
     pub(super) fn may_reserve(&self) -> bool {
-        self.demand.reserve
-            && !self.demand.immediate
-            && !self.demand.is_concurrent()
-            && self.demand.reservation.is_none()
+        self.demand.reserve && self.can_wait_for_room()
     }
 
     pub(super) fn is_exclusive(&self, cluster: &Cluster) -> bool {
         self.amounts.iter().any(|(id, units, _)| *units > 0 && cluster.complexes[*id].relation == Relation::Exclusive)
+    }
+
+    /// The resource maps of GPUs that any of its slots takes of.
+    pub(super) fn gpu_maps(&self, cluster: &Cluster) -> Vec<ComplexId> {
+        let of_gpus = |id: &ComplexId| cluster.complexes[*id].is_of_gpus && self.consumes(*id, 2, true) > 0;
+        if cluster.has_gpus { cluster.complexes.all.indices().filter(of_gpus).collect() } else { Vec::new() }
+    }
+
+    pub(super) fn accepts_gpu(&self, card: &Card) -> bool {
+        self.gpus.iter().chain(&self.of_script().gpus).all(|filter| filter.accepts(card))
     }
 
     /// The bytes that the job reserves if it gets so many slots.
@@ -199,12 +218,28 @@ impl Needs {
     }
 }
 
+/// Of a job without a time limit of its own. It cannot outlast the `h_rt` of all the queues that it may use.
+fn assumed_duration(demand: &Demand, cluster: &Cluster) -> Duration {
+    let limit_of = |instance: &Instance| finite_duration(instance.settings.limits.of(Limited::RunTime).hard);
+    let usual = cluster.policy.default_duration;
+    if cluster.instances.iter().all(|instance| limit_of(instance).is_none()) {
+        return usual;
+    }
+    let usable = cluster.instances.iter().zip(roles(demand, cluster)).filter(|(_, role)| role.is_some());
+    usable.map(|(instance, _)| limit_of(instance).unwrap_or(usual).min(usual)).max().unwrap_or(usual)
+}
+
+fn gpu_filter(resources: &[Resource], complexes: &Complexes) -> Option<GpuFilter> {
+    let built_in = resources.iter().filter(|resource| complexes.find(&resource.name).is_none());
+    GpuFilter::of(built_in.map(|resource| (resource.name.as_str(), resource.value.as_str())))
+}
+
 /// Also returns the name of a request that cannot be resolved, if there is one.
 fn resolve(resources: &[Resource], complexes: &Complexes) -> (Vec<Need>, Option<String>) {
     let (own, aliased): (Vec<_>, Vec<_>) =
         resources.iter().partition(|resource| complexes.find(&resource.name).is_some());
     let (mut needs, mut unknown) = (Vec::<Need>::new(), None);
-    for resource in own.into_iter().chain(aliased) {
+    for resource in own.into_iter().chain(aliased.into_iter().filter(|it| gpu::attribute_type(&it.name).is_none())) {
         let meaning = aliases::meaning(&resource.name);
         let is_memory = matches!(meaning, Some(Meaning::Memory(_)));
         // Memory is reserved by itself, unless the administrator has a consumable for it.

@@ -46,11 +46,7 @@ impl Scheduler {
                 }
             }
         }
-        openings.order = cluster
-            .instances
-            .indices()
-            .filter(|id| situation.conditions[*id].is_empty() && openings.has_room(self, *id))
-            .collect();
+        openings.order = cluster.instances.indices().filter(|id| openings.is_usable(self, *id, situation)).collect();
         openings
     }
 
@@ -107,6 +103,11 @@ impl Openings {
                 let values = self.adjusted(scheduler, instance.host, threshold.complex).zip(threshold.value.number());
                 values.is_some_and(|(value, limit)| cluster.complexes[threshold.complex].relation.holds(value, limit))
             })
+    }
+
+    /// Whether it could be among the openings, as things stand now.
+    pub fn is_usable(&self, scheduler: &Scheduler, id: InstanceId, situation: &Situation) -> bool {
+        situation.conditions[id].is_empty() && self.has_room(scheduler, id)
     }
 
     fn compare(&self, cluster: &Cluster, left: InstanceId, right: InstanceId) -> Ordering {

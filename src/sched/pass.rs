@@ -1,19 +1,18 @@
-//! One scheduling pass.
+//! One scheduling pass. It has a single round, unless it makes claims: each round after that serves the jobs anew under them.
 
-use std::cmp::Ordering;
-use std::collections::{BinaryHeap, btree_map};
 use std::rc::Rc;
 
 use super::fair_share::Rivals;
-use super::place::{Placement, Search};
-use super::plan::Plan;
-use super::rank::Ranking;
-use super::timeline::Period;
-use super::{Category, Ready, Scheduler, Situation};
+use super::head::Head;
+use super::preempt::{Exposure, Preempting};
+use super::{Category, Scheduler, Situation};
 use crate::model::demand::Demand;
-use crate::model::ids::JobId;
-use crate::model::refusal::Horizon;
+use crate::model::ids::{JobId, RunId};
+use crate::model::preemption::Claim;
 use crate::model::run::Grant;
+use crate::model::time::Timestamp;
+
+const MOST_ROUNDS: usize = 9;
 
 #[derive(Debug, Default)]
 pub struct Decisions {
@@ -21,6 +20,12 @@ pub struct Decisions {
     pub starts: Vec<(JobId, Grant)>,
     /// The jobs that could have started, and wait for room in a cache.
     pub deferred: Vec<JobId>,
+    /// All that hold from now on, in place of the situation's. A job's first goes with its next start.
+    pub claims: Vec<Claim>,
+    /// When a further run will be old enough to be pushed out, if a job waits for that.
+    pub next_chance: Option<Timestamp>,
+    /// A further pass might make more claims.
+    pub is_unfinished: bool,
     pub counts: Counts,
 }
 
@@ -52,7 +57,10 @@ impl Scheduler {
         self.categories.retain(|_, category| !category.queue.is_empty());
         let mut counts = Counts::default();
         for category @ Category { plan, .. } in self.categories.values() {
-            if plan.needs.may_reserve() || !plan.is_ruled_out(&self.ledger, |id| self.ledger.is_constant(id)) {
+            if plan.needs.may_reserve()
+                || !plan.preempting.is_empty()
+                || !plan.is_ruled_out(&self.ledger, |id| self.ledger.is_constant(id))
+            {
                 return None;
             }
             counts.add(category);
@@ -62,150 +70,73 @@ impl Scheduler {
     }
 
     /// Stops once it has decided on so many starts, and takes nothing: whoever commits them reports them through `occupy`.
-    pub fn pass(&mut self, most_starts: usize, situation: &Situation) -> Decisions {
-        self.categories.retain(|_, category| !category.queue.is_empty());
-        let ranking = self.ranking(situation.now);
-        let rivals = Rivals::new();
-        let sits_out = |demand: &&Rc<Demand>| self.is_paused(&demand.owner) || self.cap_on(demand, &rivals).is_some();
-        let sitting_out: foldhash::HashSet<_> = self.categories.keys().filter(sits_out).map(Rc::as_ptr).collect();
-        let categories = std::mem::take(&mut self.categories);
-        let mut counts = Counts::default();
-        for category in categories.values() {
-            counts.add(category);
-        }
-        let competing = categories.iter().filter(|(demand, _)| !sitting_out.contains(&Rc::as_ptr(demand)));
-        let heads = competing
-            .filter_map(|(_, category)| Head::first(&category.plan, category.queue.iter(), &ranking))
-            .collect();
-        let (starts, deferred) = self.serve(heads, ranking, most_starts, situation);
-        self.categories = categories;
-        Decisions { starts, deferred, counts: Counts { reserving: self.promises.len(), ..counts } }
-    }
-
-    /// Takes the best of the categories' first jobs, again and again, until none is left that fits.
-    fn serve(
+    pub fn pass(
         &mut self,
-        mut heads: BinaryHeap<Head<'_>>,
-        mut ranking: Ranking,
         most_starts: usize,
         situation: &Situation,
-    ) -> (Vec<(JobId, Grant)>, Vec<JobId>) {
-        let may_reserve = |plan: &Plan, promised: usize, scheduler: &Scheduler| {
-            plan.needs.may_reserve() && promised < scheduler.cluster.policy.max_reservations
-        };
-        let looks_ahead = heads.iter().any(|head| may_reserve(head.plan, 0, self));
-        let (mut openings, mut timeline) = (self.openings(situation), self.timeline(situation.now, looks_ahead));
-        let (mut starts, mut taken, mut deferred, mut domains) = (Vec::new(), Vec::new(), Vec::new(), self.domains());
-        self.promises.clear();
-        while starts.len() < most_starts
-            && let Some(mut head) = heads.pop()
-        {
-            if head.has_fallen(&ranking) {
-                heads.push(head);
-                continue;
+        exposure: &dyn Fn(RunId) -> Exposure,
+    ) -> Decisions {
+        self.categories.retain(|_, category| !category.queue.is_empty());
+        let rivals = Rivals::new();
+        let sits_out =
+            |demand: &&Rc<Demand>| self.is_paused(&demand.owner) || self.cap_on(demand, &rivals, situation).is_some();
+        let sitting_out: foldhash::HashSet<_> = self.categories.keys().filter(sits_out).map(Rc::as_ptr).collect();
+        let mut decisions =
+            Decisions { claims: self.valid_claims(&situation.claims, exposure), ..Decisions::default() };
+        let mut preempting = Preempting { exposure, lapsed: Vec::new(), steps: 0, next_chance: None };
+        for rounds_left in (0..MOST_ROUNDS).rev() {
+            let may_claim = rounds_left > 0 && !preempting.is_exhausted();
+            match self.round(&mut decisions, most_starts, situation, &sitting_out, may_claim, &mut preempting) {
+                Some(new) => decisions.claims.extend(new),
+                None => break,
             }
-            let (plan, period) = (head.plan, Period::lasting(situation.now, head.plan.needs.duration));
-            let free =
-                |counter| self.ledger.for_one_job(counter, timeline.free(&self.ledger, counter, period), Horizon::Now);
-            let open = self.open_long_enough(&openings.order, &plan.needs, situation.now);
-            let search =
-                Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Now, open: &open, free };
-            let mut placements = Placements::new();
-            if plan.is_ruled_out(&self.ledger, |_| true) {
-                // No search could succeed.
-            } else if plan.needs.demand.is_concurrent() {
-                placements.extend(search.place_together(plan, head.ready.tasks).unwrap_or_default());
-            } else if let Some(usual) = search.place(plan) {
-                placements.extend(match &mut domains {
-                    Some(domains) => domains.choose(&search, plan, head.ready.cache, usual),
-                    None => Some(usual),
-                });
-                if placements.is_empty() {
-                    deferred.push(head.job);
-                    heads.extend(Head::first(plan, head.rest, &ranking));
-                    continue;
-                }
-            }
-            let decided = placements.len().max(1) as u32;
-            if placements.is_empty() {
-                // Room only shrinks during a pass, so a refusal holds for the rest of the category.
-                if !may_reserve(plan, self.promises.len(), self) {
-                    continue;
-                }
-                let Some(promise) = self.earliest(plan, &timeline, situation) else { continue };
-                timeline.book(promise.period, &promise.debits);
-                self.promises.push(promise);
-            }
-            for placement in placements {
-                self.ledger.debit(&placement.debits);
-                openings.follow(self, &placement);
-                if looks_ahead || timeline.is_in_use() {
-                    timeline.release(period.end, &placement.debits);
-                }
-                starts.extend(placement.grant(&self.cluster).map(|grant| (head.job, grant)));
-                taken.push(placement.debits);
-            }
-            ranking.count(&plan.needs, decided);
-            heads.extend(head.after(decided, &ranking));
         }
-        for debits in &taken {
-            self.ledger.credit(debits);
+        for category in self.categories.values() {
+            decisions.counts.add(category);
         }
-        (starts, deferred)
-    }
-}
-
-/// One, but for an array whose tasks start together.
-type Placements = smallvec::SmallVec<[Placement; 1]>;
-
-/// The next job of a category.
-struct Head<'a> {
-    priority: f64,
-    job: JobId,
-    ready: Ready,
-    plan: &'a Plan,
-    rest: btree_map::Iter<'a, JobId, Ready>,
-}
-
-impl<'a> Head<'a> {
-    fn first(plan: &'a Plan, mut rest: btree_map::Iter<'a, JobId, Ready>, ranking: &Ranking) -> Option<Head<'a>> {
-        let (&job, &ready) = rest.next()?;
-        Some(Head { priority: ranking.standing(&plan.needs, None, ready.submitted).priority, job, ready, plan, rest })
+        (decisions.counts.reserving, decisions.next_chance) = (self.promises.len(), preempting.next_chance);
+        decisions
     }
 
-    /// Once so many of the job's tasks are decided on.
-    fn after(mut self, tasks: u32, ranking: &Ranking) -> Option<Head<'a>> {
-        self.ready.tasks -= tasks;
-        if self.ready.tasks > 0 { Some(self) } else { Head::first(self.plan, self.rest, ranking) }
-    }
-
-    /// Brings the priority up to date. Others' turns can only have lowered it, so it is enough to look when a head is on top.
-    fn has_fallen(&mut self, ranking: &Ranking) -> bool {
-        let priority = if ranking.has_tickets() {
-            ranking.standing(&self.plan.needs, None, self.ready.submitted).priority
+    /// Decides anew under the decisions' claims, and returns further ones if another round is needed.
+    pub(super) fn round(
+        &mut self,
+        decisions: &mut Decisions,
+        most_starts: usize,
+        situation: &Situation,
+        sitting_out: &foldhash::HashSet<*const Demand>,
+        may_claim: bool,
+        preempting: &mut Preempting<'_>,
+    ) -> Option<Vec<Claim>> {
+        let mut round = self.begin_round(std::mem::take(&mut decisions.claims), situation);
+        let categories = std::mem::take(&mut self.categories);
+        let competing = categories.iter().filter(|(demand, _)| !sitting_out.contains(&Rc::as_ptr(demand)));
+        let heads = competing.filter_map(|(_, it)| Head::first(&it.plan, it.queue.iter(), &round.ranking)).collect();
+        preempting.lapsed.extend(self.serve_due_claims(&mut round, &categories));
+        self.serve(&mut round, heads, most_starts);
+        let wants_claims = !round.refused.is_empty() && round.starts.len() < most_starts;
+        let new = if round.has_spared_victims {
+            Some(Vec::new())
+        } else if wants_claims && may_claim {
+            Some(self.claim_room(&mut round, preempting)).filter(|claims| !claims.is_empty())
         } else {
-            self.priority
+            None
         };
-        priority < std::mem::replace(&mut self.priority, priority)
+        decisions.is_unfinished = (wants_claims || round.has_spared_victims) && !may_claim;
+        (decisions.starts, decisions.deferred, decisions.claims) = self.end_round(round);
+        self.categories = categories;
+        new
+    }
+
+    /// Those for tasks that are still ready and ask for the same, and whose victims can still be stopped.
+    fn valid_claims(&self, claims: &[Claim], exposure: &dyn Fn(RunId) -> Exposure) -> Vec<Claim> {
+        let mut counts = foldhash::HashMap::<JobId, u32>::default();
+        let is_valid = |claim: &&Claim| {
+            let count = counts.entry(claim.job).and_modify(|count| *count += 1).or_insert(1);
+            let ready = self.categories.get(&claim.demand).and_then(|category| category.queue.get(&claim.job));
+            let is_stuck = |run: &RunId| self.holdings.contains_key(run) && exposure(*run) == Exposure::Safe;
+            ready.is_some_and(|ready| ready.tasks >= *count) && !claim.victims.iter().any(is_stuck)
+        };
+        claims.iter().filter(is_valid).cloned().collect()
     }
 }
-
-impl Ord for Head<'_> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.priority.total_cmp(&other.priority).then(other.job.cmp(&self.job))
-    }
-}
-
-impl PartialOrd for Head<'_> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Head<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Head<'_> {}

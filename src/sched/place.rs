@@ -7,22 +7,24 @@ use indexmap::IndexMap;
 use super::charges::CounterCharge;
 use super::checks;
 use super::ledger::{CounterId, Debits};
-use super::plan::{Alternative, Candidate, Plan, Role};
+use super::plan::{Alternative, Candidate, Plan};
+use super::roles::Role;
 use crate::model::cluster::Cluster;
 use crate::model::complex::{Debit, Units};
 use crate::model::demand::Allocation;
 use crate::model::ids::{EnvironmentId, HostId, InstanceId};
 use crate::model::load::Loads;
 use crate::model::refusal::Horizon;
-use crate::model::run::{Grant, Share};
+use crate::model::run::{Grant, ResourceIds, Share};
 
-type FastMap<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
+pub type FastMap<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
 pub struct Placement {
     pub environment: Option<EnvironmentId>,
     /// The master's first.
     pub shares: FastMap<InstanceId, u32>,
     pub debits: Debits,
+    pub gpus: Vec<ResourceIds>,
 }
 
 impl Placement {
@@ -35,6 +37,7 @@ impl Placement {
             environment: self.environment.map(|id| cluster.environments[id].name.clone()),
             master: shares.next()?,
             others: shares.collect(),
+            gpus: self.gpus.clone(),
         })
     }
 }
@@ -54,11 +57,15 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
     pub fn place(&self, plan: &Plan) -> Option<Placement> {
         let placements = plan.alternatives.iter().rev().filter_map(|alternative| self.place_by(plan, alternative));
         let best = placements.max_by_key(|draft| draft.slots)?;
-        Some(Placement {
-            environment: best.alternative.environment,
-            debits: best.borne.into_iter().collect(),
-            shares: best.shares,
-        })
+        let mut debits = Debits::from_iter(best.borne);
+        let gpus = plan.gpus.pick(&mut debits, self.cluster, self.loads, &self.free)?;
+        Some(Placement { environment: best.alternative.environment, debits, shares: best.shares, gpus })
+    }
+
+    /// What such a job can have of a counter.
+    #[inline]
+    pub fn free_for(&self, plan: &Plan, counter: CounterId) -> Units {
+        plan.gpus.free(counter, self.cluster, &self.free)
     }
 
     /// Places for so many tasks at once, or else how many would fit.
@@ -103,8 +110,16 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
     }
 
     /// The instances that meet most soft requests come first, and before them one that can be master.
+    /// Among equals, those with the smallest GPUs do.
     fn order(&self, plan: &Plan, alternative: &Alternative) -> Cow<'_, [InstanceId]> {
         let mut order = Cow::Borrowed(self.open);
+        if plan.gpus.ranks_hosts() {
+            order.to_mut().sort_by_cached_key(|id| {
+                let instance = &self.cluster.instances[*id];
+                let sequence = self.cluster.policy.sort_by_sequence.then_some(instance.settings.sequence);
+                (sequence, plan.gpus.smallest_on(instance.host, &self.free))
+            });
+        }
         if plan.has_soft_requests() {
             let misses_queue = |id: InstanceId| plan.soft_queues.as_ref().is_some_and(|soft| !soft[id]);
             order.to_mut().sort_by_cached_key(|id| {
@@ -263,7 +278,7 @@ impl<'a, F: Fn(CounterId) -> Units> PartialPlacement<'a, F> {
         let mut room = u32::MAX;
         for charge in charges {
             let borne = self.borne(charge.counter);
-            let left = (self.search.free)(charge.counter).saturating_sub(borne);
+            let left = self.search.free_for(self.plan, charge.counter).saturating_sub(borne);
             let first = charge.cost(1, self.slots == 0, borne);
             if first > left.max(0) {
                 return 0;

@@ -6,11 +6,13 @@ use index_vec::{IndexVec, index_vec};
 
 use super::charges::{CounterCharge, Site};
 use super::checks::{self, Verdict};
+use super::gpus::GpuChoices;
 use super::ledger::{Axis, CounterId, Ledger};
 use super::needs::Needs;
+use super::roles::{Role, Roles, roles};
 use crate::model::cluster::Cluster;
 use crate::model::demand::Allocation;
-use crate::model::ids::{EnvironmentId, InstanceId};
+use crate::model::ids::{EnvironmentId, InstanceId, QueueId};
 use crate::model::load::Loads;
 use crate::model::refusal::Refusal;
 
@@ -20,6 +22,9 @@ pub struct Plan {
     pub alternatives: Vec<Alternative>,
     /// By instance: whether `-soft -q` names it. `None` without such a request.
     pub soft_queues: Option<IndexVec<InstanceId, bool>>,
+    pub gpus: GpuChoices,
+    /// The queues that it may use, and that push jobs out of others.
+    pub preempting: Vec<QueueId>,
 }
 
 pub struct Alternative {
@@ -41,25 +46,23 @@ pub struct Candidate {
     pub relies_on_load: bool,
 }
 
-/// Which of a parallel job's slots an instance may hold, by its queues and its requests for each role.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Any,
-    MasterOnly,
-    NotMaster,
-}
-
 impl Plan {
     pub fn new(needs: Rc<Needs>, cluster: &Cluster, loads: &Loads, ledger: &mut Ledger) -> Plan {
-        let roles = roles(&needs, cluster);
+        let roles = roles(&needs.demand, cluster);
         let alternative = |environment| Alternative::new(&needs, environment, &roles, cluster, loads, ledger);
-        let alternatives = environments(&needs, cluster)
+        let alternatives: Vec<_> = environments(&needs, cluster)
             .into_iter()
             .filter(|id| check_environment(&needs, *id, cluster).is_ok())
             .map(alternative)
             .collect();
         let soft = &needs.demand.soft.queues;
-        Plan { alternatives, soft_queues: (!soft.is_empty()).then(|| cluster.instance_mask(soft)), needs }
+        Plan {
+            preempting: preempting_queues(&needs, &alternatives, cluster),
+            alternatives,
+            gpus: GpuChoices::new(&needs, cluster, loads, ledger),
+            soft_queues: (!soft.is_empty()).then(|| cluster.instance_mask(soft)),
+            needs,
+        }
     }
 
     /// Whether each candidate has a charge that no counter of its row has room for. `counts` picks the counters to go by.
@@ -81,7 +84,7 @@ impl Plan {
     }
 
     pub fn has_soft_requests(&self) -> bool {
-        self.soft_queues.is_some() || !self.needs.soft.is_empty()
+        self.soft_queues.is_some() || !self.needs.soft.is_empty() || self.needs.soft_gpus.is_some()
     }
 }
 
@@ -154,6 +157,21 @@ impl Candidate {
     }
 }
 
+fn preempting_queues(needs: &Needs, alternatives: &[Alternative], cluster: &Cluster) -> Vec<QueueId> {
+    let (victim_queues, mut queues) = (&cluster.policy.preemption.victim_queues, Vec::new());
+    if !victim_queues.is_empty() && needs.can_wait_for_room() {
+        for (id, instance) in cluster.instances.iter_enumerated() {
+            if victim_queues.contains_key(&instance.name.queue)
+                && alternatives.iter().any(|way| way.candidate(id).is_some())
+            {
+                queues.push(instance.queue);
+            }
+        }
+    }
+    queues.dedup();
+    queues
+}
+
 /// What is left of the role that the queue lists give an instance, by what the configuration offers each slot there.
 pub fn role_at(site: Site<'_>, role: Role) -> Result<Role, Refusal> {
     let for_others = site.check_configuration();
@@ -164,27 +182,6 @@ pub fn role_at(site: Site<'_>, role: Role) -> Result<Role, Refusal> {
         (Role::Any | Role::NotMaster, _, Ok(())) => Ok(Role::NotMaster),
         (Role::NotMaster, _, Err(refusal)) | (_, Err(refusal), _) => Err(refusal),
     }
-}
-
-/// `None` for an instance that the job's queue lists leave out.
-pub type Roles = IndexVec<InstanceId, Option<Role>>;
-
-pub fn roles(needs: &Needs, cluster: &Cluster) -> Roles {
-    let mask = |patterns: &[String]| (!patterns.is_empty()).then(|| cluster.instance_mask(patterns));
-    let demand = &needs.demand;
-    let [listed, masters, slaves] =
-        [&demand.hard.queues, &demand.master_queues, &demand.slave.queues].map(|names| mask(names));
-    let role = |id: InstanceId| {
-        let is_listed = listed.as_ref().is_none_or(|mask| mask[id]);
-        let takes_others = is_listed && slaves.as_ref().is_none_or(|mask| mask[id]);
-        match (masters.as_ref().map_or(is_listed, |mask| mask[id]), takes_others) {
-            (true, true) => Some(Role::Any),
-            (false, true) => Some(Role::NotMaster),
-            (true, false) => Some(Role::MasterOnly),
-            (false, false) => None,
-        }
-    };
-    cluster.instances.indices().map(role).collect()
 }
 
 pub fn environments(needs: &Needs, cluster: &Cluster) -> Vec<Option<EnvironmentId>> {

@@ -21,6 +21,7 @@ pub(super) struct Promise {
     pub demand: Rc<Demand>,
     pub period: Period,
     pub debits: Debits,
+    pub instances: Vec<InstanceId>,
 }
 
 impl Scheduler {
@@ -40,7 +41,7 @@ impl Scheduler {
     pub(super) fn earliest(&self, plan: &Plan, timeline: &Timeline, situation: &Situation) -> Option<Promise> {
         let some_day = self.open_some_day(situation);
         let (cluster, loads) = (&*self.cluster, &self.loads);
-        let open = &*self.open_long_enough(&some_day, &plan.needs, situation.now);
+        let open = &*self.open_long_enough(&some_day, &plan.needs, situation.now, situation);
         let ends = timeline.ends_after(situation.now);
         // Without the bookings room only grows, so a bisection finds where the search may begin.
         let fits_unbooked = |moment| {
@@ -56,6 +57,8 @@ impl Scheduler {
         };
         ends[ends.partition_point(|moment| !fits_unbooked(*moment))..].iter().find_map(|start| {
             let period = Period::lasting(*start, plan.needs.duration);
+            let is_undrained = |id: &InstanceId| self.check_drain(*id, &plan.needs, *start, situation).is_ok();
+            let open = &Vec::from_iter(open.iter().copied().filter(is_undrained));
             let placement = Search {
                 cluster,
                 loads,
@@ -64,7 +67,12 @@ impl Scheduler {
                 free: |id| timeline.free(&self.ledger, id, period),
             }
             .place(plan)?;
-            Some(Promise { demand: plan.needs.demand.clone(), period, debits: placement.debits })
+            Some(Promise {
+                demand: plan.needs.demand.clone(),
+                period,
+                debits: placement.debits,
+                instances: placement.shares.into_keys().collect(),
+            })
         })
     }
 
@@ -78,7 +86,10 @@ impl Scheduler {
         );
         let (timeline, period) =
             (self.timeline(situation.now, true), Period { start: booking.start, end: booking.end });
-        let open = &self.open_some_day(situation);
+        let drain_time = |id: &InstanceId| situation.drain_times.get(&self.cluster.instances[*id].host);
+        let mut open = self.open_some_day(situation);
+        open.retain(|id| drain_time(id).is_none_or(|at| booking.end <= *at));
+        let open = &open;
         let search = Search {
             cluster: &self.cluster,
             loads: &self.loads,

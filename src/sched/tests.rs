@@ -4,6 +4,7 @@ mod backfill;
 mod features;
 mod limits;
 mod naive;
+mod preemption;
 mod priorities;
 mod simulation;
 mod world;
@@ -11,7 +12,7 @@ mod world;
 use self::features::Feature;
 use self::limits::Occupant;
 use self::simulation::{MOMENTS, Simulation};
-use super::{Ready, Scheduler};
+use super::{Exposure, Ready, Scheduler};
 use crate::model::refusal::Horizon;
 
 const SEEDS: u64 = 400;
@@ -135,8 +136,8 @@ fn jobs_that_come_and_go_while_inherited_categories_are_planned_keep_their_place
             assert_eq!(priority(&renewed), priority(&kept), "seed {seed}");
         }
         while renewed.plan_next_category() {}
-        let starts = kept.pass(usize::MAX, &situation).starts;
-        assert_eq!(renewed.pass(usize::MAX, &situation).starts, starts, "seed {seed}");
+        let starts = kept.pass(usize::MAX, &situation, &|_| Exposure::Safe).starts;
+        assert_eq!(renewed.pass(usize::MAX, &situation, &|_| Exposure::Safe).starts, starts, "seed {seed}");
         started += starts.len();
     }
     assert!(started > 200, "too easy: {started}");

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::Scheduler;
 use super::ledger::{CounterId, Debits, Ledger};
 use crate::model::complex::Units;
+use crate::model::ids::RunId;
 use crate::model::time::Timestamp;
 
 /// From its start up to, and not including, its end.
@@ -33,18 +34,17 @@ pub struct Timeline {
 impl Scheduler {
     /// With the advance reservations. It stays empty, and costs nothing, unless `looks_ahead` or there are any.
     pub(super) fn timeline(&self, now: Timestamp, looks_ahead: bool) -> Timeline {
+        if looks_ahead || !self.booked.is_empty() { self.timeline_of(now, |_| true) } else { Timeline::default() }
+    }
+
+    /// With the advance reservations, and the ends of these runs.
+    pub(super) fn timeline_of(&self, now: Timestamp, counts: impl Fn(RunId) -> bool) -> Timeline {
         let mut timeline = Timeline::default();
         for (period, debits) in &self.booked {
             timeline.book(*period, debits);
         }
-        if looks_ahead || !self.booked.is_empty() {
-            for holding in self.holdings.values() {
-                // A job that has overrun its estimate is expected to end at any moment.
-                timeline.release(
-                    (holding.started + holding.needs.duration).max(now + Duration::from_secs(1)),
-                    &holding.debits,
-                );
-            }
+        for (_, holding) in self.holdings.iter().filter(|(run, _)| counts(**run)) {
+            timeline.release(holding.expected_end(now), &holding.debits);
         }
         timeline
     }
@@ -53,6 +53,10 @@ impl Scheduler {
 impl Timeline {
     pub fn is_in_use(&self) -> bool {
         !self.ends.is_empty()
+    }
+
+    pub fn has_bookings(&self) -> bool {
+        !self.bookings.is_empty()
     }
 
     /// For what the ledger already counts as used.
@@ -84,21 +88,43 @@ impl Timeline {
         released.fold(ledger.free(counter), |free, (_, units)| free.saturating_add(*units))
     }
 
+    /// At any moment of a period.
+    pub fn most_booked(&self, counter: CounterId, period: Period) -> Units {
+        let bookings = self.bookings.get(&counter).map_or(&[][..], Vec::as_slice);
+        turning_points(bookings, period).map(|moment| booked_at(bookings, moment)).max().unwrap_or(0)
+    }
+
     /// The least that is free at any moment of a period.
     #[inline]
     pub fn free(&self, ledger: &Ledger, counter: CounterId, period: Period) -> Units {
-        if self.is_in_use() { self.free_beside_bookings(ledger, counter, period) } else { ledger.free(counter) }
+        if self.is_in_use() { self.free_with(ledger, counter, period, |_| 0) } else { ledger.free(counter) }
     }
 
-    fn free_beside_bookings(&self, ledger: &Ledger, counter: CounterId, period: Period) -> Units {
+    /// The same if at each moment so much more has come free, before its time.
+    pub fn free_with(
+        &self,
+        ledger: &Ledger,
+        counter: CounterId,
+        period: Period,
+        early: impl Fn(Timestamp) -> Units,
+    ) -> Units {
         let bookings = self.bookings.get(&counter).map_or(&[][..], Vec::as_slice);
         let free_at = |moment: Timestamp| {
-            let booked = bookings.iter().filter(|(booked, _)| (booked.start..booked.end).contains(&moment));
-            booked.fold(self.unused_at(ledger, counter, moment), |free, (_, units)| free.saturating_sub(*units))
+            self.unused_at(ledger, counter, moment)
+                .saturating_add(early(moment))
+                .saturating_sub(booked_at(bookings, moment))
         };
-        // Room shrinks only where a booking begins.
-        let begins =
-            bookings.iter().map(|(booked, _)| booked.start).filter(|start| (period.start..period.end).contains(start));
-        begins.map(free_at).fold(free_at(period.start), Units::min)
+        turning_points(bookings, period).map(free_at).fold(Units::MAX, Units::min)
     }
+}
+
+/// Room shrinks only where a booking begins.
+fn turning_points(bookings: &[(Period, Units)], period: Period) -> impl Iterator<Item = Timestamp> {
+    let begins = bookings.iter().map(|(booked, _)| booked.start);
+    begins.filter(move |start| (period.start..period.end).contains(start)).chain([period.start])
+}
+
+fn booked_at(bookings: &[(Period, Units)], moment: Timestamp) -> Units {
+    let current = bookings.iter().filter(|(booked, _)| (booked.start..booked.end).contains(&moment));
+    current.map(|(_, units)| *units).fold(0, Units::saturating_add)
 }

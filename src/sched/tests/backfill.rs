@@ -46,7 +46,7 @@ fn course(seed: u64, reserve: bool) -> Course {
     }
     let mut scheduler = Scheduler::new(cluster.clone(), Loads::default());
     let conditions = index_vec![Condition::empty(); cluster.instances.len()];
-    let mut situation = Situation { now: Timestamp(0), conditions };
+    let mut situation = Situation { now: Timestamp(0), conditions, ..Situation::default() };
     let mut course = Course { started: None, promised: None, backfilled: 0 };
     let (mut running, mut serials) = (Vec::<(Timestamp, RunId)>::new(), 0..);
     loop {
@@ -58,7 +58,7 @@ fn course(seed: u64, reserve: bool) -> Course {
                 Ready { submitted: Timestamp(0), tasks: job.tasks, cache: Default::default() },
             );
         }
-        let starts = scheduler.pass(usize::MAX, &situation).starts;
+        let starts = scheduler.pass(usize::MAX, &situation, &|_| crate::sched::Exposure::Safe).starts;
         if starts.iter().any(|(job, _)| *job == WIDE) {
             return Course { started: Some(now), ..course };
         }

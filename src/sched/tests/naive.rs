@@ -18,6 +18,8 @@ pub struct Naive<'a> {
     /// In seconds.
     now: i64,
     holdings: Vec<Holding>,
+    /// The only one that is searched, if it is set.
+    pub queue: Option<&'a str>,
 }
 
 /// The search for one occupant's slots, for one period.
@@ -41,7 +43,7 @@ fn grant(environment: Option<&str>, slots: &[InstanceName]) -> Grant {
             None => shares.push(Share { instance: instance.clone(), slots: 1 }),
         }
     }
-    Grant { environment: environment.map(str::to_owned), master: shares.remove(0), others: shares }
+    Grant { environment: environment.map(str::to_owned), master: shares.remove(0), others: shares, gpus: Vec::new() }
 }
 
 pub fn period_from(start: i64, demand: &Demand) -> Range<i64> {
@@ -58,7 +60,7 @@ impl<'a> Naive<'a> {
             // One that has overrun is expected to end at any moment.
             holding.period.end = holding.period.end.max(now + 1);
         }
-        Naive { world, now, holdings }
+        Naive { world, now, holdings, queue: None }
     }
 
     /// The starts and the promises, in order.
@@ -240,6 +242,7 @@ impl Search<'_> {
                     .is_none_or(|capacity| asked_number(&demand.hard, name) <= Some(capacity))
             };
             let is_allowed = queue.disabled_on != Some(host)
+                && self.naive.queue.is_none_or(|only| only == queue.name)
                 && (!is_now || self.naive.is_open(&instance))
                 && (demand.hard.queues.is_empty()
                     || names(&demand.hard.queues, &instance)

@@ -10,12 +10,13 @@ use super::naive::{Naive, period_from};
 use super::world::{Job, World};
 use crate::model::ids::{JobId, ReservationId, RunId};
 use crate::model::load::Loads;
+use crate::model::preemption::Claim;
 use crate::model::queue::{Condition, Instance};
 use crate::model::refusal::Horizon;
 use crate::model::reservation::{Booking, Reservation};
 use crate::model::run::Grant;
 use crate::model::time::Timestamp;
-use crate::sched::{Ready, Scheduler, Situation};
+use crate::sched::{Decisions, Exposure, Ready, Scheduler, Situation};
 use crate::syntax::resolve::resolve;
 
 /// When the passes are made, in seconds.
@@ -26,18 +27,32 @@ pub struct Simulation {
     random: Rng,
     pub world: World,
     pub scheduler: Scheduler,
-    now: i64,
-    runs: Vec<(RunId, Holding)>,
-    bookings: Vec<Holding>,
+    pub now: i64,
+    pub runs: Vec<(RunId, Holding)>,
+    pub bookings: Vec<Holding>,
+    pub claims: Vec<Claim>,
     serials: u32,
 }
 
 impl Simulation {
     pub fn new(seed: u64, features: &[Feature]) -> Simulation {
-        let world = World::with_features(seed, features);
+        Simulation::in_world(seed, World::with_features(seed, features))
+    }
+
+    pub fn in_world(seed: u64, world: World) -> Simulation {
         let scheduler = Scheduler::new(Rc::new(resolve(&world.config()).unwrap()), Loads::default());
         let random = Rng::with_seed(seed.reverse_bits());
-        Simulation { seed, random, world, scheduler, now: 0, runs: Vec::new(), bookings: Vec::new(), serials: 0 }
+        Simulation {
+            seed,
+            random,
+            world,
+            scheduler,
+            now: 0,
+            runs: Vec::new(),
+            bookings: Vec::new(),
+            claims: Vec::new(),
+            serials: 0,
+        }
     }
 
     /// Panics if an advance reservation is not put where the naive scheduler puts it.
@@ -79,7 +94,12 @@ impl Simulation {
             condition
         };
         let conditions = self.scheduler.cluster.instances.iter_enumerated().map(condition).collect();
-        Situation { now: Timestamp::from_seconds(self.now), conditions }
+        Situation {
+            now: Timestamp::from_seconds(self.now),
+            conditions,
+            claims: self.claims.clone().into(),
+            ..Situation::default()
+        }
     }
 
     pub fn naive(&self) -> Naive<'_> {
@@ -100,8 +120,7 @@ impl Simulation {
         self.world.jobs.iter().filter(|job| job.tasks > 0 && job.demand.reservation.is_none_or(has_begun)).collect()
     }
 
-    /// Makes a real pass, and lets its starts run.
-    pub fn pass(&mut self) -> Vec<(JobId, Grant)> {
+    pub fn offer_jobs(&mut self) {
         let ready = Vec::from_iter(self.ready_jobs().iter().map(|job| job.id));
         for job in &self.world.jobs {
             let tasks = if ready.contains(&job.id) { job.tasks } else { 0 };
@@ -111,9 +130,40 @@ impl Simulation {
                 Ready { submitted: Timestamp(0), tasks, cache: Default::default() },
             );
         }
-        let situation = self.situation();
-        let starts = self.scheduler.pass(usize::MAX, &situation).starts;
+    }
+
+    /// One run in four cannot run again.
+    pub fn exposure(run: RunId, leaving: &[RunId]) -> Exposure {
+        match run.serial % 4 {
+            _ if leaving.contains(&run) => Exposure::Leaving,
+            0 => Exposure::Safe,
+            _ => Exposure::Rerunnable,
+        }
+    }
+
+    pub fn victims(&self) -> Vec<RunId> {
+        self.claims.iter().flat_map(|claim| claim.victims.clone()).collect()
+    }
+
+    /// Its task waits again.
+    pub fn requeue(&mut self, id: RunId) {
+        for (run, _) in self.runs.extract_if(.., |(run, _)| *run == id) {
+            self.scheduler.vacate(run);
+            self.world.jobs[run.job.0 as usize].tasks += 1;
+        }
+    }
+
+    /// Makes a real pass, and lets its starts run.
+    pub fn pass(&mut self) -> Vec<(JobId, Grant)> {
+        self.offer_jobs();
+        let (situation, leaving) = (self.situation(), self.victims());
+        let Decisions { starts, claims, .. } =
+            self.scheduler.pass(usize::MAX, &situation, &|run| Simulation::exposure(run, &leaving));
+        self.claims = claims;
         for (job, grant) in &starts {
+            if let Some(at) = self.claims.iter().position(|claim| claim.job == *job) {
+                self.claims.remove(at);
+            }
             self.serials += 1;
             let run = RunId { job: *job, serial: self.serials.into(), ..RunId::default() };
             let (occupant, demand) = (Occupant::Run(*job), &self.world.job(*job).demand);

@@ -98,6 +98,8 @@ pub struct Policy {
     /// What a new slot is expected to add to its host's load.
     pub load_adjustment: f64,
     pub max_reservations: usize,
+    /// Further ones, each behind a comma.
+    pub params: String,
 }
 
 /// An advance reservation that is asked for. Its id is its position, and times are in seconds.
@@ -363,7 +365,7 @@ impl Policy {
             )
             .with("load_adjustment_decay_time", ADJUSTMENT_DECAY.to_string())
             .with("max_reservation", self.max_reservations.to_string())
-            .with("params", format!("DURATION_OFFSET={DURATION_OFFSET}"))
+            .with("params", format!("DURATION_OFFSET={DURATION_OFFSET}{}", self.params))
     }
 }
 

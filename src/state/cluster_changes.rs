@@ -2,6 +2,7 @@
 
 use super::Spool;
 use super::cache::SamplerState;
+use super::header::FoundGpus;
 use super::hosts::ContactNews;
 use crate::model::cache::Footprints;
 use crate::model::cluster::Cluster;
@@ -11,6 +12,7 @@ use crate::model::host_names::NamingRules;
 use crate::model::ids::{InstanceName, ReservationId};
 use crate::model::job::AbandonmentCause;
 use crate::model::load::Sensed;
+use crate::model::maintenance::Drain;
 use crate::model::queue::Condition;
 use crate::model::reservation::Reservation;
 use crate::model::run::Run;
@@ -34,11 +36,10 @@ impl Spool {
         }
     }
 
-    /// `cluster` is what `objects` resolve to.
-    pub fn set_config(&mut self, objects: Config, cluster: Cluster) -> Stored {
-        let old = self.config.replace(&self.store, objects, cluster)?;
+    /// `cluster` is what `objects` resolve to. Returns the old objects.
+    pub fn set_config(&mut self, objects: Config, cluster: Cluster) -> Stored<Config> {
+        let (old_objects, old) = self.config.replace(&self.store, objects, cluster)?;
         let new = self.cluster().clone();
-        self.fair_share.change_policy(new.policy.fair_share.clone(), self.runs.iter(), self.now);
         self.counters.advance(&new, self.now);
         self.queues.follow(&old, &new);
         self.follow_routes(&old, &new)?;
@@ -47,7 +48,12 @@ impl Spool {
             self.jobs.mark_all_as_stale();
         }
         self.renew_scheduler();
-        Ok(())
+        let changed = |run: &Run| Some((run.id, self.surcharge_of(run))).filter(|(_, slots)| *slots != run.surcharge);
+        for (id, surcharge) in Vec::from_iter(self.runs.iter().filter_map(changed)) {
+            self.change_run(id, |run| run.surcharge = surcharge);
+        }
+        self.fair_share.change_policy(new.policy.fair_share.clone(), self.runs.iter(), self.now);
+        Ok(old_objects)
     }
 
     pub fn follow_naming_rules(&mut self) -> Stored {
@@ -58,12 +64,12 @@ impl Spool {
     }
 
     fn follow_surroundings(&mut self, naming: NamingRules) -> Stored {
-        let surroundings = self.hosts.surroundings(naming, self.header.host());
+        let surroundings = self.hosts.surroundings(naming, &self.header);
         if surroundings == self.cluster().surroundings {
             return Ok(());
         }
         let objects = self.config.objects().clone();
-        resolve_in(&objects, surroundings).map_or(Ok(()), |cluster| self.set_config(objects, cluster))
+        resolve_in(&objects, surroundings).map_or(Ok(()), |cluster| self.set_config(objects, cluster).map(drop))
     }
 
     fn follow_routes(&mut self, old: &Cluster, new: &Cluster) -> Stored {
@@ -117,6 +123,15 @@ impl Spool {
         self.queues.switch(instance, flag, is_on, error)
     }
 
+    /// Returns the drain that the host had.
+    pub fn set_drain(&mut self, host: &str, drain: Option<Drain>) -> Stored<Option<Drain>> {
+        if drain.is_some() {
+            self.store.require_format_3()?;
+        }
+        self.wants_pass = true;
+        Ok(self.queues.set_drain(host, drain))
+    }
+
     /// With `stores_all` even passing news is stored, for a holder that is about to leave.
     pub fn note_contact(&mut self, host: &str, contact: Contact, stores_all: bool) -> Stored<ContactNews> {
         let had_cache = self.hosts.findings(host).and_then(|findings| findings.cache.clone());
@@ -132,6 +147,11 @@ impl Spool {
             }
         }
         Ok(news)
+    }
+
+    pub fn set_own_gpus(&mut self, found: FoundGpus) -> Stored {
+        self.header.set_gpus(found);
+        self.follow_surroundings(self.naming().clone())
     }
 
     pub fn note_sensor_report(&mut self, program: String, values: Vec<Sensed>) {

@@ -57,8 +57,14 @@ impl Configuration {
     }
 
     /// Returns the old cluster.
-    pub(super) fn replace(&mut self, store: &Store, objects: Config, cluster: Cluster) -> Stored<Rc<Cluster>> {
+    pub(super) fn replace(
+        &mut self,
+        store: &Store,
+        objects: Config,
+        cluster: Cluster,
+    ) -> Stored<(Config, Rc<Cluster>)> {
         store.change_config(&self.objects, &objects)?;
-        Ok(std::mem::replace(self, Configuration::new(objects, cluster)).cluster)
+        let old = std::mem::replace(self, Configuration::new(objects, cluster));
+        Ok((old.objects, old.cluster))
     }
 }

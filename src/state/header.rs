@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::singleton::Singleton;
 use crate::model::config::Mode;
 use crate::model::credentials::Credentials;
+use crate::model::gpu::Gpu;
 use crate::model::ids::{JobId, ReservationId};
 use crate::store::{Store, Stored};
+use crate::sys::gpus::{self, Discovered};
 use crate::sys::layout::Layout;
 use crate::sys::user::{self, Account};
 
@@ -37,6 +39,8 @@ struct Record {
     processors: u32,
     #[serde(rename = "cards")]
     gpus: Vec<String>,
+    /// `None` if a release has found them that did not ask for more than their numbers.
+    gpu_inventory: Option<Vec<Gpu>>,
     #[serde(rename = "card_tool")]
     gpu_tool: Option<BString>,
     #[serde(rename = "card_mask")]
@@ -56,7 +60,7 @@ pub(super) struct Machine {
 /// The GPUs that were found on the spool's machine.
 #[derive(Clone, Debug)]
 pub struct FoundGpus {
-    pub ids: Vec<String>,
+    pub gpus: Discovered,
     /// The program that found them.
     pub tool: Option<BString>,
     /// The `CUDA_VISIBLE_DEVICES` under which they were found.
@@ -138,6 +142,19 @@ impl Header {
         &self.record.gpus
     }
 
+    pub fn gpu_inventory(&self) -> &[Gpu] {
+        self.record.gpu_inventory.as_deref().unwrap_or_default()
+    }
+
+    /// For a spool from a release that knew only the GPUs' numbers. It asks `nvidia-smi` once.
+    pub(super) fn complete_gpu_inventory(&mut self) {
+        if self.record.gpu_inventory.is_none()
+            && let Some(tool) = self.gpu_tool()
+        {
+            self.record.edit().gpu_inventory = Some(gpus::discover(crate::sys::path(tool), None).inventory);
+        }
+    }
+
     pub fn gpu_tool(&self) -> Option<&BString> {
         self.record.gpu_tool.as_ref()
     }
@@ -146,9 +163,10 @@ impl Header {
         self.record.gpu_mask.as_deref()
     }
 
-    pub fn set_gpus(&mut self, FoundGpus { ids, tool, mask }: FoundGpus) {
+    pub fn set_gpus(&mut self, FoundGpus { gpus, tool, mask }: FoundGpus) {
         let record = self.record.edit();
-        (record.gpus, record.gpu_tool, record.gpu_mask) = (ids, tool, mask);
+        record.gpu_inventory = Some(gpus.inventory);
+        (record.gpus, record.gpu_tool, record.gpu_mask) = (gpus.ids, tool, mask);
     }
 
     /// Tells this spool's folders and jobs on other hosts from those of any other.

@@ -1,15 +1,17 @@
 //! What is known of execution hosts: the last word of their links, and which of them have run short of processes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
+use super::header::Header;
 use super::singleton::Singleton;
-use crate::model::agent::Findings;
+use crate::model::agent::{Findings, SensorReport};
 use crate::model::cluster::{Host, Surroundings};
 use crate::model::contact::{Contact, Unreachable};
 use crate::model::details::Environment;
+use crate::model::gpu::Gpu;
 use crate::model::host_names::NamingRules;
 use crate::model::time::{Backoff, Timestamp};
 use crate::store::{Store, Stored};
@@ -23,6 +25,8 @@ const SHORTAGE_LIFETIME: Duration = Duration::from_secs(60);
 
 pub struct Hosts {
     contacts: Singleton<BTreeMap<String, Contact>>,
+    /// They outlast a contact, so that a job for a host that is down is not taken for hopeless.
+    gpu_inventories: Singleton<BTreeMap<String, Vec<Gpu>>>,
     /// How long each host had been silent when its link last told this holder. So neither the master's own absence counts,
     /// nor a clock that is set.
     silences: BTreeMap<String, (Duration, Instant)>,
@@ -62,6 +66,11 @@ pub enum ContactNews {
     Lasting,
 }
 
+/// The changeable findings that a pass goes by.
+fn passing(findings: &Findings) -> (&BTreeSet<String>, &[SensorReport]) {
+    (&findings.busy_gpus, &findings.sensors)
+}
+
 fn gpus_of(host: &str) -> String {
     format!("gpus {host}")
 }
@@ -74,12 +83,14 @@ impl Hosts {
     pub(super) fn load(store: &Store) -> Stored<Hosts> {
         Ok(Hosts {
             contacts: Singleton::load(store, CONTACTS)?,
+            gpu_inventories: Singleton::load(store, "gpu inventories")?,
             silences: BTreeMap::new(),
             shortages: HashMap::default(),
         })
     }
 
     pub(super) fn flush(&mut self, store: &Store) -> Stored {
+        self.gpu_inventories.flush(store)?;
         self.contacts.flush(store)
     }
 
@@ -96,8 +107,14 @@ impl Hosts {
     }
 
     /// What the cluster is resolved with, for the agents as they are now.
-    pub(super) fn surroundings(&self, naming: NamingRules, master: &str) -> Surroundings {
-        let mut surroundings = Surroundings { naming, master: master.to_owned(), ..Surroundings::default() };
+    pub(super) fn surroundings(&self, naming: NamingRules, header: &Header) -> Surroundings {
+        let mut surroundings = Surroundings {
+            naming,
+            master: header.host().to_owned(),
+            own_gpus: header.gpu_inventory().to_vec(),
+            gpus: self.gpu_inventories.clone(),
+            ..Surroundings::default()
+        };
         for (host, contact) in self.contacts.iter() {
             match contact {
                 Contact::Up { findings: Some(findings), .. } => {
@@ -138,13 +155,18 @@ impl Hosts {
         let known = self.contacts.get(host);
         let news = if known.map(outline) != Some(outline(&contact)) {
             ContactNews::Lasting
-        } else if known.and_then(Contact::findings) != contact.findings() {
+        } else if known.and_then(Contact::findings).map(passing) != contact.findings().map(passing) {
             ContactNews::Passing
         } else {
             ContactNews::None
         };
         if matches!(contact, Contact::Up { .. }) {
             self.silences.remove(host);
+        }
+        if let Some(Findings { gpus: Some(_), gpu_inventory, .. }) = contact.findings()
+            && self.gpu_inventories.get(host).map_or(&[][..], Vec::as_slice) != gpu_inventory
+        {
+            self.gpu_inventories.edit().insert(host.to_owned(), gpu_inventory.clone());
         }
         let is_stored = news == ContactNews::Lasting || (news == ContactNews::Passing && stores_all);
         let contacts = if is_stored { self.contacts.edit() } else { self.contacts.edit_in_memory() };
@@ -200,7 +222,8 @@ impl Hosts {
     }
 
     /// For a host that has been removed.
-    pub(super) fn forget_facts(&self, store: &Store, host: &str) -> Stored {
+    pub(super) fn forget_facts(&mut self, store: &Store, host: &str) -> Stored {
+        self.gpu_inventories.edit().remove(host);
         store.remove_fact(&gpus_of(host))?;
         store.remove_fact(&ssh_environment_of(host))
     }

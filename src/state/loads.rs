@@ -30,6 +30,7 @@ const PRESSURES: [&str; 5] = ["psi_cpu_some", "psi_memory_some", "psi_memory_ful
 pub struct LoadReadings {
     /// Each load sensor's latest report.
     sensed: Singleton<BTreeMap<String, Vec<Sensed>>>,
+    failing_sensors: BTreeSet<String>,
     read_at: Option<Timestamp>,
     runnable: Option<Runnable>,
     proc: PathBuf,
@@ -39,6 +40,7 @@ impl LoadReadings {
     pub(super) fn load(store: &Store) -> Stored<LoadReadings> {
         Ok(LoadReadings {
             sensed: Singleton::load(store, "sensed")?,
+            failing_sensors: BTreeSet::new(),
             read_at: None,
             runnable: None,
             proc: machine::PROC.into(),
@@ -66,6 +68,11 @@ impl LoadReadings {
             self.expire();
         }
         is_news
+    }
+
+    /// Returns whether it was otherwise at the sensor's last report.
+    pub fn note_health(&mut self, program: &str, works: bool) -> bool {
+        if works { self.failing_sensors.remove(program) } else { self.failing_sensors.insert(program.to_owned()) }
     }
 
     pub(super) fn expire(&mut self) {
@@ -97,6 +104,7 @@ impl LoadReadings {
             global: Values::default(),
             hosts: cluster.hosts.iter().map(of_host).collect(),
             reported: index_vec![false; cluster.complexes.all.len()],
+            ..Loads::default()
         };
         for id in local.keys() {
             loads.reported[*id] = true;

@@ -13,6 +13,7 @@ use bstr::BString;
 use foldhash::HashMap;
 
 use super::header::FoundGpus;
+use crate::model::gpu_use::GpuReadings;
 use crate::sys::socket::Peer;
 use crate::sys::user::{self, Account};
 use crate::sys::{self, gpus};
@@ -34,6 +35,7 @@ pub enum Inquiry {
     },
     /// Those that some program uses, as this tool or the usual one says.
     BusyGpus(Option<BString>),
+    GpuUse(BString),
 }
 
 pub enum Discovery {
@@ -43,6 +45,7 @@ pub enum Discovery {
     Gpus(FoundGpus),
     /// With the time that the tool took.
     BusyGpus(BTreeSet<String>, Duration),
+    GpuUse(GpuReadings, Duration),
 }
 
 impl Inquiry {
@@ -57,8 +60,12 @@ impl Inquiry {
                 Discovery::Hosts(names.iter().map(|name| (name.clone(), resolves(name))).collect())
             }
             Inquiry::Gpus { tool, mask } => {
-                let ids = gpus::discover(sys::path(tool), mask.as_deref());
-                Discovery::Gpus(FoundGpus { ids, tool: Some(tool.clone()), mask: mask.clone() })
+                let gpus = gpus::discover(sys::path(tool), mask.as_deref());
+                Discovery::Gpus(FoundGpus { gpus, tool: Some(tool.clone()), mask: mask.clone() })
+            }
+            Inquiry::GpuUse(tool) => {
+                let began = Instant::now();
+                Discovery::GpuUse(gpus::read(sys::path(tool)), began.elapsed())
             }
             Inquiry::BusyGpus(tool) => {
                 let began = Instant::now();
@@ -74,6 +81,11 @@ fn resolves(name: &str) -> bool {
     name.contains(char::is_alphabetic) && (name, 0).to_socket_addrs().is_ok()
 }
 
+/// `nvidia-smi` can be slow, and starts wait meanwhile: each question gets a twentieth of the time at most.
+fn gpu_lifetime(took: Duration) -> Duration {
+    (took * 20).max(LEAST_GPU_LIFETIME)
+}
+
 fn look_up(peer: Peer) -> Account {
     Account::of(peer.uid, peer.gid, || peer.uid.to_string())
 }
@@ -86,7 +98,8 @@ pub struct Lookups {
     hosts: HashMap<String, (Instant, bool)>,
     gpus: Option<(Instant, FoundGpus)>,
     busy_gpus: Option<(Instant, BTreeSet<String>)>,
-    /// By a pass, which has left out the starts that need them.
+    gpu_use: Option<(Instant, GpuReadings)>,
+    /// By a pass, which has left out the starts that need them, or for measuring runs.
     wanted: Vec<Inquiry>,
 }
 
@@ -106,8 +119,8 @@ impl Lookups {
                 self.hosts.extend(hosts.into_iter().map(|(name, resolves)| (name, (now + NAME_LIFETIME, resolves))));
             }
             Discovery::Gpus(found) => self.gpus = Some((now, found)),
-            // The tool can be slow, and starts wait meanwhile: it gets a twentieth of the time at most.
-            Discovery::BusyGpus(busy, took) => self.busy_gpus = Some((now + (took * 20).max(LEAST_GPU_LIFETIME), busy)),
+            Discovery::BusyGpus(busy, took) => self.busy_gpus = Some((now + gpu_lifetime(took), busy)),
+            Discovery::GpuUse(readings, took) => self.gpu_use = Some((now + gpu_lifetime(took), readings)),
         }
     }
 
@@ -153,6 +166,20 @@ impl Lookups {
             Some((until, busy)) if asked <= *until => Ok(busy),
             _ => Err(Inquiry::BusyGpus(tool.cloned())),
         }
+    }
+
+    /// Fails unless the last reading serves.
+    pub fn check_gpu_use(&self, tool: &BString, asked: Instant) -> Result<(), Inquiry> {
+        let serves = self.gpu_use.as_ref().is_some_and(|(until, _)| asked <= *until);
+        if serves { Ok(()) } else { Err(Inquiry::GpuUse(tool.clone())) }
+    }
+
+    pub(super) fn last_gpu_use(&self) -> Option<&GpuReadings> {
+        self.gpu_use.as_ref().map(|(_, readings)| readings)
+    }
+
+    pub(super) fn last_busy_gpus(&self) -> Option<&BTreeSet<String>> {
+        self.busy_gpus.as_ref().map(|(_, busy)| busy)
     }
 
     pub fn want(&mut self, inquiry: Inquiry) {

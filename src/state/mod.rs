@@ -7,8 +7,12 @@
 
 mod adoption;
 mod cache;
+mod claims;
 mod cluster_changes;
 mod config;
+mod end_commands;
+mod events;
+mod gpu_use;
 mod header;
 mod hosts;
 mod job_changes;
@@ -18,6 +22,7 @@ mod lookups;
 mod open;
 mod open_error;
 mod outbox;
+mod pass;
 mod processors;
 mod queues;
 mod readiness;
@@ -37,6 +42,8 @@ pub use adoption::Adoption;
 pub use cache::SamplerState;
 #[cfg(test)]
 pub use cache::explores;
+#[cfg(test)]
+pub use header::FoundGpus;
 pub use header::Header;
 pub use hosts::{ContactNews, Shortage};
 pub use job_changes::Admitted;
@@ -51,14 +58,15 @@ pub use slice::{Slice, SliceOver};
 use crate::model::accounting::Record;
 use crate::model::cluster::Cluster;
 use crate::model::demand::Demand;
+use crate::model::ending::Ending;
 use crate::model::host_names::NamingRules;
 use crate::model::ids::JobId;
 use crate::model::refusal::{Horizon, Refusal};
 use crate::model::reservation::Booking;
-use crate::model::run::{Ending, Grant};
+use crate::model::run::Grant;
 use crate::model::statistics::Counter;
 use crate::model::time::Timestamp;
-use crate::sched::{Decisions, Scheduler, Situation};
+use crate::sched::{Scheduler, Situation};
 use crate::store::{Store, Stored};
 use crate::sys;
 use crate::sys::layout::Layout;
@@ -75,6 +83,8 @@ pub struct Spool {
     pub config: config::Configuration,
     pub jobs: jobs::Jobs,
     pub runs: runs::Runs,
+    pub claims: claims::Claims,
+    pub end_commands: end_commands::EndCommands,
     pub queues: queues::Queues,
     pub hosts: hosts::Hosts,
     pub site: site::Site,
@@ -85,11 +95,14 @@ pub struct Spool {
     pub counters: usage::Counters,
     pub accounting: usage::Accounting,
     pub cache: cache::Cache,
+    pub events: events::Events,
     pub lookups: lookups::Lookups,
     pub outbox: outbox::Outbox,
     /// For what is not kept in memory: jobs' details, the history and earlier answers.
     pub store: Rc<Store>,
     scheduler: Scheduler,
+    /// The jobs that the scheduler has been offered with requests that `-retry` has raised.
+    raised_offers: foldhash::HashMap<JobId, Rc<Demand>>,
     /// Something has changed that may let a job start.
     wants_pass: bool,
     now: Timestamp,
@@ -104,6 +117,7 @@ impl Spool {
         self.header.flush(store)?;
         self.jobs.flush(store)?;
         self.runs.flush(store)?;
+        self.claims.flush(store)?;
         self.queues.flush(store)?;
         self.hosts.flush(store)?;
         self.site.flush(store)?;
@@ -112,12 +126,17 @@ impl Spool {
         self.fair_share.flush(store)?;
         self.share_tree.flush(store)?;
         self.counters.flush(store)?;
+        self.events.flush(store)?;
         self.cache.flush(store)
     }
 
     /// For long work, whose slice should bear the time for writing what it changes.
     pub fn flush_jobs_if_many(&mut self) -> Stored {
-        if self.jobs.count_unsaved() >= MANY_UNSAVED_JOBS { self.flush_jobs() } else { Ok(()) }
+        if self.jobs.count_unsaved() >= MANY_UNSAVED_JOBS {
+            self.flush_jobs()?;
+            self.events.flush(&self.store)?;
+        }
+        Ok(())
     }
 
     /// Makes the jobs that have ended since the last commit visible in the store's history.
@@ -129,7 +148,8 @@ impl Spool {
     pub fn commit_as_it_is(&mut self) -> Stored {
         self.flush()?;
         self.accounting.flush(&self.store)?;
-        self.store.commit()
+        self.store.commit()?;
+        self.events.copy_to_file(&self.store, self.header.layout())
     }
 
     pub fn layout(&self) -> &Layout {
@@ -217,15 +237,6 @@ impl Spool {
     /// Whether something has changed that may let a job start. The caller then makes the pass.
     pub fn take_pass_request(&mut self) -> bool {
         std::mem::take(&mut self.wants_pass)
-    }
-
-    /// A pass's decisions, which take nothing until they become runs.
-    pub fn decide(&mut self, most_starts: usize) -> Decisions {
-        self.plan_categories(Slice::UNLIMITED);
-        self.scheduler.pass_if_all_is_ruled_out().unwrap_or_else(|| {
-            let situation = self.situation();
-            self.scheduler.pass(most_starts, &situation)
-        })
     }
 
     /// What stands in the way of such a job, if anything does.

@@ -6,6 +6,7 @@ use super::Spool;
 use super::adoption::{Adoption, Move};
 use super::cache::Cache;
 use super::config::{Configuration, read_naming_rules};
+use super::end_commands::EndCommands;
 use super::header::{FoundGpus, Header, Machine};
 use super::hosts::Hosts;
 use super::jobs::Jobs;
@@ -46,6 +47,7 @@ impl Spool {
         let (now, before) = (sys::now(), header.machine());
         let mut site = Site::load(&store)?;
         let mut objects = settle_on_this_machine(&store, &mut header, &mut queues, &hosts, adoption)?;
+        header.complete_gpu_inventory();
         site.migrate(&store, &mut objects)?;
         let has_moved = before.as_ref().is_some_and(|before| before.host != header.host());
         let has_rebooted = before.is_some_and(|before| before.boot != header.boot());
@@ -56,11 +58,13 @@ impl Spool {
                 hosts.forget_contacts();
             }
         }
-        let cluster = resolve_in(&objects, hosts.surroundings(read_naming_rules(layout), header.host()))?;
+        let cluster = resolve_in(&objects, hosts.surroundings(read_naming_rules(layout), &header))?;
         let runs = Runs::load(&store)?;
         let config = Configuration::new(objects, cluster);
         let spool = Spool {
             jobs: Jobs::default(),
+            claims: super::claims::Claims::load(&store)?,
+            end_commands: EndCommands::load(&store)?,
             loads: LoadReadings::load(&store)?,
             reservations: Reservations::load(&store)?,
             fair_share: FairShareUsage::load(&store, config.cluster().policy.fair_share.clone(), runs.iter())?,
@@ -68,9 +72,11 @@ impl Spool {
             counters: Counters::load(&store, config.cluster(), now)?,
             accounting: Accounting::new(layout.accounting()),
             cache: Cache::load(&store)?,
+            events: Default::default(),
             lookups: Default::default(),
             outbox: Default::default(),
             scheduler: Scheduler::new(config.cluster().clone(), Default::default()),
+            raised_offers: Default::default(),
             wants_pass: true,
             measured_at: Default::default(),
             pruned_at: Default::default(),
@@ -143,9 +149,9 @@ fn settle_on_this_machine(
         header.set_machine(here.clone());
     }
     let (tool, mask) = (gpus::find_tool(), gpus::inherited_mask());
-    let ids = tool.as_deref().map(|tool| gpus::discover(tool, mask.as_deref())).unwrap_or_default();
-    fresh::follow_gpus(&mut config, &here.host, header.gpus(), &ids);
-    header.set_gpus(FoundGpus { ids, tool: tool.map(sys::bytes), mask });
+    let gpus = tool.as_deref().map(|tool| gpus::discover(tool, mask.as_deref())).unwrap_or_default();
+    fresh::follow_gpus(&mut config, &here.host, header.gpus(), &gpus.ids);
+    header.set_gpus(FoundGpus { gpus, tool: tool.map(sys::bytes), mask });
     store.change_config(&stored, &config)?;
     Ok(config)
 }

@@ -1,4 +1,4 @@
-//! The states of queue instances: those that somebody has switched, and those that were last seen.
+//! The states of queue instances: those that somebody has switched, and those that were last seen. And which hosts are drained.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,14 @@ use index_vec::IndexVec;
 use super::singleton::Singleton;
 use crate::model::cluster::Cluster;
 use crate::model::ids::{InstanceId, InstanceName};
+use crate::model::maintenance::{Drain, Note};
 use crate::model::queue::{Condition, Switches};
 use crate::model::time::Timestamp;
 use crate::store::{Store, Stored};
 
 pub struct Queues {
     switches: Singleton<BTreeMap<InstanceName, Switches>>,
+    drains: Singleton<BTreeMap<String, Drain>>,
     /// As of the last tick.
     last_conditions: IndexVec<InstanceId, Condition>,
     /// When each instance's suspend thresholds last suspended or resumed a job.
@@ -23,10 +25,16 @@ pub struct Queues {
 impl Queues {
     pub(super) fn load(store: &Store) -> Stored<Queues> {
         let switches = Singleton::load(store, "switches")?;
-        Ok(Queues { switches, last_conditions: IndexVec::new(), throttled_at: HashMap::default() })
+        Ok(Queues {
+            switches,
+            drains: Singleton::load(store, "drains")?,
+            last_conditions: IndexVec::new(),
+            throttled_at: HashMap::default(),
+        })
     }
 
     pub(super) fn flush(&mut self, store: &Store) -> Stored {
+        self.drains.flush(store)?;
         self.switches.flush(store)
     }
 
@@ -48,6 +56,33 @@ impl Queues {
         self.switches.get(instance)?.error.as_ref()
     }
 
+    pub fn note(&self, instance: &InstanceName) -> Option<&Note> {
+        self.switches.get(instance)?.note.as_ref()
+    }
+
+    /// For an instance that is disabled.
+    pub fn set_note(&mut self, instance: &InstanceName, note: Note) {
+        if let Some(switches) = self.switches.edit().get_mut(instance) {
+            switches.note = Some(note);
+        }
+    }
+
+    pub fn drains(&self) -> impl Iterator<Item = (&String, &Drain)> {
+        self.drains.iter()
+    }
+
+    pub fn drain(&self, host: &str) -> Option<&Drain> {
+        self.drains.get(host)
+    }
+
+    /// Returns the one that it had.
+    pub(super) fn set_drain(&mut self, host: &str, drain: Option<Drain>) -> Option<Drain> {
+        match drain {
+            Some(drain) => self.drains.edit().insert(host.to_owned(), drain),
+            None => self.drains.edit().remove(host),
+        }
+    }
+
     /// Returns whether the flag was otherwise before.
     pub(super) fn switch(
         &mut self,
@@ -63,6 +98,9 @@ impl Queues {
         if flag == Condition::ERROR {
             switches.error = error;
         }
+        if !switches.condition.contains(Condition::DISABLED) {
+            switches.note = None;
+        }
         if switches.condition.is_empty() {
             all.remove(instance);
         }
@@ -71,6 +109,14 @@ impl Queues {
 
     /// Forgets the instances that have gone, and disables the new ones that are to start so.
     pub(super) fn follow(&mut self, old: &Cluster, new: &Cluster) {
+        let last = |name| old.instance_ids.get(name).and_then(|id| self.last_conditions.get(*id)).copied();
+        if !self.last_conditions.is_empty() {
+            self.last_conditions =
+                new.instances.iter().map(|instance| last(&instance.name).unwrap_or_default()).collect();
+        }
+        if self.drains.keys().any(|host| new.host(host).is_none()) {
+            self.drains.edit().retain(|host, _| new.host(host).is_some());
+        }
         self.switches.edit().retain(|name, _| new.instance_ids.contains_key(name));
         for instance in &new.instances {
             if instance.settings.starts_disabled && old.instance(&instance.name).is_none() {
@@ -80,6 +126,9 @@ impl Queues {
     }
 
     pub(super) fn rename_host(&mut self, old: &str, new: &str) {
+        if let Some(drain) = self.set_drain(old, None) {
+            self.set_drain(new, Some(drain));
+        }
         let all = self.switches.edit();
         for (mut instance, switches) in std::mem::take(all) {
             if instance.host == old {
@@ -89,9 +138,12 @@ impl Queues {
         }
     }
 
-    /// Returns whether they differ from the last ones.
-    pub(super) fn note_conditions(&mut self, conditions: IndexVec<InstanceId, Condition>) -> bool {
-        std::mem::replace(&mut self.last_conditions, conditions) != self.last_conditions
+    /// Returns the last ones.
+    pub(super) fn note_conditions(
+        &mut self,
+        conditions: IndexVec<InstanceId, Condition>,
+    ) -> IndexVec<InstanceId, Condition> {
+        std::mem::replace(&mut self.last_conditions, conditions)
     }
 
     pub fn throttled_at(&self, instance: &InstanceName) -> Option<Timestamp> {

@@ -11,7 +11,7 @@ use crate::model::demand::Demand;
 use crate::model::finding::Deferral;
 use crate::model::holds::Holds;
 use crate::model::ids::{JobId, RunId, TaskName};
-use crate::model::job::{DependencyKind, Job, Phase, TaskState};
+use crate::model::job::{Job, Phase, TaskState};
 use crate::model::run::Run;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
@@ -64,11 +64,12 @@ impl Spool {
     /// The tasks whose peers in other arrays have not ended.
     fn awaiting_peers(&self, job: &Job) -> TaskSet {
         let mut held = TaskSet::default();
-        let Some(dependency) = job.attributes.dependency(DependencyKind::EachTask) else { return held };
-        for other in self.jobs.among(&self.jobs.predecessors(dependency), JobId(0)) {
-            held.add(&job.range().overlapping(other.range(), &self.unfinished_tasks(other, None)));
-            if held.count() == job.range().count() {
-                break;
+        for dependency in job.attributes.dependencies.iter().filter(|dependency| dependency.kind.is_task_by_task()) {
+            for other in self.jobs.among(&self.jobs.predecessors(dependency), JobId(0)) {
+                held.add(&job.range().overlapping(other.range(), &self.unfinished_tasks(other, None)));
+                if held.count() == job.range().count() {
+                    return held;
+                }
             }
         }
         held
@@ -87,7 +88,20 @@ impl Spool {
         for resting in self.jobs.timers().resting_tasks(job.id, self.now) {
             ready.remove(resting);
         }
+        for (_, paused) in job.tasks.pauses(self.now) {
+            ready.remove(paused);
+        }
         ready
+    }
+
+    /// What the scheduler takes the job to ask for.
+    pub fn offered_demand<'a>(&'a self, job: &'a Job) -> &'a Rc<Demand> {
+        self.raised_offers.get(&job.id).unwrap_or(&job.demand)
+    }
+
+    /// The first ready task that asks for this.
+    pub fn next_task(&self, job: &Job, demand: &Rc<Demand>) -> Option<u32> {
+        by_demand(job, self.ready_tasks(job)).find(|(theirs, _)| theirs == demand)?.1.first()
     }
 
     /// How many further tasks the job's own limit and the cluster's let run.
@@ -136,23 +150,31 @@ impl Spool {
         }
     }
 
-    fn ready(&self, job: &Job) -> Ready {
-        let ready = if self.jobs.timers().is_resting(job.id, self.now) { 0 } else { self.ready_tasks(job).count() };
-        let is_partly_held = job.demand.is_concurrent() && ready < job.tasks.waiting.count();
-        let ready = if is_partly_held { 0 } else { ready };
+    /// A job is offered with one demand at a time.
+    fn ready(&self, job: &Job) -> (Rc<Demand>, Ready) {
+        let is_resting = self.jobs.timers().is_resting(job.id, self.now);
+        let ready = if is_resting { TaskSet::default() } else { self.ready_tasks(job) };
+        let is_partly_held = job.demand.is_concurrent() && ready.count() < job.tasks.waiting.count();
+        let first = by_demand(job, ready).next().filter(|_| !is_partly_held);
+        let (demand, ready) = first.map_or_else(|| (job.demand.clone(), 0), |(demand, tasks)| (demand, tasks.count()));
         let tasks =
             if ready > 0 && job.attributes.array.is_some() { ready.min(self.room_for_tasks(job)) } else { ready };
-        Ready { submitted: job.submitted, tasks, cache: self.cache_demand(job) }
+        (demand, Ready { submitted: job.submitted, tasks, cache: self.cache_demand(job) })
     }
 
     /// Tells the scheduler what the job has ready now.
     pub(super) fn offer(&mut self, id: JobId) {
         let Some(job) = self.jobs.get(id) else { return };
-        let ready = self.ready(job);
-        let alarms = [self.start_time(job), if ready.tasks > 0 { self.end_of_deferral(job) } else { None }];
-        let is_first = self.scheduler.offer(id, &job.demand, ready);
-        // Any other in a category has no better chance than its first, unless it reserves or is placed by its cache.
-        let may_pass_others = job.demand.reserve || self.cache.sampling().is_some();
+        let (demand, ready) = self.ready(job);
+        let end_of_pause = job.tasks.pauses(self.now).next().map(|(end, _)| end);
+        let alarms = [self.start_time(job), self.end_of_deferral(job).filter(|_| ready.tasks > 0), end_of_pause];
+        if job.tasks.retries.is_some() {
+            self.scheduler.withdraw(id, self.raised_offers.remove(&id).as_ref().unwrap_or(&job.demand));
+            self.raised_offers.extend((demand != job.demand).then(|| (id, demand.clone())));
+        }
+        let is_first = self.scheduler.offer(id, &demand, ready);
+        // Any other in a category has no better chance than its first, unless it reserves, is placed by its cache, or comes after one with a claim.
+        let may_pass_others = job.demand.reserve || self.cache.sampling().is_some() || !self.claims.all().is_empty();
         self.wants_pass |= is_first || job.demand.immediate || (ready.tasks > 0 && may_pass_others);
         if job.demand.immediate && !job.tasks.waiting.is_empty() {
             self.jobs.note_immediate(id);
@@ -166,9 +188,10 @@ impl Spool {
         let mut queues = IndexMap::<*const Demand, (Rc<Demand>, Vec<_>), foldhash::fast::RandomState>::default();
         let mut with_timers = Vec::new();
         for job in self.jobs.after(JobId(0)) {
-            if job.demand.immediate || job.tasks.deferred.is_some() || self.start_time(job).is_some() {
+            let has_timer = job.tasks.deferred.is_some() || job.tasks.retries.is_some();
+            if job.demand.immediate || has_timer || self.start_time(job).is_some() {
                 with_timers.push(job.id);
-            } else if let ready @ Ready { tasks: 1.., .. } = self.ready(job) {
+            } else if let (_, ready @ Ready { tasks: 1.., .. }) = self.ready(job) {
                 let queue = queues.entry(Rc::as_ptr(&job.demand)).or_insert_with(|| (job.demand.clone(), Vec::new()));
                 queue.1.push((job.id, ready));
             }
@@ -199,6 +222,16 @@ impl Spool {
             }
         }
     }
+}
+
+/// Those with raised requests come last, so that one which must wait for room does not hold the others up.
+fn by_demand(job: &Job, mut tasks: TaskSet) -> impl Iterator<Item = (Rc<Demand>, TaskSet)> {
+    let mut raised = Vec::new();
+    for (requests, theirs) in job.raised_requests() {
+        raised.push((Rc::new(job.demand.with_requests(requests)), tasks.and(theirs)));
+        tasks.remove(theirs);
+    }
+    [(job.demand.clone(), tasks)].into_iter().chain(raised).filter(|(_, tasks)| !tasks.is_empty())
 }
 
 fn split(groups: &mut TaskGroups, by: &TaskSet, mark: &dyn Fn(&mut TaskState)) {

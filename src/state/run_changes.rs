@@ -20,9 +20,11 @@ impl Spool {
         if let Some(policy) = &self.cluster().policy.fair_share {
             let scope = if let Charge::Equivalents(scope) = policy.charge { scope } else { Scope::Host };
             run.equivalents = Some(self.scheduler.equivalents(&self.scheduler.needs(&run.demand), &run.grant, scope));
+            run.surcharge = self.surcharge_of(&run);
         }
         self.fair_share.begin_charging(&run, self.now);
         let id = job.id;
+        self.claims.redeem(id);
         let task = job.range().only(run.id.task);
         let of_job = (job.submitted, self.tenancy(&run, job));
         self.runs.insert(run, of_job, &mut self.scheduler);
@@ -30,6 +32,11 @@ impl Spool {
             self.runs.mark_orders_stale();
         }
         self.transition(id, &task, &TaskEvent::Started);
+    }
+
+    pub(super) fn surcharge_of(&self, run: &Run) -> f64 {
+        let has_any = self.cluster().policy.fair_share.as_ref().is_some_and(|policy| !policy.surcharges.is_empty());
+        if has_any { self.scheduler.surcharge(&self.scheduler.needs(&run.demand), &run.grant) } else { 0.0 }
     }
 
     /// For any change but one of its place.
@@ -53,7 +60,8 @@ impl Spool {
 
     /// Frees all that a run holds, and with its exit, charges for it. A transition of its task must follow.
     pub fn release_run(&mut self, id: RunId, exit: Option<&Exit>) -> Option<Run> {
-        let run = self.runs.remove(id, &mut self.scheduler)?;
+        let mut run = self.runs.remove(id, &mut self.scheduler)?;
+        run.gpu_use = self.gpu_use_of(&run);
         self.outbox.add_for(&run, Effect::Forget(id));
         self.wants_pass = true;
         if self.cluster().has_subordinates {

@@ -6,9 +6,11 @@ use foldhash::HashMap;
 
 use crate::model::binding::CoreName;
 use crate::model::cluster::Host;
+use crate::model::gpu_use::GpuUse;
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Order;
-use crate::model::run::{Run, Usage};
+use crate::model::run::{Grant, Run, Usage};
+use crate::model::session::Visit;
 use crate::model::time::Timestamp;
 use crate::sched::{Scheduler, Tenancy};
 use crate::store::{Store, Stored};
@@ -22,6 +24,8 @@ pub struct Runs {
     orders: HashMap<RunId, Order>,
     /// As their links last reported it.
     remote_usage: HashMap<RunId, Usage>,
+    /// Until their links fetch them. They are not stored, since their commands wait only for a moment.
+    remote_visits: Vec<(RunId, Visit)>,
     /// Some run may have to be stopped, resumed or killed.
     are_orders_stale: bool,
     unsaved: BTreeSet<RunId>,
@@ -127,6 +131,7 @@ impl Runs {
         }
         self.orders.remove(&id);
         self.remote_usage.remove(&id);
+        self.remote_visits.retain(|(run, _)| *run != id);
         self.unsaved.insert(id);
         Some(run)
     }
@@ -135,6 +140,13 @@ impl Runs {
     pub(super) fn edit(&mut self, id: RunId) -> Option<&mut Run> {
         self.unsaved.insert(id);
         self.by_id.get_mut(&id)
+    }
+
+    pub(super) fn note_gpu_use(&mut self, id: RunId, sum: GpuUse, is_stored: bool) {
+        if let Some(run) = self.by_id.get_mut(&id) {
+            run.gpu_use = Some(sum);
+            self.unsaved.extend(is_stored.then_some(id));
+        }
     }
 
     pub fn order(&self, id: RunId) -> Option<Order> {
@@ -165,12 +177,27 @@ impl Runs {
         self.remote_usage.get(&id).copied()
     }
 
+    pub fn add_remote_visit(&mut self, id: RunId, visit: Visit) {
+        self.remote_visits.push((id, visit));
+    }
+
+    pub fn take_visits_to(&mut self, host: &str) -> Vec<(RunId, Visit)> {
+        let is_there = |(id, _): &mut (RunId, _)| self.by_id.get(id).is_some_and(|run| run.host() == host);
+        self.remote_visits.extract_if(.., is_there).collect()
+    }
+
     pub fn note_remote_usage(&mut self, id: RunId, usage: Usage) {
         self.remote_usage.insert(id, usage);
     }
 }
 
 fn occupy(run: &Run, (submitted, tenancy): (Timestamp, Tenancy), scheduler: &mut Scheduler) {
-    scheduler.occupy(run.id, &run.demand, &run.grant, submitted, run.started);
+    // The host's GPUs may have come to differ since the pass, which then chose none.
+    let grant = if run.resource_ids.is_empty() {
+        &run.grant
+    } else {
+        &Grant { gpus: run.resource_ids.clone(), ..run.grant.clone() }
+    };
+    scheduler.occupy(run.id, &run.demand, grant, submitted, run.started);
     scheduler.set_tenancy(run.id, tenancy);
 }

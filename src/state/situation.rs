@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use super::Spool;
 use crate::model::calendar::Opening;
-use crate::model::cluster::Level;
-use crate::model::ids::InstanceId;
+use crate::model::cluster::Host;
+use crate::model::collections::InsertAll;
+use crate::model::ids::{HostId, InstanceId};
 use crate::model::load::Loads;
 use crate::model::queue::Condition;
-use crate::model::resource_map;
 use crate::sched::Situation;
 
 impl Spool {
@@ -21,14 +21,20 @@ impl Spool {
         if let Some(delivered) = self.fair_share.delivered(self.now) {
             self.scheduler.delivered = Rc::new(delivered);
         }
-        self.tell_shared_gpus();
+        if self.cluster().has_gpus {
+            self.tell_busy_gpus();
+        }
         let cluster = self.cluster();
         let conditions = cluster.instances.indices().map(|id| self.condition(id)).collect();
-        let mut situation = Situation { now: self.now, conditions };
+        let mut situation =
+            Situation { now: self.now, conditions, claims: self.claims.all().clone(), ..Situation::default() };
         for (name, condition) in self.queues.switched() {
             if let Some(id) = cluster.instance_ids.get(name) {
                 situation.conditions[*id] |= condition;
             }
+        }
+        for (host, drain) in self.queues.drains() {
+            situation.drain_times.extend(cluster.host_id(host).zip(drain.pending(self.now)));
         }
         if cluster.has_subordinates {
             for subordinate in cluster.instances.indices().flat_map(|id| self.scheduler.subordinated_by(id)) {
@@ -39,31 +45,35 @@ impl Spool {
     }
 
     /// For the situation of each tick. A change in it may start, suspend or resume jobs.
-    pub fn follow_situation(&mut self, situation: Situation) {
-        if self.queues.note_conditions(situation.conditions) {
+    ///
+    /// Returns the conditions that calendars and thresholds have begun or ended.
+    pub fn follow_situation(&mut self, situation: Situation) -> Vec<(InstanceId, Condition, bool)> {
+        let before = self.queues.note_conditions(situation.conditions.clone());
+        let mut changes = Vec::new();
+        if before != situation.conditions {
             self.runs.mark_orders_stale();
             self.wants_pass = true;
+            for ((id, old), new) in before.iter_enumerated().zip(&situation.conditions) {
+                // A host that says nothing has no load values, and so is in alarm.
+                let is_heard = !(*old | *new).contains(Condition::UNREACHABLE);
+                let changed = (*old ^ *new) & Condition::COMES_BY_ITSELF;
+                changes.extend(changed.iter().filter(|_| is_heard).map(|flag| (id, flag, new.contains(flag))));
+            }
         }
+        changes
     }
 
     pub(super) fn read_loads(&mut self) -> Loads {
         self.loads.read(self.config.cluster(), &self.hosts, &self.runs, self.now)
     }
 
-    /// Jobs may share a GPU, but none gets the same one twice.
-    fn tell_shared_gpus(&mut self) {
-        let cluster = self.config.cluster();
-        let hosts = cluster.hosts.iter_enumerated().map(|(id, host)| (Level::Host(id), host));
-        let all = hosts.chain([(Level::Global, &cluster.global)]);
-        for (level, host) in all.filter(|(_, host)| !host.capabilities().has_own_scheduler) {
-            for (id, map) in &host.maps {
-                let (complex, all) = (&cluster.complexes[*id], map.count_different(&[]));
-                if all < map.ids.len() && resource_map::is_of_gpus(complex) {
-                    let free = map.count_different(&self.runs.held_ids(&host.name, &complex.name));
-                    self.scheduler.observe_shared_gpus(level, *id, free, all);
-                }
-            }
-        }
+    fn tell_busy_gpus(&mut self) {
+        let busy = |(id, host): (HostId, &Host)| {
+            let of_agent = || self.hosts.findings(&host.name).map(|findings| &findings.busy_gpus);
+            Some((id, if host.route.is_some() { of_agent() } else { self.lookups.last_busy_gpus() }?.clone()))
+        };
+        let hosts = self.cluster().hosts.iter_enumerated().filter(|(_, host)| host.has_distinct_cards);
+        self.scheduler.observe_busy_gpus(hosts.filter_map(busy).insert_all());
     }
 
     /// What a host has run short of, if it is to take no further run just now.
@@ -81,6 +91,10 @@ impl Spool {
             || self.shortage_on(&instance.name.host).is_some();
         let mut condition = Condition::empty();
         condition.set(Condition::UNREACHABLE, self.hosts.unreachable(&cluster.hosts[instance.host]).is_some());
+        condition.set(
+            Condition::DISABLED,
+            self.queues.drain(&instance.name.host).is_some_and(|it| it.pending(self.now).is_none()),
+        );
         condition.set(Condition::ALARM, is_alarmed);
         condition.set(Condition::SUSPEND_ALARM, self.scheduler.alarms(id, suspension).next().is_some());
         match cluster.calendar_of(instance).map(|calendar| calendar.at(self.now.local().datetime())) {

@@ -11,7 +11,7 @@ use crate::store::{Store, Stored};
 
 #[derive(Default)]
 pub(super) struct Dependencies {
-    /// Each live job with those that name it in their own record.
+    /// Each job with the live ones that name it in their own record. It may have left the spool, and may come back.
     successors: BTreeMap<(JobId, DependencyKind), JobSet>,
     /// Those that wait for some of an array's tasks: under the task, if it is only one.
     task_successors: BTreeMap<(JobId, Option<TaskId>), JobSet>,
@@ -47,12 +47,12 @@ impl Dependencies {
         self.lists.flush(store)
     }
 
-    pub fn link(&mut self, job: &Job, is_live: impl Fn(JobId) -> bool) {
+    pub fn link(&mut self, job: &Job) {
         for Dependency { kind, jobs, lists, tasks, .. } in &job.attributes.dependencies {
-            for part in tasks.iter().filter(|(id, _)| is_live(*id)) {
+            for part in tasks {
                 self.task_successors.entry(key_of(part)).or_default().insert(job.id);
             }
-            for predecessor in jobs.iter().filter(|id| is_live(**id)) {
+            for predecessor in jobs {
                 self.successors.entry((*predecessor, *kind)).or_default().insert(job.id);
             }
             for listed in lists {
@@ -71,15 +71,19 @@ impl Dependencies {
                 }
             }
             for predecessor in jobs {
-                let Some(successors) = self.successors.get_mut(&(*predecessor, *kind)) else { continue };
-                successors.remove(job.id);
-                if successors.is_empty() {
-                    self.successors.remove(&(*predecessor, *kind));
-                }
+                self.unlink_from(*predecessor, *kind, job.id);
             }
             for listed in lists {
                 self.lists.remove_waiter(*listed, *kind, job.id);
             }
+        }
+    }
+
+    pub fn unlink_from(&mut self, predecessor: JobId, kind: DependencyKind, job: JobId) {
+        let Some(successors) = self.successors.get_mut(&(predecessor, kind)) else { return };
+        successors.remove(job);
+        if successors.is_empty() {
+            self.successors.remove(&(predecessor, kind));
         }
     }
 
@@ -88,11 +92,11 @@ impl Dependencies {
         self.unlink(job);
         let mut failing = JobSet::default();
         for kind in DependencyKind::ALL {
-            if let Some(successors) = self.successors.remove(&(job.id, kind)) {
+            if let Some(successors) = self.successors.get(&(job.id, kind)) {
                 if kind == DependencyKind::Success && job.tasks.failed {
-                    failing = successors;
+                    failing = successors.clone();
                 } else {
-                    freed.add_all(&successors);
+                    freed.add_all(successors);
                 }
             }
         }
@@ -136,12 +140,16 @@ impl Dependencies {
     /// From the latest abandonment, so that a small one does not wait for a large one.
     pub fn take_abandoned(&mut self) -> Option<(JobId, AbandonmentCause)> {
         let (row, Abandonment { cause, jobs }) = self.abandonments.last_mut()?;
-        let (job, cause) = (jobs.pop_first().unwrap_or_default(), *cause);
+        let (job, cause) = (jobs.pop_first().unwrap_or_default(), cause.clone());
         if jobs.is_empty() {
             self.finished_rows.extend(*row);
             self.abandonments.pop();
         }
-        self.abandoned.remove(job);
+        // Tasks that outlive this one must not start before an earlier one has ended them.
+        let leaves_tasks = matches!(cause, AbandonmentCause::FailedPeers(..));
+        if !leaves_tasks || !self.abandonments.iter().any(|(_, other)| other.jobs.contains(job)) {
+            self.abandoned.remove(job);
+        }
         Some((job, cause))
     }
 }

@@ -62,7 +62,7 @@ impl Jobs {
         let mut jobs = Jobs { is_loaded: true, dependencies, records, ..Jobs::default() };
         for job in by_id.values() {
             jobs.index.insert(job);
-            jobs.dependencies.link(job, |id| by_id.contains_key(&id));
+            jobs.dependencies.link(job);
             jobs.waiting_tasks += u64::from(job.tasks.waiting.count());
         }
         Ok(Jobs { by_id, ..jobs })
@@ -167,7 +167,7 @@ impl Jobs {
                 || dependency.lists.iter().any(|listed| self.dependencies.lists.holds(*listed))
         };
         let mut on_whole_jobs =
-            job.attributes.dependencies.iter().filter(|dependency| dependency.kind != DependencyKind::EachTask);
+            job.attributes.dependencies.iter().filter(|dependency| !dependency.kind.is_task_by_task());
         on_whole_jobs.any(holds) || self.dependencies.is_abandoned(job.id)
     }
 
@@ -202,6 +202,11 @@ impl Jobs {
         self.stale.add_all(&concerned);
         if !succeeded {
             self.abandon(concerned, AbandonmentCause::FailedPredecessor(id));
+            let mut followers = JobSet::default();
+            for jobs in self.dependencies.successors_by(id, DependencyKind::EachTaskSuccess) {
+                followers.add_all(jobs);
+            }
+            self.abandon(followers, AbandonmentCause::FailedPeers(id, array, ended.clone()));
         }
     }
 
@@ -209,7 +214,7 @@ impl Jobs {
         self.dependencies.abandon(jobs, cause);
     }
 
-    /// Whether its waiting tasks are about to end.
+    /// Whether its waiting tasks, or some of them, are about to end.
     pub fn is_abandoned(&self, job: JobId) -> bool {
         self.dependencies.is_abandoned(job)
     }
@@ -220,7 +225,12 @@ impl Jobs {
 
     /// The caller ends its waiting tasks.
     pub fn take_abandoned(&mut self) -> Option<(JobId, AbandonmentCause)> {
-        self.dependencies.take_abandoned()
+        let (job, cause) = self.dependencies.take_abandoned()?;
+        if matches!(cause, AbandonmentCause::FailedPeers(..) | AbandonmentCause::TooManyFailures) {
+            // The tasks that are left were held meanwhile.
+            self.stale.insert(job);
+        }
+        Some((job, cause))
     }
 
     pub(super) fn take_jobs_of(&mut self, reservation: ReservationId) -> JobSet {
@@ -253,16 +263,17 @@ impl Jobs {
     /// A job that names many predecessors is looked at after the end of each, and would search its whole list each time.
     /// So a long list loses those at its end that have left the spool. They make no difference, so this need not be saved.
     fn forget_ended_predecessors(&mut self, id: JobId) {
-        const SHORT_LIST: usize = 32;
         let still_needed = |dependency: &Dependency| {
-            let last_live = dependency.jobs.iter().skip(SHORT_LIST).rposition(|id| self.contains(*id));
-            SHORT_LIST + last_live.map_or(0, |at| at + 1)
+            let last_live = dependency.jobs.iter().skip(MOST_OWN_PREDECESSORS).rposition(|id| self.contains(*id));
+            MOST_OWN_PREDECESSORS + last_live.map_or(0, |at| at + 1)
         };
         let Some(job) = self.by_id.get(&id) else { return };
         let lengths: Vec<usize> = job.attributes.dependencies.iter().map(still_needed).collect();
         let Some(job) = self.by_id.get_mut(&id) else { return };
         for (dependency, length) in job.attributes.dependencies.iter_mut().zip(lengths) {
-            dependency.jobs.truncate(length);
+            for ended in dependency.jobs.drain(length.min(dependency.jobs.len())..) {
+                self.dependencies.unlink_from(ended, dependency.kind, id);
+            }
         }
     }
 
@@ -282,7 +293,7 @@ impl Jobs {
             }
         }
         self.index.insert(&job);
-        self.dependencies.link(&job, |id| self.by_id.contains_key(&id));
+        self.dependencies.link(&job);
         self.records.note_change(job.id);
         self.by_id.insert(job.id, job);
     }
@@ -298,6 +309,10 @@ impl Jobs {
         self.index.remove(&job);
         self.dependencies.unlink(&job);
         let is_renamed = job.attributes.name != attributes.name;
+        if let Some(retries) = job.tasks.retries.as_mut().filter(|_| job.demand.hard.resources != demand.hard.resources)
+        {
+            retries.drop_raised_requests();
+        }
         (job.attributes, job.demand) = (attributes, demand);
         if is_renamed {
             self.index.note_renaming(&job);
@@ -312,9 +327,11 @@ impl Jobs {
         self.waiting_tasks += u64::from(job.tasks.waiting.count());
         self.records.note_event(id, tasks, event);
         if matches!(event, TaskEvent::Ended { .. }) {
-            for followers in self.dependencies.successors_by(id, DependencyKind::EachTask) {
-                self.stale.add_all(followers);
+            for kind in [DependencyKind::EachTask, DependencyKind::EachTaskSuccess] {
+                self.dependencies.successors_by(id, kind).for_each(|followers| self.stale.add_all(followers));
             }
+        } else if matches!(event, TaskEvent::Resumed(_)) {
+            self.dependencies.successors(id).for_each(|(_, successors)| self.stale.add_all(successors));
         }
     }
 

@@ -36,7 +36,7 @@ impl Timers {
     }
 
     /// For the earliest that is still ahead, of these moments and of the ends of the job's backoffs.
-    pub(in crate::state) fn set_alarm(&mut self, job: JobId, moments: [Option<Timestamp>; 2], now: Timestamp) {
+    pub(in crate::state) fn set_alarm(&mut self, job: JobId, moments: [Option<Timestamp>; 3], now: Timestamp) {
         let backoffs =
             self.backoffs.get(&job).into_iter().flat_map(|backoffs| backoffs.of_tasks.keys().chain([&backoffs.of_job]));
         let next = moments.iter().flatten().chain(backoffs).copied().filter(|moment| *moment > now).min();

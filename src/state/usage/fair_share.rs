@@ -81,12 +81,14 @@ impl FairShareUsage {
 
     /// While the run has its cores.
     fn dedicated_rate(&self, run: &Run) -> Option<Amounts> {
-        let slots = f64::from(run.grant.slots());
-        match self.policy.as_ref()?.charge {
-            Charge::Slots => Some(Amounts::of(&run.demand, slots)),
-            Charge::Equivalents(_) => Some(Amounts::of(&run.demand, run.equivalents.unwrap_or(slots))),
-            Charge::Cpu => None,
-        }
+        let (policy, slots) = (self.policy.as_ref()?, f64::from(run.grant.slots()));
+        let own = match policy.charge {
+            Charge::Slots => slots,
+            Charge::Equivalents(_) => run.equivalents.unwrap_or(slots),
+            Charge::Cpu => 0.0,
+        };
+        let rate = own * policy.slot_weight + run.surcharge;
+        (rate > 0.0).then(|| Amounts::of(&run.demand, rate))
     }
 
     fn rate(&self, run: &Run) -> Option<Amounts> {
@@ -162,7 +164,8 @@ impl FairShareUsage {
         self.advance(now);
         let until = reported.max(since).min(self.windows.as_of);
         let from = since.min(Timestamp(until.0 - 1));
-        self.charge(&Amounts::of(&run.demand, (cpu - charged) / until.since(from).as_secs_f64()), 1.0, from, until);
+        let weight = self.policy.as_ref()?.slot_weight;
+        self.charge(&Amounts::of(&run.demand, (cpu - charged) / until.since(from).as_secs_f64()), weight, from, until);
         Some((cpu, until))
     }
 }

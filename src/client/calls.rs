@@ -7,7 +7,7 @@ use super::{Client, ClientError, POLL_INTERVAL};
 use crate::model::config::{Config, Kind, Object};
 use crate::model::ids::JobId;
 use crate::model::selection::JobName;
-use crate::protocol::{Finished, Listing, News, Query, SchedulerStatus, Seen, States, request};
+use crate::protocol::{Finished, Listing, News, Query, Row, SchedulerStatus, Seen, States, request};
 use crate::sys::OnFile;
 
 /// Between a waiter's tries while the master is away.
@@ -32,6 +32,12 @@ impl Client {
         self.list(Query { users: vec!["*".to_owned()], states, jobs, ..Query::default() })
     }
 
+    /// Of the job's tasks that have not ended, whoever owns it.
+    pub fn live_rows(&mut self, job: JobId) -> Result<Vec<Row>, ClientError> {
+        let (users, jobs) = (vec!["*".to_owned()], vec![JobName::Number(job)]);
+        Ok(self.list(Query { users, jobs, states: States::live(), ..Query::default() })?.rows)
+    }
+
     /// The first request restarts a missing dispatcher if there is work, so the second gets to see it.
     pub fn scheduler(&mut self) -> Result<SchedulerStatus, ClientError> {
         self.ask(request::Collect)?;
@@ -51,18 +57,23 @@ impl Client {
         }
     }
 
+    /// A command that asks again and again must not bring back a spool that has been removed.
+    pub fn check_spool_remains(&self) -> Result<(), ClientError> {
+        if !self.layout.is_relayed() {
+            let database = self.layout.database();
+            fs::metadata(&database).on_file("find the spool's database", &database)?;
+        }
+        Ok(())
+    }
+
     /// Returns once there is more to know of the job than `seen`.
     pub fn wait(&mut self, job: JobId, seen: Seen) -> Result<News, ClientError> {
         loop {
-            let (is_away, database) = (self.layout.is_relayed(), self.layout.database());
-            if !is_away {
-                // A waiter must not bring back a spool that has been removed.
-                fs::metadata(&database).on_file("find the spool's database", &database)?;
-            }
+            self.check_spool_remains()?;
             let news = self.outlasting_absence(|client| client.ask(request::Wait { job, seen }))?;
             if news.seen != seen || news.is_over {
                 return Ok(news);
-            } else if is_away || !self.layout.socket().exists() {
+            } else if self.layout.is_relayed() || !self.layout.socket().exists() {
                 thread::sleep(POLL_INTERVAL);
             }
         }

@@ -10,9 +10,10 @@ use crate::exec::sensors::Sensors;
 use crate::exec::supervisor::Supervisor;
 use crate::exec::{Finding, support_files};
 use crate::model::collections::InsertAll;
+use crate::model::ending::EndReason;
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Effect;
-use crate::model::run::{Cause, EndReason, Exit, Fault};
+use crate::model::run::{Cause, Exit, Fault};
 use crate::ops::{self, Work};
 use crate::protocol::Envelope;
 use crate::render::ends;
@@ -66,7 +67,7 @@ pub struct Keeper {
 
 /// Links look after the others.
 fn local_runs(spool: &Spool) -> BTreeSet<RunId> {
-    spool.runs.iter().filter(|run| run.remote.is_none()).map(|run| run.id).insert_all()
+    spool.runs.iter().filter(|run| run.remote.is_none()).map(|run| run.id).chain(spool.end_commands.runs()).insert_all()
 }
 
 impl Keeper {
@@ -211,12 +212,14 @@ impl Keeper {
 
     /// Acts on what has become of a run.
     fn collect(&mut self, id: RunId) -> Kept {
-        let Some(run) = self.spool.runs.get(id) else {
+        let of_job = self.spool.runs.get(id).map(|run| (run.started, &run.boot));
+        let Some((started, boot)) = of_job.or(self.spool.end_commands.run(id).map(|run| (run.started, &run.boot)))
+        else {
             self.dropped.remove(&id);
             self.supervisor.forget_cleared(id);
             return Ok(());
         };
-        let (started, is_of_this_boot) = (run.started, run.boot == self.spool.header.boot());
+        let is_of_this_boot = boot == self.spool.header.boot();
         let exit = match self.supervisor.examine(id, is_of_this_boot)? {
             Finding::Running | Finding::BeingCleared => {
                 self.supervisor.adopted.insert(id);

@@ -2,8 +2,10 @@
 //!
 //! The command puts the parts together, so that the dispatcher neither holds nor sorts the whole.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Read};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -11,10 +13,11 @@ use foldhash::HashMap;
 use super::notice::{Notice, Report, TasksChange};
 use super::parameters::Action;
 use super::response::Response;
-use super::views::{Descriptions, Listing};
+use super::views::{Descriptions, Listing, Row};
 use super::{Effected, HEADER, decode, encode, peek, read_frame};
 use crate::model::collections::InsertAll;
 use crate::model::ids::{JobId, TaskName};
+use crate::model::job::Phase;
 use crate::model::tasks::TaskSet;
 use crate::msgpack::DecodeError;
 use crate::syntax::accounting;
@@ -124,6 +127,7 @@ fn finished(mut response: Response, has_parts: bool) -> Response {
             listing.rows.sort_by(|left, right| {
                 right.run.is_some().cmp(&left.run.is_some()).then(right.priority.total_cmp(&left.priority))
             });
+            put_in_front(&mut listing.rows);
         }
         Response::Descriptions(found) if has_parts => {
             let mut by_reason = BTreeMap::<String, Vec<JobId>>::new();
@@ -140,6 +144,25 @@ fn finished(mut response: Response, has_parts: bool) -> Response {
         _ => {}
     }
     response
+}
+
+/// As in a pass, its owner's waiting jobs go behind one that `qspool front` has named.
+fn put_in_front(rows: &mut Vec<Row>) {
+    let is_ready = |row: &Row| row.run.is_none() && row.state.holds.is_empty() && row.state.phase == Phase::Waiting;
+    let mut last_places = HashMap::<_, BTreeMap<_, usize>>::default();
+    for (at, row) in rows.iter().enumerate().filter(|(_, row)| row.front.is_some() && is_ready(row)) {
+        last_places.entry(row.owner.clone()).or_default().insert(row.front, at);
+    }
+    if last_places.is_empty() {
+        return;
+    }
+    let place = |(at, row): (usize, Row)| {
+        let fronts = last_places.get(&row.owner).filter(|_| is_ready(&row)).into_iter();
+        let in_front = fronts.flat_map(|fronts| fronts.range((Bound::Excluded(row.front), Bound::Unbounded)));
+        ((in_front.map(|(_, place)| *place).fold(at, usize::max), Reverse(row.front), at), row)
+    };
+    let by_place: BTreeMap<_, _> = rows.drain(..).enumerate().map(place).insert_all();
+    rows.extend(by_place.into_values());
 }
 
 /// A task that has ended while the listing was made is in it twice.

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::config::Kind;
 use crate::model::demand::{Parallel, Resource, SlotRanges};
-use crate::model::ids::{InstanceName, JobId, ReservationId};
+use crate::model::ids::{InstanceName, JobId, ReservationId, TaskName};
+use crate::model::job::DependencyKind;
 use crate::model::pattern::PatternError;
 use crate::model::tasks::TaskRange;
 use crate::model::value::ValueType;
@@ -30,6 +31,9 @@ pub enum Denial {
     Unalterable,
     UnknownHold,
     BadSlotRange,
+    BadTaskList,
+    /// With the number of tasks that have some.
+    TasksWithoutLines(u32),
     BadPriority,
     BadSessionName,
     BadMailAddress,
@@ -100,6 +104,8 @@ pub enum Denial {
     BadNameLength,
     KeywordAsName(String),
     BadAccount,
+    NoEndCommands,
+    EndCommandFromUntrustedHost,
     NoHostOfPath(String),
     ConcurrencyWithoutArray,
     TooManyTasks(u32),
@@ -158,8 +164,8 @@ pub enum Denial {
     NoSuchPredecessor(String),
     OwnPredecessor(JobId),
     CircularDependency(JobId),
-    TaskDependencyWithoutArray,
-    TaskRangesDiffer,
+    TaskDependencyWithoutArray(DependencyKind),
+    TaskRangesDiffer(DependencyKind),
 
     // Changing and copying jobs
     OnlyForWholeJobs,
@@ -168,6 +174,8 @@ pub enum Denial {
     ConsumableDropped(String),
     ConsumableChanged(String),
     NotCopyable,
+    FrontOfTasks(JobId),
+    NothingWaits(JobId),
     NoJobToRetry(JobId),
     NoFailedTask(JobId),
     ScriptNotKept(JobId),
@@ -176,6 +184,25 @@ pub enum Denial {
         needed: Vec<String>,
     },
     NotRetryable,
+    NoScriptToReplace(JobId),
+    ResumptionNeedsPredecessor {
+        job: JobId,
+        needed: JobId,
+    },
+    /// With what a new submission would have met.
+    CannotResume(JobId, Box<Denial>),
+
+    // Attaching
+    MayNotAttach {
+        job: JobId,
+        owner: String,
+    },
+    NotRunning(TaskName),
+    /// With the first.
+    SeveralTasksRun(TaskName),
+    Suspended(TaskName),
+    /// With Slurm's id for it.
+    UnderSlurm(TaskName, String),
 
     // Parallel jobs' tasks
     NoRunForTask(JobId),
@@ -276,12 +303,15 @@ pub enum Counted {
     Entries,
     Options,
     Tasks,
+    Retries,
     Requests,
     RequestsAndContext,
     ContextVariables,
     KindsOfDependency,
     BytesInWord,
     BytesInScript,
+    BytesInLine,
+    BytesInLines,
     BytesOfEnvironment,
 }
 
@@ -347,5 +377,7 @@ pub enum Warning {
     CanNeverRun(Option<String>),
     PrivilegesNotCopied,
     MakeLeftOut,
+    HostDrained(String),
+    OnlyManagersApply,
     SubmitHostWithoutWay(String),
 }

@@ -15,7 +15,7 @@ use crate::model::launch::{Launch, Order};
 use crate::model::progress::Progress;
 use crate::model::remote::{Remote, Route, SlurmRequest};
 use crate::model::run::Exit;
-use crate::model::session::WindowSize;
+use crate::model::session::{Visit, WindowSize};
 
 /// The link that starts tasks on local hosts. No host can have this name.
 pub const LOCAL_LINK: &str = ".local";
@@ -42,7 +42,7 @@ impl LinkReport {
     }
 }
 
-/// All that should be on the host. It is the same however often it is asked for, but for the launches.
+/// All that should be on the host. It is the same however often it is asked for, but for the launches and visits.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LinkOrders {
     pub route: Option<Route>,
@@ -70,6 +70,8 @@ pub struct LinkOrders {
     /// The runs whose parallel tasks on this link's hosts are to be suspended.
     #[serde(default)]
     pub suspended: Vec<RunId>,
+    #[serde(default)]
+    pub visits: Vec<(RunId, Visit)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -97,6 +99,8 @@ pub enum Message {
     Resize(WindowSize),
     /// From a session's job: all its output has been sent.
     SessionOver,
+    /// Just before that, if the session's command has asked for it.
+    Exited(u8),
 }
 
 /// What a link does by itself, in place of relaying a request. It answers `Done`, and then only passes bytes on.

@@ -53,6 +53,25 @@ pub enum Notice {
         shares: Option<u32>,
     },
 
+    Resumed {
+        job: JobId,
+        name: String,
+        /// For an array.
+        tasks: Option<(TaskRange, TaskSet)>,
+        is_dry_run: bool,
+    },
+    /// The job, or these of its tasks, would again lack a predecessor's success.
+    NotResumed {
+        job: JobId,
+        tasks: Option<(TaskRange, TaskSet)>,
+        needed: JobId,
+    },
+    NothingToResume(JobId),
+    InFront {
+        job: JobId,
+        owner: String,
+    },
+
     Deleted(TaskName),
     DeletedTasks {
         job: JobId,

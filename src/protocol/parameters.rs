@@ -1,8 +1,9 @@
 //! What requests are made of.
 
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use crate::model::config::{Edit, Kind, Object};
+use crate::model::config::{Edit, Kind, Object, SettingPath};
 use crate::model::demand::Resource;
 use crate::model::details::Environment;
 use crate::model::holds::Holds;
@@ -10,6 +11,7 @@ use crate::model::ids::JobId;
 use crate::model::queue::Condition;
 use crate::model::refusal::Validation;
 use crate::model::selection::JobName;
+use crate::model::setting::Setting;
 
 /// How a new or changed job is checked.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -24,6 +26,16 @@ pub struct Checks {
     pub is_verified: bool,
     /// The command goes on to wait for the job, so its start matters more than its number.
     pub is_awaited: bool,
+}
+
+/// What `qspool retry` changes in the jobs that it names.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Amendments {
+    pub settings: Vec<Setting>,
+    pub checks: Checks,
+    /// With its path.
+    pub script: Option<(BString, BString)>,
 }
 
 /// One option of `qmod`.
@@ -73,6 +85,8 @@ pub enum Change {
         users: Vec<String>,
         sets: Vec<String>,
     },
+    /// Without a value, a field gets its default and an entry is removed.
+    Set(Vec<(SettingPath, Option<String>)>),
     AddLocalHost(String),
     AddHosts {
         hosts: Vec<NewHost>,
@@ -160,6 +174,9 @@ pub struct Query {
     pub with_resources: Option<Vec<String>>,
     pub with_standing: bool,
     pub with_requests: bool,
+    /// What runs have asked for and used so far, and how far arrays have come.
+    pub with_progress: bool,
+    pub with_directories: bool,
     /// Only these, if any are named. A name stands for the live jobs that have it, or else for the caller's latest.
     pub jobs: Vec<JobName>,
     /// A name stands for all of the caller's finished jobs that have it, too.

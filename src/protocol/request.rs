@@ -10,21 +10,24 @@ use super::declaration::Class::{Query, SlowQuery};
 use super::declaration::{Access, Checked, Class, requests};
 use super::link::{LinkOrders, LinkReport, TaskRequest};
 use super::notice::Report;
-use super::parameters::{self, Checks, Command, QuotaQuery, Seen};
+use super::parameters::{self, Amendments, Checks, Command, QuotaQuery, Seen};
 use super::response::Reply;
 use super::sizes;
 use super::views::*;
 use crate::model::accounting::{Record, Whereabouts};
 use crate::model::cache::{self, Footprints, Sampling};
 use crate::model::config::{Kind, Mode, Object};
+use crate::model::event::{EventNumber, Party};
 use crate::model::holds::Holds;
-use crate::model::ids::{JobId, TaskName};
+use crate::model::ids::{JobId, TaskId, TaskName};
 use crate::model::job::JobSpec;
 use crate::model::parallel_task::Task;
 use crate::model::reservation::Booking;
 use crate::model::selection::{JobName, JobTasks, Selection};
+use crate::model::session::Visit;
 use crate::model::setting::Setting;
 use crate::model::tasks::TaskRange;
+use crate::model::time::Timestamp;
 
 /// A request, with the type of its reply.
 pub trait Ask: Into<Request> {
@@ -48,8 +51,15 @@ requests! {
     Delete { jobs: Selection, force: bool } -> Report: |it| CHANGE, access_to(&it.jobs), sizes::selection(&it.jobs);
     /// `qmod`, for jobs and queues.
     Control { commands: Vec<Command>, force: bool } -> Report: |it| CHANGE, Anyone, sizes::commands(&it.commands);
+    /// These queues, with a reason.
+    Disable(Vec<String>, String) -> Report: |it| CHANGE, Anyone, sizes::reason(&it.1).and_then(|()| sizes::words(&it.0));
+    Front(Selection) -> Report: |it| CHANGE, Anyone, sizes::selection(&it.0);
     /// Submits a job's failed tasks anew.
     Retry(JobId, Holds) -> Report: |_| CHANGE, Anyone, SMALL;
+    /// `qspool retry`: the tasks that have not succeeded wait again under the same numbers, with all that they have
+    /// kept from running.
+    Resume { jobs: Vec<(JobId, Option<TaskRange>)>, changes: Box<Amendments>, is_dry_run: bool } -> Report:
+        |it| change_unless(it.is_dry_run), Anyone, sizes::resumption(&it.jobs, &it.changes);
 
     // Runs
     Dispatch -> Dispatched: |_| CHANGE, Manager, SMALL;
@@ -57,13 +67,20 @@ requests! {
     Link(String, Box<LinkReport>) -> Box<LinkOrders>: |_| Query, OwnProcess, TRUSTED;
     /// `qrsh -inherit`
     Inherit(Box<TaskRequest>) -> Box<Task>: |it| Query, Anyone, sizes::words([&it.0.host]);
+    /// For an array, the task may be left out if only one runs.
+    Attach { job: JobId, task: Option<TaskId>, visit: Visit } -> (): |it| CHANGE, Anyone, sizes::visit(&it.visit);
     /// From a link: the record of a parallel job's task.
     AccountRecord(Box<Record>) -> Report: |_| CHANGE, OwnProcess, TRUSTED;
     /// The same as a line of the accounting file, from a link of protocol 3 or earlier.
     AccountTask(String) -> Report: |_| CHANGE, OwnProcess, TRUSTED;
 
+    /// From the process that hands mail to the mailer: each mail's job, and what went wrong.
+    MailFailed(Vec<(Option<Party>, String)>) -> (): |_| Query, OwnProcess, TRUSTED;
+
     // The configuration
     Configure(parameters::Change) -> Report: |it| CHANGE, access_for(&it.0), TRUSTED;
+    /// Whether these objects could become the whole configuration.
+    CheckConfig(Vec<(Kind, Object)>) -> Report: |_| Query, Anyone, TRUSTED;
     /// What is taken over from a Grid Engine cell.
     Import {
         objects: Vec<(Kind, Object)>,
@@ -84,6 +101,11 @@ requests! {
     FindCards(BString) -> Report: |_| CHANGE, Manager, TRUSTED;
     /// The same, among those that this `CUDA_VISIBLE_DEVICES` leaves.
     FindVisibleCards(BString, String) -> Report: |_| CHANGE, Manager, TRUSTED;
+
+    // Maintenance
+    Drain { hosts: Vec<String>, reason: Option<String>, at: Option<Timestamp> } -> Report:
+        |it| CHANGE, Access::Operator, sizes::reason(it.reason.as_deref().unwrap_or_default());
+    ResumeHosts(Vec<String>) -> Report: |_| CHANGE, Access::Operator, TRUSTED;
 
     // Advance reservations
     Reserve { booking: Box<Booking>, only_verify: bool } -> Report:
@@ -107,8 +129,12 @@ requests! {
         |it| Query, Anyone, sizes::job_names(it.0.iter().map(|named| &named.job));
     /// Where the job's tasks write, or have written.
     Logs(JobId) -> Vec<Log>: |_| Query, Anyone, SMALL;
+    /// `None` for a command, and for a job that can no longer be resumed.
+    Script(JobId) -> Option<StoredScript>: |_| Query, Anyone, SMALL;
 
     // Other queries
+    /// A page of the event log from behind the event `after`.
+    Events { after: EventNumber, since: Timestamp, job: Option<JobId> } -> EventPage: |_| Query, Anyone, SMALL;
     /// No names means all objects of the kind.
     Objects { kind: Kind, names: Vec<String> } -> Vec<Object>: |it| Query, Anyone, sizes::words(&it.names);
     WholeConfig -> Vec<(Kind, Object)>: |_| Query, Anyone, SMALL;
@@ -117,6 +143,7 @@ requests! {
     Scheduler -> SchedulerStatus: |_| Query, Anyone, SMALL;
     /// The hosts that have a link.
     LinkedHosts -> Vec<LinkView>: |_| Query, Anyone, SMALL;
+    Gpus -> Vec<GpuView>: |_| Query, Anyone, SMALL;
     Running -> RunningRecords: |_| Query, Anyone, SMALL;
     /// The reply is `None` while fair share is off.
     Shares -> Option<Vec<ShareView>>: |_| Query, Anyone, SMALL;

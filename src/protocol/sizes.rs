@@ -4,17 +4,20 @@ use bstr::BString;
 
 use super::declaration::Checked;
 use super::denial::{Counted, Denial};
-use super::parameters::{Command, Query};
+use super::parameters::{Amendments, Command, Query};
 use crate::model::demand::{Allocation, Demand, SlotRanges};
 use crate::model::details::Details;
 use crate::model::holds::Holds;
-use crate::model::job::JobSpec;
+use crate::model::ids::JobId;
+use crate::model::job::{DependencyKind, JobSpec};
 use crate::model::limits;
+use crate::model::lines::{self, Lines};
 use crate::model::pattern::{Pattern, PatternError};
 use crate::model::reservation::Booking;
 use crate::model::selection::{JobName, Selection};
-use crate::model::session;
+use crate::model::session::{self, Visit};
 use crate::model::setting::Setting;
+use crate::model::tasks::{TaskRange, TaskSet};
 
 fn at_most(size: usize, limit: usize, what: Counted) -> Checked {
     if size <= limit { Ok(()) } else { Err(Denial::TooMany { what, size, limit }) }
@@ -55,6 +58,11 @@ pub fn selection(Selection { jobs, users }: &Selection) -> Checked {
     words(patterns(jobs.iter().map(|wanted| &wanted.job)).chain(users))
 }
 
+/// For closing a queue or a host. Each instance stores it.
+pub fn reason(text: &str) -> Checked {
+    at_most(text.len(), limits::REASON, Counted::BytesInWord)
+}
+
 pub fn commands(commands: &[Command]) -> Checked {
     words_up_to(commands.iter().flat_map(|command| &command.names), limits::JOB_NAMES)
 }
@@ -76,12 +84,22 @@ pub fn settings(settings: &[Setting]) -> Checked {
     at_most(settings.iter().map(request_count).sum(), limits::REQUESTS, Counted::RequestsAndContext)?;
     for setting in settings {
         match setting {
-            Setting::Array(_) | Setting::Immediate(_) => return Err(Denial::Unalterable),
+            Setting::Array(_) | Setting::TaskList(..) | Setting::Immediate(_) => return Err(Denial::Unalterable),
             Setting::Holds { set, release } => holds(*set | *release)?,
             _ => {}
         }
     }
     Ok(())
+}
+
+pub fn resumption(jobs: &[(JobId, Option<TaskRange>)], changes: &Amendments) -> Checked {
+    at_most(jobs.len(), limits::JOB_NAMES, Counted::Jobs)?;
+    settings(&changes.settings)
+}
+
+pub fn visit(Visit { session, program, arguments, terminal_type }: &Visit) -> Checked {
+    let arguments = arguments.iter().chain(terminal_type).cloned().collect();
+    details(&Details { session: Some(session.clone()), command: program.clone(), arguments, ..Details::default() })
 }
 
 fn request_count(setting: &Setting) -> usize {
@@ -102,11 +120,31 @@ pub fn job(spec: &JobSpec) -> Checked {
     let attributes = &spec.attributes;
     holds(spec.holds)?;
     at_most(attributes.array.map_or(0, |range| range.count() as usize), limits::TASKS as usize, Counted::Tasks)?;
+    let is_within = |tasks: &TaskSet| tasks.last().zip(attributes.array).is_some_and(|(last, all)| last < all.count());
+    if attributes.selected.as_deref().is_some_and(|tasks| !is_within(tasks)) {
+        return Err(Denial::BadTaskList);
+    }
     at_most(attributes.drmaa_session.as_ref().map_or(0, |session| session.len()), limits::WORD, Counted::BytesInWord)?;
-    at_most(attributes.dependencies.len(), 3, Counted::KindsOfDependency)?;
+    at_most(attributes.max_retries as usize, limits::RETRIES as usize, Counted::Retries)?;
+    at_most(attributes.dependencies.len(), DependencyKind::ALL.len(), Counted::KindsOfDependency)?;
     words_up_to(attributes.dependencies.iter().flat_map(|dependency| &dependency.asked), limits::JOB_NAMES)?;
     demand(&spec.demand)?;
+    if let Some(new) = spec.details.lines.as_ref().filter(|lines| lines.stored.is_none()) {
+        lines(new, attributes.array)?;
+    }
     details(&spec.details)
+}
+
+fn lines(lines: &Lines, array: Option<TaskRange>) -> Checked {
+    at_most(lines.text.len(), limits::FILE, Counted::BytesInLines)?;
+    let longest = lines.iter().map(<[u8]>::len).max().unwrap_or(0);
+    at_most(longest, limits::STRING - lines::VARIABLE.len() - 1, Counted::BytesInLine)?;
+    if lines.text.contains(&0) {
+        return Err(Denial::ZeroByte { variable: Some(lines::VARIABLE.to_owned()) });
+    }
+    let tasks = lines.count_tasks();
+    let has_lines = |array: TaskRange| lines.per_task > 0 && array.task_at(array.count() - 1).0 <= tasks;
+    if array.is_some_and(has_lines) { Ok(()) } else { Err(Denial::TasksWithoutLines(tasks)) }
 }
 
 fn demand(demand: &Demand) -> Checked {
@@ -139,6 +177,7 @@ fn details(details: &Details) -> Checked {
     let paths = [&details.shell, &details.input, &details.output, &details.errors].into_iter().flat_map(|list| &list.0);
     let folders = details.directory.iter().chain([&details.origin.directory]);
     let words = details.arguments.iter().chain([&details.command]).chain(paths.map(|entry| &entry.path)).chain(folders);
+    let words = words.chain(&details.end_command);
     let mut total = 0;
     // What no program can be started with would also fail the site's prolog, and so close the queue.
     for (name, value) in variables.chain(words.map(|word| (&none, word))) {

@@ -15,17 +15,22 @@ use crate::model::config::Mode;
 use crate::model::demand::{Demand, Resource};
 use crate::model::details::Details;
 use crate::model::dialect::Dialect;
+use crate::model::ending::Ending;
+use crate::model::event::{Event, EventNumber};
 use crate::model::fair_share::{Holder, Position};
 use crate::model::finding::Point;
+use crate::model::gpu_use::GpuUse;
 use crate::model::ids::{InstanceName, JobId, TaskId, TaskName};
 use crate::model::is_default;
 use crate::model::job::{Dependency, DependencyKind, Job, TaskState};
+use crate::model::maintenance::{Drain, Note};
 use crate::model::queue::Condition;
 use crate::model::quota::Filter;
 use crate::model::reservation::Reservation;
-use crate::model::run::{Ending, Grant, ResourceIds, Usage};
+use crate::model::run::{Grant, ResourceIds, Usage};
 use crate::model::standing::Standing;
 use crate::model::statistics::Reading;
+use crate::model::tally::Tally;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
 use crate::model::value::ValueType;
@@ -44,6 +49,8 @@ pub struct HostView {
     pub name: String,
     /// Its load values.
     pub readings: Vec<OfferView>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drain: Option<Drain>,
     pub resources: Vec<OfferView>,
 }
 
@@ -60,6 +67,12 @@ pub struct InstanceView {
     pub condition: Condition,
     /// Why it is in an alarm or error state.
     pub explanations: Vec<(Condition, String)>,
+    /// On its being disabled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<Note>,
+    /// Its host's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drain: Option<Drain>,
     pub resources: Vec<OfferView>,
 }
 
@@ -98,6 +111,23 @@ pub struct Row {
     pub standing: Option<Box<StandingView>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requests: Option<Box<RequestsView>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub front: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Box<ProgressView>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub directory: Option<BString>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProgressView {
+    /// Of the whole job.
+    pub tally: Tally,
+    /// How many runs `-retry` has added for the row's first task.
+    pub retries: u32,
+    /// A run's hard requests for memory and time.
+    pub requests: Vec<Resource>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,6 +138,8 @@ pub struct RunView {
     /// Whether the job's script takes one of a parallel job's slots.
     pub script_takes_slot: bool,
     pub usage: Option<Usage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_use: Option<GpuUse>,
     #[serde(default, rename = "items")]
     pub resource_ids: Vec<ResourceIds>,
     /// The machine's cores, with those of this run in small letters.
@@ -187,6 +219,9 @@ pub struct News {
 pub struct Dispatched {
     /// Each with its job's name.
     pub started: Vec<(TaskName, String, Grant)>,
+    /// Each with the job that it makes way for.
+    #[serde(default)]
+    pub preempted: Vec<(TaskName, JobId)>,
     pub profile: String,
 }
 
@@ -249,6 +284,18 @@ pub struct Log {
     /// The bytes that `h_vmem` allowed a run which has failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address_space: Option<f64>,
+    /// It is of an attempt before the last, which may have left no file there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_earlier: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StoredScript {
+    /// As it was given, in this folder.
+    pub path: BString,
+    pub directory: BString,
+    pub text: BString,
+    pub directive_prefix: Option<BString>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -312,4 +359,27 @@ pub struct RunningRecords {
     pub lines: Vec<String>,
     /// The accounting file's length. What follows it may be about the same runs.
     pub accounted: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct EventPage {
+    pub events: Vec<(EventNumber, Event)>,
+    /// The last that was looked at, whether or not it is shown.
+    pub last: EventNumber,
+    pub has_more: bool,
+}
+
+/// A card or a MIG instance that a host offers.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GpuView {
+    pub host: String,
+    pub id: String,
+    pub model: Option<String>,
+    /// In bytes, as is the next.
+    pub memory: Option<u64>,
+    pub memory_used: Option<u64>,
+    /// From 0 to 1.
+    pub utilisation: Option<f64>,
+    /// The runs that have it, each with its owner.
+    pub tasks: Vec<(TaskName, String)>,
 }

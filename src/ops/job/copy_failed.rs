@@ -1,16 +1,16 @@
-//! Submitting a job's failed tasks anew.
+//! `qspool submit --retry-failed`: a job's failed tasks as a new job.
 
 use super::dependencies::PredecessorSearch;
 use super::submit::{self, NewJob};
+use crate::model::ending::Outcome;
 use crate::model::holds::Holds;
 use crate::model::ids::JobId;
-use crate::model::job::{DependencyKind, JobSpec};
-use crate::model::run::Outcome;
+use crate::model::job::JobSpec;
 use crate::model::tasks::TaskSet;
 use crate::ops::context::Context;
 use crate::ops::history::EndingsOfJob;
 use crate::ops::{LongOperation, OpResult, Step, deny};
-use crate::protocol::{Checks, Denial, Rank, Report, Warning, request};
+use crate::protocol::{Checks, Denial, Report, request};
 use crate::render::notices;
 use crate::state::Spool;
 
@@ -40,7 +40,7 @@ impl LongOperation for Retry {
     fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<Report>> {
         self.endings.read(spool, cx, |ending| {
             self.has_endings = true;
-            self.has_tasks_that_never_ran |= matches!(ending.outcome, Outcome::Failed { .. });
+            self.has_tasks_that_never_ran |= matches!(ending.outcome, Outcome::Failed { was_spared: false, .. });
             if ending.outcome.failed() {
                 self.failed.add(&ending.tasks);
             }
@@ -48,22 +48,16 @@ impl LongOperation for Retry {
         // A job that has just ended is found only once it is written.
         spool.flush_jobs()?;
         let mut spec = self.spec(spool, cx)?;
-        // The caller could not have asked for these.
-        let has_privileges =
-            cx.caller.rank < Rank::Operator && (spec.demand.priority > 0 || spec.demand.override_tickets != 0);
-        if has_privileges {
-            (spec.demand.priority, spec.demand.override_tickets) = (spec.demand.priority.min(0), 0);
-        }
+        let warning = submit::drop_privileges(&cx.caller, &mut spec.demand);
         submit::check_copy(cx, &spec)?;
         let array = spec.attributes.array;
-        let new = NewJob { spec, tasks: self.failed.clone(), checks: Checks::default(), resolved: Vec::new() };
+        spec.attributes.selected = array.map(|_| Box::new(self.failed.clone()));
+        let new = NewJob { spec, checks: Checks::default(), resolved: Vec::new() };
         let mut notices = submit::add(spool, cx, new, &mut PredecessorSearch::default())?;
         if let Some(array) = array {
             notices.push(notices::only_failed_tasks(array, &self.failed));
         }
-        if has_privileges {
-            notices.push(Warning::PrivilegesNotCopied.into());
-        }
+        notices.extend(warning);
         Ok(Step::End(cx.report(spool, notices)))
     }
 }
@@ -82,7 +76,8 @@ impl Retry {
             Some(job) => job,
         };
         if self.has_tasks_that_never_ran
-            && let Some(dependency) = job.attributes.dependency(DependencyKind::Success)
+            && let Some(dependency) =
+                job.attributes.dependencies.iter().find(|dependency| dependency.kind.needs_success())
         {
             let numbers = || dependency.jobs.iter().map(JobId::to_string).collect();
             let needed = if (dependency.lists.is_empty() && dependency.tasks.is_empty()) || dependency.asked.is_empty()

@@ -1,10 +1,12 @@
-//! Ending the waiting tasks of jobs that can never run: a predecessor has failed, or their reservation is over.
+//! Ending the waiting tasks of jobs that can never run: a predecessor or too many of their own tasks have failed,
+//! or their reservation is over.
 
 use crate::model::accounting::Record;
+use crate::model::ending::{EndReason, Outcome};
 use crate::model::ids::JobId;
-use crate::model::job::AbandonmentCause;
-use crate::model::run::{Cause, EndReason, Outcome};
-use crate::ops::run::{mail, record_without_run};
+use crate::model::job::{AbandonmentCause, Job};
+use crate::model::run::Cause;
+use crate::ops::run::{mail, recall, record_without_run};
 use crate::render::ends;
 use crate::state::{Slice, Spool};
 use crate::store::Stored;
@@ -27,11 +29,33 @@ pub(in crate::ops) fn end_abandoned(spool: &mut Spool, left: usize, slice: Slice
 }
 
 pub(super) fn end_waiting_tasks(spool: &mut Spool, id: JobId, cause: AbandonmentCause) -> Stored {
-    let Some(job) = spool.jobs.get(id).filter(|job| !job.tasks.waiting.is_empty()) else { return Ok(()) };
-    let tasks = job.tasks.waiting.clone();
-    let AbandonmentCause::FailedPredecessor(predecessor) = cause else {
-        return spool.end_tasks(id, tasks, Outcome::Withdrawn, None);
+    let was_spared = matches!(cause, AbandonmentCause::TooManyFailures);
+    if was_spared {
+        // `qalter` or `qspool retry` may have lifted the limit since.
+        if !spool.jobs.get(id).is_some_and(Job::has_failed_too_often) {
+            return Ok(());
+        }
+        recall(spool, id, None);
+    }
+    let Some(job) = spool.jobs.get(id) else { return Ok(()) };
+    let mut tasks = job.tasks.waiting.clone();
+    let reason = match cause {
+        AbandonmentCause::FailedPredecessor(predecessor) => Some(EndReason::FailedPredecessor(predecessor)),
+        AbandonmentCause::FailedPeers(predecessor, array, failed) => {
+            tasks = tasks.and(&job.range().overlapping(array, &failed));
+            Some(EndReason::FailedPeer(predecessor))
+        }
+        AbandonmentCause::TooManyFailures => Some(EndReason::TooManyFailures(job.attributes.max_failures)),
+        AbandonmentCause::EndedReservation => None,
     };
+    if tasks.is_empty() {
+        return Ok(());
+    }
+    let needed = match reason {
+        Some(EndReason::FailedPredecessor(job) | EndReason::FailedPeer(job)) => Some(job),
+        _ => None,
+    };
+    let Some(reason) = reason.map(ends::reason) else { return spool.end_tasks(id, tasks, Outcome::Withdrawn, None) };
     // Workflow tools ask qacct how a job ended, so even one that never ran is accounted.
     let details = spool.store.details(id)?;
     let record = |position| Record {
@@ -43,12 +67,11 @@ pub(super) fn end_waiting_tasks(spool: &mut Spool, id: JobId, cause: Abandonment
         Some(first) if tasks.count() > MOST_OWN_LINES => vec![record(first).standing_for(job.range(), &tasks)],
         _ => tasks.numbers().map(record).collect(),
     };
-    let reason = ends::reason(EndReason::FailedPredecessor(predecessor));
     if let Some(mail) = mail::of_cancelled(spool, job, &details, &reason) {
         spool.outbox.add(mail);
     }
     for record in &records {
         spool.add_accounting_record(record);
     }
-    spool.end_tasks(id, tasks, Outcome::Failed { reason, was_immediate: false }, None)
+    spool.end_tasks(id, tasks, Outcome::Failed { reason, was_immediate: false, was_spared, needed }, None)
 }

@@ -5,7 +5,7 @@ use super::normalise::Normaliser;
 use crate::model::binding::{Amount, Strategy};
 use crate::model::demand::Demand;
 use crate::model::details::Origin;
-use crate::model::job::{self, JobAttributes, JobSpec};
+use crate::model::job::{self, JobSpec};
 use crate::model::limits;
 use crate::model::refusal::Validation;
 use crate::model::session::Carriage;
@@ -32,9 +32,17 @@ pub(super) fn check_job(spool: &Spool, spec: &mut JobSpec, checks: Checks) -> Op
     spec.demand.attached = spec.details.session.is_some();
     spec.demand.streamed =
         spec.details.session.as_deref().is_some_and(|name| Carriage::of(name) != Carriage::Descriptors);
-    check_tasks(spool, &spec.attributes)?;
+    check_tasks(spool, spec)?;
     let mut warnings = check_requests(spool, &mut spec.demand, is_lenient)?;
     warnings.extend(renamed);
+    if let Some(denial) = against_end_command(spool, spec) {
+        if !is_lenient {
+            return deny(denial);
+        }
+        spec.details.end_command = None;
+        warnings.push(Warning::DroppedOption("-on_end").into());
+    }
+    spec.attributes.has_end_command = spec.details.end_command.is_some();
     if let Some(denial) = against_concurrency(spool, spec) {
         if !is_lenient {
             return deny(denial);
@@ -42,7 +50,7 @@ pub(super) fn check_job(spool: &Spool, spec: &mut JobSpec, checks: Checks) -> Op
         spec.demand.tasks_together = 0;
         warnings.push(Warning::DroppedOption("-tcon").into());
     } else if spec.demand.is_concurrent() {
-        spec.demand.tasks_together = spec.attributes.array.map_or(1, |range| range.count());
+        spec.demand.tasks_together = spec.attributes.all_tasks().count();
     }
     check_access(spool, &spec.demand, &spec.details.origin)?;
     Ok(warnings)
@@ -75,20 +83,30 @@ pub(in crate::ops) fn check_name(name: &str) -> OpResult {
     }
 }
 
-fn check_tasks(spool: &Spool, attributes: &JobAttributes) -> OpResult {
-    match (attributes.array, spool.cluster().settings.max_array_tasks) {
+fn check_tasks(spool: &Spool, JobSpec { attributes, details, .. }: &JobSpec) -> OpResult {
+    // Grid Engine's default is no reason to refuse a file of lines, but an administrator's own limit is.
+    let limit = spool.cluster().settings.max_array_tasks;
+    match (attributes.array, limit.filter(|limit| details.lines.is_none() || *limit != limits::USUAL_TASKS)) {
         (None, _) if attributes.max_running.is_some() => deny(Denial::ConcurrencyWithoutArray),
-        (Some(range), Some(limit)) if range.count() > limit => deny(Denial::TooManyTasks(limit)),
+        (Some(_), Some(limit)) if attributes.all_tasks().count() > limit => deny(Denial::TooManyTasks(limit)),
         _ => Ok(()),
     }
+}
+
+fn against_end_command(spool: &Spool, spec: &JobSpec) -> Option<Denial> {
+    spec.details.end_command.as_ref()?;
+    if spool.cluster().settings.end_command_time.is_zero() {
+        return Some(Denial::NoEndCommands);
+    }
+    spec.demand.avoids_master.then_some(Denial::EndCommandFromUntrustedHost)
 }
 
 fn against_concurrency(spool: &Spool, JobSpec { attributes, demand, .. }: &JobSpec) -> Option<Denial> {
     let limit = spool.cluster().settings.max_running_tasks.unwrap_or(u32::MAX).min(limits::CONCURRENT_TASKS);
     match attributes.array {
         _ if !demand.is_concurrent() => None,
-        Some(range) if attributes.max_running.is_none() => {
-            (range.count() > limit).then_some(Denial::TooManyConcurrentTasks(limit))
+        Some(_) if attributes.max_running.is_none() => {
+            (attributes.all_tasks().count() > limit).then_some(Denial::TooManyConcurrentTasks(limit))
         }
         _ => Some(Denial::CannotStartTogether),
     }

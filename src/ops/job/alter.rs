@@ -15,12 +15,13 @@ use crate::model::refusal::Validation;
 use crate::model::run::{Original, Run};
 use crate::model::setting::Setting;
 use crate::model::task_life::TaskEvent;
-use crate::model::tasks::TaskRange;
+use crate::model::tasks::{TaskRange, TaskSet};
 use crate::ops::context::{Caller, Context};
 use crate::ops::{Failure, OpResult, deny, run, select};
 use crate::protocol::{Checks, Denial, Notice, Purpose, Rank, TasksChange, sizes};
 use crate::render::alterations;
-use crate::state::{Admitted, Spool};
+use crate::state::{Admitted, NameMatch, Spool};
+use crate::store::Stored;
 use crate::syntax::jsv;
 
 /// What altering one job has found out that serves for the next, or for another try at the same.
@@ -29,6 +30,10 @@ pub(super) struct Memo {
     pub verdicts: Verdicts,
     pub predecessors: PredecessorSearch,
     pub exited: ExitedNames,
+    /// For `qspool retry`: the job's tasks that wait again so far.
+    pub resumed: TaskSet,
+    /// Up to which its endings have been taken.
+    pub history_position: i64,
 }
 
 impl Memo {
@@ -36,6 +41,7 @@ impl Memo {
     pub fn forget_job(&mut self) {
         self.predecessors = PredecessorSearch::default();
         self.exited = ExitedNames::default();
+        (self.resumed, self.history_position) = Default::default();
     }
 }
 
@@ -110,29 +116,18 @@ fn respecify(
     id: JobId,
     settings: &[&Setting],
     checks: Checks,
-    Memo { verdicts, predecessors, exited }: &mut Memo,
+    Memo { verdicts, predecessors, exited, .. }: &mut Memo,
 ) -> OpResult<Vec<Notice>> {
     let Some(job) = spool.jobs.get(id) else { return Ok(Vec::new()) };
-    check_verifier_allows(spool, settings)?;
     let is_waiting = !spool.ready_tasks(job).is_empty();
     let old = job.spec(spool.store.details(id)?);
     let mut spec = old.clone();
     for setting in settings {
         spec.make_room_for(setting);
     }
-    for setting in settings {
-        spec.apply(with_full_name(spool, Setting::clone(setting)));
-    }
-    if settings.iter().any(|setting| setting.makes_new_version()) {
-        spec.attributes.version = spec.attributes.version.saturating_add(1);
-    }
-    sizes::job(&spec)?;
-    check_rights(&cx.caller, &old, &spec)?;
-    let mut notices = admit::check_job(spool, &mut spec, checks)?;
-    notices.extend(path_hosts::settle(spool, cx, &mut spec.details, Some(&old.details), checks)?);
+    apply(spool, &mut spec, settings)?;
     let exited = exited.find(spool, cx, settings)?;
-    let dependent = Dependent { spec: &mut spec, id: Some(id), resolved: &old.attributes.dependencies };
-    let matches = predecessors.resolve(spool, cx, dependent, checks, &mut notices)?;
+    let (mut notices, matches) = check(spool, cx, id, (&old, &mut spec), checks, predecessors)?;
     let demand = spool.jobs.shared(spec.demand);
     if let Some(horizon) = checks.validation.verdict_horizon() {
         notices.push(if is_waiting {
@@ -146,10 +141,7 @@ fn respecify(
     verdicts.check_reservation(spool, &demand)?;
     check_consumables_in_use(spool, id, &demand)?;
 
-    keep_originals(spool, id, &old.details);
-    if spec.details != old.details {
-        spool.store.put_details(id, &demand.owner, spec.details)?;
-    }
+    put_details(spool, id, &demand.owner, &old.details, spec.details)?;
     spool.respecify(id, Admitted { attributes: spec.attributes, demand, matches });
     let of_predecessors = |kind| {
         let exited = exited.iter().filter(|(asked, _)| *asked == kind).map(|(_, name)| name.clone()).collect();
@@ -158,6 +150,41 @@ fn respecify(
     notices.extend(alterations::notices(id, &old.demand, settings, &of_predecessors));
     dependencies::fail_if_predecessor_has(spool, id)?;
     Ok(notices)
+}
+
+pub(super) fn apply(spool: &Spool, spec: &mut JobSpec, settings: &[&Setting]) -> OpResult {
+    check_verifier_allows(spool, settings)?;
+    for setting in settings {
+        spec.apply(with_full_name(spool, Setting::clone(setting)));
+    }
+    if settings.iter().any(|setting| setting.makes_new_version()) {
+        spec.attributes.version = spec.attributes.version.saturating_add(1);
+    }
+    Ok(())
+}
+
+/// Brings the changed job to normal form. Returns the warnings, and what its new dependencies have matched.
+pub(super) fn check(
+    spool: &mut Spool,
+    cx: &Context,
+    id: JobId,
+    (old, spec): (&JobSpec, &mut JobSpec),
+    checks: Checks,
+    predecessors: &mut PredecessorSearch,
+) -> OpResult<(Vec<Notice>, Vec<NameMatch>)> {
+    sizes::job(spec)?;
+    check_rights(&cx.caller, old, spec)?;
+    let mut notices = admit::check_job(spool, spec, checks)?;
+    notices.extend(path_hosts::settle(spool, cx, &mut spec.details, Some(&old.details), checks)?);
+    let dependent = Dependent { spec, id: Some(id), resolved: &old.attributes.dependencies };
+    let matches = predecessors.resolve(spool, cx, dependent, checks, &mut notices)?;
+    Ok((notices, matches))
+}
+
+/// It comes before the rest of the job is changed.
+pub(super) fn put_details(spool: &mut Spool, id: JobId, owner: &str, old: &Details, new: Details) -> Stored {
+    keep_originals(spool, id, old);
+    if new == *old { Ok(()) } else { spool.store.put_details(id, owner, new) }
 }
 
 /// The job has its resources by their names, and `-clears` may give a shortcut.

@@ -8,14 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use super::alter::Memo;
 use super::targets::{Target, TargetSearch, Targets};
-use super::{abandon, alter, control, delete, resubmit};
+use super::{abandon, alter, control, delete, front, resubmit, revive};
 use crate::model::holds::Holds;
 use crate::model::ids::JobId;
 use crate::model::setting::Setting;
 use crate::model::tasks::TaskRange;
+use crate::model::time::Timestamp;
 use crate::ops::context::{Caller, Context};
 use crate::ops::{Failure, LongOperation, OpResult, Step, reservation};
-use crate::protocol::{Action, Checks, Notice, Rank, Report, Token, request};
+use crate::protocol::{Action, Amendments, Checks, Command, Notice, Rank, Report, Subject, Token, request};
 use crate::state::Spool;
 use crate::store::Stored;
 
@@ -43,7 +44,10 @@ enum Verb {
     Delete { force: bool },
     Alter { settings: Vec<Setting>, checks: Checks },
     Resubmit { holds: Holds },
+    Resume(Amendments),
+    Front(Timestamp),
     Control { action: Action, force: bool },
+    Disable { reason: String },
     Unreserve { force: bool },
 }
 
@@ -67,9 +71,22 @@ pub(in crate::ops) fn begin_delete(_: &mut Spool, cx: &Context, request: &reques
     Ok(Batch::new(cx, TargetSearch::for_selection(&request.jobs), vec![Verb::Delete { force: request.force }]))
 }
 
+pub(in crate::ops) fn begin_front(spool: &mut Spool, cx: &Context, request: &request::Front) -> OpResult<Batch> {
+    Ok(Batch::new(cx, TargetSearch::for_selection(&request.0), vec![Verb::Front(front::next_moment(spool))]))
+}
+
 pub(in crate::ops) fn begin_control(_: &mut Spool, cx: &Context, request: &request::Control) -> OpResult<Batch> {
     let verbs = request.commands.iter().map(|command| Verb::Control { action: command.action, force: request.force });
     Ok(Batch::new(cx, TargetSearch::for_commands(&request.commands), verbs.collect()))
+}
+
+pub(in crate::ops) fn begin_disable(
+    _: &mut Spool,
+    cx: &Context,
+    request::Disable(names, reason): &request::Disable,
+) -> OpResult<Batch> {
+    let command = Command { action: Action::Disable, subject: Subject::Queues, names: names.clone() };
+    Ok(Batch::new(cx, TargetSearch::for_commands(&[command]), vec![Verb::Disable { reason: reason.clone() }]))
 }
 
 pub(in crate::ops) fn begin_unreserve(_: &mut Spool, cx: &Context, request: &request::Unreserve) -> OpResult<Batch> {
@@ -114,6 +131,11 @@ impl Batch {
     fn new(cx: &Context, search: TargetSearch, verbs: Vec<Verb>) -> Batch {
         let plan = Plan { token: cx.token, caller: cx.caller.clone(), verbs, targets: Targets::default() };
         Batch::with_plan(search, plan)
+    }
+
+    pub(super) fn resuming(cx: &Context, targets: Targets, changes: Amendments) -> Batch {
+        let plan = Plan { token: cx.token, caller: cx.caller.clone(), verbs: vec![Verb::Resume(changes)], targets };
+        Batch::with_plan(TargetSearch::default(), plan)
     }
 
     fn with_plan(search: TargetSearch, plan: Plan) -> Batch {
@@ -183,9 +205,15 @@ impl Batch {
         }
         let outcome = match (target, verb) {
             (Target::Queue(instance), Verb::Control { action, force }) => {
-                control::queue(spool, cx, instance, *action, *force)
+                control::queue(spool, cx, instance, *action, *force, None)
+            }
+            (Target::Queue(instance), Verb::Disable { reason }) => {
+                control::queue(spool, cx, instance, Action::Disable, false, Some(reason))
             }
             (Target::Reservation(id), Verb::Unreserve { force }) => reservation::delete(spool, cx, *id, *force),
+            (Target::Revival(revival), Verb::Resume(changes)) => {
+                revive::job(spool, cx, revival, changes, &mut self.memo)
+            }
             (Target::Missing(notice), _) => Ok(vec![notice.clone()]),
             _ => Ok(Vec::new()),
         };
@@ -216,8 +244,9 @@ impl Verb {
             Verb::Delete { force } => delete::job(spool, cx, id, tasks, *force),
             Verb::Alter { settings, checks } => alter::job(spool, cx, id, tasks, settings, *checks, memo),
             Verb::Resubmit { holds } => resubmit::job(spool, cx, id, tasks, *holds, &mut memo.predecessors),
+            Verb::Front(moment) => front::job(spool, cx, id, tasks, *moment),
             Verb::Control { action, force } => control::job(spool, cx, id, tasks, *action, *force),
-            Verb::Unreserve { .. } => Ok(Vec::new()),
+            Verb::Resume(_) | Verb::Disable { .. } | Verb::Unreserve { .. } => Ok(Vec::new()),
         }
     }
 }

@@ -6,8 +6,10 @@ use crate::model::run::StopReason;
 use crate::model::task_life::TaskEvent;
 use crate::model::tasks::TaskRange;
 use crate::ops::context::{Caller, Context};
+use crate::ops::events;
 use crate::ops::{OpResult, run};
-use crate::protocol::{Action, Denial, Effected, Notice, Rank, TasksChange};
+use crate::protocol::{Action, Denial, Effected, Notice, Rank, TasksChange, Warning};
+use crate::render::events::Happening;
 use crate::state::Spool;
 use crate::store::Stored;
 
@@ -17,6 +19,7 @@ pub(super) fn queue(
     instance: &InstanceName,
     action: Action,
     force: bool,
+    reason: Option<&str>,
 ) -> OpResult<Vec<Notice>> {
     if spool.cluster().instance(instance).is_none() {
         return Ok(vec![Notice::NoSuchQueue(instance.to_string())]);
@@ -32,10 +35,22 @@ pub(super) fn queue(
         Action::Disable | Action::Enable => (Condition::DISABLED, action == Action::Disable),
         Action::Suspend | Action::Unsuspend => (Condition::SUSPENDED, action == Action::Suspend),
         Action::ClearError => (Condition::ERROR, false),
-        Action::Reschedule | Action::Purge => return Ok(clear_queue(spool, instance, action, force)?),
+        Action::Reschedule | Action::Purge => return Ok(clear_queue(spool, cx, instance, action, force)?),
     };
     let is_change = spool.switch_queue(instance, flag, is_on, None);
-    Ok(vec![Notice::Queue { instance: instance.clone(), action, result: Effected::of(is_change, force) }])
+    if is_change || reason.is_some() {
+        events::record(spool, cx, Happening::QueueSwitched { instance, action, reason });
+        if action == Action::Disable {
+            let note = cx.note(spool, reason.map(str::to_owned));
+            spool.queues.set_note(instance, note);
+        }
+    }
+    let mut notices =
+        vec![Notice::Queue { instance: instance.clone(), action, result: Effected::of(is_change, force) }];
+    if action == Action::Enable && spool.queues.drain(&instance.host).is_some() {
+        notices.push(Warning::HostDrained(instance.host.clone()).into());
+    }
+    Ok(notices)
 }
 
 fn may_control(spool: &Spool, caller: &Caller, instance: &InstanceName, action: Action) -> bool {
@@ -48,15 +63,24 @@ fn may_control(spool: &Spool, caller: &Caller, instance: &InstanceName, action: 
     }
 }
 
-fn clear_queue(spool: &mut Spool, instance: &InstanceName, action: Action, force: bool) -> Stored<Vec<Notice>> {
+fn clear_queue(
+    spool: &mut Spool,
+    cx: &Context,
+    instance: &InstanceName,
+    action: Action,
+    force: bool,
+) -> Stored<Vec<Notice>> {
     let runs =
         spool.runs.using(&instance.host).filter(|run| run.grant.shares().any(|share| share.instance == *instance));
     let mut notices = Vec::new();
     for id in Vec::from_iter(runs.map(|run| run.id)) {
         if action == Action::Purge {
+            if let Some(tasks) = events::task_of(spool, id) {
+                events::record(spool, cx, Happening::Deleted { tasks, is_forced: true });
+            }
             run::stop(spool, id, StopReason::Delete, true)?;
         } else {
-            notices.extend(reschedule(spool, id, force)?);
+            notices.extend(reschedule(spool, cx, id, force)?);
         }
     }
     if action == Action::Purge {
@@ -91,7 +115,7 @@ pub(super) fn job(
     }
     for (run, task, was_suspended) in runs {
         match action {
-            Action::Reschedule => notices.extend(reschedule(spool, run, force)?),
+            Action::Reschedule => notices.extend(reschedule(spool, cx, run, force)?),
             Action::Suspend | Action::Unsuspend => {
                 let is_suspended = action == Action::Suspend;
                 spool.change_run(run, |run| run.suspended = is_suspended);
@@ -110,15 +134,19 @@ pub(super) fn job(
     Ok(notices)
 }
 
-fn reschedule(spool: &mut Spool, id: RunId, force: bool) -> Stored<Option<Notice>> {
+fn reschedule(spool: &mut Spool, cx: &Context, id: RunId, force: bool) -> Stored<Option<Notice>> {
     let Some(found) = spool.runs.get(id) else { return Ok(None) };
     let (task, host) = (spool.task_of(id), found.host().to_owned());
     if found.stop_reason == Some(StopReason::Delete) {
         return Ok(Some(Notice::AlreadyDeleting(id.job)));
-    } else if !force && !run::is_rerunnable(spool, found) {
+    } else if !force && !spool.is_rerunnable(found) {
         return Ok(Some(Notice::NotRestartable(task)));
     }
     // Even when forced it waits for a shepherd that can be reached, so that two runs of one task do not overlap.
-    run::stop(spool, id, StopReason::Reschedule, run::is_out_of_reach(spool, found))?;
+    let is_out_of_reach = run::is_out_of_reach(spool, found);
+    if let Some(tasks) = events::task_of(spool, id) {
+        events::record(spool, cx, Happening::Rescheduled(tasks));
+    }
+    run::stop(spool, id, StopReason::Reschedule, is_out_of_reach)?;
     Ok(Some(Notice::Rescheduled { task, host, forced: force }))
 }

@@ -1,11 +1,14 @@
 //! Deleting a job, or some of its tasks.
 
+use crate::model::ending::Outcome;
 use crate::model::ids::{JobId, TaskName};
-use crate::model::run::{Outcome, StopReason};
+use crate::model::run::StopReason;
 use crate::model::tasks::TaskRange;
 use crate::ops::context::Context;
+use crate::ops::events;
 use crate::ops::{OpResult, run};
 use crate::protocol::{Denial, Notice};
+use crate::render::events::{Happening, Tasks};
 use crate::state::Spool;
 
 pub(super) fn job(
@@ -36,6 +39,8 @@ pub(super) fn job(
         runs.push(run.id);
     }
     let mut waiting = tasks.and(&job.tasks.waiting);
+    let is_repeated = waiting.is_empty() && notices.iter().all(|notice| matches!(notice, Notice::AlreadyDeleting(_)));
+    let deletion = Happening::Deleted { tasks: Tasks::of(job, &tasks), is_forced: force };
     if let Some(first) = waiting.first() {
         notices.push(match range {
             None => Notice::Deleted(TaskName { job: id, task: None }),
@@ -50,6 +55,9 @@ pub(super) fn job(
         for tasks in [parked, waiting].into_iter().filter(|tasks| !tasks.is_empty()) {
             spool.end_tasks(id, tasks, Outcome::Withdrawn, None)?;
         }
+    }
+    if !is_repeated {
+        events::record(spool, cx, deletion);
     }
     let deleter = format!("{}@{}", cx.caller.name, cx.caller.host_name(spool));
     for run in runs {

@@ -1,13 +1,13 @@
-//! `-hold_jid`, `-hold_jid_ad` and `-after_ok`: which jobs they name, and whether they can be met.
+//! `-hold_jid`, `-after_ok` and their `_ad` forms: which jobs they name, and whether they can be met.
 
 use std::collections::BTreeMap;
 
 use super::abandon;
 use crate::model::ids::JobId;
-use crate::model::job::{AbandonmentCause, Dependency, DependencyKind, JobSpec};
+use crate::model::job::{AbandonmentCause, Dependency, DependencyKind, Job, JobSpec};
 use crate::model::job_set::JobSet;
 use crate::model::selection::{JobName, JobTasks};
-use crate::model::tasks::TaskRange;
+use crate::model::tasks::{TaskRange, TaskSet};
 use crate::ops::context::Context;
 use crate::ops::{Failure, OpResult, deny};
 use crate::protocol::{Checks, Denial, Notice, Warning};
@@ -54,6 +54,7 @@ impl PredecessorSearch {
         checks: Checks,
         notices: &mut Vec<Notice>,
     ) -> OpResult<Vec<NameMatch>> {
+        let (array, own_tasks) = (spec.attributes.array, spec.attributes.all_tasks());
         let dependencies = &mut spec.attributes.dependencies;
         dependencies.retain(|dependency| !dependency.asked.is_empty() || resolved.contains(dependency));
         // The checks of a very large job, which come first each time, may have used up the slice.
@@ -77,8 +78,8 @@ impl PredecessorSearch {
             let mut all = shared.clone();
             all.add_all(&own);
             all.add_all(&tasks.iter().map(|(id, _)| *id).collect());
-            if kind == DependencyKind::EachTask {
-                check_ranges(spool, spec.attributes.array, &all)?;
+            if kind.is_task_by_task() {
+                check_ranges(spool, kind, array, &own_tasks, &all)?;
             }
             if let Some(id) = id {
                 check_for_circle(spool, id, all)?;
@@ -126,7 +127,7 @@ impl Found {
         if let Some(id) = dependent {
             live.remove(id);
         }
-        if kind == DependencyKind::Success {
+        if kind.needs_success() {
             // A job that must succeed counts even if it has already ended, which with a quick one is only luck.
             let finished = finished_jobs(spool, &name, owner, &live)?;
             if live.is_empty() && finished.is_empty() {
@@ -158,11 +159,7 @@ pub(super) fn predecessor_name(asked: &str) -> JobName {
 /// `None` unless it names some tasks of an array, and not all.
 fn part_of_array(spool: &Spool, asked: &str) -> OpResult<Option<(JobId, TaskRange)>> {
     let Ok(JobTasks { job: JobName::Number(id), tasks: Some(range) }) = job_tasks(asked) else { return Ok(None) };
-    let array = match spool.jobs.get(id) {
-        Some(job) => job.attributes.array,
-        None => spool.store.array_of(id)?,
-    };
-    match array.map(|array| (array.select(range), array.all())) {
+    match array_of(spool, id)?.map(|array| (array.select(range), array.all())) {
         Some((named, _)) if named.is_empty() => deny(Denial::NoTaskInRange(id, range)),
         Some((named, all)) if named != all => Ok(Some((id, range))),
         _ => Ok(None),
@@ -186,11 +183,37 @@ fn finished_jobs(spool: &Spool, name: &JobName, owner: &str, live: &JobSet) -> S
     Ok(finished)
 }
 
-fn check_ranges(spool: &Spool, array: Option<TaskRange>, predecessors: &JobSet) -> OpResult {
-    let own = array.ok_or(Denial::TaskDependencyWithoutArray)?;
-    let covers = |other: TaskRange| (other.first, other.last) == (own.first, own.last);
-    let mut others = predecessors.iter().filter_map(|id| spool.jobs.get(id));
-    if others.all(|other| other.attributes.array.is_some_and(covers)) { Ok(()) } else { deny(Denial::TaskRangesDiffer) }
+fn check_ranges(
+    spool: &Spool,
+    kind: DependencyKind,
+    array: Option<TaskRange>,
+    tasks: &TaskSet,
+    predecessors: &JobSet,
+) -> OpResult {
+    let own = array.ok_or(Denial::TaskDependencyWithoutArray(kind))?;
+    for id in predecessors.iter() {
+        let is_alike = |other: TaskRange| (other.first, other.last) == (own.first, own.last);
+        let is_gone = !spool.jobs.contains(id) && !kind.needs_success();
+        if is_gone {
+            continue;
+        }
+        let other = array_of(spool, id)?.filter(|other| is_alike(*other)).ok_or(Denial::TaskRangesDiffer(kind))?;
+        if kind.needs_success() {
+            let peers = match spool.jobs.get(id) {
+                Some(job) => job.attributes.all_tasks(),
+                None => spool.store.ended_tasks(id, other)?,
+            };
+            if !tasks.without(&own.overlapping(other, &peers)).is_empty() {
+                return deny(Denial::TaskRangesDiffer(kind));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Of a live or a finished job.
+fn array_of(spool: &Spool, id: JobId) -> Stored<Option<TaskRange>> {
+    spool.jobs.get(id).map_or_else(|| spool.store.array_of(id), |job| Ok(job.attributes.array))
 }
 
 fn check_for_circle(spool: &Spool, own: JobId, predecessors: JobSet) -> OpResult {
@@ -212,9 +235,11 @@ fn check_for_circle(spool: &Spool, own: JobId, predecessors: JobSet) -> OpResult
 
 /// Fails a job at once if one that it needs to succeed has already failed.
 pub(super) fn fail_if_predecessor_has(spool: &mut Spool, id: JobId) -> Stored {
+    fail_tasks_whose_peers_have(spool, id)?;
     let needed = spool.jobs.get(id).and_then(|job| job.attributes.dependency(DependencyKind::Success));
     for &(predecessor, range) in needed.into_iter().flat_map(|dependency| &dependency.tasks) {
-        if spool.store.has_failure_among(predecessor, range)? {
+        let failed = spool.store.unsuccessful_tasks(predecessor)?;
+        if failed.is_some_and(|(array, tasks)| array.select(range).overlaps(&tasks)) {
             return abandon::end_waiting_tasks(spool, id, AbandonmentCause::FailedPredecessor(predecessor));
         }
     }
@@ -224,4 +249,63 @@ pub(super) fn fail_if_predecessor_has(spool: &mut Spool, id: JobId) -> Stored {
         }
     }
     Ok(())
+}
+
+fn fail_tasks_whose_peers_have(spool: &mut Spool, id: JobId) -> Stored {
+    let needed = spool.jobs.get(id).and_then(|job| job.attributes.dependency(DependencyKind::EachTaskSuccess));
+    let Some(dependency) = needed else { return Ok(()) };
+    let mut predecessors = spool.jobs.predecessors(dependency);
+    predecessors.add_all(&dependency.jobs.iter().copied().collect());
+    for predecessor in predecessors.iter() {
+        if spool.jobs.get(predecessor).is_none_or(|job| job.tasks.failed)
+            && let Some((array, failed)) = spool.store.unsuccessful_tasks(predecessor)?
+        {
+            abandon::end_waiting_tasks(spool, id, AbandonmentCause::FailedPeers(predecessor, array, failed))?;
+        }
+    }
+    Ok(())
+}
+
+/// For a job that is resumed. Its predecessors may have left the spool and come back, and shared lists do not follow that.
+/// So it waits for the earlier jobs that its names match now.
+pub(super) fn match_again(
+    spool: &mut Spool,
+    cx: &Context,
+    job: &Job,
+    dependency: &mut Dependency,
+) -> OpResult<Option<NameMatch>> {
+    let (mut own, mut named) = (JobSet::from_iter(dependency.jobs.iter().copied()), JobSet::default());
+    let slice = cx.slice.renewed();
+    for name in whole_jobs_named(dependency) {
+        match name {
+            JobName::Number(id) if spool.jobs.contains(id) => own.insert(id),
+            JobName::Number(_) => {}
+            JobName::Pattern(wanted) => named.add_all(&spool.jobs.named(&job.demand.owner, &wanted, slice)?),
+        }
+    }
+    named = named.through(last_possible_predecessor(job.id, dependency));
+    if spool.jobs.contains(job.id) {
+        let listed = Dependency { lists: dependency.lists.clone(), ..Dependency::on(dependency.kind, Vec::new()) };
+        // A list holds only one owner's jobs, as `named` does.
+        named.add_all(&spool.jobs.predecessors(&listed));
+    }
+    named.remove(job.id);
+    let is_shared = named.len() > MOST_OWN_PREDECESSORS;
+    if !is_shared {
+        own.add_all(&named);
+    }
+    (dependency.jobs, dependency.lists) = (own.iter().collect(), Vec::new());
+    Ok(is_shared.then(|| NameMatch { kind: dependency.kind, names: dependency.asked.join("\n"), jobs: named }))
+}
+
+/// Without those of which it needs only some tasks.
+pub(super) fn whole_jobs_named(dependency: &Dependency) -> Vec<JobName> {
+    let partly: JobSet = dependency.tasks.iter().map(|(id, _)| *id).collect();
+    let names = dependency.asked.iter().map(|asked| predecessor_name(asked));
+    names.filter(|name| !matches!(name, JobName::Number(id) if partly.contains(*id))).collect()
+}
+
+/// A name cannot have matched a job with a higher number.
+pub(super) fn last_possible_predecessor(job: JobId, dependency: &Dependency) -> JobId {
+    dependency.lists.iter().map(|listed| listed.through).fold(job, JobId::max)
 }

@@ -9,6 +9,7 @@ use crate::model::cluster::{Cluster, Level};
 use crate::model::complex::Debit;
 use crate::model::demand::Allocation;
 use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
+use crate::model::gpu::{self, GpuFilter};
 use crate::model::ids::{EnvironmentId, HostId};
 use crate::model::job::made_valid;
 use crate::model::load::CONSTANT;
@@ -106,6 +107,10 @@ fn can_be_met(spool: &Spool, resource: &Resource) -> bool {
         "qname" => !cluster.instances_matching(&resource.value).is_empty(),
         name if aliases::meaning(name) == Some(Meaning::Gpus) => {
             aliases::kin(Meaning::Gpus).any(|name| cluster.complexes.find(name).is_some())
+        }
+        name if gpu::attribute_type(name).is_some() && cluster.complexes.find(name).is_none() => {
+            let filter = GpuFilter::of([(name, resource.value.as_str())].into_iter()).unwrap_or_default();
+            cluster.hosts.iter().flat_map(|host| &host.cards).any(|card| filter.accepts(card))
         }
         name if name == "hostname" || CONSTANT.contains(&name) => {
             let hard = Requests { resources: vec![resource.clone()], queues: Vec::new() };

@@ -5,8 +5,10 @@ use crate::model::aliases;
 use crate::model::cluster::DEFAULT_DEPARTMENT;
 use crate::model::complex::Requestable;
 use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
+use crate::model::gpu;
 use crate::model::pattern::{self, Pattern};
 use crate::model::queue::Instance;
+use crate::model::resource_map::counts_gpus;
 use crate::model::setting::put;
 use crate::model::value::{Value, ValueType};
 use crate::ops::{OpResult, config, deny};
@@ -29,6 +31,7 @@ impl Normaliser<'_> {
         for resources in demand.resource_lists_mut() {
             self.resources(resources)?;
         }
+        self.implied_gpu(demand);
         for queues in demand.queue_lists_mut() {
             self.queues(queues)?;
         }
@@ -84,6 +87,18 @@ impl Normaliser<'_> {
             (_, Some(parallel)) => return deny(Denial::SlotsContradictEnvironment(request, parallel.clone())),
         }
         Ok(())
+    }
+
+    /// A job that says which GPUs it needs, and not how many, needs one.
+    fn implied_gpu(&self, demand: &mut Demand) {
+        let complexes = &self.spool.cluster().complexes;
+        let chooses = |name: &str| gpu::attribute_type(name).is_some() && complexes.find(name).is_none();
+        let counts = |name: &str| counts_gpus(name) || complexes.named(name).is_some_and(|complex| complex.is_of_gpus);
+        if demand.hard.resources.iter().any(|it| chooses(&it.name))
+            && !demand.all_resources().any(|it| counts(&it.name))
+        {
+            demand.hard.resources.push(Resource { name: "gpu".to_owned(), value: "1".to_owned() });
+        }
     }
 
     /// A serial job is all master, and has no slots to spread.
@@ -152,7 +167,10 @@ impl Normaliser<'_> {
             (Some(complex), _) if complex.requestable == Requestable::No => return deny(Denial::NotRequestable(name)),
             (Some(complex), _) => (complex.name.clone(), complex.kind),
             (None, Some(meaning)) => (name, meaning.kind()),
-            (None, None) => return self.drop_or_deny(Unknown::Resource(name)).map(|()| None),
+            (None, None) => match gpu::attribute_type(&name) {
+                Some(kind) => (name, kind),
+                None => return self.drop_or_deny(Unknown::Resource(name)).map(|()| None),
+            },
         };
         let value = self.value(&name, kind, value)?;
         if name != "hostname" || pattern::is_pattern(&value) {

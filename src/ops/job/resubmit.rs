@@ -44,6 +44,5 @@ pub(super) fn job(
             resolved.push(dependency.clone());
         }
     }
-    let tasks = job.range().all();
-    submit::add(spool, cx, NewJob { spec, tasks, checks: Checks::default(), resolved }, search)
+    submit::add(spool, cx, NewJob { spec, checks: Checks::default(), resolved }, search)
 }

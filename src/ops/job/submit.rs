@@ -12,30 +12,28 @@ use crate::model::holds::Holds;
 use crate::model::ids::JobId;
 use crate::model::job::{Dependency, JobSpec};
 use crate::model::refusal::Validation;
-use crate::model::tasks::{TaskRange, TaskSet};
 use crate::ops::context::{Caller, Context};
 use crate::ops::{Failure, LongOperation, OpResult, Step, config, deny};
-use crate::protocol::{Checks, Denial, Notice, Purpose, Rank, Report, request, sizes};
+use crate::protocol::{Checks, Denial, Notice, Purpose, Rank, Report, Warning, request, sizes};
 use crate::state::{Admitted, Inquiry, Spool};
 use crate::store::{self, NewScript};
 use crate::sys::socket::Peer;
 
 pub(super) struct NewJob {
     pub spec: JobSpec,
-    /// Those of its range that it is to run.
-    pub tasks: TaskSet,
     pub checks: Checks,
     /// Those of its dependencies that have found their jobs already.
     pub resolved: Vec<Dependency>,
 }
 
-/// It takes more than one slice only for a long script, or for dependencies with many names or with patterns to be tried
+/// It takes more than one slice only for a long script or lines, or for dependencies with many names or with patterns to be tried
 /// on many jobs.
 pub(in crate::ops) struct Submission {
     spec: JobSpec,
     checks: Checks,
     search: PredecessorSearch,
-    script: Option<NewScript>,
+    /// The last is being written.
+    scripts: Vec<NewScript>,
 }
 
 pub(in crate::ops) fn submit(_: &mut Spool, _: &Context, request: &request::Submit) -> OpResult<Submission> {
@@ -43,7 +41,7 @@ pub(in crate::ops) fn submit(_: &mut Spool, _: &Context, request: &request::Subm
         spec: JobSpec::clone(&request.spec),
         checks: request.checks,
         search: PredecessorSearch::default(),
-        script: None,
+        scripts: Vec::new(),
     })
 }
 
@@ -58,19 +56,18 @@ impl LongOperation for Submission {
                 return Ok(Step::End(cx.report(spool, vec![Notice::NeedsVerifying { url, job }])));
             }
         }
-        if let Some(script) = &mut self.script
+        if let Some(script) = self.scripts.last_mut()
             && spool.store.add_script_part(script)?
         {
             // Each part has a slice of its own, since its commit takes longer than writing it.
             return Err(Failure::SliceOver);
         }
-        let tasks = self.spec.attributes.array.unwrap_or(TaskRange::SINGLE).all();
-        let is_long = store::has_long_script(&self.spec.details);
-        let new = NewJob { spec: self.spec.clone(), tasks, checks: self.checks, resolved: Vec::new() };
+        let is_long = store::has_long_text(&self.spec.details);
+        let new = NewJob { spec: self.spec.clone(), checks: self.checks, resolved: Vec::new() };
         if is_long && self.checks.validation.verdict_horizon().is_none() {
             // A job that is refused anyway takes no room on the disk.
             check(spool, cx, new, &mut self.search)?;
-            self.script = Some(spool.store.begin_script(&mut self.spec.details)?);
+            self.scripts.push(spool.store.begin_script(&mut self.spec.details)?);
             return Err(Failure::SliceOver);
         }
         let notices = add(spool, cx, new, &mut self.search)?;
@@ -84,6 +81,15 @@ pub(super) fn check_copy(cx: &Context, spec: &JobSpec) -> OpResult {
     check_rights(&cx.caller, spec)
 }
 
+/// Takes from a copy what its caller could not have asked for.
+pub(super) fn drop_privileges(caller: &Caller, demand: &mut Demand) -> Option<Notice> {
+    let has_privileges = caller.rank < Rank::Operator && (demand.priority > 0 || demand.override_tickets != 0);
+    has_privileges.then(|| {
+        (demand.priority, demand.override_tickets) = (demand.priority.min(0), 0);
+        Warning::PrivilegesNotCopied.into()
+    })
+}
+
 /// The gate. The job becomes the caller's.
 pub(super) fn add(
     spool: &mut Spool,
@@ -92,7 +98,7 @@ pub(super) fn add(
     search: &mut PredecessorSearch,
 ) -> OpResult<Vec<Notice>> {
     let (mut notices, accepted) = check(spool, cx, new, search)?;
-    let Some(Accepted { id, job, details, tasks, holds }) = accepted else { return Ok(notices) };
+    let Some(Accepted { id, job, details, holds }) = accepted else { return Ok(notices) };
     if let Some(user) = config::automatic_user(spool, &cx.caller.name) {
         let mut objects = spool.config.objects().clone();
         objects.put(Kind::User, user);
@@ -100,7 +106,7 @@ pub(super) fn add(
     }
     spool.store.put_details(id, &job.demand.owner, details)?;
     notices.push(Notice::Submitted { job: id, name: job.attributes.name.clone(), array: job.attributes.array });
-    spool.add_job(id, job, &tasks, holds);
+    spool.add_job(id, job, holds);
     dependencies::fail_if_predecessor_has(spool, id)?;
     Ok(notices)
 }
@@ -109,7 +115,6 @@ struct Accepted {
     id: JobId,
     job: Admitted,
     details: Details,
-    tasks: TaskSet,
     holds: Holds,
 }
 
@@ -117,14 +122,14 @@ struct Accepted {
 fn check(
     spool: &mut Spool,
     cx: &Context,
-    NewJob { mut spec, tasks, checks, resolved }: NewJob,
+    NewJob { mut spec, checks, resolved }: NewJob,
     search: &mut PredecessorSearch,
 ) -> OpResult<(Vec<Notice>, Option<Accepted>)> {
     let id = spool.header.last_job().0.checked_add(1).map(JobId).ok_or(Denial::OutOfJobNumbers)?;
     let (caller, origin) = (&cx.caller, &mut spec.details.origin);
     (spec.demand.owner, spec.demand.group) = (caller.name.clone(), caller.group.clone());
     (origin.uid, origin.gid, origin.host) = (caller.uid, caller.gid, caller.host_name(spool));
-    spec.attributes.version = 0;
+    (spec.attributes.version, spec.demand.front) = (0, None);
     caller.check_submit_host(spool)?;
     // A copy keeps the mark, since whoever makes it has not written what it runs.
     spec.demand.avoids_master |= caller.is_untrusted_root(spool);
@@ -142,10 +147,10 @@ fn check(
     verdicts.check_reservation(spool, &demand)?;
     check_room(spool, &demand)?;
     let job = Admitted { attributes: spec.attributes, demand, matches };
-    Ok((notices, Some(Accepted { id, job, details: spec.details, tasks, holds: spec.holds })))
+    Ok((notices, Some(Accepted { id, job, details: spec.details, holds: spec.holds })))
 }
 
-fn check_room(spool: &Spool, demand: &Demand) -> OpResult {
+pub(super) fn check_room(spool: &Spool, demand: &Demand) -> OpResult {
     let settings = &spool.cluster().settings;
     let own = spool.jobs.count_of(&demand.owner);
     if demand.immediate && spool.header.mode() == Mode::Manual {

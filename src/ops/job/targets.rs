@@ -9,7 +9,7 @@ use crate::model::ids::{InstanceName, JobId, ReservationId};
 use crate::model::job_set::JobSet;
 use crate::model::limits;
 use crate::model::selection::{JobName, JobTasks, Selection};
-use crate::model::tasks::TaskRange;
+use crate::model::tasks::{TaskRange, TaskSet};
 use crate::ops::context::Context;
 use crate::ops::select::{self, Users};
 use crate::ops::{Failure, OpResult, deny, reservation};
@@ -25,8 +25,20 @@ pub(super) enum Target {
     SameJobs(usize, Option<TaskRange>),
     Queue(InstanceName),
     Reservation(ReservationId),
+    Revival(Revival),
     /// A name that stands for nothing, with what is said of it.
     Missing(Notice),
+}
+
+/// Tasks of one job that `qspool retry` has wait again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Revival {
+    pub job: JobId,
+    pub tasks: TaskSet,
+    /// The position in the history of the last of their endings. A later one is of a later attempt.
+    pub through: i64,
+    /// By the command, and not only downstream of such a job.
+    pub is_named: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use super::start::watched;
 use super::takeover;
-use crate::model::agent::{Duties, SensorOutcome};
+use crate::model::agent::{Duties, SensorOutcome, SensorReport};
 use crate::model::cache::Row;
 use crate::model::contact::Contact;
+use crate::model::gpu;
+use crate::ops::events;
 use crate::ops::{OpResult, config, scheduler_log};
+use crate::render::events::Happening;
 use crate::render::log::Trouble;
 use crate::state::Spool;
 use crate::store::Stored;
@@ -47,8 +50,10 @@ pub(super) fn checked(spool: &Spool, name: &str, mut contact: Contact) -> Contac
         let host = spool.cluster().host(name).filter(|host| host.route.is_some());
         findings.sensors.retain(|report| host.is_some_and(|host| host.settings.load_sensors.contains(&report.program)));
         // The ids become text in the configuration.
-        let is_plain =
-            |id: &String| id.len() <= 64 && !id.is_empty() && id.bytes().all(|sign| sign.is_ascii_alphanumeric());
+        let is_word = |id: &str| !id.is_empty() && id.bytes().all(|sign| sign.is_ascii_alphanumeric());
+        let is_plain = |id: &String| id.len() <= 64 && (is_word(id) || gpu::is_mig_uuid(id));
+        findings.gpu_readings.cards.truncate(MOST_GPUS);
+        findings.gpu_inventory.truncate(2 * MOST_GPUS);
         findings.gpus.take_if(|ids| host.is_none() || ids.len() > MOST_GPUS || !ids.iter().all(is_plain));
     }
     contact
@@ -57,13 +62,14 @@ pub(super) fn checked(spool: &Spool, name: &str, mut contact: Contact) -> Contac
 /// For findings that differ from the last in more than passing values.
 pub(super) fn follow_findings(spool: &mut Spool, host: &str) -> OpResult {
     takeover::hear_later_runs(spool, host);
-    let Some(findings) = spool.hosts.findings(host) else { return Ok(()) };
-    for report in &findings.sensors {
-        if let SensorOutcome::Failed(error) = &report.outcome {
-            scheduler_log::log_error(spool, &Trouble::SensorOnHost { program: &report.program, host, error });
+    let Some(findings) = spool.hosts.findings(host).cloned() else { return Ok(()) };
+    for SensorReport { program, outcome } in &findings.sensors {
+        if let SensorOutcome::Failed(error) = outcome {
+            scheduler_log::log_error(spool, &Trouble::SensorOnHost { program, host, error });
+            events::record_on(spool, host, Happening::SensorFailed { program, error });
         }
     }
-    match findings.gpus.clone() {
+    match findings.gpus {
         Some(ids) => config::offer_agents_gpus(spool, host, &ids),
         None => Ok(()),
     }

@@ -2,8 +2,10 @@
 
 use super::setup::Setup;
 use crate::model::aliases::{self, Meaning};
+use crate::model::ending::EndReason;
 use crate::model::queue::{Limited, Limits};
-use crate::model::run::{Cause, EndReason, Exit};
+use crate::model::refused_memory;
+use crate::model::run::{Cause, Exit};
 use crate::model::value::ValueType;
 use crate::render::ends::{self, LimitSource};
 use crate::sys::signals::Signal;
@@ -61,8 +63,15 @@ impl Breach {
         format!("{happened} ({})", ends::limit(what, &name, amount, setup.slots_for(what), source))
     }
 
+    /// For a run that has failed in a way that a refusal of memory would explain.
+    pub fn suspected(exit: &Exit, limits: &Limits) -> Option<Breach> {
+        let is_likely = exit.was_refused_memory || refused_memory::is_likely_crash(exit.status);
+        let limited = [Limited::Virtual, Limited::Data].into_iter().find(|what| limits.of(*what).hard.is_finite());
+        limited.filter(|_| is_likely).map(|what| Breach { what, is_soft: false })
+    }
+
     /// Its name, and its amount for all slots on the host.
-    fn limit(self, exit: &Exit, setup: &Setup<'_>) -> (String, f64) {
+    pub fn limit(self, exit: &Exit, setup: &Setup<'_>) -> (String, f64) {
         let limit = setup.limits().of(self.what);
         let (_, soft, hard) = Limited::ALL[self.what as usize];
         if self.what == Limited::Resident {

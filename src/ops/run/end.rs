@@ -1,15 +1,18 @@
 //! How runs are stopped and end, and what then becomes of their tasks.
 
 use super::setup::Setup;
-use super::{breach, mail, records};
+use super::{breach, end_commands, mail, raise, records};
 use crate::model::details::Details;
+use crate::model::ending::{EndReason, Outcome, Traces};
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Order};
 use crate::model::queue::{Condition, Limited};
-use crate::model::run::{Cause, Disposition, EndReason, Exit, Fault, Outcome, Run, Status, StopReason, Traces};
+use crate::model::run::{Cause, Disposition, Exit, Fault, Run, Status, StopReason};
 use crate::model::task_life::TaskEvent;
+use crate::ops::events;
 use crate::ops::scheduler_log;
 use crate::render::ends;
+use crate::render::events::Happening;
 use crate::render::log::Trouble;
 use crate::render::mail::RunEvent;
 use crate::state::{REST, Shortage, Spool};
@@ -26,9 +29,12 @@ pub(in crate::ops) fn stop(spool: &mut Spool, id: RunId, reason: StopReason, for
 }
 
 pub fn end_run(spool: &mut Spool, id: RunId, mut exit: Exit) -> Stored {
+    if spool.end_commands.run(id).is_some() {
+        return end_commands::end(spool, id, &exit);
+    }
     spool.load_jobs()?;
     spool.update_now();
-    let Some(run) = spool.release_run(id, Some(&exit)) else { return Ok(()) };
+    let Some(mut run) = spool.release_run(id, Some(&exit)) else { return Ok(()) };
     if !spool.jobs.contains(id.job) {
         return Ok(());
     }
@@ -39,6 +45,12 @@ pub fn end_run(spool: &mut Spool, id: RunId, mut exit: Exit) -> Stored {
             wait_again(spool, id, &TaskEvent::Returned);
             return Ok(());
         }
+    }
+    // Without a warning or a site's method, a victim that exits has done so by itself, before the order came.
+    let terminates_softly =
+        spool.cluster().instance(&run.grant.master.instance).is_some_and(|it| it.settings.methods.terminate.is_some());
+    if run.is_preempted() && matches!(exit.status, Status::Exited(_)) && !details.notify && !terminates_softly {
+        (run.stop_reason, run.preempted_for) = (None, None);
     }
     exit.fault = fault_of(spool, &run, &exit, &details);
     let disposition = disposition(spool, &run, &exit, &details);
@@ -56,15 +68,21 @@ pub fn end_run(spool: &mut Spool, id: RunId, mut exit: Exit) -> Stored {
         _ => spool.jobs.timers_mut().forget_returns(id),
     }
     let event = match disposition {
+        Disposition::Retry => TaskEvent::Retried(now),
         Disposition::Restart => TaskEvent::Restarted,
         Disposition::Park => TaskEvent::Parked(ends::task_error(
             now,
             details.origin.uid,
-            exit.fault.map(|fault| fault.reason).unwrap_or_default(),
+            exit.fault.as_ref().map_or(String::new(), |fault| fault.reason.clone()),
         )),
         Disposition::Return | Disposition::Finish => TaskEvent::Returned,
     };
     wait_again(spool, id, &event);
+    match (disposition, exit.fault.as_ref().map(|fault| fault.cause)) {
+        (Disposition::Retry, _) => raise::raise_requests(spool, &run, &exit, &details),
+        (Disposition::Return, Some(Cause::Rejected)) => raise::lower_requests(spool, &run),
+        _ => {}
+    }
     Ok(())
 }
 
@@ -102,7 +120,9 @@ fn note_shortage(spool: &mut Spool, run: &Run, reason: &str) {
 fn fault_of(spool: &Spool, run: &Run, exit: &Exit, details: &Details) -> Option<Fault> {
     let (settings, is_batch) = (&spool.cluster().settings, details.session.is_none());
     let (cause, reason) = match (run.stop_reason, exit.status) {
-        (Some(StopReason::Reschedule), _) => (Cause::Rescheduled, EndReason::Rescheduled),
+        (Some(StopReason::Reschedule), _) => {
+            (Cause::Rescheduled, run.preempted_for.map_or(EndReason::Rescheduled, EndReason::Preempted))
+        }
         _ if exit.fault.is_some() => return exit.fault.clone(),
         (None, Status::Exited(99)) if is_batch && !settings.forbid_reschedule => {
             (Cause::Rescheduled, EndReason::SpecialExitStatus(99))
@@ -120,19 +140,25 @@ fn disposition(spool: &Spool, run: &Run, exit: &Exit, details: &Details) -> Disp
     match exit.fault.as_ref().map(|fault| fault.cause) {
         _ if run.stop_reason == Some(StopReason::Delete) || details.session.is_some() => Disposition::Finish,
         Some(Cause::Rescheduled) => Disposition::Restart,
-        Some(Cause::Lost) if is_rerunnable(spool, run) => Disposition::Restart,
+        Some(Cause::Lost) if spool.is_rerunnable(run) => Disposition::Restart,
         Some(Cause::Setup | Cause::Prolog | Cause::ParallelStart) => Disposition::Return,
+        Some(Cause::Rejected) if raise::has_raised_requests(spool, run) => Disposition::Return,
         Some(Cause::Rejected | Cause::Streams | Cause::Shell | Cause::Directory | Cause::Application) => {
             Disposition::Park
         }
+        cause if (cause.is_some() || exit.status.code() != 0) && is_retry_due(spool, run) => Disposition::Retry,
         _ => Disposition::Finish,
     }
 }
 
-pub(in crate::ops) fn is_rerunnable(spool: &Spool, run: &Run) -> bool {
-    let by_queue =
-        || spool.cluster().instance(&run.grant.master.instance).is_some_and(|instance| instance.settings.rerun);
-    spool.jobs.get(run.id.job).and_then(|job| job.attributes.rerun).unwrap_or_else(by_queue)
+/// For a run that has failed. An immediate job could not wait for the pause.
+fn is_retry_due(spool: &Spool, run: &Run) -> bool {
+    spool.jobs.get(run.id.job).is_some_and(|job| {
+        let retries = job.range().position_of(run.id.task).map(|position| job.tasks.retries_of(position));
+        retries.is_some_and(|retries| retries < job.attributes.max_retries)
+            && !job.demand.immediate
+            && !job.has_failed_too_often()
+    })
 }
 
 /// To the statistics, the accounting and the job's owner. A fault of the site's also closes the queue.
@@ -145,16 +171,36 @@ fn report(spool: &mut Spool, run: &Run, exit: &Exit, details: &Details, disposit
     spool.add_accounting_record(&record);
     let now = spool.now();
     spool.counters.count_exit(exit, spool.config.cluster(), now);
+    record_fault(spool, run, exit);
     if let Some(Fault { cause, reason, is_shortage: false, .. }) = &exit.fault
         && matches!(cause, Cause::Setup | Cause::Prolog | Cause::ParallelStart | Cause::ParallelStop | Cause::Epilog)
     {
-        spool.switch_queue(&run.grant.master.instance, Condition::ERROR, true, Some(ends::queue_error(run, reason)));
+        let (instance, error) = (&run.grant.master.instance, ends::queue_error(run, reason));
+        if spool.switch_queue(instance, Condition::ERROR, true, Some(error.clone())) {
+            events::record_on(spool, run.host(), Happening::QueueError(instance, &error));
+        }
     }
+}
+
+/// A run that was told to stop is in the log already.
+fn record_fault(spool: &mut Spool, run: &Run, exit: &Exit) {
+    let Some(Fault { cause, reason, .. }) = &exit.fault else { return };
+    let Some(task) = events::task_of(spool, run.id) else { return };
+    let happening = match cause {
+        Cause::Prolog | Cause::ParallelStart | Cause::ParallelStop | Cause::Epilog => {
+            Happening::HookFailed(task, reason)
+        }
+        Cause::Limit | Cause::Signal if run.stop_reason.is_none() => Happening::Killed(task, reason),
+        Cause::Lost if run.stop_reason.is_none() => Happening::Lost(task, reason),
+        _ => return,
+    };
+    events::record_on(spool, run.host(), happening);
 }
 
 fn finish(spool: &mut Spool, run: &Run, exit: Exit, details: &Details) -> Stored {
     let Some(job) = spool.jobs.get(run.id.job) else { return Ok(()) };
     let setup = Setup::of(spool, job, run, details);
+    let seconds = exit.began.map(|_| exit.seconds());
     let limits = setup.as_ref().filter(|_| exit.fault.is_some() || exit.status.code() != 0).map(Setup::limits);
     let met = limits.as_ref().and_then(|limits| breach::of(&exit, limits));
     let is_over_limit = met.is_some() || exit.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Limit);
@@ -165,6 +211,11 @@ fn finish(spool: &mut Spool, run: &Run, exit: Exit, details: &Details) -> Stored
     let traces = setup.map(|setup| {
         Box::new(Traces {
             usage: exit.usage,
+            seconds,
+            requests: run.demand.memory_and_time(),
+            retries: setup.attempt() - 1,
+            directory: Some(setup.directory()),
+            was_refused_memory: exit.was_refused_memory,
             streams: setup.streams(),
             command_line: details.origin.command_line.clone(),
             exceeded: met.map(|met| met.what),
@@ -172,6 +223,7 @@ fn finish(spool: &mut Spool, run: &Run, exit: Exit, details: &Details) -> Stored
                 .map(|limits| limits.of(Limited::Virtual).hard)
                 .filter(|bytes| bytes.is_finite() && met.is_none()),
             deleted_by: run.deleted_by.clone(),
+            gpu_use: run.gpu_use,
         })
     });
     let outcome = match exit.began {
@@ -184,7 +236,7 @@ fn finish(spool: &mut Spool, run: &Run, exit: Exit, details: &Details) -> Stored
             reason,
             is_over_limit,
         },
-        None => Outcome::Failed { reason: reason.unwrap_or_default(), was_immediate: false },
+        None => Outcome::failure(reason.unwrap_or_default()),
     };
     let task = job.range().only(run.id.task);
     spool.jobs.timers_mut().forget_returns(run.id);

@@ -7,45 +7,58 @@ use super::setup::Setup;
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::CLUSTER_NAME;
 use crate::model::complex::{Complex, Debit};
-use crate::model::details::{Environment, Origin};
+use crate::model::details::{Details, Environment, Origin};
+use crate::model::lines::{self, Lines};
 use crate::model::tasks::TaskRange;
 use crate::model::value::ValueType;
 use crate::syntax::{format, join};
 use crate::sys::{self, machine};
 
-const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+pub(super) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// What `-V` may carry from a job that submits, and that must not describe this one.
-const STALE: [&str; 8] =
-    ["PE", "PE_HOSTFILE", "SGE_BINDING", "SGE_CWD_PATH", "SGE_O_", "SGE_HGR_", "OLDPWD", "QRSH_COMMAND"];
+const STALE: [&str; 10] = [
+    "PE",
+    "PE_HOSTFILE",
+    "SGE_BINDING",
+    "SGE_CWD_PATH",
+    "SGE_O_",
+    "SGE_HGR_",
+    "OLDPWD",
+    "QRSH_COMMAND",
+    "QSPOOL_ATTEMPT",
+    lines::VARIABLE,
+];
+
+/// What a job and its `-on_end` command get from its owner. From the weakest to the strongest: `-V`, the account and `-v`.
+pub(super) fn of_owner(details: &Details, owner: &str, home: BString, shell: BString) -> Environment {
+    let mut environment = details.exported.clone().unwrap_or_default();
+    environment.retain(|name, _| {
+        !STALE.iter().any(|stale| name == stale || (stale.ends_with('_') && name.starts_with(stale.as_bytes())))
+    });
+    let mut set = |name: &str, value: BString| drop(environment.insert(name.into(), value));
+    for (name, value) in &details.origin.variables {
+        let is_shown = Origin::SHOWN.iter().any(|shown| name == shown);
+        set(&format!("{}{name}", if is_shown { "SGE_O_" } else { "" }), value.clone());
+    }
+    set("HOME", home);
+    set("SHELL", shell);
+    for name in ["USER", "LOGNAME"] {
+        set(name, owner.into());
+    }
+    environment.extend(details.variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
+    environment
+}
 
 impl Setup<'_> {
-    /// From the weakest to the strongest: `-V`, the account and `-v`.
     pub(super) fn environment(&self) -> Environment {
         let Setup { job, details, instance, .. } = *self;
-        let mut environment = details.exported.clone().unwrap_or_default();
-        environment.retain(|name, _| {
-            !STALE.iter().any(|stale| name == stale || (stale.ends_with('_') && name.starts_with(stale.as_bytes())))
-        });
-        let mut set = |name: &str, value: BString| drop(environment.insert(name.into(), value));
-        for (name, value) in &details.origin.variables {
-            let is_shown = Origin::SHOWN.iter().any(|shown| name == shown);
-            set(&format!("{}{name}", if is_shown { "SGE_O_" } else { "" }), value.clone());
-        }
-        set("HOME", self.home.clone());
-        set(
-            "SHELL",
-            details
-                .shell
-                .on(&instance.name.host)
-                .filter(|shell| !shell.contains(&b' '))
-                .cloned()
-                .unwrap_or_else(|| instance.settings.shell.as_str().into()),
+        let chosen_shell = details.shell.on(&instance.name.host).filter(|shell| !shell.contains(&b' '));
+        let shell = chosen_shell.cloned().unwrap_or_else(|| instance.settings.shell.as_str().into());
+        let mut environment = of_owner(details, &job.demand.owner, self.home.clone(), shell);
+        environment.extend(
+            details.lines.iter().flat_map(Lines::iter).take(1).map(|line| (lines::VARIABLE.into(), line.into())),
         );
-        for name in ["USER", "LOGNAME"] {
-            set(name, job.demand.owner.as_str().into());
-        }
-        environment.extend(details.variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
         let usual_path =
             || bstr::join(":", [&sys::bytes(self.known_layout().programs())[..], DEFAULT_PATH.as_bytes()]).into();
         environment.entry("PATH".into()).or_insert_with(usual_path);
@@ -129,6 +142,7 @@ impl Setup<'_> {
             ("QSPOOL_ROOT", details.origin.variable("QSPOOL_ROOT").map(|_| sys::bytes(&self.known_layout().root))),
             ("SGE_CWD_PATH", details.directory.as_ref().map(|_| directory.clone())),
             ("SGE_BINDING", (!run.cores.is_empty()).then(|| join(self.run.threads(), " ").into())),
+            ("QSPOOL_ATTEMPT", (job.attributes.max_retries > 0).then(|| self.attempt().to_string().into())),
             ("PE", run.grant.environment.as_deref().map(BString::from)),
             ("PE_HOSTFILE", run.grant.environment.as_ref().map(|_| sys::bytes(self.layout.host_file(run.id)))),
         ];

@@ -3,6 +3,7 @@
 use bstr::{BStr, BString};
 
 use super::setup::Setup;
+use super::{end_commands, lines};
 use crate::model::binding::BindingEffect;
 use crate::model::complex::Debit;
 use crate::model::details::Details;
@@ -19,10 +20,13 @@ use crate::sys;
 
 /// For a run that was committed and never launched.
 pub fn relaunch(spool: &mut Spool, id: RunId) -> Stored<Option<Launch>> {
+    if let Some(job) = spool.end_commands.job_of(&spool.store, id)? {
+        return Ok(Some(end_commands::launch(spool, id, &job)));
+    }
     spool.load_jobs()?;
     spool.runs.forget_order(id);
     let (Some(job), Some(run)) = (spool.jobs.get(id.job), spool.runs.get(id)) else { return Ok(None) };
-    Ok(describe(spool, job, run, spool.store.details_with_script(id.job)?))
+    Ok(describe(spool, job, run, spool.store.details_for(id.job, id.task)?))
 }
 
 pub(super) fn describe(spool: &Spool, job: &Job, run: &Run, mut details: Details) -> Option<Launch> {
@@ -41,7 +45,7 @@ impl Setup<'_> {
             owner: self.spool.header.credentials(self.account.uid, self.account.gid),
             environment: self.environment(),
             facts: self.facts(&directory, script.is_some()),
-            program: self.program(script),
+            program: lines::once_for_each(self.program(script), self.details.lines.as_ref()),
             streams: self.streams(),
             directory,
             scratch: format!(
@@ -57,6 +61,11 @@ impl Setup<'_> {
             process_limits: self.spool.cluster().hosts[self.instance.host].settings.process_limits.clone(),
             resident_limit: self.resident_limit(),
             may_use_cgroup: self.spool.cluster().hosts[self.instance.host].settings.use_cgroups,
+            only_gpus: super::resource_ids::only_gpus(
+                self.spool.cluster(),
+                &self.spool.cluster().hosts[self.instance.host],
+                Some(self.run),
+            ),
             nice: settings.nice,
             umask: self.details.umask,
             makes_folders: self.details.makes_folders,

@@ -1,6 +1,7 @@
 //! The mail that a job has asked for with `-m`.
 
 use crate::model::details::{Details, MailEvents};
+use crate::model::event::Party;
 use crate::model::job::Job;
 use crate::model::launch::{Effect, Mail};
 use crate::model::run::{Disposition, Run};
@@ -43,5 +44,6 @@ fn addressed(spool: &Spool, job: &Job, details: &Details, mailer: &str, (subject
         to: details.recipients(&job.demand.owner),
         subject,
         body,
+        job: Some(Party { job: job.id, owner: job.demand.owner.clone() }),
     })
 }

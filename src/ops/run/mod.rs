@@ -1,13 +1,20 @@
 //! Operations on runs: starting, suspending and ending them, here and on other hosts.
 
 mod agents;
+mod attach;
 mod breach;
 mod end;
+pub(super) mod end_commands;
 mod environment;
 mod launch;
+mod lines;
 mod links;
 pub(super) mod mail;
 mod parallel_tasks;
+mod paths;
+mod preempt;
+mod raise;
+mod recall;
 mod records;
 mod remote;
 mod resource_ids;
@@ -17,13 +24,16 @@ mod suspension;
 mod takeover;
 mod unknown_hosts;
 
+pub(super) use attach::attach;
 pub use end::end_run;
-pub(super) use end::{is_rerunnable, stop};
+pub(super) use end::stop;
 pub use launch::relaunch;
 pub use links::links;
 pub(super) use parallel_tasks::{account_task, account_task_by_line, grant_task};
+pub(super) use paths::{directory_of, earlier_streams};
+pub(super) use recall::recall;
 pub(super) use records::{record_of_run, record_without_run};
-pub(super) use remote::{hear_link, recall};
+pub(super) use remote::hear_link;
 pub(super) use setup::Setup;
 pub(super) use start::dispatch;
 pub use start::{pass_if_due, watched_runs};

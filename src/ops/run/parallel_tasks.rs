@@ -64,6 +64,7 @@ pub(in crate::ops) fn grant_task(
         scratch: launch.scratch,
         limits: launch.limits,
         process_limits: launch.process_limits,
+        only_gpus: launch.only_gpus,
         nice: launch.nice,
         accounting,
         accounting_line: None,

@@ -39,8 +39,11 @@ pub(in crate::ops) fn record_of_run(spool: &Spool, job: &Job, details: &Details,
     if let Some(Original { name, account, .. }) = run.original.as_deref() {
         (record.name, record.account) = (name.into(), account.into());
     }
-    if exit.fault.as_ref().is_some_and(|fault| fault.is_over_resident_limit) {
-        record.category = Some(join(record.category.as_deref().into_iter().chain([Record::RESIDENT_MEMORY_MARK]), " "));
+    let was_over_limit = exit.fault.as_ref().is_some_and(|fault| fault.is_over_resident_limit);
+    let preemption =
+        run.preempted_for.filter(|_| run.is_preempted()).map(|job| format!("{} {job}", Record::PREEMPTED_MARK));
+    for mark in preemption.as_deref().into_iter().chain(was_over_limit.then_some(Record::RESIDENT_MEMORY_MARK)) {
+        record.category = Some(join(record.category.as_deref().into_iter().chain([mark]), " "));
     }
     let cluster = spool.cluster();
     let instance = &run.grant.master.instance;

@@ -6,22 +6,24 @@
 use std::collections::BTreeSet;
 
 use super::end::{self, end_run};
+use super::recall::take_back;
 use super::{agents, launch, links, start, unknown_hosts};
 use crate::model::aliases::{self, Meaning};
 use crate::model::config::Mode;
 use crate::model::contact::Contact;
 use crate::model::demand::Allocation;
-use crate::model::ids::{JobId, RunId};
+use crate::model::ending::EndReason;
+use crate::model::ids::RunId;
 use crate::model::launch::{Launch, Order};
 use crate::model::progress::Progress;
-use crate::model::remote::{FREE_TIME, NodeSpread, Remote, SlurmRequest};
-use crate::model::run::{Cause, EndReason, Exit, Fault, Run};
-use crate::model::task_life::TaskEvent;
-use crate::model::tasks::TaskRange;
+use crate::model::remote::{FREE_TIME, NodeSpread, SlurmRequest};
+use crate::model::run::{Cause, Exit, Fault, Run};
 use crate::ops::context::Context;
+use crate::ops::events;
 use crate::ops::{OpResult, scheduler_log, upkeep};
 use crate::protocol::{self, LinkOrders, LinkReport, WantedRun, request};
 use crate::render::ends;
+use crate::render::events::Happening;
 use crate::render::log::Trouble;
 use crate::state::{ContactNews, Spool};
 use crate::store::Stored;
@@ -69,7 +71,10 @@ pub(in crate::ops) fn hear_link(
             start::pass_if_due(spool, false)?;
         }
         match boot {
-            Some(boot) => orders.launches = hand_out(spool, name, boot, &missing)?,
+            Some(boot) => {
+                (orders.launches, orders.visits) =
+                    (hand_out(spool, name, boot, &missing)?, spool.runs.take_visits_to(name))
+            }
             None => orders.environment = spool.hosts.ssh_environment(&spool.store, name)?,
         }
         (orders.route, orders.folder, orders.is_wanted) =
@@ -103,6 +108,13 @@ fn note_contact<'a>(
     report: &'a LinkReport,
 ) -> OpResult<Option<&'a String>> {
     let Some(contact) = &report.contact else { return Ok(None) };
+    match (spool.hosts.contact(host), contact) {
+        (Some(Contact::Down(_)), Contact::Up { .. }) => events::record_on(spool, host, Happening::HostBack(host)),
+        (None | Some(Contact::Up { .. }), Contact::Down(why)) => {
+            events::record_on(spool, host, Happening::HostLost(host, why))
+        }
+        _ => {}
+    }
     if spool.note_contact(host, agents::checked(spool, host, contact.clone()), !cx.is_served)? == ContactNews::Lasting {
         agents::follow_findings(spool, host)?;
     }
@@ -116,30 +128,6 @@ fn note_contact<'a>(
     spool.hosts.note_silence(host, report.unheard);
     unknown_hosts::give_up_on_unknown_hosts(spool)?;
     Ok(None)
-}
-
-/// For a run that never began. It leaves no record.
-fn take_back(spool: &mut Spool, run: RunId) {
-    spool.release_run(run, None);
-    end::wait_again(spool, run, &TaskEvent::Returned);
-}
-
-/// Tasks that are on their way show as waiting, so a hold or a change must still reach them.
-pub(in crate::ops) fn recall(spool: &mut Spool, id: JobId, range: Option<TaskRange>) {
-    let is_meant = |run: &&Run| {
-        run.is_on_its_way()
-            && run.stop_reason.is_none()
-            && range.is_none_or(|range| range.position_of(run.id.task).is_some())
-    };
-    for run in Vec::from_iter(spool.runs.of(id).filter(is_meant).cloned()) {
-        if run.is_unsent() {
-            take_back(spool, run.id);
-        } else {
-            spool.outbox.wake_link(run.host());
-            let recalled = run.remote.map(|remote| Remote { is_recalled: true, ..remote });
-            spool.change_run(run.id, |run| run.remote = recalled);
-        }
-    }
 }
 
 /// Returns whether the run is to be handed out again.
@@ -230,7 +218,7 @@ fn hand_out(
     let due = remote_runs_on(spool, host).filter(|run| missing.contains(&run.id) || run.is_unsent());
     for run in Vec::from_iter(due.take(LAUNCHES_AT_A_TIME).cloned()) {
         let (Some(job), Some(mut remote)) = (spool.jobs.get(run.id.job), run.remote.clone()) else { continue };
-        let details = spool.store.details_with_script(job.id)?;
+        let details = spool.store.details_for(job.id, run.id.task)?;
         bytes += details.size();
         remote.owner = spool.header.credentials(details.origin.uid, details.origin.gid);
         remote.sent = Some(boot.to_owned());

@@ -11,7 +11,8 @@ use crate::model::collections::InsertAll;
 use crate::model::config::GLOBAL;
 use crate::model::demand::Demand;
 use crate::model::details::Environment;
-use crate::model::resource_map::{self, cuda_name};
+use crate::model::gpu::Gpu;
+use crate::model::resource_map::cuda_name;
 use crate::model::run::{Grant, ResourceIds, Run};
 use crate::state::{Inquiry, Spool};
 use crate::syntax::join;
@@ -23,13 +24,13 @@ fn places<'a>(cluster: &'a Cluster, grant: &'a Grant) -> impl Iterator<Item = (&
     [(&cluster.global, grant.slots(), true)].into_iter().chain(hosts)
 }
 
-/// `None` if earlier starts of the same pass have left too few different GPUs.
+/// Where the pass has chosen GPUs, this only makes sure that it knew which are busy.
 pub(super) fn choose(
     spool: &Spool,
     demand: &Rc<Demand>,
     grant: &Grant,
     asked: Instant,
-) -> Result<Option<Vec<ResourceIds>>, Inquiry> {
+) -> Result<Vec<ResourceIds>, Inquiry> {
     let (cluster, mut chosen) = (spool.cluster(), Vec::new());
     for (host, slots, is_master) in places(cluster, grant).filter(|(host, ..)| !host.capabilities().has_own_scheduler) {
         for (id, map) in &host.maps {
@@ -39,21 +40,21 @@ pub(super) fn choose(
                 continue;
             }
             let held = spool.runs.held_ids(&host.name, &complex.name);
-            let is_of_gpus = resource_map::is_of_gpus(complex);
-            if is_of_gpus && map.count_different(&[]) < map.ids.len() && map.count_different(&held) < count {
-                return Ok(None);
-            }
             // Where there is a choice, a GPU that some other program uses is taken last.
             let busy = match &host.route {
-                _ if !is_of_gpus || map.ids.len() <= held.len() + count => None,
+                _ if !complex.is_of_gpus || map.ids.len() <= held.len() + count => None,
                 Some(_) => spool.hosts.findings(&host.name).map(|findings| &findings.busy_gpus),
                 None => Some(spool.lookups.busy_gpus(spool.header.gpu_tool(), asked)?),
             };
-            let ids = map.choose(count, &held, |id| busy.is_some_and(|busy| busy.contains(cuda_name(id))));
+            let ids = match grant.gpus.iter().find(|picked| picked.host == host.name && picked.resource == complex.name)
+            {
+                Some(picked) => picked.ids.clone(),
+                None => map.choose(count, &held, |id| busy.is_some_and(|busy| busy.contains(cuda_name(id)))),
+            };
             chosen.push(ResourceIds { resource: complex.name.clone(), host: host.name.clone(), ids });
         }
     }
-    Ok(Some(chosen))
+    Ok(chosen)
 }
 
 /// Where GPUs are handed out, a job sees only its own.
@@ -64,11 +65,29 @@ pub(super) fn variables(cluster: &Cluster, run: &Run) -> Environment {
         held().map(|held| (format!("SGE_HGR_{}", held.resource).into(), held.ids.join(" ").into())).insert_all();
     let mut maps =
         places(cluster, &run.grant).filter(|(host, ..)| is_here(&host.name)).flat_map(|(host, ..)| &host.maps);
-    if maps.any(|(id, _)| resource_map::is_of_gpus(&cluster.complexes[*id])) {
-        let gpus = held().filter(|held| cluster.complexes.named(&held.resource).is_some_and(resource_map::is_of_gpus));
+    if maps.any(|(id, _)| cluster.complexes[*id].is_of_gpus) {
+        let gpus = held().filter(|held| cluster.complexes.named(&held.resource).is_some_and(|it| it.is_of_gpus));
         let gpus: IndexSet<_> = gpus.flat_map(|held| &held.ids).map(|id| cuda_name(id)).collect();
         variables.insert("CUDA_VISIBLE_DEVICES".into(), BString::from(join(gpus, ",")));
         variables.insert("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into());
     }
     variables
+}
+
+/// The GPUs that a run may open on a host, or without one, none. `None` if nothing is to be kept from it.
+pub(super) fn only_gpus(cluster: &Cluster, host: &Host, run: Option<&Run>) -> Option<Vec<Gpu>> {
+    let places = [&cluster.global, host];
+    if !host.settings.use_cgroups || !host.settings.constrains_gpus || places.iter().all(|place| place.cards.is_empty())
+    {
+        return None;
+    }
+    let mut own = Vec::new();
+    for place in places {
+        for card in
+            place.cards.iter().filter(|card| run.is_some_and(|run| run.holds(card, &place.name, &cluster.complexes)))
+        {
+            own.push(card.gpu.clone().or_else(|| Some(Gpu { number: card.name.parse().ok()?, ..Gpu::default() }))?);
+        }
+    }
+    Some(own)
 }

@@ -6,16 +6,15 @@ use std::time::Instant;
 use bstr::BString;
 
 use super::links;
-use crate::model::details::{Details, PathList};
+use super::paths::{Paths, home_of};
+use crate::model::details::Details;
 use crate::model::job::Job;
-use crate::model::launch::Placeholders;
 use crate::model::queue::{Instance, Limit, Limited, Limits};
 use crate::model::run::Run;
-use crate::model::streams::{Destination, Streams};
+use crate::model::streams::Streams;
 use crate::model::value::ValueType;
 use crate::sched::Needs;
 use crate::state::Spool;
-use crate::sys;
 use crate::sys::layout::Layout;
 use crate::sys::socket::Peer;
 use crate::sys::user::Account;
@@ -36,13 +35,10 @@ impl<'a> Setup<'a> {
     /// `None` if the run's queue has gone.
     pub fn of(spool: &'a Spool, job: &'a Job, run: &'a Run, details: &'a Details) -> Option<Setup<'a>> {
         let instance = spool.cluster().instance(&run.grant.master.instance)?;
-        let is_shared = spool.header.is_shared();
         let owner = Peer { uid: details.origin.uid, gid: details.origin.gid };
         let account =
             spool.account_of(owner, Instant::now()).unwrap_or_else(|_| spool.lookups.last_known_account(owner));
-        // A shared spool's dispatcher must not wait for a home folder's file server.
-        let listed_home = account.home.as_ref().filter(|home| is_shared || home.is_dir()).map(sys::bytes);
-        let home = listed_home.or_else(|| details.origin.variable("HOME").cloned()).unwrap_or_else(|| "/".into());
+        let home = home_of(spool, Some(&account), &details.origin);
         Some(Setup { spool, layout: links::layout_for(spool, run), job, run, details, instance, account, home })
     }
 
@@ -52,12 +48,22 @@ impl<'a> Setup<'a> {
         if has_root { self.spool.layout() } else { &self.layout }
     }
 
+    fn paths(&self) -> Paths<'_> {
+        let Setup { job, details, run, instance, ref home, .. } = *self;
+        Paths { job, details, task: run.id.task, host: &instance.name.host, home }
+    }
+
     pub(super) fn directory(&self) -> BString {
-        self.details.directory.as_ref().map_or(self.home.clone(), |path| self.path(path))
+        self.paths().directory()
     }
 
     pub(super) fn task_or(&self, otherwise: &str) -> String {
         self.job.attributes.array.map_or(otherwise.to_owned(), |_| self.run.id.task.to_string())
+    }
+
+    /// 1, and with each run that `-retry` has added, one more.
+    pub(super) fn attempt(&self) -> u32 {
+        self.job.range().position_of(self.run.id.task).map_or(0, |position| self.job.tasks.retries_of(position)) + 1
     }
 
     /// The tighter of what the job asked for and what its queue allows.
@@ -117,46 +123,8 @@ impl<'a> Setup<'a> {
         Some((own + others, own))
     }
 
-    /// A path of the job's, with `~` and Grid Engine's placeholders filled in.
-    fn path(&self, path: &[u8]) -> BString {
-        let mut placeholders = Placeholders::default();
-        placeholders.add("HOME", self.home.clone());
-        placeholders.add("USER", self.job.demand.owner.as_str());
-        placeholders.add("JOB_ID", self.job.id.to_string());
-        placeholders.add("JOB_NAME", self.job.attributes.name.as_str());
-        placeholders.add("HOSTNAME", self.instance.name.host.as_str());
-        placeholders.add("TASK_ID", self.task_or("0"));
-        match path {
-            [b'~', rest @ ..] if rest.first().is_none_or(|next| *next == b'/') => {
-                placeholders.fill_in(&[b"$HOME", rest].concat())
-            }
-            _ => placeholders.fill_in(path),
-        }
-    }
-
     pub fn streams(&self) -> Streams {
-        let (details, directory) = (self.details, &self.directory()[..]);
-        if let Some(socket) = &details.session {
-            return Streams::Session(socket.clone());
-        } else if let Some(streams) = self.run.original.as_ref().and_then(|original| original.streams.clone()) {
-            return streams;
-        }
-        let given = |paths: &PathList| {
-            paths
-                .on(&self.instance.name.host)
-                .map(|path| sys::bytes(sys::path(directory).join(sys::path(&self.path(path)))))
-        };
-        let destination = |paths, letter: char| Destination {
-            path: given(paths).unwrap_or_else(|| directory.into()),
-            default_name: format!("{}.{letter}{}", self.job.attributes.name, self.job.task_name(self.run.id.task))
-                .into(),
-        };
-        let errors = (!details.merge).then(|| destination(&details.errors, 'e'));
-        Streams::Files {
-            input: given(&details.input),
-            output: destination(&details.output, 'o'),
-            errors,
-            terminal: details.terminal,
-        }
+        let original = self.run.original.as_ref().and_then(|original| original.streams.clone());
+        original.filter(|_| self.details.session.is_none()).unwrap_or_else(|| self.paths().streams())
     }
 }

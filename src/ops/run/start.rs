@@ -1,17 +1,20 @@
 //! Making a pass, and turning its decisions into runs.
 
+use std::rc::Rc;
 use std::time::Instant;
 
-use super::{launch, mail, resource_ids};
+use super::{launch, mail, preempt, resource_ids};
 use crate::model::binding::{Binding, Core};
 use crate::model::cache::{self, Watched};
 use crate::model::config::Mode;
+use crate::model::demand::Demand;
+use crate::model::ending::{EndReason, Outcome};
 use crate::model::ids::{JobId, RunId, TaskName};
 use crate::model::job::Job;
 use crate::model::launch::Effect;
 use crate::model::refusal::{Horizon, Refusal};
 use crate::model::remote::Remote;
-use crate::model::run::{EndReason, Grant, Outcome, Run};
+use crate::model::run::{Grant, Run};
 use crate::model::statistics::Counter;
 use crate::ops::context::Context;
 use crate::ops::{Failure, OpResult, config, scheduler_log, upkeep};
@@ -75,27 +78,30 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
         Occasion::Due => (MOST_STARTS, began),
     };
     let decisions = spool.decide(most_starts);
+    let preempted = preempt::push_victims_out(spool)?;
     let (decided, decided_starts) = (began.elapsed(), decisions.starts.len());
+    let with_demand =
+        |(id, grant)| Some(Start { demand: spool.offered_demand(spool.jobs.get(id)?).clone(), id, grant });
+    let starts = Vec::from_iter(decisions.starts.into_iter().filter_map(with_demand));
     // A pass that somebody asked for first learns which GPUs are busy, so that it is made whole or tried again.
     if occasion != Occasion::Due {
-        for (id, grant) in &decisions.starts {
-            if let Some(job) = spool.jobs.get(*id) {
-                resource_ids::choose(spool, &job.demand, grant, asked)?;
-            }
+        for Start { demand, grant, .. } in &starts {
+            resource_ids::choose(spool, demand, grant, asked)?;
         }
     }
-    let (mut dispatched, mut is_complete) = (Dispatched::default(), decided_starts < most_starts);
-    let (mut bytes, mut last_job) = (0, None);
-    for (job, grant) in decisions.starts {
-        let continues_group =
-            last_job.replace(job) == Some(job) && spool.jobs.get(job).is_some_and(|job| job.demand.is_concurrent());
+    let (mut dispatched, mut is_complete) =
+        (Dispatched { preempted, ..Dispatched::default() }, decided_starts < most_starts);
+    let (mut bytes, mut last_job, mut has_new_offers) = (0, None, false);
+    for decided in starts {
+        let continues_group = last_job.replace(decided.id) == Some(decided.id) && decided.demand.is_concurrent();
         if occasion == Occasion::Due && bytes > MOST_BYTES && !continues_group {
             is_complete = false;
             break;
         }
-        match start(spool, job, &grant, occasion, asked) {
+        match start(spool, &decided, occasion, asked) {
             Ok(Some(Started { task, job_name, size })) => {
-                dispatched.started.push((task, job_name, grant));
+                has_new_offers |= spool.jobs.get(decided.id).is_some_and(|job| !job.raised_requests().is_empty());
+                dispatched.started.push((task, job_name, decided.grant));
                 bytes += size;
             }
             Ok(None) => {}
@@ -112,7 +118,8 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
     // The starts themselves are no cause for another pass. But one that they have made impossible may find another place.
     spool.take_pass_request();
     let started = dispatched.started.len();
-    if started > 0 && (started < decided_starts || started >= most_starts || spool.cluster().has_share_caps()) {
+    let has_left_some = started < decided_starts || started >= most_starts || has_new_offers;
+    if decisions.is_unfinished || started > 0 && (has_left_some || spool.cluster().has_share_caps()) {
         spool.ask_for_pass();
     }
     if is_complete {
@@ -127,6 +134,14 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
     Ok(dispatched)
 }
 
+/// What the pass has decided for one task.
+struct Start {
+    id: JobId,
+    /// The job's, unless `-retry` has raised it.
+    demand: Rc<Demand>,
+    grant: Grant,
+}
+
 struct Started {
     task: TaskName,
     job_name: String,
@@ -135,17 +150,18 @@ struct Started {
 }
 
 /// Starts the job's first ready task, unless there is no room for it after all.
-fn start(spool: &mut Spool, id: JobId, grant: &Grant, occasion: Occasion, asked: Instant) -> OpResult<Option<Started>> {
+fn start(spool: &mut Spool, decided: &Start, occasion: Occasion, asked: Instant) -> OpResult<Option<Started>> {
+    let &Start { id, ref demand, ref grant } = decided;
     let Some(job) = spool.jobs.get(id) else { return Ok(None) };
-    let Some(position) = spool.ready_tasks(job).first() else { return Ok(None) };
+    let Some(position) = spool.next_task(job, demand) else { return Ok(None) };
     let host = &grant.master.instance.host;
     if spool.shortage_on(host).is_some() {
         return Ok(None);
     }
-    let Some(resource_ids) = resource_ids::choose(spool, &job.demand, grant, asked)? else { return Ok(None) };
+    let resource_ids = resource_ids::choose(spool, demand, grant, asked)?;
     let task = job.range().task_at(position);
     let is_remote = spool.cluster().host(host).is_some_and(|host| host.route.is_some());
-    let details = if is_remote { spool.store.details(id)? } else { spool.store.details_with_script(id)? };
+    let details = if is_remote { spool.store.details(id)? } else { spool.store.details_for(id, task)? };
     let now = spool.now();
     let owner = Peer { uid: details.origin.uid, gid: details.origin.gid };
     // An old look-up serves while a new one is made.
@@ -165,7 +181,7 @@ fn start(spool: &mut Spool, id: JobId, grant: &Grant, occasion: Occasion, asked:
         resource_ids,
         displaced: is_remote,
         remote: is_remote.then(|| Remote { ticket: getrandom::u64().unwrap_or(serial), ..Remote::default() }),
-        ..Run::new(RunId { job: id, task, serial }, now, spool.header.boot(), job.demand.clone(), grant.clone())
+        ..Run::new(RunId { job: id, task, serial }, now, spool.header.boot(), demand.clone(), grant.clone())
     };
     let started = Started { task: job.task_name(task), job_name: job.attributes.name.clone(), size: details.size() };
     let is_first_try = !run.restarted && !job.tasks.tried.contains(position);
@@ -209,19 +225,23 @@ fn give_up_on_immediate_jobs(spool: &mut Spool) -> Stored {
         let waiting = job.tasks.waiting.clone();
         if !waiting.is_empty() {
             let (demand, situation) = (job.demand.clone(), spool.situation());
-            let outcome = match spool.refusals(&demand, &situation, Horizon::Ever) {
-                None => Outcome::Failed { reason: ends::reason(EndReason::NoRoomAtOnce), was_immediate: true },
+            let reason = match spool.refusals(&demand, &situation, Horizon::Ever) {
+                None => ends::reason(EndReason::NoRoomAtOnce),
                 Some(mut refusals) => {
                     refusals.retain(|refusal| !matches!(refusal, Refusal::NotRequested(_)));
                     refusals.sort_by_key(Refusal::remoteness);
                     let obstacles = waiting::obstacles(&refusals, spool.cluster(), &demand);
-                    let reason = ends::reason(EndReason::NoRoomEver(
+                    ends::reason(EndReason::NoRoomEver(
                         obstacles.first().filter(|_| !refusals.is_empty()).map(String::as_str),
-                    ));
-                    Outcome::Failed { reason, was_immediate: true }
+                    ))
                 }
             };
-            spool.end_tasks(id, waiting, outcome, None)?;
+            spool.end_tasks(
+                id,
+                waiting,
+                Outcome::Failed { reason, was_immediate: true, was_spared: false, needed: None },
+                None,
+            )?;
         }
         spool.jobs.forget_immediate(id);
     }

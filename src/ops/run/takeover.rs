@@ -7,8 +7,10 @@ use crate::model::launch::Placement;
 use crate::model::remote::Remote;
 use crate::model::run::Run;
 use crate::ops::context::Context;
+use crate::ops::events;
 use crate::ops::{OpResult, scheduler_log};
 use crate::protocol::{Denial, Report, request};
+use crate::render::events::Happening;
 use crate::render::log::Trouble;
 use crate::state::Spool;
 use crate::sys::OnFile;
@@ -19,6 +21,7 @@ const MOST_LATER_JOBS: u32 = 10_000_000;
 
 pub(in crate::ops) fn take_over(spool: &mut Spool, cx: &Context, _: &request::TakeOver) -> OpResult<Report> {
     spool.take_hosts_over();
+    events::record(spool, cx, Happening::TookOver);
     // Commands on a machine that was one of the hosts must no longer go to its agent.
     if let Some(record) = Membership::read(&Membership::path_for(spool.header.id())) {
         let (master, folder) = (spool.header.host().to_owned(), spool.layout().folder.clone());

@@ -2,9 +2,11 @@
 //!
 //! The host's agent kills what it is no longer told of, and the spool heeds no word of a run that it does not have.
 
-use super::end::{is_rerunnable, stop};
+use super::end::stop;
 use super::links;
 use crate::model::run::{Run, StopReason};
+use crate::ops::events;
+use crate::render::events::Happening;
 use crate::state::Spool;
 use crate::store::Stored;
 
@@ -27,16 +29,23 @@ pub(in crate::ops) fn give_up_on_unknown_hosts(spool: &mut Spool) -> Stored {
             let reason = match run.stop_reason {
                 Some(StopReason::Reschedule) if is_its_host => StopReason::Reschedule,
                 _ if !is_due || !(is_its_host || settings.reschedules_for_any_host) => continue,
-                None if is_rerunnable(spool, run) && !run.demand.attached => StopReason::Reschedule,
+                None if spool.is_rerunnable(run) && !run.demand.attached => StopReason::Reschedule,
                 _ if settings.kills_on_unknown_hosts && (is_its_host || run.stop_reason.is_none()) => {
                     StopReason::Delete
                 }
                 _ => continue,
             };
-            given_up.push((run.id, reason));
+            given_up.push((run.id, reason, &host.name, run.stop_reason != Some(reason)));
         }
     }
-    for (id, reason) in given_up {
+    for (id, reason, host, is_news) in given_up {
+        if is_news && let Some(tasks) = events::task_of(spool, id) {
+            events::record_on(
+                spool,
+                host,
+                Happening::GivenUp { tasks, host, runs_again: reason == StopReason::Reschedule },
+            );
+        }
         let force = spool.runs.get(id).is_some_and(|run| is_out_of_reach(spool, run));
         stop(spool, id, reason, force)?;
     }

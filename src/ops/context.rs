@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Failure, OpResult, deny};
 use crate::model::config::Kind;
+use crate::model::demand::Demand;
 use crate::model::holds::Holds;
 use crate::model::job::Job;
+use crate::model::maintenance::Note;
 use crate::protocol::{Access, Denial, Notice, Purpose, Rank, Report, Token};
 use crate::state::{Inquiry, Slice, Spool};
 use crate::sys::socket::Peer;
@@ -46,6 +48,14 @@ impl Context {
     /// For a change that voids all plans. A stream of those would otherwise leave no moment for a pass.
     pub fn await_plans(&self, spool: &Spool) -> OpResult {
         if self.is_served && !spool.scheduler().is_planned() { Err(Failure::SliceOver) } else { Ok(()) }
+    }
+
+    pub fn note(&self, spool: &Spool, reason: Option<String>) -> Note {
+        let (by, reason) = (
+            format!("{}@{}", self.caller.name, self.caller.host_name(spool)),
+            reason.filter(|text| !text.trim().is_empty()),
+        );
+        Note { by, given: spool.now(), reason }
     }
 
     pub fn report(&self, spool: &Spool, notices: Vec<Notice>) -> Report {
@@ -92,6 +102,14 @@ impl Caller {
     pub fn is_untrusted_root(&self, spool: &Spool) -> bool {
         let is_untrusted = |host: &String| !spool.cluster().is_admin_host(host);
         spool.header.is_shared() && [self.uid, self.gid].contains(&ROOT) && self.host.as_ref().is_some_and(is_untrusted)
+    }
+
+    /// Root on a host that is no administrative one must not get its own code into a job that may run on the master.
+    pub fn check_may_run_in(&self, spool: &Spool, demand: &Demand) -> OpResult {
+        if self.is_untrusted_root(spool) && !demand.avoids_master {
+            return deny(Denial::NotAdminHost(self.host_name(spool)));
+        }
+        Ok(())
     }
 
     pub fn check_submit_host(&self, spool: &Spool) -> OpResult {

@@ -7,6 +7,8 @@
 mod backup;
 mod config;
 mod context;
+mod drain;
+mod events;
 mod history;
 mod job;
 mod query;

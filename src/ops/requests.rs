@@ -1,7 +1,7 @@
 //! Which operation answers each request.
 
 use super::context::Context;
-use super::{LongOperation, OpResult, Step, backup, config, job, query, reservation, run, upkeep};
+use super::{LongOperation, OpResult, Step, backup, config, drain, events, job, query, reservation, run, upkeep};
 use crate::protocol::{Ask, Reply, Request, Response};
 use crate::state::Spool;
 
@@ -21,15 +21,20 @@ pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpRes
         Request::Alter(it) => call.sliced(job::begin_alter, it),
         Request::Delete(it) => call.sliced(job::begin_delete, it),
         Request::Control(it) => call.sliced(job::begin_control, it),
+        Request::Disable(it) => call.sliced(job::begin_disable, it),
+        Request::Front(it) => call.sliced(job::begin_front, it),
         Request::Retry(it) => call.sliced(job::retry, it),
+        Request::Resume(it) => call.sliced(job::resume, it),
 
         Request::Dispatch(it) => call.whole(run::dispatch, it),
         Request::Link(it) => call.whole(run::hear_link, it),
         Request::Inherit(it) => call.whole(run::grant_task, it),
+        Request::Attach(it) => call.whole(run::attach, it),
         Request::AccountRecord(it) => call.whole(run::account_task, it),
         Request::AccountTask(it) => call.whole(run::account_task_by_line, it),
 
         Request::Configure(it) => call.whole(config::configure, it),
+        Request::CheckConfig(it) => call.whole(config::check_whole, it),
         Request::Import(it) => call.whole(config::import, it),
         Request::ImportHistory(it) => call.whole(config::import_history, it),
         Request::SetMode(it) => call.whole(config::set_mode, it),
@@ -40,6 +45,8 @@ pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpRes
         Request::FindCards(it) => call.whole(config::find_gpus, it),
         Request::FindVisibleCards(it) => call.whole(config::find_visible_gpus, it),
 
+        Request::Drain(it) => call.whole(drain::drain, it),
+        Request::ResumeHosts(it) => call.whole(drain::resume, it),
         Request::Reserve(it) => call.whole(reservation::reserve, it),
         Request::Unreserve(it) => call.sliced(job::begin_unreserve, it),
         Request::Reservations(it) => call.whole(query::reservations, it),
@@ -51,12 +58,16 @@ pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpRes
         Request::Hopeless(it) => call.sliced(query::hopeless, it),
         Request::Stuck(it) => call.sliced(query::stuck, it),
         Request::Logs(it) => call.sliced(query::logs, it),
+        Request::Script(it) => call.whole(job::stored_script, it),
 
+        Request::Events(it) => call.whole(query::events, it),
+        Request::MailFailed(it) => call.whole(events::note_mail_failures, it),
         Request::Objects(it) => call.whole(query::objects, it),
         Request::WholeConfig(it) => call.whole(query::whole_config, it),
         Request::Quotas(it) => call.sliced(query::quotas, it),
         Request::Scheduler(it) => call.whole(query::scheduler, it),
         Request::LinkedHosts(it) => call.whole(query::linked_hosts, it),
+        Request::Gpus(it) => call.whole(query::gpus, it),
         Request::Running(it) => call.whole(query::running, it),
         Request::Shares(it) => call.whole(query::shares, it),
         Request::Statistics(it) => call.sliced(query::statistics, it),

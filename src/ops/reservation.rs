@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::context::Context;
+use super::events;
 use super::job::{check_name, check_requests, end_abandoned};
 use super::run::stop;
 use super::select::Users;
@@ -16,6 +17,7 @@ use crate::model::queue::Condition;
 use crate::model::reservation::{Booking, Reservation};
 use crate::model::run::StopReason;
 use crate::protocol::{Denial, Notice, Report, request};
+use crate::render::events::Happening;
 use crate::render::mail::{self, ReservationEvent};
 use crate::state::{Slice, Spool};
 use crate::store::Stored;
@@ -85,15 +87,26 @@ pub(super) fn delete(spool: &mut Spool, cx: &Context, id: ReservationId, force: 
     if !cx.caller.may_act_as(&reservation.booking.demand.owner) {
         return deny(Denial::MayNotUnreserve { user: cx.caller.name.clone(), id });
     }
-    let had_runs = end(spool, id, force, ReservationEvent::Deleted)?;
+    let had_runs = end(spool, id, force, ReservationEvent::Deleted, Some(cx))?;
     Ok(vec![Notice::Unreserved { id, is_pending: had_runs && !force }])
 }
 
 /// Its jobs end with it. Returns whether any was running.
-fn end(spool: &mut Spool, id: ReservationId, force: bool, event: ReservationEvent) -> Stored<bool> {
+fn end(
+    spool: &mut Spool,
+    id: ReservationId,
+    force: bool,
+    event: ReservationEvent,
+    by: Option<&Context>,
+) -> Stored<bool> {
     let is_within = |job| spool.jobs.get(job).is_some_and(|job| job.demand.reservation == Some(id));
     let runs = Vec::from_iter(spool.runs.iter().map(|run| run.id).filter(|run| is_within(run.job)));
     for run in &runs {
+        match (events::task_of(spool, *run).map(|task| Happening::ReservationEnded(task, id)), by) {
+            (Some(happening), Some(cx)) => events::record(spool, cx, happening),
+            (Some(happening), None) => events::record_here(spool, happening),
+            (None, _) => {}
+        }
         stop(spool, *run, StopReason::Delete, force)?;
     }
     send_mail(spool, id, event);
@@ -111,7 +124,7 @@ pub(super) fn follow_the_clock(spool: &mut Spool) -> Stored {
         if is_over {
             spool.load_jobs()?;
             let others_abandonments = spool.jobs.count_abandonments();
-            end(spool, id, false, ReservationEvent::Ended)?;
+            end(spool, id, false, ReservationEvent::Ended, None)?;
             end_abandoned(spool, others_abandonments, Slice::usual())?;
         } else if !has_begun {
             spool.reservations.mark_as_begun(id);
@@ -137,5 +150,5 @@ fn send_mail(spool: &mut Spool, id: ReservationId, event: ReservationEvent) {
         if mail_to.is_empty() { vec![format!("{}@{}", demand.owner, spool.header.host())] } else { mail_to.clone() };
     let sender_name = spool.header.is_shared().then(|| demand.owner.clone());
     let mailer = spool.cluster().global.settings.mailer.clone();
-    spool.outbox.add(Effect::Mail(Mail { sender: None, sender_name, mailer, to, subject, body }));
+    spool.outbox.add(Effect::Mail(Mail { sender: None, sender_name, mailer, to, subject, body, job: None }));
 }

@@ -4,8 +4,9 @@ use std::io;
 use std::time::Duration;
 
 use super::context::Context;
+use super::events;
 use super::job::end_abandoned;
-use super::run::{give_up_on_unknown_hosts, review_orders, throttle};
+use super::run::{end_commands, give_up_on_unknown_hosts, review_orders, throttle};
 use super::scheduler_log::log_error;
 use super::{Failure, OpResult, reservation};
 use crate::model::cache::Sampled;
@@ -13,6 +14,7 @@ use crate::model::config::Mode;
 use crate::model::load::Sensed;
 use crate::model::queue::{Condition, QueueSettings};
 use crate::protocol::{Report, request};
+use crate::render::events::Happening;
 use crate::render::log::Trouble;
 use crate::state::{Committed, SamplerState, Slice, Spool};
 use crate::store::Stored;
@@ -22,13 +24,17 @@ const BYTES_INDEXED: u64 = 256 << 10;
 
 /// Whether ends of jobs, or the time, have consequences that have not been drawn yet.
 pub fn is_behind(spool: &Spool) -> bool {
-    spool.jobs.count_abandonments() > 0 || spool.has_stale_offers() || spool.store.may_have_unused_scripts()
+    spool.jobs.count_abandonments() > 0
+        || spool.has_stale_offers()
+        || spool.store.may_have_unused_scripts()
+        || end_commands::is_any_due(spool)
 }
 
 pub fn catch_up(spool: &mut Spool, slice: Slice) -> Stored {
     spool.update_now();
     end_abandoned(spool, 0, slice)?;
     spool.refresh_offers(slice);
+    end_commands::start_those_due(spool)?;
     while spool.store.remove_unused_script()? && !slice.is_over() {}
     Ok(())
 }
@@ -49,7 +55,9 @@ pub fn commit(spool: &mut Spool) -> Stored<Committed> {
 pub fn tick(spool: &mut Spool) -> Stored {
     spool.update_now();
     reservation::follow_the_clock(spool)?;
+    spool.events.look_for_uncopied();
     spool.measure_runs_if_due();
+    spool.measure_gpus();
     spool.prune_history()?;
     give_up_on_unknown_hosts(spool)?;
 
@@ -59,6 +67,9 @@ pub fn tick(spool: &mut Spool) -> Stored {
         settings.calendar.is_some() || !settings.suspend_thresholds.is_empty() || !settings.load_thresholds.is_empty()
     };
     let now = spool.now();
+    if spool.claims.take_due_exposure(now) {
+        spool.ask_for_pass();
+    }
     if spool.hosts.expire_shortages(now)
         || spool.cluster().instances.iter().any(|instance| is_changeable(&instance.settings))
         || spool.runs.iter().any(|run| run.throttled)
@@ -66,7 +77,11 @@ pub fn tick(spool: &mut Spool) -> Stored {
     {
         let situation = spool.situation();
         throttle(spool, &situation);
-        spool.follow_situation(situation);
+        let cluster = spool.cluster().clone();
+        for (id, condition, holds) in spool.follow_situation(situation) {
+            let instance = &cluster.instances[id].name;
+            events::record_on(spool, &instance.host, Happening::QueueCondition { instance, condition, holds });
+        }
     }
     Ok(())
 }
@@ -84,6 +99,11 @@ pub(super) fn index_accounting(spool: &mut Spool, cx: &Context, _: &request::Ind
 pub fn take_sensor_report(spool: &mut Spool, program: String, report: io::Result<Vec<Sensed>>) {
     if let Err(error) = &report {
         log_error(spool, &Trouble::Sensor { program: &program, error });
+    }
+    if spool.loads.note_health(&program, report.is_ok())
+        && let Err(error) = &report
+    {
+        events::record_here(spool, Happening::SensorFailed { program: &program, error: &crate::sys::describe(error) });
     }
     spool.note_sensor_report(program, report.unwrap_or_default());
 }
@@ -118,6 +138,7 @@ pub fn wants_dispatcher(spool: &Spool) -> bool {
 /// Whether a dispatcher would have anything to do.
 pub fn has_work(spool: &Spool) -> bool {
     !spool.runs.is_empty()
+        || !spool.end_commands.is_empty()
         || spool.jobs.timers().next_alarm().is_some()
         || !spool.jobs.immediate().is_empty()
         || spool.scheduler().has_ready_jobs()
@@ -126,7 +147,8 @@ pub fn has_work(spool: &Spool) -> bool {
 
 /// Whether something may happen without any command.
 pub fn has_future(spool: &mut Spool) -> bool {
-    if !spool.runs.is_empty() || spool.jobs.timers().next_alarm().is_some() || spool.scheduler().waits_on_load() {
+    let is_anything_running = !spool.runs.is_empty() || !spool.end_commands.is_empty();
+    if is_anything_running || spool.jobs.timers().next_alarm().is_some() || spool.scheduler().waits_on_load() {
         return true;
     }
     let cluster = spool.cluster().clone();

@@ -140,7 +140,7 @@ fn end(spool: &Spool, token: Option<Token>, parts: u32, response: Response) -> O
 fn needs_jobs(spool: &Spool, request: &Request) -> bool {
     match request {
         Request::Submit(submit) => !job::stands_alone(spool, submit),
-        Request::Accounted(_) | Request::ReadCommon(_) => false,
+        Request::Accounted(_) | Request::ReadCommon(_) | Request::Events(_) | Request::MailFailed(_) => false,
         _ => true,
     }
 }

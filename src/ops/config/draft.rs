@@ -1,7 +1,7 @@
 //! One change, made on a copy of the configuration.
 
 use crate::model::cluster::DEFAULT_DEPARTMENT;
-use crate::model::config::{Config, Edit, GLOBAL, Kind, Object};
+use crate::model::config::{Config, Edit, GLOBAL, Kind, Object, SettingPath};
 use crate::model::share_tree::Node;
 use crate::protocol::{Change, Denial, Effected, Happened, NewHost, Notice, Warning};
 use crate::render::denials;
@@ -10,6 +10,7 @@ use crate::syntax::config::schema::{Schema, VIA};
 use crate::syntax::config::{attribute, complexes, quota, share_tree};
 use crate::syntax::items;
 use crate::syntax::route;
+use crate::syntax::setting_path;
 
 /// A copy of the configuration that is being changed.
 pub(super) struct Draft {
@@ -57,6 +58,7 @@ impl Draft {
                 self.config = objects.into_iter().collect();
                 Ok(())
             }
+            Change::Set(settings) => settings.iter().try_for_each(|(path, value)| self.set(path, value.as_deref())),
             Change::AddLocalHost(name) => {
                 self.add_host(NewHost { name, via: route::LOCAL.to_owned(), ..NewHost::default() }, None)
             }
@@ -157,6 +159,13 @@ impl Draft {
             self.notices.extend(remarks.into_iter().map(Notice::Remark));
         }
         self.put(kind, object, Happened::Edited);
+        Ok(())
+    }
+
+    fn set(&mut self, path: &SettingPath, value: Option<&str>) -> Drafted {
+        let mut object = self.existing(path.kind, &path.name)?;
+        setting_path::apply(&mut object, path, value)?;
+        self.config.put(path.kind, object);
         Ok(())
     }
 

@@ -66,6 +66,11 @@ pub(super) fn settle(change: &mut Change, config: &Config, naming: &NamingRules)
                 earlier.push(host.name.clone());
             }
         }
+        Change::Set(settings) => {
+            for (path, _) in settings {
+                known(path.kind, &mut path.name);
+            }
+        }
         Change::RemoveHost(name) => known(Kind::Host, name),
         Change::RemoveHosts(names) => {
             for name in names {

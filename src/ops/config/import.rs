@@ -10,7 +10,10 @@ use crate::model::ids::JobId;
 use crate::model::queue::Condition;
 use crate::ops::OpResult;
 use crate::ops::context::Context;
+use crate::ops::events;
+use crate::protocol::Action;
 use crate::protocol::{Denial, Report, request};
+use crate::render::events::Happening;
 use crate::state::Spool;
 use crate::store::Stored;
 use crate::syntax::accounting;
@@ -24,10 +27,15 @@ const CHUNK: usize = 8 << 20;
 
 pub(in crate::ops) fn import(spool: &mut Spool, cx: &Context, request: &request::Import) -> OpResult<Report> {
     let records = open_records(spool, cx, &request.accounting)?;
-    super::replace_config(spool, request.objects.iter().cloned().collect())?;
+    super::change_config(spool, cx, request.objects.iter().cloned().collect())?;
     for instance in &spool.cluster().clone().instances {
         if instance.name.host != spool.header.host() {
             spool.switch_queue(&instance.name, Condition::DISABLED, true, None);
+            events::record(
+                spool,
+                cx,
+                Happening::QueueSwitched { instance: &instance.name, action: Action::Disable, reason: None },
+            );
         }
     }
     take_history(spool, records, request.last_job)?;

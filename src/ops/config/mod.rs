@@ -19,11 +19,13 @@ pub(super) use policies::{
 
 use self::draft::Draft;
 use super::context::Context;
+use super::events;
 use super::{Failure, OpResult, deny};
 use crate::model::aliases::RESERVED_MEMORY;
+use crate::model::cluster::Cluster;
 use crate::model::config::{Config, Kind, Object};
 use crate::model::settings::UnknownUsers;
-use crate::protocol::{Change, Denial, Notice, Report, request};
+use crate::protocol::{Change, Denial, Notice, Rank, Report, Warning, request};
 use crate::state::Spool;
 use crate::syntax::config::object::check_name;
 use crate::syntax::config::{fresh, share_tree};
@@ -41,11 +43,7 @@ pub(super) fn configure(
         Change::Remove(Kind::Manager, names) if names.contains(&owner.name) => {
             return deny(Denial::OwnerMustManage(owner.name.clone()));
         }
-        Change::Everything(objects)
-            if !spool.jobs.is_empty() && objects.iter().all(|(kind, _)| *kind != Kind::Queue) =>
-        {
-            return deny(Denial::NoQueueForJobs);
-        }
+        Change::Everything(objects) => check_jobs_keep_a_queue(spool, objects)?,
         _ => {}
     }
     let mut draft = Draft {
@@ -69,13 +67,14 @@ pub(super) fn configure(
         _ => Default::default(),
     };
     draft.apply(settled)?;
+    fresh::add_gpu_complex_if_offered(&mut draft.config);
     if may_name_new_hosts {
         describe_listed_hosts(spool, cx, &mut draft.config)?;
     }
     // It stays for as long as anything names it.
     let leaner = fresh::without_reserved_memory(&draft.config);
-    match leaner.map(|config| replace_config(spool, config)) {
-        None | Some(Err(Failure::Denied(_))) => replace_config(spool, draft.config)?,
+    match leaner.map(|config| change_config(spool, cx, config)) {
+        None | Some(Err(Failure::Denied(_))) => change_config(spool, cx, draft.config)?,
         Some(outcome) => {
             outcome?;
             draft.notices.retain(
@@ -110,14 +109,48 @@ fn describe_listed_hosts(spool: &Spool, cx: &Context, config: &mut Config) -> Op
     Ok(())
 }
 
-/// Makes these objects the configuration, unless that is refused.
-pub(super) fn replace_config(spool: &mut Spool, mut objects: Config) -> OpResult {
-    share_tree::follow_projects(&mut objects);
-    let cluster = resolve_in(&objects, spool.cluster().surroundings.clone())
-        .map_err(|error| Denial::BadConfiguration(error.after_change_of(spool.config.objects())))?;
-    check_parameters(spool.config.objects(), &objects).map_err(|error| Denial::BadConfiguration(error.to_string()))?;
-    checks::check(spool, &objects, &cluster)?;
+/// Makes these objects the configuration and logs that as the caller's doing, unless it is refused.
+fn change_config(spool: &mut Spool, cx: &Context, objects: Config) -> OpResult {
+    let old = replace_config(spool, objects)?;
+    events::record_configuration(spool, cx, &old);
+    Ok(())
+}
+
+/// The same for what follows by itself. Returns the old objects.
+pub(super) fn replace_config(spool: &mut Spool, mut objects: Config) -> OpResult<Config> {
+    let cluster = checked(spool, &mut objects)?;
     Ok(spool.set_config(objects, cluster)?)
+}
+
+/// What the objects resolve to, if they could become the configuration.
+fn checked(spool: &Spool, objects: &mut Config) -> OpResult<Cluster> {
+    share_tree::follow_projects(objects);
+    let old = spool.config.objects();
+    let resolved = resolve_in(objects, spool.cluster().surroundings.clone());
+    let cluster = resolved
+        .and_then(|cluster| check_parameters(old, objects).map(|()| cluster))
+        .map_err(|error| Denial::BadConfiguration(error.after_change_of(old)))?;
+    checks::check(spool, objects, &cluster)?;
+    Ok(cluster)
+}
+
+fn check_jobs_keep_a_queue(spool: &Spool, objects: &[(Kind, Object)]) -> OpResult {
+    let has_none = !spool.jobs.is_empty() && objects.iter().all(|(kind, _)| *kind != Kind::Queue);
+    if has_none { deny(Denial::NoQueueForJobs) } else { Ok(()) }
+}
+
+/// Others than managers only hear that they could not make the change, since the check takes its time.
+pub(super) fn check_whole(
+    spool: &mut Spool,
+    cx: &Context,
+    request::CheckConfig(objects): &request::CheckConfig,
+) -> OpResult<Report> {
+    if cx.caller.rank < Rank::Manager {
+        return Ok(cx.report(spool, vec![Warning::OnlyManagersApply.into()]));
+    }
+    check_jobs_keep_a_queue(spool, objects)?;
+    checked(spool, &mut objects.iter().cloned().collect())?;
+    Ok(cx.report(spool, Vec::new()))
 }
 
 /// The user object that this user's first submission adds, if it adds one.

@@ -2,8 +2,10 @@
 
 use crate::model::config::{Kind, Mode};
 use crate::ops::context::Context;
+use crate::ops::events;
 use crate::ops::{OpResult, deny};
 use crate::protocol::{Denial, Happened, Notice, Report, request};
+use crate::render::events::Happening;
 use crate::state::{SamplerState, Spool};
 use crate::sys::resctrl::Resctrl;
 
@@ -14,6 +16,9 @@ pub(in crate::ops) fn set_mode(
 ) -> OpResult<Report> {
     if *mode == Mode::Auto && spool.header.mode() == Mode::Manual {
         check_hosts_are_heard(spool)?;
+    }
+    if *mode != spool.header.mode() {
+        events::record(spool, cx, Happening::ModeSet(*mode));
     }
     spool.set_mode(*mode);
     Ok(cx.report(spool, Vec::new()))
@@ -41,6 +46,7 @@ pub(in crate::ops) fn clear_usage(
     request::ClearUsage(users): &request::ClearUsage,
 ) -> OpResult<Report> {
     spool.clear_usage(users);
+    events::record(spool, cx, Happening::UsageCleared(users));
     let mut notices = Vec::new();
     for kind in [Kind::User, Kind::Project] {
         for object in spool.config.objects().sorted(kind) {
@@ -58,6 +64,7 @@ pub(in crate::ops) fn reset_statistics(
     _: &request::ResetStatistics,
 ) -> OpResult<Report> {
     spool.reset_statistics();
+    events::record(spool, cx, Happening::StatisticsReset);
     Ok(cx.report(spool, Vec::new()))
 }
 
@@ -75,6 +82,7 @@ pub(in crate::ops) fn set_sampling(
     {
         resctrl.remove_units(&[]);
     }
+    events::record(spool, cx, Happening::CacheSampling { is_on: wanted.is_some() });
     let old = spool.cache.sampler().clone();
     spool.set_sampler(SamplerState {
         is_on: wanted.is_some(),

@@ -19,6 +19,12 @@ pub(super) fn expand(change: &mut Change, complexes: &Complexes) {
                 in_value(value, complexes);
             }
         }
+        Change::Set(settings) => {
+            let of_values = settings.iter_mut().map(|(path, _)| path).filter(|path| path.field == "complex_values");
+            for name in of_values.flat_map(|path| &mut path.entry) {
+                *name = full_name(name, complexes).to_owned();
+            }
+        }
         _ => {}
     }
 }

@@ -6,7 +6,6 @@ use foldhash::{HashMap, HashSet};
 
 use crate::model::demand::Demand;
 use crate::model::ids::{JobId, TaskName};
-use crate::model::job::DependencyKind;
 use crate::model::job_set::JobSet;
 use crate::model::refusal::Horizon;
 use crate::model::selection::{JobName, JobTasks};
@@ -111,7 +110,7 @@ impl StuckSearch {
         }
         for dependency in &job.attributes.dependencies {
             // Task by task, only some of a predecessor's tasks may matter.
-            if range.is_none() || dependency.kind != DependencyKind::EachTask {
+            if range.is_none() || !dependency.kind.is_task_by_task() {
                 self.ancestors.add(&spool.jobs, dependency);
             }
         }

@@ -102,7 +102,7 @@ impl Reasons {
     fn of(&mut self, spool: &mut Spool, id: JobId) -> Arc<[String]> {
         let (Some(situation), Some(job)) = (&self.situation, spool.jobs.get(id)) else { return Arc::default() };
         let own = Vec::from_iter(spool.waiting_groups(job).iter().map(|(state, _)| own_reason(spool, job, *state)));
-        let (demand, deferral) = (job.demand.clone(), spool.deferral(job));
+        let (demand, deferral) = (spool.offered_demand(job).clone(), spool.deferral(job));
         let mut parts = Vec::<Arc<[String]>>::new();
         for (at, reason) in own.iter().enumerate() {
             if own[..at].contains(reason) {
@@ -151,7 +151,7 @@ fn description(spool: &Spool, cx: &Context, id: JobId, mut reasons: Arc<[String]
     // With its socket's name, whoever has the owner's uid on any host could take the session's place.
     details.session = None;
     if !cx.caller.may_act_as(&job.demand.owner) {
-        (details.exported, details.variables, details.origin.variables) = Default::default();
+        (details.exported, details.variables, details.origin.variables, details.end_command) = Default::default();
     }
     let mut shown = job.clone();
     shown.attributes.dependencies = rows::live_dependencies(spool, job);
@@ -191,6 +191,9 @@ fn successors(spool: &Spool, id: JobId) -> Vec<(DependencyKind, JobId)> {
 
 fn typed(spool: &Spool, resource: &Resource) -> (Resource, ValueType, f64) {
     let kind = spool.cluster().complexes.named(&resource.name).map(|complex| complex.kind);
-    let kind = kind.or_else(|| Some(aliases::meaning(&resource.name)?.kind())).unwrap_or(ValueType::String);
+    let kind = kind
+        .or_else(|| Some(aliases::meaning(&resource.name)?.kind()))
+        .or_else(|| crate::model::gpu::attribute_type(&resource.name))
+        .unwrap_or(ValueType::String);
     (resource.clone(), kind, kind.parse(&resource.value).and_then(|value| value.number()).unwrap_or(0.0))
 }

@@ -29,6 +29,8 @@ pub(super) fn instance_view(spool: &Spool, id: InstanceId, query: &Query, situat
         arch: reading("arch").map(|arch| format::value(ValueType::String, arch)),
         condition: situation.conditions[id],
         explanations: explanations(spool, id),
+        note: spool.queues.note(&instance.name).cloned(),
+        drain: spool.queues.drain(&instance.name.host).cloned(),
         resources: resource_views(spool, &cluster.levels(id), query),
     }
 }
@@ -93,7 +95,12 @@ fn host_view(spool: &Spool, host: Option<HostId>, wanted: &Needs, query: &Query)
             readings.push(offer_view(spool, &offer));
         }
     }
-    Some(HostView { name: name.clone(), readings, resources: resource_views(spool, &levels, query) })
+    Some(HostView {
+        name: name.clone(),
+        readings,
+        drain: spool.queues.drain(name).cloned(),
+        resources: resource_views(spool, &levels, query),
+    })
 }
 
 fn resource_views(spool: &Spool, levels: &[Level], query: &Query) -> Vec<OfferView> {

@@ -18,7 +18,7 @@ use crate::model::tasks::TaskSet;
 use crate::ops::context::Caller;
 use crate::ops::run::{self, Suspensions};
 use crate::ops::select::Users;
-use crate::protocol::{Query, QueueFilter, RequestsView, Row, RunView, StandingView, States};
+use crate::protocol::{ProgressView, Query, QueueFilter, RequestsView, Row, RunView, StandingView, States};
 use crate::sched::{Needs, Ranking, Situation};
 use crate::state::{Spool, TaskGroups};
 use crate::store::Stored;
@@ -96,7 +96,12 @@ impl<'a> RowMaker<'a> {
                 standing = self.ranking.standing(&needs, None, job.submitted);
                 self.ranking.count(&needs, tasks.count());
             }
-            rows.push(Row { slots, memory: needs.memory_for(slots), ..self.row(job, state, tasks, standing)? });
+            let is_raised = |(_, raised): &(_, TaskSet)| tasks.without(raised).is_empty();
+            let memory = match tasks.first().filter(|_| job.raised_requests().iter().any(is_raised)) {
+                Some(position) => self.spool.scheduler().needs(&job.demand_of(position)).memory_for(slots),
+                None => needs.memory_for(slots),
+            };
+            rows.push(Row { slots, memory, ..self.row(job, state, tasks, standing)? });
         }
         Ok(())
     }
@@ -110,11 +115,16 @@ impl<'a> RowMaker<'a> {
         let needs = self.spool.scheduler().needs_of_run(run.id).unwrap_or(needs_of_job);
         let slots = run.grant.slots();
         let standing = self.ranking.standing(needs, Some(slots), job.submitted);
+        let mut row = self.row(job, state, job.range().only(run.id.task), standing)?;
+        if self.query.with_progress {
+            row.progress.get_or_insert_default().requests = run.demand.memory_and_time();
+        }
+        let with_usage = self.query.with_standing || self.query.with_progress;
         Ok(Some(Row {
             slots,
             memory: needs.memory_for(slots),
-            run: (!run.is_on_its_way()).then(|| Box::new(run_view(self.spool, run, self.query.with_standing))),
-            ..self.row(job, state, job.range().only(run.id.task), standing)?
+            run: (!run.is_on_its_way()).then(|| Box::new(run_view(self.spool, run, with_usage))),
+            ..row
         }))
     }
 
@@ -128,7 +138,15 @@ impl<'a> RowMaker<'a> {
         } else {
             None
         };
+        let has_progress = self.query.with_progress && (job.tasks.tally.is_some() || job.tasks.retries.is_some());
+        let progress = || {
+            let retries = tasks.first().map_or(0, |position| job.tasks.retries_of(position));
+            Box::new(ProgressView { tally: job.tasks.tally(), retries, requests: Vec::new() })
+        };
         Ok(Row {
+            front: job.demand.front,
+            progress: has_progress.then(progress),
+            directory: self.query.with_directories.then(|| run::directory_of(self.spool, job.id)).transpose()?,
             job: job.id,
             name: job.attributes.name.as_str().into(),
             owner: job.demand.owner.as_str().into(),
@@ -187,6 +205,7 @@ pub(super) fn run_view(spool: &Spool, run: &Run, with_usage: bool) -> RunView {
             .is_none_or(|environment| environment.job_is_first_task),
         resource_ids: run.resource_ids.clone(),
         usage: if with_usage { spool.usage_of(run) } else { None },
+        gpu_use: spool.gpu_use_of(run),
         binding: (!cores.is_empty()).then(|| binding::topology(machine::cores(), &cores)),
     }
 }

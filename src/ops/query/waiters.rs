@@ -1,11 +1,14 @@
 //! What those who follow a job ask: whether there is news of it, and where it writes.
 
+use crate::model::details::Details;
+use crate::model::ending::{Ending, Outcome};
 use crate::model::ids::{JobId, TaskName};
-use crate::model::run::{Ending, Outcome};
+use crate::model::job::Job;
+use crate::model::tasks::TaskSet;
 use crate::ops::context::Context;
 use crate::ops::history::EndingsOfJob;
-use crate::ops::run::Setup;
-use crate::ops::{Failure, LongOperation, OpResult, Step};
+use crate::ops::run::{self, Setup};
+use crate::ops::{Failure, LongOperation, OpResult, Step, job};
 use crate::protocol::{Log, News, Seen, request};
 use crate::state::Spool;
 use crate::store::{HISTORY_PAGE, Stored};
@@ -35,16 +38,47 @@ pub fn news(spool: &Spool, id: JobId, seen: Seen) -> Stored<News> {
 pub(super) fn log_of(ending: &Ending) -> Option<Log> {
     let task = TaskName { job: ending.job, task: ending.task_ids().next()? };
     let traces = ending.traces.as_ref()?;
-    Some(Log { task, streams: traces.streams.clone(), address_space: traces.address_space })
+    Some(Log { task, streams: traces.streams.clone(), address_space: traces.address_space, is_earlier: false })
+}
+
+/// For a task that has had a run, and has none now.
+pub(super) fn earlier_log(spool: &Spool, job: &Job, details: &Details, position: u32) -> Log {
+    let task = job.range().task_at(position);
+    let streams = run::earlier_streams(spool, job, details, task);
+    Log { task: job.task_name(task), streams, address_space: None, is_earlier: true }
 }
 
 pub(in crate::ops) struct LogFinder {
     id: JobId,
     endings: EndingsOfJob,
+    /// The tasks that were deleted between two runs.
+    deleted: TaskSet,
+    /// The position of the first such task, or waiting one, whose log has not been given.
+    next_tried: u32,
 }
 
 pub(in crate::ops) fn logs(_: &mut Spool, _: &Context, &request::Logs(id): &request::Logs) -> OpResult<LogFinder> {
-    Ok(LogFinder { id, endings: EndingsOfJob::new(id) })
+    Ok(LogFinder { id, endings: EndingsOfJob::new(id), deleted: TaskSet::default(), next_tried: 0 })
+}
+
+impl LogFinder {
+    fn add_earlier_logs(&mut self, spool: &mut Spool, cx: &Context, logs: &mut Vec<Log>) -> OpResult {
+        let mut tried = self.deleted.clone();
+        if let Some(job) = spool.jobs.get(self.id) {
+            tried.add(&job.tasks.tried.and(&job.tasks.waiting));
+        }
+        let found = if tried.is_empty() { None } else { job::live_or_kept(spool, self.id)? };
+        let Some(job) = found else { return Ok(()) };
+        let details = spool.store.details(self.id)?;
+        while let Some(position) = tried.first_from(self.next_tried) {
+            logs.push(earlier_log(spool, &job, &details, position));
+            self.next_tried = position + 1;
+            if cx.slice.is_over() {
+                return Err(Failure::SliceOver);
+            }
+        }
+        Ok(())
+    }
 }
 
 impl LongOperation for LogFinder {
@@ -52,7 +86,11 @@ impl LongOperation for LogFinder {
 
     fn step(&mut self, spool: &mut Spool, cx: &Context) -> OpResult<Step<Vec<Log>>> {
         let mut logs = Vec::new();
-        match self.endings.read(spool, cx, |ending| logs.extend(log_of(&ending))) {
+        let read = self.endings.read(spool, cx, |ending| {
+            self.deleted.add(&ending.tried);
+            logs.extend(log_of(&ending));
+        });
+        match read.and_then(|()| self.add_earlier_logs(spool, cx, &mut logs)) {
             Err(Failure::SliceOver) => return Ok(Step::Part(logs)),
             read => read?,
         }
@@ -62,6 +100,7 @@ impl LongOperation for LogFinder {
                 let task = job.task_name(run.id.task);
                 logs.extend(Setup::of(spool, job, run, &details).map(|setup| Log {
                     address_space: None,
+                    is_earlier: false,
                     task,
                     streams: setup.streams(),
                 }));

@@ -36,6 +36,7 @@ pub(super) fn of_live_job(spool: &mut Spool, job: &Job, range: Option<TaskRange>
         let task = job.task_name(run.id.task);
         let instance = run.grant.master.instance.clone();
         match (rows::remote_run(spool, run), suspensions.get(&run.id)) {
+            _ if run.is_preempted() => Finding::MakingWay(task),
             (Some(remote), _) => Finding::Remote(Box::new(remote)),
             _ if run.stop_reason.is_some() => Finding::Stopping(task),
             (None, Some(cause)) => Finding::Suspended(task, *cause, instance),
@@ -60,13 +61,27 @@ fn of_waiting(spool: &mut Spool, job: &Job, state: TaskState, tasks: TaskSet, si
     if state.holds.contains(Holds::TIME) {
         found.extend(spool.start_time(job).map(Finding::StartTime));
     }
+    let retried = tasks.first().and_then(|position| of_retried(spool, job, position));
+    let is_paused = matches!(retried, Some(Finding::Retried { end_of_pause: Some(_), .. }));
+    found.extend(retried);
+    let job = &Job { demand: spool.offered_demand(job).clone(), ..job.clone() };
     if let Some(refusals) = spool.refusals(&job.demand, situation, Horizon::Ever) {
         found.push(Finding::CanNeverRun);
         found.extend(of_hopeless(spool, job, refusals, situation));
-    } else if state.phase == Phase::Waiting && state.holds.is_empty() {
+    } else if state.phase == Phase::Waiting && state.holds.is_empty() && !is_paused {
         found.extend(of_ready(spool, job, situation));
     }
     found
+}
+
+fn of_retried(spool: &Spool, job: &Job, position: u32) -> Option<Finding> {
+    let retries = Some(job.tasks.retries_of(position)).filter(|retries| *retries > 0)?;
+    Some(Finding::Retried {
+        attempt: retries + 1,
+        attempts: job.attributes.max_retries.max(retries) + 1,
+        end_of_pause: job.tasks.pauses(spool.now()).find(|(_, tasks)| tasks.contains(position)).map(|(end, _)| end),
+        raised: job.raised_requests_of(position).unwrap_or_default().to_vec(),
+    })
 }
 
 fn of_hopeless(spool: &Spool, job: &Job, mut refusals: Vec<Refusal>, situation: &Situation) -> Vec<Finding> {
@@ -95,7 +110,7 @@ fn of_predecessors(spool: &mut Spool, job: &Job, holds: Holds, situation: &Situa
     let (mut found, mut all) = (Vec::new(), 0);
     for dependency in &job.attributes.dependencies {
         let kind = dependency.kind;
-        if !holds.contains(if kind == DependencyKind::EachTask { Holds::TASKS } else { Holds::JOBS }) {
+        if !holds.contains(if kind.is_task_by_task() { Holds::TASKS } else { Holds::JOBS }) {
             continue;
         }
         let mut predecessors = spool.jobs.predecessors(&Dependency { tasks: Vec::new(), ..dependency.clone() });
@@ -129,6 +144,12 @@ fn of_ready(spool: &mut Spool, job: &Job, situation: &Situation) -> Vec<Finding>
         let of_cluster = spool.cluster().settings.max_running_tasks.unwrap_or(u32::MAX);
         return vec![Finding::TaskLimit(job.attributes.max_running.filter(|own| *own < of_cluster))];
     }
+    let victims =
+        spool.claims.of(job.id).flat_map(|claim| &claim.victims).filter(|run| spool.runs.get(**run).is_some());
+    let victims = Vec::from_iter(victims.take(MOST_SPELT_OUT).map(|run| spool.task_of(*run)));
+    if !victims.is_empty() {
+        return vec![Finding::AwaitsVictims(victims)];
+    }
     let (mut found, mut has_chance) = (Vec::new(), true);
     match spool.refusals(&job.demand, situation, Horizon::Now) {
         None => found.extend(spool.deferral(job).map(Finding::Deferred)),
@@ -137,10 +158,8 @@ fn of_ready(spool: &mut Spool, job: &Job, situation: &Situation) -> Vec<Finding>
             let possible = spool.possible_instances(&job.demand);
             let condition =
                 |(id, condition): (InstanceId, &Condition)| if possible[id] { *condition } else { Condition::DISABLED };
-            let narrowed = Situation {
-                now: situation.now,
-                conditions: situation.conditions.iter_enumerated().map(condition).collect(),
-            };
+            let conditions = situation.conditions.iter_enumerated().map(condition).collect();
+            let narrowed = Situation { conditions, ..situation.clone() };
             let mut refusals = closures_that_concern(spool, &possible, situation);
             refusals.extend(spool.refusals(&job.demand, &narrowed, Horizon::Now).unwrap_or(everywhere));
             refusals.sort_by_key(|refusal| (refusal.remoteness(), matches!(refusal, Refusal::Full(_))));
@@ -151,6 +170,10 @@ fn of_ready(spool: &mut Spool, job: &Job, situation: &Situation) -> Vec<Finding>
             if !refusals.is_empty() {
                 found.push(obstacles(spool, Horizon::Now, refusals, situation));
             }
+            let queues = spool.scheduler().victim_queues_of(&job.demand);
+            found.extend(
+                (!queues.is_empty()).then(|| Finding::MayPreempt(queues, spool.cluster().policy.preemption.after)),
+            );
         }
     }
     let (timers, now) = (spool.jobs.timers(), spool.now());
@@ -191,9 +214,17 @@ fn obstacles(spool: &Spool, horizon: Horizon, mut refusals: Vec<Refusal>, situat
             match (spool.hosts.unreachable(&cluster.hosts[instance.host]), spool.queues.error(&instance.name)) {
                 (Some(why), _) => Detail::Unreachable(why),
                 (None, Some(why)) => Detail::QueueError(why.clone()),
-                (None, None) => Detail::None,
+                (None, None) => match (spool.queues.drain(&instance.name.host), spool.queues.note(&instance.name)) {
+                    (Some(drain), _) if drain.pending(situation.now).is_none() => Detail::Drained(drain.note.clone()),
+                    (_, Some(note)) if note.reason.is_some() => Detail::Disabled(note.clone()),
+                    _ => Detail::None,
+                },
             }
         }
+        Refusal::Drains(host, _) => spool
+            .queues
+            .drain(&spool.cluster().hosts[*host].name)
+            .map_or(Detail::None, |drain| Detail::Drained(drain.note.clone())),
         _ => Detail::None,
     };
     let with_detail = |refusal| {

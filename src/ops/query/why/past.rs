@@ -4,11 +4,11 @@ use indexmap::IndexMap;
 
 use super::{few, narrowed};
 use crate::model::collections::SortIndirectly;
+use crate::model::ending::{Ending, Outcome};
 use crate::model::finding::{End, Finding, MOST_SPELT_OUT, Omitted};
 use crate::model::queue::Limited;
-use crate::model::run::{Ending, Outcome};
+use crate::model::refused_memory;
 use crate::model::tasks::{TaskRange, TaskSet};
-use crate::sys::signals::Signal;
 
 /// What the endings of the tasks in question come to.
 #[derive(Default)]
@@ -33,6 +33,9 @@ impl Past {
             return;
         }
         let how = match &ending.outcome {
+            Outcome::Withdrawn if ending.error.is_none() && ending.tried.overlaps(&ending.tasks) => {
+                End::DeletedBetweenRuns
+            }
             Outcome::Withdrawn => End::Withdrawn(ending.error.clone()),
             Outcome::Failed { reason, .. } => End::NeverRan(reason.clone()),
             Outcome::Ran { deleted: true, .. } => End::DeletedWhileRunning,
@@ -66,12 +69,14 @@ impl Past {
         let Some(last) = &self.last else { return Vec::new() };
         let mut alike = Vec::from_iter(&self.alike);
         alike.sort_indirectly_by_key(|(how, _)| !how.is_failure());
-        let finding = |(how, Alike { tasks, peak, .. }): (&End, &Alike)| Finding::Ended {
+        let finding = |(how, Alike { tasks, peak, first }): (&End, &Alike)| Finding::Ended {
             how: how.clone(),
             tasks: last.array.map(|array| (array, tasks.clone())),
             at: last.ended,
             peak: *peak,
-            can_be_retried,
+            // The command then suggests a retry with more.
+            can_be_retried: can_be_retried && first.traces.as_ref().is_none_or(|traces| !traces.was_refused_memory),
+            needed: if let Outcome::Failed { needed, .. } = first.outcome { needed } else { None },
         };
         let mut found =
             few(alike.into_iter().take(MOST_SPELT_OUT + 1).map(finding).collect(), self.alike.len(), Omitted::Ends);
@@ -95,7 +100,6 @@ fn peak_of(ending: &Ending) -> Option<(Limited, f64)> {
 /// A program that is refused memory often crashes.
 fn address_space_of(ending: &Ending) -> Option<Finding> {
     let Outcome::Ran { status, is_over_limit: false, deleted: false, .. } = ending.outcome else { return None };
-    let signal = Signal::try_from(i32::from(status.code()) - 128).ok()?;
     let limit = ending.traces.as_ref()?.address_space?;
-    matches!(signal, Signal::SIGSEGV | Signal::SIGABRT | Signal::SIGBUS).then_some(Finding::AddressSpace(limit))
+    refused_memory::is_likely_crash(status).then_some(Finding::AddressSpace(limit))
 }

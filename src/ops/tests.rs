@@ -4,11 +4,17 @@ mod alarms;
 mod cache;
 mod clock;
 mod dependencies;
+mod failures;
 mod fair_share;
+mod front;
 mod history;
 mod holes;
+mod lab;
 mod links;
+mod preemption;
 mod requests;
+mod resumption;
+mod retries;
 mod rights;
 mod scripts;
 mod setbacks;
@@ -17,13 +23,18 @@ mod slices;
 mod statistics;
 mod versions;
 
+use std::time::Duration;
+
 use tempfile::TempDir;
 
 use crate::model::config::{Edit, Kind};
-use crate::model::ids::RunId;
+use crate::model::ending::Ending;
+use crate::model::ids::{JobId, RunId};
 use crate::model::job::JobSpec;
+use crate::model::reservation::Booking;
 use crate::model::run::{Exit, Status, Usage};
 use crate::model::selection::Selection;
+use crate::model::tasks::TaskRange;
 use crate::model::time::Timestamp;
 use crate::ops::{self, Work};
 use crate::protocol::{self, Ask, Change, Checks, Envelope, Query, Reply, Request, Response, Row, States, request};
@@ -57,6 +68,20 @@ fn submission(options: &str) -> request::Submit {
         }
     });
     request::Submit { spec: Box::new(spec), checks: Checks::default() }
+}
+
+fn blank_booking() -> Booking {
+    Booking {
+        name: String::new(),
+        account: None,
+        start: Default::default(),
+        end: Default::default(),
+        demand: Default::default(),
+        users: Vec::new(),
+        hard_errors: false,
+        mail_events: Default::default(),
+        mail_to: Vec::new(),
+    }
 }
 
 fn selection(names: &str) -> Selection {
@@ -153,6 +178,15 @@ impl Bench {
         self.spool.header.rename_owner(&owner);
     }
 
+    /// An advance reservation of ten minutes, so many seconds from now.
+    fn reserve_in(&mut self, seconds: u64, options: &str) {
+        let (start, demand) =
+            (self.spool.now() + Duration::from_secs(seconds), submission(options).spec.demand.clone());
+        let booking =
+            Booking { start, end: start + Duration::from_secs(600), demand: demand.into(), ..blank_booking() };
+        self.ok(request::Reserve { booking: Box::new(booking), only_verify: false });
+    }
+
     fn fake_proc(&mut self, file: &str, text: &str) {
         let folder = self.folder.path().join("proc");
         std::fs::create_dir_all(folder.join("pressure")).unwrap();
@@ -166,6 +200,18 @@ impl Bench {
         self.end_run(run, change);
     }
 
+    fn end_task(&mut self, job: u32, task: u32, status: u8) {
+        let run = self.spool.runs.iter().find(|run| (run.id.job.0, run.id.task.0) == (job, task)).unwrap().id;
+        self.end_run(run, |exit| exit.status = Status::Exited(status));
+    }
+
+    /// The job's history, as `TASKS:FATE`.
+    fn fates(&mut self, job: u32) -> Vec<String> {
+        let endings = self.spool.store.endings_of(JobId(job), 0).unwrap();
+        let tasks = |ending: &Ending| ending.array.unwrap_or(TaskRange::SINGLE).describe(&ending.tasks);
+        endings.iter().map(|(_, ending)| format!("{}:{:?}", tasks(ending), ending.fate())).collect()
+    }
+
     fn end_run(&mut self, run: RunId, change: impl FnOnce(&mut Exit)) {
         let began = self.spool.runs.get(run).map(|run| run.started);
         let mut exit = Exit {
@@ -175,6 +221,7 @@ impl Bench {
             status: Status::Exited(0),
             fault: None,
             usage: Usage::default(),
+            was_refused_memory: false,
         };
         change(&mut exit);
         ops::end_run(&mut self.spool, run, exit).unwrap();

@@ -195,6 +195,54 @@ fn a_hard_cap_stops_dispatch_and_one_in_percent_only_while_others_wait() {
 }
 
 #[test]
+fn caps_in_percent_never_make_everybody_wait() {
+    let mut bench = with_shares();
+    bench.set_params("FSPOLICY=DEDICATEDPS,FSTARGET.user.DEFAULT=10%");
+    bench.submit_as("bob", "");
+    bench.submit_as("ann", "");
+    assert_eq!(bench.pass(), [4], "both are capped, and Ann less far");
+    bench.end(4, |_| {});
+    assert_eq!(bench.pass(), [3]);
+    bench.end(3, |_| {});
+    bench.submit_as("cy", "-pe smp 999");
+    bench.submit_as("bob", "");
+    assert_eq!(bench.pass(), [6], "Cy's job can never run");
+    bench.end(6, |_| {});
+    bench.submit_as("cy", "-t 1-999 -tcon y");
+    bench.submit_as("bob", "");
+    assert_eq!(bench.pass(), [8], "nor can Cy's array");
+    bench.end(8, |_| {});
+    bench.reserve_in(600, "");
+    bench.submit_as("cy", "");
+    bench.submit_as("bob", "-l h_rt=60");
+    assert_eq!(bench.pass(), [10], "Cy's job would run into the reservation");
+}
+
+#[test]
+fn consumables_count_as_slots() {
+    let mut bench = Bench::with_slots(8);
+    let host = bench.spool.header.host().to_owned();
+    bench.ok(edit(Kind::Host, &host, "complex_values", "gpu=4(0 1 2 3)"));
+    bench.set_params("FSPOLICY=DEDICATEDPS");
+    bench.start_as("ann", 0, "-l gpu=2,mem_reserve=1M -pe smp 3");
+    let (mut second, mut before) = (0, 0.0);
+    let policies = [
+        ("DEDICATEDPS,FSCHARGE.gpu=8", 19.0),
+        ("DEDICATEDPS,FSCHARGE.gpu=1,FSCHARGE.slots=0", 2.0),
+        ("DEDICATEDPS,FSCHARGE.mem_reserve=1/512K", 9.0),
+        ("UTILIZEDPS,FSCHARGE.gpu=8", 16.0),
+        ("DEDICATEDPS", 3.0),
+    ];
+    for (params, rate) in policies {
+        bench.set_params(&format!("FSPOLICY={params}"));
+        bench.restart();
+        second += 10;
+        let usage = bench.usage_at(second, "ann");
+        assert_eq!(usage - std::mem::replace(&mut before, usage), 10.0 * rate, "{params}");
+    }
+}
+
+#[test]
 fn a_bad_setting_is_refused_and_changes_nothing() {
     let mut bench = with_shares();
     let bad = [
@@ -206,6 +254,10 @@ fn a_bad_setting_is_refused_and_changes_nothing() {
         "FSTARGET.users.a=1",
         "FSDEPHT=2",
         "FSCAP=-1",
+        "FSCHARGE.slots=-1",
+        "FSCHARGE.slots=1/0",
+        "FSCHARGE.nothing=1",
+        "FSCHARGE.h_rt=1",
     ];
     for params in bad {
         assert!(matches!(bench.ask(edit(Kind::Scheduler, GLOBAL, "params", params)), Response::Refused(_)), "{params}");

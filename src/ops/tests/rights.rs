@@ -6,8 +6,8 @@ use super::{Bench, deletion, edit, selection, submission};
 use crate::model::config::{Kind, Mode, Object};
 use crate::model::holds::Holds;
 use crate::model::ids::{JobId, TaskId};
-use crate::model::reservation::Booking;
 use crate::model::selection::Selection;
+use crate::model::session::Visit;
 use crate::model::setting::Setting;
 use crate::protocol::request::{self, *};
 use crate::protocol::{Action, Change, Checks, Command, Notice, Response, Seen, Subject, TaskRequest};
@@ -42,7 +42,7 @@ fn bench() -> Bench {
 
 fn is_denied(response: &Response) -> bool {
     let is_for_rights = |text: &str| {
-        let words = ["must be", "only root", "privileges", "no permission", "not allowed to resubmit"];
+        let words = ["must be", "only root", "privileges", "no permission", "not allowed to resubmit", "is 61001's"];
         words.iter().any(|words| text.contains(words)) && !text.contains("interval")
     };
     match response {
@@ -67,17 +67,7 @@ fn table() -> Vec<(Who, Request)> {
     let (one, none) = (JobId(1), Vec::<String>::new);
     let everybodys = || Selection { jobs: Vec::new(), users: vec!["*".to_owned()] };
     let hold = |kind| Alter::holds(selection("1"), kind, Holds::empty()).into();
-    let booking = Booking {
-        name: String::new(),
-        account: None,
-        start: Default::default(),
-        end: Default::default(),
-        demand: Default::default(),
-        users: none(),
-        hard_errors: false,
-        mail_events: Default::default(),
-        mail_to: none(),
-    };
+    let booking = super::blank_booking();
     let task = TaskRequest {
         job: one,
         task: TaskId(1),
@@ -103,6 +93,7 @@ fn table() -> Vec<(Who, Request)> {
         (Operator, control(Action::Reschedule, Subject::Queues, "all.q")),
         (Manager, control(Action::Purge, Subject::Queues, "all.q")),
         (Stranger, Retry(one, Holds::empty()).into()),
+        (JobOwner, Front(selection("1")).into()),
         (Manager, Dispatch.into()),
         (SpoolOwner, Link("h".into(), Box::default()).into()),
         (Stranger, Inherit(Box::new(task)).into()),
@@ -130,6 +121,13 @@ fn table() -> Vec<(Who, Request)> {
         (Stranger, Why(one, None).into()),
         (Stranger, Wait { job: one, seen: Seen::default() }.into()),
         (Stranger, Hopeless.into()),
+        (Operator, Disable(vec!["all.q".into()], "why".into()).into()),
+        (Operator, Drain { hosts: vec!["*".into()], reason: None, at: None }.into()),
+        (Operator, ResumeHosts(vec!["*".into()]).into()),
+        (Stranger, CheckConfig(Vec::new()).into()),
+        (Stranger, Gpus.into()),
+        (Stranger, Events { after: 0, since: Default::default(), job: None }.into()),
+        (SpoolOwner, MailFailed(Vec::new()).into()),
         (Stranger, Stuck(selection("1").jobs).into()),
         (Stranger, Logs(one).into()),
         (Stranger, Objects { kind: Kind::Queue, names: none() }.into()),
@@ -155,8 +153,12 @@ fn table() -> Vec<(Who, Request)> {
 
 /// Each with all who may ask it.
 fn owners_table() -> Vec<(Vec<Who>, Request)> {
+    let visit = Visit { session: "s1".into(), program: "true".into(), arguments: Vec::new(), terminal_type: None };
     vec![
         (vec![JobOwner], Resubmit { jobs: selection("1"), holds: Holds::empty() }.into()),
+        (vec![JobOwner], Resume { jobs: vec![(JobId(1), None)], changes: Box::default(), is_dry_run: false }.into()),
+        (vec![JobOwner], Attach { job: JobId(1), task: None, visit }.into()),
+        (vec![JobOwner], Script(JobId(1)).into()),
         (vec![JobOwner, Manager, SpoolOwner], alteration(Setting::Account("other".into()))),
     ]
 }

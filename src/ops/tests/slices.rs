@@ -42,7 +42,7 @@ fn everything() -> Query {
     Query { states, with_instances: true, with_requests: true, ..Query::default() }
 }
 
-const REQUESTS: [fn() -> Request; 16] = [
+const REQUESTS: [fn() -> Request; 17] = [
     || deletion("a* nothing 1").into(),
     || deletion("2 42 array").into(),
     || deletion("b b a* b").into(),
@@ -62,6 +62,7 @@ const REQUESTS: [fn() -> Request; 16] = [
         .into()
     },
     || request::Retry(JobId(82), Holds::USER).into(),
+    || super::resumption::resumption("82", "-l h_rt=9 --hold").into(),
     || submission("-hold_jid a,b*,1,gone -after_ok f*,a").into(),
     || {
         let checks = Checks { validation: Validation::OnlyEver, ..Checks::default() };

@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, fchown};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use bstr::{BStr, BString};
+use bstr::BString;
 
 use super::fault;
 use super::program::{self, site_command};
@@ -15,13 +15,17 @@ use super::run_file::{Entry, RunFile};
 use super::shepherd::{self, Shepherd};
 use super::streams::OpenStreams;
 use super::watch::{Part, Watch};
+use crate::model::gpu::Gpu;
 use crate::model::launch::{Body, Hook, HookKind, Launch, Order};
+use crate::model::queue::Limited;
+use crate::model::refused_memory;
 use crate::model::run::{Cause, Exit, Fault, Status};
 use crate::sys::cgroup::{self, Cgroup};
-use crate::sys::confinement::Confinement;
+use crate::sys::device_filter::Barred;
 use crate::sys::spawn::Invocation;
 use crate::sys::tree::Identity;
 use crate::sys::{self, FileError, OnFile, layout, process, user};
+use crate::sys::{gpu_devices, machine};
 
 /// How long an epilog waits for a process to run in.
 const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(60);
@@ -122,17 +126,7 @@ fn prepare(
         launch.placeholders.add(&format!("{name}_path"), path.clone());
     }
     launch.facts.extend(streams.display.clone().map(|display| ("DISPLAY".into(), display.into())));
-    let mark = shepherd::mark(shepherd.identity, launch.run).into();
-    launch.facts.extend(
-        [("TMPDIR", scratch.clone()), ("TMP", scratch), (shepherd::MARK, mark)]
-            .map(|(name, value)| (name.into(), value)),
-    );
-    // A `PATH` that was given stays as it is, unless it lacks our commands.
-    if let Some(path) = launch.environment.get_mut(BStr::new("PATH"))
-        && !std::env::split_paths(sys::os_str(path)).any(|folder| folder.join("qsub").exists())
-    {
-        *path = bstr::join(":", [&*path, &sys::bytes(shepherd.layout.programs())]).into();
-    }
+    program::complete_environment(launch, scratch, shepherd.identity, &shepherd.layout);
     Ok((program::command(launch, &shepherd.layout), streams))
 }
 
@@ -188,15 +182,7 @@ fn run_program(
     };
     let [input, output, errors] = &streams.files;
     let descriptors = [script.as_ref().unwrap_or(input), output, errors].map(AsFd::as_fd);
-    let bounds = Confinement {
-        limits: launch.limits.clone(),
-        process_limits: launch.process_limits.clone(),
-        nice: launch.nice,
-        umask: launch.umask,
-        threads: launch.threads.clone(),
-        terminal: streams.terminal,
-        ..program::confinement(launch)
-    };
+    let bounds = program::bounds(launch, streams.terminal);
     // What the hooks have started is theirs, and may serve the epilog.
     let hooks_processes = if launch.before.is_empty() {
         Vec::new()
@@ -204,6 +190,8 @@ fn run_program(
         sys::tree::descendants().iter().map(|process| process.identity).collect()
     };
     watch.cgroup = make_cgroup(shepherd, file, launch);
+    let limits_memory = [Limited::Virtual, Limited::Data].iter().any(|what| launch.limits.of(*what).hard.is_finite());
+    let earlier_errors = if limits_memory { streams.length_of_errors() } else { None };
     let (began, stopwatch) = (sys::now(), Instant::now());
     let started = command.spawn(descriptors, bounds, watch.cgroup.as_ref());
     let started = started.map_err(|error| program::not_started(&command, launch, &error));
@@ -216,11 +204,17 @@ fn run_program(
     });
     let (ended, lasted) = (sys::now(), Some(stopwatch.elapsed()));
     watch.kill_what_is_left(&hooks_processes);
+    let status = status?;
+    let speaks_of_memory = |start| {
+        let said = user::act_as(launch.owner.as_ref(), || streams.errors_since(start));
+        said.and_then(|said| said).is_ok_and(|said| said.lines().any(refused_memory::is_complaint))
+    };
     Ok(Exit {
+        was_refused_memory: status.code() != 0 && earlier_errors.is_some_and(speaks_of_memory),
         began: Some(began),
         ended,
         lasted,
-        status: status?,
+        status,
         fault: watch.breach.take(),
         usage: watch.meter.usage,
     })
@@ -232,10 +226,21 @@ fn make_cgroup(shepherd: &Shepherd, file: &RunFile, launch: &Launch) -> Option<C
         return None;
     }
     let parent = shepherd.cgroups.as_ref()?;
-    let kept = shepherd.cgroup.lock().ok()?.take();
+    let (mut kept, barred) = (shepherd.cgroup.lock().ok()?.take(), barred_devices(launch.only_gpus.as_deref()));
+    if let Some(unfit) = kept.take_if(|kept| kept.barred != barred) {
+        unfit.remove();
+    }
     let new = || cgroup::path_for(parent, &shepherd::mark(shepherd.identity, launch.run));
     let path = kept.as_ref().map_or_else(new, |kept| kept.path.clone());
-    file.append(&Entry::Cgroup(path.clone())).and_then(|()| kept.map_or_else(|| Cgroup::create(&path), Ok)).ok()
+    file.append(&Entry::Cgroup(path.clone())).ok()?;
+    kept.or_else(|| Some(Cgroup::create(&path).ok()?.barring(barred)))
+}
+
+pub(super) fn barred_devices(only_gpus: Option<&[Gpu]>) -> Vec<Barred> {
+    match only_gpus {
+        Some(own) if user::uid() == user::ROOT => gpu_devices::barred_beside(own, machine::PROC.as_ref()),
+        _ => Vec::new(),
+    }
 }
 
 fn run_hook(hook: &Hook, launch: &Launch, streams: &OpenStreams, watch: &mut Watch<'_>) -> Result<(), Fault> {

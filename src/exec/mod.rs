@@ -34,6 +34,7 @@ pub mod supervisor;
 pub mod support_files;
 pub mod task;
 pub mod verifier;
+pub mod visit;
 mod watch;
 
 use std::io;
@@ -75,6 +76,7 @@ pub mod role {
     /// Carries the streams of a `qrsh` or `qlogin`, beside its job.
     pub const SESSION: &str = "__session";
     pub const TASK: &str = "__task";
+    pub const VISIT: &str = "__visit";
     pub const MAIL: &str = "__mail";
     pub const SHEPHERD: &str = "__shepherd";
     /// An ordinary command that asks for nothing, and so restarts a missing dispatcher.

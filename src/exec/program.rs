@@ -5,17 +5,17 @@ use std::process::Command;
 
 use bstr::{BString, ByteSlice};
 
+use super::shepherd;
 use crate::model::collections::InsertAll;
-use crate::model::launch::{Body, Launch, Placeholders, Program, user_and_program};
+use crate::model::launch::{BOURNE_SHELLS, Body, Launch, Placeholders, Program, base_name, user_and_program};
 use crate::model::queue::StartMode;
 use crate::model::run::{Cause, Fault};
 use crate::sys::confinement::Confinement;
 use crate::sys::layout::Layout;
 use crate::sys::spawn::Invocation;
+use crate::sys::tree::Identity;
 use crate::sys::{self};
 
-/// Shells that can read our prelude.
-const BOURNE_SHELLS: [&str; 7] = ["bash", "sh", "dash", "ash", "ksh", "mksh", "zsh"];
 const C_SHELLS: [&str; 2] = ["csh", "tcsh"];
 
 /// It looks at files that the job names, so it is called as the job's owner.
@@ -69,15 +69,41 @@ pub fn not_started(command: &Invocation, launch: &Launch, error: &io::Error) -> 
     super::fault(Cause::Shell, format_args!("{what} \"{}\"", command.program), error)
 }
 
+/// Adds what is known only on the job's host. It is called as the job's owner.
+pub fn complete_environment(launch: &mut Launch, scratch: BString, shepherd: Identity, layout: &Layout) {
+    let mark = shepherd::mark(shepherd, launch.run).into();
+    let facts = [("TMPDIR", scratch.clone()), ("TMP", scratch), (shepherd::MARK, mark)];
+    launch.facts.extend(facts.map(|(name, value)| (name.into(), value)));
+    // A `PATH` that was given stays as it is, unless it lacks our commands.
+    if let Some(path) = launch.environment.get_mut(b"PATH".as_bstr())
+        && !std::env::split_paths(sys::os_str(path)).any(|folder| folder.join("qsub").exists())
+    {
+        *path = bstr::join(":", [&*path, &sys::bytes(layout.programs())]).into();
+    }
+}
+
 /// A program that starts in the job's environment.
-fn in_job(program: &[u8], launch: &Launch) -> Invocation {
+pub fn in_job(program: &[u8], launch: &Launch) -> Invocation {
     let variables = launch.environment.iter().chain(&launch.facts);
     Invocation::new(program, variables.map(|(name, value)| (name.clone(), value.clone())).insert_all())
 }
 
 /// As the job's owner, in the job's folder.
-pub fn confinement(launch: &Launch) -> Confinement {
+fn confinement(launch: &Launch) -> Confinement {
     Confinement { user: launch.owner.clone(), directory: Some(launch.directory.clone()), ..Confinement::default() }
+}
+
+/// The same, within the job's limits.
+pub fn bounds(launch: &Launch, terminal: Option<i32>) -> Confinement {
+    Confinement {
+        limits: launch.limits.clone(),
+        process_limits: launch.process_limits.clone(),
+        nice: launch.nice,
+        umask: launch.umask,
+        threads: launch.threads.clone(),
+        terminal,
+        ..confinement(launch)
+    }
 }
 
 /// Also returns the user that `user@/path` names. Placeholders are filled in after the words are split, so a
@@ -121,26 +147,9 @@ struct Interpreter {
     is_login: bool,
 }
 
-fn base_name(path: &[u8]) -> &str {
-    path.rsplit_str("/").next().and_then(|name| name.to_str().ok()).unwrap_or_default()
-}
-
 impl Interpreter {
-    /// `-S` wins over `#!`, and that over the queue's shell.
     fn for_program(program: &Program) -> Interpreter {
-        let first_line = match &program.body {
-            Body::Script(script) if program.start_mode == StartMode::Unix => {
-                script.lines().next().and_then(|line| line.strip_prefix(b"#!"))
-            }
-            _ => None,
-        };
-        let line = program
-            .chosen_shell
-            .as_ref()
-            .map(|shell| &shell[..])
-            .or(first_line.filter(|line| !line.trim_ascii().is_empty()))
-            .unwrap_or(&program.queue_shell)
-            .trim_ascii();
+        let line = program.interpreter();
         let is_one_path = sys::path(line).is_file();
         let mut words: Vec<&[u8]> = if is_one_path {
             vec![line]

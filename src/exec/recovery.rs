@@ -34,7 +34,7 @@ pub(super) enum Evidence {
     /// It is missing, which by itself says nothing.
     None,
     Shows(Finding),
-    Lost(Remains),
+    Lost(Box<Remains>),
 }
 
 /// For `Finding::Lost`.
@@ -68,7 +68,7 @@ pub(super) fn examine(layout: &Layout, run: RunId, is_of_this_boot: bool) -> Res
         (None, Some(shepherd)) if is_of_this_boot && shepherd.is_alive() => Finding::Running,
         (None, _) => {
             let scratch = state.scratch.clone().zip(file.launch().ok().map(|launch| launch.owner));
-            return Ok(Evidence::Lost(Remains { run, is_of_this_boot, state, scratch }));
+            return Ok(Evidence::Lost(Box::new(Remains { run, is_of_this_boot, state, scratch })));
         }
     }))
 }

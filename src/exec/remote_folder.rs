@@ -16,6 +16,7 @@ use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Launch, Order};
 use crate::model::progress::Progress;
 use crate::model::run::{Exit, Usage};
+use crate::model::session::Visit;
 use crate::model::time::Timestamp;
 use crate::state::Slice;
 use crate::sys::layout::Layout;
@@ -68,6 +69,11 @@ impl RemoteFolder {
     /// Idle ones are dismissed by `progress`.
     pub fn has_shepherds(&self) -> bool {
         self.supervisor.has_shepherds()
+    }
+
+    /// They begin with the next `follow`.
+    pub fn admit(&mut self, visits: Vec<(RunId, Visit)>) {
+        self.supervisor.enqueue(visits.into_iter().map(|(run, visit)| Effect::Visit(run, visit)));
     }
 
     /// `wanted` has each run that should be here, with its order and whether it was sent on this boot.

@@ -25,6 +25,8 @@ pub enum Entry {
     Cgroup(PathBuf),
     /// The job's first process, which leads its session.
     Started(Identity),
+    /// A process whose descendants count as the run's, for `qspool attach`.
+    Visitor(Identity),
     Order(Order),
     Exit(Exit),
 }
@@ -36,6 +38,7 @@ pub struct RunFileState {
     pub scratch: Option<BString>,
     pub cgroup: Option<PathBuf>,
     pub session: Option<Identity>,
+    pub visitors: Vec<Identity>,
     pub order: Order,
     pub exit: Option<Exit>,
 }
@@ -118,6 +121,7 @@ impl RunFile {
                 Ok(Entry::Scratch(path)) => state.scratch = Some(path),
                 Ok(Entry::Cgroup(path)) => state.cgroup = Some(path),
                 Ok(Entry::Started(session)) => state.session = Some(session),
+                Ok(Entry::Visitor(visitor)) => state.visitors.push(visitor),
                 Ok(Entry::Order(order)) => state.order = order,
                 Ok(Entry::Exit(exit)) => state.exit = Some(exit),
                 // A later release wrote it.

@@ -1,9 +1,9 @@
 //! A job's standard streams: files, a pseudo-terminal, or what `qrsh` hands over.
 
-use std::fs::{File, Permissions};
+use std::fs::{File, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::FileTypeExt;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::thread::JoinHandle;
@@ -77,6 +77,20 @@ impl OpenStreams {
     pub fn input_pipe(&self) -> Option<&File> {
         let is_named = self.session.is_none() && self.paths[0] != NOWHERE;
         (is_named && self.files[0].metadata().is_ok_and(|found| found.file_type().is_fifo())).then_some(&self.files[0])
+    }
+
+    /// `None` unless they go to a plain file.
+    pub fn length_of_errors(&self) -> Option<u64> {
+        self.files[2].metadata().ok().filter(Metadata::is_file).map(|file| file.len())
+    }
+
+    /// The last of what that file has got since it had this length. It is called as the job's owner.
+    pub fn errors_since(&self, length: u64) -> io::Result<String> {
+        const MOST: u64 = 16 << 10;
+        let file = process::open_without_waiting(File::options().read(true), sys::path(&self.paths[2]))?;
+        let mut bytes = vec![0; MOST as usize];
+        let read = file.read_at(&mut bytes, length.max(file.metadata()?.len().saturating_sub(MOST)))?;
+        Ok(String::from_utf8_lossy(&bytes[..read]).into_owned())
     }
 
     pub fn attach(&self, command: &mut Command) -> io::Result<()> {

@@ -116,7 +116,7 @@ impl Supervisor {
             }
             Evidence::Lost(remains) => {
                 let _ = self.handovers.add(run);
-                remains
+                *remains
             }
             Evidence::None => Remains { run, is_of_this_boot, state: RunFileState::default(), scratch: None },
         };
@@ -249,6 +249,8 @@ impl Supervisor {
                 }
                 Effect::Wake(link) => super::links::wake(&self.layout, &link),
                 Effect::KeepLink(link) => _ = super::links::keep(&self.layout, &link),
+                // Its command gives up by itself if this fails.
+                Effect::Visit(run, visit) => _ = super::visit::begin(&self.layout, run, &visit),
                 Effect::Mail(mail) => mails.push(mail),
             }
             if slice.is_over() {

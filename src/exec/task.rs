@@ -13,6 +13,7 @@ use super::{attempt, role};
 use crate::model::parallel_task::Task;
 use crate::model::run::{Cause, Exit, Fault, Status, Usage};
 use crate::protocol::{self, TaskTraffic};
+use crate::sys::cgroup::{self, Cgroup};
 use crate::sys::confinement::Confinement;
 use crate::sys::layout::Layout;
 use crate::sys::process::{self, Reaped};
@@ -37,7 +38,11 @@ pub fn main() -> io::Result<()> {
     task.owner = task.owner.map(user::with_groups);
     let scratch = user::act_as(task.owner.as_ref(), || attempt::make_scratch(&task.scratch)).and_then(|made| made);
     let exit = scratch.and_then(|scratch| {
-        let exit = run(&task, &scratch, &stream, &children);
+        let cgroup = make_cgroup(&task);
+        let exit = run(&task, &scratch, cgroup.as_ref(), &stream, &children);
+        if let Some(cgroup) = cgroup {
+            cgroup.remove();
+        }
         user::act_as(task.owner.as_ref(), || sys::remove_tree(sys::path(&scratch))).and(exit)
     });
     let unstarted =
@@ -48,7 +53,23 @@ pub fn main() -> io::Result<()> {
     )
 }
 
-fn run(task: &Task, scratch: &BString, stream: &UnixStream, children: &Inbox) -> io::Result<Exit> {
+/// A task needs one only to be kept from others' GPUs.
+fn make_cgroup(task: &Task) -> Option<Cgroup> {
+    let barred = attempt::barred_devices(task.only_gpus.as_deref());
+    if barred.is_empty() {
+        return None;
+    }
+    let path = cgroup::path_for(&cgroup::usable_parent()?, &format!("task-{:016x}", getrandom::u64().ok()?));
+    Some(Cgroup::create(&path).ok()?.barring(barred))
+}
+
+fn run(
+    task: &Task,
+    scratch: &BString,
+    cgroup: Option<&Cgroup>,
+    stream: &UnixStream,
+    children: &Inbox,
+) -> io::Result<Exit> {
     let shell = task.environment.get(BStr::new("SHELL")).map_or(&b"/bin/sh"[..], |shell| shell);
     let mut command = Command::new(os_str(shell));
     command
@@ -62,6 +83,9 @@ fn run(task: &Task, scratch: &BString, stream: &UnixStream, children: &Inbox) ->
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
+    if let Some(cgroup) = cgroup {
+        cgroup.admit(&mut command)?;
+    }
     let (user, directory) = (task.owner.clone(), Some(task.directory.clone()));
     Confinement {
         user,
@@ -98,7 +122,7 @@ fn run(task: &Task, scratch: &BString, stream: &UnixStream, children: &Inbox) ->
         let _ = thread.join();
     }
     let (status, lasted) = (status.unwrap_or(Status::KILLED), Some(stopwatch.elapsed()));
-    Ok(Exit { began: Some(began), ended: sys::now(), lasted, status, fault: None, usage })
+    Ok(Exit { began: Some(began), ended: sys::now(), lasted, status, fault: None, usage, was_refused_memory: false })
 }
 
 /// Input is written by a further thread, so that a task which does not read can still be killed.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::meter::{Meter, Reading};
 use super::program::site_command;
-use super::run_file::RunFile;
+use super::run_file::{RunFile, RunFileState};
 use super::shepherd::{self, Shepherd};
 use crate::model::launch::{Launch, Order};
 use crate::model::queue::Limited;
@@ -19,7 +19,7 @@ use crate::model::time::finite_duration;
 use crate::sys::cgroup::Cgroup;
 use crate::sys::process::{self, Reaped};
 use crate::sys::signals::{Signal, wait_for_input};
-use crate::sys::tree::{self, Identity};
+use crate::sys::tree::{self, Identity, Process};
 use crate::sys::{self, usage_file};
 
 /// Usage is sampled often at first, and later at the longer interval unless a limit hangs on it.
@@ -64,6 +64,7 @@ pub struct Watch<'a> {
     began: Instant,
     steps: Vec<(Instant, TimedStep)>,
     obeyed: Order,
+    visitors: Vec<Identity>,
     /// The program's, while that runs.
     pub cgroup: Option<Cgroup>,
     pub meter: Meter,
@@ -87,6 +88,7 @@ impl<'a> Watch<'a> {
             began: Instant::now(),
             steps: Vec::new(),
             obeyed: Order::Run,
+            visitors: Vec::new(),
             cgroup: None,
             meter: Meter::default(),
             breach: None,
@@ -172,7 +174,8 @@ impl<'a> Watch<'a> {
     }
 
     fn obey(&mut self, part: Part) {
-        let Ok(order) = self.file.state().map(|state| state.order) else { return };
+        let Ok(RunFileState { order, visitors, .. }) = self.file.state() else { return };
+        self.visitors = visitors;
         let was = std::mem::replace(&mut self.obeyed, order);
         if order == was {
             return;
@@ -257,6 +260,15 @@ impl<'a> Watch<'a> {
             cgroup.kill();
         }
         tree::signal_descendants(signal);
+        for guest in self.guests() {
+            tree::send(guest.identity.pid, signal);
+        }
+    }
+
+    /// The processes of `qspool attach`. Their visitors end them once the program has ended.
+    fn guests(&self) -> Vec<Process> {
+        let present = self.visitors.iter().filter(|visitor| visitor.is_alive());
+        present.flat_map(|visitor| tree::descendants_of(visitor.pid)).collect()
     }
 
     fn until_memory_is_due(&self, resident: f64) -> Duration {
@@ -266,7 +278,7 @@ impl<'a> Watch<'a> {
 
     fn sample(&mut self) {
         let stopwatch = Instant::now();
-        let Reading { usage, resident } = self.meter.sample(self.cgroup.as_ref());
+        let Reading { usage, resident } = self.meter.sample(self.guests(), self.cgroup.as_ref());
         if self.shepherd.is_spool_there() {
             usage_file::write(&self.shepherd.layout.usage_file(self.launch.run), &usage);
             self.shepherd.keep_in_place(self.file, self.launch.run);

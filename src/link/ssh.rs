@@ -194,7 +194,7 @@ fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, conversation: &
         orders.environment.clear();
         let next = if conversation.may_leave(link.is_needed(&orders)) {
             Some(Next::Leave(Departure::Done))
-        } else if orders.runs.iter().any(|run| !run.remote.has_begun) {
+        } else if !orders.visits.is_empty() || orders.runs.iter().any(|run| !run.remote.has_begun) {
             // It may be a session, whose stream has yet to come.
             None
         } else if is_outdated(link, &orders) {
@@ -203,8 +203,8 @@ fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, conversation: &
             (conversation.has_newer_agent && !link.streams.has_lasting()).then_some(Next::Renew)
         };
         let silence = orders.duties.as_ref().map_or(SILENCE, |duties| duties.silence);
-        let launches = std::mem::take(&mut orders.launches);
-        wire.send(Message::Orders(Box::new(LinkOrders { launches, ..orders.clone() })));
+        let (launches, visits) = (std::mem::take(&mut orders.launches), std::mem::take(&mut orders.visits));
+        wire.send(Message::Orders(Box::new(LinkOrders { launches, visits, ..orders.clone() })));
         last = Some(orders);
         if let Some(next) = next {
             let _ = inbox.recv_timeout(FAREWELL_TIME);

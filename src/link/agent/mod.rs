@@ -118,7 +118,10 @@ impl Agent {
         Ok(Agent { layout, wire, _lock: lock, folder, site, boot: machine::boot_id(), told, load, report_interval })
     }
 
-    fn follow(&mut self, LinkOrders { runs, launches, duties, is_dismissed, .. }: LinkOrders) -> io::Result<()> {
+    fn follow(
+        &mut self,
+        LinkOrders { runs, launches, visits, duties, is_dismissed, .. }: LinkOrders,
+    ) -> io::Result<()> {
         self.report_interval = reports::interval(duties.as_ref(), !runs.is_empty());
         match (&mut self.site, duties) {
             (Some((enrolment, _)), _) if is_dismissed => enrolment.withdraw(),
@@ -129,6 +132,7 @@ impl Agent {
             (Some((_, survey)), Some(duties)) => survey.follow(duties),
             _ => {}
         }
+        self.folder.admit(visits);
         self.folder.follow(&orders_by_run(&runs, &self.boot), launches.into_iter().map(|(launch, _)| launch).collect());
         Ok(())
     }

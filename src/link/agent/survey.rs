@@ -14,23 +14,25 @@ use crate::exec::sensors::Sensors;
 use crate::model::agent::{Duties, Findings, LaterRun, SensorOutcome, SensorReport};
 use crate::model::cache::{Row, Sampled, Watched};
 use crate::model::config::GLOBAL;
+use crate::model::gpu_use::GpuReadings;
 use crate::model::host_names::NamingRules;
 use crate::model::load::Sensed;
 use crate::protocol;
+use crate::sys::gpus::Discovered;
 use crate::sys::layout::Layout;
 use crate::sys::resctrl::Resctrl;
 use crate::sys::{self, gpus, machine, process, threads};
 
 /// A shared folder may be mounted later than `sshd` starts, and a cleaner may take the records away.
 const ROOT_INTERVAL: Duration = Duration::from_secs(10);
-const GPU_INTERVAL: Duration = Duration::from_secs(20);
+const GPU_INTERVAL: Duration = Duration::from_secs(10);
 /// How long the first report waits for the first findings.
 const FIRST_PATIENCE: Duration = Duration::from_secs(2);
 
 enum Found {
     Root(bool),
-    /// All of them, and those in use.
-    Gpus(Vec<String>, BTreeSet<String>),
+    /// All of them, those in use, and how much.
+    Gpus(Discovered, BTreeSet<String>, GpuReadings),
 }
 
 pub(super) struct Survey {
@@ -69,13 +71,17 @@ impl Survey {
         match tool {
             None => findings.gpus = Some(Vec::new()),
             Some(tool) => {
-                let mut ids = Vec::new();
+                let mut found = Discovered::default();
                 repeat(GPU_INTERVAL, news, waker, move || {
                     // The driver may be loaded later.
-                    if ids.is_empty() {
-                        ids = gpus::discover(&tool, None);
+                    if found.ids.is_empty() {
+                        found = gpus::discover(&tool, None);
                     }
-                    Found::Gpus(ids.clone(), if ids.len() > 1 { gpus::in_use(&tool) } else { BTreeSet::new() })
+                    Found::Gpus(
+                        found.clone(),
+                        if found.ids.len() > 1 { gpus::in_use(&tool) } else { BTreeSet::new() },
+                        gpus::read(&tool),
+                    )
                 })?;
             }
         }
@@ -182,7 +188,10 @@ fn repeat(
 fn note(findings: &mut Findings, found: Found) {
     match found {
         Found::Root(has_root) => findings.has_root = has_root,
-        Found::Gpus(ids, busy) => (findings.gpus, findings.busy_gpus) = (Some(ids), busy),
+        Found::Gpus(Discovered { ids, inventory }, busy, readings) => {
+            findings.gpu_readings = readings;
+            (findings.gpus, findings.gpu_inventory, findings.busy_gpus) = (Some(ids), inventory, busy)
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::sys::terminal::{self, Pty};
 use crate::sys::x11::StandIn;
 use crate::sys::{machine, process, socket, threads, user};
 
-/// Standard input leads to the session's command, and standard output to the shepherd.
+/// Standard input leads to the session's command, and standard output to the shepherd or the visitor.
 pub fn main() -> io::Result<()> {
     user::keep_only_effective_id()?;
     process::shed_inheritance();
@@ -38,10 +38,13 @@ pub fn main() -> io::Result<()> {
     // A job runs without its display too.
     let stand_in = if is_display_elsewhere { forward_display(&wire).ok() } else { None };
     protocol::send(&shepherd, &stand_in.as_ref().map(|stand_in| format!(":{}", stand_in.number)))?;
-    let ending = wire.clone();
+    let (ending, status_from) = (wire.clone(), request.wants_status.then(|| shepherd.try_clone()).transpose()?);
     threads::spawn(move || {
         for output in outputs {
             let _ = output.join();
+        }
+        if let Some(Ok(status)) = status_from.as_ref().map(protocol::receive) {
+            ending.send(Message::Exited(status));
         }
         ending.send(Message::SessionOver);
     })?;

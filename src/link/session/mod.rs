@@ -1,4 +1,4 @@
-//! Carrying a `qrsh` or `qlogin` between any two machines.
+//! Carrying a `qrsh`, `qlogin` or `qspool attach` between any two machines.
 //!
 //! Its two ends speak over one connection, which links only pass on. The command sends a `SessionRequest`; then each
 //! standard stream, and each client of a forwarded X display, is a stream of a `Wire`.
@@ -9,4 +9,4 @@ pub(super) mod rendezvous;
 mod user_end;
 
 pub use rendezvous::Rendezvous;
-pub use user_end::{AttachOptions, Attachment};
+pub use user_end::{AttachOptions, Attachment, Detachment};

@@ -44,6 +44,13 @@ pub struct AttachOptions {
     pub is_shell: bool,
     pub no_input: bool,
     pub display: Option<Arc<Display>>,
+    pub wants_status: bool,
+}
+
+pub enum Detachment {
+    /// All output has come, and the exit status if it was asked for.
+    Over(Option<u8>),
+    Lost,
 }
 
 pub struct Attachment {
@@ -53,15 +60,15 @@ pub struct Attachment {
 }
 
 impl Attachment {
-    /// `ended` hears whether all output has come, or the connection was lost before.
     pub fn begin(
         job: UnixStream,
         options: &AttachOptions,
-        ended: impl Fn(bool) + Send + 'static,
+        ended: impl Fn(Detachment) + Send + 'static,
     ) -> io::Result<Attachment> {
         let request = SessionRequest {
             terminal: options.wants_terminal.then(terminal::own_state),
             display_on: options.display.is_some().then(machine::identity),
+            wants_status: options.wants_status,
         };
         protocol::send(&job, &request)?;
         let wire = Wire::new(job.try_clone()?, FIRST_X_CLIENT + 1)?;
@@ -78,18 +85,19 @@ impl Attachment {
         }
         let (listening, display) = (wire.clone(), options.display.clone());
         threads::spawn(move || {
-            let mut is_over = false;
+            let (mut is_over, mut status) = (false, None);
             listening.listen(&job, |message| match (message, &display) {
+                (Message::Exited(code), _) => status = Some(code),
                 (Message::SessionOver, _) => {
                     is_over = true;
-                    ended(true);
+                    ended(Detachment::Over(status));
                 }
                 (Message::Open(id, _), Some(display)) if serve_x_client(&listening, id, display.clone()).is_ok() => {}
                 (Message::Open(id, _), _) => listening.send(Message::Close(id)),
                 _ => {}
             });
             if !is_over {
-                ended(false);
+                ended(Detachment::Lost);
             }
         })?;
         Ok(Attachment { wire, outputs, _raw_input: raw_input })

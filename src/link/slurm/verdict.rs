@@ -234,7 +234,15 @@ mod tests {
         let usage = Usage { user_time: 1e12, system_time: f64::NAN, byte_seconds: -5.0, ..Usage::default() };
         for began in [None, Some(Timestamp(0))] {
             let (ended, lasted) = (Timestamp(0), Some(Duration::ZERO));
-            let word = Progress::Ended(Exit { began, ended, lasted, status: Status::Exited(0), fault: None, usage });
+            let word = Progress::Ended(Exit {
+                was_refused_memory: false,
+                began,
+                ended,
+                lasted,
+                status: Status::Exited(0),
+                fault: None,
+                usage,
+            });
             let evidence =
                 Evidence { job: Some(&job), word: Some((word, ended)), is_shared: true, ..Evidence::default() };
             let Verdict::Ended(exit) = judge(&evidence) else { panic!() };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::put;
 use crate::model::accounting::Record;
-use crate::model::run::Traces;
+use crate::model::ending::Traces;
 use crate::model::time::Timestamp;
 use crate::syntax::format;
 use crate::sys::signals;

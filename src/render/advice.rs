@@ -9,7 +9,9 @@ use crate::model::cluster::{Cluster, Level};
 use crate::model::complex::Debit;
 use crate::model::demand::{Demand, Resource};
 use crate::model::finding::Point;
+use crate::model::gpu;
 use crate::model::ids::{InstanceId, JobId};
+use crate::model::maintenance::Note;
 use crate::model::queue::Condition;
 use crate::model::refusal::{Horizon, Offer, Refusal, Source};
 use crate::model::value::ValueType;
@@ -169,6 +171,12 @@ impl Advisor<'_> {
                     )),
                 )
             }
+            Refusal::UnsuitableGpus(host) => {
+                let asked = join(hard_requests(demand).filter(|it| gpu::attribute_type(&it.name).is_some()), ",");
+                let which = if horizon == Horizon::Now { "free GPUs" } else { "GPUs" };
+                let text = format!("It needs {asked}, and {} has too few such {which}.", place(Level::Host(*host)));
+                shown_by(text, "qhost -gpu".to_owned())
+            }
             Refusal::Quota(scope) => {
                 let (rule, members) =
                     (&cluster.rules[scope.rule], join(reasons::members(scope, cluster).into_iter().flatten(), ", "));
@@ -178,6 +186,16 @@ impl Advisor<'_> {
                     format!("The quota rule {} ({}) leaves no room{whose}{counters}.", rule.title, rule.rule),
                     "qspool quota list".to_owned(),
                 )
+            }
+            Refusal::Claimed => Point::new("What is free is kept for a job that others are making way for."),
+            Refusal::Drains(host, at) => {
+                let (name, why) =
+                    (&cluster.hosts[*host].name, detail.map_or(String::new(), |note| format!(": {note}")));
+                let text = format!(
+                    "Host {name} is drained at {}{why}. Only jobs whose h_rt ends before then start there.",
+                    format::listing_time(*at)
+                );
+                cured(text, request("h_rt", "SHORTER"))
             }
             Refusal::UserJobs => Point::new(format!("{} has as many jobs running as maxujobs allows.", demand.owner)),
             Refusal::Capped(holder, name, cap) => shown_by(
@@ -202,6 +220,12 @@ impl Advisor<'_> {
             format::clock(decay.as_secs_f64())
         );
         self.asker.point(text, Right::Manager, "qconf -msconf".to_owned())
+    }
+
+    pub fn drained(&self, instance: InstanceId, note: &Note) -> Point {
+        let host = &self.cluster.instances[instance].name.host;
+        let text = format!("Host {host} is drained: {}.", super::maintenance::note(note));
+        self.asker.point(text, Right::Operator, format!("qspool host resume {host}"))
     }
 
     fn closed(&self, instance: InstanceId, condition: Condition, detail: Option<String>) -> Point {

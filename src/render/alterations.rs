@@ -63,6 +63,9 @@ pub fn notices(
             Setting::Concurrent(_) => altered(38, "concurrent start"),
             Setting::Department(_) => altered(39, "department"),
             Setting::Umask(_) => altered(40, "umask"),
+            Setting::MaxFailures(_) => altered(41, "limit of failed tasks"),
+            Setting::MaxRetries(_) => altered(42, "number of retries"),
+            Setting::EndCommand(_) => altered(43, "end command"),
             _ => continue,
         };
         ranked.push(notice);

@@ -3,7 +3,8 @@
 use serde_yaml::{Mapping, Value};
 
 use super::put;
-use crate::model::config::Config;
+use crate::model::config::{Config, Kind};
+use crate::syntax::config::schema::Schema;
 use crate::syntax::{join, yaml};
 
 /// One line for each thing that is added (`+`), removed (`-`) or changed (`~`).
@@ -21,6 +22,37 @@ pub fn between(old: &Config, new: &Config) -> String {
         );
     }
     text
+}
+
+/// Grid Engine's defaults that few would choose: each field, what its default does, and a better value.
+const POOR_DEFAULTS: [(&str, &str, &str); 3] = [
+    ("shell_start_mode", "a script's #! line is ignored", "unix_behavior"),
+    ("load_thresholds", "slots stay empty while a host's load is high", "{}"),
+    ("slots", "it runs one job on each host", "NUMBER"),
+];
+
+/// What a file does by leaving things out, and its writer is unlikely to mean.
+pub fn surprises(old: &Config, new: &Config) -> Vec<String> {
+    let (schema, mut surprises) = (Schema::of(Kind::Queue), Vec::new());
+    for queue in new.all(Kind::Queue) {
+        for (field, effect, better) in
+            POOR_DEFAULTS.into_iter().filter(|(field, ..)| !queue.fields.contains_key(*field))
+        {
+            let (name, default) = (&queue.name, schema.value(queue, field));
+            if old.get(Kind::Queue, name).is_none_or(|before| schema.value(before, field) != default) {
+                surprises.push(format!(
+                    "queue {name} gets Grid Engine's default {field}, {default}, so {effect}. Consider \"{field}: {better}\""
+                ));
+            }
+        }
+    }
+    if old.all(Kind::Manager).next().is_some() && new.all(Kind::Manager).next().is_none() {
+        surprises.push(
+            "the file has no managers, so it removes the last one. Only the spool's owner can manage it then"
+                .to_owned(),
+        );
+    }
+    surprises
 }
 
 fn compare(text: &mut String, path: &str, old: Option<&Value>, new: Option<&Value>) {

@@ -1,7 +1,8 @@
 //! Why runs and tasks have ended, in the words that are stored with them.
 
+use crate::model::ending::EndReason;
 use crate::model::queue::Limited;
-use crate::model::run::{EndReason, Run};
+use crate::model::run::{Exit, Run};
 use crate::model::task_life::ErrorReason;
 use crate::model::time::Timestamp;
 use crate::syntax::format;
@@ -10,6 +11,7 @@ use crate::sys::signals;
 pub fn reason(reason: EndReason<'_>) -> String {
     match reason {
         EndReason::Rescheduled => "it was rescheduled".to_owned(),
+        EndReason::Preempted(job) => format!("it was pre-empted, and made way for job {job}"),
         EndReason::SpecialExitStatus(status) => format!("exit_status of job start = {status}"),
         EndReason::Signal(signal) => format!("it died through signal {} ({signal})", signals::short_name(signal)),
         EndReason::OverLimit { what, is_soft } => {
@@ -18,11 +20,23 @@ pub fn reason(reason: EndReason<'_>) -> String {
         EndReason::HostRestarted(host) => format!("{host} has restarted, or lost its files"),
         EndReason::ShepherdsFailed => "its shepherds failed before they could begin it".to_owned(),
         EndReason::FailedPredecessor(job) => format!("job {job}, which it needed (-after_ok), did not succeed"),
+        EndReason::FailedPeer(job) => {
+            format!("the same task of job {job}, which it needed (-after_ok_ad), did not succeed")
+        }
+        EndReason::TooManyFailures(most) => format!("its array was stopped by -max_fails {most}"),
         EndReason::NoRoomEver(obstacle) => {
             let cause = obstacle.unwrap_or("no queue that it may use is on any host");
             format!("it could not be scheduled, and can never run as things are configured: {cause}")
         }
         EndReason::NoRoomAtOnce => "it could not start at once".to_owned(),
+    }
+}
+
+/// For an `-on_end` command that has not succeeded.
+pub fn of_command(exit: &Exit) -> String {
+    match &exit.fault {
+        Some(fault) => format!("has failed: {}", fault.reason),
+        None => format!("has exited with status {}", exit.status.code()),
     }
 }
 

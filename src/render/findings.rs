@@ -14,7 +14,7 @@ use crate::model::job::{DependencyKind, Suspension};
 use crate::model::refusal::{Horizon, Refusal};
 use crate::model::run::Status;
 use crate::model::value::Value;
-use crate::syntax::{format, join};
+use crate::syntax::{format, join, messages};
 use crate::sys::signals;
 
 /// Each once. A job that has left the spool needs no demand.
@@ -34,6 +34,7 @@ pub fn points(findings: &[Finding], job: JobId, demand: &Demand, cluster: &Clust
 fn advice(advisor: &Advisor<'_>, refusals: &[(Refusal, Detail)]) -> Vec<Point> {
     let advise = |(refusal, found): &(Refusal, Detail)| match (refusal, found) {
         (Refusal::Closed(instance, _), Detail::LoadAdjustments) => Some(advisor.load_adjustments(*instance)),
+        (Refusal::Closed(instance, _), Detail::Drained(note)) => Some(advisor.drained(*instance, note)),
         _ => advisor.advise(refusal, detail(found, advisor.cluster)),
     };
     let mut points = Vec::from_iter(refusals.iter().filter_map(advise).collect::<IndexSet<_>>());
@@ -58,6 +59,7 @@ fn detail(detail: &Detail, cluster: &Cluster) -> Option<String> {
             Some(join(counters, ", "))
         }
         Detail::Unreachable(why) => Some(waiting::unreachable(why)),
+        Detail::Disabled(note) | Detail::Drained(note) => Some(super::maintenance::note(note)),
         Detail::QueueError(why) => Some(why.clone()),
     }
 }
@@ -87,6 +89,7 @@ fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
                 DependencyKind::End => "to end",
                 DependencyKind::Success => "to succeed",
                 DependencyKind::EachTask => "task by task",
+                DependencyKind::EachTaskSuccess => "to succeed task by task",
             };
             let outlook = if *is_hopeless { " That job can never run, as things are configured." } else { "" };
             let part = match tasks {
@@ -121,6 +124,26 @@ fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
         ),
         Finding::Resting => Point::new("A run of it has come back, and it rests for some seconds before the next try.")
             .cured_by(format!("qacct -j {id}")),
+        Finding::Retried { attempt, attempts, end_of_pause, raised } => {
+            let when = end_of_pause.map_or(String::new(), |end| format!(", not before {}", format::listing_time(end)));
+            let more = if raised.is_empty() { String::new() } else { format!(" It asks for {}.", join(raised, ",")) };
+            Point::new(format!("It has failed, and waits for attempt {attempt} of {attempts}{when}.{more}"))
+                .cured_by(format!("qacct -j {id}"))
+        }
+        Finding::AwaitsVictims(tasks) => Point::new(format!(
+            "It starts once job {} {} made way. That room is kept for it.",
+            join(tasks, " and job "),
+            if tasks.len() == 1 { "has" } else { "have" }
+        )),
+        Finding::MayPreempt(queues, after) => {
+            let age = format!(" that have run for {}", format::clock(after.as_secs_f64()));
+            Point::new(format!(
+                "It pushes jobs out of {} as soon as that lets it start, but only rerunnable ones{}.",
+                queues.join(" and "),
+                if after.is_zero() { "" } else { &age }
+            ))
+        }
+        Finding::MakingWay(task) => Point::new(format!("{} is being pre-empted, and will run again.", subject(task))),
         Finding::ManualMode => asker.point(
             "The scheduler is in manual mode, so nothing starts by itself.".to_owned(),
             Right::Manager,
@@ -150,7 +173,7 @@ fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
             format::listing_time(*since)
         )),
 
-        Finding::Ended { how, tasks, at, peak, can_be_retried } => {
+        Finding::Ended { how, tasks, at, peak, can_be_retried, needed } => {
             let mut text = match tasks {
                 Some((array, tasks)) => format!("Tasks {:.200}: {}.", array.describe(tasks), end(how)),
                 None => format!("It ended at {}: {}.", format::listing_time(*at), end(how)),
@@ -159,15 +182,28 @@ fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
                 text += &format!(" The peak of {} was {}.", ends::limited(*what), ends::amount(*what, *used));
             }
             if how.is_worth_retrying() && *can_be_retried {
-                asker.point(text, Right::Owner, format!("qspool submit --retry-failed {id}"))
+                asker.point(text, Right::Owner, format!("qspool retry {id}"))
+            } else if matches!(how, End::Spoiled { is_over_limit: true, .. }) && peak.is_some() {
+                let more =
+                    if *can_be_retried && asker.is_owner { " `qspool retry -l` takes a larger request." } else { "" };
+                Point::new(text + more).cured_by(format!("qspool efficiency {id}"))
+            } else if let Some(needed) = needed {
+                Point::new(text).cured_by(format!("qspool why {needed}"))
             } else {
                 Point::new(text)
             }
+        }
+        Finding::Lines(task, line, 1) => Point::new(format!("{} has the line: {line:.200}", subject(task))),
+        Finding::Lines(task, first, count) => {
+            Point::new(format!("{} has {count} lines, and the first is: {first:.200}", subject(task)))
         }
         Finding::AddressSpace(bytes) => Point::new(format!(
             "h_vmem limited its address space to {}. A program that is refused memory may crash like this.",
             format::size(*bytes, 3)
         )),
+        Finding::Logged(event) => {
+            Point::new(format!("At {}, {}.", format::listing_time(event.time), messages::sentence(event)))
+        }
         Finding::More(count, Omitted::Runs) => Point::new(format!("And {count} more tasks run.")),
         Finding::More(count, Omitted::Predecessors) => Point::new(format!("And {count} more jobs must end first.")),
         Finding::More(count, Omitted::Ends) => Point::new(format!("And {count} more kinds of end.")),
@@ -180,6 +216,7 @@ fn end(how: &End) -> String {
         End::Withdrawn(Some(error)) => format!("deleted in the error state: {error}"),
         End::NeverRan(reason) => format!("never ran, since {reason}"),
         End::DeletedWhileRunning => "deleted while it ran".to_owned(),
+        End::DeletedBetweenRuns => "deleted while it waited to run again".to_owned(),
         End::Spoiled { reason, .. } => format!("failed: {reason}"),
         End::Exited(Status::Exited(0)) => "succeeded".to_owned(),
         End::Exited(Status::Exited(code)) => format!("failed with exit status {code}"),

@@ -44,6 +44,26 @@ pub(super) fn bar(part: f64, width: usize) -> String {
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
+pub(super) fn percent(part: f64) -> String {
+    format!("{:.0}%", 100.0 * part)
+}
+
+/// For JSON, where further digits would only be noise.
+pub(super) fn to_thousandths(figure: f64) -> f64 {
+    (figure * 1000.0).round() / 1000.0
+}
+
+/// For people: `45s`, `12m 5s`, `3h 20m`, `2d 4h`.
+pub(super) fn span(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        ..10 => format!("{seconds:.1}s"),
+        whole @ ..60 => format!("{whole}s"),
+        whole @ ..3600 => format!("{}m {}s", whole / 60, whole % 60),
+        whole @ ..86_400 => format!("{}h {}m", whole / 3600, whole / 60 % 60),
+        whole => format!("{}d {}h", whole / 86_400, whole / 3600 % 24),
+    }
+}
+
 pub(super) fn figure(text: impl ToString) -> Cell {
     Cell::new(text.to_string()).set_alignment(comfy_table::CellAlignment::Right)
 }
@@ -59,10 +79,16 @@ pub(super) fn inert(text: &str) -> String {
     format!("{}{text}", if is_formula { "'" } else { "" })
 }
 
-pub(super) fn csv<const N: usize>(titles: Option<[&str; N]>, rows: impl Iterator<Item = [String; N]>) -> String {
+pub(super) fn csv<'a, Row: IntoIterator<Item = String>>(
+    titles: Option<impl IntoIterator<Item = &'a str>>,
+    rows: impl Iterator<Item = Row>,
+) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     // Writing to memory cannot fail.
-    for row in titles.map(|titles| titles.map(str::to_owned)).into_iter().chain(rows) {
+    if let Some(titles) = titles {
+        _ = writer.write_record(titles);
+    }
+    for row in rows {
         _ = writer.write_record(row);
     }
     String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()

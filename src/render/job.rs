@@ -12,6 +12,7 @@ use crate::model::job::{DependencyKind, JobAttributes, JobSpec};
 use crate::model::refusal::Validation;
 use crate::protocol::{Description, Descriptions, Row};
 use crate::syntax::{format, join};
+use crate::sys;
 
 const CONTINUED: &str = "\n                            ";
 pub(super) const NO_JOB_INFO: &str = "(Collecting of scheduler job information is turned off)";
@@ -206,8 +207,13 @@ fn body(
     facts.maybe("project", demand.project.as_ref());
     facts.maybe("department", demand.department.as_ref());
     facts.maybe("ar_id", demand.reservation);
-    facts.maybe("job-array tasks", attributes.array);
+    let listed = attributes.array.zip(attributes.selected.as_deref()).map(|(range, tasks)| range.describe(tasks));
+    facts.maybe("job-array tasks", listed.or(attributes.array.map(|range| range.to_string())));
     facts.maybe("maximum concurrency", attributes.max_running);
+    facts.maybe("max_fails", Some(attributes.max_failures).filter(|most| *most > 0));
+    facts.maybe("retry", Some(attributes.max_retries).filter(|most| *most > 0));
+    facts.maybe("on_end", details.end_command.as_ref());
+    facts.maybe("lines per task", details.lines.as_ref().map(|lines| lines.per_task));
     facts.maybe("concurrent start", demand.is_concurrent().then_some("y"));
     facts.list("context", details.context.iter().map(|(name, value)| assignment(name.as_ref(), value.as_ref())));
 }
@@ -233,9 +239,12 @@ pub(super) fn variables(details: &Details) -> impl Iterator<Item = (&BStr, Optio
 }
 
 fn dependencies(facts: &mut Facts, attributes: &JobAttributes, description: Option<&Description>) {
-    for (kind, prefix) in
-        [(DependencyKind::End, "jid"), (DependencyKind::EachTask, "ja_ad"), (DependencyKind::Success, "ok")]
-    {
+    for (kind, prefix) in [
+        (DependencyKind::End, "jid"),
+        (DependencyKind::EachTask, "ja_ad"),
+        (DependencyKind::Success, "ok"),
+        (DependencyKind::EachTaskSuccess, "ok_ad"),
+    ] {
         if let Some(dependency) = attributes.dependency(kind) {
             if kind != DependencyKind::EachTask {
                 facts.list(&format!("{prefix}_predecessor_list (req)"), &dependency.asked);
@@ -283,10 +292,13 @@ fn tasks(facts: &mut Facts, Description { job, runs, .. }: &Description, style: 
         let usage = run.usage.unwrap_or_default();
         let size = |bytes| run.usage.map_or("N/A".to_owned(), |_| format::size(bytes, 3));
         let (memory, io) = (usage.byte_seconds / format::GIBIBYTE, usage.transferred / format::GIBIBYTE);
+        let [vmem, most_vmem, most_resident] =
+            [usage.virtual_memory, usage.max_virtual_memory, usage.max_resident].map(size);
+        let elapsed = format::clock(sys::now().since(run.started).as_secs_f64());
         let used = format!("cpu={}, mem={memory:.5} GB s, io={io:.5} GB", format::clock(usage.cpu()));
         facts.add(
             &format!("usage {:>9}", run.task.0),
-            format_args!("{used}, vmem={}, maxvmem={}", size(usage.virtual_memory), size(usage.max_virtual_memory)),
+            format_args!("{used}, vmem={vmem}, maxvmem={most_vmem}, maxrss={most_resident}, wallclock={elapsed}"),
         );
     }
     if !style.no_binding {

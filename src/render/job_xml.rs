@@ -203,7 +203,7 @@ fn tasks(xml: &mut Xml, Description { job, runs, .. }: &Description) {
 fn dependencies(xml: &mut Xml, Description { job, successors, .. }: &Description) {
     let attributes = &job.attributes;
     for (each_task, prefix, suffix) in [(false, "JB_jid", ""), (true, "JB_ja_ad", "_ad")] {
-        let is_meant = |kind: DependencyKind| (kind == DependencyKind::EachTask) == each_task;
+        let is_meant = |kind: DependencyKind| kind.is_task_by_task() == each_task;
         let dependencies = || attributes.dependencies.iter().filter(|dependency| is_meant(dependency.kind));
         let number = |xml: &mut Xml, job: &JobId| xml.value("JRE_job_number", job);
         xml.list(

@@ -159,6 +159,7 @@ fn description(Description { job, details, .. }: &Description, rows: &RowsByJob<
         "jid_predecessor_list": predecessors(DependencyKind::End),
         "ok_predecessor_list": predecessors(DependencyKind::Success),
         "ja_ad_predecessor_list": predecessors(DependencyKind::EachTask),
+        "ok_ad_predecessor_list": predecessors(DependencyKind::EachTaskSuccess),
         "job_array_tasks": attributes.array.map(|range| range.to_string()),
         "task_concurrency": attributes.max_running,
         "pending_tasks": waiting,
@@ -171,7 +172,7 @@ fn description(Description { job, details, .. }: &Description, rows: &RowsByJob<
 fn task(row: &Row) -> Value {
     let run = row.run.as_deref();
     let usage = run.and_then(|run| run.usage).map(|usage| {
-        json!({"cpu": usage.cpu(), "mem": usage.byte_seconds / format::GIBIBYTE, "vmem": usage.virtual_memory, "maxvmem": usage.max_virtual_memory})
+        json!({"cpu": usage.cpu(), "mem": usage.byte_seconds / format::GIBIBYTE, "vmem": usage.virtual_memory, "maxvmem": usage.max_virtual_memory, "maxrss": usage.max_resident})
     });
     sparse(json!({
         "task_id": row.tasks.as_ref().map_or("1".to_owned(), |(range, tasks)| range.describe(tasks)),

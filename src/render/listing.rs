@@ -273,6 +273,7 @@ impl Page<'_> {
             (DependencyKind::End, "Predecessor Jobs"),
             (DependencyKind::Success, "Predecessor Jobs"),
             (DependencyKind::EachTask, "Predecessor Array Jobs"),
+            (DependencyKind::EachTaskSuccess, "Predecessor Array Jobs"),
         ] {
             for dependency in dependencies.iter().filter(|dependency| dependency.kind == kind) {
                 list(&format!("{label} (request):"), dependency.asked.join(", "));

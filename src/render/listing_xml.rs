@@ -196,6 +196,7 @@ fn requests(
         (DependencyKind::End, "predecessor_jobs"),
         (DependencyKind::Success, "predecessor_jobs"),
         (DependencyKind::EachTask, "ad_predecessor_jobs"),
+        (DependencyKind::EachTaskSuccess, "ad_predecessor_jobs"),
     ] {
         for dependency in dependencies.iter().filter(|dependency| dependency.kind == kind) {
             for asked in &dependency.asked {

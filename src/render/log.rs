@@ -4,7 +4,8 @@ use std::fmt::{self, Display};
 use std::io;
 use std::time::Duration;
 
-use crate::model::ids::{RunId, TaskName};
+use crate::model::ids::{JobId, RunId, TaskName};
+use crate::model::run::Exit;
 use crate::model::time::Timestamp;
 use crate::sched::Counts;
 use crate::syntax::format;
@@ -18,6 +19,7 @@ pub enum Trouble<'a> {
     SubmittedAgain { task: TaskName, reason: &'a str },
     UnknownRun { run: RunId, host: &'a str },
     MailNotSent { mailer: &'a str, subject: &'a str, error: &'a io::Error },
+    EndCommand { job: JobId, exit: &'a Exit },
     FilesTakenAway,
 }
 
@@ -41,6 +43,9 @@ impl Display for Trouble<'_> {
             }
             Trouble::MailNotSent { mailer, subject, error } => {
                 write!(f, "the mail {subject:?} was not sent: mailer {mailer}: {}", sys::describe(error))
+            }
+            Trouble::EndCommand { job, exit } => {
+                write!(f, "the -on_end command of job {job} {}", super::ends::of_command(exit))
             }
             Trouble::FilesTakenAway => f.write_str("the spool's socket or lock was taken away, and is made anew"),
         }

@@ -29,7 +29,7 @@ pub fn of_run(job: &Job, run: &Run, event: RunEvent<'_>) -> (String, String) {
         RunEvent::Ended(Exit { fault: None, .. }, Disposition::Finish) => "Complete",
         RunEvent::Ended(_, Disposition::Finish) => "Aborted",
         RunEvent::Ended(_, Disposition::Park) => "Set in error state",
-        RunEvent::Ended(_, Disposition::Return | Disposition::Restart) => "Rescheduled",
+        RunEvent::Ended(_, Disposition::Return | Disposition::Restart | Disposition::Retry) => "Rescheduled",
     };
     let noun = if job.attributes.array.is_some() { "Job-array task" } else { "Job" };
     let subject = format!("{noun} {} ({}) {what}", job.task_name(run.id.task), job.attributes.name);

@@ -4,13 +4,16 @@ use comfy_table::{Cell, Color};
 use serde::Serialize;
 
 use super::form::{Form, json, or_blank, table};
+use super::maintenance::{self, closure, drain_as_json, note_as_json};
 use crate::model::collections::SortIndirectly;
 use crate::model::config::GLOBAL;
 use crate::model::config::{Kind, Mode, Object};
 use crate::model::host_names::natural_order;
 use crate::model::ids::TaskName;
+use crate::model::maintenance::Drain;
 use crate::model::queue::Condition;
 use crate::model::run::Grant;
+use crate::protocol::Listing;
 use crate::protocol::{Dispatched, InstanceView, LinkView, QuotaLine, SchedulerStatus};
 use crate::syntax::config::quota;
 use crate::syntax::config::schema::Schema;
@@ -28,28 +31,40 @@ pub fn queues(instances: &[InstanceView], form: Form) -> String {
     if form == Form::Json {
         let object = |view: &InstanceView| {
             let enabled = !view.condition.contains(Condition::DISABLED);
-            serde_json::json!({"queue": view.name.queue, "host": view.name.host, "enabled": enabled, "states": words(view.condition), "used": view.used, "slots": view.slots})
+            serde_json::json!({"queue": view.name.queue, "host": view.name.host, "enabled": enabled, "states": words(view.condition), "used": view.used, "slots": view.slots, "disabled": view.note.as_ref().map(note_as_json), "drain": view.drain.as_ref().map(drain_as_json)})
         };
         return json(&instances.iter().map(object).collect::<Vec<_>>());
     }
+    let has_reasons = instances.iter().any(|view| closure(view).is_some());
     let row = |view: &InstanceView| {
         let state = Cell::new(words(view.condition).join(", ")).fg(if view.condition.is_empty() {
             Color::Green
         } else {
             Color::Yellow
         });
-        vec![
+        let mut cells = vec![
             Cell::new(&view.name.queue),
             Cell::new(&view.name.host),
             state,
             Cell::new(view.used),
             Cell::new(view.slots),
-        ]
+        ];
+        cells.extend(closure(view).map(Cell::new));
+        cells
     };
-    table(&["QUEUE", "HOST", "STATE", "USED", "SLOTS"], instances.iter().map(row), form)
+    table(
+        &["QUEUE", "HOST", "STATE", "USED", "SLOTS", "REASON"][..5 + usize::from(has_reasons)],
+        instances.iter().map(row),
+        form,
+    )
 }
 
-pub fn hosts(hosts: &[Object], links: &[LinkView], instances: &[InstanceView], form: Form) -> String {
+pub fn hosts(
+    hosts: &[Object],
+    links: &[LinkView],
+    Listing { instances, hosts: views, .. }: &Listing,
+    form: Form,
+) -> String {
     #[derive(Serialize)]
     struct Host<'a> {
         name: &'a str,
@@ -60,11 +75,16 @@ pub fn hosts(hosts: &[Object], links: &[LinkView], instances: &[InstanceView], f
         unreachable: Option<&'a String>,
         /// It only submits.
         login: bool,
+        #[serde(rename = "drain")]
+        drain_in_json: Option<serde_json::Value>,
+        #[serde(skip)]
+        drain: Option<&'a Drain>,
     }
     let mut all = Vec::new();
     for host in hosts.iter().filter(|host| host.name != GLOBAL) {
         let own = || instances.iter().filter(|view| view.name.host == host.name);
         let why = own().flat_map(|view| &view.explanations).find(|(condition, _)| *condition == Condition::UNREACHABLE);
+        let drain = views.iter().find(|view| view.name == host.name).and_then(|view| view.drain.as_ref());
         all.push(Host {
             name: &host.name,
             via: host.fields.get(VIA).and_then(|via| via.split(' ').next()),
@@ -74,17 +94,32 @@ pub fn hosts(hosts: &[Object], links: &[LinkView], instances: &[InstanceView], f
                 .map(|(_, why)| why)
                 .or_else(|| links.iter().find(|link| link.host == host.name)?.unreachable.as_ref()),
             login: false,
+            drain_in_json: drain.map(drain_as_json),
+            drain,
         });
     }
     for link in links.iter().filter(|link| link.is_login) {
         let unreachable = link.unreachable.as_ref();
-        all.push(Host { name: &link.host, via: Some("ssh"), slots: 0, used: 0, unreachable, login: true });
+        all.push(Host {
+            name: &link.host,
+            via: Some("ssh"),
+            slots: 0,
+            used: 0,
+            unreachable,
+            login: true,
+            drain_in_json: None,
+            drain: None,
+        });
     }
     all.sort_indirectly(|left, right| natural_order(left.name, right.name));
     let row = |host: &Host<'_>| {
-        let state = host
-            .unreachable
-            .map_or(Cell::new("up").fg(Color::Green), |why| Cell::new(format!("unreachable: {why}")).fg(Color::Red));
+        let drain = host.drain.map(|drain| maintenance::drain(drain, host.used > 0));
+        let state = match (host.unreachable, drain) {
+            (Some(why), None) => Cell::new(format!("unreachable: {why}")).fg(Color::Red),
+            (Some(why), Some(drain)) => Cell::new(format!("unreachable: {why}; {drain}")).fg(Color::Red),
+            (None, Some(drain)) => Cell::new(drain).fg(Color::Yellow),
+            (None, None) => Cell::new("up").fg(Color::Green),
+        };
         let slots = match links.iter().find(|link| link.is_login && link.host == host.name) {
             Some(link) => Cell::new(if link.may_submit { "login" } else { "login, no submit host" }),
             None => Cell::new(host.slots),
@@ -163,9 +198,10 @@ pub fn scheduler(status: &SchedulerStatus, form: Form) -> String {
     )
 }
 
-pub fn dispatched(Dispatched { started, profile }: &Dispatched) -> String {
+pub fn dispatched(Dispatched { started, preempted, profile }: &Dispatched) -> String {
     let line = |(task, name, grant): &(TaskName, String, Grant)| {
         format!("started job {task} ({name}) on {}\n", join(grant.shares().map(|share| &share.instance), ", "))
     };
-    started.iter().map(line).collect::<String>() + profile
+    let victims = preempted.iter().map(|(task, claimant)| format!("pre-empted job {task} for job {claimant}\n"));
+    started.iter().map(line).chain(victims).collect::<String>() + profile
 }

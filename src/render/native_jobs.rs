@@ -5,15 +5,18 @@ use std::collections::BTreeMap;
 use comfy_table::{Cell, Color};
 use serde::Serialize;
 
-use super::form::{Form, json, or_blank, table};
+use super::arrays::ArraySummary;
+use super::form::{Form, json, or_blank, span, table, to_thousandths};
 use super::rows::Repeated;
+use crate::model::ending::{Ending, Outcome};
 use crate::model::ids::{JobId, TaskId};
 use crate::model::job::Phase;
-use crate::model::run::{Ending, Outcome, Status};
+use crate::model::run::Status;
+use crate::model::tally::Fate;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
 use crate::protocol::{Listing, Row};
-use crate::syntax::format;
+use crate::syntax::{format, join};
 
 #[derive(Clone, Serialize)]
 struct Task {
@@ -36,12 +39,21 @@ struct Task {
     submitted: String,
     started: Option<String>,
     ended: Option<String>,
+    /// In bytes: the most that all its processes have had resident.
+    peak_memory: Option<u64>,
+    cpu_seconds: Option<f64>,
+    elapsed_seconds: Option<f64>,
+    /// 1, and with each run that `-retry` has added, one more.
+    attempt: u32,
+    directory: Option<String>,
 }
 
 /// Tasks that differ only in their numbers, which a table folds into one row.
 struct Tasks {
     model: Task,
     ids: Option<(TaskRange, TaskSet)>,
+    /// Also where a failed predecessor gives them the status `failed`.
+    is_unrun: bool,
 }
 
 fn moment(moment: Timestamp) -> String {
@@ -49,7 +61,7 @@ fn moment(moment: Timestamp) -> String {
 }
 
 impl Tasks {
-    fn of_row(row: &Row, submissions: &mut Repeated) -> Tasks {
+    fn of_row(row: &Row, now: Timestamp, submissions: &mut Repeated) -> Tasks {
         let status = match row.state.phase {
             _ if row.state.deleting => "stopping",
             Phase::Waiting if row.state.holds.is_empty() => "waiting",
@@ -58,6 +70,7 @@ impl Tasks {
             Phase::Suspended(_) => "suspended",
             Phase::Running | Phase::Finished => "running",
         };
+        let usage = row.run.as_ref().and_then(|run| run.usage);
         let model = Task {
             id: row.job,
             task: None,
@@ -77,8 +90,13 @@ impl Tasks {
             submitted: submissions.time(row.submitted).to_owned(),
             started: row.run.as_ref().map(|run| moment(run.started)),
             ended: None,
+            peak_memory: usage.map(|usage| usage.max_resident as u64),
+            cpu_seconds: usage.map(|usage| to_thousandths(usage.cpu())),
+            elapsed_seconds: row.run.as_ref().map(|run| now.since(run.started).as_secs_f64()),
+            attempt: row.progress.as_ref().map_or(0, |progress| progress.retries) + 1,
+            directory: row.directory.as_ref().map(ToString::to_string),
         };
-        Tasks { model, ids: row.tasks.clone() }
+        Tasks { model, ids: row.tasks.clone(), is_unrun: false }
     }
 
     fn of_ending(ending: &Ending, submissions: &mut Repeated) -> Tasks {
@@ -86,6 +104,7 @@ impl Tasks {
             Outcome::Withdrawn | Outcome::Ran { deleted: true, .. } => ("deleted", ending.error.clone()),
             Outcome::Ran { status: Status::Exited(0), reason: None, .. } => ("done", None),
             Outcome::Ran { reason, .. } => ("failed", reason.clone()),
+            Outcome::Failed { reason, was_spared: true, .. } => ("unrun", Some(reason.clone())),
             Outcome::Failed { reason, .. } => ("failed", Some(reason.clone())),
         };
         let run = if let Outcome::Ran { instance, slots, began, .. } = &ending.outcome {
@@ -93,6 +112,8 @@ impl Tasks {
         } else {
             None
         };
+        let traces = ending.traces.as_deref();
+        let usage = traces.map(|traces| traces.usage).filter(|_| run.is_some());
         let model = Task {
             id: ending.job,
             task: None,
@@ -109,22 +130,51 @@ impl Tasks {
             submitted: submissions.time(ending.submitted).to_owned(),
             started: run.map(|(.., began)| moment(began)),
             ended: Some(moment(ending.ended)),
+            peak_memory: usage.map(|usage| usage.max_resident as u64),
+            cpu_seconds: usage.map(|usage| to_thousandths(usage.cpu())),
+            elapsed_seconds: ending.seconds().map(to_thousandths),
+            attempt: traces.map_or(0, |traces| traces.retries) + 1,
+            directory: traces.and_then(|traces| traces.directory.as_ref()).map(ToString::to_string),
         };
-        Tasks { model, ids: ending.array.map(|range| (range, ending.tasks.clone())) }
+        Tasks {
+            model,
+            ids: ending.array.map(|range| (range, ending.tasks.clone())),
+            is_unrun: ending.fate() == Fate::Unrun,
+        }
     }
 }
 
-/// Only tasks with one of these statuses are shown, unless there are none.
-pub fn jobs(listing: &Listing, statuses: &[String], form: Form) -> String {
+/// Which tasks a list shows, and how.
+pub struct ListStyle<'a> {
+    /// Only tasks with one of these statuses are shown, unless there are none.
+    pub statuses: &'a [String],
+    pub folds_arrays: bool,
+    /// A terminal has no room for them.
+    pub hides_empty_columns: bool,
+    pub form: Form,
+}
+
+const TITLES: [&str; 14] = [
+    "JOB", "TASKS", "NAME", "OWNER", "STATE", "SINCE", "QUEUE", "SLOTS", "EXIT", "MEMORY", "PEAK", "CPU", "TIME",
+    "NOTE",
+];
+
+/// A folded array has the first of these statuses that one of its tasks has.
+const FOREMOST: [&str; 10] =
+    ["error", "running", "stopping", "suspended", "waiting", "held", "failed", "deleted", "unrun", "done"];
+
+pub fn jobs(listing: &Listing, style: &ListStyle<'_>, now: Timestamp) -> String {
+    let &ListStyle { statuses, form, .. } = style;
     let (mut all, mut submissions) =
         (Vec::with_capacity(listing.finished.len() + listing.rows.len()), Repeated::new(moment));
     all.extend(listing.finished.iter().map(|ending| Tasks::of_ending(ending, &mut submissions)));
-    all.extend(listing.rows.iter().map(|row| Tasks::of_row(row, &mut submissions)));
-    all.retain(|tasks| statuses.is_empty() || statuses.iter().any(|status| status == tasks.model.status));
+    all.extend(listing.rows.iter().map(|row| Tasks::of_row(row, now, &mut submissions)));
+    let has = |tasks: &Tasks, status: &str| status == tasks.model.status || (status == "unrun" && tasks.is_unrun);
+    all.retain(|tasks| statuses.is_empty() || statuses.iter().any(|status| has(tasks, status)));
     all.sort_by_key(|tasks| (tasks.model.id, tasks.ids.as_ref().map(|(_, set)| set.first())));
     if form == Form::Json {
         let mut tasks = Vec::with_capacity(all.len());
-        for Tasks { model, ids } in all {
+        for Tasks { model, ids, .. } in all {
             match ids {
                 Some((range, set)) => {
                     tasks.extend(set.numbers().map(|at| Task { task: Some(range.task_at(at)), ..model.clone() }));
@@ -137,42 +187,80 @@ pub fn jobs(listing: &Listing, statuses: &[String], form: Form) -> String {
     } else if all.is_empty() {
         return "No jobs.\n".to_owned();
     }
-    let row = |Tasks { model, ids }: Tasks| {
-        let colour = match model.status {
-            "running" | "done" => Color::Green,
-            "error" | "failed" => Color::Red,
-            _ => Color::Yellow,
+    if style.folds_arrays {
+        all = folded(&all, listing, now);
+    }
+    let rows = all.into_iter().map(cells);
+    if !style.hides_empty_columns {
+        return table(&TITLES, rows, form);
+    }
+    let rows = Vec::from_iter(rows);
+    let shown = Vec::from_iter((0..TITLES.len()).filter(|at| rows.iter().any(|row| !row[*at].content().is_empty())));
+    let titles = Vec::from_iter(shown.iter().map(|at| TITLES[*at]));
+    table(&titles, rows.iter().map(|row| shown.iter().map(|at| row[*at].clone()).collect()), form)
+}
+
+/// `all` is in the order of the jobs.
+fn folded(all: &[Tasks], listing: &Listing, now: Timestamp) -> Vec<Tasks> {
+    let mut summaries = BTreeMap::<JobId, ArraySummary>::new();
+    for row in listing.rows.iter().filter(|row| row.tasks.is_some()) {
+        summaries.entry(row.job).or_default().add_row(row, now);
+    }
+    for ending in listing.finished.iter().filter(|ending| ending.array.is_some()) {
+        summaries.entry(ending.job).or_default().add_ending(ending);
+    }
+    let fold = |parts: &[Tasks]| {
+        let foremost =
+            parts.iter().min_by_key(|part| FOREMOST.iter().position(|status| *status == part.model.status))?;
+        let (Some((range, _)), Some(summary)) = (&foremost.ids, summaries.get(&foremost.model.id)) else {
+            return Some(Tasks { model: foremost.model.clone(), ids: None, ..*foremost });
         };
-        let since = model.ended.or(model.started).unwrap_or(model.submitted).replace('T', " ");
-        let (id, tasks) = (Cell::new(model.id), or_blank(ids.map(|(range, set)| range.describe(&set))));
-        let state = Cell::new_owned(if model.state == "z" {
-            model.status.to_owned()
-        } else {
-            format!("{} ({})", model.status, model.state)
-        })
-        .fg(colour);
-        let held = model
-            .ids
-            .iter()
-            .map(|(name, ids)| format!("{name} {}", ids.join(",")))
-            .reduce(|all, next| all + "; " + &next);
-        vec![
-            id,
-            tasks,
-            Cell::new_owned(model.name),
-            Cell::new_owned(model.owner),
-            state,
-            or_blank(since.get(..19)),
-            or_blank(model.queue),
-            or_blank(model.slots),
-            or_blank(model.exit_status),
-            or_blank(model.memory.map(|bytes| format::size(bytes as f64, 1))),
-            or_blank(model.reason.map(|reason| reason.replace(char::is_control, " ")).or(held)),
-        ]
+        let models = || parts.iter().map(|part| &part.model);
+        let is_over = foremost.model.ended.is_some();
+        let model = Task {
+            reason: Some(summary.words()),
+            ended: models().filter_map(|task| task.ended.clone()).max().filter(|_| is_over),
+            peak_memory: models().filter_map(|task| task.peak_memory).max(),
+            queue: None,
+            exit_status: None,
+            cpu_seconds: None,
+            elapsed_seconds: None,
+            ..foremost.model.clone()
+        };
+        let listed: TaskSet = parts.iter().flat_map(|part| &part.ids).flat_map(|(_, tasks)| tasks.ranges()).collect();
+        // The tasks that have ended may have been left out.
+        let tasks = if listed.count() == summary.count() { listed } else { range.all() };
+        Some(Tasks { model, ids: Some((*range, tasks)), ..*foremost })
     };
-    table(
-        &["JOB", "TASKS", "NAME", "OWNER", "STATE", "SINCE", "QUEUE", "SLOTS", "EXIT", "MEMORY", "NOTE"],
-        all.into_iter().map(row),
-        form,
-    )
+    all.chunk_by(|left, right| left.model.id == right.model.id).filter_map(fold).collect()
+}
+
+fn cells(Tasks { model, ids, .. }: Tasks) -> Vec<Cell> {
+    let colour = match model.status {
+        "running" | "done" => Color::Green,
+        "error" | "failed" => Color::Red,
+        _ => Color::Yellow,
+    };
+    let since = model.ended.or(model.started).unwrap_or(model.submitted).replace('T', " ");
+    let state =
+        if model.state == "z" { model.status.to_owned() } else { format!("{} ({})", model.status, model.state) };
+    let held = model.ids.iter().map(|(name, ids)| format!("{name} {}", ids.join(",")));
+    let notes = join(held.chain((model.attempt > 1).then(|| format!("attempt {}", model.attempt))), "; ");
+    let size = |bytes: u64| format::size(bytes as f64, 1);
+    vec![
+        Cell::new(model.id),
+        or_blank(ids.map(|(range, set)| range.describe(&set))),
+        Cell::new_owned(model.name),
+        Cell::new_owned(model.owner),
+        Cell::new_owned(state).fg(colour),
+        or_blank(since.get(..19)),
+        or_blank(model.queue),
+        or_blank(model.slots),
+        or_blank(model.exit_status),
+        or_blank(model.memory.map(size)),
+        or_blank(model.peak_memory.map(size)),
+        or_blank(model.cpu_seconds.map(span)),
+        or_blank(model.elapsed_seconds.map(span)),
+        Cell::new_owned(model.reason.map_or(notes, |reason| reason.replace(char::is_control, " "))),
+    ]
 }

@@ -1,9 +1,9 @@
 //! Notices in Grid Engine's words.
 
 use crate::model::config::Kind;
+use crate::model::ending::{Ending, Outcome};
 use crate::model::ids::TaskName;
-use crate::model::job::DependencyKind;
-use crate::model::run::{Ending, Outcome, Status};
+use crate::model::run::Status;
 use crate::model::selection::JobName;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::protocol::{Action, Effected, Happened, Notice, Report};
@@ -18,6 +18,17 @@ fn noun(task: &TaskName) -> String {
 
 fn or_none(list: String) -> String {
     if list.is_empty() { "NONE".to_owned() } else { list }
+}
+
+/// In front of a job's name.
+fn tasks_of(tasks: &Option<(TaskRange, TaskSet)>) -> String {
+    const LONGEST_LIST: usize = 60;
+    let Some((array, tasks)) = tasks else { return String::new() };
+    match (array.describe(tasks), tasks.count()) {
+        (list, 1) => format!("task {list} of "),
+        (list, _) if list.len() <= LONGEST_LIST => format!("tasks {list} of "),
+        (_, count) => format!("{count} tasks of "),
+    }
 }
 
 pub fn line(notice: &Notice, Report { user, host, .. }: &Report) -> String {
@@ -43,6 +54,19 @@ pub fn line(notice: &Notice, Report { user, host, .. }: &Report) -> String {
         Notice::Node { path, shares: None } => format!("removing \n{path}\nmodified sharetree"),
         Notice::NotWaiting => "verification: job is already running or is held".to_owned(),
 
+        Notice::Resumed { job, name, tasks, is_dry_run } => {
+            let verb = if *is_dry_run { "Would resume" } else { "Resumed" };
+            format!("{verb} {}job {job} (\"{name}\")", tasks_of(tasks))
+        }
+        Notice::NotResumed { job, tasks, needed } => {
+            format!(
+                "Left out {}job {job}, for want of job {needed}; `qspool retry {needed}` resumes both",
+                tasks_of(tasks)
+            )
+        }
+        Notice::InFront { job, owner } => format!("Job {job} is now ahead of {owner}'s other jobs"),
+        Notice::NothingToResume(job) => format!("No task of job {job} has failed"),
+
         Notice::Deleted(task) => format!("{user} has deleted {}", noun(task)),
         Notice::DeletedTasks { job, tasks } => format!("{user} has deleted job-array tasks {tasks} of job {job}"),
         Notice::Deleting { task, forced: false } => format!("{user} has registered the {} for deletion", noun(task)),
@@ -52,7 +76,7 @@ pub fn line(notice: &Notice, Report { user, host, .. }: &Report) -> String {
         Notice::Altered { task, aspect } => format!("modified {aspect} of {}", noun(task)),
         Notice::Assigned { job, aspect, value } => format!("{user}@{host} sets {aspect} of job {job} to {value}"),
         Notice::Predecessors { job, kind, blocking, exited } => {
-            let list = if *kind == DependencyKind::EachTask { "job id hold array list" } else { "job id hold list" };
+            let list = if kind.is_task_by_task() { "job id hold array list" } else { "job id hold list" };
             format!(
                 "modified {list} of job {job}\n   blocking jobs: {}\n   exited jobs:   {}",
                 or_none(join(blocking.iter(), ",")),

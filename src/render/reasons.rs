@@ -97,6 +97,9 @@ pub fn describe(refusal: &Refusal, cluster: &Cluster, demand: &Demand) -> String
                 format::size(*bytes, 3)
             )
         }
+        Refusal::UnsuitableGpus(host) => {
+            format!("{}cannot run {} because it offers too few such GPUs", asked(), place(Level::Host(*host)))
+        }
         Refusal::Quota(scope) => {
             format!(
                 "cannot run because it exceeds limit \"{}\" in rule \"{}\"",
@@ -109,6 +112,13 @@ pub fn describe(refusal: &Refusal, cluster: &Cluster, demand: &Demand) -> String
                 .to_owned()
         }
         Refusal::Reservation(id) => format!("cannot run because advance reservation {id} has too little left"),
+        Refusal::Claimed => "cannot run because what is free is kept for a job that pre-empts others".to_owned(),
+        Refusal::Drains(host, at) => format!(
+            "{}cannot run {} because that is drained at {}, before the job would end",
+            asked(),
+            place(Level::Host(*host)),
+            format::listing_time(*at)
+        ),
         Refusal::UserJobs => "job dropped because of user limitations".to_owned(),
         Refusal::Capped(holder, name, cap) => {
             format!("cannot run because {} \"{name}\" has reached its fair-share cap of {cap}", holder.noun())

@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::Style;
+use crate::model::ending::Ending;
 use crate::model::ids::{InstanceName, JobId};
 use crate::model::job::{Phase, TaskState};
-use crate::model::run::Ending;
 use crate::model::time::Timestamp;
 use crate::protocol::Row;
 use crate::protocol::StandingView;

@@ -1,23 +1,25 @@
 //! `qspool usage` and `qspool shares`.
 
 use comfy_table::{Cell, Color};
+use indexmap::IndexMap;
 
 use super::form::{self, Form, bar, figure, inert, json, printable, table};
 use crate::model::fair_share::Position;
-use crate::model::occupation::Hours;
+use crate::model::occupation::{Grouping, Hours};
 use crate::protocol::ShareView;
 
 const BAR_WIDTH: usize = 20;
+const FIGURES: [&str; 4] = ["jobs", "occupied_core_hours", "used_core_hours", "gpu_hours"];
 
-pub fn hours(rows: &[Hours], title: &str, form: Form, has_bars: bool) -> String {
+pub fn hours(rows: &[Hours], by: &[Grouping], form: Form, has_bars: bool) -> String {
     if form == Form::Json {
-        return json(&rows);
+        return json(&Vec::from_iter(rows.iter().map(|row| object(row, by))));
     } else if rows.is_empty() {
         return "No job ran in this period.\n".to_owned();
     }
     let sum = |part: fn(&Hours) -> f64| rows.iter().map(part).sum();
     let total = Hours {
-        name: "(all)".to_owned(),
+        keys: ["(all)", ""].into_iter().take(by.len()).map(str::to_owned).collect(),
         jobs: rows.iter().map(|row| row.jobs).sum(),
         occupied_core_hours: sum(|row| row.occupied_core_hours),
         used_core_hours: sum(|row| row.used_core_hours),
@@ -28,8 +30,8 @@ pub fn hours(rows: &[Hours], title: &str, form: Form, has_bars: bool) -> String 
     let hours = |hours: f64| figure(format!("{hours:.decimals$}"));
     let cells = |row: &Hours| {
         let efficiency = (row.occupied_core_hours > 0.0).then(|| 100.0 * row.used_core_hours / row.occupied_core_hours);
-        let mut cells =
-            vec![printable(&row.name), figure(row.jobs), hours(row.occupied_core_hours), hours(row.used_core_hours)];
+        let mut cells = Vec::from_iter(row.keys.iter().map(|key| printable(key)));
+        cells.extend([figure(row.jobs), hours(row.occupied_core_hours), hours(row.used_core_hours)]);
         cells.push(figure(efficiency.map_or("-".to_owned(), |percent| format!("{percent:.0}%"))));
         cells.extend(has_gpus.then(|| hours(row.gpu_hours)));
         cells
@@ -38,21 +40,33 @@ pub fn hours(rows: &[Hours], title: &str, form: Form, has_bars: bool) -> String 
         let bar = has_bars.then(|| Cell::new(bar(row.occupied_core_hours / most, BAR_WIDTH)).fg(Color::Cyan));
         cells(row).into_iter().chain(bar).collect()
     };
-    let titles = [title, "JOBS", "OCCUPIED CORE-H", "USED CORE-H", "EFFICIENCY", "GPU-H"];
-    table(
-        &titles[..5 + usize::from(has_gpus)],
-        rows.iter().map(with_bar).chain((rows.len() > 1).then(|| cells(&total))),
-        form,
-    )
+    let keys = Vec::from_iter(by.iter().map(|grouping| grouping.noun().to_uppercase()));
+    let mut titles = Vec::from_iter(keys.iter().map(String::as_str));
+    titles.extend(
+        ["JOBS", "OCCUPIED CORE-H", "USED CORE-H", "EFFICIENCY"].into_iter().chain(has_gpus.then_some("GPU-H")),
+    );
+    table(&titles, rows.iter().map(with_bar).chain((rows.len() > 1).then(|| cells(&total))), form)
 }
 
-pub fn hours_as_csv(rows: &[Hours]) -> String {
+/// For programs. A single key is called `name`, whatever it is.
+fn key_names(by: &[Grouping]) -> Vec<&'static str> {
+    if by.len() == 1 { vec!["name"] } else { by.iter().map(|grouping| grouping.noun()).collect() }
+}
+
+fn object(row: &Hours, by: &[Grouping]) -> IndexMap<&'static str, serde_json::Value> {
+    let keys = key_names(by).into_iter().zip(row.keys.iter().map(|key| key.as_str().into()));
+    let hours = [row.occupied_core_hours, row.used_core_hours, row.gpu_hours].map(Into::into);
+    keys.chain(FIGURES.into_iter().zip([row.jobs.into()].into_iter().chain(hours))).collect()
+}
+
+/// Four decimals still show a second.
+pub fn hours_as_csv(rows: &[Hours], by: &[Grouping]) -> String {
     let row = |row: &Hours| {
-        let [occupied, used, gpus] =
-            [row.occupied_core_hours, row.used_core_hours, row.gpu_hours].map(|hours| hours.to_string());
-        [inert(&row.name), row.jobs.to_string(), occupied, used, gpus]
+        let hours = [row.occupied_core_hours, row.used_core_hours, row.gpu_hours];
+        let hours = hours.map(|hours| ((hours * 1e4).round() / 1e4).to_string());
+        Vec::from_iter(row.keys.iter().map(|key| inert(key)).chain([row.jobs.to_string()]).chain(hours))
     };
-    form::csv(Some(["name", "jobs", "occupied_core_hours", "used_core_hours", "gpu_hours"]), rows.iter().map(row))
+    form::csv(Some([&key_names(by)[..], &FIGURES].concat()), rows.iter().map(row))
 }
 
 pub fn shares(views: Option<&[ShareView]>, form: Form) -> String {
@@ -74,8 +88,7 @@ pub fn shares(views: Option<&[ShareView]>, form: Form) -> String {
     };
     match views {
         _ if form == Form::Json => json(&views.into_iter().flatten().map(object).collect::<Vec<_>>()),
-        None => "Fair share is off. FSPOLICY=DEDICATEDPS in the scheduler's params (qconf -msconf) turns it on.\n"
-            .to_owned(),
+        None => "Fair share is off. `qspool config set params.FSPOLICY=DEDICATEDPS` turns it on.\n".to_owned(),
         Some([]) => "Nothing has been charged yet.\n".to_owned(),
         Some(views) => {
             table(&["KIND", "NAME", "USAGE (S)", "SHARE", "TARGET", "DELTA", ""], views.iter().map(row), form)

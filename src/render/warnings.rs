@@ -15,6 +15,8 @@ impl From<Warning> for Notice {
             Warning::LessMemory { asked, given } => {
                 format!("asking for {}={given} in place of {}, since no host has that much", asked.name, asked.value)
             }
+            Warning::HostDrained(host) => format!("{host} is drained until `qspool host resume {host}`"),
+            Warning::OnlyManagersApply => "only a manager, on an administrative host, could apply this".to_owned(),
             Warning::NoHostMeets(request) => format!("dropped {request}, which no host meets"),
             Warning::Renamed { asked, given } => format!("calling the job \"{given}\" in place of {asked:?}"),
             Warning::ColonInPath(path) => {

@@ -2,6 +2,7 @@
 
 use super::form::{Form, json};
 use crate::model::finding::Point;
+use crate::model::refused_memory;
 use crate::protocol::{Explanation, Log};
 use crate::syntax::format;
 
@@ -12,32 +13,13 @@ pub struct Tail<'a> {
     pub lines: Vec<String>,
 }
 
-/// What programs say when they are refused memory, in small letters.
-const OUT_OF_MEMORY: [&str; 11] = [
-    "memoryerror",
-    "bad_alloc",
-    "cannot allocate",
-    "can't allocate",
-    "unable to allocate",
-    "failed to allocate",
-    "out of memory",
-    "memory exhausted",
-    "memory allocation",
-    "could not reserve",
-    "failed to map segment",
-];
-
-/// The kernel refuses such memory without a trace, so only the program's own words show it.
 fn refused_memory(Tail { log, lines, .. }: &Tail<'_>) -> Option<Point> {
-    let says_so = |line: &String| {
-        let has_any = |phrases: &[&str]| phrases.iter().any(|words| line.to_lowercase().contains(words));
-        has_any(&OUT_OF_MEMORY) && !has_any(&["cuda", "gpu"])
-    };
-    let limit = log.address_space.filter(|_| lines.iter().any(says_so))?;
+    let limit = log.address_space.filter(|_| lines.iter().any(|line| refused_memory::is_complaint(line)))?;
     let whose = log.task.task.map_or("Its".to_owned(), |task| format!("Task {task}'s"));
     Some(Point::new(format!(
-        "{whose} errors speak of memory, and h_vmem limited its address space to {}. A retry needs more: add --hold, and raise it with qalter.",
-        format::size(limit, 3)
+        "{whose} errors speak of memory, and h_vmem limited its address space to {}. A retry needs more, as with `qspool retry -l h_vmem=MORE {}`.",
+        format::size(limit, 3),
+        log.task.job
     )))
 }
 

@@ -10,10 +10,11 @@ use super::console::{self, Exit};
 
 /// Hands the edited text to `accept`. If that fails, no typing is lost: a person may go back to the
 /// editor, and otherwise the file stays and is named.
-pub fn edit<T>(text: &str, mut accept: impl FnMut(&[u8]) -> Result<T>) -> Result<T> {
+pub fn edit<T>(text: impl AsRef<[u8]>, mut accept: impl FnMut(&[u8]) -> Result<T>) -> Result<T> {
+    let text = text.as_ref();
     let mut file =
         tempfile::Builder::new().prefix("qspool-").suffix(".txt").tempfile().context("cannot create a file to edit")?;
-    file.write_all(text.as_bytes()).context("cannot write the file to edit")?;
+    file.write_all(text).context("cannot write the file to edit")?;
     let editor = ["EDITOR", "VISUAL"]
         .iter()
         .find_map(|name| env::var(name).ok().filter(|editor| !editor.is_empty()))
@@ -34,7 +35,7 @@ pub fn edit<T>(text: &str, mut accept: impl FnMut(&[u8]) -> Result<T>) -> Result
         console::complain(&error);
         if status.success() && wants_another_try() {
             continue;
-        } else if fs::read(file.path()).is_ok_and(|now| now == text.as_bytes()) {
+        } else if fs::read(file.path()).is_ok_and(|now| now == text) {
             return Err(Exit::with(1, "Nothing was changed.").into());
         }
         let (_, path) = file.keep().context("cannot keep the edited file")?;

@@ -11,10 +11,10 @@ use flume::{Receiver, Sender};
 use super::console::{self, Exit};
 use super::submission::Submission;
 use crate::client::{Client, ClientError};
-use crate::link::session::{AttachOptions, Attachment, Rendezvous};
+use crate::link::session::{AttachOptions, Attachment, Detachment, Rendezvous};
 use crate::model::details::Details;
+use crate::model::ending::Outcome;
 use crate::model::ids::JobId;
-use crate::model::run::Outcome;
 use crate::protocol::{Notice, Seen, request};
 use crate::syntax::job_options::{JobOptions, QLOGIN, QRSH};
 use crate::syntax::options::{Table, Words};
@@ -23,6 +23,7 @@ use crate::sys::x11::Display;
 use crate::sys::{self, threads};
 
 const DISPLAY: &str = "DISPLAY";
+pub const SESSION_SIGNALS: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGWINCH];
 
 pub fn qrsh(mut words: Words) -> Result<u8> {
     let words = words.take_all();
@@ -56,12 +57,10 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
     if submission.verify {
         return console::print(submission.verified()).map(|()| 0);
     }
-    if client.layout.is_relayed() && client.layout.site.is_none() {
-        return Err(Exit::with(1, format!("{command}: no session can be opened from this host")).into());
-    }
+    require_way_for_session(&client, command)?;
     submission.verbose |= command == "qlogin";
     let display = pass_display(&mut submission.spec.details).map(Arc::new);
-    let signals = Inbox::open(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGWINCH])?;
+    let signals = Inbox::open(&SESSION_SIGNALS)?;
     let (news, inbox) = flume::unbounded();
     let meeting = news.clone();
     let rendezvous =
@@ -83,6 +82,7 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
         is_shell,
         no_input: submission.no_input,
         display,
+        wants_status: false,
     };
     let session = Session { command, job, options, verbose: submission.verbose, news };
     match session.attend(client, signals, &inbox)? {
@@ -93,6 +93,24 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
         }
         Outcome::Failed { reason, .. } => Err(Exit::with(1, format!("{command}: {reason}")).into()),
     }
+}
+
+pub fn require_way_for_session(client: &Client, command: &str) -> Result<(), Exit> {
+    let has_none = client.layout.is_relayed() && client.layout.site.is_none();
+    if has_none { Err(Exit::with(1, format!("{command}: no session can be opened from this host"))) } else { Ok(()) }
+}
+
+/// Has a thread send each signal as an event.
+pub fn pass_signals_on<E: Send + 'static>(signals: Inbox, news: Sender<E>, event: fn(Signal) -> E) -> Result<()> {
+    threads::spawn(move || {
+        loop {
+            wait_for_input(&[signals.as_fd()], None);
+            if signals.take().is_some_and(|signal| news.send(event(signal)).is_err()) {
+                return;
+            }
+        }
+    })?;
+    Ok(())
 }
 
 /// The job gets this command's `DISPLAY`, unless it has been given another. Returns the display if that needs forwarding.
@@ -106,8 +124,7 @@ fn pass_display(details: &mut Details) -> Option<Display> {
 enum Event {
     /// The job's shepherd has called, by way of this client.
     Met(UnixStream, Box<Client>),
-    /// With whether all output has come, or the connection was lost before.
-    Detached(bool),
+    Detached(Detachment),
     Ended(Result<Outcome, String>),
     Signal(Signal),
 }
@@ -139,14 +156,12 @@ impl Session {
                     }
                     let news = self.news.clone();
                     attached = Some((
-                        Attachment::begin(job, &self.options, move |is_whole| {
-                            _ = news.send(Event::Detached(is_whole))
-                        })?,
+                        Attachment::begin(job, &self.options, move |how| _ = news.send(Event::Detached(how)))?,
                         way,
                     ));
                 }
-                Event::Detached(true) => is_over = true,
-                Event::Detached(false) => {
+                Event::Detached(Detachment::Over(_)) => is_over = true,
+                Event::Detached(Detachment::Lost) => {
                     if let Some((attachment, _)) = attached {
                         attachment.finish();
                     }
@@ -179,16 +194,7 @@ impl Session {
     fn watch(&self, mut watcher: Client, signals: Inbox) -> Result<()> {
         let (job, news) = (self.job, self.news.clone());
         threads::spawn(move || news.send(Event::Ended(outcome(&mut watcher, job).map_err(|error| error.to_string()))))?;
-        let news = self.news.clone();
-        threads::spawn(move || {
-            loop {
-                wait_for_input(&[signals.as_fd()], None);
-                if signals.take().is_some_and(|signal| news.send(Event::Signal(signal)).is_err()) {
-                    return;
-                }
-            }
-        })?;
-        Ok(())
+        pass_signals_on(signals, self.news.clone(), Event::Signal)
     }
 }
 

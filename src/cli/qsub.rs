@@ -1,4 +1,4 @@
-//! `qsub`, which is also `qspool submit`.
+//! `qsub`, and what `qspool submit` shares with it.
 
 use std::os::fd::AsFd;
 
@@ -6,11 +6,12 @@ use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::console::{self, Exit};
-use super::submission::Submission;
+use super::submission::{self, Submission};
+use super::wait::Failures;
 use crate::client::Client;
 use crate::model::details::{Details, MailEvents};
+use crate::model::ending::{EndReason, Outcome};
 use crate::model::ids::{JobId, TaskName};
-use crate::model::run::{EndReason, Outcome};
 use crate::protocol::{Notice, Report, Seen, request};
 use crate::render::ends;
 use crate::render::notices;
@@ -23,7 +24,15 @@ use crate::sys::{self};
 
 pub fn main(words: Words) -> Result<u8> {
     let mut client = Client::from_environment()?;
-    let mut submission = Submission::read(&QSUB, words, &mut client, false)?;
+    let submission = Submission::read(&QSUB, words, &mut client, false)?;
+    if submission.spec.attributes.selected.is_some() && !submission::is_lenient(&mut client)? {
+        let text = "qsub: -t takes one range, as in Grid Engine; `qspool submit` and lenient mode take any list";
+        return Err(Exit::with(7, text).into());
+    }
+    submit(submission, client)
+}
+
+pub fn submit(mut submission: Submission, mut client: Client) -> Result<u8> {
     submission.spec.details.terminal = submission.terminal == Some(true);
     if submission.spec.details.command.is_empty() {
         return Err(Exit::with(2, "qsub: command required for a binary job").into());
@@ -139,8 +148,8 @@ fn complain_of_error(task: TaskName, reason: &str) {
 
 /// Returns the first status that is not zero.
 fn await_end(client: &mut Client, job: JobId) -> Result<u8> {
-    let (mut seen, mut worst, mut reported) =
-        (Seen { started: true, ..Seen::default() }, 0, std::collections::HashSet::new());
+    let (mut seen, mut failures, mut reported) =
+        (Seen { started: true, ..Seen::default() }, Failures::default(), std::collections::HashSet::new());
     loop {
         let news = super::wait::next_news(client, job, seen)?;
         for (task, reason) in
@@ -156,10 +165,11 @@ fn await_end(client: &mut Client, job: JobId) -> Result<u8> {
             } else {
                 console::complain(line);
             }
-            worst = if worst == 0 { status } else { worst };
+            failures
+                .note(&ending.array.zip(task).map_or(ending.tasks.clone(), |(array, task)| array.only(task)), status);
         }
         if news.is_over {
-            return Ok(worst);
+            return Ok(failures.first_status());
         }
         seen = news.seen;
     }

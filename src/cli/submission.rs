@@ -71,22 +71,36 @@ pub fn misuse(error: &OptionError, text: String) -> Exit {
     Exit::with(status, text)
 }
 
+/// The options on a command line, and the words that follow them.
+pub struct CommandLine {
+    pub options: JobOptions,
+    pub words: Words,
+    shown: String,
+}
+
+impl CommandLine {
+    pub fn read(table: &Table<JobOptions>, mut words: Words) -> Result<CommandLine> {
+        let (mut options, shown) = (JobOptions::new(sys::now()), command_line(table.command, &words));
+        match table.read(&mut options, &mut words) {
+            Ok(Stop::Help) => Err(super::help(table)),
+            Ok(_) => Ok(CommandLine { options, words, shown }),
+            Err(error) => Err(misuse(&error, format!("{}: {error}", table.command)).into()),
+        }
+    }
+}
+
 impl Submission {
+    pub fn read(table: &Table<JobOptions>, words: Words, client: &mut Client, is_command: bool) -> Result<Submission> {
+        Submission::of(table, CommandLine::read(table, words)?, client, is_command)
+    }
+
     /// `is_command` is the default for `-b`. Without an operand, a script comes from standard input, and a command is a shell.
-    pub fn read(
+    pub fn of(
         table: &Table<JobOptions>,
-        mut words: Words,
+        CommandLine { options, mut words, shown }: CommandLine,
         client: &mut Client,
         is_command: bool,
     ) -> Result<Submission> {
-        let (mut options, command_line) = (JobOptions::new(sys::now()), command_line(table.command, &words));
-        if table
-            .read(&mut options, &mut words)
-            .map_err(|error| misuse(&error, format!("{}: {error}", table.command)))?
-            == Stop::Help
-        {
-            return Err(super::help(table));
-        }
         let mut reader = Reader { table, includes: 0, options: 0 };
         let mut sources = reader.defaults(client)?;
         sources.push(reader.expand(options.items)?);
@@ -124,7 +138,7 @@ impl Submission {
         }
         let details = &mut submission.spec.details;
         (details.command, details.arguments, details.script, details.origin) =
-            (command, words.take_all(), script, origin(command_line));
+            (command, words.take_all(), script, origin(shown));
         submission.apply_edits(client)?;
         Ok(submission)
     }
@@ -248,11 +262,15 @@ pub fn checks() -> Checks {
     Checks { lenient, advise: console::is_watched(), ..Checks::default() }
 }
 
+pub fn is_lenient(client: &mut Client) -> Result<bool> {
+    Ok(checks().lenient || client.objects(Kind::Settings, &[GLOBAL.to_owned()])?.iter().any(resolve::is_lenient))
+}
+
 /// Drops other versions' options with a warning in lenient mode, and refuses them otherwise.
 pub fn pass_foreign_options(command: &str, options: &[&str], client: &mut Client) -> Result<()> {
     let Some(first) = options.first() else { return Ok(()) };
 
-    if checks().lenient || client.objects(Kind::Settings, &[GLOBAL.to_owned()])?.iter().any(resolve::is_lenient) {
+    if is_lenient(client)? {
         for option in options {
             console::complain(format_args!("warning: dropped the option {option}, which has no meaning here"));
         }
@@ -314,12 +332,13 @@ fn since_last_clear(mut sources: Vec<Source>) -> Vec<Source> {
     sources
 }
 
-/// As Univa's `qacct` shows it to anybody, so without the values of variables. A very long one is cut.
+/// As Univa's `qacct` shows it to anybody, so without the values of variables or an end command. A very long one is cut.
 fn command_line(command: &str, words: &Words) -> String {
     const LONGEST: usize = 1000;
     let (mut line, mut earlier) = (command.to_owned(), ["".as_bytes(); 3]);
     for word in words.iter() {
-        let is_secret = earlier[2] == b"-v" || (matches!(earlier[0], b"-adds" | b"-mods") && earlier[1] == b"v");
+        let is_secret = matches!(earlier[2], b"-v" | b"-on_end")
+            || (matches!(earlier[0], b"-adds" | b"-mods") && earlier[1] == b"v");
         line.push(' ');
         line.extend(if is_secret { "...".into() } else { word.to_str_lossy() }.chars().take(LONGEST));
         if line.len() > LONGEST {
@@ -346,7 +365,7 @@ fn unreadable(status: u8, cause: impl std::fmt::Display) -> Exit {
     Exit::with(status, format!("Unable to read script file because of error: {cause}"))
 }
 
-fn read_script(path: Option<&BString>) -> Result<BString, Exit> {
+pub fn read_script(path: Option<&BString>) -> Result<BString, Exit> {
     let name = path.map_or("stdin".into(), |path| path.to_str_lossy());
     let opened = path
         .map(|path| File::open(sys::path(path)))

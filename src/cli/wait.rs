@@ -5,30 +5,41 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::Args;
+use indexmap::IndexMap;
 use indicatif::ProgressBar;
 
 use super::console::{self, Exit};
-use super::naming::{find_all, ids_in, numbered, parse};
+use super::naming::{find_named, ids_in, numbered, parse};
 use crate::client::Client;
 use crate::model::ids::{JobId, TaskName};
 use crate::model::selection::{JobName, JobTasks};
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::protocol::{Finished, Listing, News, Query, Seen, States, request};
 use crate::render::notices;
+use crate::syntax::arguments::duration;
 use crate::sys::layout::Layout;
 use crate::sys::threads;
 
 /// Between two looks for a job in the error state, unless a look takes long.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+/// As timeout(1) has it.
+const TIMED_OUT: i32 = 124;
+
 #[derive(Args)]
 pub struct Wait {
     /// Numbers, names or patterns; 7.3 is one task of an array
-    #[arg(value_name = "JOB", required_unless_present = "all")]
+    #[arg(value_name = "JOB", required_unless_present_any = ["all", "user"])]
     jobs: Vec<String>,
     /// All your jobs that have not ended, and any that they submit
     #[arg(long, short, conflicts_with = "jobs")]
     all: bool,
+    /// The same for these users' jobs, or with '*' for everybody's
+    #[arg(long, short, value_delimiter = ',', conflicts_with = "jobs")]
+    user: Vec<String>,
+    /// Give up after so long, with status 124, and leave the jobs as they are: 90, 10m, 2h or 1:30:00
+    #[arg(long, short, value_name = "TIME", value_parser = duration)]
+    timeout: Option<Duration>,
 }
 
 struct Tally {
@@ -38,11 +49,37 @@ struct Tally {
     failures: u64,
 }
 
-pub fn main(client: &mut Client, Wait { jobs, all }: Wait) -> Result<u8> {
-    let (named, began) = (parse(&jobs)?, crate::sys::now());
-    let own = Query { states: States::live(), ..Query::default() };
-    let mut listing = if all { client.list(own)? } else { find_all(client, &jobs)? };
+/// One job's tasks whose latest attempt has failed, by exit status, in the order in which those came up.
+#[derive(Default)]
+pub struct Failures(IndexMap<u8, TaskSet>);
+
+impl Failures {
+    pub fn note(&mut self, tasks: &TaskSet, status: u8) {
+        self.0.values_mut().for_each(|earlier| earlier.remove(tasks));
+        if status != 0 {
+            self.0.entry(status).or_default().add(tasks);
+        }
+    }
+
+    fn count(&self) -> u32 {
+        self.0.values().map(TaskSet::count).sum()
+    }
+
+    pub fn first_status(&self) -> u8 {
+        self.0.iter().find(|(_, tasks)| !tasks.is_empty()).map_or(0, |(status, _)| *status)
+    }
+}
+
+pub fn main(client: &mut Client, Wait { jobs, all, user, timeout }: Wait) -> Result<u8> {
+    let all = all || !user.is_empty();
+    let (named, began) = (parse(client, &jobs)?, crate::sys::now());
+    let theirs = Query { users: user, states: States::live(), ..Query::default() };
+    let mut listing = if all { client.list(theirs.clone())? } else { find_named(client, &named)? };
     let progress = console::progress(Some(0), "{wide_bar} {pos}/{len} tasks, {elapsed} {msg}");
+    // Jobs that have all ended are not waited for, so even a timeout of zero gives their status.
+    if let Some(timeout) = timeout.filter(|_| !listing.rows.is_empty()) {
+        give_up_after(timeout, progress.clone())?;
+    }
     let mut tally = Tally { progress, status: 0, failures: 0 };
     while let Some(last) = ids_in(&listing).pop_last() {
         let meant = if all {
@@ -62,10 +99,20 @@ pub fn main(client: &mut Client, Wait { jobs, all }: Wait) -> Result<u8> {
         // A job may have come and gone meanwhile.
         let states = States { finished: Finished::All, ..States::live() };
         listing = client
-            .outlasting_absence(|client| client.list(Query { states, finished_after: last, ..Query::default() }))?;
+            .outlasting_absence(|client| client.list(Query { states, finished_after: last, ..theirs.clone() }))?;
         listing.finished.retain(|ending| ending.ended >= began);
     }
     Ok(tally.status)
+}
+
+fn give_up_after(timeout: Duration, progress: ProgressBar) -> Result<()> {
+    threads::spawn(move || {
+        std::thread::sleep(timeout);
+        progress.finish_and_clear();
+        console::complain("error: gave up waiting at the timeout; the jobs have not been stopped");
+        std::process::exit(TIMED_OUT)
+    })?;
+    Ok(())
 }
 
 /// A job that has left no ending must not pass for one that has succeeded.
@@ -104,28 +151,44 @@ fn awaited(listing: &Listing, meant: &[(JobId, Option<TaskRange>)]) -> Result<Ve
 }
 
 impl Tally {
+    /// A task that `qspool retry` resumes meanwhile counts by its latest attempt.
     fn follow(&mut self, client: &mut Client, job: JobId, tasks: TaskSet) -> Result<()> {
-        let (mut seen, mut left) = (Seen { started: true, ..Seen::default() }, tasks.count());
-        while left > 0 {
+        let (mut seen, mut left) = (Seen { started: true, ..Seen::default() }, tasks.clone());
+        let mut failures = Failures::default();
+        while !left.is_empty() {
             let news = next_news(client, job, seen)?;
             for ending in &news.endings {
                 let ended = ending.tasks.and(&tasks);
                 let Some(first) = ended.first() else { continue };
+                let task = ending.array.map(|range| range.task_at(first));
+                let (line, status) = notices::ending_with_cause(TaskName { job, task }, ending);
+                failures.note(&ended, if ending.outcome.succeeded() { 0 } else { status.max(1) });
                 if !ending.outcome.succeeded() {
-                    let task = ending.array.map(|range| range.task_at(first));
-                    let (line, code) = notices::ending_with_cause(TaskName { job, task }, ending);
-                    self.status = if self.status == 0 { code.max(1) } else { self.status };
-                    self.failures += u64::from(ended.count());
                     self.progress.suspend(|| console::complain(line));
-                    self.progress.set_message(format!("{} failed", self.failures));
+                    self.progress.set_message(format!("{} failed", self.failures + u64::from(failures.count())));
                 }
-                self.progress.inc(ended.count().into());
-                left = left.saturating_sub(ended.count());
+                self.progress.inc(ended.and(&left).count().into());
+                left.remove(&ended);
             }
-            (seen, left) = (news.seen, if news.is_over { 0 } else { left });
+            seen = news.seen;
+            if news.is_over {
+                break;
+            } else if left.is_empty() && failures.count() > 0 {
+                left = unfinished(client, job)?.and(&tasks);
+            }
         }
+        self.failures += u64::from(failures.count());
+        self.status = if self.status == 0 { failures.first_status() } else { self.status };
         Ok(())
     }
+}
+
+fn unfinished(client: &mut Client, job: JobId) -> Result<TaskSet> {
+    let mut tasks = TaskSet::default();
+    for row in client.outlasting_absence(|client| client.live_rows(job))? {
+        tasks.add(&row.tasks.map_or(TaskRange::SINGLE.all(), |(_, tasks)| tasks));
+    }
+    Ok(tasks)
 }
 
 /// Ends the command once one of the tasks, or a job that they wait for, is in the error state. It watches until the

@@ -12,7 +12,7 @@ pub fn change(client: &mut Client, request: impl Ask<Reply = Report>) -> Result<
     tell(client.ask(request)?)
 }
 
-fn tell(mut report: Report) -> Result<u8> {
+pub fn tell(mut report: Report) -> Result<u8> {
     let failures: Vec<_> = report.notices.extract_if(.., |notice| notice.is_failure()).collect();
     console::report(&report, notices::line, 1)?;
     for failure in &failures {

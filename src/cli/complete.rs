@@ -88,13 +88,13 @@ pub fn main(words: &[BString], grammar: fn() -> clap::Command) -> Result<u8> {
     let glued = typed.split_once('=').map(|(option, _)| option).filter(|option| option.starts_with("--"));
     let (done, last) = typed.split_at(typed.rfind(',').or(glued.map(str::len)).map_or(0, |at| at + 1));
     let before = &[before, &Vec::from_iter(glued.map(str::to_owned))].concat();
-    let is_retry = before.get(1).unwrap_or(typed).starts_with("--");
+    let is_native = before.get(1).unwrap_or(typed).starts_with("--");
     let candidates = match (
         outline(command.rsplit('/').next().unwrap_or_default()),
         before.first().and_then(|name| outline(name)),
     ) {
         (Some(outline), _) => of_table(&outline, before, last),
-        (None, Some(outline)) if !is_retry => of_table(&outline, &before[1..], last),
+        (None, Some(outline)) if !is_native => of_table(&outline, &before[1..], last),
         (None, _) => of_native(grammar(), before, last),
     };
     let line =

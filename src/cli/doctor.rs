@@ -15,6 +15,7 @@ use crate::render::doctor::{self, Finding, Health};
 use crate::syntax::config::schema::{Schema, may_submit};
 use crate::syntax::{format, join, route};
 use crate::sys;
+use crate::sys::device_filter::DeviceFilter;
 use crate::sys::layout::Layout;
 use crate::sys::user::{self, Account};
 use crate::sys::{cgroup, file_system, session};
@@ -40,6 +41,7 @@ pub fn examine(client: &mut Client) -> Vec<Finding> {
                 Finding::fine("mail", format!("the mailer {mailer} does not exist, so -m sends nothing"))
             }),
         );
+        findings.extend(gpus(client));
         findings.extend(work(client).unwrap_or_else(|error| {
             vec![Finding { health: Health::Broken, ..Finding::fine("jobs", error.to_string()) }]
         }));
@@ -147,6 +149,31 @@ fn containment() -> Finding {
             None => "no cgroup can be had, so each job's shepherd keeps track of its processes".to_owned(),
         },
     )
+}
+
+/// Only the spool's owner can tell, and only for this machine.
+fn gpus(client: &mut Client) -> Option<Finding> {
+    let (status, all) = (client.ask(request::Scheduler).ok()?, client.ask(request::Gpus).ok()?);
+    let count = all.iter().filter(|gpu| gpu.host == status.host).count();
+    if count == 0 || client.layout.site.is_some() || (status.shared && user::uid() != user::ROOT) {
+        return None;
+    }
+    let obstacle = if user::uid() != user::ROOT {
+        Some("only root can bar them".to_owned())
+    } else if cgroup::usable_parent().is_none() {
+        Some("jobs get no cgroup".to_owned())
+    } else {
+        DeviceFilter::load(&[])
+            .err()
+            .map(|error| format!("the kernel refuses a device filter: {}", sys::describe(&error)))
+    };
+    Some(Finding::fine(
+        "gpus",
+        match obstacle {
+            None => format!("{count} here; a job can open only its own, unless execd_params turns that off"),
+            Some(obstacle) => format!("{count} here; a job could open another's, since {obstacle}"),
+        },
+    ))
 }
 
 fn path() -> Finding {

@@ -1,4 +1,4 @@
-//! Following one's jobs: `qspool list`, `why` and `submit --retry-failed`.
+//! Following one's jobs: `qspool list`, `why`, `front` and `submit --retry-failed`.
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -7,20 +7,24 @@ use indexmap::IndexMap;
 use super::change::change;
 use super::console;
 use super::logs::{files, tail};
-use super::naming::{find_one, ids_in, numbered, parse, require_known, tasks_in};
+use super::naming::{find_one, ids_in, numbered, parse, require_known};
 use super::output::Output;
+use super::when::moment;
 use crate::client::Client;
 use crate::model::holds::Holds;
 use crate::model::ids::JobId;
-use crate::model::selection::{JobName, JobTasks};
+use crate::model::job_set::JobSet;
+use crate::model::selection::{JobName, JobTasks, Selection};
 use crate::model::tasks::{TaskRange, TaskSet};
+use crate::model::time::Timestamp;
 use crate::protocol::{Finished, Listing, Query, QueueFilter, States, request};
 use crate::render::form::Form;
-use crate::render::native_jobs;
+use crate::render::native_jobs::{self, ListStyle};
 use crate::render::why;
+use crate::sys;
 
-const STATUSES: [&str; 9] =
-    ["waiting", "held", "error", "running", "suspended", "stopping", "done", "failed", "deleted"];
+const STATUSES: [&str; 10] =
+    ["waiting", "held", "error", "running", "suspended", "stopping", "done", "failed", "deleted", "unrun"];
 
 #[derive(Args)]
 pub struct List {
@@ -30,6 +34,12 @@ pub struct List {
     /// Include finished jobs
     #[arg(long, short)]
     all: bool,
+    /// Include the tasks that have ended since then: 2h, 7d, 2027-03-29 or 2027-03-29T16:00
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<Timestamp>,
+    /// On a terminal, show an array's tasks, and not one row for all of them
+    #[arg(long, short)]
+    tasks: bool,
     /// Only these users' jobs
     #[arg(long, short, value_delimiter = ',', default_value = "*", hide_default_value = true)]
     user: Vec<String>,
@@ -43,10 +53,13 @@ pub struct List {
     output: Output,
 }
 
-pub fn list(client: &mut Client, List { jobs, all, user, state, queue, output }: List) -> Result<u8> {
-    let named = parse(&jobs)?;
+pub fn list(client: &mut Client, List { jobs, all, since, tasks, user, state, queue, output }: List) -> Result<u8> {
+    let named = parse(client, &jobs)?;
     let jobs: Vec<_> = named.iter().map(|named| named.job.clone()).collect();
-    let wants_finished = all || !jobs.is_empty() || state.iter().any(|status| STATUSES[6..].contains(&status.as_str()));
+    let wants_finished = all
+        || since.is_some()
+        || !jobs.is_empty()
+        || state.iter().any(|status| STATUSES[6..].contains(&status.as_str()));
     let states = States { finished: if wants_finished { Finished::All } else { Finished::None }, ..States::live() };
     let (with_instances, queues) = (!queue.is_empty(), QueueFilter { names: queue, ..QueueFilter::default() });
     let mut listing = client.list(Query {
@@ -56,23 +69,42 @@ pub fn list(client: &mut Client, List { jobs, all, user, state, queue, output }:
         with_instances,
         jobs,
         with_namesakes: true,
+        with_progress: true,
+        with_directories: output.form() == Form::Json,
         ..Query::default()
     })?;
     let known = require_known(client, &named, &listing);
     keep_named_tasks(&mut listing, &named);
-    let was_there = |outcome: &_| matches!(outcome, crate::model::run::Outcome::Ran { instance, .. } if listing.instances.iter().any(|view| view.name == *instance));
+    let was_there = |outcome: &_| matches!(outcome, crate::model::ending::Outcome::Ran { instance, .. } if listing.instances.iter().any(|view| view.name == *instance));
     listing.finished = std::mem::take(&mut listing.finished)
         .into_iter()
         .filter(|ending| !with_instances || was_there(&ending.outcome))
         .collect();
+    let is_whole = state.is_empty() && !with_instances && named.iter().all(|named| named.tasks.is_none());
+    let style = ListStyle {
+        statuses: &state,
+        folds_arrays: output.is_for_terminal() && is_whole && !tasks,
+        hides_empty_columns: output.is_for_terminal(),
+        form: output.form(),
+    };
+    if let Some(since) = since {
+        keep_ended_since(&mut listing, since, style.folds_arrays);
+    }
     if known.is_ok() || !ids_in(&listing).is_empty() {
-        console::print(native_jobs::jobs(&listing, &state, output.form()))?;
+        console::print(native_jobs::jobs(&listing, &style, sys::now()))?;
     }
     known.map(|()| 0)
 }
 
+/// With `by_job`, a job keeps all its endings if it is live or one of them is late enough.
+pub fn keep_ended_since(listing: &mut Listing, since: Timestamp, by_job: bool) {
+    let late = listing.finished.iter().filter(|ending| ending.ended >= since).map(|ending| ending.job);
+    let recent: JobSet = late.chain(listing.rows.iter().map(|row| row.job)).collect();
+    listing.finished.retain(|ending| if by_job { recent.contains(ending.job) } else { ending.ended >= since });
+}
+
 /// Narrows the arrays that are named only with ranges.
-fn keep_named_tasks(listing: &mut Listing, named: &[JobTasks]) {
+pub fn keep_named_tasks(listing: &mut Listing, named: &[JobTasks]) {
     let mut ranges = IndexMap::<JobId, Option<Vec<TaskRange>>>::new();
     for (job, tasks) in numbered(named, listing) {
         let known = ranges.entry(job).or_insert(Some(Vec::new()));
@@ -90,8 +122,8 @@ fn keep_named_tasks(listing: &mut Listing, named: &[JobTasks]) {
 }
 
 pub fn retry(client: &mut Client, job: &str, is_held: bool) -> Result<u8> {
-    let id = find_one(client, job)?;
-    if let Some(range) = tasks_in(job)? {
+    let (id, tasks) = find_one(client, job)?;
+    if let Some(range) = tasks {
         let array = client.find(vec![JobName::Number(id)])?.finished.first().and_then(|ending| ending.array);
         ensure!(
             array.is_none_or(|array| array.select(range) == array.all()),
@@ -101,9 +133,16 @@ pub fn retry(client: &mut Client, job: &str, is_held: bool) -> Result<u8> {
     change(client, request::Retry(id, if is_held { Holds::USER } else { Holds::empty() }))
 }
 
+pub fn front(client: &mut Client, words: &[String]) -> Result<u8> {
+    let jobs = parse(client, words)?;
+    // No names would stand for all of one's jobs.
+    ensure!(!jobs.is_empty(), "no job is named");
+    change(client, request::Front(Selection { jobs, users: Vec::new() }))
+}
+
 pub fn why(client: &mut Client, word: &str, form: Form) -> Result<String> {
-    let job = find_one(client, word)?;
-    explain(client, job, tasks_in(word)?, form)
+    let (job, tasks) = find_one(client, word)?;
+    explain(client, job, tasks, form)
 }
 
 pub fn explain(client: &mut Client, job: JobId, tasks: Option<TaskRange>, form: Form) -> Result<String> {

@@ -41,6 +41,14 @@ pub enum Command {
     },
     /// Show each host, and why one cannot be reached
     List(Output),
+    /// Let no further job start on hosts, now or from some time on; running ones go on
+    Drain(super::drain::Drain),
+    /// Let jobs start on drained hosts again
+    Resume {
+        /// Names, ranges such as node[01-20], wildcards or host groups
+        #[arg(required = true, value_name = "HOST")]
+        names: Vec<String>,
+    },
     /// Remove hosts that run no job, from all queues and groups too
     Remove {
         /// Names, or ranges such as node[01-20]
@@ -94,10 +102,15 @@ pub fn main(client: &mut Client, command: Command) -> Result<u8> {
             Addition::tried(&names, via, login, &access)?.make(client)
         }
         Command::Remove { names } => remove(client, host_names::expand(&names).map_err(|problem| anyhow!(problem))?),
+        Command::Drain(options) => super::drain::main(client, options),
+        Command::Resume { names } => {
+            change(client, request::ResumeHosts(host_names::expand(&names).map_err(|problem| anyhow!(problem))?))
+        }
         Command::List(output) => {
-            let instances = client.list(Query { with_instances: true, ..Query::default() })?.instances;
+            let listing =
+                client.list(Query { with_instances: true, with_hosts: Some(Vec::new()), ..Query::default() })?;
             let (hosts, links) = (client.objects(Kind::Host, &[])?, client.ask(request::LinkedHosts)?);
-            console::print(native::hosts(&hosts, &links, &instances, output.form())).map(|()| 0)
+            console::print(native::hosts(&hosts, &links, &listing, output.form())).map(|()| 0)
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::model::job::JobSpec;
 use crate::model::selection::Selection;
 use crate::model::setting::Setting;
 use crate::protocol::request;
-use crate::protocol::{Ask, Notice, Report};
+use crate::protocol::{Ask, Checks, Notice, Report};
 use crate::render::{self, notices};
 use crate::syntax::arguments;
 use crate::syntax::job_list::JobList;
@@ -96,22 +96,38 @@ pub fn qresub(words: Words) -> Result<u8> {
     })
 }
 
+/// What `qalter`'s options come to.
+pub struct Alteration {
+    pub settings: Vec<Setting>,
+    pub foreign: Vec<&'static str>,
+    pub checks: Checks,
+    pub verify: bool,
+}
+
+impl Alteration {
+    pub fn of(items: Vec<Item>) -> Result<Alteration> {
+        let mut all =
+            Alteration { settings: Vec::new(), foreign: Vec::new(), checks: submission::checks(), verify: false };
+        let (edits, others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| matches!(item, Item::Edit(_)));
+        for item in others.into_iter().chain(edits) {
+            match item {
+                Item::Foreign(option) => all.foreign.push(option),
+                Item::Validate(validation) => all.checks.validation = validation,
+                Item::Verify => all.verify = true,
+                other => all.settings.extend(submission::setting(other)?),
+            }
+        }
+        Ok(all)
+    }
+}
+
 pub fn qalter(words: Words) -> Result<u8> {
     let mut options = JobOptions::new(sys::now());
     parse(&QALTER, &mut options, words, |options, words| options.jobs.read_jobs(words))?;
     if options.jobs.is_empty() {
         return lacks_jobs(&QALTER, &options.jobs);
     }
-    let (mut settings, mut foreign, mut checks, mut verify) = (Vec::new(), Vec::new(), submission::checks(), false);
-    let (edits, others): (Vec<_>, Vec<_>) = options.items.into_iter().partition(|item| matches!(item, Item::Edit(_)));
-    for item in others.into_iter().chain(edits) {
-        match item {
-            Item::Foreign(option) => foreign.push(option),
-            Item::Validate(validation) => checks.validation = validation,
-            Item::Verify => verify = true,
-            other => settings.extend(submission::setting(other)?),
-        }
-    }
+    let Alteration { settings, foreign, checks, verify } = Alteration::of(options.items)?;
     if verify {
         let mut changes = JobSpec::default();
         for setting in settings {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -10,13 +11,12 @@ use clap::Args;
 use indexmap::IndexMap;
 
 use super::console::{self};
-use super::naming::{find_one, tasks_in};
+use super::naming::find_one;
 use crate::client::Client;
 use crate::exec::file_of;
 use crate::model::ids::TaskId;
-use crate::model::selection::JobName;
 use crate::model::streams::Streams;
-use crate::protocol::{Log, Query, States, request};
+use crate::protocol::{Log, request};
 use crate::sys::{self, OnFile, process};
 
 const FOLLOWING_INTERVAL: Duration = Duration::from_millis(200);
@@ -53,32 +53,56 @@ pub struct Logs {
     /// Go on until the job has ended
     #[arg(long, short)]
     follow: bool,
+    /// Only so many lines from the end of each file
+    #[arg(long, short = 'n', value_name = "COUNT")]
+    lines: Option<u64>,
+}
+
+/// Where the file's last lines begin.
+fn start_of_last(lines: u64, file: &File) -> io::Result<u64> {
+    let (length, mut buffer) = (file.metadata()?.len(), vec![0; 1 << 16]);
+    // The last byte belongs to the last line, whatever it is.
+    let (mut end, mut left) = (length.saturating_sub(1), lines);
+    while end > 0 && left > 0 {
+        let start = end.saturating_sub(buffer.len() as u64);
+        let block = &mut buffer[..(end - start) as usize];
+        file.read_exact_at(block, start)?;
+        for at in block.rfind_iter("\n") {
+            left -= 1;
+            if left == 0 {
+                return Ok(start + at as u64 + 1);
+            }
+        }
+        end = start;
+    }
+    Ok(if lines == 0 { length } else { 0 })
 }
 
 /// Errors go to standard error. With several tasks, each file's part gets a heading there too.
-pub fn main(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()> {
-    let (job, range) = (find_one(client, word)?, tasks_in(word)?);
+pub fn main(client: &mut Client, Logs { job: word, follow, lines }: &Logs) -> Result<()> {
+    let (job, range) = find_one(client, word)?;
     let is_meant = |task: Option<TaskId>| range.zip(task).is_none_or(|(range, task)| range.position_of(task).is_some());
     let (mut shown, mut last) = (IndexMap::<BString, u64>::new(), None);
     let watch = || super::wait::give_up_when_stuck(client.layout.clone(), &[(job, range)]);
     let _stop = if *follow { Some(watch()?) } else { None };
-    let mut unread = None;
+    let (mut unread, mut lines) = (None, *lines);
     loop {
         let look = |client: &mut Client| {
-            let (users, jobs) = (vec!["*".to_owned()], vec![JobName::Number(job)]);
             // It is asked first, so that nothing written before the end is missed.
-            let rows = client.list(Query { users, states: States::live(), jobs, ..Query::default() })?.rows;
+            let rows = client.live_rows(job)?;
             Ok((rows, client.ask(request::Logs(job))?))
         };
         let (rows, mut logs) = if *follow { client.outlasting_absence(look)? } else { look(client)? };
         let is_live = rows.iter().any(|row| {
             row.tasks.as_ref().is_none_or(|(all, tasks)| tasks.numbers().any(|at| is_meant(Some(all.task_at(at)))))
         });
-        logs.retain(|log| is_meant(log.task.task));
+        let has_file = |log: &Log| files(log).into_iter().flatten().any(|path| sys::path(&path).exists());
+        logs.retain(|log| is_meant(log.task.task) && (!log.is_earlier || has_file(log)));
         let has_headings =
             logs.iter().any(|log| log.task.task.is_some()) && range.is_none_or(|range| range.count() > 1);
         for (path, is_errors) in logs.iter().filter_map(files).flat_map(|paths| paths.into_iter().zip([false, true])) {
-            let position = shown.entry(path.clone()).or_default();
+            let start = || lines.and_then(|lines| start_of_last(lines, &open(&path).ok()??).ok()).unwrap_or(0);
+            let position = shown.entry(path.clone()).or_insert_with(start);
             let mut file = match open(&path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound && is_live => continue,
                 Ok(Some(file)) if file.metadata()?.len() != *position => file,
@@ -105,6 +129,8 @@ pub fn main(client: &mut Client, Logs { job: word, follow }: &Logs) -> Result<()
                 }
             }
         }
+        // A file that appears later is all new.
+        lines = None;
         match (*follow && is_live, logs.is_empty()) {
             (true, _) => std::thread::sleep(FOLLOWING_INTERVAL),
             (false, true) => bail!("job {word} has not run; `qspool why {job}` says why"),

@@ -1,5 +1,6 @@
 //! The commands. Each parses its words, asks the spool and prints the answer.
 
+mod attach;
 mod cache;
 mod change;
 mod complete;
@@ -7,8 +8,11 @@ mod config;
 mod console;
 mod dialect;
 mod doctor;
+mod drain;
 mod drmaa;
 mod editor;
+mod efficiency;
+mod events;
 mod follow;
 mod hosts;
 mod inherit;
@@ -27,13 +31,17 @@ mod qquota;
 mod qrsh;
 mod qstat;
 mod qsub;
+mod queues;
 mod records;
 mod reports;
 mod reservations;
+mod retry;
 mod spool;
 mod submission;
+mod submit;
 mod top;
 mod wait;
+mod when;
 
 use crate::model::time::Timestamp;
 use crate::protocol::request;
@@ -105,11 +113,11 @@ pub fn main() -> ExitCode {
         (None, [role, spool, host]) if role == role::RELAY => {
             link::relay_for(Layout::at(sys::path(spool)), host.to_string()).map(|()| 0).map_err(Into::into)
         }
+        (None, [first, rest @ ..]) if first == "submit" && !submit::is_for_clap(rest) => submit::main(from(2)),
         (None, [first, rest @ ..])
-            if first == "submit"
-                && !rest.first().is_some_and(|word| word.starts_with(b"--retry-failed") || word == "--hold") =>
+            if first == "retry" && !rest.is_empty() && rest.iter().all(|word| word != "--help") =>
         {
-            qsub::main(from(2))
+            retry::main(from(2))
         }
         (None, rest) => {
             rest.first().and_then(|first| command(first)).map_or_else(native::main, |command| command(from(2)))
@@ -127,7 +135,13 @@ fn internal(role: &[u8], spool: &Path) -> Result<u8> {
         Ok(role::BATCH) => return Ok(link::batch::main(spool)?),
         Ok(role::SESSION) => link::session::job_end::main()?,
         Ok(role::TASK) => crate::exec::task::main()?,
-        Ok(role::MAIL) => mail::main(&layout)?,
+        Ok(role::VISIT) => crate::exec::visit::main(&layout)?,
+        Ok(role::MAIL) => {
+            let failures = mail::main();
+            if !failures.is_empty() && layout.database().exists() {
+                Client::of_local(layout).ask(request::MailFailed(failures))?;
+            }
+        }
         Ok(role::SHEPHERD) => shepherd_process::main(layout)?,
         // Only the spool's own machine has the database.
         Ok(role::WAKE) if layout.database().exists() => {

@@ -3,19 +3,21 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use super::change::change;
 use super::output::Output;
 use super::{config, console, follow, hosts, install, qconf, reports, spool};
 use crate::client::Client;
 use crate::model::config::{Kind, Mode};
-use crate::protocol::{self, Action, Change, Query, QuotaQuery, Subject, request};
+use crate::protocol::{Change, QuotaQuery, request};
 use crate::render::doctor::{self, Health};
 use crate::render::form::Form;
 use crate::render::native;
 use crate::render::notices;
 use crate::render::usage;
+use crate::syntax::options::Words;
+use crate::sys;
 
 /// Grid Engine's commands, with no set-up.
 #[derive(Parser)]
@@ -31,15 +33,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Submit a job; takes qsub's options, which `qspool submit -help` lists
-    Submit {
-        /// In place of those options: submit the failed tasks of this job anew
-        #[arg(long, value_name = "JOB")]
-        retry_failed: String,
-        /// Hold the copy, so that qalter can raise its limits before qrls
-        #[arg(long)]
-        hold: bool,
-    },
+    /// Submit a script, a command, or a task for each line of a file
+    Submit(super::submit::Outline),
     /// Show jobs, with their full names
     List(follow::List),
     /// Say what a job waits for, or how it has ended
@@ -53,18 +48,32 @@ enum Command {
     Wait(super::wait::Wait),
     /// Show a job's output and errors
     Logs(super::logs::Logs),
-    /// Watch hosts, queues, quotas and jobs
+    /// Show the memory and time that jobs asked for and used, and what to ask for next time
+    Efficiency(super::efficiency::Efficiency),
+    /// Run failed tasks again under the same number, and all that never ran because of them
+    Retry(super::retry::Outline),
+    /// Open a shell, or run a command, within a running job
+    Attach(super::attach::Attach),
+    /// Put jobs ahead of your other waiting jobs, and of nobody else's
+    Front {
+        /// Numbers, names or patterns
+        #[arg(value_name = "JOB", required = true)]
+        jobs: Vec<String>,
+    },
+    /// Watch hosts, queues, quotas, GPUs and jobs
     Top,
-    /// Show, enable and disable queues
+    /// Show each GPU, its job and its use
+    Gpus(Output),
+    /// Add, show, enable, disable and remove queues
     #[command(subcommand)]
-    Queue(Queue),
+    Queue(super::queues::Command),
     /// Show and change quota rules
     #[command(subcommand)]
     Quota(Quota),
-    /// The whole configuration as one YAML file
+    /// Change one setting, or the whole configuration as a YAML file
     #[command(subcommand)]
     Config(config::Command),
-    /// Add, show and remove execution hosts
+    /// Add, show, drain and remove execution hosts
     #[command(subcommand)]
     Host(hosts::Command),
     /// Make one scheduling pass, now
@@ -73,13 +82,7 @@ enum Command {
     #[command(subcommand)]
     Scheduler(Scheduler),
     /// Link qsub, qstat and the others to this binary, and write the manual pages and completions
-    Install {
-        /// The links go into PREFIX/bin and the rest below PREFIX/share [default: beside this binary]
-        prefix: Option<PathBuf>,
-        /// Also write a systemd unit for the shared spool [default: /etc/systemd/system/qspool.service]
-        #[arg(long, value_name = "FILE", require_equals = true, num_args = 0..=1)]
-        service: Option<Option<PathBuf>>,
-    },
+    Install(install::Install),
     /// Create the spool now, as any first command would
     Init {
         /// Take the spool over from another machine, and give up the jobs that ran there
@@ -110,6 +113,8 @@ enum Command {
     },
     /// Show the core-hours that jobs have occupied, beside those that they used
     Usage(reports::Usage),
+    /// Show who changed the configuration, closed a queue or deleted a job, and what has failed
+    Events(super::events::Events),
     /// Show where everybody stands under fair share
     Shares(Output),
     /// Show the scheduler's counters, rates and means
@@ -119,23 +124,6 @@ enum Command {
     Cache(super::cache::Command),
     /// Check the set-up
     Doctor(Output),
-}
-
-#[derive(Args)]
-struct Queues {
-    /// QUEUE, QUEUE@HOST or a wildcard
-    #[arg(required = true)]
-    queues: Vec<String>,
-}
-
-#[derive(Subcommand)]
-enum Queue {
-    /// Show each queue on each host
-    List(Output),
-    /// Let jobs start there
-    Enable(Queues),
-    /// Let no further job start there; running ones go on
-    Disable(Queues),
 }
 
 #[derive(Subcommand)]
@@ -177,19 +165,24 @@ pub fn main() -> Result<u8> {
     let command = Cli::parse().command;
     let client = Client::from_environment;
     let text = match command {
-        Command::Submit { retry_failed, hold } => return follow::retry(&mut client()?, &retry_failed, hold),
+        Command::Submit(options) => return follow::retry(&mut client()?, &options.retry_failed, options.hold),
         Command::List(options) => return follow::list(&mut client()?, options),
         Command::Why { job, output } => follow::why(&mut client()?, &job, output.form())?,
         Command::Wait(options) => return super::wait::main(&mut client()?, options),
         Command::Logs(options) => return super::logs::main(&mut client()?, &options).map(|()| 0),
+        Command::Retry(_) => return super::retry::main(Words::new(std::env::args_os().skip(2).map(sys::bytes))),
+        Command::Efficiency(options) => return super::efficiency::main(&mut client()?, options).map(|()| 0),
+        Command::Front { jobs } => return follow::front(&mut client()?, &jobs),
+        Command::Attach(options) => return super::attach::main(&mut client()?, options),
         Command::Top => return super::top::main(client()?).map(|()| 0),
-        Command::Queue(command) => return queue(&mut client()?, command),
+        Command::Gpus(output) => crate::render::gpus::list(&client()?.ask(request::Gpus)?, output.form()),
+        Command::Queue(command) => return super::queues::main(&mut client()?, command),
         Command::Quota(command) => return quota(&mut client()?, command),
         Command::Host(command) => return hosts::main(&mut client()?, command),
         Command::Config(command) => return config::main(&mut client()?, command),
         Command::Dispatch => native::dispatched(&client()?.ask(request::Dispatch)?),
         Command::Scheduler(command) => scheduler(&mut client()?, command)?,
-        Command::Install { prefix, service } => return install::install(prefix, service, grammar()).map(|()| 0),
+        Command::Install(options) => return install::main(options, grammar()).map(|()| 0),
         Command::Init { adopt, shared, via, name, access } => {
             let host = match via {
                 Some(via) => {
@@ -205,6 +198,7 @@ pub fn main() -> Result<u8> {
         Command::Serve { shared } => return spool::serve(shared).map(|()| 0),
         Command::Backup { folder } => spool::backup(&folder)?,
         Command::Usage(options) => reports::usage(options)?,
+        Command::Events(options) => return super::events::main(&mut client()?, options).map(|()| 0),
         Command::Shares(output) => usage::shares(client()?.ask(request::Shares)?.as_deref(), output.form()),
         Command::Stats(options) => reports::stats(options)?,
         Command::Cache(command) => super::cache::main(command)?,
@@ -215,34 +209,6 @@ pub fn main() -> Result<u8> {
         }
     };
     console::print(text).map(|()| 0)
-}
-
-fn queue(client: &mut Client, command: Queue) -> Result<u8> {
-    let (action, names) = match command {
-        Queue::List(output) => {
-            return console::print(native::queues(
-                &client.list(Query { with_instances: true, ..Query::default() })?.instances,
-                output.form(),
-            ))
-            .map(|()| 0);
-        }
-        Queue::Enable(Queues { queues }) => (Action::Enable, queues),
-        Queue::Disable(Queues { queues }) => (Action::Disable, queues),
-    };
-    // One unknown name must leave the others as they are.
-    for name in &names {
-        client.list(Query {
-            queues: protocol::QueueFilter { names: vec![name.clone()], ..Default::default() },
-            ..Query::default()
-        })?;
-    }
-    change(
-        client,
-        request::Control {
-            commands: vec![protocol::Command { action, subject: Subject::Queues, names }],
-            force: false,
-        },
-    )
 }
 
 fn quota(client: &mut Client, command: Quota) -> Result<u8> {

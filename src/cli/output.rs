@@ -14,10 +14,15 @@ pub struct Output {
 }
 
 impl Output {
+    /// Whether a person reads it, with colours or without.
+    pub fn is_for_terminal(&self) -> bool {
+        !self.json && std::io::stdout().is_terminal()
+    }
+
     pub fn form(&self) -> Form {
         if self.json {
             Form::Json
-        } else if std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) {
+        } else if self.is_for_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) {
             Form::Coloured
         } else {
             Form::Plain

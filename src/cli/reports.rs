@@ -8,23 +8,23 @@ use clap::{Args, ValueEnum};
 
 use super::output::Output;
 use super::records::Scan;
+use super::when::moment;
 use crate::client::Client;
 use crate::model::accounting::Record;
-use crate::model::config::{Kind, Object};
+use crate::model::config::{GLOBAL, Kind, Object};
 use crate::model::occupation::{Grouping, Occupation};
 use crate::model::time::Timestamp;
 use crate::protocol::RunningRecords;
 use crate::protocol::request;
 use crate::render::{statistics, usage};
-use crate::syntax::arguments;
-use crate::sys;
+use crate::syntax::resolve::marked_as_gpus;
 use crate::sys::layout::ACCOUNTING;
 
 #[derive(Args)]
 pub struct Usage {
-    /// What to sum by
-    #[arg(long, default_value = "user")]
-    by: By,
+    /// What to sum by: one key, or two as in user,month
+    #[arg(long, default_value = "user", value_delimiter = ',')]
+    by: Vec<By>,
     /// From this moment on: 2027-03, 2027-03-29, 2027-03-29T16:00, or a time ago such as 7d or 12h
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     since: Option<Timestamp>,
@@ -41,37 +41,43 @@ pub struct Usage {
     output: Output,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum By {
     User,
     Group,
     Project,
     Queue,
     Host,
+    Name,
     Month,
-}
-
-fn moment(text: &str) -> Result<Timestamp, String> {
-    arguments::moment(text, sys::now())
 }
 
 pub fn usage(Usage { by, since, until, file, csv, output }: Usage) -> Result<String> {
     if since.zip(until).is_some_and(|(since, until)| since >= until) {
         bail!("--since must lie before --until");
     }
-    let (grouping, title) = match by {
-        By::User => (Grouping::User, "USER"),
-        By::Group => (Grouping::Group, "GROUP"),
-        By::Project => (Grouping::Project, "PROJECT"),
-        By::Queue => (Grouping::Queue, "QUEUE"),
-        By::Host => (Grouping::Host, "HOST"),
-        By::Month => (Grouping::Month, "MONTH"),
+    if by.len() > 2 || by.first() == by.get(1) {
+        bail!("--by takes one key or two different ones, such as user,month");
+    }
+    let grouping = |key| match key {
+        By::User => Grouping::User,
+        By::Group => Grouping::Group,
+        By::Project => Grouping::Project,
+        By::Queue => Grouping::Queue,
+        By::Host => Grouping::Host,
+        By::Name => Grouping::Name,
+        By::Month => Grouping::Month,
     };
-    let mut occupation = Occupation::new(grouping, since, until);
+    let by = Vec::from_iter(by.into_iter().map(grouping));
+    let mut occupation = Occupation::new(by.clone(), since, until);
     let mut client = if file.is_empty() { Some(Client::from_environment()?) } else { None };
-    let complexes = client.as_mut().map(|client| client.objects(Kind::Complex, &[])).transpose()?.unwrap_or_default();
-    let is_per_slot = |complex: &Object| complex.fields.get("consumable").is_some_and(|kind| kind == "YES");
-    occupation.per_slot = complexes.into_iter().filter(is_per_slot).map(|complex| complex.name).collect();
+    if let Some(client) = &mut client {
+        let is_per_slot = |complex: &Object| complex.fields.get("consumable").is_some_and(|kind| kind == "YES");
+        let complexes = client.objects(Kind::Complex, &[])?;
+        occupation.per_slot = complexes.into_iter().filter(is_per_slot).map(|complex| complex.name).collect();
+        occupation.of_gpus =
+            client.objects(Kind::Settings, &[GLOBAL.to_owned()])?.iter().flat_map(marked_as_gpus).collect();
+    }
     let mut add = |record: &Record| {
         occupation.add(record);
         Ok(())
@@ -93,9 +99,9 @@ pub fn usage(Usage { by, since, until, file, csv, output }: Usage) -> Result<Str
     }
     let rows = occupation.rows();
     Ok(if csv {
-        usage::hours_as_csv(&rows)
+        usage::hours_as_csv(&rows, &by)
     } else {
-        usage::hours(&rows, title, output.form(), std::io::stdout().is_terminal())
+        usage::hours(&rows, &by, output.form(), std::io::stdout().is_terminal())
     })
 }
 

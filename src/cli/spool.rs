@@ -10,6 +10,7 @@ use crate::client::Client;
 use crate::dispatcher;
 use crate::exec::support_files;
 use crate::protocol::request;
+use crate::render::notices;
 use crate::state::Adoption;
 use crate::sys::gpus;
 use crate::sys::layout::{self, Layout};
@@ -59,10 +60,13 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
         support_files::install(&client.layout)?;
     }
     if let Some(tool) = gpus::find_tool().filter(|_| may_write) {
-        match gpus::inherited_mask() {
+        let report = match gpus::inherited_mask() {
             Some(mask) => client.ask(request::FindVisibleCards(sys::bytes(tool), mask))?,
             None => client.ask(request::FindCards(sys::bytes(tool)))?,
         };
+        for notice in &report.notices {
+            console::complain(notices::line(notice, &report));
+        }
     }
     if !is_here {
         return Ok((client, format!("The spool is {} on {}\n", status.spool, status.host)));

@@ -77,7 +77,7 @@ fn page(source: &str, root: &clap::Command) -> (String, String) {
                     outline.rows.iter().map(|(option, takes, help)| entry(&format!("{option} {takes}"), help));
                 (text(&format!("{name} [options] {}", outline.operands)), options.collect())
             }
-            (None, Some(command)) => (text(&usage(command)), arguments(command, name == "qspool")),
+            (None, Some(command)) => (synopsis(command), arguments(command, name == "qspool")),
             (None, None) => Default::default(),
         };
     let summary = match native.and_then(clap::Command::get_about) {
@@ -105,9 +105,13 @@ fn page(source: &str, root: &clap::Command) -> (String, String) {
     (format!("man/man{number}/{file}"), sections.iter().fold(head, |page, (title, body)| page + &section(title, body)))
 }
 
-fn usage(command: &clap::Command) -> String {
+fn usages(command: &clap::Command) -> Vec<String> {
     let usage = command.clone().render_usage().to_string();
-    usage.trim_start_matches("Usage:").split_whitespace().collect::<Vec<_>>().join(" ")
+    usage.trim_start_matches("Usage:").lines().map(|form| form.trim().to_owned()).collect()
+}
+
+fn synopsis(command: &clap::Command) -> String {
+    Vec::from_iter(usages(command).iter().map(|form| text(form))).join(".br\n")
 }
 
 /// The subcommands of `qspool` itself have pages of their own.
@@ -130,7 +134,8 @@ fn arguments(command: &clap::Command, is_root: bool) -> String {
         if is_root {
             entry(own.get_name(), &about)
         } else {
-            format!("{}.RS\n{}.RE\n", entry(&usage(own), &about), arguments(own, false)).replace(".RS\n.RE\n", "")
+            format!("{}.RS\n{}.RE\n", entry(&usages(own).join(" "), &about), arguments(own, false))
+                .replace(".RS\n.RE\n", "")
         }
     };
     let own = command.get_arguments().filter(|argument| argument.get_id() != "help").map(argument);

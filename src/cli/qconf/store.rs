@@ -114,7 +114,7 @@ pub fn edit_new(client: &mut Client, text: Text, names: &[String]) -> Result<Rep
         _ => names.iter().map(|name| object::template(kind, name)).collect(),
     };
     let name = names.first().map_or(GLOBAL, String::as_str);
-    editor::edit(&editable(text, templates), |bytes| store(client, Intent::Add, text, read(text, bytes, name)?, names))
+    editor::edit(editable(text, templates), |bytes| store(client, Intent::Add, text, read(text, bytes, name)?, names))
 }
 
 pub fn edit_existing(client: &mut Client, kind: Kind, names: &[String]) -> Result<Report> {
@@ -138,7 +138,7 @@ pub fn edit(client: &mut Client, text: Text, names: &[String]) -> Result<Report>
         bail!("{name} is not a parallel environment, only another name for {}", found.name);
     }
     let name = names.first().map_or(GLOBAL, String::as_str);
-    editor::edit(&editable(text, before.clone()), |bytes| {
+    editor::edit(editable(text, before.clone()), |bytes| {
         let objects = read(text, bytes, name)?;
         if let Some(renamed) =
             objects.iter().find(|object| !names.is_empty() && before.iter().all(|old| old.name != object.name))

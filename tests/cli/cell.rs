@@ -64,7 +64,7 @@ pub fn keep_mounts_private() {
 impl Cell {
     pub fn new() -> Cell {
         let cell = Cell { folder: tempfile::tempdir().unwrap() };
-        cell.ok(&format!("mkdir home && '{BINARY}' install ."));
+        cell.ok(&format!("mkdir home && '{BINARY}' install --link ."));
         cell
     }
 

@@ -124,3 +124,24 @@ fn a_held_retry_can_get_a_higher_limit() {
     assert_eq!(cell.states(), "2=hqw");
     cell.ok("qalter -l h_fsize=1M 2; qrls 2; qspool wait 2");
 }
+
+#[test]
+fn a_wait_can_time_out_or_be_for_a_users_jobs() {
+    let cell = Cell::with_slots(1);
+    cell.ok("qsub -h $QUIET 'exit 3'; qspool wait --user nobody");
+    assert_eq!(cell.run("qspool wait --timeout 0.2s --user '*'").status, 124);
+    assert_eq!(cell.run("qrls 1; qspool wait --timeout 0:10:00 1").status, 3);
+    assert_eq!(cell.run("qspool wait --timeout 0 1").status, 3);
+    cell.refused("qspool wait --timeout soon 1", "a time is like");
+}
+
+#[test]
+fn logs_can_be_cut_to_their_last_lines() {
+    let cell = Cell::with_slots(1);
+    cell.ok("qsub -sync y -V -cwd -b y 'seq 50000; printf \"a\\nb\" >&2'");
+    for (lines, output, errors) in [(0, "", ""), (1, "50000\n", "b"), (3, "49998\n49999\n50000\n", "a\nb")] {
+        let ran = cell.run(&format!("qspool logs -n {lines} 1"));
+        assert_eq!((ran.out.as_str(), ran.err.as_str()), (output, errors));
+    }
+    cell.ok("qspool logs -n 30000 1 | cmp - <(seq 20001 50000)");
+}

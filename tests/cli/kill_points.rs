@@ -20,21 +20,59 @@ enum Role {
 }
 
 /// The first `qsub` holds the lock itself and starts the dispatcher, which the second one talks to.
-const SCENARIO: &str = r#"read -r _ || true
+const SUBMISSIONS: &str = r#"read -r _ || true
     for job in 1 2; do qsub -terse -r n $QUIET -cwd 'echo $JOB_ID >>ran' >>acknowledged || echo $? >>failures; done
     for _ in {1..600}; do [ -n "$(qstat)" ] || exit 0; sleep 0.1; done; exit 1"#;
 
+/// A sample fails twice and is mended, and so its array and the job behind that are resumed. A command that has been
+/// killed is typed again if it has had no effect. Each play has a folder, and names, of its own.
+const MENDING: &str = r#"read -r _ || true
+    mkdir $$; ln -sfn $$ play; cd $$; touch ends
+    await() { for _ in {1..600}; do ! eval "$1" || return 0; sleep 0.1; done; exit 1; }
+    submit() { qspool submit -N "$@" || qspool why $1 || qspool submit -N "$@"; }
+    has_ended() { [ -z "$(qstat)" ] && (($(cat ends $log | grep -c 'ended as\|-on_end') >= $1)); }
+    log=$SGE_ROOT/default/spool/qmaster/schedd/messages; mkdir -p ${log%/*}; : >$log
+    printf 'good\nbad\n' >lines
+    submit first$$ --each-line lines $QUIET -cwd -retry 1 -on_end 'echo ended as $QSPOOL_STATUS >>ends' \
+        'echo $QSPOOL_LINE >>ran; [ $QSPOOL_LINE = good ] || [ -e mended ]'
+    submit next$$ -after_ok first$$ $QUIET -cwd -retry 1 'echo next >>ran'
+    await 'has_ended 1'
+    touch mended
+    qspool retry first$$ || qspool retry first$$ || true
+    await 'has_ended 2'
+    qspool list --all --json first$$ next$$ >listed"#;
+
+/// One slot. An urgent job pushes a long one out, and both go before one that has waited since earlier.
+const PREEMPTION: &str = r#"read -r _ || true
+    qspool queue add short.q && qspool config set params.PREEMPT.short.q=all.q params.PREEMPT_AFTER=0 \
+        hosts.global.complex_values.slots=1 || true
+    mkdir $$; ln -sfn $$ play; cd $$
+    await() { for _ in {1..600}; do ! eval "$1" || return 0; sleep 0.1; done; exit 1; }
+    submit() { qspool submit -N "$@" || qspool why $1 || qspool submit -N "$@"; }
+    submit long$$ -q all.q -r y -retry 1 $QUIET -cwd 'echo long$RESTARTED >>ran; until grep -q urgent ran; do sleep 0.05; done'
+    await 'qstat && [ -s ran ]'
+    submit other$$ -q all.q -r y -retry 1 $QUIET -cwd 'echo other >>ran'
+    submit urgent$$ -q short.q -r y -retry 1 $QUIET -cwd 'echo urgent >>ran'
+    await '[ -z "$(qstat)" ]'
+    qspool events --job long$$ >events"#;
+
 fn role_of(pid: Pid) -> Option<Role> {
     let line = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-    let roles =
-        [("qsub\0", Role::Command), ("qspool\0__dispatcher", Role::Dispatcher), ("qspool\0__shepherd", Role::Shepherd)];
+    let roles = [
+        ("qsub\0", Role::Command),
+        ("qspool\0submit", Role::Command),
+        ("qspool\0retry", Role::Command),
+        ("qspool\0__dispatcher", Role::Dispatcher),
+        ("qspool\0__shepherd", Role::Shepherd),
+    ];
     roles.into_iter().find(|(start, _)| line.starts_with(start.as_bytes())).map(|(_, role)| role)
 }
 
 /// Plays the scenario until no process of it is left. Returns how many calls each role has made.
-fn play(cell: &Cell, fatal: Option<(Role, usize)>) -> BTreeMap<Role, usize> {
+fn play(cell: &Cell, scenario: &str, fatal: Option<(Role, usize)>) -> BTreeMap<Role, usize> {
     #[expect(clippy::zombie_processes, reason = "the loop below waits for it")]
-    let mut script = cell.command(SCENARIO).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut script =
+        cell.command(scenario).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let first = Pid::from_raw(script.id() as i32);
     let births = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
     let others = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_EXITKILL;
@@ -73,7 +111,7 @@ fn play(cell: &Cell, fatal: Option<(Role, usize)>) -> BTreeMap<Role, usize> {
     calls
 }
 
-fn check_promises(cell: &Cell, (victim, call): (Role, usize)) {
+fn check_submissions(cell: &Cell, (victim, call): (Role, usize)) {
     let (ran, accounting) = (cell.read("ran"), cell.read("root/default/common/accounting"));
     let records: Vec<Vec<&str>> =
         accounting.lines().filter(|line| !line.starts_with('#')).map(|line| line.split(':').collect()).collect();
@@ -93,24 +131,66 @@ fn check_promises(cell: &Cell, (victim, call): (Role, usize)) {
     }
 }
 
-#[test]
-fn no_job_is_lost_repeated_or_accounted_for_twice_whenever_a_process_dies() {
+fn check_mending(cell: &Cell, (victim, call): (Role, usize)) {
+    let (ran, ends, listed) = (cell.ok("sort play/ran | xargs"), cell.read("play/ends"), cell.json("cat play/listed"));
+    let statuses = cell.ok("grep -v '^#' root/default/common/accounting | cut -d: -f13 | sort | xargs");
+    let context = format!("{victim:?} killed at call {call}\n{ran}--\n{ends}--\n{statuses}--\n{listed}");
+    let states = Vec::from_iter(listed.as_array().unwrap().iter().map(|task| &task["status"]));
+    assert_eq!(states, ["done"; 3], "{context}");
+    if victim == Role::Shepherd {
+        // One attempt, or one command, may have died with it.
+        assert!((4..=6).contains(&ran.split(' ').count()) && statuses.starts_with("0 0 0 1"), "{context}");
+        assert!(["failed", "done"].iter().all(|status| ends.matches(status).count() <= 1), "{context}");
+    } else {
+        assert_eq!([ran, statuses], ["bad bad bad good next\n", "0 0 0 1 1 1\n"], "{context}");
+        assert_eq!(ends, "ended as failed\nended as done\n", "{context}");
+    }
+}
+
+fn check_preemption(cell: &Cell, (victim, call): (Role, usize)) {
+    let (ran, events) = (cell.ok("xargs <play/ran"), cell.read("play/events"));
+    let context = format!("{victim:?} killed at call {call}\n{ran}--\n{events}");
+    if victim == Role::Shepherd {
+        // The run that has died with it is repeated, after a pause in which others pass it.
+        assert!(["long", "urgent", "other"].iter().all(|job| ran.contains(job)), "{context}");
+        assert!(ran.split(' ').count() <= 6, "{context}");
+    } else {
+        assert_eq!((&*ran, events.lines().count()), ("long0 urgent long1 other\n", 1), "{context}");
+    }
+}
+
+fn play_with_kills(scenario: &str, usual_kills: usize, check: fn(&Cell, (Role, usize))) {
     let cell = Cell::with_slots(1);
     cell.kill_all("__dispatcher");
-    play(&cell, None);
-    let calls = play(&cell, None);
+    play(&cell, scenario, None);
+    let calls = play(&cell, scenario, None);
     let mut moments: Vec<_> = calls.iter().flat_map(|(role, count)| (1..=*count).map(|call| (*role, call))).collect();
     assert_eq!(calls.len(), 3, "{calls:?}");
     fastrand::Rng::with_seed(5).shuffle(&mut moments);
-    let (wanted, mut kills) = (extent("QSPOOL_TEST_KILLS", 40), 0);
+    let (wanted, mut kills) = (extent("QSPOOL_TEST_KILLS", usual_kills), 0);
     // The count of calls varies a little, so the last ones may not be reached.
     for moment in moments.iter().cycle() {
         cell.ok("rm -f ran acknowledged failures root/default/common/accounting");
-        kills += usize::from(play(&cell, Some(*moment)).get(&moment.0) >= Some(&moment.1));
-        check_promises(&cell, *moment);
+        kills += usize::from(play(&cell, scenario, Some(*moment)).get(&moment.0) >= Some(&moment.1));
+        check(&cell, *moment);
         if kills == wanted {
             break;
         }
     }
     println!("{kills} kills, among the calls {calls:?}");
+}
+
+#[test]
+fn no_job_is_lost_repeated_or_accounted_for_twice_whenever_a_process_dies() {
+    play_with_kills(SUBMISSIONS, 40, check_submissions);
+}
+
+#[test]
+fn retries_resumptions_and_end_commands_happen_once_whenever_a_process_dies() {
+    play_with_kills(MENDING, 12, check_mending);
+}
+
+#[test]
+fn a_victim_makes_way_once_and_keeps_its_place_whenever_a_process_dies() {
+    play_with_kills(PREEMPTION, 12, check_preemption);
 }

@@ -120,6 +120,9 @@ BY_ARGUMENT: dict[str, list[Form]] = {
     "p|r|s|z|h[uosdja]|a": letters("prsha", "rs", "hu", "ho", "hs", "hd", "hj", "ha", "phu"),
 }
 
+# Grid Engine has none of these.
+OWN_OPTIONS = ("-after_ok", "-after_ok_ad", "-gpu", "-max_fails", "-on_end", "-retry")
+
 
 def option_table(binary: Path, command: str) -> dict[str, str]:
     """What each of the command's options takes, but for those that Grid Engine 8.1.9 or qspool does not have."""
@@ -127,7 +130,7 @@ def option_table(binary: Path, command: str) -> dict[str, str]:
     columns = re.findall(r"(?m)^   (\[.{39,}?(?<=[] ])) (\S.*)$", text)
     rows = [(*usage.strip()[1:-1].partition(" ")[::2], purpose) for usage, purpose in columns]
     return {option: takes for option, takes, purpose in rows
-            if option not in ("-help", "-after_ok") and not re.search("refused|Univa|OCS", purpose)}
+            if option not in ("-help", *OWN_OPTIONS) and not re.search("refused|Univa|OCS", purpose)}
 
 
 def words(form: Form) -> Part:

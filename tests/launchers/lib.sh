@@ -64,8 +64,21 @@ JOB
   qsub "$@" -sync y -V -cwd -j y -o outer.out outer.sh >/dev/null || fail "$(<outer.out)"
   expect "$(<inner)" "inner ran"
 
-  step "a folder that is not there"
+  step "a task of each line, one of which gets twice the memory, and one of which is resumed"
   local job
+  cat >line.sh <<'JOB'
+echo "$QSPOOL_LINE" $QSPOOL_ATTEMPT $(ulimit -v)
+[ "$QSPOOL_LINE" != large ] || dd if=/dev/zero of=/dev/null bs=150M count=1 || exit
+[ "$QSPOOL_LINE" != '$(bad)' ] || [ -e mended ]
+JOB
+  job=$(printf '%s\n' large '$(bad)' | qspool submit "$@" -terse --each-line - -V -cwd -o lines -e 'lines.$TASK_ID.err' -retry 1 -l h_vmem=100M line.sh)
+  qspool wait "$job" 2>/dev/null && fail "a task has not failed"
+  touch mended
+  qspool retry "$job" >/dev/null
+  qspool wait "$job"
+  expect "$(LC_ALL=C sort lines | xargs)" '$(bad) 1 102400 $(bad) 1 102400 $(bad) 2 102400 large 1 102400 large 2 204800'
+
+  step "a folder that is not there"
   job=$(qsub "$@" -terse -wd /no/such/folder -b y true)
   await '[[ $(state) == Eqw ]]'
   qstat -j "$job" | grep -q "must share users' files" || fail "no word on the file system"

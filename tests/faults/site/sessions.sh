@@ -1,4 +1,4 @@
-# qrsh and qlogin from any submit host to any node: streams, status, terminal, signals, X11 and a dropped connection.
+# qrsh, qlogin and attach from any submit host to any node: streams, status, terminal, signals, X11 and a dropped connection.
 make_site
 qspool host add master --via local
 for from in login1 node1 master; do
@@ -9,6 +9,11 @@ for from in login1 node1 master; do
 done
 qspool host remove master
 is "$(seq 1000000 | alice qrsh cat | cksum) $(alice qrsh yes | head -1)" "$(seq 1000000 | cksum) y"
+
+job=$(alice qsub -terse -l h=node2 -o /dev/null -j y -b y sleep 300)
+await 'alice qspool attach $job true 2>/dev/null'
+is "$(echo in | alice qspool attach "$job" 'echo $(cat) $(hostname) $(id -un) $JOB_ID')" "in node2 alice $job"
+alice qdel "$job"
 
 cat >terminal.py <<'END'
 import fcntl, os, pty, struct, sys, termios

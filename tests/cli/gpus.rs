@@ -82,6 +82,9 @@ fn cards_that_come_later_are_found_by_init_and_belong_to_hosts() {
     let offers = "export SGE_ROOT=$PWD/other; qspool init >/dev/null; qconf -se $(qconf -sel) | grep complex_values";
     assert!(cell.ok(offers).ends_with(" gpu=3(0 1 2)\n"));
     cell.refused("qconf -mattr queue complex_values 'gpu=1(1)' all.q", "belong to a host");
+    cell.write("bin/nvidia-smi", "#!/bin/sh\necho 'Failed to initialize NVML'; exit 18");
+    assert!(cell.run("qspool init").err.contains("lists no GPU"));
+    assert!(cell.ok("qspool events").contains("has no GPU any more"));
 }
 
 #[test]

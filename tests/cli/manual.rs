@@ -25,7 +25,7 @@ fn every_command_has_a_page_with_examples() {
     );
     cell.write("share/man/man1/qsub.1", "theirs");
     assert!(
-        cell.run("qspool install .").err.contains("qsub.1 is not qspool's")
+        cell.run("qspool install --link .").err.contains("qsub.1 is not qspool's")
             && cell.read("share/man/man1/qsub.1") == "theirs"
     );
 }

@@ -94,5 +94,23 @@ fn install_overwrites_nothing_foreign() {
     let cell = Cell::new();
     cell.write("other/bin/qsub", "theirs");
     cell.refused("qspool install other", "other/bin/qsub");
-    assert_eq!(cell.ok("ls other/bin; cat other/bin/qsub; qspool install . >/dev/null"), "qsub\ntheirs");
+    assert_eq!(cell.ok("ls other/bin; cat other/bin/qsub; qspool install --link . >/dev/null"), "qsub\ntheirs");
+}
+
+#[test]
+fn install_copies_a_binary_from_outside_and_can_be_undone() {
+    let cell = Cell::new();
+    cell.write("prefix/share/man/man1/theirs.1", "");
+    cell.ok(
+        "mkdir download; cp bin/qspool download; for _ in 1 2; do download/qspool install prefix; done; rm -r download",
+    );
+    assert_eq!(
+        cell.ok("prefix/bin/qsub -terse -h -b y true; test -f prefix/bin/qspool -a ! -L prefix/bin/qspool"),
+        "1\n"
+    );
+    cell.ok("prefix/bin/qspool install; prefix/bin/qspool install --remove");
+    assert_eq!(cell.ok("find prefix ! -type d; ls prefix/share"), "prefix/share/man/man1/theirs.1\nman\n");
+    assert_eq!(cell.states(), "1=hqw");
+    cell.refused("qspool install --remove prefix", "nothing of qspool's is installed");
+    cell.refused("cp bin/qspool prefix/bin; qspool install prefix", "not qspool's to replace: prefix/bin/qspool");
 }

@@ -106,3 +106,21 @@ fn a_cut_archive_gives_what_it_has_and_a_file_without_records_is_an_error() {
     assert!(ran.status == 0 && ran.out.contains("ann") && ran.err.contains("cut.gz is damaged from line"), "{ran:?}");
     cell.refused("echo text | qspool usage --file -", "holds no accounting record");
 }
+
+#[test]
+fn usage_is_summed_by_two_keys() {
+    let cell = Cell::new();
+    let [january, february] = [1_800_000_000, 1_802_000_000];
+    let records = [("ann", february, 7200), ("bob", january, 9000), ("ann", january, 3601)];
+    cell.write("lines", records.map(|(owner, start, seconds)| record(owner, 1, start, seconds)).concat());
+    let usage = "qspool usage --file lines --by";
+    assert_eq!(
+        cell.ok(&format!("{usage} user,month --csv")),
+        "user,month,jobs,occupied_core_hours,used_core_hours,gpu_hours\n\
+         ann,2027-01,1,1.0003,0.5,2.0006\nann,2027-02,1,2,1,4\nbob,2027-01,1,2.5,1.25,5\n"
+    );
+    let first = &cell.json(&format!("{usage} month,user --json"))[0];
+    assert_eq!([&first["month"], &first["user"]], ["2027-01", "bob"]);
+    assert_eq!(number(&cell.json(&format!("{usage} name --json")), "job", "jobs"), 3.0);
+    cell.refused(&format!("{usage} user,user"), "two different ones");
+}

@@ -17,6 +17,8 @@ fn nothing_of_one_run_reaches_the_next() {
             4) timeout 1 yes >/dev/null || true ;;
         esac"#,
     );
+    // Under `/tmp`, the jobs of other tests have folders of the same names.
+    cell.ok("mkdir scratch; qconf -mattr queue tmpdir $PWD/scratch all.q");
     cell.ok("qsub -sync y -V -cwd -j y -o /dev/null -t 1-5 job.sh");
     assert_eq!(cell.read("found"), "0 700\n".repeat(5));
     assert!(cell.read("folders").split_whitespace().all(|folder| !std::path::Path::new(folder).exists()));

@@ -193,3 +193,23 @@ fn users_reach_a_dispatcher_whose_socket_was_removed() {
     cell.ok("as ann qsub -h -b y true; rm root/default/socket");
     until("it answers", || cell.run("as ann qdel 1").status == 0);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn only_its_owner_joins_or_resumes_a_job_and_its_end_command_is_the_owners() {
+    let cell = shared();
+    cell.ok("qconf -am bob; as ann qsub $QUIET -on_end ': secret; id -Gn >ended' 'echo >started; sleep 300'");
+    cell.written("home/ann/started");
+    assert_eq!(cell.ok("as ann qspool attach 1 id -Gn"), "ann lab\n");
+    cell.refused("as bob qspool attach 1 true", "owner");
+    cell.ok("qconf -dm bob");
+    assert!(!cell.ok("as bob qstat -j 1; as bob qstat -j 1 -xml; as bob qspool list --json 1").contains("secret"));
+    cell.refused("as bob qspool front 1", "1");
+    cell.ok("as ann qdel 1; ! qspool wait 1");
+    assert_eq!(cell.written("home/ann/ended"), "ann lab");
+    cell.refused("as bob qspool retry 1", "ann");
+    cell.ok("qconf -au ann barred; qconf -mattr queue xuser_lists barred all.q");
+    cell.refused("as ann qspool retry -w e 1", "no suitable queues");
+    cell.ok("qconf -mattr queue xuser_lists NONE all.q; as ann qspool retry --hold 1");
+    assert_eq!(cell.states(), "1=hqw");
+}

@@ -69,6 +69,8 @@ fn a_spool_of_format_2_opens_whole() {
     assert_eq!(cell.read("log"), "hello\nafterwards\n");
     cell.ok("qspool scheduler manual; qspool submit --retry-failed 1");
     assert_eq!(cell.json("qspool list --json 4")[0]["task"], 2);
+    cell.ok("qdel 4; qspool scheduler auto; qspool retry -cwd -o log 1; ! qspool wait 1");
+    assert_eq!(cell.ok("qacct -j 1 | awk '$1 == \"taskid\" { print $2 }' | sort | xargs"), "1 2 2 3\n");
 }
 
 #[test]

@@ -165,11 +165,11 @@ fn how_a_job_has_ended() {
     );
     cell.await_states("7=Eqw");
     for (job, words) in (1..).zip([
-        "failed with exit status 3.\n    Try: qspool submit --retry-failed 1\n  The end of",
+        "failed with exit status 3.\n    Try: qspool retry 1\n  The end of",
         "failed: it exceeded its run time limit (h_rt=00:00:01). The peak of run time was 00:00:",
         "never ran, since job 1, which it needed (-after_ok), did not succeed.",
         "deleted before it ran.",
-        "Tasks 4,5: failed with exit status 1.\n    Try: qspool submit --retry-failed 5\n  Tasks 1-3:1: succeeded.",
+        "Tasks 4,5: failed with exit status 1.\n    Try: qspool retry 5\n  Tasks 1-3:1: succeeded.",
         "failed: it died through signal SEGV (11).",
         "It is in the error state: can't chdir to /no/folder: No such file or directory.\n    Try: qmod -cj 7",
     ]) {

@@ -307,5 +307,6 @@ fn route_to(name: &str, via: Via, access: Access) -> Result<Option<Route>> {
         tool: text(&tool)?,
         program,
         folder: access.folder.map(|path| text(&path)).transpose()?,
+        pool: None,
     }))
 }

@@ -17,6 +17,7 @@ use super::gpu::{Card, Gpu};
 use super::host_names::NamingRules;
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId, RuleId};
 use super::pattern::{self, Pattern, wildcard_matches};
+use super::pool::{Pool, Shape};
 use super::queue::Instance;
 use super::quota::ActiveRule;
 use super::remote::{Gateway, Route};
@@ -60,6 +61,7 @@ pub struct Cluster {
     /// Whether one job's start or end can suspend or resume another.
     pub has_subordinates: bool,
     pub has_gpus: bool,
+    pub has_pools: bool,
     pub settings: Settings,
     pub policy: Policy,
 }
@@ -77,6 +79,8 @@ pub struct Surroundings {
     /// What has been found on the spool's own machine, and on each other host.
     pub own_gpus: Vec<Gpu>,
     pub gpus: BTreeMap<String, Vec<Gpu>>,
+    /// What the last worker of each host has had, with the pool that it was asked for under.
+    pub worker_shapes: BTreeMap<String, (Pool, Shape)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -86,6 +90,8 @@ pub struct Host {
     pub via: Option<Via>,
     /// Unless it is local.
     pub route: Option<Route>,
+    /// If it has a pool.
+    pub worker_shape: Option<Shape>,
     /// Its agent is of the first release, and only runs batch jobs.
     pub has_first_agent: bool,
     /// It is the spool's own machine, though its jobs may go there over SSH.
@@ -123,6 +129,10 @@ pub struct Capabilities {
 }
 
 impl Host {
+    pub fn pool(&self) -> Option<Pool> {
+        self.route.as_ref()?.pool
+    }
+
     /// A host that no launcher reaches is judged as if nothing limited it, and takes no job for that other reason.
     pub fn capabilities(&self) -> Capabilities {
         match self.via {
@@ -219,6 +229,7 @@ impl Cluster {
     pub fn add_host(&mut self, host: Host) {
         let id = self.hosts.next_idx();
         self.has_gpus |= !host.cards.is_empty();
+        self.has_pools |= host.worker_shape.is_some();
         self.host_ids.insert(host.name.clone(), id);
         self.host_keys.entry(self.surroundings.naming.key(&host.name)).or_insert(id);
         self.hosts.push(host);
@@ -244,6 +255,7 @@ impl Cluster {
         Rc::ptr_eq(&one.settings, &other.settings)
             && (here.capabilities(), here.is_master, here.via, &here.access)
                 == (there.capabilities(), there.is_master, there.via, &there.access)
+            && here.worker_shape == there.worker_shape
             && here.cards.iter().map(kind_of).eq(there.cards.iter().map(kind_of))
             && offers(one.host).eq(offers(other.host))
             && self.rules.iter().all(|rule| rule.covers[left] == rule.covers[right])

@@ -44,6 +44,10 @@ number!(
     /// An advance reservation.
     ReservationId(u32)
 );
+number!(
+    /// Never reused within a spool.
+    WorkerId(u64)
+);
 
 number!(
 /// A list of predecessors that several jobs share.

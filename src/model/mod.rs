@@ -42,6 +42,7 @@ pub mod number_set;
 pub mod occupation;
 pub mod parallel_task;
 pub mod pattern;
+pub mod pool;
 pub mod preemption;
 pub mod progress;
 pub mod queue;
@@ -66,6 +67,7 @@ pub mod task_life;
 pub mod tasks;
 pub mod time;
 pub mod value;
+pub mod worker;
 
 /// For `skip_serializing_if`: stored records leave out what has its default value.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

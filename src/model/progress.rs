@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::ids::RunId;
 use super::run::{Exit, Usage};
 use super::time::Timestamp;
 
@@ -24,4 +25,21 @@ pub enum Progress {
         usage: Option<Usage>,
     },
     Ended(Exit),
+}
+
+/// What a worker leaves in its folder, for when no link has heard it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Journal {
+    pub runs: Vec<(RunId, Progress)>,
+    /// It has taken no run since, so one that is not listed has never begun.
+    pub is_closed: bool,
+}
+
+/// An allocation as Slurm lists it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    pub cpus: u32,
+    pub start: Option<Timestamp>,
+    /// Until the job is over, this is only expected.
+    pub end: Option<Timestamp>,
 }

@@ -27,6 +27,8 @@ pub enum Refusal {
     NotRequested(InstanceId),
     /// Slurm cannot be asked for resources by role, or to start tasks together.
     NotForSlurm(InstanceId),
+    /// None of its owner's workers there has room and time for it.
+    NoWorker(HostId),
     /// Only so many of the tasks that must start together have room.
     NotTogether(u32),
     NotBatch(InstanceId),

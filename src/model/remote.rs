@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::credentials::Credentials;
 use super::ids::RunId;
+use super::pool::Pool;
 
 /// In a shared spool, Slurm's nodes that were held for so long are charged for, whatever the owner's files say.
 pub const FREE_TIME: Duration = Duration::from_secs(60);
@@ -22,6 +23,16 @@ pub struct Route {
     pub program: String,
     /// Where runs keep their files, if not in the usual place.
     pub folder: Option<String>,
+    /// For a Slurm host that has workers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Pool>,
+}
+
+impl Route {
+    /// Whether runs that have gone one way can be followed the other. A pool may change while they run.
+    pub fn is_same_way(&self, other: &Route) -> bool {
+        *self == Route { pool: self.pool, ..other.clone() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +62,9 @@ pub struct Remote {
     pub refusal: Option<String>,
     /// By Slurm.
     pub is_suspended: bool,
+    /// Its link must carry the streams of a `qrsh` or `qlogin` to its job in Slurm.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub has_session: bool,
 }
 
 impl Remote {

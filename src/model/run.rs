@@ -1,5 +1,6 @@
 //! A run is one attempt at a job or task: where it goes and how it ends.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use super::complex::Complexes;
 use super::demand::Demand;
 use super::gpu::Card;
 use super::gpu_use::GpuUse;
-use super::ids::{InstanceName, JobId, RunId};
+use super::ids::{InstanceName, JobId, RunId, WorkerId};
 use super::queue::Limited;
 use super::remote::Remote;
 use super::streams::Streams;
@@ -103,6 +104,11 @@ impl Run {
         &self.grant.master.instance.host
     }
 
+    /// The one that follows it, unless it is local.
+    pub fn link(&self) -> Cow<'_, str> {
+        self.grant.worker.map_or(self.host().into(), |worker| worker.link(self.host()).into())
+    }
+
     /// The hardware threads of the cores that it is bound to.
     pub fn threads(&self) -> Vec<usize> {
         self.cores.iter().flat_map(|core| core.threads.iter().copied()).collect()
@@ -163,6 +169,8 @@ pub struct Grant {
     /// The GPUs that the pass has chosen, on the hosts where they are not all alike.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gpus: Vec<ResourceIds>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<WorkerId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -42,6 +42,9 @@ pub fn describe(refusal: &Refusal, cluster: &Cluster, demand: &Demand) -> String
         Refusal::NotForSlurm(instance) => {
             format!("cannot run in queue \"{}\" because Slurm has no -masterl, -scope or -tcon", queue(*instance))
         }
+        Refusal::NoWorker(host) => {
+            format!("cannot run {} because no worker in Slurm has room and time for it yet", place(Level::Host(*host)))
+        }
         Refusal::NotTogether(tasks) => format!("cannot start all its tasks together because only {tasks} have room"),
         Refusal::NotBatch(instance) => {
             format!("cannot run in queue \"{}\" because it is not of type batch", queue(*instance))

@@ -1,8 +1,8 @@
 //! What a job is charged on one queue instance. Planning and bookkeeping both start from here.
 
-use super::gpus;
 use super::ledger::{Counted, CounterId, Debits, Ledger, WHOLE};
 use super::needs::{Needs, admits};
+use super::{gpus, workers};
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::Cluster;
 use crate::model::complex::{Debit, Units};
@@ -117,12 +117,19 @@ impl Site<'_> {
         {
             charge(Counted::Memory(cluster.instances[self.instance].host), memory);
         }
+        if self.is_for_worker() {
+            charge(Counted::Pool(cluster.instances[self.instance].host), (1, Debit::PerSlot));
+        }
         if let Some(reservation) = needs.demand.reservation {
             for charge in &mut charges {
                 charge.counter = ledger.within(reservation, charge.counter, self.instance);
             }
         }
         charges
+    }
+
+    pub fn is_for_worker(&self) -> bool {
+        workers::could_hold(self.needs, self.environment, self.cluster.instances[self.instance].host, self.cluster)
     }
 
     /// Whether the administrator counts memory here with a consumable, which then replaces our own count.
@@ -156,6 +163,9 @@ pub fn of_grant(needs: &Needs, grant: &Grant, cluster: &Cluster, loads: &Loads, 
             let borne = debits.entry(charge.counter).or_default();
             *borne = borne.saturating_add(charge.cost(share.slots, position == 0, *borne));
         }
+    }
+    if let Some(worker) = grant.worker {
+        debits.extend(workers::debits(needs, (worker, grant.slots()), cluster, loads, ledger));
     }
     debits.into_iter().chain(gpus::debits(needs, &grant.gpus, cluster, loads, ledger)).collect()
 }

@@ -30,11 +30,16 @@ impl Site<'_> {
         unless(queue.interactive || !self.needs.demand.immediate, || Refusal::NotInteractive(instance))?;
         let (host, demand) =
             (self.cluster.hosts[self.cluster.instances[instance].host].capabilities(), &self.needs.demand);
-        let takes_session = host.attaches_sessions || (host.has_full_agent && demand.streamed);
+        let takes_session =
+            host.attaches_sessions || ((host.has_full_agent || host.has_own_scheduler) && demand.streamed);
         unless(takes_session || !demand.attached, || Refusal::NotInteractive(instance))?;
         let is_master = self.cluster.hosts[self.cluster.instances[instance].host].is_master;
         unless(!(is_master && demand.avoids_master), || Refusal::OnMaster(instance))?;
-        unless(!(host.has_own_scheduler && demand.immediate), || Refusal::NotInteractive(instance))?;
+        // A session waits for Slurm, since it could else never run there.
+        let must_not_wait = demand.immediate && !demand.attached;
+        unless(!(host.has_own_scheduler && must_not_wait) || self.is_for_worker(), || {
+            Refusal::NotInteractive(instance)
+        })?;
         unless(!(host.has_own_scheduler && demand.is_beyond_slurm()), || Refusal::NotForSlurm(instance))?;
         unless(!(self.cluster.is_exempt(instance) && self.needs.is_exclusive(self.cluster)), || {
             Refusal::Exempt(instance)

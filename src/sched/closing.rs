@@ -43,7 +43,7 @@ impl Scheduler {
     ) -> Result<(), Refusal> {
         let Instance { host, settings, .. } = &self.cluster.instances[instance];
         let Some(&at) = situation.drain_times.get(host) else { return Ok(()) };
-        let own = needs.has_time_limit.then(|| needs.duration.saturating_sub(self.cluster.policy.duration_offset));
+        let own = needs.own_time_limit(&self.cluster);
         let limit = own.into_iter().chain(finite_duration(settings.limits.of(Limited::RunTime).hard)).min();
         if limit.is_some_and(|limit| start + limit <= at) { Ok(()) } else { Err(Refusal::Drains(*host, at)) }
     }

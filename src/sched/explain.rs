@@ -14,6 +14,7 @@ use super::place::Search;
 use super::plan::{self, Plan};
 use super::roles::{Role, roles};
 use super::timeline::Period;
+use super::workers::Workers;
 use super::{Ready, Scheduler, Situation};
 use crate::model::cluster::Level;
 use crate::model::complex::Units;
@@ -78,7 +79,8 @@ impl Scheduler {
             Horizon::Ever => Ok(()),
         };
         let lasting = Vec::from_iter(open.iter().copied().filter(|instance| check_closing(*instance).is_ok()));
-        let search = Search { cluster: &self.cluster, loads: &self.loads, horizon, open: &lasting, free };
+        let workers = if horizon == Horizon::Now { self.present_workers() } else { Workers::Assumed };
+        let search = Search { cluster: &self.cluster, loads: &self.loads, horizon, workers, open: &lasting, free };
         // Only the first of a category is tried.
         let first = self.categories.get(demand).and_then(|category| category.queue.values().next());
         let tasks = first.filter(|_| demand.is_concurrent()).map_or(demand.tasks_together.max(1), |ready| ready.tasks);
@@ -113,7 +115,9 @@ impl Scheduler {
                         .candidate(instance)
                         .into_iter()
                         .flat_map(|candidate| candidate.charges_on(instance, &self.cluster));
-                    let mut charges = everywhere.chain(own.map(|charge| (charge, 1)));
+                    let mut charges = everywhere.chain(own.map(|charge| {
+                        (charge, if plan.workers.is_pool(charge.counter) { demand.min_slots() } else { 1 })
+                    }));
                     let has_slaves = plan.needs.master.is_some() && demand.min_slots() > 1;
                     let short = charges.find(|(charge, slots)| {
                         let as_slave = if has_slaves { charge.cost(1, false, 0) } else { 0 };
@@ -160,7 +164,14 @@ impl Scheduler {
         let own = rank_of(&self.needs(demand), job, submitted);
         let open = &Vec::from_iter(self.cluster.instances.indices());
         let free = |id| self.ledger.get(id).capacity;
-        let search = Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Ever, open, free };
+        let search = Search {
+            cluster: &self.cluster,
+            loads: &self.loads,
+            horizon: Horizon::Ever,
+            workers: Workers::Assumed,
+            open,
+            free,
+        };
         let (mut count, mut first) = (0, None);
         for category in self.categories.values().filter(|category| search.place(&category.plan).is_some()) {
             let rank = |(id, ready): (&JobId, &Ready)| rank_of(&category.plan.needs, *id, ready.submitted);
@@ -194,8 +205,14 @@ impl Scheduler {
             plan.alternatives.iter().any(|way| way.environment.is_some() && way.allocation != Allocation::OneHost);
         let may_use = self.may_use(&plan.needs);
         let is_possible = |instance| {
-            let search =
-                Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Ever, open: &[instance], free };
+            let search = Search {
+                cluster: &self.cluster,
+                loads: &self.loads,
+                horizon: Horizon::Ever,
+                workers: Workers::Assumed,
+                open: &[instance],
+                free,
+            };
             may_use(instance)
                 && checks::check_loads(&self.cluster, &self.loads, &plan.needs, instance, Horizon::Ever).is_ok()
                 && (spans_hosts || search.place(&plan).is_some())
@@ -222,7 +239,10 @@ impl Scheduler {
     }
 
     fn shortage(&self, plan: &Plan, counter: CounterId, free: Units, horizon: Horizon) -> Refusal {
-        if horizon == Horizon::Now && free < plan.gpus.free(counter, &self.cluster, |id| self.ledger.free(id)) {
+        if horizon == Horizon::Now
+            && !plan.workers.is_pool(counter)
+            && free < plan.gpus.free(counter, &self.cluster, |id| self.ledger.free(id))
+        {
             return Refusal::SetAside;
         }
         let free = free.max(0);
@@ -242,7 +262,8 @@ impl Scheduler {
             Counted::Memory(host) => Refusal::Memory(*host, free as f64),
             Counted::Reserved(id, _) => Refusal::Reservation(*id),
             Counted::UserJobs(_) => Refusal::UserJobs,
-            Counted::Gpu(..) => Refusal::SetAside,
+            Counted::Pool(host) => Refusal::NoWorker(*host),
+            Counted::Gpu(..) | Counted::Worker(..) => Refusal::SetAside,
         }
     }
 }

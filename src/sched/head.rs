@@ -3,9 +3,12 @@
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, btree_map};
 
-use super::Ready;
+use std::rc::Rc;
+
 use super::plan::Plan;
 use super::rank::Ranking;
+use super::{ByDemand, Category, Ready};
+use crate::model::demand::Demand;
 use crate::model::ids::JobId;
 
 /// The next job of a category.
@@ -20,6 +23,33 @@ pub(super) struct Head<'a> {
     /// How many promises had been made when it was refused.
     pub promises_ahead: usize,
     pub rest: btree_map::Iter<'a, JobId, Ready>,
+}
+
+/// The categories that have no turn in a pass.
+pub(super) type SittingOut = foldhash::HashSet<*const Demand>;
+
+pub(super) fn first_of_each<'a>(
+    categories: &'a ByDemand<Category>,
+    sitting_out: &SittingOut,
+    ranking: &Ranking,
+) -> BinaryHeap<Head<'a>> {
+    let competing = categories.iter().filter(|(demand, _)| !sitting_out.contains(&Rc::as_ptr(demand)));
+    competing.filter_map(|(_, category)| Head::first(&category.plan, category.queue.iter(), ranking)).collect()
+}
+
+pub(super) fn has_fronts(heads: &BinaryHeap<Head<'_>>) -> bool {
+    heads.iter().any(|head| head.plan.needs.demand.front.is_some())
+}
+
+/// The head whose turn it is.
+pub(super) fn take_best<'a>(heads: &mut BinaryHeap<Head<'a>>, ranking: &Ranking, has_fronts: bool) -> Option<Head<'a>> {
+    loop {
+        let mut head = heads.pop()?;
+        if !(head.has_fallen(ranking) || (has_fronts && head.makes_way(heads))) {
+            return Some(head);
+        }
+        heads.push(head);
+    }
 }
 
 impl<'a> Head<'a> {
@@ -50,7 +80,7 @@ impl<'a> Head<'a> {
     }
 
     /// Goes behind a job that its owner has put in front and that has yet to have its turn. So that one passes nobody else's.
-    pub fn makes_way(&mut self, others: &BinaryHeap<Head<'_>>) -> bool {
+    fn makes_way(&mut self, others: &BinaryHeap<Head<'_>>) -> bool {
         let in_front = others.iter().filter(|other| other.plan.needs.demand.is_in_front_of(&self.plan.needs.demand));
         let Some(last) = in_front.min() else { return false };
         (self.priority, self.place) = (last.priority, last.place);
@@ -58,7 +88,7 @@ impl<'a> Head<'a> {
     }
 
     /// Brings the priority up to date. Others' turns can only have lowered it, so it is enough to look when a head is on top.
-    pub fn has_fallen(&mut self, ranking: &Ranking) -> bool {
+    fn has_fallen(&mut self, ranking: &Ranking) -> bool {
         let priority = if ranking.has_tickets() {
             ranking.standing(&self.plan.needs, None, self.ready.submitted).priority
         } else {

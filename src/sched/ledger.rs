@@ -9,7 +9,7 @@ use indexmap::{IndexMap, map::Entry};
 
 use crate::model::cluster::{Cluster, Level};
 use crate::model::complex::{UNLIMITED, Units};
-use crate::model::ids::{ComplexId, EnvironmentId, HostId, InstanceId, ReservationId};
+use crate::model::ids::{ComplexId, EnvironmentId, HostId, InstanceId, ReservationId, WorkerId};
 use crate::model::load::Loads;
 use crate::model::quota::Allowance;
 use crate::model::refusal::QuotaScope;
@@ -29,8 +29,18 @@ pub enum Counted {
     /// One GPU, by its name. It has `WHOLE` units, of which those who share it take their parts.
     Gpu(Level, Rc<str>),
     UserJobs(Rc<str>),
+    /// The slots on a host's workers. It has no limit of its own.
+    Pool(HostId),
+    Worker(WorkerId, Part),
     /// An advance reservation's part of another counter.
     Reserved(ReservationId, CounterId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Part {
+    Slots,
+    Memory,
+    Gpus,
 }
 
 /// Counters that differ only in their host, or only in their queue instance, lie side by side in a row.
@@ -60,6 +70,7 @@ impl Counted {
             }
             Counted::Resource(Level::Host(host), _)
             | Counted::Memory(host)
+            | Counted::Pool(host)
             | Counted::Quota(QuotaScope { host: Some(host), .. }, _) => {
                 (Axis::Hosts, mem::replace(host, offset.into()).index())
             }
@@ -201,6 +212,11 @@ impl Ledger {
         self.counters[id]
     }
 
+    /// For a counter of which the configuration says nothing.
+    pub fn set_capacity(&mut self, id: CounterId, capacity: Units) {
+        self.counters[id].capacity = capacity;
+    }
+
     /// Negative if a limit was lowered below its use.
     pub fn free(&self, id: CounterId) -> Units {
         self.counters[id].capacity.saturating_sub(self.counters[id].used)
@@ -231,7 +247,8 @@ fn capacity(counted: &Counted, cluster: &Cluster, loads: &Loads) -> (Units, bool
     match counted {
         Counted::Resource(level, id) => (units(*id, cluster.offers(*level).get(id).and_then(Value::number)), false),
         Counted::Environment(id) => (cluster.environments[*id].slots.into(), false),
-        Counted::Reserved(..) => (0, false),
+        Counted::Reserved(..) | Counted::Worker(..) => (0, false),
+        Counted::Pool(_) => (UNLIMITED, false),
         Counted::Gpu(..) => (WHOLE, false),
         Counted::UserJobs(_) => (cluster.policy.max_running_per_user.map_or(UNLIMITED, Units::from), false),
         Counted::Memory(host) => {

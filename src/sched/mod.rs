@@ -3,6 +3,7 @@
 //! Jobs with equal demands share a category, which has one ordered queue and one `Plan`. So a pass
 //! costs what its categories and its starts cost, never what the backlog does.
 
+mod backlog;
 mod cache;
 mod charges;
 mod checks;
@@ -30,6 +31,7 @@ mod tests;
 mod tickets;
 mod timeline;
 mod victims;
+mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -39,6 +41,7 @@ use foldhash::HashMap;
 use index_vec::IndexVec;
 use indexmap::IndexMap;
 
+pub use backlog::Backlog;
 pub use cache::{CacheDemand, CacheDomain, Tenancy};
 pub use needs::Needs;
 pub use pass::{Counts, Decisions};
@@ -49,6 +52,7 @@ use self::ledger::{Debits, Ledger};
 use self::plan::Plan;
 use self::reserve::Promise;
 use self::timeline::Period;
+use self::workers::OpenWorker;
 use crate::model::cluster::Cluster;
 use crate::model::demand::Demand;
 use crate::model::fair_share::Amounts;
@@ -71,6 +75,7 @@ pub struct Scheduler {
     /// What the advance reservations take.
     booked: Vec<(Period, Debits)>,
     promises: Vec<Promise>,
+    workers: Vec<OpenWorker>,
     /// For the share tree.
     pub spending: Spending,
     /// For fair share.
@@ -144,6 +149,7 @@ impl Scheduler {
             holdings: HashMap::default(),
             booked: Vec::new(),
             promises: Vec::new(),
+            workers: Vec::new(),
             spending: Spending::default(),
             delivered: Rc::default(),
             cache_domains: IndexVec::new(),

@@ -187,6 +187,23 @@ impl Needs {
         self.gpus.iter().chain(&self.of_script().gpus).all(|filter| filter.accepts(card))
     }
 
+    /// In whole GPUs, by whichever of their usual names it asks for most.
+    pub(super) fn gpu_count(&self, cluster: &Cluster) -> Option<(Units, Debit)> {
+        let is_of_gpus = |id: ComplexId| aliases::meaning(&cluster.complexes[id].name) == Some(Meaning::Gpus);
+        let amounts = self.amounts.iter().filter(|(id, ..)| is_of_gpus(*id));
+        let counts = amounts.map(|&(id, units, debit)| (cluster.complexes[id].number(units).ceil() as Units, debit));
+        counts.max_by_key(|(count, _)| *count)
+    }
+
+    /// The GPUs that the job needs of Slurm if it gets so many slots.
+    pub fn gpus_for(&self, slots: u32, cluster: &Cluster) -> u32 {
+        self.gpu_count(cluster).map_or(0, |(count, debit)| debit.of(count, slots, true).try_into().unwrap_or(u32::MAX))
+    }
+
+    pub(super) fn own_time_limit(&self, cluster: &Cluster) -> Option<Duration> {
+        self.has_time_limit.then(|| self.duration.saturating_sub(cluster.policy.duration_offset))
+    }
+
     /// The bytes that the job reserves if it gets so many slots.
     pub fn memory_for(&self, slots: u32) -> Option<u64> {
         self.memory.map(|(bytes, debit)| debit.of(bytes, slots, true) as u64)

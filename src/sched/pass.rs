@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::fair_share::Rivals;
-use super::head::Head;
+use super::head::{self, SittingOut};
 use super::preempt::{Exposure, Preempting};
 use super::{Category, Scheduler, Situation};
 use crate::model::demand::Demand;
@@ -77,10 +77,7 @@ impl Scheduler {
         exposure: &dyn Fn(RunId) -> Exposure,
     ) -> Decisions {
         self.categories.retain(|_, category| !category.queue.is_empty());
-        let rivals = Rivals::new();
-        let sits_out =
-            |demand: &&Rc<Demand>| self.is_paused(&demand.owner) || self.cap_on(demand, &rivals, situation).is_some();
-        let sitting_out: foldhash::HashSet<_> = self.categories.keys().filter(sits_out).map(Rc::as_ptr).collect();
+        let sitting_out = self.sitting_out(situation);
         let mut decisions =
             Decisions { claims: self.valid_claims(&situation.claims, exposure), ..Decisions::default() };
         let mut preempting = Preempting { exposure, lapsed: Vec::new(), steps: 0, next_chance: None };
@@ -98,20 +95,26 @@ impl Scheduler {
         decisions
     }
 
+    pub(super) fn sitting_out(&self, situation: &Situation) -> SittingOut {
+        let rivals = Rivals::new();
+        let sits_out =
+            |demand: &&Rc<Demand>| self.is_paused(&demand.owner) || self.cap_on(demand, &rivals, situation).is_some();
+        self.categories.keys().filter(sits_out).map(Rc::as_ptr).collect()
+    }
+
     /// Decides anew under the decisions' claims, and returns further ones if another round is needed.
     pub(super) fn round(
         &mut self,
         decisions: &mut Decisions,
         most_starts: usize,
         situation: &Situation,
-        sitting_out: &foldhash::HashSet<*const Demand>,
+        sitting_out: &SittingOut,
         may_claim: bool,
         preempting: &mut Preempting<'_>,
     ) -> Option<Vec<Claim>> {
         let mut round = self.begin_round(std::mem::take(&mut decisions.claims), situation);
         let categories = std::mem::take(&mut self.categories);
-        let competing = categories.iter().filter(|(demand, _)| !sitting_out.contains(&Rc::as_ptr(demand)));
-        let heads = competing.filter_map(|(_, it)| Head::first(&it.plan, it.queue.iter(), &round.ranking)).collect();
+        let heads = head::first_of_each(&categories, sitting_out, &round.ranking);
         preempting.lapsed.extend(self.serve_due_claims(&mut round, &categories));
         self.serve(&mut round, heads, most_starts);
         let wants_claims = !round.refused.is_empty() && round.starts.len() < most_starts;

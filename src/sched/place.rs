@@ -9,10 +9,11 @@ use super::checks;
 use super::ledger::{CounterId, Debits};
 use super::plan::{Alternative, Candidate, Plan};
 use super::roles::Role;
+use super::workers::Workers;
 use crate::model::cluster::Cluster;
 use crate::model::complex::{Debit, Units};
 use crate::model::demand::Allocation;
-use crate::model::ids::{EnvironmentId, HostId, InstanceId};
+use crate::model::ids::{EnvironmentId, HostId, InstanceId, WorkerId};
 use crate::model::load::Loads;
 use crate::model::refusal::Horizon;
 use crate::model::run::{Grant, ResourceIds, Share};
@@ -25,6 +26,7 @@ pub struct Placement {
     pub shares: FastMap<InstanceId, u32>,
     pub debits: Debits,
     pub gpus: Vec<ResourceIds>,
+    pub worker: Option<WorkerId>,
 }
 
 impl Placement {
@@ -38,6 +40,7 @@ impl Placement {
             master: shares.next()?,
             others: shares.collect(),
             gpus: self.gpus.clone(),
+            worker: self.worker,
         })
     }
 }
@@ -47,6 +50,7 @@ pub struct Search<'a, F> {
     pub cluster: &'a Cluster,
     pub loads: &'a Loads,
     pub horizon: Horizon,
+    pub workers: Workers<'a>,
     /// The instances to try, best first.
     pub open: &'a [InstanceId],
     pub free: F,
@@ -59,13 +63,15 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
         let best = placements.max_by_key(|draft| draft.slots)?;
         let mut debits = Debits::from_iter(best.borne);
         let gpus = plan.gpus.pick(&mut debits, self.cluster, self.loads, &self.free)?;
-        Some(Placement { environment: best.alternative.environment, debits, shares: best.shares, gpus })
+        let worker = plan.workers.pick(&mut debits, &plan.needs, self.workers, &self.free);
+        Some(Placement { environment: best.alternative.environment, debits, shares: best.shares, gpus, worker })
     }
 
     /// What such a job can have of a counter.
     #[inline]
     pub fn free_for(&self, plan: &Plan, counter: CounterId) -> Units {
-        plan.gpus.free(counter, self.cluster, &self.free)
+        let in_pool = plan.workers.free(counter, &plan.needs, self.workers, &self.free);
+        in_pool.unwrap_or_else(|| plan.gpus.free(counter, self.cluster, &self.free))
     }
 
     /// Places for so many tasks at once, or else how many would fit.
@@ -73,8 +79,8 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
         let (mut placements, mut taken) = (Vec::new(), FastMap::<CounterId, Units>::default());
         for placed in 0..tasks {
             let free = |counter| (self.free)(counter).saturating_sub(taken.get(&counter).copied().unwrap_or(0));
-            let Search { cluster, loads, horizon, open, .. } = *self;
-            let placement = Search { cluster, loads, horizon, open, free }.place(plan).ok_or(placed)?;
+            let Search { cluster, loads, horizon, workers, open, .. } = *self;
+            let placement = Search { cluster, loads, horizon, workers, open, free }.place(plan).ok_or(placed)?;
             for (counter, units) in &placement.debits {
                 let sum = taken.entry(*counter).or_default();
                 *sum = sum.saturating_add(*units);
@@ -120,6 +126,10 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
                 (sequence, plan.gpus.smallest_on(instance.host, &self.free))
             });
         }
+        if plan.needs.demand.attached {
+            // Somebody waits for a session, and Slurm may take long.
+            order.to_mut().sort_by_cached_key(|id| self.has_own_scheduler(*id));
+        }
         if plan.has_soft_requests() {
             let misses_queue = |id: InstanceId| plan.soft_queues.as_ref().is_some_and(|soft| !soft[id]);
             order.to_mut().sort_by_cached_key(|id| {
@@ -135,6 +145,10 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
         order
     }
 
+    fn has_own_scheduler(&self, instance: InstanceId) -> bool {
+        self.cluster.hosts[self.cluster.instances[instance].host].capabilities().has_own_scheduler
+    }
+
     /// Takes as many slots as the allocation rule yields, up to `wanted`.
     fn fill<'p>(
         &'p self,
@@ -143,8 +157,7 @@ impl<F: Fn(CounterId) -> Units> Search<'_, F> {
         order: &[InstanceId],
         wanted: u32,
     ) -> PartialPlacement<'p, F> {
-        let has_own_scheduler =
-            |id: &InstanceId| self.cluster.hosts[self.cluster.instances[*id].host].capabilities().has_own_scheduler;
+        let has_own_scheduler = |id: &InstanceId| self.has_own_scheduler(*id);
         if plan.needs.demand.parallel.is_none() || !order.iter().any(has_own_scheduler) {
             return self.allocate(plan, alternative, alternative.allocation, order, wanted);
         }

@@ -10,6 +10,7 @@ use super::gpus::GpuChoices;
 use super::ledger::{Axis, CounterId, Ledger};
 use super::needs::Needs;
 use super::roles::{Role, Roles, roles};
+use super::workers::WorkerChoices;
 use crate::model::cluster::Cluster;
 use crate::model::demand::Allocation;
 use crate::model::ids::{EnvironmentId, InstanceId, QueueId};
@@ -23,6 +24,7 @@ pub struct Plan {
     /// By instance: whether `-soft -q` names it. `None` without such a request.
     pub soft_queues: Option<IndexVec<InstanceId, bool>>,
     pub gpus: GpuChoices,
+    pub workers: WorkerChoices,
     /// The queues that it may use, and that push jobs out of others.
     pub preempting: Vec<QueueId>,
 }
@@ -60,6 +62,7 @@ impl Plan {
             preempting: preempting_queues(&needs, &alternatives, cluster),
             alternatives,
             gpus: GpuChoices::new(&needs, cluster, loads, ledger),
+            workers: WorkerChoices::new(&needs, cluster, loads, ledger),
             soft_queues: (!soft.is_empty()).then(|| cluster.instance_mask(soft)),
             needs,
         }

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::head::Head;
+use super::head::{self, Head};
 use super::ledger::{CounterId, Debits};
 use super::place::Placement;
-use super::round::Round;
+use super::round::{Round, Start};
 use super::timeline::{Period, Timeline};
 use super::victims::{Exposed, ExposedRuns, VictimChoice, VictimSearch};
 use super::{Holding, Scheduler};
@@ -69,6 +69,14 @@ impl VictimPool {
         instances.all(|instance| self.yields[*instance])
     }
 
+    fn can_withdraw(&self, start: &Start) -> bool {
+        start.may_be_withdrawn && self.has(start.placement.shares.keys())
+    }
+
+    fn unstarted(&self, counter: CounterId) -> Units {
+        self.unstarted.get(&counter).copied().unwrap_or(0)
+    }
+
     fn has_run(&self, holding: &Holding) -> bool {
         !holding.shares.is_empty() && self.has(holding.shares.iter().map(|(instance, _)| instance))
     }
@@ -89,12 +97,9 @@ impl Scheduler {
         let mut provided = round.count_provided();
         let (mut heads, mut claims) = (BinaryHeap::from(std::mem::take(&mut round.refused)), Vec::new());
         let (mut pools, mut claimed_in) = (HashMap::<QueueId, VictimPool>::default(), None);
-        let has_fronts = heads.iter().any(|head| head.plan.needs.demand.front.is_some());
-        while let Some(mut head) = heads.pop() {
-            if head.has_fallen(&round.ranking) || (has_fronts && head.makes_way(&heads)) {
-                heads.push(head);
-                continue;
-            } else if let Some(tasks) = provided.remove(&head.job) {
+        let has_fronts = head::has_fronts(&heads);
+        while let Some(head) = head::take_best(&mut heads, &round.ranking, has_fronts) {
+            if let Some(tasks) = provided.remove(&head.job) {
                 heads.extend(head.after(tasks, &round.ranking));
                 continue;
             } else if pass.lapsed.contains(&head.job) {
@@ -158,8 +163,8 @@ impl Scheduler {
                 Exposure::Safe => {}
             }
         }
-        for start in round.starts.iter().filter(|start| start.may_be_withdrawn) {
-            if pool.has(start.placement.shares.keys()) {
+        for start in &round.starts {
+            if pool.can_withdraw(start) {
                 for (counter, units) in &start.placement.debits {
                     *pool.unstarted.entry(*counter).or_default() += units;
                 }
@@ -191,9 +196,7 @@ impl Scheduler {
             timeline,
             // It starts at some moment of the grace time.
             period: Period::lasting(situation.now, pool.grace + plan.needs.duration),
-            spare: &|counter| {
-                round.room.undrawn(counter).saturating_add(pool.unstarted.get(&counter).copied().unwrap_or(0))
-            },
+            spare: &|counter| round.room.undrawn(counter).saturating_add(pool.unstarted(counter)),
         };
         let (choice, steps) = search.choose(&open);
         pass.steps += steps;
@@ -211,9 +214,7 @@ impl Scheduler {
         for promise in promises {
             timeline.book(promise.period, &promise.debits);
         }
-        for start in
-            round.starts.iter().filter(|start| !(start.may_be_withdrawn && pool.has(start.placement.shares.keys())))
-        {
+        for start in round.starts.iter().filter(|start| !pool.can_withdraw(start)) {
             timeline.release(start.end, &start.placement.debits);
         }
         timeline
@@ -236,7 +237,7 @@ impl Scheduler {
         }
         // It waits for runs that are ending anyway only as far as it must.
         let is_short = |needed: &Debits, counter: CounterId| {
-            let free = self.ledger.free(counter).saturating_add(pool.unstarted.get(&counter).copied().unwrap_or(0));
+            let free = self.ledger.free(counter).saturating_add(pool.unstarted(counter));
             needed.iter().any(|(wanted, units)| *wanted == counter && *units > free.max(0))
         };
         loop {

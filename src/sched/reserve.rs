@@ -7,6 +7,7 @@ use super::needs::Needs;
 use super::place::Search;
 use super::plan::Plan;
 use super::timeline::{Period, Timeline};
+use super::workers::Workers;
 use super::{Scheduler, Situation, charges};
 use crate::model::collections::SortIndirectly;
 use crate::model::demand::Demand;
@@ -49,6 +50,7 @@ impl Scheduler {
                 cluster,
                 loads,
                 horizon: Horizon::Ever,
+                workers: self.present_workers(),
                 open,
                 free: |id| timeline.unused_at(&self.ledger, id, moment),
             }
@@ -63,6 +65,7 @@ impl Scheduler {
                 cluster,
                 loads,
                 horizon: Horizon::Ever,
+                workers: self.present_workers(),
                 open,
                 free: |id| timeline.free(&self.ledger, id, period),
             }
@@ -94,6 +97,7 @@ impl Scheduler {
             cluster: &self.cluster,
             loads: &self.loads,
             horizon: Horizon::Ever,
+            workers: Workers::Assumed,
             open,
             free: |id| timeline.free(&self.ledger, id, period),
         };

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use foldhash::HashMap;
 
 use super::claims::KeptRoom;
-use super::head::Head;
+use super::head::{self, Head};
 use super::ledger::Debits;
 use super::openings::Openings;
 use super::place::{Placement, Search};
@@ -174,14 +174,22 @@ impl Scheduler {
         let free = &|counter| round.timeline.free(&self.ledger, counter, period);
         let (open, free) =
             (&*self.open_long_enough(instances, &plan.needs, situation.now, situation), free as &dyn Fn(_) -> _);
-        Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Now, open, free }.place(plan)
+        Search {
+            cluster: &self.cluster,
+            loads: &self.loads,
+            horizon: Horizon::Now,
+            workers: self.present_workers(),
+            open,
+            free,
+        }
+        .place(plan)
     }
 
     /// Takes the best of the categories' first jobs, again and again, until none is left that fits.
     pub(super) fn serve<'a>(&mut self, round: &mut Round<'a>, mut heads: BinaryHeap<Head<'a>>, most_starts: usize) {
         let (situation, mut domains, mut started) =
             (round.situation, self.domains(), round.count_claims(ClaimState::Started));
-        let has_fronts = heads.iter().any(|head| head.plan.needs.demand.front.is_some());
+        let has_fronts = head::has_fronts(&heads);
         // A promise may count on a claimant's end. A start beside an advance reservation may not, since that end is not fixed yet.
         if round.looks_ahead && self.booked.is_empty() {
             for Held { claim, .. } in round.claims.iter().filter(|held| held.state == ClaimState::Waiting) {
@@ -190,12 +198,9 @@ impl Scheduler {
             }
         }
         while round.starts.len() < most_starts
-            && let Some(mut head) = heads.pop()
+            && let Some(head) = head::take_best(&mut heads, &round.ranking, has_fronts)
         {
-            if head.has_fallen(&round.ranking) || (has_fronts && head.makes_way(&heads)) {
-                heads.push(head);
-                continue;
-            } else if let Some(tasks) = started.remove(&head.job) {
+            if let Some(tasks) = started.remove(&head.job) {
                 heads.extend(head.after(tasks, &round.ranking));
                 continue;
             } else if self.start_before_its_victims_end(round, &head) {
@@ -205,8 +210,14 @@ impl Scheduler {
             let (plan, period) = (head.plan, Period::lasting(situation.now, head.plan.needs.duration));
             let free = |counter| round.timeline.free(&self.ledger, counter, period);
             let open = self.open_long_enough(&round.openings.order, &plan.needs, situation.now, situation);
-            let search =
-                Search { cluster: &self.cluster, loads: &self.loads, horizon: Horizon::Now, open: &open, free };
+            let search = Search {
+                cluster: &self.cluster,
+                loads: &self.loads,
+                horizon: Horizon::Now,
+                workers: self.present_workers(),
+                open: &open,
+                free,
+            };
             let mut placements = Placements::new();
             if plan.is_ruled_out(&self.ledger, |_| true) {
                 // No search could succeed.

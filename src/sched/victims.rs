@@ -153,7 +153,8 @@ impl VictimSearch<'_> {
 
     fn place(&self, open: &[InstanceId], free: impl Fn(CounterId) -> Units) -> Option<Placement> {
         let (Scheduler { cluster, loads, .. }, free) = (self.scheduler, &free as &dyn Fn(CounterId) -> Units);
-        Search { cluster, loads, horizon: Horizon::Now, open, free }.place(self.plan)
+        Search { cluster, loads, horizon: Horizon::Now, workers: self.scheduler.present_workers(), open, free }
+            .place(self.plan)
     }
 
     /// Once the chosen runs have gone. The timeline has each one's room from its own end on already.
@@ -242,7 +243,12 @@ impl VictimSearch<'_> {
             let own = scope.iter().filter_map(|id| Some(way.candidate(*id)?.charges_on(*id, &self.scheduler.cluster)));
             for charge in own.flatten().chain(way.everywhere.iter().copied()) {
                 let most = charge.cost(slots, true, 0).max(charge.cost(slots, false, 0));
-                let wanted = [(charge.counter, most)].into_iter().chain(self.plan.gpus.cards_of(charge.counter));
+                let of_workers =
+                    self.plan.workers.parts_of(charge.counter, &self.plan.needs, slots, &self.scheduler.workers);
+                let wanted = [(charge.counter, most)]
+                    .into_iter()
+                    .chain(self.plan.gpus.cards_of(charge.counter))
+                    .chain(of_workers);
                 short.extend(
                     wanted.filter(|(counter, units)| self.free(*counter, &nobody) < *units).map(|(counter, _)| counter),
                 );

@@ -1,11 +1,14 @@
-//! A host's `via`: `local`, `ssh address=A ...` or `slurm partition=P ...`, with the tool's own options behind `--`.
+//! A host's `via`: `local`, `ssh address=A ...` or `slurm partition=P workers=N ...`, with the tool's own options behind `--`.
 
 use std::collections::BTreeMap;
 
 use crate::model::collections::InsertAll;
 use crate::model::config::Object;
+use crate::model::pool::{self, Pool};
 use crate::model::remote::{Gateway, Route};
+use crate::model::value::ValueType;
 use crate::syntax::config::schema::VIA;
+use crate::syntax::{arguments, format};
 
 pub const LOCAL: &str = "local";
 
@@ -32,14 +35,55 @@ pub fn parse(text: &str) -> Result<Option<Route>, String> {
     let usual_tool = if matches!(gateway, Gateway::Ssh { .. }) { "/usr/bin/ssh" } else { "/usr/bin" };
     let (tool, program, folder) =
         (take("tool").unwrap_or(usual_tool.to_owned()), take("qspool").ok_or("qspool= is missing")?, take("folder"));
+    let pool = if matches!(gateway, Gateway::Slurm { .. }) { pool(take)? } else { None };
     match fields.keys().next() {
         Some(key) => Err(format!("\"{key}\" is not known here")),
         // Slurm would expand the two signs in the name of its output file.
         None if folder.as_ref().is_some_and(|path| !path.starts_with('/') || path.contains(['%', '\\'])) => {
             Err("the folder must be an absolute path without % or \\".to_owned())
         }
-        None => Ok(Some(Route { gateway, options: options.iter().skip(1).cloned().collect(), tool, program, folder })),
+        None => {
+            Ok(Some(Route { gateway, options: options.iter().skip(1).cloned().collect(), tool, program, folder, pool }))
+        }
     }
+}
+
+/// `take` gives a field's value. With `workers=0` the other fields are kept for later.
+fn pool(mut take: impl FnMut(&str) -> Option<String>) -> Result<Option<Pool>, String> {
+    let mut count = |key| {
+        let number = |text: String| text.parse::<u32>().map_err(|_| format!("{key}= takes a number, not \"{text}\""));
+        take(key).map(number).transpose()
+    };
+    let Some(most) = count("workers")? else { return Ok(None) };
+    let (slots, gpus) = (count("worker_slots")?.ok_or("worker_slots= is missing")?, count("worker_gpus")?.unwrap_or(0));
+    let mut duration = |key, usual| take(key).map_or(Ok(usual), |text| arguments::duration(&text));
+    let (time, idle) = (duration("worker_time", pool::USUAL_TIME)?, duration("worker_idle", pool::USUAL_IDLE)?);
+    let memory = take("worker_memory").map(|text| worker_memory(&text)).transpose()?;
+    if most > pool::MOST_WORKERS {
+        Err(format!("a host has at most {} workers", pool::MOST_WORKERS))
+    } else if slots == 0 {
+        Err("a worker needs at least one slot".to_owned())
+    } else if time < pool::SHORTEST_TIME {
+        Err("a worker's time is at least a minute; a bare number means seconds".to_owned())
+    } else {
+        Ok((most > 0).then_some(Pool { most, slots, time, idle, memory, gpus }))
+    }
+}
+
+/// In bytes. To Slurm's users a bare number means megabytes, and to Grid Engine's bytes, so a small one is refused.
+pub fn worker_memory(text: &str) -> Result<u64, String> {
+    let bytes = ValueType::Memory.parse(text).and_then(|value| value.number());
+    let bytes = bytes.filter(|bytes| (f64::from(1 << 22)..1e18).contains(bytes));
+    bytes.map(|bytes| bytes as u64).ok_or_else(|| "a worker's memory is like 500M or 64G".to_owned())
+}
+
+fn print_pool(Pool { most, slots, time, idle, memory, gpus }: &Pool) -> String {
+    let (time, idle) = (format::clock(time.as_secs_f64()), idle.as_secs_f64());
+    let mut text = format!(" workers={most} worker_slots={slots} worker_time={time} worker_idle={idle}");
+    if let Some(bytes) = memory {
+        text += &format!(" worker_memory={}", format::exact_size(*bytes as f64));
+    }
+    if *gpus > 0 { format!("{text} worker_gpus={gpus}") } else { text }
 }
 
 /// `None` for a host that has no link.
@@ -51,7 +95,7 @@ pub fn is_over_ssh(host: &Object) -> bool {
     matches!(of(host), Some(Route { gateway: Gateway::Ssh { .. }, .. }))
 }
 
-pub fn print(Route { gateway, options, tool, program, folder }: &Route) -> String {
+pub fn print(Route { gateway, options, tool, program, folder, pool }: &Route) -> String {
     let (name, own) = match gateway {
         Gateway::Ssh { address } => ("ssh", [("address", Some(address)), ("", None)]),
         Gateway::Slurm { partition, configuration } => {
@@ -61,5 +105,5 @@ pub fn print(Route { gateway, options, tool, program, folder }: &Route) -> Strin
     let fields = own.into_iter().chain([("tool", Some(tool)), ("qspool", Some(program)), ("folder", folder.as_ref())]);
     let fields = fields.filter_map(|(key, value)| Some(format!(" {key}={}", shell_words::quote(value?))));
     let options = (!options.is_empty()).then(|| format!(" -- {}", shell_words::join(options)));
-    [name.to_owned()].into_iter().chain(fields).chain(options).collect()
+    [name.to_owned()].into_iter().chain(fields).chain(pool.as_ref().map(print_pool)).chain(options).collect()
 }

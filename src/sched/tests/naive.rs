@@ -43,7 +43,13 @@ fn grant(environment: Option<&str>, slots: &[InstanceName]) -> Grant {
             None => shares.push(Share { instance: instance.clone(), slots: 1 }),
         }
     }
-    Grant { environment: environment.map(str::to_owned), master: shares.remove(0), others: shares, gpus: Vec::new() }
+    Grant {
+        environment: environment.map(str::to_owned),
+        master: shares.remove(0),
+        others: shares,
+        gpus: Vec::new(),
+        worker: None,
+    }
 }
 
 pub fn period_from(start: i64, demand: &Demand) -> Range<i64> {

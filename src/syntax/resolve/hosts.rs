@@ -72,14 +72,16 @@ fn host(config: &Config, fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Hos
     let maps = fields.pairs("complex_values", complexes)?.into_iter().filter(|(id, ..)| is_map(id));
     let route = route_of(fields)?;
     let maps = Vec::from_iter(maps.map(|(id, _, text)| (id, ResourceMap::parse(text).unwrap_or_default())));
-    let Surroundings { own_gpus, gpus, .. } = &cluster.surroundings;
+    let Surroundings { own_gpus, gpus, worker_shapes, .. } = &cluster.surroundings;
     let inventory =
         if route == Some(None) { own_gpus } else { gpus.get(&fields.object.name).map_or(&[][..], Vec::as_slice) };
     // Slurm chooses the GPUs of its jobs.
     let is_slurm = matches!(route, Some(Some(Route { gateway: Gateway::Slurm { .. }, .. })));
     let of_gpus = maps.iter().filter(|(id, _)| complexes[*id].is_of_gpus && !is_slurm);
     let cards = Vec::from_iter(of_gpus.flat_map(|(id, map)| Card::all_of(*id, map, inventory)));
+    let pool = route.as_ref().and_then(|route| route.as_ref()?.pool);
     Ok(Host {
+        worker_shape: pool.map(|pool| pool.shape_after(worker_shapes.get(&fields.object.name))),
         maps,
         has_distinct_cards: gpu::are_distinct(&cards),
         cards,

@@ -54,7 +54,14 @@ impl Scene {
         fs::write(folder.path().join("launch"), "").unwrap();
         let run = WantedRun { id: RunId::default(), order: Order::Run, remote: Remote::default() };
         let gateway = Gateway::Slurm { partition: String::new(), configuration: None };
-        let route = Route { gateway, options: Vec::new(), tool: String::new(), program: String::new(), folder: None };
+        let route = Route {
+            gateway,
+            options: Vec::new(),
+            tool: String::new(),
+            program: String::new(),
+            folder: None,
+            pool: None,
+        };
         let mut scene = Scene {
             tracker: Tracker::new(run, Folder(folder.path().to_owned())),
             controller: Controller::new(Tools::of(&route).unwrap(), false, flume::unbounded().0),

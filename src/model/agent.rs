@@ -12,6 +12,7 @@ use super::gpu_use::GpuReadings;
 use super::ids::RunId;
 use super::launch::Placement;
 use super::load::Sensed;
+use super::worker::Equipment;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -82,6 +83,9 @@ pub struct Findings {
     /// That of the master for which it has looked for `later_runs`.
     pub generation: u64,
     pub later_runs: Vec<LaterRun>,
+    /// A worker's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub equipment: Option<Equipment>,
 }
 
 impl Findings {

@@ -309,6 +309,11 @@ impl Cluster {
         self.host(name).and_then(|host| host.route.as_ref()).or_else(|| self.login_hosts.get(name))
     }
 
+    /// Without its pool, which may change while runs and links go on.
+    pub fn way_to(&self, name: &str) -> Option<Route> {
+        self.route_to(name).map(|route| Route { pool: None, ..route.clone() })
+    }
+
     /// The execution and login hosts that have a link.
     pub fn linked_hosts(&self) -> impl Iterator<Item = &String> {
         self.hosts.iter().filter(|host| host.route.is_some()).map(|host| &host.name).chain(self.login_hosts.keys())

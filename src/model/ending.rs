@@ -27,6 +27,13 @@ pub enum EndReason<'a> {
         is_soft: bool,
     },
     HostRestarted(&'a str),
+    /// With what Slurm has done to it, if anything.
+    WorkerEnded {
+        slurm_id: Option<&'a str>,
+        cause: Option<&'a str>,
+    },
+    LongerThanWorkers,
+    WorkerOfNoUse,
     ShepherdsFailed,
     FailedPredecessor(JobId),
     FailedPeer(JobId),

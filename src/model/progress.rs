@@ -1,4 +1,4 @@
-//! What a link reports of a run.
+//! What a link reports of a run, or of a worker.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,10 @@ pub enum Progress {
         usage: Option<Usage>,
     },
     Ended(Exit),
+    /// Slurm has given a worker its node.
+    Allocated(Lease),
+    /// A worker has ended, and has left this.
+    Left(Exit, Journal),
 }
 
 /// What a worker leaves in its folder, for when no link has heard it.

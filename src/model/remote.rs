@@ -28,13 +28,6 @@ pub struct Route {
     pub pool: Option<Pool>,
 }
 
-impl Route {
-    /// Whether runs that have gone one way can be followed the other. A pool may change while they run.
-    pub fn is_same_way(&self, other: &Route) -> bool {
-        *self == Route { pool: self.pool, ..other.clone() }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Gateway {
     Ssh { address: String },

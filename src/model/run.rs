@@ -353,6 +353,14 @@ impl Usage {
         self.user_time + self.system_time
     }
 
+    /// With no more CPU time than so many CPUs have in that time.
+    pub fn within(mut self, time: Duration, cpus: u32) -> Usage {
+        let most = (time.as_secs_f64() + 1.0) * f64::from(cpus);
+        self.user_time = self.user_time.min(most);
+        self.system_time = self.system_time.min(most - self.user_time);
+        self
+    }
+
     /// For figures from a file that a user can write. Each is then an amount, and small enough to be summed.
     pub fn plausible(mut self) -> Usage {
         const MOST: f64 = 1e24;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::context::Context;
 use super::events;
 use super::job::end_abandoned;
-use super::run::{end_commands, give_up_on_unknown_hosts, review_orders, throttle};
+use super::run::{end_commands, give_up_on_unknown_hosts, review_orders, size_pools_if_due, tend_workers, throttle};
 use super::scheduler_log::log_error;
 use super::{Failure, OpResult, reservation};
 use crate::model::cache::Sampled;
@@ -60,7 +60,8 @@ pub fn tick(spool: &mut Spool) -> Stored {
     spool.measure_gpus();
     spool.prune_history()?;
     give_up_on_unknown_hosts(spool)?;
-
+    tend_workers(spool)?;
+    size_pools_if_due(spool)?;
     spool.jobs.forget_old_searches();
     spool.accounting.extend_index(&spool.store, 4 * BYTES_INDEXED)?;
     let is_changeable = |settings: &QueueSettings| {
@@ -139,6 +140,7 @@ pub fn wants_dispatcher(spool: &Spool) -> bool {
 pub fn has_work(spool: &Spool) -> bool {
     !spool.runs.is_empty()
         || !spool.end_commands.is_empty()
+        || !spool.workers.is_empty()
         || spool.jobs.timers().next_alarm().is_some()
         || !spool.jobs.immediate().is_empty()
         || spool.scheduler().has_ready_jobs()

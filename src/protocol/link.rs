@@ -12,6 +12,7 @@ use crate::model::credentials::Credentials;
 use crate::model::details::Environment;
 use crate::model::ids::{JobId, RunId, TaskId};
 use crate::model::launch::{Launch, Order};
+use crate::model::pool::Pool;
 use crate::model::progress::Progress;
 use crate::model::remote::{Remote, Route, SlurmRequest};
 use crate::model::run::Exit;
@@ -34,6 +35,9 @@ pub struct LinkReport {
     /// Those that the host's sampler has made since the last report.
     #[serde(default)]
     pub cache_rows: Vec<cache::Row>,
+    /// It still carries the streams of a session, which may outlast the job.
+    #[serde(default)]
+    pub has_sessions: bool,
 }
 
 impl LinkReport {
@@ -72,6 +76,12 @@ pub struct LinkOrders {
     pub suspended: Vec<RunId>,
     #[serde(default)]
     pub visits: Vec<(RunId, Visit)>,
+    /// The workers that Slurm is to be asked for. Each is among the runs.
+    #[serde(default)]
+    pub worker_requests: Vec<(RunId, Pool)>,
+    /// For a worker's own link.
+    #[serde(default)]
+    pub worker: Option<WantedRun>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

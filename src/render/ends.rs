@@ -5,6 +5,7 @@ use crate::model::queue::Limited;
 use crate::model::run::{Exit, Run};
 use crate::model::task_life::ErrorReason;
 use crate::model::time::Timestamp;
+use crate::model::worker::Worker;
 use crate::syntax::format;
 use crate::sys::signals;
 
@@ -18,6 +19,14 @@ pub fn reason(reason: EndReason<'_>) -> String {
             format!("it exceeded its {}{} limit", if is_soft { "soft " } else { "" }, limited(what))
         }
         EndReason::HostRestarted(host) => format!("{host} has restarted, or lost its files"),
+        EndReason::WorkerEnded { cause: Some(cause), .. } => format!("its worker has ended: {cause}"),
+        EndReason::WorkerEnded { slurm_id, .. } => {
+            format!("its worker, Slurm job {}, was stopped", slurm_id.unwrap_or("?"))
+        }
+        EndReason::LongerThanWorkers => {
+            "its workers' time has run out again and again; give it an h_rt, so that it gets enough".to_owned()
+        }
+        EndReason::WorkerOfNoUse => "it could take none of the jobs that it was asked for".to_owned(),
         EndReason::ShepherdsFailed => "its shepherds failed before they could begin it".to_owned(),
         EndReason::FailedPredecessor(job) => format!("job {job}, which it needed (-after_ok), did not succeed"),
         EndReason::FailedPeer(job) => {
@@ -29,6 +38,17 @@ pub fn reason(reason: EndReason<'_>) -> String {
             format!("it could not be scheduled, and can never run as things are configured: {cause}")
         }
         EndReason::NoRoomAtOnce => "it could not start at once".to_owned(),
+    }
+}
+
+/// For a worker that has ended unasked.
+pub fn of_worker(worker: &Worker, exit: &Exit) -> String {
+    let id = worker.slurm_id().unwrap_or("?");
+    match (&exit.fault, &worker.outage) {
+        (Some(fault), _) => fault.reason.clone(),
+        (None, Some(why)) if worker.equipment.is_none() => format!("Slurm job {id} could not be reached: {why}"),
+        (None, _) if worker.equipment.is_none() => format!("Slurm job {id} ended before it was reached"),
+        (None, _) => format!("Slurm job {id} was stopped"),
     }
 }
 

@@ -87,6 +87,10 @@ pub enum Happening<'a> {
     },
     HostLost(&'a str, &'a str),
     HostBack(&'a str),
+    WorkerLost {
+        user: &'a str,
+        why: &'a str,
+    },
     Drained(&'a str, &'a Drain),
     Resumed(&'a str),
     Deleted {
@@ -144,7 +148,9 @@ impl Happening<'_> {
             | CacheSampling { .. }
             | GpusFound(..) => (EventKind::Configuration, Vec::new()),
             QueueSwitched { .. } | QueueError(..) | QueueCondition { .. } => (EventKind::Queue, Vec::new()),
-            TookOver | HostLost(..) | HostBack(_) | Drained(..) | Resumed(_) => (EventKind::Host, Vec::new()),
+            TookOver | HostLost(..) | HostBack(_) | WorkerLost { .. } | Drained(..) | Resumed(_) => {
+                (EventKind::Host, Vec::new())
+            }
             Preempted { victim, claimant, .. } => {
                 (EventKind::Preemption, vec![victim.party.clone(), claimant.party.clone()])
             }
@@ -194,6 +200,7 @@ impl Happening<'_> {
                 let when = at.map_or(String::new(), |at| format!(" from {} on", format::listing_time(at)));
                 format!("drained host {host}{when}{}", detail(note.reason.as_deref().unwrap_or_default()))
             }
+            Happening::WorkerLost { user, why } => format!("a worker of {user} has failed: {why}"),
             Happening::Resumed(host) => format!("resumed host {host}"),
             Happening::HostBack(host) => format!("host {host} can be reached again"),
             Happening::Deleted { tasks, is_forced } => {

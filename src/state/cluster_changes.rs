@@ -40,6 +40,9 @@ impl Spool {
     pub fn set_config(&mut self, objects: Config, cluster: Cluster) -> Stored<Config> {
         let (old_objects, old) = self.config.replace(&self.store, objects, cluster)?;
         let new = self.cluster().clone();
+        if new.has_pools {
+            self.store.require_format_3()?;
+        }
         self.counters.advance(&new, self.now);
         self.queues.follow(&old, &new);
         self.follow_routes(&old, &new)?;
@@ -63,7 +66,7 @@ impl Spool {
         }
     }
 
-    fn follow_surroundings(&mut self, naming: NamingRules) -> Stored {
+    pub(super) fn follow_surroundings(&mut self, naming: NamingRules) -> Stored {
         let surroundings = self.hosts.surroundings(naming, &self.header);
         if surroundings == self.cluster().surroundings {
             return Ok(());
@@ -75,6 +78,13 @@ impl Spool {
     fn follow_routes(&mut self, old: &Cluster, new: &Cluster) -> Stored {
         for name in new.linked_hosts().chain(old.linked_hosts()) {
             if old.route_to(name) != new.route_to(name) {
+                self.workers.forget_setbacks_on(name);
+            }
+            if old.way_to(name) != new.way_to(name) {
+                // Its link cancels what the spool no longer has.
+                for id in Vec::from_iter(self.workers.on(name).map(|worker| worker.id)) {
+                    self.remove_worker(id, self.now)?;
+                }
                 self.header.make_id();
                 self.site.found();
                 self.hosts.forget_contact(name);

@@ -13,6 +13,7 @@ use crate::model::contact::{Contact, Unreachable};
 use crate::model::details::Environment;
 use crate::model::gpu::Gpu;
 use crate::model::host_names::NamingRules;
+use crate::model::pool::{Pool, Shape};
 use crate::model::time::{Backoff, Timestamp};
 use crate::store::{Store, Stored};
 
@@ -27,6 +28,7 @@ pub struct Hosts {
     contacts: Singleton<BTreeMap<String, Contact>>,
     /// They outlast a contact, so that a job for a host that is down is not taken for hopeless.
     gpu_inventories: Singleton<BTreeMap<String, Vec<Gpu>>>,
+    worker_shapes: Singleton<BTreeMap<String, (Pool, Shape)>>,
     /// How long each host had been silent when its link last told this holder. So neither the master's own absence counts,
     /// nor a clock that is set.
     silences: BTreeMap<String, (Duration, Instant)>,
@@ -84,6 +86,7 @@ impl Hosts {
         Ok(Hosts {
             contacts: Singleton::load(store, CONTACTS)?,
             gpu_inventories: Singleton::load(store, "gpu inventories")?,
+            worker_shapes: Singleton::load(store, "worker shapes")?,
             silences: BTreeMap::new(),
             shortages: HashMap::default(),
         })
@@ -91,6 +94,7 @@ impl Hosts {
 
     pub(super) fn flush(&mut self, store: &Store) -> Stored {
         self.gpu_inventories.flush(store)?;
+        self.worker_shapes.flush(store)?;
         self.contacts.flush(store)
     }
 
@@ -113,6 +117,7 @@ impl Hosts {
             master: header.host().to_owned(),
             own_gpus: header.gpu_inventory().to_vec(),
             gpus: self.gpu_inventories.clone(),
+            worker_shapes: self.worker_shapes.clone(),
             ..Surroundings::default()
         };
         for (host, contact) in self.contacts.iter() {
@@ -174,6 +179,12 @@ impl Hosts {
         news
     }
 
+    pub(super) fn note_worker_shape(&mut self, host: &str, found: (Pool, Shape)) {
+        if self.worker_shapes.get(host) != Some(&found) {
+            self.worker_shapes.edit().insert(host.to_owned(), found);
+        }
+    }
+
     pub fn note_silence(&mut self, host: &str, length: Duration) {
         self.silences.insert(host.to_owned(), (length, Instant::now()));
     }
@@ -224,6 +235,7 @@ impl Hosts {
     /// For a host that has been removed.
     pub(super) fn forget_facts(&mut self, store: &Store, host: &str) -> Stored {
         self.gpu_inventories.edit().remove(host);
+        self.worker_shapes.edit().remove(host);
         store.remove_fact(&gpus_of(host))?;
         store.remove_fact(&ssh_environment_of(host))
     }

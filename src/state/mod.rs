@@ -34,6 +34,8 @@ mod site;
 mod situation;
 mod slice;
 mod usage;
+mod worker_changes;
+mod workers;
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -87,6 +89,7 @@ pub struct Spool {
     pub end_commands: end_commands::EndCommands,
     pub queues: queues::Queues,
     pub hosts: hosts::Hosts,
+    pub workers: workers::Workers,
     pub site: site::Site,
     pub loads: loads::LoadReadings,
     pub reservations: reservations::Reservations,
@@ -120,6 +123,7 @@ impl Spool {
         self.claims.flush(store)?;
         self.queues.flush(store)?;
         self.hosts.flush(store)?;
+        self.workers.flush(store)?;
         self.site.flush(store)?;
         self.loads.flush(store)?;
         self.reservations.flush(store)?;

@@ -65,6 +65,7 @@ impl Spool {
             jobs: Jobs::default(),
             claims: super::claims::Claims::load(&store)?,
             end_commands: EndCommands::load(&store)?,
+            workers: super::workers::Workers::load(&store)?,
             loads: LoadReadings::load(&store)?,
             reservations: Reservations::load(&store)?,
             fair_share: FairShareUsage::load(&store, config.cluster().policy.fair_share.clone(), runs.iter())?,

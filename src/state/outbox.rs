@@ -28,7 +28,7 @@ impl Outbox {
 
     /// A link asks for its runs and their orders, so it only needs waking.
     pub fn add_for(&mut self, run: &Run, effect: Effect) {
-        if run.remote.is_some() { self.wake_link(run.host()) } else { self.add(effect) }
+        if run.remote.is_some() { self.wake_link(&run.link()) } else { self.add(effect) }
     }
 
     pub fn wake_link(&mut self, link: &str) {

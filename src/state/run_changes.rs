@@ -6,7 +6,7 @@ use super::Spool;
 use crate::model::fair_share::{Charge, Scope};
 use crate::model::ids::RunId;
 use crate::model::launch::Effect;
-use crate::model::run::{Exit, Run, Usage};
+use crate::model::run::{Cause, Exit, Run, Usage};
 use crate::model::task_life::TaskEvent;
 use crate::sys::usage_file;
 
@@ -69,6 +69,14 @@ impl Spool {
         }
         self.fair_share.stop_charging(&run, self.now);
         self.share_tree.forget(id);
+        if let Some(worker) = run.grant.worker {
+            self.workers.note_need(worker, self.now);
+            if let Some(exit) = exit {
+                let is_lost = exit.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Lost);
+                let occupied = exit.wallclock() as f64 * f64::from(run.grant.slots());
+                self.workers.count_task(worker, occupied, !is_lost);
+            }
+        }
         if let Some(exit) = exit {
             self.fair_share.settle(&run, exit, self.now);
             if self.cluster().share_tree.is_some() {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::model::binding::CoreName;
 use crate::model::cluster::Host;
 use crate::model::gpu_use::GpuUse;
-use crate::model::ids::{JobId, RunId};
+use crate::model::ids::{JobId, RunId, WorkerId};
 use crate::model::launch::Order;
 use crate::model::run::{Grant, Run, Usage};
 use crate::model::session::Visit;
@@ -20,6 +20,7 @@ pub struct Runs {
     by_id: BTreeMap<RunId, Run>,
     /// Each run is under every host where it has slots or ids. Those of the whole cluster are under `global`.
     by_host: HashMap<String, BTreeSet<RunId>>,
+    by_worker: BTreeSet<(WorkerId, RunId)>,
     /// The last that each was given since the spool was opened.
     orders: HashMap<RunId, Order>,
     /// As their links last reported it.
@@ -84,6 +85,17 @@ impl Runs {
         self.using(host).filter(move |run| run.host() == host)
     }
 
+    pub fn on_worker(&self, worker: WorkerId) -> impl Iterator<Item = &Run> {
+        let own = self.by_worker.range((worker, RunId::default())..).take_while(move |(id, _)| *id == worker);
+        own.filter_map(|(_, id)| self.by_id.get(id))
+    }
+
+    /// Those that this link reports on.
+    pub fn followed_by<'a>(&'a self, link: &'a str) -> impl Iterator<Item = &'a Run> {
+        let on_worker = WorkerId::of_link(link).into_iter().flat_map(|(worker, _)| self.on_worker(worker));
+        self.on(link).filter(|run| run.remote.is_some() && run.grant.worker.is_none()).chain(on_worker)
+    }
+
     /// An id of a resource map is free once no run holds it.
     pub fn held_ids(&self, host: &str, resource: &str) -> Vec<&String> {
         let all = self.using(host).flat_map(|run| &run.resource_ids);
@@ -104,6 +116,7 @@ impl Runs {
         for host in hosts_of(&run) {
             self.by_host.entry(host.clone()).or_default().insert(run.id);
         }
+        self.by_worker.extend(run.grant.worker.map(|worker| (worker, run.id)));
         self.by_id.insert(run.id, run);
     }
 
@@ -128,6 +141,9 @@ impl Runs {
             if let Some(runs) = self.by_host.get_mut(host) {
                 runs.remove(&id);
             }
+        }
+        if let Some(worker) = run.grant.worker {
+            self.by_worker.remove(&(worker, id));
         }
         self.orders.remove(&id);
         self.remote_usage.remove(&id);
@@ -181,8 +197,8 @@ impl Runs {
         self.remote_visits.push((id, visit));
     }
 
-    pub fn take_visits_to(&mut self, host: &str) -> Vec<(RunId, Visit)> {
-        let is_there = |(id, _): &mut (RunId, _)| self.by_id.get(id).is_some_and(|run| run.host() == host);
+    pub fn take_visits_to(&mut self, link: &str) -> Vec<(RunId, Visit)> {
+        let is_there = |(id, _): &mut (RunId, _)| self.by_id.get(id).is_some_and(|run| run.link() == link);
         self.remote_visits.extract_if(.., is_there).collect()
     }
 

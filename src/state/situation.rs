@@ -24,6 +24,7 @@ impl Spool {
         if self.cluster().has_gpus {
             self.tell_busy_gpus();
         }
+        self.tell_workers();
         let cluster = self.cluster();
         let conditions = cluster.instances.indices().map(|id| self.condition(id)).collect();
         let mut situation =

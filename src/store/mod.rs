@@ -17,6 +17,7 @@ mod jobs;
 mod schema;
 mod scripts;
 mod snapshot;
+mod workers;
 
 use std::cell::{Cell, RefCell};
 

@@ -50,9 +50,11 @@ const ADDITIONS: &str = "
     CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, job INTEGER, other_job INTEGER, record BLOB NOT NULL);
     CREATE INDEX IF NOT EXISTS events_by_job ON events (job);
     CREATE INDEX IF NOT EXISTS events_by_other_job ON events (other_job) WHERE other_job IS NOT NULL;
+    CREATE TABLE IF NOT EXISTS workers (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS worker_records (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
 ";
 /// A spool that has it has all the others.
-const LAST_ADDITION: &str = "events";
+const LAST_ADDITION: &str = "worker_records";
 
 pub const VERSION: u32 = 3;
 

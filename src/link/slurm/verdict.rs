@@ -138,16 +138,13 @@ fn unclaimed(evidence: &Evidence<'_>) -> Verdict {
 }
 
 /// The times become Slurm's, and no more CPU time is believed than fits between them.
-fn by_slurms_account(mut exit: Exit, Allocation { cpus, start, end }: Allocation) -> Exit {
+fn by_slurms_account(exit: Exit, Allocation { cpus, start, end }: Allocation) -> Exit {
     let Some((start, end)) =
         start.zip(end).filter(|(start, end)| exit.began.is_some() || end.since(*start) >= FREE_TIME)
     else {
         return exit;
     };
-    let most = (end.since(start).as_secs_f64() + 1.0) * f64::from(cpus);
-    exit.usage.user_time = exit.usage.user_time.min(most);
-    exit.usage.system_time = exit.usage.system_time.min(most - exit.usage.user_time);
-    Exit { began: Some(start), ended: end, lasted: None, ..exit }
+    Exit { began: Some(start), ended: end, lasted: None, usage: exit.usage.within(end.since(start), cpus), ..exit }
 }
 
 #[cfg(test)]

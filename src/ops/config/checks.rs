@@ -28,7 +28,7 @@ fn check_runs(spool: &Spool, new: &Cluster) -> OpResult {
     }
     for run in spool.runs.iter() {
         let [before, after] = [spool.cluster(), new].map(|cluster| cluster.host(run.host()).map(|host| &host.route));
-        if before != after {
+        if before != after && spool.cluster().way_to(run.host()) != new.way_to(run.host()) {
             return deny(Denial::RouteInUse { job: run.id.job, host: run.host().to_owned() });
         }
     }

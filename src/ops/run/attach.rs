@@ -24,7 +24,7 @@ pub(in crate::ops) fn attach(spool: &mut Spool, cx: &Context, request: &request:
         [first, ..] => return deny(Denial::SeveralTasksRun(job.task_name(first.id.task))),
     };
     let name = job.task_name(run.id.task);
-    if links::has_own_scheduler(spool, run.host()) {
+    if links::has_own_scheduler(spool, run.host()) && run.grant.worker.is_none() {
         let in_slurm = run.remote.as_ref().and_then(|remote| remote.slurm.clone());
         return deny(Denial::UnderSlurm(name, in_slurm.map_or("ID".to_owned(), |(id, _)| id)));
     } else if run.suspended || spool.runs.order(run.id) == Some(Order::Suspend) {

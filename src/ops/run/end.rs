@@ -7,6 +7,7 @@ use crate::model::ending::{EndReason, Outcome, Traces};
 use crate::model::ids::RunId;
 use crate::model::launch::{Effect, Order};
 use crate::model::queue::{Condition, Limited};
+use crate::model::remote::FREE_TIME;
 use crate::model::run::{Cause, Disposition, Exit, Fault, Run, Status, StopReason};
 use crate::model::task_life::TaskEvent;
 use crate::ops::events;
@@ -84,6 +85,31 @@ pub fn end_run(spool: &mut Spool, id: RunId, mut exit: Exit) -> Stored {
         _ => {}
     }
     Ok(())
+}
+
+/// For an exit that a link has reported.
+pub(super) fn end_remote_run(spool: &mut Spool, run: &Run, mut exit: Exit) -> Stored {
+    let is_owners_word = spool.header.is_shared() && run.remote.as_ref().is_some_and(|remote| remote.slurm.is_some());
+    if is_owners_word && !run.is_on_its_way() && exit.ended.since(run.started) >= FREE_TIME {
+        // It was seen to run, whatever its files say once Slurm has forgotten it.
+        exit.began = Some(exit.began.map_or(run.started, |began| began.min(run.started)));
+    }
+    match &mut exit.fault {
+        // Slurm's way to cancel a job takes its shepherd too.
+        Some(Fault { cause: Cause::Lost | Cause::Signal, .. }) if run.stop_reason.is_some() => exit.fault = None,
+        Some(Fault { cause: Cause::Directory | Cause::Streams, reason, .. }) => {
+            *reason = ends::on_other_host(reason, run.host())
+        }
+        _ => {}
+    }
+    if run.displaced
+        && run.is_on_its_way()
+        && let Some(began) = exit.began
+    {
+        let now = spool.now();
+        spool.fair_share.charge_unseen(run, began, exit.ended, now);
+    }
+    end_run(spool, run.id, exit)
 }
 
 /// For the task of a run that has been released.

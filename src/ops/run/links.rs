@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::model::run::Run;
+use crate::model::worker::Worker;
 use crate::protocol::LOCAL_LINK;
 use crate::state::Spool;
 use crate::sys::layout::Layout;
@@ -18,17 +19,19 @@ pub fn links(spool: &Spool, all: bool) -> BTreeSet<String> {
         links.extend(spool.cluster().linked_hosts().map(String::as_str));
     }
     links.extend(spool.cluster().linked_hosts().map(String::as_str).filter(|host| spool.site.is_unheard(host)));
+    links.extend(spool.workers.iter().map(|worker| worker.host.as_str()));
     for run in spool.runs.iter() {
         links.extend(links_of(spool, run));
     }
     let mut names = BTreeSet::new();
     names.extend(links.into_iter().map(str::to_owned));
+    names.extend(spool.workers.iter().filter(|worker| worker.has_link()).map(Worker::link));
     names
 }
 
-/// Whether some run depends on this link.
+/// Whether some run or worker depends on this link.
 pub(super) fn is_needed(spool: &Spool, link: &str) -> bool {
-    runs_needing(spool, link).next().is_some()
+    runs_needing(spool, link).next().is_some() || spool.workers.on(link).next().is_some()
 }
 
 /// They would end with the link.
@@ -69,8 +72,11 @@ pub(super) fn has_own_scheduler(spool: &Spool, name: &str) -> bool {
     spool.cluster().host(name).is_some_and(|host| host.capabilities().has_own_scheduler)
 }
 
-/// Under a further scheduler each run has a remote run folder of its own, which is its owner's.
+/// Under a further scheduler each run or worker has a remote run folder of its own, which is its owner's.
 pub(super) fn layout_for(spool: &Spool, run: &Run) -> Layout {
+    if let Some(equipment) = run.grant.worker.and_then(|id| spool.workers.get(id)?.equipment.as_ref()) {
+        return Layout::remote(equipment.folder.as_ref());
+    }
     let Some(folder) = folder_for(spool, link_to(spool, run.host())) else { return spool.layout().clone() };
     match &run.remote {
         Some(remote) if has_own_scheduler(spool, run.host()) => Layout::remote(&folder.join(remote.name(run.id))),

@@ -23,6 +23,7 @@ mod start;
 mod suspension;
 mod takeover;
 mod unknown_hosts;
+mod workers;
 
 pub(super) use attach::attach;
 pub use end::end_run;
@@ -40,3 +41,4 @@ pub use start::{pass_if_due, watched_runs};
 pub(super) use suspension::{Suspensions, review_orders, suspensions, throttle};
 pub(super) use takeover::take_over;
 pub(super) use unknown_hosts::{give_up_on_unknown_hosts, is_out_of_reach};
+pub(super) use workers::{size_pools_if_due, tend_workers};

@@ -25,7 +25,7 @@ pub(in crate::ops) fn recall(spool: &mut Spool, id: JobId, range: Option<TaskRan
         if run.is_unsent() {
             take_back(spool, run.id);
         } else {
-            spool.outbox.wake_link(run.host());
+            spool.outbox.wake_link(&run.link());
             let recalled = run.remote.map(|remote| Remote { is_recalled: true, ..remote });
             spool.change_run(run.id, |run| run.remote = recalled);
         }

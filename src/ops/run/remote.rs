@@ -5,19 +5,19 @@
 
 use std::collections::BTreeSet;
 
-use super::end::{self, end_run};
+use super::end::{self, end_remote_run, end_run};
 use super::recall::take_back;
-use super::{agents, launch, links, start, unknown_hosts};
-use crate::model::aliases::{self, Meaning};
+use super::{agents, launch, links, start, unknown_hosts, workers};
 use crate::model::config::Mode;
 use crate::model::contact::Contact;
 use crate::model::demand::Allocation;
 use crate::model::ending::EndReason;
-use crate::model::ids::RunId;
+use crate::model::ids::{RunId, WorkerId};
 use crate::model::launch::{Launch, Order};
 use crate::model::progress::Progress;
-use crate::model::remote::{FREE_TIME, NodeSpread, SlurmRequest};
+use crate::model::remote::{NodeSpread, SlurmRequest};
 use crate::model::run::{Cause, Exit, Fault, Run};
+use crate::model::worker::Worker;
 use crate::ops::context::Context;
 use crate::ops::events;
 use crate::ops::{OpResult, scheduler_log, upkeep};
@@ -35,41 +35,30 @@ const BYTES_AT_A_TIME: usize = 16 << 20;
 /// A task that Slurm keeps ending before it begins is submitted so often.
 const MOST_SUBMISSIONS: u32 = 5;
 
-fn remote_runs_on<'a>(spool: &'a Spool, host: &'a str) -> impl Iterator<Item = &'a Run> {
-    spool.runs.on(host).filter(|run| run.remote.is_some())
-}
-
 pub(in crate::ops) fn hear_link(
     spool: &mut Spool,
     cx: &Context,
     request::Link(name, report): &request::Link,
 ) -> OpResult<Box<LinkOrders>> {
-    let cluster = spool.cluster().clone();
     let mut orders =
         Box::new(LinkOrders { spool: spool.header.id(), is_shared: spool.header.is_shared(), ..LinkOrders::default() });
+    let (worker, host) = WorkerId::of_link(name).map_or((None, name.as_str()), |(id, host)| (Some(id), host));
+    let is_wanted = worker.is_none_or(|id| spool.workers.get(id).is_some_and(Worker::has_link));
     if spool.site.is_copy() {
         return Ok(orders);
-    } else if let Some(folder) = links::folder_for(spool, name) {
+    } else if let Some(folder) = links::folder_for(spool, host).filter(|_| is_wanted) {
         // A link of an older release leaves when it is told no route. One over SSH may be carrying parallel tasks.
         if report.version < protocol::VERSION
+            && worker.is_none()
             && (links::has_own_scheduler(spool, name) || !links::may_carry_tasks(spool, name))
         {
             return Ok(orders);
         }
-        let boot = note_contact(spool, cx, name, report)?;
-        agents::take_cache_rows(spool, name, &report.cache_rows)?;
-        let mut missing = BTreeSet::new();
-        for (id, progress) in &report.runs {
-            if note_progress(spool, name, *id, progress.clone(), boot)? {
-                missing.insert(*id);
-            }
-        }
-        let has_ends = report.runs.iter().any(|(_, progress)| matches!(progress, Progress::Ended(_)));
-        if has_ends && cx.is_served && spool.header.mode() == Mode::Auto {
-            // The answer then has the runs that take the freed slots, which spares a second exchange and its commit.
-            upkeep::catch_up(spool, cx.slice)?;
-            start::pass_if_due(spool, false)?;
-        }
+        let boot = match worker {
+            Some(id) => workers::note_contact(spool, id, report)?,
+            None => note_contact(spool, cx, name, report)?,
+        };
+        let missing = take_report(spool, cx, name, report, boot)?;
         match boot {
             Some(boot) => {
                 (orders.launches, orders.visits) =
@@ -77,9 +66,17 @@ pub(in crate::ops) fn hear_link(
             }
             None => orders.environment = spool.hosts.ssh_environment(&spool.store, name)?,
         }
+        if let Some(worker) = worker.and_then(|id| spool.workers.get(id)) {
+            (orders.worker, orders.duties) =
+                (Some(workers::wanted(spool, worker)), Some(workers::duties(spool, worker)));
+        } else if links::has_own_scheduler(spool, name) {
+            workers::tend_workers(spool)?;
+            workers::add_orders(spool, name, boot.map(|_| &missing), &mut orders);
+        } else {
+            orders.duties = Some(agents::duties(spool, name));
+        }
         (orders.route, orders.folder, orders.is_wanted) =
-            (cluster.route_to(name).cloned(), sys::bytes(folder), cx.is_served);
-        orders.duties = (!links::has_own_scheduler(spool, name)).then(|| agents::duties(spool, name));
+            (spool.cluster().way_to(host), sys::bytes(folder), cx.is_served || worker.is_some());
         orders.is_up_to_date = cx.is_served && process::replacement().is_none();
     } else {
         orders.is_dismissed = true;
@@ -92,12 +89,41 @@ pub(in crate::ops) fn hear_link(
     orders.suspended.extend(
         links::runs_needing(spool, name).map(|run| run.id).filter(|id| spool.runs.order(*id) == Some(Order::Suspend)),
     );
-    for run in spool.runs.on(name) {
+    for run in spool.runs.followed_by(name) {
         if let Some(remote) = run.remote.clone().filter(|remote| remote.sent.is_some()) {
             orders.runs.push(WantedRun { id: run.id, order: spool.runs.order(run.id).unwrap_or_default(), remote });
         }
     }
     Ok(orders)
+}
+
+/// Returns the runs and workers that are to be handed out again.
+fn take_report(
+    spool: &mut Spool,
+    cx: &Context,
+    link: &str,
+    report: &LinkReport,
+    boot: Option<&String>,
+) -> OpResult<BTreeSet<RunId>> {
+    agents::take_cache_rows(spool, link, &report.cache_rows)?;
+    let mut missing = BTreeSet::new();
+    for (id, progress) in &report.runs {
+        let is_missing = match WorkerId::of_run(*id) {
+            Some(worker) => workers::note_progress(spool, link, worker, progress.clone())?,
+            None => note_progress(spool, link, *id, progress.clone(), boot)?,
+        };
+        missing.extend(is_missing.then_some(*id));
+    }
+    if let Some((worker, _)) = WorkerId::of_link(link).filter(|_| !report.runs.is_empty()) {
+        spool.workers.note_report(worker, spool.now());
+    }
+    let has_ends = report.runs.iter().any(|(_, progress)| matches!(progress, Progress::Ended(_)));
+    if has_ends && cx.is_served && spool.header.mode() == Mode::Auto {
+        // The answer then has the runs that take the freed slots, which spares a second exchange and its commit.
+        upkeep::catch_up(spool, cx.slice)?;
+        start::pass_if_due(spool, false)?;
+    }
+    Ok(missing)
 }
 
 /// Returns the boot id of a host that is up.
@@ -122,7 +148,7 @@ fn note_contact<'a>(
         return Ok(Some(boot));
     }
     // Those that were placed there on older news have not left, and can go elsewhere.
-    for id in Vec::from_iter(remote_runs_on(spool, host).filter(|run| run.is_unsent()).map(|run| run.id)) {
+    for id in Vec::from_iter(spool.runs.followed_by(host).filter(|run| run.is_unsent()).map(|run| run.id)) {
         take_back(spool, id);
     }
     spool.hosts.note_silence(host, report.unheard);
@@ -131,9 +157,10 @@ fn note_contact<'a>(
 }
 
 /// Returns whether the run is to be handed out again.
-fn note_progress(spool: &mut Spool, host: &str, id: RunId, progress: Progress, boot: Option<&String>) -> Stored<bool> {
-    let Some(run) = spool.runs.get(id).filter(|run| run.host() == host).cloned() else { return Ok(false) };
-    let Some(mut remote) = run.remote.clone() else { return Ok(false) };
+fn note_progress(spool: &mut Spool, link: &str, id: RunId, progress: Progress, boot: Option<&String>) -> Stored<bool> {
+    let Some(run) = spool.runs.get(id).filter(|run| run.link() == link).cloned() else { return Ok(false) };
+    let progress = if run.grant.worker.is_some() { workers::plausible(spool, &run, progress) } else { Some(progress) };
+    let (Some(mut remote), Some(progress)) = (run.remote.clone(), progress) else { return Ok(false) };
     let (mut started, now) = (run.started, spool.now());
     match progress {
         Progress::Missing | Progress::Recalled | Progress::NotBegun(_) if run.stop_reason.is_some() => {
@@ -142,12 +169,13 @@ fn note_progress(spool: &mut Spool, host: &str, id: RunId, progress: Progress, b
         Progress::Recalled => take_back(spool, id),
         Progress::Missing if boot.is_none() || (!remote.has_begun && remote.sent.as_ref() == boot) => return Ok(true),
         Progress::Missing => {
-            let fault = Fault::new(Cause::Lost, ends::reason(EndReason::HostRestarted(host)));
+            let fault = Fault::new(Cause::Lost, ends::reason(EndReason::HostRestarted(run.host())));
             end_run(spool, id, Exit::killed(run.started, now, Some(fault)))?;
         }
         Progress::Ended(exit) => end_remote_run(spool, &run, exit)?,
         Progress::NotBegun(exit) => try_again(spool, &run, exit)?,
         Progress::InSlurm(slurm_id, reason) => (remote.slurm, remote.refusal) = (Some((slurm_id, reason)), None),
+        Progress::Allocated(_) | Progress::Left(..) => {}
         Progress::Refused(words) => remote.refusal = Some(words),
         Progress::Suspended(is_suspended) => remote.is_suspended = is_suspended,
         Progress::Running { began, usage } => {
@@ -184,44 +212,21 @@ fn try_again(spool: &mut Spool, run: &Run, exit: Exit) -> Stored {
     Ok(())
 }
 
-fn end_remote_run(spool: &mut Spool, run: &Run, mut exit: Exit) -> Stored {
-    let is_owners_word = spool.header.is_shared() && run.remote.as_ref().is_some_and(|remote| remote.slurm.is_some());
-    if is_owners_word && !run.is_on_its_way() && exit.ended.since(run.started) >= FREE_TIME {
-        // It was seen to run, whatever its files say once Slurm has forgotten it.
-        exit.began = Some(exit.began.map_or(run.started, |began| began.min(run.started)));
-    }
-    match &mut exit.fault {
-        // Slurm's way to cancel a job takes its shepherd too.
-        Some(Fault { cause: Cause::Lost | Cause::Signal, .. }) if run.stop_reason.is_some() => exit.fault = None,
-        Some(Fault { cause: Cause::Directory | Cause::Streams, reason, .. }) => {
-            *reason = ends::on_other_host(reason, run.host())
-        }
-        _ => {}
-    }
-    if run.displaced
-        && run.is_on_its_way()
-        && let Some(began) = exit.began
-    {
-        let now = spool.now();
-        spool.fair_share.charge_unseen(run, began, exit.ended, now);
-    }
-    end_run(spool, run.id, exit)
-}
-
 fn hand_out(
     spool: &mut Spool,
-    host: &str,
+    link: &str,
     boot: &str,
     missing: &BTreeSet<RunId>,
 ) -> Stored<Vec<(Launch, SlurmRequest)>> {
     let (mut launches, mut bytes) = (Vec::new(), 0);
-    let due = remote_runs_on(spool, host).filter(|run| missing.contains(&run.id) || run.is_unsent());
+    let due = spool.runs.followed_by(link).filter(|run| missing.contains(&run.id) || run.is_unsent());
     for run in Vec::from_iter(due.take(LAUNCHES_AT_A_TIME).cloned()) {
         let (Some(job), Some(mut remote)) = (spool.jobs.get(run.id.job), run.remote.clone()) else { continue };
         let details = spool.store.details_for(job.id, run.id.task)?;
         bytes += details.size();
         remote.owner = spool.header.credentials(details.origin.uid, details.origin.gid);
         remote.sent = Some(boot.to_owned());
+        remote.has_session = run.demand.attached;
         if let Some(launch) = launch::describe(spool, job, &run, details) {
             remote.needs_time = launch.wants_warning || !launch.after.is_empty();
             launches.push((launch, slurm_request(spool, &run, &job.attributes.name)));
@@ -238,12 +243,16 @@ fn slurm_request(spool: &Spool, run: &Run, name: &str) -> SlurmRequest {
     let cluster = spool.cluster();
     let needs = spool.scheduler().needs(&run.demand);
     let slots = run.grant.slots();
-    let of_gpus = aliases::kin(Meaning::Gpus).filter_map(|name| cluster.complexes.find(name));
-    let gpus = of_gpus.map(|id| cluster.complexes[id].number(needs.consumes(id, slots, true)).ceil() as u32).max();
     let spread = match run.demand.allocation.or(cluster.environment_of(&run.grant).map(|found| found.allocation)) {
         None | Some(Allocation::OneHost) => NodeSpread::OneNode,
         Some(Allocation::PerHost(each)) => NodeSpread::SlotsPerNode(each),
         Some(Allocation::FillUp | Allocation::RoundRobin) => NodeSpread::Any,
     };
-    SlurmRequest { name: name.to_owned(), slots, spread, memory: needs.memory_for(slots), gpus: gpus.unwrap_or(0) }
+    SlurmRequest {
+        name: name.to_owned(),
+        slots,
+        spread,
+        memory: needs.memory_for(slots),
+        gpus: needs.gpus_for(slots, cluster),
+    }
 }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use bstr::BString;
 use indexmap::IndexSet;
 
+use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::{Cluster, Host};
 use crate::model::collections::InsertAll;
 use crate::model::config::GLOBAL;
@@ -54,7 +55,23 @@ pub(super) fn choose(
             chosen.push(ResourceIds { resource: complex.name.clone(), host: host.name.clone(), ids });
         }
     }
+    chosen.extend(of_worker(spool, demand, grant));
     Ok(chosen)
+}
+
+/// Of the GPUs that Slurm has given the worker.
+fn of_worker(spool: &Spool, demand: &Rc<Demand>, grant: &Grant) -> Option<ResourceIds> {
+    let (worker, cluster) = (spool.workers.get(grant.worker?)?, spool.cluster());
+    let count @ 1.. = spool.scheduler().needs(demand).gpus_for(grant.slots(), cluster) as usize else { return None };
+    let resource = aliases::kin(Meaning::Gpus).find(|name| cluster.complexes.find(name).is_some())?;
+    let held = spool.runs.on_worker(worker.id).flat_map(|run| &run.resource_ids).filter(|held| held.host != GLOBAL);
+    let held = Vec::from_iter(held.flat_map(|held| &held.ids));
+    let free = worker.equipment.as_ref()?.gpus.iter().filter(|id| !held.contains(id));
+    Some(ResourceIds {
+        resource: resource.to_owned(),
+        host: worker.host.clone(),
+        ids: free.take(count).cloned().collect(),
+    })
 }
 
 /// Where GPUs are handed out, a job sees only its own.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::{launch, mail, preempt, resource_ids};
+use super::{launch, mail, preempt, resource_ids, workers};
 use crate::model::binding::{Binding, Core};
 use crate::model::cache::{self, Watched};
 use crate::model::config::Mode;
@@ -125,6 +125,11 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
     if is_complete {
         give_up_on_immediate_jobs(spool)?;
     }
+    if occasion == Occasion::Due {
+        workers::size_pools_if_due(spool)?
+    } else {
+        workers::size_pools(spool)?
+    }
     upkeep::save(spool)?;
     if occasion != Occasion::Due || spool.cluster().policy.profile {
         dispatched.profile =
@@ -188,7 +193,7 @@ fn start(spool: &mut Spool, decided: &Start, occasion: Occasion, asked: Instant)
     let waited = now.seconds() - job.submitted.seconds();
     let mail = mail::of(spool, job, &run, &details, RunEvent::Started);
     if is_remote {
-        spool.outbox.wake_link(host);
+        spool.outbox.wake_link(&run.link());
     } else if let Some(launch) = launch::describe(spool, job, &run, details) {
         spool.outbox.add(Effect::Launch(Box::new(launch)));
     }
@@ -225,6 +230,10 @@ fn give_up_on_immediate_jobs(spool: &mut Spool) -> Stored {
         let waiting = job.tasks.waiting.clone();
         if !waiting.is_empty() {
             let (demand, situation) = (job.demand.clone(), spool.situation());
+            // A session waits for a worker as it would for Slurm.
+            if demand.attached && spool.scheduler().lacks_only_a_worker(&demand, &situation) {
+                continue;
+            }
             let reason = match spool.refusals(&demand, &situation, Horizon::Ever) {
                 None => ends::reason(EndReason::NoRoomAtOnce),
                 Some(mut refusals) => {

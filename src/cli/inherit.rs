@@ -87,7 +87,7 @@ fn run(options: Options, operands: &[BString]) -> Result<u8> {
     };
     let command = BString::from(bstr::join(" ", words.iter().map(quoted)));
     let mut client = Client::from_environment()?;
-    if client.layout.mailbox().is_dir() {
+    if client.layout.is_in_slurm() {
         return within_slurm(host, &command, &options);
     }
     let task = TaskId(number("SGE_TASK_ID").unwrap_or(1));

@@ -110,6 +110,9 @@ pub fn main() -> ExitCode {
         (None, [role, spool, name]) if role == role::LINK => {
             link::main(Layout::at(sys::path(spool)), name.to_string()).map(|()| 0).map_err(Into::into)
         }
+        (None, [role, folder, word]) if role == role::STEP => {
+            link::door::step(sys::path(folder), &word.to_string()).map(|()| 0).map_err(Into::into)
+        }
         (None, [role, spool, host]) if role == role::RELAY => {
             link::relay_for(Layout::at(sys::path(spool)), host.to_string()).map(|()| 0).map_err(Into::into)
         }
@@ -133,6 +136,7 @@ fn internal(role: &[u8], spool: &Path) -> Result<u8> {
         Ok(role::SERVICE) => dispatcher::take_over(&layout, Tenure::Service)?,
         Ok(role::AGENT) => link::agent::main(spool)?,
         Ok(role::BATCH) => return Ok(link::batch::main(spool)?),
+        Ok(role::WORKER) => return Ok(link::agent::worker::main(spool)?),
         Ok(role::SESSION) => link::session::job_end::main()?,
         Ok(role::TASK) => crate::exec::task::main()?,
         Ok(role::VISIT) => crate::exec::visit::main(&layout)?,

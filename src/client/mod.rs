@@ -26,9 +26,9 @@ use crate::model::limits;
 use crate::model::time::Backoff;
 use crate::protocol::{self, Ask, Class, Envelope, Reply, Request, Response, Token, request};
 use crate::state::Adoption;
+use crate::sys::conduit::Conduit;
 use crate::sys::layout::Layout;
 use crate::sys::membership::Membership;
-use crate::sys::ssh::Ssh;
 use crate::sys::{self, machine, user};
 
 /// Between two tries.
@@ -44,7 +44,7 @@ pub struct Client {
     if_missing: IfMissing,
     connection: Option<UnixStream>,
     /// While `connection` is its stream.
-    ssh: Option<Ssh>,
+    ssh: Option<Conduit>,
     patience: Patience,
 }
 

@@ -71,6 +71,9 @@ pub mod role {
     pub const LINK: &str = "__link";
     pub const AGENT: &str = "__agent";
     pub const BATCH: &str = "__batch";
+    pub const WORKER: &str = "__worker";
+    /// What `srun` runs to reach one of those two.
+    pub const STEP: &str = "__step";
     /// On the machine that holds a personal spool, for a command on another.
     pub const RELAY: &str = "__relay";
     /// Carries the streams of a `qrsh` or `qlogin`, beside its job.

@@ -66,6 +66,15 @@ impl RemoteFolder {
         self.runs.iter().any(|(id, known)| known.exit.is_none() && self.supervisor.adopted.contains(id))
     }
 
+    pub fn runs(&self) -> impl Iterator<Item = RunId> {
+        self.runs.keys().copied()
+    }
+
+    /// As of the last `progress`.
+    pub fn has_unended(&self) -> bool {
+        self.runs.iter().any(|(id, known)| known.exit.is_none() && self.layout.run_file(*id).exists())
+    }
+
     /// Idle ones are dismissed by `progress`.
     pub fn has_shepherds(&self) -> bool {
         self.supervisor.has_shepherds()

@@ -64,7 +64,7 @@ impl Shepherd {
             cgroups: cgroup::usable_parent(),
             anchor: None,
             is_remote: layout.remote_mark().exists(),
-            lifeline: if layout.mailbox().is_dir() { Some(supervisor.try_clone()?) } else { None },
+            lifeline: if layout.is_in_slurm() { Some(supervisor.try_clone()?) } else { None },
             job_folder: Spare::new(&layout, "job"),
             scratch: Spare::new(&layout, "scratch"),
             cgroup: Mutex::default(),

@@ -17,6 +17,8 @@ use crate::sys::{process, socket};
 pub fn main(layout: Layout) -> io::Result<()> {
     process::shed_inheritance();
     let inbox = Inbox::open(&[Signal::SIGCHLD, ORDER, WAKE])?;
+    // Slurm signals every process of a worker that it ends, and the run's true exit must still be recorded.
+    let _ignored = layout.worker_mark().exists().then(|| Inbox::open(&[Signal::SIGTERM])).transpose()?;
     let mut supervisor = UnixStream::from(process::take_passed_descriptors()?.0);
     process::adopt_orphans()?;
     let mut shepherd = Shepherd::new(layout, inbox, &supervisor)?;

@@ -6,24 +6,31 @@ use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use serde::de::DeserializeOwned;
 
-use super::allocation;
+use super::door::{self, Connection};
+use super::wire::Wire;
+use super::{agent, allocation};
 use crate::exec::remote_folder::RemoteFolder;
 use crate::model::launch::Order;
 use crate::model::progress::Progress;
+use crate::model::streams::Streams;
 use crate::model::time::Timestamp;
 use crate::protocol;
 use crate::sys::layout::{self, Layout};
 use crate::sys::signals::{Inbox, Signal, wait_for_input};
-use crate::sys::{self, process};
+use crate::sys::{self, process, threads};
 
 /// How often it leaves word while the run goes on.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const LONGEST_LOOK: Duration = Duration::from_millis(500);
+/// How long a session waits for its link, and at its end for its output to be taken.
+const SESSION_PATIENCE: Duration = Duration::from_secs(90);
+const SESSION_LOOK: Duration = Duration::from_millis(20);
 
 /// What the link finds in a run's folder.
 pub struct Sighting {
@@ -83,6 +90,7 @@ pub fn main(root: &Path) -> io::Result<u8> {
     fs::create_dir(&layout.folder)?;
     layout::make_folder(&layout.mailbox(), layout::PRIVATE)?;
     let mut remote_folder = RemoteFolder::open(&layout, Default::default(), None).map_err(io::Error::other)?;
+    let session = if matches!(launch.streams, Streams::Session(_)) { await_link(&folder, &stoppers)? } else { None };
     let (mut order, mut told, mut pause, mut launches) =
         (Order::Run, None::<Instant>, Duration::from_millis(2), vec![launch.clone()]);
     loop {
@@ -94,7 +102,12 @@ pub fn main(root: &Path) -> io::Result<u8> {
         remote_folder.follow(&BTreeMap::from([(launch.run, (order, true))]), std::mem::take(&mut launches));
         match remote_folder.progress().pop().map(|(_, progress)| progress) {
             Some(Progress::Ended(exit)) => {
-                return folder.write("progress", &Progress::Ended(exit.clone())).map(|()| exit.status.code());
+                folder.write("progress", &Progress::Ended(exit.clone()))?;
+                // Slurm ends the link's steps with this process.
+                if let Some((_, wire)) = &session {
+                    while_unstopped(&stoppers, || wire.has_streams());
+                }
+                return Ok(exit.status.code());
             }
             Some(Progress::Missing) => launches.push(launch.clone()),
             Some(running) if told.is_none_or(|when| when.elapsed() >= HEARTBEAT) => {
@@ -105,4 +118,23 @@ pub fn main(root: &Path) -> io::Result<u8> {
         wait_for_input(&[stoppers.as_fd()], Some(pause));
         pause = LONGEST_LOOK.min(pause + pause / 4);
     }
+}
+
+/// A session needs a way to its command. Without one it fails by itself.
+fn await_link(folder: &Folder, stoppers: &Inbox) -> io::Result<Option<(Connection, Arc<Wire>)>> {
+    let connections = door::open(&folder.0, || {})?;
+    while_unstopped(stoppers, || connections.is_empty());
+    let Ok(connection) = connections.try_recv() else { return Ok(None) };
+    let (wire, input) = (Wire::new(connection.output.try_clone()?, 1)?, connection.input.try_clone()?);
+    agent::admit_commands(&folder.layout(), Arc::new(Mutex::new(Some(wire.clone()))), false)?;
+    let listening = wire.clone();
+    threads::spawn(move || listening.listen(input, drop))?;
+    Ok(Some((connection, wire)))
+}
+
+/// Waits while the condition holds, for a limited time. Slurm's signal ends that, and stays to be taken.
+fn while_unstopped(stoppers: &Inbox, holds: impl Fn() -> bool) {
+    let began = Instant::now();
+    let is_stopped = || wait_for_input(&[stoppers.as_fd()], Some(SESSION_LOOK)) == [true];
+    while holds() && began.elapsed() < SESSION_PATIENCE && !is_stopped() {}
 }

@@ -14,6 +14,14 @@ pub(super) struct Caller {
     pub host: Option<String>,
 }
 
+/// Whose streams come over a connection.
+pub(super) enum Callers {
+    /// The agent names each one's user.
+    Named,
+    /// The other side is a process of this user's, whose word on that would be worth nothing.
+    Only(Option<Credentials>),
+}
+
 pub(super) fn refusal(reason: impl ToString) -> Vec<u8> {
     protocol::encode(&Response::Refused(Refused::because(reason)))
 }

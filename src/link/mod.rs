@@ -1,4 +1,4 @@
-//! Links: one process for each host that is reached over SSH or through Slurm.
+//! Links: one process for each host that is reached over SSH or through Slurm, and one for each worker.
 //!
 //! A link is a client of the spool. It reports what it sees on its host and is told all that should be there, so it keeps
 //! nothing that must survive it. It stays while its host has runs or the spool has a dispatcher.
@@ -7,6 +7,8 @@ pub mod agent;
 mod allocation;
 pub mod batch;
 mod caller;
+mod conversation;
+pub mod door;
 mod launcher;
 mod local;
 mod relay;
@@ -16,6 +18,7 @@ pub mod ssh;
 mod streams;
 mod tasks;
 mod wire;
+mod worker;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -33,6 +36,7 @@ pub use self::tasks::reach;
 use self::wire::Wire;
 use crate::client::{Client, own_ssh};
 use crate::exec::role;
+use crate::model::ids::WorkerId;
 use crate::model::remote::Route;
 use crate::protocol::{LinkOrders, LinkReport, request};
 use crate::sys::layout::Layout;
@@ -86,9 +90,16 @@ pub fn main(layout: Layout, name: String) -> io::Result<()> {
         }
     })?;
     let orders = link.sync(LinkReport::new(None, Vec::new()), None).unwrap_or_default();
-    let Some(launcher) = Launcher::for_link(&link.name, orders.route.as_ref()) else { return Ok(()) };
-    match (launcher.run(&link, &inbox, orders), process::replacement()) {
-        (Departure::Upgrade, Some(program)) => {
+    let departure =
+        Launcher::for_link(&link.name, orders.route.as_ref()).map(|launcher| launcher.run(&link, &inbox, orders));
+    // No link will have a worker's name again.
+    if WorkerId::of_link(&link.name).is_some() && departure != Some(Departure::Upgrade) {
+        for path in [link.layout.link_socket(&link.name), link.layout.link_lock(&link.name)] {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+    match (departure, process::replacement()) {
+        (Some(Departure::Upgrade), Some(program)) => {
             Err(process::in_role(&program, role::LINK, &link.layout.folder).arg(&link.name).stdin(lock).exec())
         }
         _ => Ok(()),
@@ -117,6 +128,10 @@ impl Link {
         let ((events, inbox), client) = (flume::unbounded(), Mutex::new(Client::of_local(layout.clone())));
         let (wire, streams, tasks) = Default::default();
         (Arc::new(Link { layout, name, events, client, wire, streams, tasks }), inbox)
+    }
+
+    fn host(&self) -> &str {
+        WorkerId::of_link(&self.name).map_or(&self.name, |(_, host)| host)
     }
 
     /// Reports, and returns the orders. They are for the same `route`, if one is given.

@@ -47,6 +47,10 @@ impl Wire {
         let _ = self.outgoing.send(message);
     }
 
+    pub fn has_streams(&self) -> bool {
+        self.with_streams(|streams| Some(!streams.is_empty())).unwrap_or(false)
+    }
+
     /// Carries a stream of ours to the other side.
     pub fn open(self: &Arc<Wire>, stream: UnixStream, user: Option<Credentials>) -> io::Result<()> {
         let id = self.next.fetch_add(2, Ordering::SeqCst);

@@ -149,7 +149,7 @@ pub fn has_work(spool: &Spool) -> bool {
 
 /// Whether something may happen without any command.
 pub fn has_future(spool: &mut Spool) -> bool {
-    let is_anything_running = !spool.runs.is_empty() || !spool.end_commands.is_empty();
+    let is_anything_running = !spool.runs.is_empty() || !spool.end_commands.is_empty() || !spool.workers.is_empty();
     if is_anything_running || spool.jobs.timers().next_alarm().is_some() || spool.scheduler().waits_on_load() {
         return true;
     }

@@ -20,6 +20,13 @@ pub fn is_local(file: &File) -> bool {
     rustix::fs::fstatfs(file).is_ok_and(|found| LOCAL.contains(&(found.f_type as u32)))
 }
 
+/// Whether we can write in this folder, and it is not mounted with `noexec`.
+pub fn runs_new_programs(folder: &Path) -> bool {
+    use rustix::fs::{Access, StatVfsMountFlags, access, statvfs};
+    access(folder, Access::WRITE_OK).is_ok()
+        && statvfs(folder).is_ok_and(|found| !found.f_flag.contains(StatVfsMountFlags::NOEXEC))
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Mount {
     /// Such as `ext4`, `nfs4` or `fuse.sshfs`.

@@ -325,6 +325,15 @@ impl Layout {
         self.folder.join("mailbox")
     }
 
+    /// Marks a worker's remote run folder.
+    pub fn worker_mark(&self) -> PathBuf {
+        self.site.as_ref().and_then(|site| site.remote_folder.as_ref()).unwrap_or(&self.folder).join("worker")
+    }
+
+    pub fn is_in_slurm(&self) -> bool {
+        self.mailbox().is_dir() || self.worker_mark().exists()
+    }
+
     /// Where `qrsh` and `qlogin` listen for their jobs.
     pub fn sessions(&self) -> PathBuf {
         self.folder.join("spool/sessions")

@@ -45,6 +45,12 @@ pub fn processors() -> u32 {
     *COUNT.get_or_init(|| std::thread::available_parallelism().map_or(1, |count| count.get() as u32))
 }
 
+/// Whatever our affinity and cgroup allow.
+pub fn all_processors() -> u32 {
+    let online = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).ok().flatten();
+    online.and_then(|count| count.try_into().ok()).unwrap_or_else(processors)
+}
+
 /// Where the kernel shows its figures.
 pub const PROC: &str = "/proc";
 

@@ -3,6 +3,7 @@
 pub mod blocking;
 pub mod cgroup;
 pub mod claim;
+pub mod conduit;
 pub mod confinement;
 pub mod device_filter;
 pub mod dialogue;

@@ -28,7 +28,7 @@ fn version() -> String {
     format!("{FIRST_RELEASE} (protocol {})", protocol::AGENT_VERSION)
 }
 
-pub(super) fn own() -> String {
+pub(in crate::link) fn own() -> String {
     format!("{MACHINE}{}\n{USER}{}\n{AGENT}{} {}\n", machine::identity(), user::uid(), machine::processors(), version())
 }
 

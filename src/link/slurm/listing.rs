@@ -1,5 +1,6 @@
 //! Our jobs as `squeue` shows them.
 
+use crate::model::progress::Lease;
 use crate::model::time::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,15 +13,7 @@ pub struct Job {
     pub run: Option<String>,
     pub submitted: Option<Timestamp>,
     /// Once it has been given nodes.
-    pub allocation: Option<Allocation>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Allocation {
-    pub cpus: u32,
-    pub start: Option<Timestamp>,
-    /// Until the job is over, this is only expected.
-    pub end: Option<Timestamp>,
+    pub allocation: Option<Lease>,
 }
 
 impl Job {
@@ -44,6 +37,11 @@ impl Job {
     /// Where a site has all jobs requeued, Slurm holds one that a node could not start, for good.
     pub fn is_held_after_failure(&self) -> bool {
         self.state == "PENDING" && self.reason.replace('_', " ").contains("failed requeued held")
+    }
+
+    /// While it waits, or its nodes boot, its times are only Slurm's guess.
+    pub fn lease(&self) -> Option<Lease> {
+        self.allocation.filter(|_| self.state == "RUNNING" || self.is_suspended() || self.is_over())
     }
 
     pub fn is_suspended(&self) -> bool {
@@ -82,7 +80,7 @@ impl Format {
             // A wrapper may have printed something first.
             let id = id.lines().next_back()?.parse::<u64>().ok()?;
             let names = [folder.strip_prefix(&marks.folder), comment.split_once(&marks.comment).map(|(_, rest)| rest)];
-            let allocation = Allocation { cpus: cpus.parse().unwrap_or(1), start: time(start), end: time(end) };
+            let allocation = Lease { cpus: cpus.parse().unwrap_or(1), start: time(start), end: time(end) };
             Some(Job {
                 id: id.to_string(),
                 uid: uid.parse().ok()?,
@@ -125,6 +123,6 @@ mod tests {
         let jobs = format.parse(&text.concat(), &marks);
         let found: Vec<_> = jobs.iter().map(|job| (job.id.as_str(), job.run.as_deref())).collect();
         assert_eq!(found, [("1", Some(name)), ("2", Some(name)), ("3", None)]);
-        assert_eq!(jobs[0].allocation, Some(Allocation { cpus: 2, start: Some(Timestamp(6000)), end: None }));
+        assert_eq!(jobs[0].allocation, Some(Lease { cpus: 2, start: Some(Timestamp(6000)), end: None }));
     }
 }

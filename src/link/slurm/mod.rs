@@ -2,12 +2,13 @@
 //!
 //! A run is followed by the id that `sbatch` gave. Its folder and its comment name it too, so that one `squeue` finds what
 //! an earlier link has submitted. Whatever Slurm does, it begins at most once, since it claims its folder first. One that
-//! has not begun goes back to the spool only after the link has taken that claim itself.
+//! has not begun goes back to the spool only after the link has taken that claim itself. A worker is followed like a run.
 
 mod controller;
 mod listing;
 mod options;
 mod refusal;
+mod sessions;
 mod submitter;
 mod tools;
 mod tracker;
@@ -31,14 +32,14 @@ use self::tools::SbatchCall;
 pub use self::tools::Tools;
 use self::tracker::{Site, Tracker};
 use super::batch::{self, Folder};
-use super::{Event, Link, relay};
+use super::{Departure, Event, Link, relay};
 use crate::client::mailbox;
+use crate::exec::role;
 use crate::link::caller::Caller;
 use crate::model::credentials::Credentials;
 use crate::model::ids::RunId;
-use crate::model::launch::Launch;
 use crate::model::progress::Progress;
-use crate::model::remote::{Route, SlurmRequest};
+use crate::model::remote::Route;
 use crate::protocol::{LinkOrders, LinkReport};
 use crate::sys::{self, layout, threads, user};
 
@@ -84,12 +85,17 @@ pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, ord
         partition.consult_slurm();
         let began = Instant::now();
         let runs = partition.look();
-        let mut pause =
-            if partition.trackers.is_empty() { IDLE_INTERVAL } else { LOOK_INTERVAL.max(began.elapsed() * 10) };
+        let is_quiet = partition.trackers.values().all(|tracker| tracker.is_worker() && tracker.run.remote.has_begun);
+        let mut pause = if is_quiet { IDLE_INTERVAL } else { LOOK_INTERVAL.max(began.elapsed() * 10) };
         if is_woken || runs != told || synced.elapsed() >= POLL_INTERVAL {
             let report = LinkReport::new(partition.controller.contact(), runs.clone());
-            let Ok(orders) = link.sync(report, Some(route)) else { return };
-            let (is_needed, has_launches) = (link.is_needed(&orders), !orders.launches.is_empty());
+            let orders = match link.sync(report, Some(route)) {
+                Ok(orders) => orders,
+                Err(Departure::Dismissed) => return partition.cancel_waiting_workers(),
+                Err(_) => return,
+            };
+            let has_launches = !orders.launches.is_empty() || !orders.worker_requests.is_empty();
+            let is_needed = link.is_needed(&orders);
             (told, synced) = (runs, Instant::now());
             partition.follow(orders);
             if !is_needed && partition.is_done() {
@@ -146,6 +152,14 @@ impl Partition<'_> {
                 tracker.in_folder(|folder| (folder.look(), mailbox::unanswered(&folder.layout())))
             {
                 requests.extend(asked.into_iter().map(|request| (request, tracker.run.remote.owner.clone())));
+                let is_started = |job: &Job| !job.is_over() && (seen.is_claimed || job.lease().is_some());
+                if tracker.run.remote.has_session
+                    && !(tracker.is_carried || tracker.run.remote.has_begun)
+                    && let Some(job) = tracker.job(&self.controller.listing).filter(is_started)
+                {
+                    let (owner, folder) = (tracker.run.remote.owner.clone(), tracker.folder.0.clone());
+                    tracker.is_carried = sessions::carry(self.link, &self.controller.tools, job.id, owner, folder);
+                }
                 all.extend(
                     tracker.progress(seen, &mut self.controller, &site).into_iter().map(|progress| (id, progress)),
                 );
@@ -173,7 +187,7 @@ impl Partition<'_> {
         }
     }
 
-    fn follow(&mut self, LinkOrders { runs, launches, .. }: LinkOrders) {
+    fn follow(&mut self, LinkOrders { runs, launches, worker_requests, .. }: LinkOrders) {
         let mut before = std::mem::take(&mut self.trackers);
         for run in runs {
             let folder = Folder(self.base.join(run.remote.name(run.id)));
@@ -191,8 +205,12 @@ impl Partition<'_> {
             }
         }
         self.submitter.retain(|run| self.trackers.contains_key(&run));
+        let of_host = self.controller.tools.route.options.clone();
         for (launch, request) in &launches {
-            self.prepare(launch, request);
+            self.prepare(launch.run, role::BATCH, launch, options::for_job(launch, request, &of_host));
+        }
+        for (id, pool) in &worker_requests {
+            self.prepare(*id, role::WORKER, pool, options::for_worker(pool, &of_host));
         }
         self.cancel_what_is_due(given_up);
         if self.needs_sweeping && self.controller.listing.asked.is_some() {
@@ -201,8 +219,14 @@ impl Partition<'_> {
     }
 
     /// Writes the run's folder, and has it wait for `sbatch`.
-    fn prepare(&mut self, launch: &Launch, request: &SlurmRequest) {
-        let Some(tracker) = self.trackers.get_mut(&launch.run).filter(|tracker| tracker.may_be_submitted()) else {
+    fn prepare(
+        &mut self,
+        id: RunId,
+        role: &'static str,
+        launch: &(impl serde::Serialize + Sync),
+        options: Vec<String>,
+    ) {
+        let Some(tracker) = self.trackers.get_mut(&id).filter(|tracker| tracker.may_be_submitted()) else {
             return;
         };
         let write = |folder: &Folder| {
@@ -217,12 +241,13 @@ impl Partition<'_> {
             return tracker.hear_sbatch(Err(Refusal::new(class, words)), Instant::now());
         }
         let call = SbatchCall {
-            owner: launch.owner.clone(),
-            options: options::for_job(launch, request, &self.controller.tools.route.options),
+            owner: tracker.run.remote.owner.clone(),
+            options,
+            role,
             folder: tracker.folder.0.clone(),
             comment: format!("{}{}", self.marks.comment, tracker.name()),
         };
-        self.submitter.add(launch.run, call);
+        self.submitter.add(id, call);
     }
 
     fn cancel_what_is_due(&mut self, mut to_cancel: Vec<Job>) {
@@ -236,6 +261,15 @@ impl Partition<'_> {
             to_cancel.extend(strays);
         }
         self.controller.cancel(&to_cancel);
+    }
+
+    /// For a host that has been removed. The workers that run leave by themselves.
+    fn cancel_waiting_workers(&self) {
+        for tracker in self.trackers.values().filter(|tracker| tracker.is_worker() && !tracker.run.remote.has_begun) {
+            if let Some(job) = tracker.job(&self.controller.listing) {
+                self.controller.tools.cancel(tracker.run.remote.owner.clone(), &[job.id]);
+            }
+        }
     }
 
     fn wanted_names(&self) -> HashSet<String> {

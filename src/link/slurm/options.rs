@@ -1,6 +1,7 @@
 //! The options of `sbatch`: a job's requests, and the host's own.
 
 use crate::model::launch::Launch;
+use crate::model::pool::Pool;
 use crate::model::queue::Limited;
 use crate::model::remote::{NodeSpread, SlurmRequest};
 use crate::model::time::finite_duration;
@@ -49,6 +50,12 @@ pub fn for_job(launch: &Launch, request: &SlurmRequest, of_host: &[String]) -> V
         + if launch.wants_warning { launch.grace.as_secs() } else { 0 };
     let minutes = time.map(|limit| (limit.as_secs() + hooks).div_ceil(60).max(1));
     merged(requests(request, minutes), of_host)
+}
+
+pub fn for_worker(pool: &Pool, of_host: &[String]) -> Vec<String> {
+    let Pool { slots, memory, gpus, time, .. } = *pool;
+    let request = SlurmRequest { name: "qspool-worker".to_owned(), slots, spread: NodeSpread::OneNode, memory, gpus };
+    merged(requests(&request, Some(time.as_secs().div_ceil(60))), of_host)
 }
 
 fn merged(mut options: Vec<String>, of_host: &[String]) -> Vec<String> {

@@ -153,9 +153,11 @@ mod tests {
     fn after(answers: &[(usize, Option<Class>)]) -> Submitter {
         let mut submitter = Submitter::new();
         for (position, (_, uid)) in RUNS.into_iter().enumerate() {
-            let (options, folder, comment) = Default::default();
-            submitter
-                .add(run(position), SbatchCall { owner: Some(Credentials::new(uid, uid)), options, folder, comment });
+            let (options, folder, comment, role) = Default::default();
+            submitter.add(
+                run(position),
+                SbatchCall { owner: Some(Credentials::new(uid, uid)), options, folder, comment, role },
+            );
         }
         for (position, class) in answers {
             submitter.hear(run(*position), &class.map_or(Ok("7".to_owned()), |class| Err(Refusal::new(class, "no"))));

@@ -9,11 +9,13 @@ use super::listing::{Format, Job, Marks};
 use super::options;
 use super::refusal::{Class, Refusal};
 use crate::exec::role;
-use crate::link::allocation;
+use crate::link::door::Direction;
+use crate::link::{agent, allocation};
 use crate::model::cache::MEBIBYTE;
 use crate::model::credentials::Credentials;
 use crate::model::load::{Sample, Space};
 use crate::model::remote::{Gateway, Route};
+use crate::sys::conduit::Conduit;
 use crate::sys::confinement::Confinement;
 use crate::sys::{self, machine, process, user};
 
@@ -29,13 +31,14 @@ pub struct Tools {
     configuration: Option<String>,
 }
 
-/// A run whose folder is ready, and what `sbatch` is told of it.
+/// A run or a worker whose folder is ready, and what `sbatch` is told of it.
 #[derive(Clone)]
 pub(super) struct SbatchCall {
     pub owner: Option<Credentials>,
     pub options: Vec<String>,
     pub folder: PathBuf,
     pub comment: String,
+    pub role: &'static str,
 }
 
 /// Fails with the command's own words. Unless it has ended by itself, it may have done its work all the same.
@@ -128,18 +131,40 @@ impl Tools {
             self.command("scancel", owner).and_then(|mut command| output(command.arg("--quiet").args(ids), PATIENCE));
     }
 
+    /// Connects to the batch step of a running job, as its owner. It fails with the reason.
+    pub(in crate::link) fn enter(
+        &self,
+        id: &str,
+        owner: Option<Credentials>,
+        folder: &Path,
+    ) -> Result<Conduit, String> {
+        let connection = getrandom::u64().unwrap_or(std::process::id().into());
+        let step = |direction: Direction| {
+            let mut srun =
+                self.command("srun", owner.clone().map(user::with_groups)).map_err(|refusal| refusal.words)?;
+            // With `--overlap` it keeps no CPU from the tasks' own steps. Without `--unbuffered`, output goes by lines.
+            srun.args([&format!("--jobid={id}"), "--overlap", "--nodes=1", "--ntasks=1", "--cpus-per-task=1"]);
+            srun.args(["--unbuffered", "--quiet", "--mpi=none", "--job-name=qspool-link", "--chdir=/"]);
+            srun.args((direction == Direction::Out).then_some("--input=none"));
+            srun.args([&self.route.program, role::STEP]).arg(folder).arg(direction.word(connection));
+            Ok::<_, String>(srun)
+        };
+        let mut steps = Conduit::through_two(&mut step(Direction::In)?, &mut step(Direction::Out)?)
+            .map_err(|error| format!("cannot start srun: {}", sys::describe(&error)))?;
+        steps.await_greeting(agent::greeting_reader())??;
+        Ok(steps)
+    }
+
     /// Returns Slurm's id. `lock` stays held until `sbatch` has ended, even if we do not.
     pub(super) fn submit(&self, call: &SbatchCall, lock: &File) -> Result<String, Refusal> {
-        let SbatchCall { owner, options, folder, comment } = call;
+        let SbatchCall { owner, options, folder, comment, role } = call;
         let mut command = self.command("sbatch", owner.clone().map(user::with_groups))?;
         // The last of two options counts, and we depend on these.
         command.arg(format!("--partition={}", self.partition)).args(options);
         command.args(["--parsable", "--no-requeue", "--export=ALL", "--output=slurm.out"]);
         command.arg(format!("--comment={comment}")).arg("--chdir").arg(folder).env(allocation::GIVEN_PATH, self.path());
-        let script = format!(
-            "#!/bin/sh\nexec {}\n",
-            shell_words::join([&self.route.program, role::BATCH, &folder.to_string_lossy()])
-        );
+        let script =
+            format!("#!/bin/sh\nexec {}\n", shell_words::join([&self.route.program, *role, &folder.to_string_lossy()]));
         let input = process::input_holding(script.as_bytes()).map_err(|error| {
             Refusal::new(Class::Partition, format!("cannot start sbatch: {}", sys::describe(&error)))
         })?;

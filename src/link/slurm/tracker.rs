@@ -1,4 +1,4 @@
-//! Following one run: which of Slurm's jobs it is, and what to tell the spool of it. None of this must outlive the link.
+//! Following one run or worker: which of Slurm's jobs it is, and what to tell the spool of it. None of this must outlive the link.
 
 #[cfg(test)]
 mod tests;
@@ -10,6 +10,7 @@ use super::listing::Job;
 use super::refusal::{Class, Refusal};
 use super::verdict::{self, Evidence, Verdict};
 use crate::link::batch::{Folder, Sighting};
+use crate::model::ids::WorkerId;
 use crate::model::launch::Order;
 use crate::model::progress::Progress;
 use crate::model::run::{Cause, Exit, Fault};
@@ -40,6 +41,8 @@ pub(super) struct Tracker {
     over_since: Option<Instant>,
     written_order: Order,
     cancel_at: Option<Instant>,
+    /// Its session has a thread that carries it.
+    pub is_carried: bool,
 }
 
 impl Tracker {
@@ -57,6 +60,7 @@ impl Tracker {
             over_since: None,
             written_order: Order::Run,
             cancel_at: None,
+            is_carried: false,
         }
     }
 
@@ -67,6 +71,10 @@ impl Tracker {
     /// The folder is its owner's, so it is entered with the owner's rights.
     pub fn in_folder<T: Send>(&self, act: impl FnOnce(&Folder) -> T + Send) -> std::io::Result<T> {
         user::act_as(self.run.remote.owner.as_ref(), || act(&self.folder))
+    }
+
+    pub fn is_worker(&self) -> bool {
+        WorkerId::of_run(self.run.id).is_some()
     }
 
     pub fn may_be_submitted(&self) -> bool {
@@ -107,9 +115,31 @@ impl Tracker {
     }
 
     pub fn progress(&mut self, seen: Sighting, controller: &mut Controller, site: &Site<'_>) -> Vec<Progress> {
+        let all = self.progress_as_run(seen, controller, site);
+        if !self.is_worker() {
+            return all;
+        }
+        let with_journal = |progress| match progress {
+            Progress::Ended(exit) => {
+                let journal = self.in_folder(|folder| folder.read("journal").ok());
+                Progress::Left(exit, journal.ok().flatten().unwrap_or_default())
+            }
+            other => other,
+        };
+        let (mut all, lease) = (
+            Vec::from_iter(all.into_iter().map(with_journal)),
+            self.job(&controller.listing).and_then(|job| job.lease()),
+        );
+        // Its link needs the id, so that comes first.
+        let at = usize::from(matches!(all.first(), Some(Progress::InSlurm(..))));
+        all.splice(at..at, lease.map(Progress::Allocated));
+        all
+    }
+
+    fn progress_as_run(&mut self, seen: Sighting, controller: &mut Controller, site: &Site<'_>) -> Vec<Progress> {
         if seen.word.is_some() && seen.word != self.last_word {
             (self.last_word, self.word_since) = (seen.word, Instant::now());
-            if matches!(self.last_word, Some((Progress::Ended(_), _))) {
+            if self.is_worker() || matches!(self.last_word, Some((Progress::Ended(_), _))) {
                 controller.hurry();
             }
         }
@@ -153,7 +183,11 @@ impl Tracker {
             word: self.last_word.clone(),
             has_begun: is_claimed || self.run.remote.has_begun,
             has_folder: self.last_word.is_some() || self.in_folder(Folder::has_launch).unwrap_or(true),
-            silence: over_since.max(self.word_since).elapsed(),
+            // A worker that is killed writes nothing more, and its tasks must not wait for that.
+            silence: match job {
+                Some(job) if self.is_worker() && is_claimed && job.state == "FAILED" => Duration::MAX,
+                _ => over_since.max(self.word_since).elapsed(),
+            },
             is_shared: site.is_shared,
             needs: site.needs,
             now: sys::now(),

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::listing::{Allocation, Job};
-use crate::model::progress::Progress;
+use super::listing::Job;
+use crate::model::progress::{Lease, Progress};
 use crate::model::queue::Limited;
 use crate::model::remote::FREE_TIME;
 use crate::model::run::{Cause, Exit, Fault, Usage};
@@ -138,7 +138,7 @@ fn unclaimed(evidence: &Evidence<'_>) -> Verdict {
 }
 
 /// The times become Slurm's, and no more CPU time is believed than fits between them.
-fn by_slurms_account(exit: Exit, Allocation { cpus, start, end }: Allocation) -> Exit {
+fn by_slurms_account(exit: Exit, Lease { cpus, start, end }: Lease) -> Exit {
     let Some((start, end)) =
         start.zip(end).filter(|(start, end)| exit.began.is_some() || end.since(*start) >= FREE_TIME)
     else {
@@ -155,7 +155,7 @@ mod tests {
     /// It has held two CPUs from second 100 to `end`, if that is given.
     fn job(state: &str, reason: &str, end: Option<i64>) -> Job {
         let (start, id) = (Some(Timestamp::from_seconds(100)), "7".to_owned());
-        let allocation = end.map(|end| Allocation { cpus: 2, start, end: Some(Timestamp::from_seconds(end)) });
+        let allocation = end.map(|end| Lease { cpus: 2, start, end: Some(Timestamp::from_seconds(end)) });
         Job { id, state: state.to_owned(), reason: reason.to_owned(), allocation, ..Job::default() }
     }
 

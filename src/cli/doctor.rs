@@ -10,7 +10,7 @@ use super::hosts::namesakes;
 use crate::client::{Client, ClientError};
 use crate::model::config::{GLOBAL, Kind, Mode, Object};
 use crate::model::queue::Condition;
-use crate::protocol::{self, LinkView, Query, States, request};
+use crate::protocol::{self, LinkView, Query, States, WorkersView, request};
 use crate::render::doctor::{self, Finding, Health};
 use crate::syntax::config::schema::{Schema, may_submit};
 use crate::syntax::{format, join, route};
@@ -223,6 +223,16 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
         "unreachable",
         "Mend the way there, or run `qspool host remove HOST`.",
     );
+    let WorkersView { workers, setbacks } = client.ask(request::Workers)?;
+    if !workers.is_empty() || !setbacks.is_empty() {
+        report(
+            "workers",
+            "none has failed lately",
+            setbacks.iter().map(crate::render::workers::setback).collect(),
+            "failing",
+            "Mend the cause. Changing the host's via ends the pause.",
+        );
+    }
     let mut behind = Vec::from_iter(
         scheduler
             .is_replaced

@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use super::change::change;
 use super::console;
 use super::output::Output;
+use super::workers::Workers;
 use crate::client::Client;
 use crate::link::slurm::Tools;
 use crate::link::ssh;
@@ -39,7 +40,7 @@ pub enum Command {
         #[command(flatten)]
         access: Access,
     },
-    /// Show each host, and why one cannot be reached
+    /// Show each host, why one cannot be reached, and the workers in Slurm
     List(Output),
     /// Let no further job start on hosts, now or from some time on; running ones go on
     Drain(super::drain::Drain),
@@ -84,6 +85,8 @@ pub struct Access {
     /// For runs' files [default: /var/tmp over SSH; for Slurm the spool, which the nodes must then share]
     #[arg(long, requires = "via")]
     folder: Option<PathBuf>,
+    #[command(flatten)]
+    workers: Workers,
     /// Further options for sbatch or ssh
     #[arg(last = true, requires = "via")]
     options: Vec<String>,
@@ -110,7 +113,8 @@ pub fn main(client: &mut Client, command: Command) -> Result<u8> {
             let listing =
                 client.list(Query { with_instances: true, with_hosts: Some(Vec::new()), ..Query::default() })?;
             let (hosts, links) = (client.objects(Kind::Host, &[])?, client.ask(request::LinkedHosts)?);
-            console::print(native::hosts(&hosts, &links, &listing, output.form())).map(|()| 0)
+            let workers = client.ask(request::Workers)?;
+            console::print(native::hosts(&hosts, &links, &workers, &listing, output.form())).map(|()| 0)
         }
     }
 }
@@ -301,12 +305,13 @@ fn route_to(name: &str, via: Via, access: Access) -> Result<Option<Route>> {
         (Via::Slurm, ..) => bail!("--via slurm needs --partition, and takes no --address"),
     };
     let program = access.qspool.map_or_else(|| text(&std::env::current_exe()?), Ok)?;
-    Ok(Some(Route {
+    let route = Route {
         gateway,
         options: access.options,
         tool: text(&tool)?,
         program,
         folder: access.folder.map(|path| text(&path)).transpose()?,
         pool: None,
-    }))
+    };
+    Ok(Some(Route { pool: access.workers.pool(&route)?, ..route }))
 }

@@ -42,6 +42,7 @@ mod submit;
 mod top;
 mod wait;
 mod when;
+mod workers;
 
 use crate::model::time::Timestamp;
 use crate::protocol::request;

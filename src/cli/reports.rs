@@ -96,6 +96,14 @@ pub fn usage(Usage { by, since, until, file, csv, output }: Usage) -> Result<Str
         {
             Scan { length: Some(accounted), ..scan }.run_own(file, add)?;
         }
+        let mut next = Some(0);
+        while let Some(after) = next {
+            let costs = client.ask(request::WorkerRecords(after))?;
+            for record in &costs.records {
+                occupation.add_worker(record);
+            }
+            next = costs.next;
+        }
     }
     let rows = occupation.rows();
     Ok(if csv {

@@ -90,6 +90,7 @@ fn snapshot(client: &mut Client, with_finished: bool) -> Result<Snapshot> {
         instances,
         jobs: Entry::all_of(rows, finished),
         gpus: client.ask(request::Gpus)?,
+        workers: client.ask(request::Workers)?.workers,
         quotas: client.ask(request::Quotas(quotas))?,
         statistics: *client.ask(request::Statistics { is_scrape: true })?,
     })

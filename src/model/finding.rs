@@ -18,6 +18,7 @@ use super::run::Status;
 use super::task_life::ErrorReason;
 use super::tasks::{TaskRange, TaskSet};
 use super::time::Timestamp;
+use super::worker::{Setback, WorkerStatus};
 
 /// Why `qstat -j` says that tasks wait, besides what the scheduler's checks say.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +44,7 @@ pub struct RemoteRun {
     pub task: TaskName,
     pub host: String,
     pub remote: Remote,
+    pub worker: Option<WorkerStatus>,
     pub unreachable: Option<Unreachable>,
 }
 
@@ -85,6 +87,11 @@ pub enum Finding {
         end_of_pause: Option<Timestamp>,
         raised: Vec<Resource>,
     },
+    /// One of its owner's on a host where it waits for one.
+    Worker(Box<WorkerStatus>),
+    /// All that the host may have are other users'.
+    WorkersAreOthers(String, u32),
+    WorkersFail(Box<Setback>),
     ManualMode,
     StartsNext,
     /// So many jobs, with the first of them.
@@ -139,6 +146,7 @@ pub enum Omitted {
     Runs,
     Predecessors,
     Ends,
+    Workers,
 }
 
 /// Of one kind of thing, no more than so many are spelt out, or one more if that is all.

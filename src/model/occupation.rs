@@ -9,6 +9,7 @@ use super::host_names::natural_order;
 use super::resource_map;
 use super::time::Timestamp;
 use super::value::ValueType;
+use super::worker::WorkerRecord;
 use crate::model::collections::SortIndirectly;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +41,9 @@ pub struct Hours {
     pub occupied_core_hours: f64,
     pub used_core_hours: f64,
     pub gpu_hours: f64,
+    /// What workers have held of Slurm's, and no task has occupied.
+    pub idle_core_hours: f64,
+    pub has_workers: bool,
 }
 
 pub struct Occupation {
@@ -80,12 +84,39 @@ impl Occupation {
 
     /// A run counts with the part of it that lies within the period, or within each month.
     pub fn add(&mut self, record: &Record) {
+        let count = self.gpus_of(record);
+        self.share_out(record, |sum, part| sum.add(record, count, part));
+    }
+
+    /// Its idle time is taken to be spread evenly over its life. It belongs to no project, queue or job.
+    pub fn add_worker(&mut self, WorkerRecord { host, tenant, cpus, start, end, occupied }: &WorkerRecord) {
+        const NOBODYS: &str = "(workers)";
+        let wallclock = end.since(*start).as_secs_f64();
+        let record = Record {
+            owner: tenant.user.as_str().into(),
+            group: tenant.group.as_str().into(),
+            project: Some(NOBODYS.into()),
+            queue: NOBODYS.into(),
+            host: host.as_str().into(),
+            name: NOBODYS.into(),
+            began: Some(*start),
+            wallclock,
+            ..Record::default()
+        };
+        let idle = (wallclock * f64::from(*cpus) - occupied).max(0.0);
+        self.share_out(&record, |sum, part| {
+            sum.idle_core_hours += part * idle;
+            sum.has_workers = true;
+        });
+    }
+
+    /// `add` gets each sum that a part of the record belongs to, with that part.
+    fn share_out(&mut self, record: &Record, add: impl Fn(&mut Hours, f64)) {
         let length = ((record.wallclock * 1e3) as i64).clamp(0, i64::from(u32::MAX) * 1000);
         // A run that was rescheduled has no start time.
         let start = record.began.or(record.ended.map(|end| Timestamp(end.0 - length))).unwrap_or(record.submitted);
         let (mut from, end) = (start.max(self.since), Timestamp(start.0.saturating_add(length)).min(self.until));
         let is_instant = length == 0 && (self.since..self.until).contains(&start);
-        let count = self.gpus_of(record);
         while from < end || is_instant {
             let mut until = end;
             self.key.clear();
@@ -113,8 +144,8 @@ impl Occupation {
             }
             let part = if is_instant { 1.0 } else { (until.0 - from.0) as f64 / length as f64 };
             match self.sums.get_mut(&self.key) {
-                Some(sum) => sum.add(record, count, part),
-                None => self.sums.entry(self.key.clone()).or_default().add(record, count, part),
+                Some(sum) => add(sum, part),
+                None => add(self.sums.entry(self.key.clone()).or_default(), part),
             }
             if until >= end {
                 return;
@@ -131,6 +162,8 @@ impl Occupation {
             occupied_core_hours: sum.occupied_core_hours / 3600.0,
             used_core_hours: sum.used_core_hours / 3600.0,
             gpu_hours: sum.gpu_hours / 3600.0,
+            idle_core_hours: sum.idle_core_hours / 3600.0,
+            has_workers: sum.has_workers,
         };
         let mut rows: Vec<_> = self.sums.into_iter().map(row).collect();
         for (at, grouping) in self.groupings.iter().enumerate().rev() {
@@ -148,6 +181,10 @@ impl Occupation {
 }
 
 impl Hours {
+    pub fn allocated_core_hours(&self) -> f64 {
+        self.occupied_core_hours + self.idle_core_hours
+    }
+
     fn add(&mut self, record: &Record, count: f64, part: f64) {
         let occupied = f64::from(record.slots) * record.wallclock.max(0.0);
         // A record does not say whether `ACCT_RESERVED_USAGE` has made it so, but measured time is never that round.

@@ -66,6 +66,8 @@ pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpRes
         Request::WholeConfig(it) => call.whole(query::whole_config, it),
         Request::Quotas(it) => call.sliced(query::quotas, it),
         Request::Scheduler(it) => call.whole(query::scheduler, it),
+        Request::Workers(it) => call.whole(query::workers, it),
+        Request::WorkerRecords(it) => call.whole(query::worker_records, it),
         Request::LinkedHosts(it) => call.whole(query::linked_hosts, it),
         Request::Gpus(it) => call.whole(query::gpus, it),
         Request::Running(it) => call.whole(query::running, it),

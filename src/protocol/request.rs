@@ -143,6 +143,9 @@ requests! {
     Scheduler -> SchedulerStatus: |_| Query, Anyone, SMALL;
     /// The hosts that have a link.
     LinkedHosts -> Vec<LinkView>: |_| Query, Anyone, SMALL;
+    Workers -> WorkersView: |_| Query, Anyone, SMALL;
+    /// Those behind this row.
+    WorkerRecords(i64) -> WorkerCosts: |_| Query, Anyone, SMALL;
     Gpus -> Vec<GpuView>: |_| Query, Anyone, SMALL;
     Running -> RunningRecords: |_| Query, Anyone, SMALL;
     /// The reply is `None` while fair share is off.

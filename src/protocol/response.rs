@@ -54,6 +54,8 @@ responses! {
     Scheduler(SchedulerStatus),
     LinkedHosts(Vec<LinkView>),
     Gpus(Vec<GpuView>),
+    Workers(WorkersView),
+    WorkerCosts(WorkerCosts),
     Running(RunningRecords),
     Shares(Option<Vec<ShareView>>),
     Statistics(Box<StatisticsView>),

@@ -34,6 +34,7 @@ use crate::model::tally::Tally;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
 use crate::model::value::ValueType;
+use crate::model::worker::{Setback, WorkerRecord, WorkerStatus};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Listing {
@@ -339,6 +340,19 @@ pub struct LinkView {
     /// Why it cannot be reached.
     pub unreachable: Option<String>,
     pub behind: Option<Lag>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct WorkersView {
+    pub workers: Vec<WorkerStatus>,
+    pub setbacks: Vec<Setback>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WorkerCosts {
+    pub records: Vec<WorkerRecord>,
+    /// The row to go on behind, unless these are the last.
+    pub next: Option<i64>,
 }
 
 /// How an agent differs from the dispatcher.

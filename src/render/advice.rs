@@ -191,10 +191,6 @@ impl Advisor<'_> {
                 "It waits for a worker on {} that has room and time for it.",
                 cluster.hosts[*host].name
             )),
-            Refusal::NoWorker(host) => Point::new(format!(
-                "It waits for a worker on {} that has room and time for it.",
-                cluster.hosts[*host].name
-            )),
             Refusal::Claimed => Point::new("What is free is kept for a job that others are making way for."),
             Refusal::Drains(host, at) => {
                 let (name, why) =

@@ -143,6 +143,11 @@ fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
                 if after.is_zero() { "" } else { &age }
             ))
         }
+        Finding::Worker(worker) => Point::new(super::workers::sentence(worker)),
+        Finding::WorkersAreOthers(host, most) => {
+            Point::new(format!("Other users have all {most} workers of {host}.")).cured_by("qspool host list")
+        }
+        Finding::WorkersFail(setback) => Point::new(format!("{}.", super::workers::setback(setback))),
         Finding::MakingWay(task) => Point::new(format!("{} is being pre-empted, and will run again.", subject(task))),
         Finding::ManualMode => asker.point(
             "The scheduler is in manual mode, so nothing starts by itself.".to_owned(),
@@ -207,6 +212,7 @@ fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
         Finding::More(count, Omitted::Runs) => Point::new(format!("And {count} more tasks run.")),
         Finding::More(count, Omitted::Predecessors) => Point::new(format!("And {count} more jobs must end first.")),
         Finding::More(count, Omitted::Ends) => Point::new(format!("And {count} more kinds of end.")),
+        Finding::More(count, Omitted::Workers) => Point::new(format!("And {count} more workers.")),
     })
 }
 

@@ -38,6 +38,7 @@ pub mod usage;
 pub mod waiting;
 mod warnings;
 pub mod why;
+pub mod workers;
 mod xml;
 
 use crate::model::dialect::Dialect;

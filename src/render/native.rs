@@ -14,7 +14,7 @@ use crate::model::maintenance::Drain;
 use crate::model::queue::Condition;
 use crate::model::run::Grant;
 use crate::protocol::Listing;
-use crate::protocol::{Dispatched, InstanceView, LinkView, QuotaLine, SchedulerStatus};
+use crate::protocol::{Dispatched, InstanceView, LinkView, QuotaLine, SchedulerStatus, WorkersView};
 use crate::syntax::config::quota;
 use crate::syntax::config::schema::Schema;
 use crate::syntax::config::schema::VIA;
@@ -62,6 +62,7 @@ pub fn queues(instances: &[InstanceView], form: Form) -> String {
 pub fn hosts(
     hosts: &[Object],
     links: &[LinkView],
+    WorkersView { workers, setbacks }: &WorkersView,
     Listing { instances, hosts: views, .. }: &Listing,
     form: Form,
 ) -> String {
@@ -79,6 +80,7 @@ pub fn hosts(
         drain_in_json: Option<serde_json::Value>,
         #[serde(skip)]
         drain: Option<&'a Drain>,
+        workers: Vec<serde_json::Value>,
     }
     let mut all = Vec::new();
     for host in hosts.iter().filter(|host| host.name != GLOBAL) {
@@ -96,6 +98,7 @@ pub fn hosts(
             login: false,
             drain_in_json: drain.map(drain_as_json),
             drain,
+            workers: workers.iter().filter(|worker| worker.host == host.name).map(super::workers::as_json).collect(),
         });
     }
     for link in links.iter().filter(|link| link.is_login) {
@@ -109,6 +112,7 @@ pub fn hosts(
             login: true,
             drain_in_json: None,
             drain: None,
+            workers: Vec::new(),
         });
     }
     all.sort_indirectly(|left, right| natural_order(left.name, right.name));
@@ -130,6 +134,7 @@ pub fn hosts(
         json(&all)
     } else {
         table(&["HOST", "VIA", "USED", "SLOTS", "STATE"], all.iter().map(row), form)
+            + &super::workers::listing(workers, setbacks, form)
     }
 }
 

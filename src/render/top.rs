@@ -22,6 +22,7 @@ use crate::model::statistics::Counter;
 use crate::model::tally::Fate;
 use crate::model::tasks::TaskSet;
 use crate::model::time::Timestamp;
+use crate::model::worker::{Stage, WorkerStatus};
 use crate::protocol::{GpuView, InstanceView, QuotaLine, Row, StatisticsView};
 use crate::syntax::{format, join};
 use crate::sys;
@@ -31,6 +32,7 @@ pub struct Snapshot {
     pub instances: Vec<InstanceView>,
     pub jobs: Vec<Entry>,
     pub gpus: Vec<GpuView>,
+    pub workers: Vec<WorkerStatus>,
     pub quotas: Vec<QuotaLine>,
     pub statistics: StatisticsView,
 }
@@ -128,7 +130,7 @@ fn clean(text: &str) -> String {
 }
 
 pub fn draw(frame: &mut Frame<'_>, screen: &mut Screen) {
-    let Snapshot { instances, gpus, quotas, statistics, .. } = &screen.snapshot;
+    let Snapshot { instances, gpus, workers, quotas, statistics, .. } = &screen.snapshot;
     let hosts = sums(instances, |view| (&view.name.host, view.load));
     let queues = sums(instances, |view| (&view.name.queue, None));
     let quotas: Vec<_> = quotas.iter().filter_map(quota).collect();
@@ -139,16 +141,16 @@ pub fn draw(frame: &mut Frame<'_>, screen: &mut Screen) {
         Constraint::Length(2 + closures.len() as u16),
         Constraint::Length(overview),
         Constraint::Length(if gpus.is_empty() { 0 } else { gpus.len().min(usize::from(height / 3)) as u16 + 2 }),
+        Constraint::Length(if workers.is_empty() { 0 } else { workers.len().min(usize::from(height / 4)) as u16 + 1 }),
         Constraint::Fill(1),
         Constraint::Length(detail),
         Constraint::Length(2),
     ];
-    let [head, overview, cards, jobs, detail, foot] = Layout::vertical(heights).areas(frame.area());
+    let [head, overview, cards, allocations, jobs, detail, foot] = Layout::vertical(heights).areas(frame.area());
     frame.render_widget(Paragraph::new([headline(statistics), closures].concat()), head);
     let columns: [Rect; 3] = Layout::horizontal([3, 3, 4].map(Constraint::Fill)).spacing(2).areas(overview);
-    for ((title, mut lines), area) in
-        [("Hosts", hosts), ("Queues", queues), ("Quotas", quotas)].into_iter().zip(columns)
-    {
+    let lists = [("Hosts", hosts), ("Queues", queues), ("Quotas", quotas)].into_iter().zip(columns);
+    for ((title, mut lines), area) in lists.chain([(("Workers", workers.iter().map(worker).collect()), allocations)]) {
         let room = usize::from(area.height.saturating_sub(1));
         if lines.len() > room && room > 0 {
             let rest = lines.split_off(room - 1).len();
@@ -230,6 +232,13 @@ fn sums<'a>(
         })
     };
     all.into_iter().map(line).collect()
+}
+
+fn worker(status: &WorkerStatus) -> Line<'static> {
+    let WorkerStatus { host, user, slurm_id, node, slots, used, .. } = status;
+    let [id, node] = [slurm_id, node].map(|text| text.as_deref().unwrap_or("-"));
+    let text = format!("{id} {host} {user} {node} {used}/{slots} {}", super::workers::state(status));
+    Line::from(clean(&text)).fg(if status.stage == Stage::Running { Color::Reset } else { Color::Yellow })
 }
 
 fn quota(line: &QuotaLine) -> Option<Line<'static>> {

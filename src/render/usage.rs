@@ -9,11 +9,21 @@ use crate::model::occupation::{Grouping, Hours};
 use crate::protocol::ShareView;
 
 const BAR_WIDTH: usize = 20;
-const FIGURES: [&str; 4] = ["jobs", "occupied_core_hours", "used_core_hours", "gpu_hours"];
+const HOURS: [&str; 4] = ["occupied_core_hours", "used_core_hours", "gpu_hours", "allocated_core_hours"];
+
+/// The last of the `HOURS` is left out unless there were workers.
+fn hours_named(rows: &[Hours]) -> &'static [&'static str] {
+    &HOURS[..HOURS.len() - usize::from(!rows.iter().any(|row| row.has_workers))]
+}
+
+fn hours_of(row: &Hours) -> [f64; 4] {
+    [row.occupied_core_hours, row.used_core_hours, row.gpu_hours, row.allocated_core_hours()]
+}
 
 pub fn hours(rows: &[Hours], by: &[Grouping], form: Form, has_bars: bool) -> String {
     if form == Form::Json {
-        return json(&Vec::from_iter(rows.iter().map(|row| object(row, by))));
+        let names = hours_named(rows);
+        return json(&Vec::from_iter(rows.iter().map(|row| object(row, by, names))));
     } else if rows.is_empty() {
         return "No job ran in this period.\n".to_owned();
     }
@@ -24,6 +34,8 @@ pub fn hours(rows: &[Hours], by: &[Grouping], form: Form, has_bars: bool) -> Str
         occupied_core_hours: sum(|row| row.occupied_core_hours),
         used_core_hours: sum(|row| row.used_core_hours),
         gpu_hours: sum(|row| row.gpu_hours),
+        idle_core_hours: sum(|row| row.idle_core_hours),
+        has_workers: rows.iter().any(|row| row.has_workers),
     };
     let (has_gpus, most) = (total.gpu_hours > 0.0, rows.iter().map(|row| row.occupied_core_hours).fold(0.0, f64::max));
     let decimals = if total.occupied_core_hours < 1.0 { 4 } else { 2 };
@@ -31,7 +43,9 @@ pub fn hours(rows: &[Hours], by: &[Grouping], form: Form, has_bars: bool) -> Str
     let cells = |row: &Hours| {
         let efficiency = (row.occupied_core_hours > 0.0).then(|| 100.0 * row.used_core_hours / row.occupied_core_hours);
         let mut cells = Vec::from_iter(row.keys.iter().map(|key| printable(key)));
-        cells.extend([figure(row.jobs), hours(row.occupied_core_hours), hours(row.used_core_hours)]);
+        cells.push(figure(row.jobs));
+        cells.extend(total.has_workers.then(|| hours(row.allocated_core_hours())));
+        cells.extend([hours(row.occupied_core_hours), hours(row.used_core_hours)]);
         cells.push(figure(efficiency.map_or("-".to_owned(), |percent| format!("{percent:.0}%"))));
         cells.extend(has_gpus.then(|| hours(row.gpu_hours)));
         cells
@@ -42,9 +56,8 @@ pub fn hours(rows: &[Hours], by: &[Grouping], form: Form, has_bars: bool) -> Str
     };
     let keys = Vec::from_iter(by.iter().map(|grouping| grouping.noun().to_uppercase()));
     let mut titles = Vec::from_iter(keys.iter().map(String::as_str));
-    titles.extend(
-        ["JOBS", "OCCUPIED CORE-H", "USED CORE-H", "EFFICIENCY"].into_iter().chain(has_gpus.then_some("GPU-H")),
-    );
+    titles.extend(["JOBS"].into_iter().chain(total.has_workers.then_some("ALLOCATED CORE-H")));
+    titles.extend(["OCCUPIED CORE-H", "USED CORE-H", "EFFICIENCY"].into_iter().chain(has_gpus.then_some("GPU-H")));
     table(&titles, rows.iter().map(with_bar).chain((rows.len() > 1).then(|| cells(&total))), form)
 }
 
@@ -53,20 +66,19 @@ fn key_names(by: &[Grouping]) -> Vec<&'static str> {
     if by.len() == 1 { vec!["name"] } else { by.iter().map(|grouping| grouping.noun()).collect() }
 }
 
-fn object(row: &Hours, by: &[Grouping]) -> IndexMap<&'static str, serde_json::Value> {
+fn object(row: &Hours, by: &[Grouping], names: &[&'static str]) -> IndexMap<&'static str, serde_json::Value> {
     let keys = key_names(by).into_iter().zip(row.keys.iter().map(|key| key.as_str().into()));
-    let hours = [row.occupied_core_hours, row.used_core_hours, row.gpu_hours].map(Into::into);
-    keys.chain(FIGURES.into_iter().zip([row.jobs.into()].into_iter().chain(hours))).collect()
+    keys.chain([("jobs", row.jobs.into())]).chain(names.iter().copied().zip(hours_of(row).map(Into::into))).collect()
 }
 
 /// Four decimals still show a second.
 pub fn hours_as_csv(rows: &[Hours], by: &[Grouping]) -> String {
+    let names = hours_named(rows);
     let row = |row: &Hours| {
-        let hours = [row.occupied_core_hours, row.used_core_hours, row.gpu_hours];
-        let hours = hours.map(|hours| ((hours * 1e4).round() / 1e4).to_string());
+        let hours = hours_of(row).into_iter().take(names.len()).map(|hours| ((hours * 1e4).round() / 1e4).to_string());
         Vec::from_iter(row.keys.iter().map(|key| inert(key)).chain([row.jobs.to_string()]).chain(hours))
     };
-    form::csv(Some([&key_names(by)[..], &FIGURES].concat()), rows.iter().map(row))
+    form::csv(Some([&key_names(by)[..], &["jobs"], names].concat()), rows.iter().map(row))
 }
 
 pub fn shares(views: Option<&[ShareView]>, form: Form) -> String {

@@ -10,6 +10,7 @@ use crate::model::finding::{Deferral, RemoteRun, WaitReason};
 use crate::model::ids::InstanceName;
 use crate::model::queue::{Condition, Threshold};
 use crate::model::refusal::{Offer, Refusal};
+use crate::model::worker::WorkerStatus;
 use crate::syntax::format;
 
 pub fn reason(reason: WaitReason) -> String {
@@ -57,7 +58,11 @@ pub fn unreachable(why: &Unreachable) -> String {
     }
 }
 
-pub fn remote_run(RemoteRun { task, host, remote, unreachable: why }: &RemoteRun) -> String {
+pub fn remote_run(RemoteRun { task, host, remote, worker, unreachable: why }: &RemoteRun) -> String {
+    if let Some(worker @ WorkerStatus { slurm_id: Some(id), node: Some(node), .. }) = worker {
+        let verb = if remote.has_begun { "runs on" } else { "is on its way to" };
+        return format!("job {task} {verb} a worker on {node}, Slurm job {id} ({})", super::workers::state(worker));
+    }
     match (why, &remote.slurm, &remote.refusal) {
         (Some(why), ..) => format!("job {task} is on host \"{host}\", which cannot be reached: {}", unreachable(why)),
         (_, Some((id, _)), _) if remote.is_suspended => format!("job {task} is suspended by Slurm, as its job {id}"),

@@ -1,6 +1,7 @@
 //! A host's `via`: `local`, `ssh address=A ...` or `slurm partition=P workers=N ...`, with the tool's own options behind `--`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::model::collections::InsertAll;
 use crate::model::config::Object;
@@ -56,18 +57,26 @@ fn pool(mut take: impl FnMut(&str) -> Option<String>) -> Result<Option<Pool>, St
     };
     let Some(most) = count("workers")? else { return Ok(None) };
     let (slots, gpus) = (count("worker_slots")?.ok_or("worker_slots= is missing")?, count("worker_gpus")?.unwrap_or(0));
-    let mut duration = |key, usual| take(key).map_or(Ok(usual), |text| arguments::duration(&text));
-    let (time, idle) = (duration("worker_time", pool::USUAL_TIME)?, duration("worker_idle", pool::USUAL_IDLE)?);
+    let time = take("worker_time").map_or(Ok(pool::USUAL_TIME), |text| worker_time(&text))?;
+    let idle = take("worker_idle").map_or(Ok(pool::USUAL_IDLE), |text| arguments::duration(&text))?;
     let memory = take("worker_memory").map(|text| worker_memory(&text)).transpose()?;
     if most > pool::MOST_WORKERS {
         Err(format!("a host has at most {} workers", pool::MOST_WORKERS))
     } else if slots == 0 {
         Err("a worker needs at least one slot".to_owned())
-    } else if time < pool::SHORTEST_TIME {
-        Err("a worker's time is at least a minute; a bare number means seconds".to_owned())
     } else {
         Ok((most > 0).then_some(Pool { most, slots, time, idle, memory, gpus }))
     }
+}
+
+/// Slurm's `DAYS-HOURS:MINUTES:SECONDS` is taken too. Its bare numbers are minutes and ours seconds, so a small one is refused.
+pub fn worker_time(text: &str) -> Result<Duration, String> {
+    let (days, rest) = text.split_once('-').filter(|(_, rest)| rest.matches(':').count() == 2).unwrap_or(("0", text));
+    let time = arguments::duration(&format!("{days}d"))? + arguments::duration(rest)?;
+    if time < pool::SHORTEST_TIME {
+        return Err("a worker's time is at least a minute; a bare number means seconds".to_owned());
+    }
+    Ok(Duration::from_secs(time.as_secs()))
 }
 
 /// In bytes. To Slurm's users a bare number means megabytes, and to Grid Engine's bytes, so a small one is refused.
@@ -78,7 +87,8 @@ pub fn worker_memory(text: &str) -> Result<u64, String> {
 }
 
 fn print_pool(Pool { most, slots, time, idle, memory, gpus }: &Pool) -> String {
-    let (time, idle) = (format::clock(time.as_secs_f64()), idle.as_secs_f64());
+    let (seconds, idle) = (time.as_secs(), idle.as_secs_f64());
+    let time = format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
     let mut text = format!(" workers={most} worker_slots={slots} worker_time={time} worker_idle={idle}");
     if let Some(bytes) = memory {
         text += &format!(" worker_memory={}", format::exact_size(*bytes as f64));

@@ -14,6 +14,7 @@ use crate::link::{agent, allocation};
 use crate::model::cache::MEBIBYTE;
 use crate::model::credentials::Credentials;
 use crate::model::load::{Sample, Space};
+use crate::model::pool::Pool;
 use crate::model::remote::{Gateway, Route};
 use crate::sys::conduit::Conduit;
 use crate::sys::confinement::Confinement;
@@ -90,6 +91,31 @@ impl Tools {
         Ok(())
     }
 
+    /// The CPUs of the partition's smallest node, and its limit on a job's time.
+    pub fn bounds(&self) -> Result<(u32, Option<Duration>), String> {
+        let partition = format!("--partition={}", self.partition);
+        let text = self.ask("sinfo", &["--noheader", "--Node", "--format=%c %l", &partition])?;
+        let nodes = text.lines().filter_map(|line| line.split_once(' '));
+        let bounds = nodes.filter_map(|(cpus, limit)| Some((cpus.parse().ok()?, time_in(limit))));
+        bounds.min().ok_or_else(|| self.no_nodes())
+    }
+
+    fn no_nodes(&self) -> String {
+        format!("Slurm has no partition \"{}\" with nodes in it", self.partition)
+    }
+
+    /// Fails if Slurm would never take such a worker. Nothing is submitted.
+    pub fn try_worker(&self, pool: &Pool) -> Result<(), String> {
+        let asked = self.command("sbatch", None).and_then(|mut sbatch| {
+            sbatch.arg(format!("--partition={}", self.partition)).args(options::for_worker(pool, &self.route.options));
+            output(sbatch.args(["--test-only", "--wrap=true"]), PATIENCE)
+        });
+        match asked {
+            Err(Refusal { class: Class::Final, words }) => Err(format!("Slurm refuses such a worker: {words}")),
+            _ => Ok(()),
+        }
+    }
+
     /// The partition as one machine, and its GPUs.
     pub fn survey(&self) -> Result<(Sample, u32), String> {
         let partition = format!("--partition={}", self.partition);
@@ -107,11 +133,7 @@ impl Tools {
                 .filter_map(|entry| entry.strip_prefix("gpu:")?.split('(').next()?.rsplit(':').next()?.parse().ok());
             gpus = count.fold(gpus, u32::saturating_add);
         }
-        if sample.processors == 0 {
-            Err(format!("Slurm has no partition \"{}\" with nodes in it", self.partition))
-        } else {
-            Ok((sample, gpus))
-        }
+        if sample.processors == 0 { Err(self.no_nodes()) } else { Ok((sample, gpus)) }
     }
 
     /// Slurm keeps ended ones for some minutes.
@@ -174,6 +196,12 @@ impl Tools {
     }
 }
 
+/// `[[DAYS-]HOURS:]MINUTES:SECONDS`, as `sinfo` prints it. `None` for `infinite`.
+fn time_in(text: &str) -> Option<Duration> {
+    let parts = text.trim().rsplit([':', '-']).zip([1, 60, 3600, 86_400]);
+    parts.map(|(part, unit)| Some(Duration::from_secs(u64::from(part.parse::<u32>().ok()?) * unit))).sum()
+}
+
 /// `ID` or `ID;CLUSTER`. A site's wrapper may say more, or use the words for people.
 fn id_in(said: &str) -> Option<String> {
     let id = |line: &str| {
@@ -185,6 +213,13 @@ fn id_in(said: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_partitions_time_limit_is_read() {
+        let seconds =
+            ["5:00", "2:00:00", "1-00:00:30", "infinite"].map(|text| super::time_in(text).map(|it| it.as_secs()));
+        assert_eq!(seconds, [Some(300), Some(7200), Some(86_430), None]);
+    }
+
     #[test]
     fn the_id_is_found_among_a_wrappers_words() {
         for said in ["12\n", "12;main\n", "5 credits left\n12\nBye\n", "Submitted batch job 12 on cluster main\n"] {

@@ -17,6 +17,7 @@ mod statistics;
 mod status;
 mod waiters;
 mod why;
+mod workers;
 
 pub(super) use blocked::{hopeless, stuck};
 pub(super) use cache::{cache, cache_rows};
@@ -34,3 +35,4 @@ pub(super) use status::{accounted, linked_hosts, running, scheduler};
 pub use waiters::news;
 pub(super) use waiters::{logs, wait};
 pub(super) use why::why;
+pub(super) use workers::{worker_records, workers};

@@ -214,8 +214,15 @@ pub(super) fn run_view(spool: &Spool, run: &Run, with_usage: bool) -> RunView {
 pub(super) fn remote_run(spool: &Spool, run: &Run) -> Option<RemoteRun> {
     let remote = run.remote.clone()?;
     let unreachable = spool.cluster().host(run.host()).and_then(|host| spool.hosts.unreachable(host));
-    let is_plain = unreachable.is_none() && remote.slurm.is_none() && remote.has_begun;
-    (!is_plain).then(|| RemoteRun { task: spool.task_of(run.id), host: run.host().to_owned(), remote, unreachable })
+    let worker = run.grant.worker.and_then(|id| spool.workers.get(id)).map(|it| super::workers::status(spool, it));
+    let is_plain = unreachable.is_none() && remote.slurm.is_none() && worker.is_none() && remote.has_begun;
+    (!is_plain).then(|| RemoteRun {
+        task: spool.task_of(run.id),
+        host: run.host().to_owned(),
+        remote,
+        worker,
+        unreachable,
+    })
 }
 
 fn state_of(job: &Job, run: &Run, suspension: Option<Suspension>) -> TaskState {

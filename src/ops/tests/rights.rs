@@ -135,6 +135,8 @@ fn table() -> Vec<(Who, Request)> {
         (Stranger, Quotas(Default::default()).into()),
         (Stranger, Scheduler.into()),
         (Stranger, LinkedHosts.into()),
+        (Stranger, Workers.into()),
+        (Stranger, WorkerRecords(0).into()),
         (Stranger, Running.into()),
         (Stranger, Shares.into()),
         (Stranger, Statistics { is_scrape: true }.into()),

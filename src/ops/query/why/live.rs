@@ -13,7 +13,8 @@ use crate::model::queue::Condition;
 use crate::model::refusal::{Horizon, Refusal};
 use crate::model::run::Run;
 use crate::model::tasks::{TaskRange, TaskSet};
-use crate::ops::query::rows;
+use crate::model::worker::Worker;
+use crate::ops::query::{rows, workers};
 use crate::ops::run;
 use crate::sched::Situation;
 use crate::state::Spool;
@@ -167,9 +168,11 @@ fn of_ready(spool: &mut Spool, job: &Job, situation: &Situation) -> Vec<Finding>
             has_chance = !refusals.iter().all(is_too_long) || refusals.is_empty();
             // That the job has not asked for a queue is no news to its owner.
             refusals.retain(|refusal| !matches!(refusal, Refusal::NotRequested(_)));
+            let of_workers = of_workers(spool, job, &refusals);
             if !refusals.is_empty() {
                 found.push(obstacles(spool, Horizon::Now, refusals, situation));
             }
+            found.extend(of_workers);
             let queues = spool.scheduler().victim_queues_of(&job.demand);
             found.extend(
                 (!queues.is_empty()).then(|| Finding::MayPreempt(queues, spool.cluster().policy.preemption.after)),
@@ -187,6 +190,23 @@ fn of_ready(spool: &mut Spool, job: &Job, situation: &Situation) -> Vec<Finding>
     }
     let (count, first) = spool.scheduler().ahead(job.id, &job.demand, job.submitted, now);
     found.extend(has_chance.then_some(Finding::Ahead(count, first)));
+    found
+}
+
+/// On the hosts where it lacks a worker.
+fn of_workers(spool: &Spool, job: &Job, refusals: &[Refusal]) -> Vec<Finding> {
+    let (mut found, cluster) = (Vec::new(), spool.cluster());
+    for (id, host) in cluster.hosts.iter_enumerated() {
+        let Some(pool) = host.pool().filter(|_| refusals.contains(&Refusal::NoWorker(id))) else { continue };
+        let own = Vec::from_iter(spool.workers.on(&host.name).filter(|worker| worker.tenant.owns(&job.demand)));
+        let finding = |worker: &&Worker| Finding::Worker(Box::new(workers::status(spool, worker)));
+        found.extend(few(own.iter().take(MOST_SPELT_OUT + 1).map(finding).collect(), own.len(), Omitted::Workers));
+        if own.is_empty() && spool.workers.on(&host.name).count() >= pool.most as usize {
+            found.push(Finding::WorkersAreOthers(host.name.clone(), pool.most));
+        }
+        let setback = spool.workers.setback(&host.name, &job.demand.owner);
+        found.extend(setback.map(|setback| Finding::WorkersFail(Box::new(setback.clone()))));
+    }
     found
 }
 

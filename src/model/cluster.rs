@@ -81,6 +81,8 @@ pub struct Surroundings {
     pub gpus: BTreeMap<String, Vec<Gpu>>,
     /// What the last worker of each host has had, with the pool that it was asked for under.
     pub worker_shapes: BTreeMap<String, (Pool, Shape)>,
+    /// The CPUs of each Slurm host's partition.
+    pub partition_sizes: BTreeMap<String, u32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -329,6 +331,17 @@ impl Cluster {
 
     pub fn environment_of(&self, grant: &super::run::Grant) -> Option<&Environment> {
         self.environment_id(grant.environment.as_ref()?).map(|id| &self.environments[id])
+    }
+
+    /// How many slots beyond its own an instance may give out. Slurm starts a job soonest if that is queued there when
+    /// another ends. Slots that are the whole partition limit nothing that Slurm does not, so some jobs may wait there.
+    pub fn slots_ahead(&self, instance: &Instance) -> u32 {
+        const MOST: u32 = 64;
+        let (host, slots) = (&self.hosts[instance.host], instance.settings.slots);
+        let is_whole_partition = host.capabilities().has_own_scheduler
+            && host.worker_shape.is_none()
+            && self.surroundings.partition_sizes.get(&host.name) == Some(&slots);
+        if is_whole_partition { slots.min(MOST) } else { 0 }
     }
 
     pub fn is_exempt(&self, instance: InstanceId) -> bool {

@@ -91,6 +91,23 @@ pub type Debits = Vec<(CounterId, Units)>;
 pub struct Counter {
     pub capacity: Units,
     pub used: Units,
+    /// So much more may be given out, and then waits in Slurm.
+    pub ahead: Units,
+}
+
+impl Counter {
+    fn with_capacity(capacity: Units) -> Counter {
+        Counter { capacity, used: 0, ahead: 0 }
+    }
+
+    /// What has been given out ahead.
+    pub fn waiting(&self) -> Units {
+        self.used.saturating_sub(self.capacity).clamp(0, self.ahead)
+    }
+
+    fn free(&self) -> Units {
+        (self.capacity + self.ahead).saturating_sub(self.used)
+    }
 }
 
 #[derive(Default)]
@@ -109,6 +126,10 @@ impl Ledger {
         if let Some(slots) = cluster.complexes.find("slots") {
             let counter = |instance| ledger.counter(Counted::Resource(Level::Queue(instance), slots), cluster, loads);
             ledger.slots = cluster.instances.indices().map(counter).collect();
+            for (id, instance) in cluster.instances.iter_enumerated() {
+                ledger.counters[ledger.slots[id]].ahead =
+                    cluster.complexes[slots].units(cluster.slots_ahead(instance).into());
+            }
         }
         ledger
     }
@@ -125,8 +146,7 @@ impl Ledger {
             Axis::Instances => cluster.instances.len(),
         };
         let start = self.counters.len();
-        self.counters
-            .extend((0..length).map(|at| Counter { capacity: capacity(&counted.at(at), cluster, loads).0, used: 0 }));
+        self.counters.extend((0..length).map(|at| Counter::with_capacity(capacity(&counted.at(at), cluster, loads).0)));
         self.variable.extend(capacity(&counted, cluster, loads).1.then_some(self.rows.len()));
         self.rows.insert(counted, start..start + length);
         CounterId::new(start + offset)
@@ -135,9 +155,11 @@ impl Ledger {
     /// Gives an advance reservation counters of its own, as large as what it has booked.
     pub fn set_aside(&mut self, reservation: ReservationId, debits: &Debits) {
         for &(counter, capacity) in debits {
+            // What waited in Slurm would come before the reservation's jobs there.
+            self.counters[counter].ahead = 0;
             if let Entry::Vacant(row) = self.rows.entry(Counted::Reserved(reservation, counter)) {
                 row.insert(self.counters.len()..self.counters.len() + 1);
-                self.counters.push(Counter { capacity, used: 0 });
+                self.counters.push(Counter::with_capacity(capacity));
             }
         }
     }
@@ -196,7 +218,7 @@ impl Ledger {
             .then(|| self.row_of(id))
             .flatten()
             .map_or(id.index()..id.index() + 1, |(_, row)| row.clone());
-        self.counters.raw[row].iter().any(|counter| counter.capacity.saturating_sub(counter.used) >= units)
+        self.counters.raw[row].iter().any(|counter| counter.free() >= units)
     }
 
     /// Whether nothing but runs changes what is left of a counter.
@@ -219,7 +241,7 @@ impl Ledger {
 
     /// Negative if a limit was lowered below its use.
     pub fn free(&self, id: CounterId) -> Units {
-        self.counters[id].capacity.saturating_sub(self.counters[id].used)
+        self.counters[id].free()
     }
 
     // Wrapping keeps taking and giving back exact even for absurd amounts.

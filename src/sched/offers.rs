@@ -41,7 +41,7 @@ impl Scheduler {
                     (
                         Source::Consumable,
                         counter.map_or(value.clone(), |counter| {
-                            Value::Number(remaining(complex, counter.capacity - counter.used))
+                            Value::Number(remaining(complex, counter.capacity - counter.used + counter.waiting()))
                         }),
                     )
                 }

@@ -309,6 +309,10 @@ impl<'a, F: Fn(CounterId) -> Units> PartialPlacement<'a, F> {
         let by_role = match (role, self.slots) {
             (Role::NotMaster, 0) | (Role::MasterOnly, 1..) => return 0,
             (Role::MasterOnly, 0) => 1,
+            // One job gets none of the slots that are given out ahead.
+            _ if self.alternative.environment.is_some() && self.search.has_own_scheduler(instance) => {
+                self.search.cluster.instances[instance].settings.slots
+            }
             _ => u32::MAX,
         };
         let room @ 1.. = self.room(candidate.charges_on(instance, self.search.cluster)) else { return 0 };

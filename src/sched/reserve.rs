@@ -99,7 +99,7 @@ impl Scheduler {
             horizon: Horizon::Ever,
             workers: Workers::Assumed,
             open,
-            free: |id| timeline.free(&self.ledger, id, period),
+            free: |id| timeline.free(&self.ledger, id, period).saturating_sub(self.ledger.get(id).ahead),
         };
         search.place(&plan)?.grant(&self.cluster)
     }

@@ -125,6 +125,9 @@ impl Hosts {
                 Contact::Up { findings: Some(findings), .. } => {
                     surroundings.missing_sensors.extend(findings.missing_sensors().cloned())
                 }
+                Contact::Up { boot, sample, .. } if boot.is_empty() => {
+                    _ = surroundings.partition_sizes.insert(host.clone(), sample.processors)
+                }
                 Contact::Up { findings: None, .. } => _ = surroundings.first_agents.insert(host.clone()),
                 Contact::Down(_) => {}
             }

@@ -3,6 +3,7 @@
 use crate::model::cluster::Level;
 use crate::model::ids::{HostId, InstanceId, InstanceName};
 use crate::model::queue::Condition;
+use crate::model::queue::Instance;
 use crate::model::refusal::{Offer, Source};
 use crate::model::run::Grant;
 use crate::model::value::{Value, ValueType};
@@ -22,7 +23,7 @@ pub(super) fn instance_view(spool: &Spool, id: InstanceId, query: &Query, situat
         name: instance.name.clone(),
         types: instance.settings.type_letters(),
         slots: instance.settings.slots,
-        used: spool.runs.using(&instance.name.host).map(|run| slots_in(&run.grant, &instance.name)).sum(),
+        used: used_slots(spool, instance),
         reserved: booked.map(|reservation| slots_in(&reservation.grant, &instance.name)).sum(),
         load: reading("load_avg").and_then(Value::number),
         load_per_processor: reading("np_load_avg").and_then(Value::number),
@@ -130,4 +131,10 @@ fn offer_view(spool: &Spool, offer: &Offer) -> OfferView {
         text: format::value(complex.kind, &offer.value),
         number: offer.value.number(),
     }
+}
+
+/// Without those that are given out ahead, and can only wait.
+fn used_slots(spool: &Spool, instance: &Instance) -> u32 {
+    let given: u32 = spool.runs.using(&instance.name.host).map(|run| slots_in(&run.grant, &instance.name)).sum();
+    given - given.saturating_sub(instance.settings.slots).min(spool.cluster().slots_ahead(instance))
 }

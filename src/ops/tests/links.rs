@@ -13,7 +13,7 @@ use crate::sys;
 
 fn report(host: &str, runs: Vec<(RunId, Progress)>) -> request::Link {
     let contact =
-        Contact::Up { boot: String::new(), sample: Sample { processors: 2, ..Sample::default() }, findings: None };
+        Contact::Up { boot: String::new(), sample: Sample { processors: 8, ..Sample::default() }, findings: None };
     request::Link(host.to_owned(), Box::new(LinkReport::new(Some(contact), runs)))
 }
 
@@ -86,4 +86,15 @@ fn a_task_that_never_begins_is_submitted_five_times_and_then_waits_for_help() {
         }
     }
     assert_eq!((submissions, bench.spool.jobs.get(JobId(1)).unwrap().tasks.errors.tasks().count()), (5, 1));
+}
+
+#[test]
+fn jobs_wait_in_slurm_ahead_only_where_the_slots_are_the_whole_partition() {
+    for (slots, options, given) in [(8, "-t 1-99", 16), (7, "-t 1-99", 7), (9, "-t 1-99", 9), (8, "-pe mpi 1-99", 8)] {
+        let mut bench = with_partitions();
+        bench.ok(super::edit(crate::model::config::Kind::Queue, "all.q@a", "slots", &slots.to_string()));
+        bench.ok(submission(&format!("-l h=a {options}")));
+        bench.pass();
+        assert_eq!(bench.spool.runs.iter().map(|run| run.grant.slots()).sum::<u32>(), given, "{slots} {options}");
+    }
 }

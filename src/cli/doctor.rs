@@ -230,7 +230,7 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
             "none has failed lately",
             setbacks.iter().map(crate::render::workers::setback).collect(),
             "failing",
-            "Mend the cause. Changing the host's via ends the pause.",
+            "Mend the cause. Giving `qspool host add` other options for workers ends the pause.",
         );
     }
     let mut behind = Vec::from_iter(

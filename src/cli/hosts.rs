@@ -26,7 +26,7 @@ use crate::sys::{self, membership, threads, user};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Add hosts; those that run jobs join @allhosts
+    /// Add hosts, or change a Slurm host's workers; those that run jobs join @allhosts
     Add {
         /// Names, or ranges such as node[01-20]
         #[arg(required = true, value_name = "NAME")]

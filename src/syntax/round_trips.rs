@@ -173,7 +173,11 @@ fn parts_of_objects() {
     round_trip(&["a.q=2, b.q", "slots=4(a.q:1:lr, b.q)"], subordinates::parse, ToString::to_string);
     round_trip(&["1,[@big=8],[node=a b]", "1, ,[node=2]"], PerHost::parse, ToString::to_string);
     round_trip(
-        &["ssh address=a@b qspool='/my bin/q' -- -p 22", "slurm partition=main conf=/c qspool=q folder=/f"],
+        &[
+            "ssh address=a@b qspool='/my bin/q' -- -p 22",
+            "slurm partition=main conf=/c qspool=q folder=/f",
+            "slurm partition=p qspool=q workers=8 worker_slots=32 worker_time=1-12:00:00 worker_idle=0.5 worker_memory=1.5G worker_gpus=2",
+        ],
         route::parse,
         |found| found.as_ref().map_or(route::LOCAL.to_owned(), route::print),
     );

@@ -49,7 +49,7 @@ pub fn parse(text: &str) -> Result<Option<Route>, String> {
     }
 }
 
-/// `take` gives a field's value. With `workers=0` the other fields are kept for later.
+/// `take` gives a field's value.
 fn pool(mut take: impl FnMut(&str) -> Option<String>) -> Result<Option<Pool>, String> {
     let mut count = |key| {
         let number = |text: String| text.parse::<u32>().map_err(|_| format!("{key}= takes a number, not \"{text}\""));
@@ -60,12 +60,12 @@ fn pool(mut take: impl FnMut(&str) -> Option<String>) -> Result<Option<Pool>, St
     let time = take("worker_time").map_or(Ok(pool::USUAL_TIME), |text| worker_time(&text))?;
     let idle = take("worker_idle").map_or(Ok(pool::USUAL_IDLE), |text| arguments::duration(&text))?;
     let memory = take("worker_memory").map(|text| worker_memory(&text)).transpose()?;
-    if most > pool::MOST_WORKERS {
-        Err(format!("a host has at most {} workers", pool::MOST_WORKERS))
+    if !(1..=pool::MOST_WORKERS).contains(&most) {
+        Err(format!("workers= is from 1 to {}", pool::MOST_WORKERS))
     } else if slots == 0 {
         Err("a worker needs at least one slot".to_owned())
     } else {
-        Ok((most > 0).then_some(Pool { most, slots, time, idle, memory, gpus }))
+        Ok(Some(Pool { most, slots, time, idle, memory, gpus }))
     }
 }
 
@@ -99,6 +99,11 @@ fn print_pool(Pool { most, slots, time, idle, memory, gpus }: &Pool) -> String {
 /// `None` for a host that has no link.
 pub fn of(host: &Object) -> Option<Route> {
     parse(host.fields.get(VIA)?).ok()?
+}
+
+pub fn differ_only_in_pool(one: &str, other: &str) -> bool {
+    let (Ok(Some(one)), Ok(Some(other))) = (parse(one), parse(other)) else { return false };
+    one.pool != other.pool && one == Route { pool: one.pool, ..other }
 }
 
 pub fn is_over_ssh(host: &Object) -> bool {

@@ -25,6 +25,7 @@ impl Draft {
             match self.way_to(&host.name) {
                 // A range is given again once those of its hosts are mended that have failed.
                 Some((kind, via)) if !manner.is_single => self.keep_host(host, kind, &via)?,
+                Some((Kind::Host, via)) if route::differ_only_in_pool(&via, &host.via) => self.change_pool(host)?,
                 Some((Kind::SubmitHost, _)) if host.is_login && is_barred => self.add_login_host(host)?,
                 Some((kind, _)) if kind == host.kind() || !host.is_over_ssh() => {
                     return Err(Denial::AlreadyExists(kind, host.name.clone()));
@@ -61,6 +62,11 @@ impl Draft {
         }
         let difference = if via == host.via { "" } else { ", and keeps the options that it was added with" };
         self.notices.push(Notice::Remark(denials::already_exists(kind, &host.name) + difference));
+        host.slots.map_or(Ok(()), |slots| self.set_slots(&host.name, slots))
+    }
+
+    fn change_pool(&mut self, host: &NewHost) -> Drafted {
+        self.put(Kind::Host, self.existing(Kind::Host, &host.name)?.with(VIA, &host.via), Happened::Modified);
         host.slots.map_or(Ok(()), |slots| self.set_slots(&host.name, slots))
     }
 

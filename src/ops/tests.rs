@@ -22,6 +22,7 @@ mod sites;
 mod slices;
 mod statistics;
 mod versions;
+mod workers;
 
 use std::time::Duration;
 

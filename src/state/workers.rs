@@ -113,7 +113,7 @@ impl Workers {
     pub fn note_failure(&mut self, worker: &Worker, reason: String, now: Timestamp) {
         let (host, user) = (worker.host.clone(), worker.tenant.user.clone());
         let failures = self.setback(&host, &user).map_or(1, |known| {
-            if worker.asked < known.last { known.failures } else { known.failures.saturating_add(1) }
+            if worker.asked <= known.last { known.failures } else { known.failures.saturating_add(1) }
         });
         let setbacks = self.setbacks.edit();
         setbacks.retain(|setback| setback.host != host || setback.user != user);

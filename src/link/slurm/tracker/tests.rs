@@ -4,7 +4,7 @@ use std::fs;
 
 use super::*;
 use crate::link::slurm::Tools;
-use crate::model::ids::RunId;
+use crate::model::ids::{JobId, RunId};
 use crate::model::remote::{Gateway, Remote, Route};
 
 /// One thing that happens to a run.
@@ -52,7 +52,8 @@ impl Scene {
     fn after(steps: &[Step]) -> Scene {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("launch"), "").unwrap();
-        let run = WantedRun { id: RunId::default(), order: Order::Run, remote: Remote::default() };
+        let run =
+            WantedRun { id: RunId { job: JobId(1), ..RunId::default() }, order: Order::Run, remote: Remote::default() };
         let gateway = Gateway::Slurm { partition: String::new(), configuration: None };
         let route = Route {
             gateway,

@@ -118,8 +118,8 @@ fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, conversation: &
             }
             Err(departure) => return Next::Leave(departure),
         };
-        // The environment is for `ssh`, and nothing for the other side to see.
-        orders.environment.clear();
+        // These are for getting there, and nothing for the other side to see.
+        (orders.environment, orders.route, orders.worker) = Default::default();
         let next = if conversation.may_leave(link.is_needed(&orders)) {
             Some(Next::Leave(Departure::Done))
         } else if !orders.visits.is_empty() || orders.runs.iter().any(|run| !run.remote.has_begun) {

@@ -16,6 +16,8 @@ const IDLE_INTERVAL: Duration = Duration::from_secs(10);
 const LOAD_LIFETIME: Duration = Duration::from_millis(900);
 /// The news of a start waits so long, since that of the end may follow and spare the spool a commit.
 const START_DELAY: Duration = Duration::from_millis(20);
+/// That of an end waits so long while a run is that young, since one exchange for several costs little more than for one.
+const END_DELAY: Duration = Duration::from_millis(5);
 
 pub(super) fn interval(duties: Option<&Duties>, has_runs: bool) -> Duration {
     let Some(duties) = duties else { return BUSY_INTERVAL };
@@ -39,8 +41,9 @@ pub(super) struct LastReport {
     sent: Option<Instant>,
     outline: Vec<(RunId, Discriminant<Progress>)>,
     findings: Option<Findings>,
-    /// Since when a start has gone unreported.
+    /// Since when a start has gone unreported, and an end.
     started: Option<Instant>,
+    ended: Option<Instant>,
 }
 
 impl LastReport {
@@ -53,20 +56,28 @@ impl LastReport {
         now: Instant,
     ) -> Duration {
         let Some(sent) = self.sent.filter(|_| self.findings.as_ref() == findings) else { return Duration::ZERO };
-        let mut left = interval.saturating_sub(now - sent);
+        let (mut left, mut has_start, mut has_end) = (interval.saturating_sub(now - sent), false, false);
         for (_, progress) in runs.iter().filter(|(id, progress)| !self.outline.contains(&(*id, discriminant(progress))))
         {
-            if !matches!(progress, Progress::Running { .. }) {
-                return Duration::ZERO;
+            match progress {
+                Progress::Running { .. } => has_start = true,
+                Progress::Ended(_) => has_end = true,
+                _ => return Duration::ZERO,
             }
+        }
+        if has_start {
             left = left.min(START_DELAY.saturating_sub(now - *self.started.get_or_insert(now)));
+        }
+        if has_end {
+            let delay = if has_start { END_DELAY } else { Duration::ZERO };
+            left = left.min(delay.saturating_sub(now - *self.ended.get_or_insert(now)));
         }
         left
     }
 
     pub fn renew(&mut self, runs: &[(RunId, Progress)], findings: Option<&Findings>, now: Instant) {
         let outline = runs.iter().map(|(id, progress)| (*id, discriminant(progress))).collect();
-        *self = LastReport { sent: Some(now), outline, findings: findings.cloned(), started: None };
+        *self = LastReport { sent: Some(now), outline, findings: findings.cloned(), started: None, ended: None };
     }
 }
 
@@ -102,5 +113,15 @@ mod tests {
                 told.renew(&runs, None, now);
             }
         }
+    }
+
+    #[test]
+    fn an_end_waits_a_moment_for_those_of_runs_that_have_just_begun() {
+        let (mut told, began) = (LastReport::default(), Instant::now());
+        told.renew(&[], None, began);
+        let young = (RunId { serial: 1, ..RunId::default() }, Progress::Running { began: Timestamp(0), usage: None });
+        let runs = [young, (RunId::default(), Progress::Ended(Exit::killed(Timestamp(0), Timestamp(0), None)))];
+        let left = [1, 3, 6].map(|at| told.time_left(&runs, None, BUSY_INTERVAL, began + Duration::from_millis(at)));
+        assert_eq!(left.map(|left| left.as_millis()), [5, 3, 0]);
     }
 }

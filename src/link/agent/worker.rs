@@ -130,8 +130,7 @@ impl Worker {
                 self.note_signal(&runs);
             }
             self.note_ends(&runs);
-            let is_busy = self.agent.as_ref().is_some_and(|agent| agent.folder.has_unended());
-            let is_closed = self.is_stopped || self.is_dismissed || (!is_busy && self.is_abandoned());
+            let is_closed = self.is_stopped || self.is_dismissed || (self.is_abandoned() && !self.is_busy());
             let mut pause = RELAXED_INTERVAL;
             if is_closed || self.line.is_none() {
                 self.hang_up();
@@ -142,7 +141,7 @@ impl Worker {
                 }
                 pause = pause.min(agent.report_if_due(runs));
             }
-            if is_closed && !is_busy {
+            if is_closed && !self.is_busy() {
                 return Ok(());
             }
             let _ = self.poll.poll(&mut events, Some(pause));
@@ -203,6 +202,10 @@ impl Worker {
             return Err(io::Error::other(format!("{} was removed", self.layout.root.display())));
         }
         Ok(())
+    }
+
+    fn is_busy(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.folder.has_unended())
     }
 
     fn is_abandoned(&self) -> bool {

@@ -107,7 +107,7 @@ pub enum Message {
     Close(u64),
     /// To a session's job.
     Resize(WindowSize),
-    /// From a session's job: all its output has been sent.
+    /// From a session's job: all its output has been sent. The command answers with the same.
     SessionOver,
     /// Just before that, if the session's command has asked for it.
     Exited(u8),

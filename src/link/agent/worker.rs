@@ -121,7 +121,8 @@ impl Worker {
         loop {
             if !is_signalled() && !self.is_dismissed {
                 if let Some(connection) = connections.try_iter().last() {
-                    self.connect(connection)?;
+                    // Its link comes again, and the tasks must not end for want of a thread.
+                    let _ = self.connect(connection);
                 }
                 self.follow_orders(&is_signalled)?;
             }
@@ -172,7 +173,10 @@ impl Worker {
             let mut orders = match line.orders.try_recv() {
                 Ok(orders) => orders,
                 Err(TryRecvError::Empty) if self.heard.elapsed() < SILENCE => break,
-                Err(_) => return Ok(self.hang_up()),
+                Err(_) => {
+                    self.hang_up();
+                    break;
+                }
             };
             self.heard = Instant::now();
             // That is also the word of a new spool in its own one's place, so its tasks are left to finish.

@@ -48,12 +48,22 @@ pub fn main() -> io::Result<()> {
         }
         ending.send(Message::SessionOver);
     })?;
-    wire.listen(&command, |message| {
-        if let (Message::Resize(size), Some(master)) = (message, &master) {
-            terminal::resize(master, size);
-        }
+    wire.listen(&command, |message| match (message, &master) {
+        (Message::Resize(size), Some(master)) => terminal::resize(master, size),
+        (Message::SessionOver, _) => _ = hang_up_after_job(&shepherd, &command),
+        _ => {}
     });
     Ok(())
+}
+
+/// The command has all output. A job in Slurm ends only once this connection has, and the command waits for that end.
+fn hang_up_after_job(shepherd: &UnixStream, command: &UnixStream) -> io::Result<()> {
+    let (shepherd, command) = (shepherd.try_clone()?, command.try_clone()?);
+    let wait = move || {
+        socket::pump(shepherd, io::sink());
+        command.shutdown(std::net::Shutdown::Both)
+    };
+    threads::spawn(wait).map(drop)
 }
 
 fn forward_display(wire: &Arc<Wire>) -> io::Result<StandIn> {

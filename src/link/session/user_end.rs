@@ -90,6 +90,7 @@ impl Attachment {
                 (Message::Exited(code), _) => status = Some(code),
                 (Message::SessionOver, _) => {
                     is_over = true;
+                    listening.send(Message::SessionOver);
                     ended(Detachment::Over(status));
                 }
                 (Message::Open(id, _), Some(display)) if serve_x_client(&listening, id, display.clone()).is_ok() => {}

@@ -230,8 +230,8 @@ fn give_up_on_immediate_jobs(spool: &mut Spool) -> Stored {
         let waiting = job.tasks.waiting.clone();
         if !waiting.is_empty() {
             let (demand, situation) = (job.demand.clone(), spool.situation());
-            // A session waits for a worker as it would for Slurm.
-            if demand.attached && spool.scheduler().lacks_only_a_worker(&demand, &situation) {
+            // A session waits for a worker as it would for Slurm, and for a new partition's first answer.
+            if demand.attached && (spool.scheduler().lacks_only_a_worker(&demand, &situation) || awaits_slurm(spool)) {
                 continue;
             }
             let reason = match spool.refusals(&demand, &situation, Horizon::Ever) {
@@ -255,6 +255,11 @@ fn give_up_on_immediate_jobs(spool: &mut Spool) -> Stored {
         spool.jobs.forget_immediate(id);
     }
     Ok(())
+}
+
+fn awaits_slurm(spool: &Spool) -> bool {
+    let mut partitions = spool.cluster().hosts.iter().filter(|host| host.capabilities().has_own_scheduler);
+    partitions.any(|host| spool.hosts.contact(&host.name).is_none())
 }
 
 /// The runs on this machine, for the cache sampler.

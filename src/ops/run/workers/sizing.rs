@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::model::cluster::Host;
 use crate::model::config::Mode;
 use crate::model::ending::EndReason;
 use crate::model::ids::{HostId, JobId, WorkerId};
@@ -16,6 +17,8 @@ use crate::store::Stored;
 const SIZING_INTERVAL: Duration = Duration::from_millis(200);
 /// A backlog may be empty for a moment between two stages, and a request would lose its place in Slurm's queue.
 const GRACE: Duration = Duration::from_secs(3);
+/// A new worker must see a pass before it counts as idle.
+const LEAST_IDLE: Duration = Duration::from_secs(1);
 
 /// For a dispatcher. While a pass is due, jobs seem to wait that have room.
 pub(in crate::ops) fn size_pools_if_due(spool: &mut Spool) -> Stored {
@@ -43,17 +46,17 @@ pub(in crate::ops) fn size_pools(spool: &mut Spool) -> Stored {
 /// What only time and the configuration bring about.
 pub(in crate::ops) fn tend_workers(spool: &mut Spool) -> Stored {
     spool.workers.forget_old_setbacks(spool.now());
-    for worker in Vec::from_iter(spool.workers.iter().filter(|worker| !worker.is_dismissed()).cloned()) {
-        let pool = spool.cluster().host(&worker.host).and_then(|host| host.pool());
-        let older = spool.workers.on(&worker.host).filter(|other| other.id < worker.id && other.duty == Duty::Serving);
-        let place = older.count();
-        let is_idle_for = |time| idle_time(spool, &worker).is_some_and(|idle| idle >= time);
-        match pool.filter(|pool| pool.asks_like(&worker.pool) && place < pool.most as usize) {
-            Some(pool) if worker.duty == Duty::Serving && !is_idle_for(pool.idle) => {}
-            _ => send_away(spool, worker.id)?,
+    let (mut kept, mut unwanted) = (foldhash::HashMap::<&str, u32>::default(), Vec::new());
+    for worker in spool.workers.iter().filter(|worker| !worker.is_dismissed()) {
+        let (pool, kept) =
+            (spool.cluster().host(&worker.host).and_then(Host::pool), kept.entry(&worker.host).or_default());
+        let is_idle_for = |time: Duration| idle_time(spool, worker).is_some_and(|idle| idle >= time.max(LEAST_IDLE));
+        match pool.filter(|pool| pool.asks_like(&worker.pool) && *kept < pool.most) {
+            Some(pool) if worker.duty == Duty::Serving && !is_idle_for(pool.idle) => *kept += 1,
+            _ => unwanted.push(worker.id),
         }
     }
-    Ok(())
+    unwanted.into_iter().try_for_each(|id| send_away(spool, id))
 }
 
 /// `None` while it has a task, or has yet to be reached.

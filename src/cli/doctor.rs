@@ -11,6 +11,7 @@ use crate::client::{Client, ClientError};
 use crate::model::config::{GLOBAL, Kind, Mode, Object};
 use crate::model::queue::Condition;
 use crate::protocol::{self, LinkView, Query, States, WorkersView, request};
+use crate::render;
 use crate::render::doctor::{self, Finding, Health};
 use crate::syntax::config::schema::{Schema, may_submit};
 use crate::syntax::{format, join, route};
@@ -225,11 +226,12 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
     );
     let WorkersView { workers, setbacks } = client.ask(request::Workers)?;
     if !workers.is_empty() || !setbacks.is_empty() {
+        let stuck = workers.iter().filter(|worker| worker.is_stuck());
         report(
             "workers",
             "none has failed lately",
-            setbacks.iter().map(crate::render::workers::setback).collect(),
-            "failing",
+            setbacks.iter().map(render::workers::setback).chain(stuck.map(render::workers::sentence)).collect(),
+            "in trouble",
             "Mend the cause. Giving `qspool host add` other options for workers ends the pause.",
         );
     }

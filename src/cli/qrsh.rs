@@ -182,9 +182,8 @@ impl Session {
                 Event::Signal(signal) => return give_up(Exit::with(128 + signal as u8, "")),
             }
             if let Some(outcome) = ended.take_if(|_| is_over || attached.is_none()) {
-                if let Some((attachment, _)) = attached {
-                    attachment.finish();
-                }
+                let Some((attachment, _)) = attached else { return Ok(before_meeting(outcome)) };
+                attachment.finish();
                 return Ok(outcome);
             }
         }
@@ -195,6 +194,15 @@ impl Session {
         let (job, news) = (self.job, self.news.clone());
         threads::spawn(move || news.send(Event::Ended(outcome(&mut watcher, job).map_err(|error| error.to_string()))))?;
         pass_signals_on(signals, self.news.clone(), Event::Signal)
+    }
+}
+
+/// A job that is ended while it waits in Slurm is accounted as killed, and would here end without a word.
+fn before_meeting(outcome: Outcome) -> Outcome {
+    match outcome {
+        Outcome::Ran { deleted: true, .. } => Outcome::Withdrawn,
+        Outcome::Ran { reason: Some(reason), .. } => Outcome::failure(reason),
+        other => other,
     }
 }
 

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::time::Timestamp;
+
 pub const MOST_WORKERS: u32 = 1000;
 /// Slurm's limits are in minutes.
 pub const SHORTEST_TIME: Duration = Duration::from_secs(60);
@@ -50,4 +52,24 @@ impl Pool {
 /// Of an allocation of this length.
 pub fn usable_time(length: Duration) -> Duration {
     length - LONGEST_START.min(length / 10)
+}
+
+/// What a host's last workers have had.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Precedent {
+    /// What they were asked for under.
+    pub pool: Pool,
+    pub shape: Shape,
+    /// The very last one's.
+    time: Duration,
+    pub since: Timestamp,
+}
+
+impl Precedent {
+    /// One worker's short time may be chance, as under `--time-min`, so the longer of two counts.
+    pub fn after(earlier: Option<&Precedent>, pool: Pool, found: Shape, now: Timestamp) -> Precedent {
+        let before =
+            earlier.filter(|earlier| earlier.pool.asks_like(&pool)).map_or(usable_time(pool.time), |it| it.time);
+        Precedent { pool, shape: Shape { time: found.time.max(before), ..found }, time: found.time, since: now }
+    }
 }

@@ -13,6 +13,7 @@ use super::time::{Backoff, Timestamp};
 
 /// Before the next request, after workers have failed.
 const PAUSE: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(1800) };
+const PROBATION: Duration = Duration::from_secs(60);
 
 /// Whom a worker runs as, and Slurm charges for it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -194,6 +195,24 @@ pub struct WorkerStatus {
     pub is_in_last_tenth: bool,
 }
 
+impl WorkerStatus {
+    /// Whether it waits for one of Slurm's reasons that time does not mend.
+    pub fn is_stuck(&self) -> bool {
+        const LASTING: [&str; 8] = [
+            "PartitionConfig",
+            "PartitionTimeLimit",
+            "PartitionNodeLimit",
+            "JobHeld",
+            "BadConstraints",
+            "Invalid",
+            "NotAllowed",
+            "PerJob",
+        ];
+        let is_lasting = |reason: &String| LASTING.iter().any(|part| reason.contains(part));
+        self.stage == Stage::Waiting && self.reason.as_ref().is_some_and(is_lasting)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Stage {
     Waiting,
@@ -225,11 +244,18 @@ pub struct Setback {
     pub failures: u32,
     pub last: Timestamp,
     pub reason: String,
+    /// The last had finished tasks first, so a finished task alone does not show that all is well again.
+    pub had_served: bool,
 }
 
 impl Setback {
     pub fn next_try(&self) -> Timestamp {
         self.last + PAUSE.after(self.failures.saturating_sub(1))
+    }
+
+    /// Whether a task that finishes at this moment ends it.
+    pub fn is_mended_at(&self, now: Timestamp) -> bool {
+        !self.had_served || now.since(self.next_try()) >= PROBATION
     }
 
     /// A clock that is set back ends the pause.

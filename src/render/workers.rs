@@ -29,7 +29,7 @@ pub fn state(worker: &WorkerStatus) -> String {
     }
 }
 
-pub fn name(worker: &WorkerStatus) -> String {
+fn name(worker: &WorkerStatus) -> String {
     worker.slurm_id.as_ref().map_or("A worker".to_owned(), |id| format!("Worker {id}"))
 }
 
@@ -40,6 +40,8 @@ pub fn sentence(worker: &WorkerStatus) -> String {
         if worker.is_in_last_tenth {
             text += "; it starts only jobs whose h_rt fits into that time";
         }
+    } else if worker.is_stuck() {
+        text += ", and Slurm will not start it as things are";
     }
     text + "."
 }

@@ -9,11 +9,12 @@ use super::header::Header;
 use super::singleton::Singleton;
 use crate::model::agent::{Findings, SensorReport};
 use crate::model::cluster::{Host, Surroundings};
+use crate::model::collections::InsertAll;
 use crate::model::contact::{Contact, Unreachable};
 use crate::model::details::Environment;
 use crate::model::gpu::Gpu;
 use crate::model::host_names::NamingRules;
-use crate::model::pool::{Pool, Shape};
+use crate::model::pool::{Pool, Precedent, Shape};
 use crate::model::time::{Backoff, Timestamp};
 use crate::store::{Store, Stored};
 
@@ -28,7 +29,7 @@ pub struct Hosts {
     contacts: Singleton<BTreeMap<String, Contact>>,
     /// They outlast a contact, so that a job for a host that is down is not taken for hopeless.
     gpu_inventories: Singleton<BTreeMap<String, Vec<Gpu>>>,
-    worker_shapes: Singleton<BTreeMap<String, (Pool, Shape)>>,
+    worker_shapes: Singleton<BTreeMap<String, Precedent>>,
     /// How long each host had been silent when its link last told this holder. So neither the master's own absence counts,
     /// nor a clock that is set.
     silences: BTreeMap<String, (Duration, Instant)>,
@@ -117,7 +118,7 @@ impl Hosts {
             master: header.host().to_owned(),
             own_gpus: header.gpu_inventory().to_vec(),
             gpus: self.gpu_inventories.clone(),
-            worker_shapes: self.worker_shapes.clone(),
+            worker_shapes: self.worker_shapes.iter().map(|(host, it)| (host.clone(), (it.pool, it.shape))).insert_all(),
             ..Surroundings::default()
         };
         for (host, contact) in self.contacts.iter() {
@@ -182,10 +183,18 @@ impl Hosts {
         news
     }
 
-    pub(super) fn note_worker_shape(&mut self, host: &str, found: (Pool, Shape)) {
-        if self.worker_shapes.get(host) != Some(&found) {
-            self.worker_shapes.edit().insert(host.to_owned(), found);
+    pub(super) fn note_worker_shape(&mut self, host: &str, pool: Pool, found: Shape, now: Timestamp) {
+        let precedent = Precedent::after(self.worker_shapes.get(host), pool, found, now);
+        self.worker_shapes.edit().insert(host.to_owned(), precedent);
+    }
+
+    /// Returns whether there was any.
+    pub(super) fn forget_worker_shapes(&mut self, is_stale: impl Fn(&str, &Precedent) -> bool) -> bool {
+        let has_any = self.worker_shapes.iter().any(|(host, precedent)| is_stale(host, precedent));
+        if has_any {
+            self.worker_shapes.edit().retain(|host, precedent| !is_stale(host, precedent));
         }
+        has_any
     }
 
     pub fn note_silence(&mut self, host: &str, length: Duration) {

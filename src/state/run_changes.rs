@@ -74,7 +74,7 @@ impl Spool {
             if let Some(exit) = exit {
                 let is_lost = exit.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Lost);
                 let occupied = exit.wallclock() as f64 * f64::from(run.grant.slots());
-                self.workers.count_task(worker, occupied, !is_lost);
+                self.workers.count_task(worker, occupied, !is_lost, self.now);
             }
         }
         if let Some(exit) = exit {

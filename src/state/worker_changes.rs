@@ -1,5 +1,7 @@
 //! The ways to change a worker. Each keeps the scheduler and the links in step with it.
 
+use std::time::Duration;
+
 use super::Spool;
 use crate::model::ids::WorkerId;
 use crate::model::time::Timestamp;
@@ -9,6 +11,8 @@ use crate::store::Stored;
 
 /// A scheduler keeps the counters of workers that have gone, so it is made anew after so many.
 const MOST_GONE: u64 = 1024;
+/// Jobs that are too large for the last worker ask for no other, which might be larger.
+const SHAPE_LIFETIME: Duration = Duration::from_secs(3600);
 
 impl Spool {
     /// For a new worker, or one that may have changed.
@@ -42,8 +46,16 @@ impl Spool {
     /// Whether a job goes to workers at all follows what the last one has found.
     pub fn learn_shape_from(&mut self, worker: &Worker) -> Stored {
         let Some(shape) = worker.shape() else { return Ok(()) };
-        self.hosts.note_worker_shape(&worker.host, (worker.pool, shape));
+        self.hosts.note_worker_shape(&worker.host, worker.pool, shape, self.now);
         self.follow_surroundings(self.naming().clone())
+    }
+
+    pub fn forget_stale_shapes(&mut self) -> Stored {
+        let (workers, now) = (&self.workers, self.now);
+        let has_forgotten = self.hosts.forget_worker_shapes(|host, precedent| {
+            now.since(precedent.since) >= SHAPE_LIFETIME && workers.on(host).next().is_none()
+        });
+        if has_forgotten { self.follow_surroundings(self.naming().clone()) } else { Ok(()) }
     }
 
     pub fn backlog(&mut self) -> Backlog {

@@ -90,14 +90,16 @@ impl Workers {
     }
 
     /// For a task that has run there, and has occupied so many core-seconds.
-    pub(super) fn count_task(&mut self, id: WorkerId, occupied: f64, has_finished: bool) {
+    pub(super) fn count_task(&mut self, id: WorkerId, occupied: f64, has_finished: bool, now: Timestamp) {
         let Some(worker) = self.by_id.get_mut(&id) else { return };
         worker.occupied += occupied;
         worker.finished_tasks += u64::from(has_finished);
         self.unsaved.insert(id);
-        let is_own = |setback: &Setback| setback.host == worker.host && setback.user == worker.tenant.user;
-        if has_finished && self.setbacks.iter().any(is_own) {
-            self.setbacks.edit().retain(|setback| !is_own(setback));
+        let is_mended = |setback: &Setback| {
+            setback.host == worker.host && setback.user == worker.tenant.user && setback.is_mended_at(now)
+        };
+        if has_finished && self.setbacks.iter().any(is_mended) {
+            self.setbacks.edit().retain(|setback| !is_mended(setback));
         }
     }
 
@@ -117,7 +119,7 @@ impl Workers {
         });
         let setbacks = self.setbacks.edit();
         setbacks.retain(|setback| setback.host != host || setback.user != user);
-        setbacks.push(Setback { host, user, failures, last: now, reason });
+        setbacks.push(Setback { host, user, failures, last: now, reason, had_served: worker.finished_tasks > 0 });
     }
 
     pub(super) fn forget_setbacks_on(&mut self, host: &str) {

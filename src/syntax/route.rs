@@ -101,6 +101,10 @@ pub fn of(host: &Object) -> Option<Route> {
     parse(host.fields.get(VIA)?).ok()?
 }
 
+pub fn has_pool(text: &str) -> bool {
+    matches!(parse(text), Ok(Some(Route { pool: Some(_), .. })))
+}
+
 pub fn differ_only_in_pool(one: &str, other: &str) -> bool {
     let (Ok(Some(one)), Ok(Some(other))) = (parse(one), parse(other)) else { return false };
     one.pool != other.pool && one == Route { pool: one.pool, ..other }

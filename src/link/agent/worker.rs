@@ -33,6 +33,8 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(60);
 const LEAST_PATIENCE: Duration = Duration::from_secs(15);
 /// Slurm signals one process after another, so a task may die of a cancellation before the worker hears of that.
 const DOUBT: Duration = Duration::from_secs(1);
+/// For a task that may have caught the signal. Most such ends are its own, and somebody may wait for them.
+const SLIGHT_DOUBT: Duration = Duration::from_millis(20);
 const SIGNALLED: Status = Status::Signalled(Signal::SIGTERM as u8);
 
 /// Returns the exit status for Slurm.
@@ -138,7 +140,7 @@ impl Worker {
                 self.write_journal(runs, is_closed);
             } else if let Some(agent) = &mut self.agent {
                 if hold_doubtful_ends_back(&mut runs, &self.ends) {
-                    pause = DOUBT / 4;
+                    pause = SLIGHT_DOUBT;
                 }
                 pause = pause.min(agent.report_if_due(runs));
             }
@@ -261,11 +263,9 @@ fn has_failed_without_cause(exit: &Exit) -> bool {
 }
 
 fn is_in_doubt(id: RunId, progress: &Progress, ends: &HashMap<RunId, Option<Instant>>) -> bool {
-    let is_recent = ends.get(&id).copied().flatten().is_some_and(|seen| seen.elapsed() < DOUBT);
-    let may_be_slurms_doing = |exit: &Exit| {
-        has_failed_without_cause(exit) && (exit.fault.is_some() || exit.status.code() == SIGNALLED.code())
-    };
-    is_recent && matches!(progress, Progress::Ended(exit) if may_be_slurms_doing(exit))
+    let (Progress::Ended(exit), Some(Some(seen))) = (progress, ends.get(&id)) else { return false };
+    let doubt = if exit.fault.is_some() || exit.status.code() == SIGNALLED.code() { DOUBT } else { SLIGHT_DOUBT };
+    has_failed_without_cause(exit) && seen.elapsed() < doubt
 }
 
 /// Returns whether there were any.

@@ -92,6 +92,7 @@ pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, ord
             let orders = match link.sync(report, Some(route)) {
                 Ok(orders) => orders,
                 Err(Departure::Dismissed) => return partition.cancel_waiting_workers(),
+                Err(_) if !link.layout.database().exists() => return partition.cancel_waiting_workers(),
                 Err(_) => return,
             };
             let has_launches = !orders.launches.is_empty() || !orders.worker_requests.is_empty();
@@ -263,7 +264,7 @@ impl Partition<'_> {
         self.controller.cancel(&to_cancel);
     }
 
-    /// For a host that has been removed. The workers that run leave by themselves.
+    /// For a host or a spool that has been removed. The workers that run leave by themselves.
     fn cancel_waiting_workers(&self) {
         for tracker in self.trackers.values().filter(|tracker| tracker.is_worker() && !tracker.run.remote.has_begun) {
             if let Some(job) = tracker.job(&self.controller.listing) {

@@ -42,6 +42,17 @@ pub fn check(options: &[String]) -> Result<(), String> {
     Ok(())
 }
 
+/// Fails for an option that would make a worker other than its pool says.
+pub fn check_for_workers(options: &[String]) -> Result<(), String> {
+    const LAYOUT: [&str; 7] = ["--cpus-per-task", "-c", "--nodes", "-N", "--ntasks", "-n", "--ntasks-per-node"];
+    match options.iter().find(|word| is_one_of(word, &LAYOUT)) {
+        Some(word) => {
+            Err(format!("the option {word} is refused: a worker has one node, and the CPUs of --worker-slots"))
+        }
+        None => Ok(()),
+    }
+}
+
 /// The last of two options counts. So the host's may change how a job is laid out, but are only defaults for its memory and time.
 pub fn for_job(launch: &Launch, request: &SlurmRequest, of_host: &[String]) -> Vec<String> {
     let time = finite_duration(launch.limits.of(Limited::RunTime).hard);

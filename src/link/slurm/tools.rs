@@ -106,6 +106,7 @@ impl Tools {
 
     /// Fails if Slurm would never take such a worker. Nothing is submitted.
     pub fn try_worker(&self, pool: &Pool) -> Result<(), String> {
+        options::check_for_workers(&self.route.options)?;
         let asked = self.command("sbatch", None).and_then(|mut sbatch| {
             sbatch.arg(format!("--partition={}", self.partition)).args(options::for_worker(pool, &self.route.options));
             output(sbatch.args(["--test-only", "--wrap=true"]), PATIENCE)

@@ -154,6 +154,15 @@ impl Tracker {
         let is_slurm_silent = !listing.is_later_than(self.word_since) && !site.is_shared;
         match job {
             Some(job) if has_ended && job.state == "COMPLETING" => self.conclude(Some(&job), seen.is_claimed, site),
+            // Somebody has requeued a worker, which never begins twice.
+            Some(job)
+                if self.is_worker()
+                    && has_ended
+                    && job.state == "PENDING"
+                    && listing.is_later_than(self.word_since) =>
+            {
+                self.conclude(None, seen.is_claimed, site)
+            }
             _ if has_ended && is_slurm_silent => self.conclude(None, seen.is_claimed, site),
             // It keeps its slots until Slurm has let go of it too, so that quotas hold there.
             Some(job) if !job.is_over() && !job.is_held_after_failure() => {

@@ -26,6 +26,9 @@ impl Draft {
                 // A range is given again once those of its hosts are mended that have failed.
                 Some((kind, via)) if !manner.is_single => self.keep_host(host, kind, &via)?,
                 Some((Kind::Host, via)) if route::differ_only_in_pool(&via, &host.via) => self.change_pool(host)?,
+                Some((kind, via)) if via != host.via && route::has_pool(&host.via) => {
+                    return Err(Denial::HostDiffers { kind, name: host.name.clone(), via });
+                }
                 Some((Kind::SubmitHost, _)) if host.is_login && is_barred => self.add_login_host(host)?,
                 Some((kind, _)) if kind == host.kind() || !host.is_over_ssh() => {
                     return Err(Denial::AlreadyExists(kind, host.name.clone()));

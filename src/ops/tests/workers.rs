@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Bench, deletion, edit, set_clock, submission};
 use crate::model::agent::Findings;
-use crate::model::config::Kind;
+use crate::model::config::{Kind, Mode};
 use crate::model::contact::Contact;
 use crate::model::ids::{RunId, WorkerId};
 use crate::model::load::{Sample, Space};
@@ -72,7 +72,11 @@ impl Bench {
     }
 
     fn start_worker(&mut self, id: WorkerId) {
-        let lease = Lease { cpus: 4, start: Some(sys::now()), end: Some(sys::now() + Duration::from_secs(1000)) };
+        self.start_worker_for(id, 1000);
+    }
+
+    fn start_worker_for(&mut self, id: WorkerId, seconds: u64) {
+        let lease = Lease { cpus: 4, start: Some(sys::now()), end: Some(sys::now() + Duration::from_secs(seconds)) };
         let in_slurm = Progress::InSlurm("7".to_owned(), "None".to_owned());
         self.hear_slurm(vec![(id, in_slurm), (id, Progress::Allocated(lease))]);
         self.hear_worker(id, Vec::new());
@@ -326,4 +330,61 @@ fn in_a_shared_spool_a_worker_speaks_only_for_its_own_tasks_and_cannot_shorten_t
     bench.hear_worker(one, vec![(runs[0], Progress::Ended(boast))]);
     let (_, ending) = bench.spool.store.endings_of(runs[0].job, 0).unwrap().remove(0);
     assert_eq!(ending.traces.map(|traces| (traces.seconds, traces.usage.cpu())), Some((Some(100.0), 404.0)));
+}
+
+#[test]
+fn long_jobs_go_by_themselves_only_after_two_short_workers_and_for_an_hour() {
+    let mut bench = Bench::with_slots(0).with_pool("workers=2");
+    for (second, is_alone) in [(0, false), (1, false), (2, true), (3601, false)] {
+        set_clock(second);
+        bench.ok(submission("-l h_rt=500"));
+        assert_eq!(bench.pass().is_empty(), !is_alone, "{second}");
+        for worker in bench.new_requests() {
+            bench.start_worker_for(worker, 100);
+            bench.hear_slurm(vec![(worker, Progress::Left(exit(0, None), Journal::default()))]);
+        }
+    }
+}
+
+#[test]
+fn in_manual_mode_a_worker_waits_for_the_next_dispatch() {
+    let mut bench = Bench::with_slots(0).with_pool("workers=1");
+    bench.spool.set_mode(Mode::Manual);
+    bench.ok(submission(""));
+    bench.grant_worker();
+    set_clock(300);
+    bench.hear_slurm(Vec::new());
+    assert_eq!(bench.pass(), [1]);
+}
+
+#[test]
+fn workers_that_crash_after_a_task_are_backed_off_and_cancelled_ones_are_not() {
+    for (cause, failures) in [(Cause::Lost, vec![3]), (Cause::Signal, vec![])] {
+        let mut bench = Bench::with_slots(0).with_pool("workers=1");
+        bench.ok(submission("-t 1-100"));
+        for second in [0, 10, 20] {
+            set_clock(second);
+            let worker = bench.grant_worker();
+            let runs = bench.fill(worker);
+            bench.hear_worker(worker, vec![(runs[0], Progress::Ended(exit(0, None)))]);
+            let end = exit(137, Some(Fault::new(cause, "gone")));
+            bench.hear_slurm(vec![(worker, Progress::Left(end, Journal::default()))]);
+        }
+        assert_eq!(Vec::from_iter(bench.spool.workers.setbacks().iter().map(|streak| streak.failures)), failures);
+    }
+}
+
+#[test]
+fn an_urgent_job_pushes_others_off_a_worker() {
+    let mut bench = Bench::preempting(1, "PREEMPT_AFTER=0").with_pool("workers=1");
+    bench.ok(submission("-q long.q@farm -t 1-4"));
+    let worker = bench.grant_worker();
+    bench.fill(worker);
+    bench.ok(submission("-q short.q@farm -pe smp 2"));
+    bench.pass();
+    let victims = Vec::from_iter(bench.spool.runs.iter().filter(|run| run.is_preempted()).map(|run| run.id));
+    assert_eq!(victims.len(), 2);
+    let killed = Progress::Ended(Exit::killed(sys::now(), sys::now(), None));
+    bench.hear_worker(worker, victims.into_iter().map(|run| (run, killed.clone())).collect());
+    assert_eq!(bench.pass(), [2]);
 }

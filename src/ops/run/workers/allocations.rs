@@ -97,12 +97,14 @@ fn end(spool: &mut Spool, mut worker: Worker, exit: &Exit, journal: &Journal) ->
         let usage = spool.usage_of(&run).unwrap_or_default();
         settle(spool, &run, journal, Exit { usage, ..Exit::killed(run.started, ended.max(run.started), Some(fault)) })?;
     }
-    let has_served = spool.workers.get(worker.id).is_some_and(|worker| worker.finished_tasks > 0);
+    // Its journal may have added to its count of tasks.
+    let worker = spool.workers.get(worker.id).cloned().unwrap_or(worker);
+    let has_crashed = exit.fault.as_ref().is_some_and(|fault| fault.cause != Cause::Signal);
     let has_failed = exit.fault.is_some() || exit.status.code() != 0 || worker.equipment.is_none();
     if has_failed && !worker.is_dismissed() && !is_timed_out {
         let why = ends::of_worker(&worker, exit);
         events::record_on(spool, &worker.host, Happening::WorkerLost { user: &worker.tenant.user, why: &why });
-        if !has_served {
+        if has_crashed || worker.finished_tasks == 0 {
             spool.workers.note_failure(&worker, why, now);
         }
     }

@@ -33,6 +33,7 @@ pub(in crate::ops) fn size_pools(spool: &mut Spool) -> Stored {
         return Ok(());
     }
     spool.workers.sized_at = spool.now();
+    send_unwanted_away(spool, true)?;
     let backlog = spool.backlog();
     for (id, host) in cluster.hosts.iter_enumerated() {
         // While Slurm is away nothing can start, which says nothing of the backlog.
@@ -46,13 +47,19 @@ pub(in crate::ops) fn size_pools(spool: &mut Spool) -> Stored {
 /// What only time and the configuration bring about.
 pub(in crate::ops) fn tend_workers(spool: &mut Spool) -> Stored {
     spool.workers.forget_old_setbacks(spool.now());
+    spool.forget_stale_shapes()?;
+    let awaits_dispatch = spool.header.mode() == Mode::Manual && spool.scheduler().has_ready_jobs();
+    send_unwanted_away(spool, !awaits_dispatch)
+}
+
+fn send_unwanted_away(spool: &mut Spool, heeds_idleness: bool) -> Stored {
     let (mut kept, mut unwanted) = (foldhash::HashMap::<&str, u32>::default(), Vec::new());
     for worker in spool.workers.iter().filter(|worker| !worker.is_dismissed()) {
         let (pool, kept) =
             (spool.cluster().host(&worker.host).and_then(Host::pool), kept.entry(&worker.host).or_default());
         let is_idle_for = |time: Duration| idle_time(spool, worker).is_some_and(|idle| idle >= time.max(LEAST_IDLE));
         match pool.filter(|pool| pool.asks_like(&worker.pool) && *kept < pool.most) {
-            Some(pool) if worker.duty == Duty::Serving && !is_idle_for(pool.idle) => *kept += 1,
+            Some(pool) if worker.duty == Duty::Serving && !(heeds_idleness && is_idle_for(pool.idle)) => *kept += 1,
             _ => unwanted.push(worker.id),
         }
     }

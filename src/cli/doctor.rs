@@ -224,13 +224,13 @@ fn work(client: &mut Client) -> Result<Vec<Finding>, ClientError> {
         "unreachable",
         "Mend the way there, or run `qspool host remove HOST`.",
     );
-    let WorkersView { workers, setbacks } = client.ask(request::Workers)?;
-    if !workers.is_empty() || !setbacks.is_empty() {
+    let WorkersView { workers, streaks } = client.ask(request::Workers)?;
+    if !workers.is_empty() || !streaks.is_empty() {
         let stuck = workers.iter().filter(|worker| worker.is_stuck());
         report(
             "workers",
             "none has failed lately",
-            setbacks.iter().map(render::workers::setback).chain(stuck.map(render::workers::sentence)).collect(),
+            streaks.iter().map(render::workers::streak).chain(stuck.map(render::workers::sentence)).collect(),
             "in trouble",
             "Mend the cause. Giving `qspool host add` other options for workers ends the pause.",
         );

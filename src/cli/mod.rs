@@ -112,7 +112,7 @@ pub fn main() -> ExitCode {
             link::main(Layout::at(sys::path(spool)), name.to_string()).map(|()| 0).map_err(Into::into)
         }
         (None, [role, folder, word]) if role == role::STEP => {
-            link::door::step(sys::path(folder), &word.to_string()).map(|()| 0).map_err(Into::into)
+            link::steps::main(sys::path(folder), &word.to_string()).map(|()| 0).map_err(Into::into)
         }
         (None, [role, spool, host]) if role == role::RELAY => {
             link::relay_for(Layout::at(sys::path(spool)), host.to_string()).map(|()| 0).map_err(Into::into)

@@ -9,7 +9,7 @@ use crate::model::collections::InsertAll;
 use crate::model::config::GLOBAL;
 use crate::model::details::Environment;
 use crate::model::launch::Launch;
-use crate::model::worker::Equipment;
+use crate::model::worker::NodeResources;
 use crate::sys::{self, machine};
 
 /// It has the `PATH` that `sbatch` was given, by which we tell what the site has added.
@@ -30,12 +30,12 @@ pub fn adapted(mut launch: Launch) -> Launch {
 }
 
 /// Programs size themselves by Slurm's variables, so those name only the task's part of the worker.
-pub fn on_worker(launch: Launch, equipment: &Equipment) -> Launch {
+pub fn on_worker(launch: Launch, resources: &NodeResources) -> Launch {
     let mut launch = within_allocation(launch);
     let Some(placement) = launch.placement.clone() else { return launch };
     let slots = placement.grant.slots();
     if launch.host_file.is_some() {
-        set_hosts(&mut launch, &[(equipment.node.clone(), slots)]);
+        set_hosts(&mut launch, &[(resources.node.clone(), slots)]);
     }
     for name in ["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE"] {
         launch.facts.insert(name.into(), slots.to_string().into());
@@ -43,7 +43,7 @@ pub fn on_worker(launch: Launch, equipment: &Equipment) -> Launch {
     let own = placement.resource_ids.iter().filter(|held| held.host != GLOBAL).flat_map(|held| &held.ids);
     let gpus = BString::from(bstr::join(",", own));
     for name in GPU_LISTS {
-        if std::env::var_os(name).is_some() || (name == GPU_LISTS[0] && !equipment.gpus.is_empty()) {
+        if std::env::var_os(name).is_some() || (name == GPU_LISTS[0] && !resources.gpus.is_empty()) {
             launch.facts.insert(name.into(), gpus.clone());
         }
     }
@@ -51,13 +51,18 @@ pub fn on_worker(launch: Launch, equipment: &Equipment) -> Launch {
 }
 
 /// `asked` is the number of CPUs that Slurm was asked for.
-pub fn equipment(folder: &Path, asked: u32) -> Equipment {
+pub fn resources(folder: &Path, asked: u32) -> NodeResources {
     let machine = machine::sample(Path::new(machine::PROC));
-    let found = equipment_by(|name| std::env::var(name).ok(), asked, machine.memory.total, machine::all_processors());
-    Equipment { node: node(), folder: folder.to_string_lossy().into_owned(), ..found }
+    let found = resources_by(|name| std::env::var(name).ok(), asked, machine.memory.total, machine::all_processors());
+    NodeResources { node: node(), folder: folder.to_string_lossy().into_owned(), ..found }
 }
 
-fn equipment_by(variable: impl Fn(&str) -> Option<String>, asked: u32, node_memory: f64, node_cpus: u32) -> Equipment {
+fn resources_by(
+    variable: impl Fn(&str) -> Option<String>,
+    asked: u32,
+    node_memory: f64,
+    node_cpus: u32,
+) -> NodeResources {
     let number = |name| variable(name)?.parse::<u32>().ok().filter(|number| *number > 0);
     let slots = number("SLURM_CPUS_ON_NODE").unwrap_or(asked);
     let listed =
@@ -73,7 +78,7 @@ fn equipment_by(variable: impl Fn(&str) -> Option<String>, asked: u32, node_memo
     // Where Slurm does not count memory, other jobs on the node count on their share of it too.
     let share = node_memory * (f64::from(slots) / f64::from(node_cpus.max(1))).min(1.0);
     let memory = mebibytes.map_or(share as u64, |mebibytes| mebibytes.saturating_mul(1 << 20));
-    Equipment { slots, memory, gpus, ..Equipment::default() }
+    NodeResources { slots, memory, gpus, ..NodeResources::default() }
 }
 
 fn node() -> String {
@@ -194,7 +199,7 @@ mod tests {
         ] {
             let known = variables(line);
             let variable = |name: &str| known.get(BStr::new(name)).map(BString::to_string);
-            let found = equipment_by(variable, 4, 16384.0 * 1024.0 * 1024.0, 16);
+            let found = resources_by(variable, 4, 16384.0 * 1024.0 * 1024.0, 16);
             assert_eq!(
                 (found.slots, found.memory >> 20, found.gpus.join(" ").as_str()),
                 (slots, mebibytes, gpus),

@@ -12,7 +12,7 @@ use std::{fs, io};
 
 use serde::de::DeserializeOwned;
 
-use super::door::{self, Connection};
+use super::steps::{self, Connection};
 use super::wire::Wire;
 use super::{agent, allocation};
 use crate::exec::remote_folder::RemoteFolder;
@@ -122,7 +122,7 @@ pub fn main(root: &Path) -> io::Result<u8> {
 
 /// A session needs a way to its command. Without one it fails by itself.
 fn await_link(folder: &Folder, stoppers: &Inbox) -> io::Result<Option<(Connection, Arc<Wire>)>> {
-    let connections = door::open(&folder.0, || {})?;
+    let connections = steps::open(&folder.0, || {})?;
     while_unstopped(stoppers, || connections.is_empty());
     let Ok(connection) = connections.try_recv() else { return Ok(None) };
     let (wire, input) = (Wire::new(connection.output.try_clone()?, 1)?, connection.input.try_clone()?);

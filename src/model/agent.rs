@@ -12,7 +12,7 @@ use super::gpu_use::GpuReadings;
 use super::ids::RunId;
 use super::launch::Placement;
 use super::load::Sensed;
-use super::worker::Equipment;
+use super::worker::NodeResources;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -85,7 +85,7 @@ pub struct Findings {
     pub later_runs: Vec<LaterRun>,
     /// A worker's.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub equipment: Option<Equipment>,
+    pub resources: Option<NodeResources>,
 }
 
 impl Findings {

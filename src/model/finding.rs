@@ -18,7 +18,7 @@ use super::run::Status;
 use super::task_life::ErrorReason;
 use super::tasks::{TaskRange, TaskSet};
 use super::time::Timestamp;
-use super::worker::{Setback, WorkerStatus};
+use super::worker::{FailureStreak, WorkerStatus};
 
 /// Why `qstat -j` says that tasks wait, besides what the scheduler's checks say.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,7 +91,7 @@ pub enum Finding {
     Worker(Box<WorkerStatus>),
     /// All that the host may have are other users'.
     WorkersAreOthers(String, u32),
-    WorkersFail(Box<Setback>),
+    WorkersFail(Box<FailureStreak>),
     ManualMode,
     StartsNext,
     /// So many jobs, with the first of them.

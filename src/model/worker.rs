@@ -45,7 +45,7 @@ pub struct Worker {
     pub remote: Remote,
     pub lease: Option<Lease>,
     /// Once its link has reached it.
-    pub equipment: Option<Equipment>,
+    pub resources: Option<NodeResources>,
     /// Why its link does not reach it just now.
     pub outage: Option<String>,
     pub duty: Duty,
@@ -72,7 +72,7 @@ pub enum Duty {
 /// What a worker finds in its allocation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Equipment {
+pub struct NodeResources {
     pub node: String,
     /// The root of its remote run folder, on the node.
     pub folder: String,
@@ -85,7 +85,7 @@ pub struct Equipment {
 
 /// A worker as a pass sees it.
 #[derive(Clone, Debug)]
-pub struct Berth {
+pub struct Availability {
     pub worker: WorkerId,
     pub host: HostId,
     pub tenant: Tenant,
@@ -134,7 +134,7 @@ impl Worker {
 
     /// It will take tasks, and has yet to be reached.
     pub fn is_coming(&self) -> bool {
-        self.duty == Duty::Serving && self.equipment.is_none()
+        self.duty == Duty::Serving && self.resources.is_none()
     }
 
     pub fn has_link(&self) -> bool {
@@ -156,19 +156,19 @@ impl Worker {
 
     /// What the next worker is likely to hold.
     pub fn shape(&self) -> Option<Shape> {
-        let (Equipment { slots, memory, gpus, .. }, _) = self.equipment.as_ref().zip(self.lease)?;
+        let (NodeResources { slots, memory, gpus, .. }, _) = self.resources.as_ref().zip(self.lease)?;
         let time = self.length().map_or(Duration::MAX, pool::usable_time);
         Some(Shape { slots: *slots, memory: Some(*memory), gpus: gpus.len() as u32, time })
     }
 
     /// `None` unless it takes tasks.
-    pub fn berth(&self, host: HostId, now: Timestamp) -> Option<Berth> {
+    pub fn availability(&self, host: HostId, now: Timestamp) -> Option<Availability> {
         let shape = Shape { time: self.time_left(now).unwrap_or(Duration::MAX), ..self.shape()? };
         if self.duty != Duty::Serving || self.outage.is_some() || self.remote.is_suspended || shape.time.is_zero() {
             return None;
         }
         let (tenant, is_in_last_tenth) = (self.tenant.clone(), self.is_in_last_tenth(now));
-        Some(Berth { worker: self.id, host, tenant, shape, is_in_last_tenth })
+        Some(Availability { worker: self.id, host, tenant, shape, is_in_last_tenth })
     }
 
     /// `None` if it has never had a node.
@@ -238,7 +238,7 @@ pub struct WorkerRecord {
 
 /// One user's workers on a host have failed so many times in a row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Setback {
+pub struct FailureStreak {
     pub host: String,
     pub user: String,
     pub failures: u32,
@@ -248,7 +248,7 @@ pub struct Setback {
     pub had_served: bool,
 }
 
-impl Setback {
+impl FailureStreak {
     pub fn next_try(&self) -> Timestamp {
         self.last + PAUSE.after(self.failures.saturating_sub(1))
     }

@@ -34,7 +34,7 @@ use crate::model::tally::Tally;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
 use crate::model::value::ValueType;
-use crate::model::worker::{Setback, WorkerRecord, WorkerStatus};
+use crate::model::worker::{FailureStreak, WorkerRecord, WorkerStatus};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Listing {
@@ -345,7 +345,7 @@ pub struct LinkView {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct WorkersView {
     pub workers: Vec<WorkerStatus>,
-    pub setbacks: Vec<Setback>,
+    pub streaks: Vec<FailureStreak>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

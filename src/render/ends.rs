@@ -46,8 +46,8 @@ pub fn of_worker(worker: &Worker, exit: &Exit) -> String {
     let id = worker.slurm_id().unwrap_or("?");
     match (&exit.fault, &worker.outage) {
         (Some(fault), _) => fault.reason.clone(),
-        (None, Some(why)) if worker.equipment.is_none() => format!("Slurm job {id} could not be reached: {why}"),
-        (None, _) if worker.equipment.is_none() => format!("Slurm job {id} ended before it was reached"),
+        (None, Some(why)) if worker.resources.is_none() => format!("Slurm job {id} could not be reached: {why}"),
+        (None, _) if worker.resources.is_none() => format!("Slurm job {id} ended before it was reached"),
         (None, _) => format!("Slurm job {id} was stopped"),
     }
 }

@@ -147,7 +147,7 @@ fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
         Finding::WorkersAreOthers(host, most) => {
             Point::new(format!("Other users have all {most} workers of {host}.")).cured_by("qspool host list")
         }
-        Finding::WorkersFail(setback) => Point::new(format!("{}.", super::workers::setback(setback))),
+        Finding::WorkersFail(streak) => Point::new(format!("{}.", super::workers::streak(streak))),
         Finding::MakingWay(task) => Point::new(format!("{} is being pre-empted, and will run again.", subject(task))),
         Finding::ManualMode => asker.point(
             "The scheduler is in manual mode, so nothing starts by itself.".to_owned(),

@@ -62,7 +62,7 @@ pub fn queues(instances: &[InstanceView], form: Form) -> String {
 pub fn hosts(
     hosts: &[Object],
     links: &[LinkView],
-    WorkersView { workers, setbacks }: &WorkersView,
+    WorkersView { workers, streaks }: &WorkersView,
     Listing { instances, hosts: views, .. }: &Listing,
     form: Form,
 ) -> String {
@@ -134,7 +134,7 @@ pub fn hosts(
         json(&all)
     } else {
         table(&["HOST", "VIA", "USED", "SLOTS", "STATE"], all.iter().map(row), form)
-            + &super::workers::listing(workers, setbacks, form)
+            + &super::workers::listing(workers, streaks, form)
     }
 }
 

@@ -3,7 +3,7 @@
 use comfy_table::{Cell, Color};
 
 use super::form::{Form, figure, printable, table};
-use crate::model::worker::{Setback, Stage, WorkerStatus};
+use crate::model::worker::{FailureStreak, Stage, WorkerStatus};
 use crate::syntax::format;
 
 fn word(stage: Stage) -> &'static str {
@@ -46,9 +46,9 @@ pub fn sentence(worker: &WorkerStatus) -> String {
     text + "."
 }
 
-pub fn setback(setback @ Setback { host, user, failures, reason, .. }: &Setback) -> String {
+pub fn streak(streak @ FailureStreak { host, user, failures, reason, .. }: &FailureStreak) -> String {
     let how = if *failures == 1 { "has failed".to_owned() } else { format!("has failed {failures} times in a row") };
-    let next = format::listing_time(setback.next_try());
+    let next = format::listing_time(streak.next_try());
     format!("{user}'s worker on {host} {how} ({reason}), and no other is asked for before {next}")
 }
 
@@ -66,7 +66,7 @@ pub fn as_json(worker: &WorkerStatus) -> serde_json::Value {
 }
 
 /// What follows the table of hosts.
-pub fn listing(workers: &[WorkerStatus], setbacks: &[Setback], form: Form) -> String {
+pub fn listing(workers: &[WorkerStatus], streaks: &[FailureStreak], form: Form) -> String {
     let row = |worker: &WorkerStatus| {
         let colour = match worker.stage {
             Stage::Running => Color::Green,
@@ -82,8 +82,8 @@ pub fn listing(workers: &[WorkerStatus], setbacks: &[Setback], form: Form) -> St
         let titles = ["WORKER", "HOST", "USER", "NODE", "USED", "SLOTS", "STATE"];
         text = format!("\n{}", table(&titles, workers.iter().map(row), form));
     }
-    for failing in setbacks {
-        text += &format!("\n{}.\n", setback(failing).replace(char::is_control, " "));
+    for failing in streaks {
+        text += &format!("\n{}.\n", streak(failing).replace(char::is_control, " "));
     }
     text
 }

@@ -16,14 +16,14 @@ use crate::model::demand::Allocation;
 use crate::model::ids::{EnvironmentId, HostId, WorkerId};
 use crate::model::load::Loads;
 use crate::model::pool::Shape;
-use crate::model::worker::Berth;
+use crate::model::worker::Availability;
 
 /// By `Part`.
 pub(super) type Room = [Units; 3];
 
 /// A worker that takes tasks, with its counters.
 pub struct OpenWorker {
-    berth: Berth,
+    availability: Availability,
     counters: [CounterId; 3],
 }
 
@@ -146,10 +146,10 @@ impl WorkerChoices {
         workers: &'a [OpenWorker],
     ) -> impl Iterator<Item = &'a OpenWorker> + use<'a> {
         let limit = self.footprint.and_then(|footprint| footprint.time);
-        workers.iter().filter(move |OpenWorker { berth, .. }| {
-            berth.host == host
-                && berth.tenant.owns(&needs.demand)
-                && limit.map_or(!berth.is_in_last_tenth, |limit| limit <= berth.shape.time)
+        workers.iter().filter(move |OpenWorker { availability, .. }| {
+            availability.host == host
+                && availability.tenant.owns(&needs.demand)
+                && limit.map_or(!availability.is_in_last_tenth, |limit| limit <= availability.shape.time)
         })
     }
 
@@ -190,23 +190,23 @@ impl WorkerChoices {
         let (Workers::Present(workers), Some(footprint)) = (workers, self.footprint) else { return None };
         let (host, slots) = self.pool_in(debits)?;
         let has_room = |worker: &&OpenWorker| footprint.slots_in(worker.counters.map(&free)) >= slots.into();
-        let rank = |worker: &&OpenWorker| (free(worker.counters[0]), Reverse(worker.berth.shape.time));
+        let rank = |worker: &&OpenWorker| (free(worker.counters[0]), Reverse(worker.availability.shape.time));
         let chosen = self.usable(needs, host, workers).filter(has_room).min_by_key(rank)?;
         debits.extend(chosen.counters.into_iter().zip(footprint.for_slots(slots)));
-        Some(chosen.berth.worker)
+        Some(chosen.availability.worker)
     }
 }
 
 impl Scheduler {
     /// These are the workers that take tasks from now on.
-    pub fn observe_workers(&mut self, berths: Vec<Berth>) {
+    pub fn observe_workers(&mut self, available: Vec<Availability>) {
         self.workers.clear();
-        for berth in berths {
-            let counters = counters_of(berth.worker, &self.cluster, &self.loads, &mut self.ledger);
-            for (counter, capacity) in counters.into_iter().zip(room_of(&berth.shape)) {
+        for availability in available {
+            let counters = counters_of(availability.worker, &self.cluster, &self.loads, &mut self.ledger);
+            for (counter, capacity) in counters.into_iter().zip(room_of(&availability.shape)) {
                 self.ledger.set_capacity(counter, capacity);
             }
-            self.workers.push(OpenWorker { berth, counters });
+            self.workers.push(OpenWorker { availability, counters });
         }
     }
 

@@ -78,7 +78,7 @@ impl Spool {
     fn follow_routes(&mut self, old: &Cluster, new: &Cluster) -> Stored {
         for name in new.linked_hosts().chain(old.linked_hosts()) {
             if old.route_to(name) != new.route_to(name) {
-                self.workers.forget_setbacks_on(name);
+                self.workers.forget_streaks_on(name);
             }
             if old.way_to(name) != new.way_to(name) {
                 // Its link cancels what the spool no longer has.

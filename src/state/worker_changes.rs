@@ -67,7 +67,7 @@ impl Spool {
     }
 
     pub(super) fn tell_workers(&mut self) {
-        let berth = |worker: &Worker| worker.berth(self.cluster().host_id(&worker.host)?, self.now);
-        self.scheduler.observe_workers(self.workers.iter().filter_map(berth).collect());
+        let availability = |worker: &Worker| worker.availability(self.cluster().host_id(&worker.host)?, self.now);
+        self.scheduler.observe_workers(self.workers.iter().filter_map(availability).collect());
     }
 }

@@ -6,16 +6,16 @@ use std::time::Duration;
 use super::singleton::Singleton;
 use crate::model::ids::WorkerId;
 use crate::model::time::Timestamp;
-use crate::model::worker::{Setback, Worker};
+use crate::model::worker::{FailureStreak, Worker};
 use crate::store::{Store, Stored};
 
-/// A setback is forgotten when nobody has tried again for so long.
-const SETBACK_LIFETIME: Duration = Duration::from_secs(3600);
+/// A streak is forgotten when nobody has tried again for so long.
+const STREAK_LIFETIME: Duration = Duration::from_secs(3600);
 
 pub struct Workers {
     by_id: BTreeMap<WorkerId, Worker>,
     unsaved: BTreeSet<WorkerId>,
-    setbacks: Singleton<Vec<Setback>>,
+    streaks: Singleton<Vec<FailureStreak>>,
     /// How many have gone since the spool was opened.
     gone: u64,
     /// When the pools were last fitted to the backlog.
@@ -27,7 +27,7 @@ impl Workers {
         let mut by_id = BTreeMap::new();
         by_id.extend(store.workers()?.into_iter().map(|worker| (worker.id, worker)));
         let (unsaved, gone, sized_at) = Default::default();
-        Ok(Workers { by_id, unsaved, setbacks: Singleton::load(store, "worker setbacks")?, gone, sized_at })
+        Ok(Workers { by_id, unsaved, streaks: Singleton::load(store, "worker failures")?, gone, sized_at })
     }
 
     pub(super) fn flush(&mut self, store: &Store) -> Stored {
@@ -37,7 +37,7 @@ impl Workers {
                 None => store.remove_worker(id)?,
             }
         }
-        self.setbacks.flush(store)
+        self.streaks.flush(store)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -95,43 +95,43 @@ impl Workers {
         worker.occupied += occupied;
         worker.finished_tasks += u64::from(has_finished);
         self.unsaved.insert(id);
-        let is_mended = |setback: &Setback| {
-            setback.host == worker.host && setback.user == worker.tenant.user && setback.is_mended_at(now)
+        let is_mended = |streak: &FailureStreak| {
+            streak.host == worker.host && streak.user == worker.tenant.user && streak.is_mended_at(now)
         };
-        if has_finished && self.setbacks.iter().any(is_mended) {
-            self.setbacks.edit().retain(|setback| !is_mended(setback));
+        if has_finished && self.streaks.iter().any(is_mended) {
+            self.streaks.edit().retain(|streak| !is_mended(streak));
         }
     }
 
-    pub fn setbacks(&self) -> &[Setback] {
-        &self.setbacks
+    pub fn streaks(&self) -> &[FailureStreak] {
+        &self.streaks
     }
 
-    pub fn setback(&self, host: &str, user: &str) -> Option<&Setback> {
-        self.setbacks.iter().find(|setback| setback.host == host && setback.user == user)
+    pub fn streak(&self, host: &str, user: &str) -> Option<&FailureStreak> {
+        self.streaks.iter().find(|streak| streak.host == host && streak.user == user)
     }
 
     /// Workers that were asked for together count as one failure.
     pub fn note_failure(&mut self, worker: &Worker, reason: String, now: Timestamp) {
         let (host, user) = (worker.host.clone(), worker.tenant.user.clone());
-        let failures = self.setback(&host, &user).map_or(1, |known| {
+        let failures = self.streak(&host, &user).map_or(1, |known| {
             if worker.asked <= known.last { known.failures } else { known.failures.saturating_add(1) }
         });
-        let setbacks = self.setbacks.edit();
-        setbacks.retain(|setback| setback.host != host || setback.user != user);
-        setbacks.push(Setback { host, user, failures, last: now, reason, had_served: worker.finished_tasks > 0 });
+        let streaks = self.streaks.edit();
+        streaks.retain(|streak| streak.host != host || streak.user != user);
+        streaks.push(FailureStreak { host, user, failures, last: now, reason, had_served: worker.finished_tasks > 0 });
     }
 
-    pub(super) fn forget_setbacks_on(&mut self, host: &str) {
-        if self.setbacks.iter().any(|setback| setback.host == host) {
-            self.setbacks.edit().retain(|setback| setback.host != host);
+    pub(super) fn forget_streaks_on(&mut self, host: &str) {
+        if self.streaks.iter().any(|streak| streak.host == host) {
+            self.streaks.edit().retain(|streak| streak.host != host);
         }
     }
 
-    pub fn forget_old_setbacks(&mut self, now: Timestamp) {
-        let is_old = |setback: &Setback| now.since(setback.next_try()) >= SETBACK_LIFETIME;
-        if self.setbacks.iter().any(is_old) {
-            self.setbacks.edit().retain(|setback| !is_old(setback));
+    pub fn forget_old_streaks(&mut self, now: Timestamp) {
+        let is_old = |streak: &FailureStreak| now.since(streak.next_try()) >= STREAK_LIFETIME;
+        if self.streaks.iter().any(is_old) {
+            self.streaks.edit().retain(|streak| !is_old(streak));
         }
     }
 }

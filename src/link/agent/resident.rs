@@ -25,7 +25,7 @@ use crate::model::credentials::Credentials;
 use crate::model::ids::RunId;
 use crate::model::launch::Order;
 use crate::model::progress::Progress;
-use crate::model::worker::Equipment;
+use crate::model::worker::NodeResources;
 use crate::protocol::{self, LinkOrders, LinkReport, Message, WantedRun};
 use crate::sys::layout::{self, Layout};
 use crate::sys::signals::Signal;
@@ -98,7 +98,7 @@ impl Agent {
         wire: Arc<Wire>,
         first: &LinkOrders,
         (registry, waker): (Registry, Arc<Waker>),
-        equipment: Option<Equipment>,
+        resources: Option<NodeResources>,
     ) -> io::Result<Agent> {
         // An old master is refused before it has killed the new one's agent, and again in case that came in between.
         let enrolment = || first.duties.as_ref().map(|duties| Enrolment::new(&layout, first, duties)).transpose();
@@ -118,7 +118,7 @@ impl Agent {
         admit_commands(&layout, wire.clone(), first.is_shared)?;
         let mut site = None;
         if let Some((enrolment, duties)) = enrolment.zip(first.duties.as_ref()) {
-            site = Some((enrolment.clone(), Survey::begin(&layout, duties, enrolment, later_runs, equipment, waker)?));
+            site = Some((enrolment.clone(), Survey::begin(&layout, duties, enrolment, later_runs, resources, waker)?));
         }
         let (told, load, report_interval) = Default::default();
         Ok(Agent { layout, wire, _lock: lock, folder, site, boot: machine::boot_id(), told, load, report_interval })

@@ -17,7 +17,7 @@ use crate::model::config::GLOBAL;
 use crate::model::gpu_use::GpuReadings;
 use crate::model::host_names::NamingRules;
 use crate::model::load::Sensed;
-use crate::model::worker::Equipment;
+use crate::model::worker::NodeResources;
 use crate::protocol;
 use crate::sys::gpus::Discovered;
 use crate::sys::layout::Layout;
@@ -56,7 +56,7 @@ impl Survey {
         duties: &Duties,
         mut enrolment: Enrolment,
         later_runs: Vec<LaterRun>,
-        equipment: Option<Equipment>,
+        resources: Option<NodeResources>,
         waker: Arc<Waker>,
     ) -> io::Result<Survey> {
         let ((news, found), runs_jobs) = (flume::unbounded(), duties.runs_jobs);
@@ -66,7 +66,7 @@ impl Survey {
             machine: sys::machine::identity(),
             generation: duties.generation,
             later_runs,
-            equipment,
+            resources,
             ..Findings::default()
         };
         let tool = if runs_jobs { gpus::find_tool() } else { None };
@@ -165,7 +165,7 @@ impl Survey {
             }
         }
         // A worker stays what it is until it leaves.
-        self.findings.is_replaced = self.findings.equipment.is_none() && process::replacement().is_some();
+        self.findings.is_replaced = self.findings.resources.is_none() && process::replacement().is_some();
         &self.findings
     }
 

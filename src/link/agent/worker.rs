@@ -16,13 +16,13 @@ use mio::{Events, Poll, Token, Waker};
 use super::resident::{Agent, RELAXED_INTERVAL, SILENCE, listen};
 use crate::link::allocation;
 use crate::link::batch::Folder;
-use crate::link::door::{self, Connection};
+use crate::link::steps::{self, Connection};
 use crate::link::wire::Wire;
 use crate::model::ids::RunId;
 use crate::model::pool::Pool;
 use crate::model::progress::{Journal, Progress};
 use crate::model::run::{Cause, Exit, Fault, Status};
-use crate::model::worker::Equipment;
+use crate::model::worker::NodeResources;
 use crate::protocol::LinkOrders;
 use crate::sys::layout::Layout;
 use crate::sys::signals::{Inbox, Signal, wait_for_input};
@@ -45,10 +45,10 @@ pub fn main(root: &Path) -> io::Result<u8> {
     fs::create_dir(folder.layout().folder)?;
     process::raise_limits();
     let layout = Layout::remote(&node_folder(root));
-    let equipment = allocation::equipment(&layout.root, pool.slots);
-    let mut worker = Worker::new(folder, layout, equipment, pool.idle.max(LEAST_PATIENCE))?;
+    let resources = allocation::resources(&layout.root, pool.slots);
+    let mut worker = Worker::new(folder, layout, resources, pool.idle.max(LEAST_PATIENCE))?;
     let (waker, signal_waker, watched) = (worker.waker.clone(), worker.waker.clone(), stoppers.clone());
-    let connections = door::open(root, move || _ = waker.wake())?;
+    let connections = steps::open(root, move || _ = waker.wake())?;
     threads::spawn(move || (wait_for_input(&[watched.as_fd()], None), signal_waker.wake()))?;
     worker.folder.write("progress", &Progress::Running { began, usage: None })?;
     let outcome = worker.serve(&connections, || wait_for_input(&[stoppers.as_fd()], Some(Duration::ZERO)) == [true]);
@@ -80,7 +80,7 @@ struct Line {
 struct Worker {
     folder: Folder,
     layout: Layout,
-    equipment: Equipment,
+    resources: NodeResources,
     patience: Duration,
     poll: Poll,
     waker: Arc<Waker>,
@@ -98,13 +98,13 @@ struct Worker {
 }
 
 impl Worker {
-    fn new(folder: Folder, layout: Layout, equipment: Equipment, patience: Duration) -> io::Result<Worker> {
+    fn new(folder: Folder, layout: Layout, resources: NodeResources, patience: Duration) -> io::Result<Worker> {
         let poll = Poll::new()?;
         Ok(Worker {
             waker: Arc::new(Waker::new(poll.registry(), Token(0))?),
             folder,
             layout,
-            equipment,
+            resources,
             patience,
             poll,
             line: None,
@@ -191,13 +191,13 @@ impl Worker {
             let launches = std::mem::take(&mut orders.launches).into_iter();
             orders
                 .launches
-                .extend(launches.map(|(launch, request)| (allocation::on_worker(launch, &self.equipment), request)));
+                .extend(launches.map(|(launch, request)| (allocation::on_worker(launch, &self.resources), request)));
             let agent = match &mut self.agent {
                 Some(agent) => agent,
                 None => {
                     let events = (self.poll.registry().try_clone()?, self.waker.clone());
-                    let equipment = Some(self.equipment.clone());
-                    let agent = Agent::begin(self.layout.clone(), line.wire.clone(), &orders, events, equipment)?;
+                    let resources = Some(self.resources.clone());
+                    let agent = Agent::begin(self.layout.clone(), line.wire.clone(), &orders, events, resources)?;
                     fs::write(self.layout.worker_mark(), "")?;
                     self.agent.insert(agent)
                 }

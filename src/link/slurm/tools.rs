@@ -9,7 +9,7 @@ use super::listing::{Format, Job, Marks};
 use super::options;
 use super::refusal::{Class, Refusal};
 use crate::exec::role;
-use crate::link::door::Direction;
+use crate::link::steps::Direction;
 use crate::link::{agent, allocation};
 use crate::model::cache::MEBIBYTE;
 use crate::model::credentials::Credentials;

@@ -10,7 +10,7 @@ const RECORDS_AT_A_TIME: u32 = 4096;
 
 pub(in crate::ops) fn workers(spool: &mut Spool, _: &Context, _: &request::Workers) -> OpResult<WorkersView> {
     let workers = spool.workers.iter().map(|worker| status(spool, worker)).collect();
-    Ok(WorkersView { workers, setbacks: spool.workers.setbacks().to_vec() })
+    Ok(WorkersView { workers, streaks: spool.workers.streaks().to_vec() })
 }
 
 pub(super) fn status(spool: &Spool, worker: &Worker) -> WorkerStatus {
@@ -21,7 +21,7 @@ pub(super) fn status(spool: &Spool, worker: &Worker) -> WorkerStatus {
         _ if worker.lease.is_none() => (Stage::Waiting, slurms_reason()),
         _ if remote.is_suspended => (Stage::Suspended, None),
         (_, Some(why)) => (Stage::Unreachable, Some(why.clone())),
-        _ if worker.equipment.is_none() => (Stage::Starting, None),
+        _ if worker.resources.is_none() => (Stage::Starting, None),
         (Duty::Draining, _) => (Stage::Draining, None),
         (Duty::Serving, _) => (Stage::Running, None),
     };
@@ -31,8 +31,8 @@ pub(super) fn status(spool: &Spool, worker: &Worker) -> WorkerStatus {
         slurm_id: worker.slurm_id().map(str::to_owned),
         stage,
         reason,
-        node: worker.equipment.as_ref().map(|equipment| equipment.node.clone()),
-        slots: worker.equipment.as_ref().map_or(worker.pool.slots, |equipment| equipment.slots),
+        node: worker.resources.as_ref().map(|resources| resources.node.clone()),
+        slots: worker.resources.as_ref().map_or(worker.pool.slots, |resources| resources.slots),
         used: spool.runs.on_worker(worker.id).map(|run| run.grant.slots()).sum(),
         time_left: worker.time_left(now),
         is_in_last_tenth: worker.is_in_last_tenth(now),

@@ -74,8 +74,8 @@ pub(super) fn has_own_scheduler(spool: &Spool, name: &str) -> bool {
 
 /// Under a further scheduler each run or worker has a remote run folder of its own, which is its owner's.
 pub(super) fn layout_for(spool: &Spool, run: &Run) -> Layout {
-    if let Some(equipment) = run.grant.worker.and_then(|id| spool.workers.get(id)?.equipment.as_ref()) {
-        return Layout::remote(equipment.folder.as_ref());
+    if let Some(resources) = run.grant.worker.and_then(|id| spool.workers.get(id)?.resources.as_ref()) {
+        return Layout::remote(resources.folder.as_ref());
     }
     let Some(folder) = folder_for(spool, link_to(spool, run.host())) else { return spool.layout().clone() };
     match &run.remote {

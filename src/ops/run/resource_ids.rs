@@ -66,7 +66,7 @@ fn of_worker(spool: &Spool, demand: &Rc<Demand>, grant: &Grant) -> Option<Resour
     let resource = aliases::kin(Meaning::Gpus).find(|name| cluster.complexes.find(name).is_some())?;
     let held = spool.runs.on_worker(worker.id).flat_map(|run| &run.resource_ids).filter(|held| held.host != GLOBAL);
     let held = Vec::from_iter(held.flat_map(|held| &held.ids));
-    let free = worker.equipment.as_ref()?.gpus.iter().filter(|id| !held.contains(id));
+    let free = worker.resources.as_ref()?.gpus.iter().filter(|id| !held.contains(id));
     Some(ResourceIds {
         resource: resource.to_owned(),
         host: worker.host.clone(),

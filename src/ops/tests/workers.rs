@@ -11,7 +11,7 @@ use crate::model::load::{Sample, Space};
 use crate::model::progress::{Journal, Lease, Progress};
 use crate::model::queue::Limited;
 use crate::model::run::{Cause, Exit, Fault, Status, Usage};
-use crate::model::worker::{Duty, Equipment};
+use crate::model::worker::{Duty, NodeResources};
 use crate::protocol::{Change, LinkOrders, LinkReport, request};
 use crate::sys;
 
@@ -53,9 +53,9 @@ impl Bench {
     /// It has 4 slots, 8 GiB and the GPUs 2 and 3.
     fn hear_worker(&mut self, id: WorkerId, runs: Vec<(RunId, Progress)>) -> LinkOrders {
         let gpus = vec!["2".to_owned(), "3".to_owned()];
-        let equipment =
-            Equipment { node: "n".to_owned(), folder: "/f".to_owned(), slots: 4, memory: 8 * GIBIBYTE, gpus };
-        self.hear_link(&id.link("farm"), Some(Findings { equipment: Some(equipment), ..Findings::default() }), runs)
+        let resources =
+            NodeResources { node: "n".to_owned(), folder: "/f".to_owned(), slots: 4, memory: 8 * GIBIBYTE, gpus };
+        self.hear_link(&id.link("farm"), Some(Findings { resources: Some(resources), ..Findings::default() }), runs)
     }
 
     /// The workers that Slurm is asked for after a pass.
@@ -268,7 +268,7 @@ fn workers_that_fail_are_asked_for_ever_more_rarely_until_one_serves() {
     let worker = bench.grant_worker();
     let runs = bench.fill(worker);
     bench.hear_worker(worker, vec![(runs[0], Progress::Ended(exit(1, None)))]);
-    assert_eq!((bench.new_requests().len(), bench.spool.workers.setbacks().len()), (2, 0));
+    assert_eq!((bench.new_requests().len(), bench.spool.workers.streaks().len()), (2, 0));
     assert_eq!(bench.duties().len(), 3);
 }
 
@@ -370,7 +370,7 @@ fn workers_that_crash_after_a_task_are_backed_off_and_cancelled_ones_are_not() {
             let end = exit(137, Some(Fault::new(cause, "gone")));
             bench.hear_slurm(vec![(worker, Progress::Left(end, Journal::default()))]);
         }
-        assert_eq!(Vec::from_iter(bench.spool.workers.setbacks().iter().map(|streak| streak.failures)), failures);
+        assert_eq!(Vec::from_iter(bench.spool.workers.streaks().iter().map(|streak| streak.failures)), failures);
     }
 }
 

@@ -204,8 +204,8 @@ fn of_workers(spool: &Spool, job: &Job, refusals: &[Refusal]) -> Vec<Finding> {
         if own.is_empty() && spool.workers.on(&host.name).count() >= pool.most as usize {
             found.push(Finding::WorkersAreOthers(host.name.clone(), pool.most));
         }
-        let setback = spool.workers.setback(&host.name, &job.demand.owner);
-        found.extend(setback.map(|setback| Finding::WorkersFail(Box::new(setback.clone()))));
+        let streak = spool.workers.streak(&host.name, &job.demand.owner);
+        found.extend(streak.map(|streak| Finding::WorkersFail(Box::new(streak.clone()))));
     }
     found
 }

@@ -33,6 +33,7 @@ pub(in crate::ops::run) fn add_orders(
         let id = worker.id.as_run();
         if missing.is_some_and(|missing| worker.remote.sent.is_none() || missing.contains(&id)) {
             orders.worker_requests.push((id, worker.pool));
+            // Slurm has no boot id.
             worker.remote.sent = Some(String::new());
             spool.put_worker(worker.clone());
         }
@@ -100,7 +101,7 @@ fn end(spool: &mut Spool, mut worker: Worker, exit: &Exit, journal: &Journal) ->
     // Its journal may have added to its count of tasks.
     let worker = spool.workers.get(worker.id).cloned().unwrap_or(worker);
     let has_crashed = exit.fault.as_ref().is_some_and(|fault| fault.cause != Cause::Signal);
-    let has_failed = exit.fault.is_some() || exit.status.code() != 0 || worker.equipment.is_none();
+    let has_failed = exit.fault.is_some() || exit.status.code() != 0 || worker.resources.is_none();
     if has_failed && !worker.is_dismissed() && !is_timed_out {
         let why = ends::of_worker(&worker, exit);
         events::record_on(spool, &worker.host, Happening::WorkerLost { user: &worker.tenant.user, why: &why });

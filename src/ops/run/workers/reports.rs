@@ -8,7 +8,7 @@ use crate::model::ids::WorkerId;
 use crate::model::launch::Order;
 use crate::model::progress::Progress;
 use crate::model::run::{Exit, Run};
-use crate::model::worker::{Equipment, Worker};
+use crate::model::worker::{NodeResources, Worker};
 use crate::ops::run::recall::take_back;
 use crate::protocol::{LinkReport, WantedRun};
 use crate::state::Spool;
@@ -25,7 +25,7 @@ const LONGEST_TEXT: usize = 4096;
 
 /// The worker as its links follow it.
 pub(in crate::ops::run) fn wanted(spool: &Spool, worker: &Worker) -> WantedRun {
-    let is_reached = worker.equipment.is_some() && worker.outage.is_none();
+    let is_reached = worker.resources.is_some() && worker.outage.is_none();
     let is_overdue = worker.dismissed_at().is_some_and(|then| !is_reached || spool.now().since(then) >= LEAVING_TIME);
     let order = if is_overdue { Order::Terminate } else { Order::Run };
     WantedRun { id: worker.id.as_run(), order, remote: worker.remote.clone() }
@@ -60,8 +60,8 @@ pub(in crate::ops::run) fn note_contact<'a>(
             return Ok(None);
         }
     };
-    if worker.equipment.is_none() {
-        worker.equipment = contact.findings().and_then(|findings| findings.equipment.clone()).filter(is_plain);
+    if worker.resources.is_none() {
+        worker.resources = contact.findings().and_then(|findings| findings.resources.clone()).filter(is_plain);
         worker.last_needed = spool.now();
         spool.learn_shape_from(&worker)?;
     }
@@ -72,7 +72,7 @@ pub(in crate::ops::run) fn note_contact<'a>(
     Ok(Some(boot))
 }
 
-fn is_plain(Equipment { node, folder, gpus, .. }: &Equipment) -> bool {
+fn is_plain(NodeResources { node, folder, gpus, .. }: &NodeResources) -> bool {
     let is_text = |text: &String| text.len() <= LONGEST_TEXT && !text.contains(char::is_control);
     gpus.len() <= MOST_GPUS && gpus.iter().chain([node, folder]).all(is_text)
 }

@@ -46,7 +46,7 @@ pub(in crate::ops) fn size_pools(spool: &mut Spool) -> Stored {
 
 /// What only time and the configuration bring about.
 pub(in crate::ops) fn tend_workers(spool: &mut Spool) -> Stored {
-    spool.workers.forget_old_setbacks(spool.now());
+    spool.workers.forget_old_streaks(spool.now());
     spool.forget_stale_shapes()?;
     let awaits_dispatch = spool.header.mode() == Mode::Manual && spool.scheduler().has_ready_jobs();
     send_unwanted_away(spool, !awaits_dispatch)
@@ -68,7 +68,7 @@ fn send_unwanted_away(spool: &mut Spool, heeds_idleness: bool) -> Stored {
 
 /// `None` while it has a task, or has yet to be reached.
 fn idle_time(spool: &Spool, worker: &Worker) -> Option<Duration> {
-    let is_idle = worker.equipment.is_some() && spool.runs.on_worker(worker.id).next().is_none();
+    let is_idle = worker.resources.is_some() && spool.runs.on_worker(worker.id).next().is_none();
     is_idle.then(|| spool.now().since(worker.last_needed))
 }
 
@@ -122,9 +122,9 @@ impl Sizing<'_> {
 
     /// After failures, one at a time.
     fn may_ask_for(&self, spool: &Spool, tenant: &Tenant) -> bool {
-        spool.workers.setback(self.host, &tenant.user).is_none_or(|setback| {
+        spool.workers.streak(self.host, &tenant.user).is_none_or(|streak| {
             let is_on_trial = |worker: &Worker| worker.is_coming() && worker.tenant.user == tenant.user;
-            !setback.is_pausing(spool.now()) && !spool.workers.on(self.host).any(is_on_trial)
+            !streak.is_pausing(spool.now()) && !spool.workers.on(self.host).any(is_on_trial)
         })
     }
 
@@ -181,7 +181,7 @@ impl Sizing<'_> {
                     .is_some_and(|start| now.since(start) >= self.pool.time / 10);
                 tenants[rank + 1..].contains(&&worker.tenant) && (theirs >= own + 2 || (own == 0 && has_had_its_turn))
             };
-            if spool.workers.setback(self.host, &tenant.user).is_none()
+            if spool.workers.streak(self.host, &tenant.user).is_none()
                 && let Some(worker) = workers.iter().filter(yields).max_by_key(|worker| count(&worker.tenant))
             {
                 return send_away(spool, worker.id);

@@ -7,6 +7,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::net::Shutdown;
+use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -22,7 +23,7 @@ use crate::sys::{process, socket, threads, user};
 /// Slurm says that a job runs before its script has begun.
 const OPENING_TIME: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_millis(50);
-const KNOCKING_TIME: Duration = Duration::from_secs(5);
+const INTRODUCTION_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Direction {
@@ -32,7 +33,7 @@ pub enum Direction {
 
 /// A step's first message. The two steps of one connection have the same number.
 #[derive(Serialize, Deserialize)]
-struct Knock {
+struct Introduction {
     direction: Direction,
     connection: u64,
 }
@@ -58,13 +59,14 @@ impl Direction {
     }
 }
 
-fn knock_of(word: &str) -> Option<Knock> {
-    let knock = |direction, start| Some(Knock { direction, connection: word.strip_prefix(start)?.parse().ok()? });
-    knock(Direction::In, "in").or_else(|| knock(Direction::Out, "out"))
+fn introduction_in(word: &str) -> Option<Introduction> {
+    let introduction =
+        |direction, start| Some(Introduction { direction, connection: word.strip_prefix(start)?.parse().ok()? });
+    introduction(Direction::In, "in").or_else(|| introduction(Direction::Out, "out"))
 }
 
 fn path(folder: &Path) -> PathBuf {
-    folder.join("door")
+    folder.join("socket")
 }
 
 /// For the batch step. `wake` is called at each connection.
@@ -84,21 +86,22 @@ pub(super) fn open(folder: &Path, wake: impl Fn() + Send + 'static) -> io::Resul
 }
 
 /// `half` is the step that waits for its partner.
-fn accept(listener: &UnixListener, half: &mut Option<(Knock, UnixStream)>) -> io::Result<Option<Connection>> {
+fn accept(listener: &UnixListener, half: &mut Option<(Introduction, UnixStream)>) -> io::Result<Option<Connection>> {
     let (stream, _) = listener.accept()?;
     if socket::peer(&stream)?.uid != user::uid() {
         return Ok(None);
     }
-    stream.set_read_timeout(Some(KNOCKING_TIME))?;
-    let knock: Knock = protocol::receive(&stream)?;
+    stream.set_read_timeout(Some(INTRODUCTION_TIME))?;
+    let introduction: Introduction = protocol::receive(&stream)?;
     stream.set_read_timeout(None)?;
-    let is_partner =
-        |(other, _): &mut (Knock, _)| other.connection == knock.connection && other.direction != knock.direction;
+    let is_partner = |(other, _): &mut (Introduction, _)| {
+        other.connection == introduction.connection && other.direction != introduction.direction
+    };
     let Some((_, partner)) = half.take_if(is_partner) else {
-        *half = Some((knock, stream));
+        *half = Some((introduction, stream));
         return Ok(None);
     };
-    let (input, output) = if knock.direction == Direction::In { (stream, partner) } else { (partner, stream) };
+    let (input, output) = if introduction.direction == Direction::In { (stream, partner) } else { (partner, stream) };
     let (watched, other) = (output.try_clone()?, input.try_clone()?);
     // Nothing is ever read from the outward step, so nobody else would notice its end.
     threads::spawn(move || {
@@ -110,25 +113,25 @@ fn accept(listener: &UnixListener, half: &mut Option<(Knock, UnixStream)>) -> io
 }
 
 /// What `srun` runs.
-pub fn step(folder: &Path, word: &str) -> io::Result<()> {
-    let (knock, began) = (knock_of(word).ok_or(io::ErrorKind::InvalidInput)?, Instant::now());
-    let door = loop {
+pub fn main(folder: &Path, word: &str) -> io::Result<()> {
+    let (introduction, began) = (introduction_in(word).ok_or(io::ErrorKind::InvalidInput)?, Instant::now());
+    let batch = loop {
         match socket::connect(&path(folder)) {
             Err(_) if began.elapsed() < OPENING_TIME => std::thread::sleep(PAUSE),
-            door => break door?,
+            batch => break batch?,
         }
     };
-    protocol::send(&door, &knock)?;
+    protocol::send(&batch, &introduction)?;
     let (input, output) = process::take_passed_descriptors()?;
-    if knock.direction == Direction::Out {
-        socket::pump(&door, File::from(output));
+    if introduction.direction == Direction::Out {
+        socket::pump(&batch, File::from(output));
     } else {
-        let sink = door.try_clone()?;
+        let sink = batch.try_clone()?;
         threads::spawn(move || {
             socket::pump(File::from(input), &sink);
             sink.shutdown(Shutdown::Both)
         })?;
-        while wait_for_input(&[std::os::fd::AsFd::as_fd(&door)], None) != [true] {}
+        while wait_for_input(&[batch.as_fd()], None) != [true] {}
     }
     Ok(())
 }

@@ -341,7 +341,7 @@ impl Cluster {
         let is_whole_partition = host.capabilities().has_own_scheduler
             && host.worker_shape.is_none()
             && self.surroundings.partition_sizes.get(&host.name) == Some(&slots);
-        if is_whole_partition { slots.min(MOST) } else { 0 }
+        if is_whole_partition { slots.saturating_mul(3).min(MOST) } else { 0 }
     }
 
     pub fn is_exempt(&self, instance: InstanceId) -> bool {

@@ -90,7 +90,7 @@ fn a_task_that_never_begins_is_submitted_five_times_and_then_waits_for_help() {
 
 #[test]
 fn jobs_wait_in_slurm_ahead_only_where_the_slots_are_the_whole_partition() {
-    for (slots, options, given) in [(8, "-t 1-99", 16), (7, "-t 1-99", 7), (9, "-t 1-99", 9), (8, "-pe mpi 1-99", 8)] {
+    for (slots, options, given) in [(8, "-t 1-99", 32), (7, "-t 1-99", 7), (9, "-t 1-99", 9), (8, "-pe mpi 1-99", 8)] {
         let mut bench = with_partitions();
         bench.ok(super::edit(crate::model::config::Kind::Queue, "all.q@a", "slots", &slots.to_string()));
         bench.ok(submission(&format!("-l h=a {options}")));

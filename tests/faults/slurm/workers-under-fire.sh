@@ -4,13 +4,21 @@ sed -i 's/^ReturnToService.*/&\nKillWait=2/' "$SLURM_CONF"
 slurm_with
 qspool init --via slurm --partition main --workers 2 --worker-time 1m --worker-idle 3 >/dev/null
 echo 'echo $JOB_ID.$SGE_TASK_ID >>began; sleep 0.4; echo $JOB_ID.$SGE_TASK_ID >>finished' >task.sh
-# The long ones are there when a worker's time is up.
+# The long one is there when a worker's time is up.
 echo '[ $RESTARTED = 0 ] || exit 0; sleep 300' >long.sh
 qsub -V -t 1-500 -r y $Q sh task.sh >/dev/null
 qsub -V -t 1-500 -r n $Q sh task.sh >/dev/null
 running() { squeue -h -t R -o %i | head -1; }
 progress() { local now; now=$(cat finished 2>/dev/null | wc -l); await "(( \$(wc -l <finished) >= $now + $1 ))"; }
 ours() { pkill -KILL -f "^qspool __$1 $SGE_ROOT/"; }
+
+# Slurm saves its state within 5 s, and forgets and kills any job that is younger.
+progress 200
+pkill -KILL slurmctld
+progress 8
+slurmctld-wlm
+progress 60
+is "$(qspool events | grep -c 'was lost')" 0
 
 for _ in 1 2; do
   progress 30 && scancel "$(running)"
@@ -23,13 +31,8 @@ for _ in 1 2; do
   progress 30 && ours dispatcher && ours link && sleep 0.6 && scancel "$(running)"
   qstat >/dev/null
 done
-progress 30
-pkill -KILL slurmctld
-progress 8
-slurmctld-wlm
 qsub -V -p 10 -r y $Q sh long.sh >/dev/null
-# Slurm may have lost its last seconds. It then gives out ids again, and drains the nodes that know them.
-await 'scontrol update NodeName=node1,node2 State=RESUME; (($(qstat | grep -c " sh ") <= 1))'
+await '(($(qstat | grep -c " sh ") <= 1))'
 await is_empty
 says 'ended in TIMEOUT' "$(qspool events --job 3)"
 

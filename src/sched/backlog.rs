@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use super::head::{self, Head};
 use super::ledger::{Counted, CounterId};
-use super::place::{Placement, Search};
+use super::place::Placement;
 use super::plan::Plan;
 use super::workers::{Room, Workers, room_of};
 use super::{Scheduler, Situation};
@@ -74,9 +74,7 @@ impl Scheduler {
         free: &dyn Fn(CounterId) -> Units,
     ) -> Option<(Placement, HostId, u32)> {
         let open = &*self.open_long_enough(open, &plan.needs, situation.now, situation);
-        let (cluster, loads) = (&*self.cluster, &self.loads);
-        let placement =
-            Search { cluster, loads, horizon: Horizon::Now, workers: Workers::Assumed, open, free }.place(plan)?;
+        let placement = self.search(Horizon::Now, Workers::Assumed, open, free).place(plan)?;
         let (host, slots) = plan.workers.pool_in(&placement.debits)?;
         Some((placement, host, slots))
     }

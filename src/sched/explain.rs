@@ -10,7 +10,6 @@ use super::checks::{self, Verdict};
 use super::fair_share::Rivals;
 use super::ledger::{Counted, CounterId};
 use super::needs::Needs;
-use super::place::Search;
 use super::plan::{self, Plan};
 use super::roles::{Role, roles};
 use super::timeline::Period;
@@ -80,7 +79,7 @@ impl Scheduler {
         };
         let lasting = Vec::from_iter(open.iter().copied().filter(|instance| check_closing(*instance).is_ok()));
         let workers = if horizon == Horizon::Now { self.present_workers() } else { Workers::Assumed };
-        let search = Search { cluster: &self.cluster, loads: &self.loads, horizon, workers, open: &lasting, free };
+        let search = self.search(horizon, workers, &lasting, free);
         // Only the first of a category is tried.
         let first = self.categories.get(demand).and_then(|category| category.queue.values().next());
         let tasks = first.filter(|_| demand.is_concurrent()).map_or(demand.tasks_together.max(1), |ready| ready.tasks);
@@ -164,14 +163,7 @@ impl Scheduler {
         let own = rank_of(&self.needs(demand), job, submitted);
         let open = &Vec::from_iter(self.cluster.instances.indices());
         let free = |id| self.ledger.get(id).capacity;
-        let search = Search {
-            cluster: &self.cluster,
-            loads: &self.loads,
-            horizon: Horizon::Ever,
-            workers: Workers::Assumed,
-            open,
-            free,
-        };
+        let search = self.search(Horizon::Ever, Workers::Assumed, open, free);
         let (mut count, mut first) = (0, None);
         for category in self.categories.values().filter(|category| search.place(&category.plan).is_some()) {
             let rank = |(id, ready): (&JobId, &Ready)| rank_of(&category.plan.needs, *id, ready.submitted);
@@ -205,14 +197,8 @@ impl Scheduler {
             plan.alternatives.iter().any(|way| way.environment.is_some() && way.allocation != Allocation::OneHost);
         let may_use = self.may_use(&plan.needs);
         let is_possible = |instance| {
-            let search = Search {
-                cluster: &self.cluster,
-                loads: &self.loads,
-                horizon: Horizon::Ever,
-                workers: Workers::Assumed,
-                open: &[instance],
-                free,
-            };
+            let open = &[instance];
+            let search = self.search(Horizon::Ever, Workers::Assumed, open, free);
             may_use(instance)
                 && checks::check_loads(&self.cluster, &self.loads, &plan.needs, instance, Horizon::Ever).is_ok()
                 && (spans_hosts || search.place(&plan).is_some())

@@ -3,7 +3,6 @@
 use std::cell::OnceCell;
 
 use super::ledger::Counted;
-use super::place::Search;
 use super::timeline::Period;
 use super::workers::Workers;
 use super::{Category, Needs, Scheduler, Situation};
@@ -33,14 +32,7 @@ impl Scheduler {
                 _ => self.ledger.get(id).capacity.saturating_sub(booked.most_booked(id, period)),
             };
             let open = &*self.open_long_enough(&open, &plan.needs, situation.now, situation);
-            let search = Search {
-                cluster: &self.cluster,
-                loads: &self.loads,
-                horizon: Horizon::Now,
-                workers: Workers::Assumed,
-                open,
-                free,
-            };
+            let search = self.search(Horizon::Now, Workers::Assumed, open, free);
             search.place_together(plan, if plan.needs.demand.is_concurrent() { first.tasks } else { 1 }).is_ok()
         };
         let demands = self.categories.values().filter(has_chance).map(|category| &*category.plan.needs.demand);

@@ -48,18 +48,21 @@ pub use pass::{Counts, Decisions};
 pub use preempt::Exposure;
 pub use rank::Ranking;
 
-use self::ledger::{Debits, Ledger};
+use self::ledger::{CounterId, Debits, Ledger};
+use self::place::Search;
 use self::plan::Plan;
 use self::reserve::Promise;
 use self::timeline::Period;
-use self::workers::OpenWorker;
+use self::workers::{OpenWorker, Workers};
 use crate::model::cluster::Cluster;
+use crate::model::complex::Units;
 use crate::model::demand::Demand;
 use crate::model::fair_share::Amounts;
 use crate::model::ids::{HostId, InstanceId, JobId, RunId};
 use crate::model::load::{CONSTANT, Loads};
 use crate::model::preemption::Claim;
 use crate::model::queue::Condition;
+use crate::model::refusal::Horizon;
 use crate::model::run::Grant;
 use crate::model::share_tree::Spending;
 use crate::model::time::Timestamp;
@@ -187,6 +190,16 @@ impl Scheduler {
             let Unplanned { needs, queue } = unplanned.swap_remove(demand).unwrap_or_else(new);
             Category { plan: Plan::new(needs, cluster, loads, ledger), queue }
         })
+    }
+
+    fn search<'a, F: Fn(CounterId) -> Units>(
+        &'a self,
+        horizon: Horizon,
+        workers: Workers<'a>,
+        open: &'a [InstanceId],
+        free: F,
+    ) -> Search<'a, F> {
+        Search { cluster: &self.cluster, loads: &self.loads, horizon, workers, open, free }
     }
 
     /// The categories that have a ready job, planned or not.

@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use super::ledger::Debits;
 use super::needs::Needs;
-use super::place::Search;
 use super::plan::Plan;
 use super::timeline::{Period, Timeline};
 use super::workers::Workers;
@@ -41,35 +40,21 @@ impl Scheduler {
     /// The earliest period for which a job fits, given what runs and what is booked.
     pub(super) fn earliest(&self, plan: &Plan, timeline: &Timeline, situation: &Situation) -> Option<Promise> {
         let some_day = self.open_some_day(situation);
-        let (cluster, loads) = (&*self.cluster, &self.loads);
         let open = &*self.open_long_enough(&some_day, &plan.needs, situation.now, situation);
         let ends = timeline.ends_after(situation.now);
         // Without the bookings room only grows, so a bisection finds where the search may begin.
         let fits_unbooked = |moment| {
-            Search {
-                cluster,
-                loads,
-                horizon: Horizon::Ever,
-                workers: self.present_workers(),
-                open,
-                free: |id| timeline.unused_at(&self.ledger, id, moment),
-            }
-            .place(plan)
-            .is_some()
+            self.search(Horizon::Ever, self.present_workers(), open, |id| timeline.unused_at(&self.ledger, id, moment))
+                .place(plan)
+                .is_some()
         };
         ends[ends.partition_point(|moment| !fits_unbooked(*moment))..].iter().find_map(|start| {
             let period = Period::lasting(*start, plan.needs.duration);
             let is_undrained = |id: &InstanceId| self.check_drain(*id, &plan.needs, *start, situation).is_ok();
             let open = &Vec::from_iter(open.iter().copied().filter(is_undrained));
-            let placement = Search {
-                cluster,
-                loads,
-                horizon: Horizon::Ever,
-                workers: self.present_workers(),
-                open,
-                free: |id| timeline.free(&self.ledger, id, period),
-            }
-            .place(plan)?;
+            let placement = self
+                .search(Horizon::Ever, self.present_workers(), open, |id| timeline.free(&self.ledger, id, period))
+                .place(plan)?;
             Some(Promise {
                 demand: plan.needs.demand.clone(),
                 period,
@@ -93,14 +78,9 @@ impl Scheduler {
         let mut open = self.open_some_day(situation);
         open.retain(|id| drain_time(id).is_none_or(|at| booking.end <= *at));
         let open = &open;
-        let search = Search {
-            cluster: &self.cluster,
-            loads: &self.loads,
-            horizon: Horizon::Ever,
-            workers: Workers::Assumed,
-            open,
-            free: |id| timeline.free(&self.ledger, id, period).saturating_sub(self.ledger.get(id).ahead),
-        };
+        let search = self.search(Horizon::Ever, Workers::Assumed, open, |id| {
+            timeline.free(&self.ledger, id, period).saturating_sub(self.ledger.get(id).ahead)
+        });
         search.place(&plan)?.grant(&self.cluster)
     }
 

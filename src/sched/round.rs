@@ -8,7 +8,7 @@ use super::claims::KeptRoom;
 use super::head::{self, Head};
 use super::ledger::Debits;
 use super::openings::Openings;
-use super::place::{Placement, Search};
+use super::place::Placement;
 use super::plan::Plan;
 use super::rank::Ranking;
 use super::timeline::{Period, Timeline};
@@ -174,15 +174,7 @@ impl Scheduler {
         let free = &|counter| round.timeline.free(&self.ledger, counter, period);
         let (open, free) =
             (&*self.open_long_enough(instances, &plan.needs, situation.now, situation), free as &dyn Fn(_) -> _);
-        Search {
-            cluster: &self.cluster,
-            loads: &self.loads,
-            horizon: Horizon::Now,
-            workers: self.present_workers(),
-            open,
-            free,
-        }
-        .place(plan)
+        self.search(Horizon::Now, self.present_workers(), open, free).place(plan)
     }
 
     /// Takes the best of the categories' first jobs, again and again, until none is left that fits.
@@ -210,14 +202,7 @@ impl Scheduler {
             let (plan, period) = (head.plan, Period::lasting(situation.now, head.plan.needs.duration));
             let free = |counter| round.timeline.free(&self.ledger, counter, period);
             let open = self.open_long_enough(&round.openings.order, &plan.needs, situation.now, situation);
-            let search = Search {
-                cluster: &self.cluster,
-                loads: &self.loads,
-                horizon: Horizon::Now,
-                workers: self.present_workers(),
-                open: &open,
-                free,
-            };
+            let search = self.search(Horizon::Now, self.present_workers(), &open, free);
             let mut placements = Placements::new();
             if plan.is_ruled_out(&self.ledger, |_| true) {
                 // No search could succeed.

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 
 use super::Scheduler;
 use super::ledger::{CounterId, Debits};
-use super::place::{FastMap, Placement, Search};
+use super::place::{FastMap, Placement};
 use super::plan::Plan;
 use super::timeline::{Period, Timeline};
 use crate::model::collections::SortIndirectly;
@@ -152,9 +152,8 @@ impl VictimSearch<'_> {
     }
 
     fn place(&self, open: &[InstanceId], free: impl Fn(CounterId) -> Units) -> Option<Placement> {
-        let (Scheduler { cluster, loads, .. }, free) = (self.scheduler, &free as &dyn Fn(CounterId) -> Units);
-        Search { cluster, loads, horizon: Horizon::Now, workers: self.scheduler.present_workers(), open, free }
-            .place(self.plan)
+        let free = &free as &dyn Fn(CounterId) -> Units;
+        self.scheduler.search(Horizon::Now, self.scheduler.present_workers(), open, free).place(self.plan)
     }
 
     /// Once the chosen runs have gone. The timeline has each one's room from its own end on already.

@@ -126,14 +126,9 @@ impl Tracker {
             }
             other => other,
         };
-        let (mut all, lease) = (
-            Vec::from_iter(all.into_iter().map(with_journal)),
-            self.job(&controller.listing).and_then(|job| job.lease()),
-        );
-        // Its link needs the id, so that comes first.
-        let at = usize::from(matches!(all.first(), Some(Progress::InSlurm(..))));
-        all.splice(at..at, lease.map(Progress::Allocated));
-        all
+        let lease = self.job(&controller.listing).and_then(|job| job.lease());
+        // The lease comes before any end, which is charged by it.
+        lease.map(Progress::Allocated).into_iter().chain(all.into_iter().map(with_journal)).collect()
     }
 
     fn progress_as_run(&mut self, seen: Sighting, controller: &mut Controller, site: &Site<'_>) -> Vec<Progress> {

@@ -85,11 +85,10 @@ pub(in crate::ops::run) fn plausible(spool: &Spool, run: &Run, progress: Progres
             Progress::Running { began: run.started, usage: usage.map(|usage| usage.plausible()) }
         }
         Progress::Ended(exit) if is_shared && (exit.began.is_some() || !run.is_on_its_way()) => {
-            let heard = spool.workers.get(run.grant.worker?)?.last_heard;
-            let least = heard.since(run.started).saturating_sub(LATEST_NEWS);
+            let worker = spool.workers.get(run.grant.worker?)?;
+            let least = worker.last_heard.since(run.started).saturating_sub(LATEST_NEWS);
             let ended = exit.ended.max(run.started + least).min(spool.now());
-            let cpus = spool.workers.get(run.grant.worker?)?.lease?.cpus;
-            let usage = exit.usage.plausible().within(ended.since(run.started), cpus);
+            let usage = exit.usage.plausible().within(ended.since(run.started), worker.lease?.cpus);
             Progress::Ended(Exit { began: Some(run.started), ended, lasted: None, usage, ..exit })
         }
         Progress::Ended(exit) => Progress::Ended(Exit { usage: exit.usage.plausible(), ..exit }),

@@ -267,6 +267,7 @@ pub enum Status {
 
 impl Status {
     pub const KILLED: Status = Status::Signalled(9);
+    pub const TERMINATED: Status = Status::Signalled(15);
 
     /// As a shell reports it.
     pub fn code(self) -> u8 {

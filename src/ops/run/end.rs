@@ -94,6 +94,11 @@ pub(super) fn end_remote_run(spool: &mut Spool, run: &Run, mut exit: Exit) -> St
         // It was seen to run, whatever its files say once Slurm has forgotten it.
         exit.began = Some(exit.began.map_or(run.started, |began| began.min(run.started)));
     }
+    let is_cancelled = run.stop_reason.is_some() && run.remote.as_ref().is_some_and(|remote| remote.slurm.is_some());
+    if is_cancelled && exit.status.code() == Status::TERMINATED.code() {
+        // Slurm's SIGTERM races with our SIGKILL, and scripts know a deleted job by 137.
+        exit.status = Status::KILLED;
+    }
     match &mut exit.fault {
         // Slurm's way to cancel a job takes its shepherd too.
         Some(Fault { cause: Cause::Lost | Cause::Signal, .. }) if run.stop_reason.is_some() => exit.fault = None,

@@ -2,11 +2,12 @@
 
 use super::{Bench, set_clock, submission};
 use crate::model::contact::Contact;
+use crate::model::ending::Outcome;
 use crate::model::ids::{JobId, RunId};
 use crate::model::launch::Effect;
 use crate::model::load::Sample;
 use crate::model::progress::Progress;
-use crate::model::run::{Cause, Exit, Fault};
+use crate::model::run::{Cause, Exit, Fault, Status};
 use crate::ops::{self, Work};
 use crate::protocol::{Change, Envelope, LinkOrders, LinkReport, request};
 use crate::sys;
@@ -96,5 +97,29 @@ fn jobs_wait_in_slurm_ahead_only_where_the_slots_are_the_whole_partition() {
         bench.ok(submission(&format!("-l h=a {options}")));
         bench.pass();
         assert_eq!(bench.spool.runs.iter().map(|run| run.grant.slots()).sum::<u32>(), given, "{slots} {options}");
+    }
+}
+
+#[test]
+fn a_deleted_job_counts_as_killed_even_if_slurms_signal_came_first() {
+    for (is_deleted, reported, accounted) in [
+        (true, Status::TERMINATED, 137),
+        (true, Status::Exited(143), 137),
+        (true, Status::Exited(3), 3),
+        (false, Status::TERMINATED, 143),
+    ] {
+        let mut bench = with_partitions();
+        bench.ok(submission("-l h=a"));
+        bench.pass();
+        let (run, began) = (bench.hear("a", Vec::new()).runs[0].id, sys::now());
+        let in_slurm = Progress::InSlurm("7".to_owned(), "None".to_owned());
+        bench.hear("a", vec![(run, in_slurm), (run, Progress::Running { began, usage: None })]);
+        if is_deleted {
+            bench.ok(super::deletion("1"));
+        }
+        bench.hear("a", vec![(run, Progress::Ended(Exit { status: reported, ..Exit::killed(began, began, None) }))]);
+        let endings = bench.spool.store.endings_of(JobId(1), 0).unwrap();
+        let Outcome::Ran { status, .. } = endings[0].1.outcome else { panic!("it has not run") };
+        assert_eq!(status.code(), accounted, "{reported:?}");
     }
 }

@@ -26,6 +26,12 @@ impl Rule {
         format!("{set}/{}", self.name.clone().unwrap_or(number.to_string()))
     }
 
+    /// Whether it limits some users or projects, or each by itself, and so is not just the size of the cluster.
+    pub fn singles_people_out(&self) -> bool {
+        let is_of_all = |filter: &Filter| !filter.each && filter.included == ["*"] && filter.excluded.is_empty();
+        !self.users.iter().chain(&self.projects).all(is_of_all)
+    }
+
     /// In the order in which they are written.
     pub fn filters(&self) -> [Option<&Filter>; 5] {
         [&self.users, &self.projects, &self.environments, &self.queues, &self.hosts].map(Option::as_ref)

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::access::Access;
+use super::backfill::Backfill;
 use super::complex::Values;
 use super::dialect::Dialect;
 use super::fair_share::FairShare;
@@ -138,6 +139,7 @@ pub struct Policy {
     pub cache_delay: Duration,
     /// How many waiting jobs a pass sets resources aside for.
     pub max_reservations: usize,
+    pub backfill: Backfill,
     /// How long a job without a time limit is taken to run.
     pub default_duration: Duration,
     /// Added to each job's duration, for its start and its end.

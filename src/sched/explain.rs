@@ -67,9 +67,12 @@ impl Scheduler {
         for promise in self.promises.iter().take_while(|promise| promise.demand != *demand) {
             timeline.book(promise.period, &promise.debits);
         }
+        let shadow = self.shadow.as_ref().filter(|shadow| shadow.demand != *demand);
+        let shadow = self.in_the_way(shadow, &plan.needs, situation.now);
         let free = |counter| match horizon {
             Horizon::Now => timeline
                 .free(&self.ledger, counter, Period::lasting(situation.now, plan.needs.duration))
+                .min(shadow.map_or(Units::MAX, |shadow| shadow.leaves(counter)))
                 .saturating_sub(kept(counter)),
             Horizon::Ever => self.ledger.get(counter).capacity,
         };

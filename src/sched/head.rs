@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, btree_map};
+use std::time::Duration;
 
 use std::rc::Rc;
 
@@ -14,6 +15,8 @@ use crate::model::ids::JobId;
 /// The next job of a category.
 #[derive(Clone)]
 pub(super) struct Head<'a> {
+    /// The predicted run time where the shortest go first, and else zero.
+    length: Duration,
     priority: f64,
     /// Of equal priorities, the lower comes first. It is the job's own number, unless the job has made way for another.
     place: JobId,
@@ -56,6 +59,7 @@ impl<'a> Head<'a> {
     pub fn first(plan: &'a Plan, mut rest: btree_map::Iter<'a, JobId, Ready>, ranking: &Ranking) -> Option<Head<'a>> {
         let (&job, &ready) = rest.next()?;
         Some(Head {
+            length: Duration::ZERO,
             priority: ranking.standing(&plan.needs, None, ready.submitted).priority,
             place: job,
             job,
@@ -67,23 +71,34 @@ impl<'a> Head<'a> {
     }
 
     pub fn refused_behind(&self, promises_ahead: usize) -> Head<'a> {
-        Head { promises_ahead, ..self.clone() }
+        Head { promises_ahead, ..self.clone() }.by_priority()
+    }
+
+    pub fn by_length(self, length: Duration) -> Head<'a> {
+        Head { length, ..self }
+    }
+
+    pub fn by_priority(self) -> Head<'a> {
+        self.by_length(Duration::ZERO)
+    }
+
+    /// The category's next job, whatever is left of this one.
+    pub fn next(self, ranking: &Ranking) -> Option<Head<'a>> {
+        let Head { length, promises_ahead, .. } = self;
+        Some(Head { length, promises_ahead, ..Head::first(self.plan, self.rest, ranking)? })
     }
 
     /// Once so many of the job's tasks are decided on.
     pub fn after(mut self, tasks: u32, ranking: &Ranking) -> Option<Head<'a>> {
         self.ready.tasks = self.ready.tasks.saturating_sub(tasks);
-        if self.ready.tasks > 0 {
-            return Some(self);
-        }
-        Some(Head { promises_ahead: self.promises_ahead, ..Head::first(self.plan, self.rest, ranking)? })
+        if self.ready.tasks > 0 { Some(self) } else { self.next(ranking) }
     }
 
     /// Goes behind a job that its owner has put in front and that has yet to have its turn. So that one passes nobody else's.
     fn makes_way(&mut self, others: &BinaryHeap<Head<'_>>) -> bool {
         let in_front = others.iter().filter(|other| other.plan.needs.demand.is_in_front_of(&self.plan.needs.demand));
         let Some(last) = in_front.min() else { return false };
-        (self.priority, self.place) = (last.priority, last.place);
+        (self.length, self.priority, self.place) = (last.length, last.priority, last.place);
         true
     }
 
@@ -102,7 +117,8 @@ impl Ord for Head<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
         let among_owners_jobs =
             || (self.plan.needs.demand.front, other.job).cmp(&(other.plan.needs.demand.front, self.job));
-        self.priority.total_cmp(&other.priority).then(other.place.cmp(&self.place)).then_with(among_owners_jobs)
+        let by_priority = self.priority.total_cmp(&other.priority).then(other.place.cmp(&self.place));
+        other.length.cmp(&self.length).then(by_priority).then_with(among_owners_jobs)
     }
 }
 

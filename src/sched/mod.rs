@@ -3,6 +3,7 @@
 //! Jobs with equal demands share a category, which has one ordered queue and one `Plan`. So a pass
 //! costs what its categories and its starts cost, never what the backlog does.
 
+mod backfill;
 mod backlog;
 mod cache;
 mod charges;
@@ -21,6 +22,7 @@ mod openings;
 mod pass;
 mod place;
 mod plan;
+mod prediction;
 mod preempt;
 mod rank;
 mod reserve;
@@ -48,12 +50,14 @@ pub use pass::{Counts, Decisions};
 pub use preempt::Exposure;
 pub use rank::Ranking;
 
+use self::backfill::Shadow;
 use self::ledger::{CounterId, Debits, Ledger};
 use self::place::Search;
 use self::plan::Plan;
 use self::reserve::Promise;
 use self::timeline::Period;
 use self::workers::{OpenWorker, Workers};
+use crate::model::backfill::FirstInLine;
 use crate::model::cluster::Cluster;
 use crate::model::complex::Units;
 use crate::model::demand::Demand;
@@ -64,6 +68,7 @@ use crate::model::preemption::Claim;
 use crate::model::queue::Condition;
 use crate::model::refusal::Horizon;
 use crate::model::run::Grant;
+use crate::model::run_times::RunTimes;
 use crate::model::share_tree::Spending;
 use crate::model::time::Timestamp;
 
@@ -78,6 +83,9 @@ pub struct Scheduler {
     /// What the advance reservations take.
     booked: Vec<(Period, Debits)>,
     promises: Vec<Promise>,
+    /// What the last pass has reserved under `BACKFILL`.
+    shadow: Option<Shadow>,
+    pub run_times: Rc<RunTimes>,
     workers: Vec<OpenWorker>,
     /// For the share tree.
     pub spending: Spending,
@@ -118,6 +126,8 @@ struct Holding {
     shares: Vec<(InstanceId, u32)>,
     submitted: Timestamp,
     started: Timestamp,
+    /// How long it was taken to run when it was counted.
+    predicted: Duration,
     tenancy: Tenancy,
     /// Its slots, and those that its consumables count for.
     size: f64,
@@ -138,6 +148,7 @@ pub struct Situation {
     /// When the hosts that are to be drained must be empty.
     pub drain_times: HashMap<HostId, Timestamp>,
     pub claims: Rc<Vec<Claim>>,
+    pub first_in_line: Option<FirstInLine>,
 }
 
 impl Scheduler {
@@ -152,6 +163,8 @@ impl Scheduler {
             holdings: HashMap::default(),
             booked: Vec::new(),
             promises: Vec::new(),
+            shadow: None,
+            run_times: Rc::default(),
             workers: Vec::new(),
             spending: Spending::default(),
             delivered: Rc::default(),
@@ -169,7 +182,7 @@ impl Scheduler {
             let needs = Rc::new(Needs::of(&demand, &self.cluster));
             self.unplanned.insert(demand, Unplanned { needs, queue });
         }
-        self.paused_owners = old.paused_owners;
+        (self.paused_owners, self.run_times) = (old.paused_owners, old.run_times);
     }
 
     pub fn is_planned(&self) -> bool {
@@ -294,8 +307,8 @@ impl Scheduler {
             .filter_map(|share| Some((*self.cluster.instance_ids.get(&share.instance)?, share.slots)))
             .collect();
         let size = f64::from(grant.slots()) + self.surcharge(&needs, grant);
-        self.holdings
-            .insert(run, Holding { size, debits, needs, shares, submitted, started, tenancy: Tenancy::default() });
+        let (predicted, tenancy) = (self.cautious_duration(&needs), Tenancy::default());
+        self.holdings.insert(run, Holding { size, debits, needs, shares, submitted, started, predicted, tenancy });
     }
 
     /// The needs that a run was counted with, by which a `Ranking` knows it.

@@ -1,5 +1,6 @@
 //! A demand with its names resolved and its values read.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use crate::model::ids::{ComplexId, RuleId};
 use crate::model::pattern::{self, Pattern};
 use crate::model::queue::{Instance, Limited};
 use crate::model::quota::{Filter, Rule};
+use crate::model::run_times::Likeness;
 use crate::model::time::finite_duration;
 use crate::model::value::{Relation, Value, ValueType};
 
@@ -41,6 +43,9 @@ pub struct Needs {
     pub(super) duration: Duration,
     /// The duration is the job's own limit, and no assumption.
     pub(super) has_time_limit: bool,
+    pub(super) likeness: Likeness,
+    /// The last prediction of its run time, with the number of its owner's runs that were known then.
+    pub(super) typical: Cell<Option<(u64, Duration)>>,
     /// It is an advance reservation's, to which no quota applies.
     pub(super) is_booking: bool,
     pub(super) department: Rc<str>,
@@ -150,6 +155,8 @@ impl Needs {
             urgency_per_slot: complexes.named("slots").map_or(0.0, |slots| slots.urgency) + urgency(true),
             urgency_per_job: urgency(false),
             duration: limit.unwrap_or_else(|| assumed_duration(demand, cluster)) + cluster.policy.duration_offset,
+            likeness: Likeness::of(demand.min_slots(), &demand.resources_for(true)),
+            typical: Cell::default(),
             is_booking: false,
             department: cluster.department(demand).into(),
             owner: demand.owner.as_str().into(),

@@ -6,6 +6,7 @@ use super::fair_share::Rivals;
 use super::head::{self, SittingOut};
 use super::preempt::{Exposure, Preempting};
 use super::{Category, Scheduler, Situation};
+use crate::model::backfill::FirstInLine;
 use crate::model::demand::Demand;
 use crate::model::ids::{JobId, RunId};
 use crate::model::preemption::Claim;
@@ -24,6 +25,7 @@ pub struct Decisions {
     pub claims: Vec<Claim>,
     /// When a further run will be old enough to be pushed out, if a job waits for that.
     pub next_chance: Option<Timestamp>,
+    pub first_in_line: Option<FirstInLine>,
     /// A further pass might make more claims.
     pub is_unfinished: bool,
     pub counts: Counts,
@@ -53,7 +55,7 @@ impl Counts {
 
 impl Scheduler {
     /// The whole pass if full counters rule out every category, for which neither loads nor queues' states matter.
-    pub fn pass_if_all_is_ruled_out(&mut self) -> Option<Decisions> {
+    pub fn pass_if_all_is_ruled_out(&mut self, first_in_line: Option<FirstInLine>) -> Option<Decisions> {
         self.categories.retain(|_, category| !category.queue.is_empty());
         let mut counts = Counts::default();
         for category @ Category { plan, .. } in self.categories.values() {
@@ -66,7 +68,8 @@ impl Scheduler {
             counts.add(category);
         }
         self.promises.clear();
-        Some(Decisions { counts, ..Decisions::default() })
+        self.shadow = None;
+        Some(Decisions { counts, first_in_line, ..Decisions::default() })
     }
 
     /// Stops once it has decided on so many starts, and takes nothing: whoever commits them reports them through `occupy`.
@@ -91,7 +94,8 @@ impl Scheduler {
         for category in self.categories.values() {
             decisions.counts.add(category);
         }
-        (decisions.counts.reserving, decisions.next_chance) = (self.promises.len(), preempting.next_chance);
+        (decisions.counts.reserving, decisions.next_chance) =
+            (self.promises.len() + usize::from(self.shadow.is_some()), preempting.next_chance);
         decisions
     }
 
@@ -126,7 +130,7 @@ impl Scheduler {
             None
         };
         decisions.is_unfinished = (wants_claims || round.has_spared_victims) && !may_claim;
-        (decisions.starts, decisions.deferred, decisions.claims) = self.end_round(round);
+        self.end_round(round, decisions);
         self.categories = categories;
         new
     }

@@ -26,7 +26,7 @@ pub(super) struct Promise {
 
 impl Scheduler {
     /// Those that are full, or in a passing state, will be open again.
-    fn open_some_day(&self, situation: &Situation) -> Vec<InstanceId> {
+    pub(super) fn open_some_day(&self, situation: &Situation) -> Vec<InstanceId> {
         let mut open: Vec<_> = self
             .cluster
             .instances
@@ -40,7 +40,17 @@ impl Scheduler {
     /// The earliest period for which a job fits, given what runs and what is booked.
     pub(super) fn earliest(&self, plan: &Plan, timeline: &Timeline, situation: &Situation) -> Option<Promise> {
         let some_day = self.open_some_day(situation);
-        let open = &*self.open_long_enough(&some_day, &plan.needs, situation.now, situation);
+        let open = self.open_long_enough(&some_day, &plan.needs, situation.now, situation);
+        self.earliest_among(&open, plan, timeline, situation)
+    }
+
+    pub(super) fn earliest_among(
+        &self,
+        open: &[InstanceId],
+        plan: &Plan,
+        timeline: &Timeline,
+        situation: &Situation,
+    ) -> Option<Promise> {
         let ends = timeline.ends_after(situation.now);
         // Without the bookings room only grows, so a bisection finds where the search may begin.
         let fits_unbooked = |moment| {

@@ -1,23 +1,29 @@
 //! The first phase of a pass: starting the jobs that fit, and making promises to those that reserve.
 
 use std::collections::BinaryHeap;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::backfill::{BRIEF, Reserving};
+use super::cache::CacheDomains;
 use super::claims::KeptRoom;
 use super::head::{self, Head};
 use super::ledger::Debits;
+use super::needs::Needs;
 use super::openings::Openings;
+use super::pass::Decisions;
 use super::place::Placement;
 use super::plan::Plan;
 use super::rank::Ranking;
 use super::timeline::{Period, Timeline};
 use super::{ByDemand, Category, Scheduler, Situation};
+use crate::model::backfill::{Backfill, FirstInLine};
 use crate::model::collections::SortIndirectly;
+use crate::model::complex::Units;
 use crate::model::ids::{InstanceId, JobId};
 use crate::model::preemption::Claim;
 use crate::model::refusal::Horizon;
-use crate::model::run::Grant;
 use crate::model::time::Timestamp;
 
 /// All that it gives out is debited in the ledger until it ends.
@@ -27,6 +33,9 @@ pub(super) struct Round<'a> {
     pub openings: Openings,
     timeline: Timeline,
     looks_ahead: bool,
+    pub reserving: Reserving,
+    /// As the last pass has left it, until one of its tasks starts.
+    pub first_in_line: Option<FirstInLine>,
     pub starts: Vec<Start>,
     deferred: Vec<JobId>,
     /// The heads that have not fitted, and may pre-empt.
@@ -42,6 +51,7 @@ pub(super) struct Round<'a> {
 
 pub(super) struct Start {
     job: JobId,
+    pub needs: Rc<Needs>,
     pub placement: Placement,
     pub end: Timestamp,
     /// In favour of a job that could push it out afterwards.
@@ -60,6 +70,14 @@ enum ClaimState {
     Waiting,
     Started,
     Lapsed,
+}
+
+enum Attempt {
+    /// So many tasks.
+    Started(u32),
+    /// It waits for room in a cache.
+    Deferred,
+    Refused,
 }
 
 /// One, but for an array whose tasks start together.
@@ -121,6 +139,8 @@ impl Scheduler {
             openings,
             timeline,
             looks_ahead,
+            reserving: Reserving::Open,
+            first_in_line: situation.first_in_line,
             starts,
             deferred,
             refused,
@@ -131,8 +151,8 @@ impl Scheduler {
         }
     }
 
-    /// Returns the starts, the deferred jobs, and the claims that have not lapsed, those that start first.
-    pub(super) fn end_round(&mut self, mut round: Round<'_>) -> (Vec<(JobId, Grant)>, Vec<JobId>, Vec<Claim>) {
+    /// Of the claims that have not lapsed, those that start come first.
+    pub(super) fn end_round(&mut self, mut round: Round<'_>, decisions: &mut Decisions) {
         let kept = round.claims.iter().filter(|held| held.state == ClaimState::Waiting).map(|held| &held.kept);
         for debits in round.starts.iter().map(|start| &start.placement.debits).chain(kept).chain(&round.taken) {
             self.ledger.credit(debits);
@@ -140,7 +160,12 @@ impl Scheduler {
         let starts = round.starts.iter().filter_map(|start| Some((start.job, start.placement.grant(&self.cluster)?)));
         round.claims.sort_indirectly_by_key(|held| held.state != ClaimState::Started);
         let claims = round.claims.into_iter().filter(|held| held.state != ClaimState::Lapsed);
-        (starts.collect(), round.deferred, claims.map(|held| held.claim).collect())
+        (decisions.starts, decisions.deferred) = (starts.collect(), round.deferred);
+        decisions.claims = claims.map(|held| held.claim).collect();
+        (self.shadow, decisions.first_in_line) = match round.reserving {
+            Reserving::Made(shadow, first) => (Some(shadow), self.learns().then_some(first)),
+            Reserving::Open | Reserving::Promised => (None, None),
+        };
     }
 
     /// Starts the jobs whose victims have all gone, before any other. Returns those that cannot start after all.
@@ -189,6 +214,7 @@ impl Scheduler {
                 round.timeline.release(situation.now + duration, &debits);
             }
         }
+        let mut is_by_length = false;
         while round.starts.len() < most_starts
             && let Some(head) = head::take_best(&mut heads, &round.ranking, has_fronts)
         {
@@ -199,43 +225,111 @@ impl Scheduler {
                 heads.extend(head.after(1, &round.ranking));
                 continue;
             }
-            let (plan, period) = (head.plan, Period::lasting(situation.now, head.plan.needs.duration));
-            let free = |counter| round.timeline.free(&self.ledger, counter, period);
-            let open = self.open_long_enough(&round.openings.order, &plan.needs, situation.now, situation);
-            let search = self.search(Horizon::Now, self.present_workers(), &open, free);
-            let mut placements = Placements::new();
-            if plan.is_ruled_out(&self.ledger, |_| true) {
-                // No search could succeed.
-            } else if plan.needs.demand.is_concurrent() {
-                placements.extend(search.place_together(plan, head.ready.tasks).unwrap_or_default());
-            } else if let Some(usual) = search.place(plan) {
-                placements.extend(match &mut domains {
-                    Some(domains) => domains.choose(&search, plan, head.ready.cache, usual),
-                    None => Some(usual),
-                });
-                if placements.is_empty() {
+            self.serve_brief_jobs(round, &head, &mut heads, &mut domains, most_starts);
+            match self.try_start(round, &head, &mut domains) {
+                Attempt::Started(tasks) => heads.extend(head.after(tasks, &round.ranking)),
+                Attempt::Deferred => {
                     round.deferred.push(head.job);
-                    heads.extend(Head::first(plan, head.rest, &round.ranking));
-                    continue;
+                    heads.extend(head.next(&round.ranking));
                 }
+                Attempt::Refused if self.refuse(round, &head) => {
+                    round.ranking.count(&head.plan.needs, 1);
+                    heads.extend(head.after(1, &round.ranking));
+                }
+                // Room only shrinks during a round, so a refusal holds for the rest of the category.
+                Attempt::Refused => {}
             }
-            // Room only shrinks during a round, so a refusal holds for the rest of the category.
-            if placements.is_empty() && !self.refuse(round, &head) {
-                continue;
+            let has_reserved = !matches!(round.reserving, Reserving::Open);
+            if !is_by_length && has_reserved && self.learns() && !self.has_promises_to_make(round, &heads) {
+                is_by_length = true;
+                heads = heads.into_iter().map(|head| self.by_length(head)).collect();
             }
-            let decided = placements.len().max(1) as u32;
-            for placement in placements {
-                self.start(
-                    round,
-                    head.job,
-                    plan,
-                    placement,
-                    !plan.needs.demand.is_concurrent() && plan.needs.demand.reservation.is_none(),
-                );
-            }
-            round.ranking.count(&plan.needs, decided);
-            heads.extend(head.after(decided, &round.ranking));
         }
+    }
+
+    fn by_length<'a>(&self, head: Head<'a>) -> Head<'a> {
+        let length = self.typical_duration(&head.plan.needs);
+        head.by_length(length)
+    }
+
+    /// A job with `-R y` keeps its place by priority, and so do all before it.
+    fn has_promises_to_make(&self, round: &Round<'_>, heads: &BinaryHeap<Head<'_>>) -> bool {
+        round.looks_ahead
+            && self.promises.len() < self.cluster.policy.max_reservations
+            && heads.iter().any(|head| head.plan.needs.may_reserve())
+    }
+
+    /// Where the job that was first in line fits at last, and gives way.
+    fn serve_brief_jobs<'a>(
+        &mut self,
+        round: &mut Round<'a>,
+        first: &Head<'a>,
+        heads: &mut BinaryHeap<Head<'a>>,
+        domains: &mut Option<CacheDomains>,
+        most_starts: usize,
+    ) {
+        let Some(in_line) = self.gives_way(round, first) else { return };
+        if !matches!(round.reserving, Reserving::Open)
+            || !round.claims.is_empty()
+            || self.has_promises_to_make(round, heads)
+            || self.place_among(&round.openings.order, first.plan, round).is_none()
+        {
+            return;
+        }
+        round.first_in_line = Some(in_line);
+        let longest = BRIEF.min(self.typical_duration(&first.plan.needs));
+        let is_brief = |head: &Head<'_>| {
+            self.typical_duration(&head.plan.needs) < longest
+                && !first.plan.needs.demand.is_in_front_of(&head.plan.needs.demand)
+        };
+        let (brief, others): (Vec<_>, Vec<_>) = std::mem::take(heads).into_iter().partition(is_brief);
+        let mut brief = BinaryHeap::from_iter(brief.into_iter().map(|head| self.by_length(head)));
+        heads.extend(others);
+        while round.starts.len() + 1 < most_starts
+            && let Some(head) = brief.pop()
+        {
+            match self.try_start(round, &head, domains) {
+                Attempt::Started(tasks) => brief.extend(head.after(tasks, &round.ranking)),
+                Attempt::Deferred | Attempt::Refused => heads.push(head.by_priority()),
+            }
+        }
+        heads.extend(brief.into_iter().map(Head::by_priority));
+    }
+
+    fn try_start(&mut self, round: &mut Round<'_>, head: &Head<'_>, domains: &mut Option<CacheDomains>) -> Attempt {
+        let (plan, situation) = (head.plan, round.situation);
+        if plan.is_ruled_out(&self.ledger, |_| true) {
+            return Attempt::Refused;
+        }
+        let period = Period::lasting(situation.now, plan.needs.duration);
+        let shadow = self.in_the_way(round.reserving.shadow(), &plan.needs, situation.now);
+        let free = |counter| {
+            let left = shadow.map_or(Units::MAX, |shadow| shadow.leaves(counter));
+            round.timeline.free(&self.ledger, counter, period).min(left)
+        };
+        let open = self.open_long_enough(&round.openings.order, &plan.needs, situation.now, situation);
+        let search = self.search(Horizon::Now, self.present_workers(), &open, free);
+        let mut placements = Placements::new();
+        if plan.needs.demand.is_concurrent() {
+            placements.extend(search.place_together(plan, head.ready.tasks).unwrap_or_default());
+        } else if let Some(usual) = search.place(plan) {
+            let chosen = match domains {
+                Some(domains) => domains.choose(&search, plan, head.ready.cache, usual),
+                None => Some(usual),
+            };
+            let Some(chosen) = chosen else { return Attempt::Deferred };
+            placements.push(chosen);
+        }
+        if placements.is_empty() {
+            return Attempt::Refused;
+        }
+        let tasks = placements.len() as u32;
+        let may_be_withdrawn = !plan.needs.demand.is_concurrent() && plan.needs.demand.reservation.is_none();
+        for placement in placements {
+            self.start(round, head.job, plan, placement, may_be_withdrawn);
+        }
+        round.ranking.count(&plan.needs, tasks);
+        Attempt::Started(tasks)
     }
 
     /// A job with a claim need not wait for it if other room has come free.
@@ -270,13 +364,19 @@ impl Scheduler {
         }
         let may_reserve = plan.needs.may_reserve() && promises_ahead < self.cluster.policy.max_reservations;
         let has_claim = round.claims.iter().any(|held| held.claim.job == head.job && held.state == ClaimState::Waiting);
+        let is_first = !has_claim && matches!(round.reserving, Reserving::Open);
         if may_reserve
             && !has_claim
             && let Some(promise) = self.earliest(plan, &round.timeline, round.situation)
         {
             round.timeline.book(promise.period, &promise.debits);
             self.promises.push(promise);
+            if is_first && self.cluster.policy.backfill != Backfill::Off {
+                round.reserving = Reserving::Promised;
+            }
             return true;
+        } else if is_first {
+            round.reserving = self.reserve_for_first(round, head);
         }
         false
     }
@@ -288,6 +388,11 @@ impl Scheduler {
         if round.looks_ahead || round.timeline.is_in_use() {
             round.timeline.release(end, &placement.debits);
         }
-        round.starts.push(Start { job, placement, end, may_be_withdrawn });
+        let outlasts = self.in_the_way(round.reserving.shadow(), &plan.needs, round.situation.now).is_some();
+        if outlasts && let Reserving::Made(shadow, _) = &mut round.reserving {
+            shadow.give(&placement.debits);
+        }
+        round.first_in_line.take_if(|first| first.job == job);
+        round.starts.push(Start { job, needs: plan.needs.clone(), placement, end, may_be_withdrawn });
     }
 }

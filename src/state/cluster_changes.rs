@@ -50,6 +50,7 @@ impl Spool {
         if of_offers(&old) != of_offers(&new) {
             self.jobs.mark_all_as_stale();
         }
+        self.follow_backfill(old.policy.backfill)?;
         self.renew_scheduler();
         let changed = |run: &Run| Some((run.id, self.surcharge_of(run))).filter(|(_, slots)| *slots != run.surcharge);
         for (id, surcharge) in Vec::from_iter(self.runs.iter().filter_map(changed)) {

@@ -6,6 +6,7 @@
 //! ahead of the disk, so the `Spool` must be reloaded.
 
 mod adoption;
+mod backfill;
 mod cache;
 mod claims;
 mod cluster_changes;
@@ -86,6 +87,7 @@ pub struct Spool {
     pub jobs: jobs::Jobs,
     pub runs: runs::Runs,
     pub claims: claims::Claims,
+    pub backfilling: backfill::Backfilling,
     pub end_commands: end_commands::EndCommands,
     pub queues: queues::Queues,
     pub hosts: hosts::Hosts,
@@ -121,6 +123,7 @@ impl Spool {
         self.jobs.flush(store)?;
         self.runs.flush(store)?;
         self.claims.flush(store)?;
+        self.backfilling.flush(store, &self.scheduler.run_times)?;
         self.queues.flush(store)?;
         self.hosts.flush(store)?;
         self.workers.flush(store)?;

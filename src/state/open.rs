@@ -64,6 +64,7 @@ impl Spool {
         let spool = Spool {
             jobs: Jobs::default(),
             claims: super::claims::Claims::load(&store)?,
+            backfilling: super::backfill::Backfilling::load(&store)?,
             end_commands: EndCommands::load(&store)?,
             workers: super::workers::Workers::load(&store)?,
             loads: LoadReadings::load(&store)?,
@@ -112,6 +113,7 @@ impl Spool {
         if !self.jobs.is_loaded() {
             self.jobs.flush(&self.store)?;
             self.jobs = Jobs::load(&self.store)?;
+            self.load_run_times()?;
             self.renew_scheduler();
             self.offer_all();
         }

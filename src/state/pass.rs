@@ -20,24 +20,26 @@ impl Spool {
     /// A pass's decisions. Its claims hold at once, and its starts take nothing until they become runs.
     pub fn decide(&mut self, most_starts: usize) -> Decisions {
         self.plan_categories(Slice::UNLIMITED);
-        let mut decisions = self.scheduler.pass_if_all_is_ruled_out().unwrap_or_else(|| {
-            let situation = self.situation();
-            let Spool { scheduler, runs, jobs, hosts, config, .. } = self;
-            let exposure = |run: &Run| {
-                let cluster = config.cluster();
-                let is_reachable = cluster.host(run.host()).is_some_and(|host| hosts.unreachable(host).is_none());
-                // A session cannot run again, and tasks that have started together would not do so again.
-                let can_return = !run.demand.attached && !run.demand.is_concurrent() && !run.demand.immediate;
-                match run.stop_reason {
-                    _ if !is_reachable || run.is_on_its_way() => Exposure::Safe,
-                    Some(_) => Exposure::Leaving,
-                    None if can_return && is_rerunnable(run, jobs.get(run.id.job), cluster) => Exposure::Rerunnable,
-                    None => Exposure::Safe,
-                }
-            };
-            scheduler.pass(most_starts, &situation, &|id| runs.get(id).map_or(Exposure::Safe, exposure))
-        });
+        let mut decisions =
+            self.scheduler.pass_if_all_is_ruled_out(self.backfilling.first_in_line()).unwrap_or_else(|| {
+                let situation = self.situation();
+                let Spool { scheduler, runs, jobs, hosts, config, .. } = self;
+                let exposure = |run: &Run| {
+                    let cluster = config.cluster();
+                    let is_reachable = cluster.host(run.host()).is_some_and(|host| hosts.unreachable(host).is_none());
+                    // A session cannot run again, and tasks that have started together would not do so again.
+                    let can_return = !run.demand.attached && !run.demand.is_concurrent() && !run.demand.immediate;
+                    match run.stop_reason {
+                        _ if !is_reachable || run.is_on_its_way() => Exposure::Safe,
+                        Some(_) => Exposure::Leaving,
+                        None if can_return && is_rerunnable(run, jobs.get(run.id.job), cluster) => Exposure::Rerunnable,
+                        None => Exposure::Safe,
+                    }
+                };
+                scheduler.pass(most_starts, &situation, &|id| runs.get(id).map_or(Exposure::Safe, exposure))
+            });
         self.claims.follow_pass(std::mem::take(&mut decisions.claims), decisions.next_chance);
+        self.backfilling.follow_pass(decisions.first_in_line);
         decisions
     }
 }

@@ -78,6 +78,7 @@ impl Spool {
             }
         }
         if let Some(exit) = exit {
+            self.learn_from(&run, exit);
             self.fair_share.settle(&run, exit, self.now);
             if self.cluster().share_tree.is_some() {
                 self.share_tree.charge(self.config.cluster(), &run, &exit.usage, exit.ended, self.now);

@@ -103,6 +103,12 @@ impl Store {
         })
     }
 
+    /// Oldest first.
+    pub fn latest_endings(&self, count: u32) -> Stored<Vec<Ending>> {
+        let sql = "SELECT record FROM (SELECT id, record FROM history ORDER BY id DESC LIMIT ?) ORDER BY id";
+        self.read(sql, [count], |row| decode(row, 0))
+    }
+
     /// Whether all that has ended of a job succeeded, or `None` if nothing has.
     pub fn succeeded(&self, job: JobId) -> Stored<Option<bool>> {
         Ok(self

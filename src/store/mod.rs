@@ -14,6 +14,7 @@ mod events;
 mod file;
 mod history;
 mod jobs;
+mod run_times;
 mod schema;
 mod scripts;
 mod snapshot;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::Resolved;
 use super::fields::{Fields, global};
+use crate::model::backfill::Backfill;
 use crate::model::config::{Config, Kind};
 use crate::model::dialect::Dialect;
 use crate::model::fair_share::{Aim, Charge, FairShare, Holder, Scope, Target};
@@ -43,7 +44,7 @@ pub fn check_parameters(old: &Config, new: &Config) -> Resolved<()> {
         check_references(new)?;
     }
     check(Kind::Scheduler, "params", |fields| {
-        fair_share(fields).and(preemption(fields)).and(cache_delay(fields)).map(drop)
+        fair_share(fields).and(preemption(fields)).and(cache_delay(fields)).and(backfill(fields)).map(drop)
     })?;
     check(Kind::Settings, "qmaster_params", |fields| {
         statistics_window(fields)
@@ -98,7 +99,7 @@ fn check_names(fields: &Fields<'_>) -> Resolved<()> {
         let key = key.to_ascii_uppercase();
         key.starts_with("FS")
             || key.starts_with(PREEMPT)
-            || key == "PREEMPT_AFTER"
+            || ["PREEMPT_AFTER", "BACKFILL"].contains(&key.as_str())
             || key.strip_prefix("HISTORY_").is_some_and(|rest| !["DAYS", "RECORDS"].contains(&rest))
             || key.strip_prefix("ON_END").is_some_and(|rest| rest != "_SECONDS")
             || key.strip_prefix("STATISTICS_").is_some_and(|rest| !["WINDOW_SECONDS", "WINDOW_QUANTUM"].contains(&rest))
@@ -246,6 +247,16 @@ fn time(fields: &Fields<'_>, name: &str, usual: Duration) -> Resolved<Duration> 
 
 pub fn cache_delay(fields: &Fields<'_>) -> Resolved<Duration> {
     time(fields, "CACHE_MAX_DELAY", USUAL_CACHE_DELAY)
+}
+
+pub fn backfill(fields: &Fields<'_>) -> Resolved<Backfill> {
+    let text = fields.setting("params", "BACKFILL").unwrap_or("NONE");
+    match text.to_ascii_uppercase().as_str() {
+        "NONE" => Ok(Backfill::Off),
+        "EASY" => Ok(Backfill::Easy),
+        "LEARNED" => Ok(Backfill::Learned),
+        _ => Err(fields.error("params", format!("BACKFILL takes NONE, EASY or LEARNED, not \"{text}\""))),
+    }
 }
 
 pub fn preemption(fields: &Fields<'_>) -> Resolved<Preemption> {

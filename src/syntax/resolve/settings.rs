@@ -109,6 +109,7 @@ fn policy(fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Policy> {
         preemption: parameters::preemption(fields).unwrap_or_default(),
         cache_delay: parameters::cache_delay(fields).unwrap_or(parameters::USUAL_CACHE_DELAY),
         max_reservations: fields.number("max_reservation")?,
+        backfill: parameters::backfill(fields).unwrap_or_default(),
         default_duration: fields.duration("default_duration")?,
         duration_offset: Duration::from_secs(
             fields.setting("params", "DURATION_OFFSET").and_then(|text| text.parse::<u32>().ok()).unwrap_or(60).into(),

@@ -33,11 +33,11 @@ const PARAMETERS: [(Kind, &str, &str); 4] = [
         Kind::Settings,
         "qmaster_params",
         "ENABLE_RESCHEDULE_KILL ENABLE_RESCHEDULE_SLAVE EXCLUSIVE_EXEMPT_QUEUES FORBID_APPERROR FORBID_RESCHEDULE \
-         HISTORY_* ON_END_SECONDS QSPOOL_DIALECT QSPOOL_LENIENT STATISTICS_* WINDOWED_STAT_WIDTH",
+         GPU_RESOURCES HISTORY_* ON_END_SECONDS QSPOOL_DIALECT QSPOOL_LENIENT STATISTICS_* WINDOWED_STAT_WIDTH",
     ),
-    (Kind::Settings, "execd_params", "ACCT_RESERVED_USAGE SHARETREE_RESERVED_USAGE USE_CGROUPS"),
+    (Kind::Settings, "execd_params", "ACCT_RESERVED_USAGE CONSTRAIN_GPUS SHARETREE_RESERVED_USAGE USE_CGROUPS"),
     (Kind::Settings, "reporting_params", "ACCOUNTING"),
-    (Kind::Scheduler, "params", "CACHE_MAX_DELAY DURATION_OFFSET FS* PROFILE"),
+    (Kind::Scheduler, "params", "BACKFILL CACHE_MAX_DELAY DURATION_OFFSET FS* PREEMPT.* PREEMPT_AFTER PROFILE"),
 ];
 
 #[derive(Debug, PartialEq)]
@@ -110,10 +110,13 @@ mod tests {
             .with("auto_user_delete_time", "24:00:00")
             .with("rsh_command", "/usr/bin/ssh")
             .with("max_unheard", "00:01:00")
-            .with("execd_params", "h_memorylocked=infinity,KEEP_ACTIVE=true;USE_CGROUPS=true")
+            .with("execd_params", "h_memorylocked=infinity,KEEP_ACTIVE=true;USE_CGROUPS=true,CONSTRAIN_GPUS=false")
+            .with("qmaster_params", "GPU_RESOURCES=cards")
             .with("reporting_params", "accounting=false reporting=true joblog=false");
+        let scheduler = Object::named(GLOBAL).with("params", "BACKFILL=EASY,PREEMPT.a.q=b.q,PREEMPT_AFTER=0");
         let own = Object::named("node1").with("max_unheard", "60").with("login_shells", "sh").with("prolog", "/p");
-        let config = [global, own].into_iter().map(|object| (Kind::Settings, object)).collect();
+        let config = [global, own].into_iter().map(|object| (Kind::Settings, object));
+        let config = config.chain([(Kind::Scheduler, scheduler)]).collect();
         let found = Vec::from_iter(find(&config).into_iter().map(|found| format!("{} {}", found.object, found.text)));
         assert_eq!(found, ["global KEEP_ACTIVE=true", "global reporting=true", "global /usr/bin/ssh", "node1 sh"]);
     }

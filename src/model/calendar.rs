@@ -65,11 +65,14 @@ impl Calendar {
     pub fn next_closing(&self, now: Timestamp) -> Option<Closing> {
         let mut outlook = self.outlook.borrow_mut();
         if !outlook.0.contains(&now) {
-            let start = now.local().datetime();
-            let next_turn = self.turns_after(start, 2).next().and_then(Timestamp::from_local);
-            *outlook = (now..next_turn.unwrap_or(now), self.find_closing(start));
+            *outlook = (now..self.next_turn(now).unwrap_or(now), self.find_closing(now.local().datetime()));
         }
         outlook.1
+    }
+
+    /// The next moment at which it may change. In an hour that the clock repeats, one may have passed already.
+    pub fn next_turn(&self, now: Timestamp) -> Option<Timestamp> {
+        self.turns_after(now.local().datetime(), 2).filter_map(Timestamp::from_local).find(|turn| *turn > now)
     }
 
     fn find_closing(&self, start: DateTime) -> Option<Closing> {

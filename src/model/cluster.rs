@@ -344,6 +344,25 @@ impl Cluster {
         if is_whole_partition { slots.saturating_mul(3).min(MOST) } else { 0 }
     }
 
+    /// Those of each host's queues, or its own `slots` if they are fewer.
+    pub fn slots_by_host(&self) -> IndexVec<HostId, u32> {
+        let mut slots = index_vec::index_vec![0_u32; self.hosts.len()];
+        for instance in &self.instances {
+            slots[instance.host] = slots[instance.host].saturating_add(instance.settings.slots);
+        }
+        let limited = |(host, slots): (&Host, u32)| self.slot_limit(host).map_or(slots, |limit| limit.min(slots));
+        self.hosts.iter().zip(slots).map(limited).collect()
+    }
+
+    pub fn total_slots(&self) -> u64 {
+        let of_hosts: u64 = self.slots_by_host().into_iter().map(u64::from).sum();
+        self.slot_limit(&self.global).map_or(of_hosts, |limit| of_hosts.min(limit.into()))
+    }
+
+    fn slot_limit(&self, host: &Host) -> Option<u32> {
+        Some(host.offers.get(&self.complexes.find("slots")?)?.number()? as u32)
+    }
+
     pub fn is_exempt(&self, instance: InstanceId) -> bool {
         self.settings.exempt_queues.contains(&self.instances[instance].name.queue)
     }

@@ -226,6 +226,11 @@ impl TaskState {
         matches!(self.phase, Phase::Running | Phase::Suspended(_))
     }
 
+    /// No person must release or clear it first.
+    pub fn may_start_by_itself(self) -> bool {
+        self.phase == Phase::Waiting && !self.holds.intersects(Holds::USER | Holds::OPERATOR | Holds::SYSTEM)
+    }
+
     /// `qw`, `hqw`, `Eqw`, `Rr`, `dr` and so on.
     pub fn letters(self) -> String {
         let held = !(self.holds - Holds::TIME).is_empty();

@@ -120,6 +120,16 @@ impl Tasks {
         self.tally.as_deref().copied().unwrap_or_default()
     }
 
+    /// Those that wait, and that no person must release or clear first.
+    pub fn unheld(&self) -> TaskSet {
+        let mut tasks = self.waiting.clone();
+        for (_, held) in &self.holds {
+            tasks.remove(held);
+        }
+        tasks.remove(&self.errors.tasks());
+        tasks
+    }
+
     /// How often `-retry` has had the task run again.
     pub fn retries_of(&self, position: u32) -> u32 {
         self.retries.as_ref().map_or(0, |retries| retries.failures_of(position))

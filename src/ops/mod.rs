@@ -22,7 +22,7 @@ mod tests;
 mod upkeep;
 mod work;
 
-pub use job::objection;
+pub use job::{normalise_requests, objection};
 pub use query::news;
 pub use run::{end_run, links, pass_if_due, relaunch, watched_runs};
 pub use scheduler_log::log_error;

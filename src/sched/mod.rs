@@ -236,6 +236,10 @@ impl Scheduler {
         self.paused_owners.iter().any(|paused| paused == owner)
     }
 
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
     pub fn loads(&self) -> &Loads {
         &self.loads
     }

@@ -207,7 +207,7 @@ impl Needs {
         self.gpu_count(cluster).map_or(0, |(count, debit)| debit.of(count, slots, true).try_into().unwrap_or(u32::MAX))
     }
 
-    pub(super) fn own_time_limit(&self, cluster: &Cluster) -> Option<Duration> {
+    pub fn own_time_limit(&self, cluster: &Cluster) -> Option<Duration> {
         self.has_time_limit.then(|| self.duration.saturating_sub(cluster.policy.duration_offset))
     }
 

@@ -62,10 +62,10 @@ impl Scheduler {
     }
 
     /// The best guess at the whole length of a run that has lasted so long. `None` if nothing is known of it.
-    pub fn likely_duration(&self, demand: &Rc<Demand>, elapsed: Duration) -> Option<Duration> {
-        let needs = self.needs(demand);
-        let limit = self.limit(&needs);
-        let likely = self.earlier_runs(&needs).map_or(limit, |runs| runs.typical(needs.likeness, limit, elapsed));
-        finite_duration(likely.as_secs_f64())
+    pub fn likely_duration(&self, needs: &Needs, elapsed: Duration) -> Option<Duration> {
+        let limit = self.limit(needs);
+        let likely = self.earlier_runs(needs).map_or(limit, |runs| runs.typical(needs.likeness, limit, elapsed));
+        // Only `default_duration` can be outlasted, and then says nothing more.
+        finite_duration(likely.as_secs_f64()).filter(|likely| needs.has_time_limit || *likely >= elapsed)
     }
 }

@@ -19,6 +19,10 @@ impl Claims {
         Ok(Claims { all: Singleton::load(store, "claims")?, next_chance: None })
     }
 
+    pub(super) fn of_simulation(all: Rc<Vec<Claim>>) -> Claims {
+        Claims { all: Singleton::unstored(all), next_chance: None }
+    }
+
     pub(super) fn flush(&mut self, store: &Store) -> Stored {
         self.all.flush(store)
     }

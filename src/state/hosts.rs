@@ -117,7 +117,7 @@ impl Hosts {
             naming,
             master: header.host().to_owned(),
             own_gpus: header.gpu_inventory().to_vec(),
-            gpus: self.gpu_inventories.clone(),
+            gpus: (*self.gpu_inventories).clone(),
             worker_shapes: self.worker_shapes.iter().map(|(host, it)| (host.clone(), (it.pool, it.shape))).insert_all(),
             ..Surroundings::default()
         };

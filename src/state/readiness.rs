@@ -79,11 +79,7 @@ impl Spool {
         if job.tasks.waiting.is_empty() || !self.holds_on_all(job).is_empty() {
             return TaskSet::default();
         }
-        let mut ready = job.tasks.waiting.clone();
-        for (_, held) in &job.tasks.holds {
-            ready.remove(held);
-        }
-        ready.remove(&job.tasks.errors.tasks());
+        let mut ready = job.tasks.unheld();
         ready.remove(&self.awaiting_peers(job));
         for resting in self.jobs.timers().resting_tasks(job.id, self.now) {
             ready.remove(resting);

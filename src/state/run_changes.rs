@@ -8,20 +8,27 @@ use crate::model::ids::RunId;
 use crate::model::launch::Effect;
 use crate::model::run::{Cause, Exit, Run, Usage};
 use crate::model::task_life::TaskEvent;
+use crate::sched::Scheduler;
 use crate::sys::usage_file;
 
 /// How often running jobs' usage is read.
 const MEASURING_INTERVAL: Duration = Duration::from_secs(15);
 
+/// What fair share is to charge for each of a new run's seconds.
+pub(super) fn set_price(run: &mut Run, scheduler: &Scheduler) {
+    if let Some(policy) = &scheduler.cluster().policy.fair_share {
+        let scope = if let Charge::Equivalents(scope) = policy.charge { scope } else { Scope::Host };
+        let needs = scheduler.needs(&run.demand);
+        run.equivalents = Some(scheduler.equivalents(&needs, &run.grant, scope));
+        run.surcharge = scheduler.surcharge(&needs, &run.grant);
+    }
+}
+
 impl Spool {
     /// Its task no longer waits.
     pub fn add_run(&mut self, mut run: Run) {
         let Some(job) = self.jobs.get(run.id.job) else { return };
-        if let Some(policy) = &self.cluster().policy.fair_share {
-            let scope = if let Charge::Equivalents(scope) = policy.charge { scope } else { Scope::Host };
-            run.equivalents = Some(self.scheduler.equivalents(&self.scheduler.needs(&run.demand), &run.grant, scope));
-            run.surcharge = self.surcharge_of(&run);
-        }
+        set_price(&mut run, &self.scheduler);
         self.fair_share.begin_charging(&run, self.now);
         let id = job.id;
         self.claims.redeem(id);

@@ -9,7 +9,7 @@ use crate::model::cluster::Host;
 use crate::model::gpu_use::GpuUse;
 use crate::model::ids::{JobId, RunId, WorkerId};
 use crate::model::launch::Order;
-use crate::model::run::{Grant, Run, Usage};
+use crate::model::run::{Run, Usage};
 use crate::model::session::Visit;
 use crate::model::time::Timestamp;
 use crate::sched::{Scheduler, Tenancy};
@@ -208,12 +208,6 @@ impl Runs {
 }
 
 fn occupy(run: &Run, (submitted, tenancy): (Timestamp, Tenancy), scheduler: &mut Scheduler) {
-    // The host's GPUs may have come to differ since the pass, which then chose none.
-    let grant = if run.resource_ids.is_empty() {
-        &run.grant
-    } else {
-        &Grant { gpus: run.resource_ids.clone(), ..run.grant.clone() }
-    };
-    scheduler.occupy(run.id, &run.demand, grant, submitted, run.started);
+    scheduler.occupy(run.id, &run.demand, &run.counted_grant(), submitted, run.started);
     scheduler.set_tenancy(run.id, tenancy);
 }

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::store::{Store, Stored};
 
+#[derive(Clone)]
 pub(super) struct Singleton<T> {
     name: &'static str,
     value: T,
@@ -19,6 +20,11 @@ impl<T: Serialize + DeserializeOwned> Singleton<T> {
         T: Default,
     {
         Ok(Singleton { name, value: store.fact(name)?.unwrap_or_default(), is_unsaved: false })
+    }
+
+    /// For a simulation, which never flushes.
+    pub fn unstored(value: T) -> Singleton<T> {
+        Singleton { name: "", value, is_unsaved: false }
     }
 
     pub fn edit(&mut self) -> &mut T {

@@ -2,14 +2,17 @@
 
 use std::rc::Rc;
 
+use index_vec::IndexVec;
+
 use super::Spool;
 use crate::model::calendar::Opening;
-use crate::model::cluster::Host;
+use crate::model::cluster::{Cluster, Host};
 use crate::model::collections::InsertAll;
 use crate::model::ids::{HostId, InstanceId};
 use crate::model::load::Loads;
-use crate::model::queue::Condition;
-use crate::sched::Situation;
+use crate::model::queue::{Condition, Instance};
+use crate::model::time::Timestamp;
+use crate::sched::{Scheduler, Situation};
 
 impl Spool {
     /// It also brings the scheduler's loads and fair share up to date.
@@ -37,11 +40,7 @@ impl Spool {
         for (host, drain) in self.queues.drains() {
             situation.drain_times.extend(cluster.host_id(host).zip(drain.pending(self.now)));
         }
-        if cluster.has_subordinates {
-            for subordinate in cluster.instances.indices().flat_map(|id| self.scheduler.subordinated_by(id)) {
-                situation.conditions[subordinate] |= Condition::SUBORDINATED;
-            }
-        }
+        mark_subordinated(&self.scheduler, &mut situation.conditions);
         situation
     }
 
@@ -98,10 +97,22 @@ impl Spool {
         );
         condition.set(Condition::ALARM, is_alarmed);
         condition.set(Condition::SUSPEND_ALARM, self.scheduler.alarms(id, suspension).next().is_some());
-        match cluster.calendar_of(instance).map(|calendar| calendar.at(self.now.local().datetime())) {
-            Some(Opening::Off) => condition | Condition::CALENDAR_DISABLED,
-            Some(Opening::Suspended) => condition | Condition::CALENDAR_SUSPENDED,
-            Some(Opening::On) | None => condition,
+        condition | calendar_condition(cluster, instance, self.now)
+    }
+}
+
+pub(super) fn calendar_condition(cluster: &Cluster, instance: &Instance, now: Timestamp) -> Condition {
+    match cluster.calendar_of(instance).map(|calendar| calendar.at(now.local().datetime())) {
+        Some(Opening::Off) => Condition::CALENDAR_DISABLED,
+        Some(Opening::Suspended) => Condition::CALENDAR_SUSPENDED,
+        Some(Opening::On) | None => Condition::empty(),
+    }
+}
+
+pub(super) fn mark_subordinated(scheduler: &Scheduler, conditions: &mut IndexVec<InstanceId, Condition>) {
+    if scheduler.cluster().has_subordinates {
+        for subordinate in conditions.indices().flat_map(|id| scheduler.subordinated_by(id)) {
+            conditions[subordinate] |= Condition::SUBORDINATED;
         }
     }
 }

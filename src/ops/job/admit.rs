@@ -62,7 +62,7 @@ pub(super) fn is_lenient(spool: &Spool, checks: Checks) -> bool {
 
 pub(in crate::ops) fn check_requests(spool: &Spool, demand: &mut Demand, is_lenient: bool) -> OpResult<Vec<Notice>> {
     let mut warnings = Vec::new();
-    Normaliser { spool, is_lenient, warnings: &mut warnings }.normalise(demand)?;
+    Normaliser { cluster: spool.cluster(), is_lenient, warnings: &mut warnings }.normalise(spool, demand)?;
     if is_lenient {
         lenient::shrink_to_fit(spool, demand, &mut warnings);
     }

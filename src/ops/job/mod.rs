@@ -27,6 +27,7 @@ pub(super) use batch::{
     interrupted_batches,
 };
 pub(super) use copy_failed::retry;
+pub use normalise::normalise_requests;
 pub(super) use resume::resume;
 pub(super) use revive::{live_or_kept, stored_script};
 pub use submit::objection;

@@ -2,7 +2,7 @@
 
 use super::lenient;
 use crate::model::aliases;
-use crate::model::cluster::DEFAULT_DEPARTMENT;
+use crate::model::cluster::{Cluster, DEFAULT_DEPARTMENT};
 use crate::model::complex::Requestable;
 use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
 use crate::model::gpu;
@@ -11,7 +11,7 @@ use crate::model::queue::Instance;
 use crate::model::resource_map::counts_gpus;
 use crate::model::setting::put;
 use crate::model::value::{Value, ValueType};
-use crate::ops::{OpResult, config, deny};
+use crate::ops::{Failure, OpResult, config, deny};
 use crate::protocol::{Denial, Unknown, Warning};
 use crate::state::Spool;
 use crate::syntax::is_none;
@@ -20,13 +20,35 @@ use crate::syntax::is_none;
 const LONGEST_CLOCK_TIME: f64 = i32::MAX as f64 * 3600.0;
 
 pub(super) struct Normaliser<'a> {
-    pub spool: &'a Spool,
+    pub cluster: &'a Cluster,
     pub is_lenient: bool,
     pub warnings: &'a mut Vec<Warning>,
 }
 
+/// The part that needs no spool. It fails as `qsub` would.
+pub fn normalise_requests(cluster: &Cluster, demand: &mut Demand, is_lenient: bool) -> Result<(), Denial> {
+    match (Normaliser { cluster, is_lenient, warnings: &mut Vec::new() }).requests(demand) {
+        Err(Failure::Denied(denial)) => Err(denial),
+        _ => Ok(()),
+    }
+}
+
 impl Normaliser<'_> {
-    pub fn normalise(&mut self, demand: &mut Demand) -> OpResult {
+    pub fn normalise(&mut self, spool: &Spool, demand: &mut Demand) -> OpResult {
+        self.requests(demand)?;
+        if let Some(name) = demand.project.take_if(|name| !self.cluster.projects.contains_key(name)) {
+            self.drop_or_deny(Unknown::Project(name))?;
+        }
+        if demand.project.is_none() {
+            demand.project = default_project(spool, &demand.owner);
+        }
+        if let Some(id) = demand.reservation.take_if(|id| spool.reservations.get(*id).is_none()) {
+            self.drop_or_deny(Unknown::Reservation(id))?;
+        }
+        Ok(())
+    }
+
+    fn requests(&mut self, demand: &mut Demand) -> OpResult {
         self.slots_as_environment(demand)?;
         for resources in demand.resource_lists_mut() {
             self.resources(resources)?;
@@ -38,17 +60,7 @@ impl Normaliser<'_> {
         self.environment(demand)?;
         self.parts_of_serial_job(demand)?;
         self.parts_beyond_slurm(demand)?;
-        self.department(demand)?;
-        if let Some(name) = demand.project.take_if(|name| !self.spool.cluster().projects.contains_key(name)) {
-            self.drop_or_deny(Unknown::Project(name))?;
-        }
-        if demand.project.is_none() {
-            demand.project = self.default_project(&demand.owner);
-        }
-        if let Some(id) = demand.reservation.take_if(|id| self.spool.reservations.get(*id).is_none()) {
-            self.drop_or_deny(Unknown::Reservation(id))?;
-        }
-        Ok(())
+        self.department(demand)
     }
 
     fn drop_or_deny(&mut self, what: Unknown) -> OpResult {
@@ -59,19 +71,9 @@ impl Normaliser<'_> {
         Ok(())
     }
 
-    fn default_project(&self, owner: &str) -> Option<String> {
-        match self.spool.cluster().users.get(owner) {
-            Some(user) => user.default_project.clone(),
-            None => config::automatic_user(self.spool, owner)?
-                .fields
-                .remove("default_project")
-                .filter(|name| !is_none(name)),
-        }
-    }
-
     /// `-l slots=N` means N slots on one host.
     fn slots_as_environment(&mut self, demand: &mut Demand) -> OpResult {
-        let complexes = &self.spool.cluster().complexes;
+        let complexes = &self.cluster.complexes;
         let is_slots = |resource: &mut Resource| complexes.find(&resource.name) == complexes.find("slots");
         for resources in [&mut demand.soft.resources, &mut demand.master_resources, &mut demand.slave.resources] {
             resources.retain_mut(|resource| !is_slots(resource));
@@ -91,7 +93,7 @@ impl Normaliser<'_> {
 
     /// A job that says which GPUs it needs, and not how many, needs one.
     fn implied_gpu(&self, demand: &mut Demand) {
-        let complexes = &self.spool.cluster().complexes;
+        let complexes = &self.cluster.complexes;
         let chooses = |name: &str| gpu::attribute_type(name).is_some() && complexes.find(name).is_none();
         let counts = |name: &str| counts_gpus(name) || complexes.named(name).is_some_and(|complex| complex.is_of_gpus);
         if demand.hard.resources.iter().any(|it| chooses(&it.name))
@@ -116,7 +118,7 @@ impl Normaliser<'_> {
 
     /// Where all queues lead to Slurm, such a job would wait for ever.
     fn parts_beyond_slurm(&mut self, demand: &mut Demand) -> OpResult {
-        let cluster = self.spool.cluster();
+        let cluster = self.cluster;
         let leads_to_slurm = |instance: &Instance| cluster.hosts[instance.host].capabilities().has_own_scheduler;
         if !demand.is_beyond_slurm() || cluster.instances.is_empty() || !cluster.instances.iter().all(leads_to_slurm) {
             return Ok(());
@@ -132,7 +134,7 @@ impl Normaliser<'_> {
     }
 
     fn department(&mut self, demand: &mut Demand) -> OpResult {
-        let cluster = self.spool.cluster();
+        let cluster = self.cluster;
         let (owner, group) = (&demand.owner, &demand.group);
         let is_barred = |name: &mut String| {
             let is_department = cluster.user_sets.get(name).is_some_and(|set| set.is_department);
@@ -162,7 +164,7 @@ impl Normaliser<'_> {
 
     /// With its full name. `None` if it was dropped.
     fn resource(&mut self, Resource { name, value }: Resource) -> OpResult<Option<Resource>> {
-        let cluster = self.spool.cluster();
+        let cluster = self.cluster;
         let (name, kind) = match (cluster.complexes.named(&name), aliases::meaning(&name)) {
             (Some(complex), _) if complex.requestable == Requestable::No => return deny(Denial::NotRequestable(name)),
             (Some(complex), _) => (complex.name.clone(), complex.kind),
@@ -187,7 +189,7 @@ impl Normaliser<'_> {
         if kind == ValueType::Map && text.contains('(') {
             return deny(Denial::IdsRequested(name.to_owned()));
         }
-        let is_consumed = self.spool.cluster().complexes.named(name).is_none_or(|complex| complex.consumable.is_some());
+        let is_consumed = self.cluster.complexes.named(name).is_none_or(|complex| complex.consumable.is_some());
         // `1.5gb` is Univa's. Grid Engine refuses `1GB`, and so do we, unless lenient.
         let text = match text.strip_suffix('b') {
             Some(amount) if kind == ValueType::Memory && kind.parse(&text).is_none() => amount.to_owned(),
@@ -219,7 +221,7 @@ impl Normaliser<'_> {
     }
 
     fn queues(&mut self, queues: &mut Vec<String>) -> OpResult {
-        let cluster = self.spool.cluster();
+        let cluster = self.cluster;
         let is_unknown = |wanted: &mut String| {
             !cluster.queues.iter().any(|name| pattern::matches(wanted, name))
                 && cluster.instances_matching(wanted).is_empty()
@@ -229,7 +231,7 @@ impl Normaliser<'_> {
     }
 
     fn environment(&mut self, demand: &mut Demand) -> OpResult {
-        let cluster = self.spool.cluster();
+        let cluster = self.cluster;
         let exists = |name: &str| cluster.environments_matching(name).next().is_some();
         let Some(parallel) = &mut demand.parallel else {
             return if demand.master_queues.is_empty() { Ok(()) } else { deny(Denial::MasterQueueWithoutEnvironment) };
@@ -246,5 +248,12 @@ impl Normaliser<'_> {
             (demand.parallel, demand.master_queues) = (None, Vec::new());
         }
         Ok(())
+    }
+}
+
+fn default_project(spool: &Spool, owner: &str) -> Option<String> {
+    match spool.cluster().users.get(owner) {
+        Some(user) => user.default_project.clone(),
+        None => config::automatic_user(spool, owner)?.fields.remove("default_project").filter(|name| !is_none(name)),
     }
 }

@@ -22,13 +22,10 @@ pub(in crate::ops) type Suspensions = HashMap<RunId, Suspension>;
 pub(in crate::ops) fn suspensions(spool: &Spool, situation: &Situation) -> Suspensions {
     let (cluster, mut suspensions) = (spool.cluster(), Suspensions::default());
     let stops_any = situation.conditions.iter().any(|condition| condition.intersects(Condition::STOPS_JOBS));
-    let is_stopped = |instance| {
-        cluster.instance_ids.get(instance).is_some_and(|id| situation.conditions[*id].intersects(Condition::STOPS_JOBS))
-    };
     for run in spool.runs.iter() {
         if run.suspended {
             suspensions.insert(run.id, Suspension::Job);
-        } else if stops_any && run.grant.shares().any(|share| is_stopped(&share.instance)) {
+        } else if stops_any && run.is_in_stopped_queue(cluster, &situation.conditions) {
             suspensions.insert(run.id, Suspension::Queue);
         } else if run.throttled {
             suspensions.insert(run.id, Suspension::Threshold);

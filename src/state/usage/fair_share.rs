@@ -12,6 +12,7 @@ use crate::store::{Store, Stored};
 const WINDOWS: &str = "fair share";
 const LATEST_WINDOW: &str = "fair share now";
 
+#[derive(Clone)]
 pub struct FairShareUsage {
     /// `None` while fair share is off.
     policy: Option<FairShare>,
@@ -30,9 +31,13 @@ impl FairShareUsage {
         let (as_of, latest): (_, Option<(i64, Amounts)>) = store.fact(LATEST_WINDOW)?.unwrap_or_default();
         let mut windows = Windows { as_of, charges: store.fact(WINDOWS)?.unwrap_or_default(), has_past_changed: false };
         windows.charges.extend(latest);
-        let mut usage = FairShareUsage { policy, windows, rates: Amounts::default(), is_unsaved: false };
+        let mut usage = FairShareUsage { windows, ..FairShareUsage::unused(policy) };
         usage.sum_rates(runs);
         Ok(usage)
+    }
+
+    pub(in crate::state) fn unused(policy: Option<FairShare>) -> FairShareUsage {
+        FairShareUsage { policy, windows: Windows::default(), rates: Amounts::default(), is_unsaved: false }
     }
 
     pub(in crate::state) fn flush(&mut self, store: &Store) -> Stored {

@@ -11,6 +11,7 @@ use crate::state::singleton::Singleton;
 use crate::store::{Store, Stored};
 use crate::syntax::format::GIBIBYTE;
 
+#[derive(Clone)]
 pub struct ShareTreeUsage {
     finished: Singleton<Spending>,
     running: HashMap<RunId, (Spender, f64)>,
@@ -30,12 +31,16 @@ impl ShareTreeUsage {
         Ok(ShareTreeUsage { finished: Singleton::load(store, "spending")?, running: HashMap::default() })
     }
 
+    pub(in crate::state) fn unused() -> ShareTreeUsage {
+        ShareTreeUsage { finished: Singleton::unstored(Spending::default()), running: HashMap::default() }
+    }
+
     pub(in crate::state) fn flush(&mut self, store: &Store) -> Stored {
         self.finished.flush(store)
     }
 
     pub(in crate::state) fn total(&self, cluster: &Cluster, now: Timestamp) -> Spending {
-        let mut all = self.finished.clone();
+        let mut all = Spending::clone(&self.finished);
         all.fade_until(now, cluster.policy.tickets.half_life);
         for (spender, cost) in self.running.values() {
             all.add(spender.clone(), *cost);

@@ -38,6 +38,7 @@ pub mod limits;
 pub mod lines;
 pub mod list_edit;
 pub mod load;
+pub mod machines;
 pub mod maintenance;
 pub mod number_set;
 pub mod occupation;

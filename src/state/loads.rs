@@ -5,8 +5,6 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use index_vec::index_vec;
-
 use super::hosts::Hosts;
 use super::runs::Runs;
 use super::singleton::Singleton;
@@ -17,7 +15,8 @@ use crate::model::complex::Values;
 use crate::model::config::GLOBAL;
 use crate::model::contact::Contact;
 use crate::model::ids::HostId;
-use crate::model::load::{Loads, Runnable, Sample, Sensed};
+use crate::model::load::{Loads, Runnable, Sample, Sensed, Space};
+use crate::model::machines::Machines;
 use crate::model::time::Timestamp;
 use crate::model::value::Value;
 use crate::store::{Store, Stored};
@@ -87,33 +86,38 @@ impl LoadReadings {
         self.read_at = Some(now);
         let mut named = named_values(&machine::sample(&self.proc), &runs.bound_cores(&cluster.global));
         named.extend(self.optional_values(cluster, now));
-        let resolved = |named: Vec<(&str, Value)>| -> Rc<Values> {
-            Rc::new(
-                named.into_iter().filter_map(|(name, value)| Some((cluster.complexes.find(name)?, value))).collect(),
-            )
-        };
-        let local = resolved(named);
+        let local = resolved(cluster, named);
         let of_host = |host: &Host| match hosts.contact(&host.name) {
             _ if host.capabilities().is_local => local.clone(),
             Some(Contact::Up { sample, .. }) if host.route.is_some() => {
-                resolved(named_values(sample, &runs.bound_cores(host)))
+                resolved(cluster, named_values(sample, &runs.bound_cores(host)))
             }
             _ => Rc::default(),
         };
-        let mut loads = Loads {
-            global: Values::default(),
-            hosts: cluster.hosts.iter().map(of_host).collect(),
-            reported: index_vec![false; cluster.complexes.all.len()],
-            ..Loads::default()
-        };
-        for id in local.keys() {
-            loads.reported[*id] = true;
-        }
+        let mut loads = loads_of(cluster, &local, of_host);
         self.add_sensed(&mut loads, cluster, hosts);
-        for (id, host) in cluster.hosts.iter_enumerated().filter(|(_, host)| !host.load_scaling.is_empty()) {
-            scale(Rc::make_mut(&mut loads.hosts[id]), host);
-        }
+        scale(&mut loads, cluster);
         loads
+    }
+
+    pub fn machines(&self, cluster: &Cluster, hosts: &Hosts) -> Machines {
+        let mut machines = Machines {
+            own: Some(machine::sample(&self.proc)),
+            own_gpus: cluster.surroundings.own_gpus.clone(),
+            others: BTreeMap::new(),
+            gpus: cluster.surroundings.gpus.clone(),
+            sensed: self.sensed.values().flatten().cloned().collect(),
+        };
+        for host in &cluster.hosts {
+            let Some(Contact::Up { sample, findings, .. }) = hosts.contact(&host.name) else { continue };
+            machines.others.insert(host.name.clone(), sample.clone());
+            for report in findings.iter().flat_map(|findings| &findings.sensors) {
+                if let SensorOutcome::Values(values) = &report.outcome {
+                    machines.sensed.extend(values.iter().cloned());
+                }
+            }
+        }
+        machines
     }
 
     fn add_sensed(&self, loads: &mut Loads, cluster: &Cluster, hosts: &Hosts) {
@@ -171,10 +175,49 @@ fn add_value(
     loads.reported[id] = true;
 }
 
-fn scale(values: &mut Values, host: &Host) {
-    for (id, factor) in &host.load_scaling {
-        if let Some(Value::Number(number)) = values.get_mut(id) {
-            *number *= factor;
+/// As if nothing ran. A host that nobody has heard from has a processor for each slot, and memory without end.
+pub fn idle_loads(cluster: &Cluster, machines: &Machines) -> Loads {
+    const PLENTY: f64 = 1e15;
+    let unknown = |processors| Sample {
+        arch: machines.own.as_ref().map_or("lx-amd64", |own| &own.arch).to_owned(),
+        processors,
+        memory: Space { total: PLENTY, free: PLENTY },
+        ..Sample::default()
+    };
+    let idle = |sample: Sample| {
+        let [memory, swap] = [sample.memory, sample.swap].map(|Space { total, .. }| Space { total, free: total });
+        resolved(cluster, named_values(&Sample { load: [0.0; 3], busy_percent: 0.0, memory, swap, ..sample }, &[]))
+    };
+    let slots = cluster.slots_by_host();
+    let of_host = |host: &Host| {
+        let known = if host.capabilities().is_local { machines.own.as_ref() } else { machines.others.get(&host.name) };
+        let slots = cluster.host_id(&host.name).map_or(1, |id| slots[id].max(1));
+        idle(known.cloned().unwrap_or_else(|| unknown(slots)))
+    };
+    let mut loads = loads_of(cluster, &idle(unknown(1)), of_host);
+    for sensed in &machines.sensed {
+        add_value(&mut loads, cluster, sensed, |_| true);
+    }
+    scale(&mut loads, cluster);
+    loads
+}
+
+fn resolved(cluster: &Cluster, named: Vec<(&str, Value)>) -> Rc<Values> {
+    Rc::new(named.into_iter().filter_map(|(name, value)| Some((cluster.complexes.find(name)?, value))).collect())
+}
+
+/// Each host reports the same complexes as the `model` has.
+fn loads_of(cluster: &Cluster, model: &Values, of_host: impl Fn(&Host) -> Rc<Values>) -> Loads {
+    let reported = cluster.complexes.all.indices().map(|id| model.contains_key(&id)).collect();
+    Loads { hosts: cluster.hosts.iter().map(of_host).collect(), reported, ..Loads::default() }
+}
+
+fn scale(loads: &mut Loads, cluster: &Cluster) {
+    for (host, values) in cluster.hosts.iter().zip(&mut loads.hosts) {
+        for (id, factor) in &host.load_scaling {
+            if let Some(Value::Number(number)) = Rc::make_mut(values).get_mut(id) {
+                *number *= factor;
+            }
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
 use crate::protocol::{Finished, Listing, Query, QueueFilter, States, request};
 use crate::render::form::Form;
-use crate::render::native_jobs::{self, ListStyle};
+use crate::render::native_jobs::{self, ExpectedStarts, ListStyle};
 use crate::render::why;
 use crate::sys;
 
@@ -84,16 +84,26 @@ pub fn list(client: &mut Client, List { jobs, all, since, tasks, user, state, qu
     let style = ListStyle {
         statuses: &state,
         folds_arrays: output.is_for_terminal() && is_whole && !tasks,
-        hides_empty_columns: output.is_for_terminal(),
+        is_for_terminal: output.is_for_terminal(),
         form: output.form(),
     };
     if let Some(since) = since {
         keep_ended_since(&mut listing, since, style.folds_arrays);
     }
     if known.is_ok() || !ids_in(&listing).is_empty() {
-        console::print(native_jobs::jobs(&listing, &style, sys::now()))?;
+        let waiting = listing.rows.iter().filter(|row| row.state.may_start_by_itself()).map(|row| row.job);
+        let starts = expected_starts(client, waiting.collect())?;
+        console::print(native_jobs::jobs(&listing, &starts, &style, sys::now()))?;
     }
     known.map(|()| 0)
+}
+
+fn expected_starts(client: &mut Client, jobs: JobSet) -> Result<ExpectedStarts> {
+    Ok(if jobs.is_empty() {
+        ExpectedStarts::default()
+    } else {
+        client.ask(request::Forecast(jobs))?.into_iter().collect()
+    })
 }
 
 /// With `by_job`, a job keeps all its endings if it is live or one of them is late enough.
@@ -155,5 +165,7 @@ pub fn explain(client: &mut Client, job: JobId, tasks: Option<TaskRange>, form: 
             tails.push(why::Tail { log, lines: tail(&path, 10), path: path.to_string() });
         }
     }
-    Ok(why::explanation(&found, &tails, form))
+    let waiting = found.has_waiting_tasks.then_some(job);
+    let start = expected_starts(client, waiting.into_iter().collect())?.remove(&job);
+    Ok(why::explanation(&found, start, &tails, sys::now(), form))
 }

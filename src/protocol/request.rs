@@ -21,6 +21,8 @@ use crate::model::event::{EventNumber, Party};
 use crate::model::holds::Holds;
 use crate::model::ids::{JobId, TaskId, TaskName};
 use crate::model::job::JobSpec;
+use crate::model::job_set::JobSet;
+use crate::model::machines::Machines;
 use crate::model::parallel_task::Task;
 use crate::model::reservation::Booking;
 use crate::model::selection::{JobName, JobTasks, Selection};
@@ -120,6 +122,8 @@ requests! {
     /// No jobs means why each waiting one waits.
     Describe(Vec<JobName>) -> Descriptions: |it| Query, Anyone, sizes::job_names(it.0.iter());
     Why(JobId, Option<TaskRange>) -> Explanation: |_| Query, Anyone, SMALL;
+    /// When the next task of each is expected to start. Those of which that is not known are left out.
+    Forecast(JobSet) -> Vec<(JobId, Timestamp)>: |_| Query, Anyone, SMALL;
     /// A dispatcher answers once there is news; without one, the answer comes at once.
     Wait { job: JobId, seen: Seen } -> News: |_| SlowQuery, Anyone, SMALL;
     /// The waiting jobs that no queue can ever run.
@@ -138,6 +142,7 @@ requests! {
     /// No names means all objects of the kind.
     Objects { kind: Kind, names: Vec<String> } -> Vec<Object>: |it| Query, Anyone, sizes::words(&it.names);
     WholeConfig -> Vec<(Kind, Object)>: |_| Query, Anyone, SMALL;
+    Inventory -> Box<Machines>: |_| Query, Anyone, SMALL;
     Quotas(QuotaQuery) -> Vec<QuotaLine>:
         |it| Query, Anyone, sizes::words(it.0.members.iter().flatten().chain(&it.0.resources));
     Scheduler -> SchedulerStatus: |_| Query, Anyone, SMALL;

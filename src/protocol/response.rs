@@ -9,7 +9,9 @@ use crate::model::accounting::Whereabouts;
 use crate::model::cache;
 use crate::model::config::{Kind, Object};
 use crate::model::ids::{JobId, TaskName};
+use crate::model::machines::Machines;
 use crate::model::parallel_task::Task;
+use crate::model::time::Timestamp;
 
 /// Each type of reply has one variant of `Response`.
 pub trait Reply: Sized {
@@ -63,6 +65,8 @@ responses! {
     Why(Explanation),
     Events(EventPage),
     Jobs(Vec<JobId>),
+    Starts(Vec<(JobId, Timestamp)>),
+    Machines(Box<Machines>),
     Logs(Vec<Log>),
     Script(Option<StoredScript>),
     Accounted(Whereabouts),

@@ -271,6 +271,9 @@ pub struct Explanation {
     pub id: JobId,
     pub name: String,
     pub points: Vec<Point>,
+    /// Some that no person must release first.
+    #[serde(default)]
+    pub has_waiting_tasks: bool,
     /// Of the first task that has failed, or else of the last that has ended.
     pub log: Option<Box<Log>>,
     /// Of the first task that has failed in each other way.

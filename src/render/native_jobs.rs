@@ -37,6 +37,8 @@ struct Task {
     /// The ids that it holds, by resource.
     ids: BTreeMap<String, Vec<String>>,
     submitted: String,
+    /// For a job that waits, when its next task is likely to start. Null if that is not known.
+    expected_start: Option<String>,
     started: Option<String>,
     ended: Option<String>,
     /// In bytes: the most that all its processes have had resident.
@@ -56,12 +58,12 @@ struct Tasks {
     is_unrun: bool,
 }
 
-fn moment(moment: Timestamp) -> String {
+pub(super) fn moment(moment: Timestamp) -> String {
     moment.local().strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
 }
 
 impl Tasks {
-    fn of_row(row: &Row, now: Timestamp, submissions: &mut Repeated) -> Tasks {
+    fn of_row(row: &Row, expected: Option<Timestamp>, now: Timestamp, submissions: &mut Repeated) -> Tasks {
         let status = match row.state.phase {
             _ if row.state.deleting => "stopping",
             Phase::Waiting if row.state.holds.is_empty() => "waiting",
@@ -88,6 +90,7 @@ impl Tasks {
                 ids
             }),
             submitted: submissions.time(row.submitted).to_owned(),
+            expected_start: expected.filter(|_| row.state.may_start_by_itself()).map(moment),
             started: row.run.as_ref().map(|run| moment(run.started)),
             ended: None,
             peak_memory: usage.map(|usage| usage.max_resident as u64),
@@ -128,6 +131,7 @@ impl Tasks {
             memory: None,
             ids: BTreeMap::new(),
             submitted: submissions.time(ending.submitted).to_owned(),
+            expected_start: None,
             started: run.map(|(.., began)| moment(began)),
             ended: Some(moment(ending.ended)),
             peak_memory: usage.map(|usage| usage.max_resident as u64),
@@ -144,13 +148,15 @@ impl Tasks {
     }
 }
 
+pub type ExpectedStarts = foldhash::HashMap<JobId, Timestamp>;
+
 /// Which tasks a list shows, and how.
 pub struct ListStyle<'a> {
     /// Only tasks with one of these statuses are shown, unless there are none.
     pub statuses: &'a [String],
     pub folds_arrays: bool,
-    /// A terminal has no room for them.
-    pub hides_empty_columns: bool,
+    /// A terminal has no room for empty columns.
+    pub is_for_terminal: bool,
     pub form: Form,
 }
 
@@ -163,12 +169,12 @@ const TITLES: [&str; 14] = [
 const FOREMOST: [&str; 10] =
     ["error", "running", "stopping", "suspended", "waiting", "held", "failed", "deleted", "unrun", "done"];
 
-pub fn jobs(listing: &Listing, style: &ListStyle<'_>, now: Timestamp) -> String {
+pub fn jobs(listing: &Listing, starts: &ExpectedStarts, style: &ListStyle<'_>, now: Timestamp) -> String {
     let &ListStyle { statuses, form, .. } = style;
     let (mut all, mut submissions) =
         (Vec::with_capacity(listing.finished.len() + listing.rows.len()), Repeated::new(moment));
     all.extend(listing.finished.iter().map(|ending| Tasks::of_ending(ending, &mut submissions)));
-    all.extend(listing.rows.iter().map(|row| Tasks::of_row(row, now, &mut submissions)));
+    all.extend(listing.rows.iter().map(|row| Tasks::of_row(row, starts.get(&row.job).copied(), now, &mut submissions)));
     let has = |tasks: &Tasks, status: &str| status == tasks.model.status || (status == "unrun" && tasks.is_unrun);
     all.retain(|tasks| statuses.is_empty() || statuses.iter().any(|status| has(tasks, status)));
     all.sort_by_key(|tasks| (tasks.model.id, tasks.ids.as_ref().map(|(_, set)| set.first())));
@@ -190,8 +196,8 @@ pub fn jobs(listing: &Listing, style: &ListStyle<'_>, now: Timestamp) -> String 
     if style.folds_arrays {
         all = folded(&all, listing, now);
     }
-    let rows = all.into_iter().map(cells);
-    if !style.hides_empty_columns {
+    let rows = all.into_iter().map(|tasks| cells(tasks, style));
+    if !style.is_for_terminal {
         return table(&TITLES, rows, form);
     }
     let rows = Vec::from_iter(rows);
@@ -235,7 +241,7 @@ fn folded(all: &[Tasks], listing: &Listing, now: Timestamp) -> Vec<Tasks> {
     all.chunk_by(|left, right| left.model.id == right.model.id).filter_map(fold).collect()
 }
 
-fn cells(Tasks { model, ids, .. }: Tasks) -> Vec<Cell> {
+fn cells(Tasks { model, ids, .. }: Tasks, style: &ListStyle<'_>) -> Vec<Cell> {
     let colour = match model.status {
         "running" | "done" => Color::Green,
         "error" | "failed" => Color::Red,
@@ -245,7 +251,11 @@ fn cells(Tasks { model, ids, .. }: Tasks) -> Vec<Cell> {
     let state =
         if model.state == "z" { model.status.to_owned() } else { format!("{} ({})", model.status, model.state) };
     let held = model.ids.iter().map(|(name, ids)| format!("{name} {}", ids.join(",")));
-    let notes = join(held.chain((model.attempt > 1).then(|| format!("attempt {}", model.attempt))), "; ");
+    let start = match model.expected_start.as_ref().and_then(|moment| moment.get(..16)) {
+        Some(minute) => Some(format!("expected start {}", minute.replace('T', " "))),
+        None => (model.status == "waiting" && style.is_for_terminal).then(|| "expected start unknown".to_owned()),
+    };
+    let notes = join(held.chain((model.attempt > 1).then(|| format!("attempt {}", model.attempt))).chain(start), "; ");
     let size = |bytes: u64| format::size(bytes as f64, 1);
     vec![
         Cell::new(model.id),

@@ -121,6 +121,8 @@ fn table() -> Vec<(Who, Request)> {
         (Stranger, Why(one, None).into()),
         (Stranger, Wait { job: one, seen: Seen::default() }.into()),
         (Stranger, Hopeless.into()),
+        (Stranger, Forecast([JobId(1)].into_iter().collect()).into()),
+        (Stranger, Inventory.into()),
         (Operator, Disable(vec!["all.q".into()], "why".into()).into()),
         (Operator, Drain { hosts: vec!["*".into()], reason: None, at: None }.into()),
         (Operator, ResumeHosts(vec!["*".into()]).into()),

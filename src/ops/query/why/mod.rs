@@ -78,10 +78,12 @@ impl LongOperation for Explainer {
         if asker.is_owner && (job.is_some() || can_be_retried) {
             found.extend(lines_of(spool, id, &logs)?);
         }
-        let mut logs = logs.into_iter();
+        let waits = |job: &Job| !narrowed(job.tasks.unheld(), job.attributes.array, range).is_empty();
+        let (mut logs, has_waiting_tasks) = (logs.into_iter(), job.as_ref().is_some_and(waits));
         let demand = job.map_or_else(Rc::default, |job| job.demand);
         let points = findings::points(&found, id, &demand, spool.cluster(), asker);
-        Ok(Step::End(Explanation { id, name, points, log: logs.next().map(Box::new), further_logs: logs.collect() }))
+        let (log, further_logs) = (logs.next().map(Box::new), logs.collect());
+        Ok(Step::End(Explanation { id, name, points, has_waiting_tasks, log, further_logs }))
     }
 }
 

@@ -15,8 +15,8 @@ mod mutation;
 mod ops;
 mod protocol;
 mod render;
+mod replay;
 mod sched;
-
 mod state;
 mod store;
 mod syntax;

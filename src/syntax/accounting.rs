@@ -8,13 +8,13 @@ use serde::Deserialize;
 
 use crate::model::accounting::Record;
 use crate::model::collections::SortIndirectly;
-use crate::model::demand::{Demand, Requests};
+use crate::model::demand::{Demand, Parallel, Requests, Strength};
 use crate::model::ids::{JobId, ReservationId, TaskId};
 use crate::model::run::Usage;
 use crate::model::time::Timestamp;
 
 use super::format::GIBIBYTE;
-use super::join;
+use super::{arguments, items, join};
 
 pub const HEADER: &str = "# Version: 8.1.9\n# \n# Written by qspool: one line for each run that has ended.\n# \n";
 
@@ -74,6 +74,31 @@ pub fn category(demand: &Demand) -> Option<String> {
     add("-I", demand.immediate.then(|| "y".to_owned()).into_iter().collect());
     add("-ar", demand.reservation.iter().map(ToString::to_string).collect());
     (!parts.is_empty()).then(|| parts.join(" "))
+}
+
+/// The requests that a `category` names, ours or another version's. Other options are passed over.
+pub fn requests(category: &str) -> Demand {
+    let (mut demand, mut strength, mut words) = (Demand::default(), Strength::Hard, category.split_whitespace());
+    let names = |word: Option<&str>| items(word.unwrap_or_default()).map(str::to_owned).collect();
+    let resources = |word: Option<&str>| arguments::resources(word.unwrap_or_default()).unwrap_or_default();
+    while let Some(option) = words.next() {
+        match option {
+            "-hard" => strength = Strength::Hard,
+            "-soft" => strength = Strength::Soft,
+            "-q" => demand.requests_mut(strength).queues = names(words.next()),
+            "-l" => demand.requests_mut(strength).resources.extend(resources(words.next())),
+            "-masterq" => demand.master_queues = names(words.next()),
+            "-masterl" => demand.master_resources = resources(words.next()),
+            "-I" => demand.immediate = words.next() == Some("y"),
+            "-pe" => {
+                let (environment, slots) = (words.next(), words.next().and_then(|it| arguments::slot_ranges(it).ok()));
+                demand.parallel =
+                    environment.zip(slots).map(|(name, slots)| Parallel { environment: name.into(), slots });
+            }
+            _ => {}
+        }
+    }
+    demand
 }
 
 /// `None` for a damaged line.
@@ -289,6 +314,14 @@ mod tests {
         let line = print(&sample());
         assert_eq!(line.split(':').count(), 45);
         assert_eq!(parse(line.trim_end()), Some(sample()));
+    }
+
+    #[test]
+    fn a_category_gives_its_requests_back() {
+        let ours = "-q a.q,b.q@h -masterq a.q -l gpu=1,h_rt=60 -masterl h_vmem=1G -soft -q c.q -soft -l os=x -pe mpi* 2-8 -I y";
+        assert_eq!(category(&requests(ours)).as_deref(), Some(ours));
+        let univas = "-u ann -U staff -l m_mem_free=1.000G -pe threads 16 -binding no_job_binding 0 0 -P lab -q";
+        assert_eq!(category(&requests(univas)).as_deref(), Some("-l m_mem_free=1.000G -pe threads 16"));
     }
 
     #[test]

@@ -18,6 +18,7 @@ mod round_trips;
 pub mod route;
 pub mod setting_path;
 mod successors;
+pub mod swf;
 pub mod yaml;
 
 use std::borrow::Cow;

@@ -83,6 +83,10 @@ pub fn find(config: &Config) -> Vec<Ignored> {
     found
 }
 
+pub fn is_scheduler_parameter(name: &str) -> bool {
+    PARAMETERS.iter().any(|(kind, _, known)| *kind == Kind::Scheduler && counts(name, known))
+}
+
 fn key_of(parameter: &str) -> String {
     parameter.split('=').next().unwrap_or_default().to_ascii_uppercase()
 }

@@ -36,6 +36,7 @@ mod records;
 mod reports;
 mod reservations;
 mod retry;
+mod simulate;
 mod spool;
 mod submission;
 mod submit;

@@ -113,6 +113,8 @@ enum Command {
     },
     /// Show the core-hours that jobs have occupied, beside those that they used
     Usage(reports::Usage),
+    /// Replay past jobs under this or another configuration, and show the waits that follow
+    Simulate(super::simulate::Simulate),
     /// Show who changed the configuration, closed a queue or deleted a job, and what has failed
     Events(super::events::Events),
     /// Show where everybody stands under fair share
@@ -198,6 +200,7 @@ pub fn main() -> Result<u8> {
         Command::Serve { shared } => return spool::serve(shared).map(|()| 0),
         Command::Backup { folder } => spool::backup(&folder)?,
         Command::Usage(options) => reports::usage(options)?,
+        Command::Simulate(options) => super::simulate::main(options)?,
         Command::Events(options) => return super::events::main(&mut client()?, options).map(|()| 0),
         Command::Shares(output) => usage::shares(client()?.ask(request::Shares)?.as_deref(), output.form()),
         Command::Stats(options) => reports::stats(options)?,

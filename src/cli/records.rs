@@ -20,7 +20,7 @@ use crate::sys::OnFile;
 const BUFFER: usize = 1 << 18;
 
 #[derive(Default)]
-pub struct Scan {
+pub struct Scan<'a> {
     /// Other jobs' records may be left out.
     pub job: Option<JobId>,
     /// All else may be left unread.
@@ -29,9 +29,11 @@ pub struct Scan {
     pub length: Option<u64>,
     /// Progress is shown, and a file without a single whole record is an error.
     pub is_for_report: bool,
+    /// It gets each line that is no accounting record, and says whether it could read that.
+    pub other_format: Option<&'a dyn Fn(&str) -> bool>,
 }
 
-impl Scan {
+impl Scan<'_> {
     /// `-` is standard input.
     pub fn run(&self, path: &Path, visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
         let source =
@@ -75,8 +77,10 @@ impl Scan {
             number += 1;
             let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii();
             if !line.is_empty() && !line.starts_with(b"#") && (line.starts_with(b"{") || finder.find(line).is_some()) {
-                match accounting::parse(&line.to_str_lossy()) {
+                let line = line.to_str_lossy();
+                match accounting::parse(&line) {
                     Some(mut record) => (outcome, has_records) = (record.for_each_task(&mut visit), true),
+                    None if self.other_format.is_some_and(|read| read(&line)) => has_records = true,
                     None => damaged.get_or_insert((number, 0_u64)).1 += 1,
                 }
             }
@@ -93,8 +97,9 @@ impl Scan {
             read => read.on_file("read", path)?,
         }
         if self.is_for_report && damaged.is_some() && !has_records {
+            let other = if self.other_format.is_some() { ", and no job in the Standard Workload Format" } else { "" };
             anyhow::bail!(
-                "{} holds no accounting record. It must be plain text or gzipped; `-` reads a pipe",
+                "{} holds no accounting record{other}. It must be plain text or gzipped; `-` reads a pipe",
                 path.display()
             );
         }

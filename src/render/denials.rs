@@ -31,7 +31,7 @@ impl From<Denial> for Notice {
     }
 }
 
-fn reason(denial: &Denial) -> String {
+pub(super) fn reason(denial: &Denial) -> String {
     match denial {
         Denial::TooMany { what, size, limit } => {
             format!("denied: {size} {} are too many; the limit is {limit}", counted(*what))

@@ -10,4 +10,4 @@ macro_rules! provide {
     )+};
 }
 
-provide!(exp(x), exp2(x), log(x), pow(x, y), sin(x));
+provide!(exp(x), exp2(x), log(x), log10(x), pow(x, y), sin(x));

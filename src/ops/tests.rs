@@ -1,17 +1,20 @@
 //! A real spool and the real pass, on a clock that the test sets. Runs end when the test says so.
 
 mod alarms;
+mod backfill;
 mod cache;
 mod clock;
 mod dependencies;
 mod failures;
 mod fair_share;
+mod forecast;
 mod front;
 mod history;
 mod holes;
 mod lab;
 mod links;
 mod preemption;
+mod replay;
 mod requests;
 mod resumption;
 mod retries;

@@ -39,7 +39,7 @@ impl Bench {
         self.end(job, |exit| exit.status = Status::KILLED);
     }
 
-    fn why(&mut self, job: u32) -> String {
+    pub(super) fn why(&mut self, job: u32) -> String {
         self.ok(request::Why(JobId(job), None)).points.into_iter().map(|point| point.text + "\n").collect()
     }
 }

@@ -41,6 +41,7 @@ mod reuse;
 mod server;
 mod shared;
 mod shortages;
+mod simulation;
 mod spool;
 mod task_lists;
 mod terminal;

@@ -18,10 +18,11 @@ use super::host_names::NamingRules;
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId, RuleId};
 use super::pattern::{self, Pattern, wildcard_matches};
 use super::pool::{Pool, Shape};
-use super::queue::Instance;
+use super::queue::{Condition, Instance};
 use super::quota::ActiveRule;
 use super::remote::{Gateway, Route};
 use super::resource_map::ResourceMap;
+use super::run::Grant;
 use super::settings::{HostSettings, Policy, Settings};
 use super::share_tree::Node;
 
@@ -329,7 +330,13 @@ impl Cluster {
         self.submit_hosts.as_ref().is_none_or(|hosts| hosts.contains(&self.surroundings.naming.key(name)))
     }
 
-    pub fn environment_of(&self, grant: &super::run::Grant) -> Option<&Environment> {
+    /// Whether one of its queues is suspended.
+    pub fn stops(&self, grant: &Grant, conditions: &IndexVec<InstanceId, Condition>) -> bool {
+        let mut instances = grant.shares().filter_map(|share| self.instance_ids.get(&share.instance));
+        instances.any(|id| conditions[*id].intersects(Condition::STOPS_JOBS))
+    }
+
+    pub fn environment_of(&self, grant: &Grant) -> Option<&Environment> {
         self.environment_id(grant.environment.as_ref()?).map(|id| &self.environments[id])
     }
 

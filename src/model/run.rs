@@ -4,17 +4,15 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::time::Duration;
 
-use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
 
 use super::binding::Core;
-use super::cluster::Cluster;
 use super::complex::Complexes;
 use super::demand::Demand;
 use super::gpu::Card;
 use super::gpu_use::GpuUse;
-use super::ids::{InstanceId, InstanceName, JobId, RunId, WorkerId};
-use super::queue::{Condition, Limited};
+use super::ids::{InstanceName, JobId, RunId, WorkerId};
+use super::queue::Limited;
 use super::remote::Remote;
 use super::streams::Streams;
 use super::time::Timestamp;
@@ -120,11 +118,6 @@ impl Run {
     pub fn holds(&self, card: &Card, host: &str, complexes: &Complexes) -> bool {
         let is_of_map = |held: &&ResourceIds| held.host == host && held.resource == complexes[card.complex].name;
         self.resource_ids.iter().filter(is_of_map).any(|held| held.ids.contains(&card.id))
-    }
-
-    pub fn is_in_stopped_queue(&self, cluster: &Cluster, conditions: &IndexVec<InstanceId, Condition>) -> bool {
-        let mut instances = self.grant.shares().filter_map(|share| cluster.instance_ids.get(&share.instance));
-        instances.any(|id| conditions[*id].intersects(Condition::STOPS_JOBS))
     }
 
     /// With the GPUs that it holds. Its host's may have come to differ since the pass, which then chose none.

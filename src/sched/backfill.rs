@@ -1,83 +1,29 @@
-//! `BACKFILL`: a reservation for the first job that does not fit, and what it leaves to the jobs behind it.
+//! `BACKFILL`: which job gets the reservation and for when, and who is tried first behind it.
 
-use std::rc::Rc;
+use std::collections::BinaryHeap;
 use std::time::Duration;
 
+use super::cache::CacheDomains;
 use super::head::Head;
-use super::ledger::{Counted, CounterId, Debits};
+use super::ledger::{Counted, CounterId};
 use super::needs::Needs;
 use super::plan::Plan;
-use super::round::Round;
+use super::round::{Attempt, Round};
+use super::shadow::{Reserving, Shadow};
 use super::timeline::Timeline;
 use super::{Scheduler, Situation};
 use crate::model::backfill::{Backfill, FirstInLine};
 use crate::model::complex::Units;
-use crate::model::demand::Demand;
 use crate::model::ids::InstanceId;
 use crate::model::queue::Condition;
 use crate::model::refusal::Horizon;
-use crate::model::time::Timestamp;
 
 /// Once a job has been first in line for so long, all go by their limits until it has started.
 const PATIENCE: Duration = Duration::from_secs(12 * 3600);
 /// Jobs that are predicted to take less are brief. One that has waited longer lets them go ahead, for as long again.
-pub(super) const BRIEF: Duration = Duration::from_secs(15 * 60);
-
-/// The reservation, as the jobs behind it see it.
-pub(super) struct Shadow {
-    pub demand: Rc<Demand>,
-    pub instances: Vec<InstanceId>,
-    start: Timestamp,
-    /// What will be left of each counter that it takes.
-    extra: Debits,
-    is_predicted: bool,
-}
-
-/// How far a round has come with the reservation.
-#[derive(Default)]
-pub(super) enum Reserving {
-    #[default]
-    Open,
-    /// The first job that does not fit has `-R y`, and so a promise by the time limits.
-    Promised,
-    Made(Shadow, FirstInLine),
-}
-
-impl Reserving {
-    pub fn shadow(&self) -> Option<&Shadow> {
-        if let Reserving::Made(shadow, _) = self { Some(shadow) } else { None }
-    }
-}
-
-impl Shadow {
-    /// The most that a job may have of a counter if it is still there when the reservation begins.
-    pub fn leaves(&self, counter: CounterId) -> Units {
-        self.extra.iter().find(|(taken, _)| *taken == counter).map_or(Units::MAX, |(_, extra)| *extra)
-    }
-
-    /// For such a job.
-    pub fn give(&mut self, debits: &Debits) {
-        for (counter, extra) in &mut self.extra {
-            let taken = debits.iter().filter(|(wanted, _)| wanted == counter);
-            *extra = taken.fold(*extra, |extra, (_, units)| extra.saturating_sub(*units));
-        }
-    }
-}
+const BRIEF: Duration = Duration::from_secs(15 * 60);
 
 impl Scheduler {
-    /// The reservation, if a job that starts now would still be there when it begins.
-    pub(super) fn in_the_way<'a>(
-        &self,
-        shadow: Option<&'a Shadow>,
-        needs: &Needs,
-        now: Timestamp,
-    ) -> Option<&'a Shadow> {
-        shadow.filter(|shadow| {
-            let predicted = || self.typical_duration(needs) + self.cluster.policy.duration_offset;
-            now + if shadow.is_predicted { predicted() } else { needs.duration } > shadow.start
-        })
-    }
-
     /// Gives the reservation to a refused job, unless it waits for something else than room.
     pub(super) fn reserve_for_first(&self, round: &Round<'_>, head: &Head<'_>) -> Reserving {
         let (plan, situation) = (head.plan, round.situation);
@@ -151,12 +97,61 @@ impl Scheduler {
     /// The first in line as it is once brief jobs have gone ahead of this job, if they may.
     ///
     /// Room for a wide job is rare. A brief job that is wide too would else wait for the whole of that one's run.
-    pub(super) fn gives_way(&self, round: &Round<'_>, head: &Head<'_>) -> Option<FirstInLine> {
+    fn gives_way(&self, round: &Round<'_>, head: &Head<'_>) -> Option<FirstInLine> {
         let (now, first) = (round.situation.now, round.first_in_line.filter(|first| first.job == head.job)?);
         let could_start = first.could_start.unwrap_or(now);
         let has_time = now.since(head.ready.submitted) >= BRIEF
             && now.since(could_start) < BRIEF
             && now.since(first.since) <= PATIENCE;
         (self.learns() && has_time).then_some(FirstInLine { could_start: Some(could_start), ..first })
+    }
+
+    pub(super) fn by_length<'a>(&self, head: Head<'a>) -> Head<'a> {
+        let length = self.typical_duration(&head.plan.needs);
+        head.by_length(length)
+    }
+
+    /// A job with `-R y` keeps its place by priority, and so do all before it.
+    pub(super) fn has_promises_to_make(&self, round: &Round<'_>, heads: &BinaryHeap<Head<'_>>) -> bool {
+        round.looks_ahead
+            && self.promises.len() < self.cluster.policy.max_reservations
+            && heads.iter().any(|head| head.plan.needs.may_reserve())
+    }
+
+    /// Where the job that was first in line fits at last, and gives way.
+    pub(super) fn serve_brief_jobs<'a>(
+        &mut self,
+        round: &mut Round<'a>,
+        first: &Head<'a>,
+        heads: &mut BinaryHeap<Head<'a>>,
+        domains: &mut Option<CacheDomains>,
+        most_starts: usize,
+    ) {
+        let Some(in_line) = self.gives_way(round, first) else { return };
+        if !matches!(round.reserving, Reserving::Open)
+            || round.has_claims()
+            || self.has_promises_to_make(round, heads)
+            || self.place_among(&round.openings.order, first.plan, round).is_none()
+        {
+            return;
+        }
+        round.first_in_line = Some(in_line);
+        let longest = BRIEF.min(self.typical_duration(&first.plan.needs));
+        let is_brief = |head: &Head<'_>| {
+            self.typical_duration(&head.plan.needs) < longest
+                && !first.plan.needs.demand.is_in_front_of(&head.plan.needs.demand)
+        };
+        let (brief, others): (Vec<_>, Vec<_>) = std::mem::take(heads).into_iter().partition(is_brief);
+        let mut brief = BinaryHeap::from_iter(brief.into_iter().map(|head| self.by_length(head)));
+        heads.extend(others);
+        while round.starts.len() + 1 < most_starts
+            && let Some(head) = brief.pop()
+        {
+            match self.try_start(round, &head, domains) {
+                Attempt::Started(tasks) => brief.extend(head.after(tasks, &round.ranking)),
+                Attempt::Deferred | Attempt::Refused => heads.push(head.by_priority()),
+            }
+        }
+        heads.extend(brief.into_iter().map(Head::by_priority));
     }
 }

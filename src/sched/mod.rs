@@ -10,6 +10,7 @@ mod charges;
 mod checks;
 mod claims;
 mod closing;
+mod decisions;
 mod entitlement;
 mod explain;
 mod fair_share;
@@ -28,6 +29,8 @@ mod rank;
 mod reserve;
 mod roles;
 mod round;
+mod serve;
+mod shadow;
 #[cfg(test)]
 mod tests;
 mod tickets;
@@ -45,16 +48,16 @@ use indexmap::IndexMap;
 
 pub use backlog::Backlog;
 pub use cache::{CacheDemand, CacheDomain, Tenancy};
+pub use decisions::{Counts, Decisions};
 pub use needs::Needs;
-pub use pass::{Counts, Decisions};
 pub use preempt::Exposure;
 pub use rank::Ranking;
 
-use self::backfill::Shadow;
 use self::ledger::{CounterId, Debits, Ledger};
 use self::place::Search;
 use self::plan::Plan;
 use self::reserve::Promise;
+use self::shadow::Shadow;
 use self::timeline::Period;
 use self::workers::{OpenWorker, Workers};
 use crate::model::backfill::FirstInLine;

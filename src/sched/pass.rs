@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::decisions::{Counts, Decisions};
 use super::fair_share::Rivals;
 use super::head::{self, SittingOut};
 use super::preempt::{Exposure, Preempting};
@@ -10,48 +11,8 @@ use crate::model::backfill::FirstInLine;
 use crate::model::demand::Demand;
 use crate::model::ids::{JobId, RunId};
 use crate::model::preemption::Claim;
-use crate::model::run::Grant;
-use crate::model::time::Timestamp;
 
 const MOST_ROUNDS: usize = 9;
-
-#[derive(Debug, Default)]
-pub struct Decisions {
-    /// One for each task to start, in order.
-    pub starts: Vec<(JobId, Grant)>,
-    /// The jobs that could have started, and wait for room in a cache.
-    pub deferred: Vec<JobId>,
-    /// All that hold from now on, in place of the situation's. A job's first goes with its next start.
-    pub claims: Vec<Claim>,
-    /// When a further run will be old enough to be pushed out, if a job waits for that.
-    pub next_chance: Option<Timestamp>,
-    pub first_in_line: Option<FirstInLine>,
-    /// A further pass might make more claims.
-    pub is_unfinished: bool,
-    pub counts: Counts,
-}
-
-/// The waiting jobs that a pass decided on, by kind.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Counts {
-    pub sequential: usize,
-    pub with_soft_requests: usize,
-    pub parallel: usize,
-    /// Those of the above that resources were set aside for.
-    pub reserving: usize,
-    pub categories: usize,
-}
-
-impl Counts {
-    fn add(&mut self, category: &Category) {
-        *match &category.plan {
-            plan if plan.needs.demand.parallel.is_some() => &mut self.parallel,
-            plan if plan.has_soft_requests() => &mut self.with_soft_requests,
-            _ => &mut self.sequential,
-        } += category.queue.len();
-        self.categories += 1;
-    }
-}
 
 impl Scheduler {
     /// The whole pass if full counters rule out every category, for which neither loads nor queues' states matter.

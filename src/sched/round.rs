@@ -1,24 +1,23 @@
-//! The first phase of a pass: starting the jobs that fit, and making promises to those that reserve.
+//! One round of a pass: what it has given out so far, and how it starts a job or redeems a claim.
 
-use std::collections::BinaryHeap;
 use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::backfill::{BRIEF, Reserving};
 use super::cache::CacheDomains;
 use super::claims::KeptRoom;
-use super::head::{self, Head};
+use super::decisions::Decisions;
+use super::head::Head;
 use super::ledger::Debits;
 use super::needs::Needs;
 use super::openings::Openings;
-use super::pass::Decisions;
 use super::place::Placement;
 use super::plan::Plan;
 use super::rank::Ranking;
+use super::shadow::Reserving;
 use super::timeline::{Period, Timeline};
 use super::{ByDemand, Category, Scheduler, Situation};
-use crate::model::backfill::{Backfill, FirstInLine};
+use crate::model::backfill::FirstInLine;
 use crate::model::collections::SortIndirectly;
 use crate::model::complex::Units;
 use crate::model::ids::{InstanceId, JobId};
@@ -31,13 +30,13 @@ pub(super) struct Round<'a> {
     pub situation: &'a Situation,
     pub ranking: Ranking,
     pub openings: Openings,
-    timeline: Timeline,
-    looks_ahead: bool,
+    pub timeline: Timeline,
+    pub looks_ahead: bool,
     pub reserving: Reserving,
     /// As the last pass has left it, until one of its tasks starts.
     pub first_in_line: Option<FirstInLine>,
     pub starts: Vec<Start>,
-    deferred: Vec<JobId>,
+    pub deferred: Vec<JobId>,
     /// The heads that have not fitted, and may pre-empt.
     pub refused: Vec<Head<'a>>,
     /// Those whose victims have gone come first.
@@ -72,7 +71,7 @@ enum ClaimState {
     Lapsed,
 }
 
-enum Attempt {
+pub(super) enum Attempt {
     /// So many tasks.
     Started(u32),
     /// It waits for room in a cache.
@@ -90,6 +89,19 @@ impl Round<'_> {
             *counts.entry(held.claim.job).or_default() += 1;
         }
         counts
+    }
+
+    /// By job: how many tasks have started on their claims.
+    pub fn count_redeemed(&self) -> HashMap<JobId, u32> {
+        self.count_claims(ClaimState::Started)
+    }
+
+    pub fn has_claims(&self) -> bool {
+        !self.claims.is_empty()
+    }
+
+    pub fn has_waiting_claim(&self, job: JobId) -> bool {
+        self.claims.iter().any(|held| held.claim.job == job && held.state == ClaimState::Waiting)
     }
 
     /// By job: how many of the tasks that the refused heads have yet to reach need no further claim.
@@ -194,7 +206,7 @@ impl Scheduler {
         lapsed
     }
 
-    fn place_among(&self, instances: &[InstanceId], plan: &Plan, round: &Round<'_>) -> Option<Placement> {
+    pub(super) fn place_among(&self, instances: &[InstanceId], plan: &Plan, round: &Round<'_>) -> Option<Placement> {
         let (situation, period) = (round.situation, Period::lasting(round.situation.now, plan.needs.duration));
         let free = &|counter| round.timeline.free(&self.ledger, counter, period);
         let (open, free) =
@@ -202,101 +214,22 @@ impl Scheduler {
         self.search(Horizon::Now, self.present_workers(), open, free).place(plan)
     }
 
-    /// Takes the best of the categories' first jobs, again and again, until none is left that fits.
-    pub(super) fn serve<'a>(&mut self, round: &mut Round<'a>, mut heads: BinaryHeap<Head<'a>>, most_starts: usize) {
-        let (situation, mut domains, mut started) =
-            (round.situation, self.domains(), round.count_claims(ClaimState::Started));
-        let has_fronts = head::has_fronts(&heads);
-        // A promise may count on a claimant's end. A start beside an advance reservation may not, since that end is not fixed yet.
+    /// A promise may count on a claimant's end. A start beside an advance reservation may not, since that end is not fixed yet.
+    pub(super) fn count_on_claimants_ends(&mut self, round: &mut Round<'_>) {
         if round.looks_ahead && self.booked.is_empty() {
             for Held { claim, .. } in round.claims.iter().filter(|held| held.state == ClaimState::Waiting) {
                 let (duration, debits) = self.whole_of(claim);
-                round.timeline.release(situation.now + duration, &debits);
-            }
-        }
-        let mut is_by_length = false;
-        while round.starts.len() < most_starts
-            && let Some(head) = head::take_best(&mut heads, &round.ranking, has_fronts)
-        {
-            if let Some(tasks) = started.remove(&head.job) {
-                heads.extend(head.after(tasks, &round.ranking));
-                continue;
-            } else if self.start_before_its_victims_end(round, &head) {
-                heads.extend(head.after(1, &round.ranking));
-                continue;
-            }
-            self.serve_brief_jobs(round, &head, &mut heads, &mut domains, most_starts);
-            match self.try_start(round, &head, &mut domains) {
-                Attempt::Started(tasks) => heads.extend(head.after(tasks, &round.ranking)),
-                Attempt::Deferred => {
-                    round.deferred.push(head.job);
-                    heads.extend(head.next(&round.ranking));
-                }
-                Attempt::Refused if self.refuse(round, &head) => {
-                    round.ranking.count(&head.plan.needs, 1);
-                    heads.extend(head.after(1, &round.ranking));
-                }
-                // Room only shrinks during a round, so a refusal holds for the rest of the category.
-                Attempt::Refused => {}
-            }
-            let has_reserved = !matches!(round.reserving, Reserving::Open);
-            if !is_by_length && has_reserved && self.learns() && !self.has_promises_to_make(round, &heads) {
-                is_by_length = true;
-                heads = heads.into_iter().map(|head| self.by_length(head)).collect();
+                round.timeline.release(round.situation.now + duration, &debits);
             }
         }
     }
 
-    fn by_length<'a>(&self, head: Head<'a>) -> Head<'a> {
-        let length = self.typical_duration(&head.plan.needs);
-        head.by_length(length)
-    }
-
-    /// A job with `-R y` keeps its place by priority, and so do all before it.
-    fn has_promises_to_make(&self, round: &Round<'_>, heads: &BinaryHeap<Head<'_>>) -> bool {
-        round.looks_ahead
-            && self.promises.len() < self.cluster.policy.max_reservations
-            && heads.iter().any(|head| head.plan.needs.may_reserve())
-    }
-
-    /// Where the job that was first in line fits at last, and gives way.
-    fn serve_brief_jobs<'a>(
+    pub(super) fn try_start(
         &mut self,
-        round: &mut Round<'a>,
-        first: &Head<'a>,
-        heads: &mut BinaryHeap<Head<'a>>,
+        round: &mut Round<'_>,
+        head: &Head<'_>,
         domains: &mut Option<CacheDomains>,
-        most_starts: usize,
-    ) {
-        let Some(in_line) = self.gives_way(round, first) else { return };
-        if !matches!(round.reserving, Reserving::Open)
-            || !round.claims.is_empty()
-            || self.has_promises_to_make(round, heads)
-            || self.place_among(&round.openings.order, first.plan, round).is_none()
-        {
-            return;
-        }
-        round.first_in_line = Some(in_line);
-        let longest = BRIEF.min(self.typical_duration(&first.plan.needs));
-        let is_brief = |head: &Head<'_>| {
-            self.typical_duration(&head.plan.needs) < longest
-                && !first.plan.needs.demand.is_in_front_of(&head.plan.needs.demand)
-        };
-        let (brief, others): (Vec<_>, Vec<_>) = std::mem::take(heads).into_iter().partition(is_brief);
-        let mut brief = BinaryHeap::from_iter(brief.into_iter().map(|head| self.by_length(head)));
-        heads.extend(others);
-        while round.starts.len() + 1 < most_starts
-            && let Some(head) = brief.pop()
-        {
-            match self.try_start(round, &head, domains) {
-                Attempt::Started(tasks) => brief.extend(head.after(tasks, &round.ranking)),
-                Attempt::Deferred | Attempt::Refused => heads.push(head.by_priority()),
-            }
-        }
-        heads.extend(brief.into_iter().map(Head::by_priority));
-    }
-
-    fn try_start(&mut self, round: &mut Round<'_>, head: &Head<'_>, domains: &mut Option<CacheDomains>) -> Attempt {
+    ) -> Attempt {
         let (plan, situation) = (head.plan, round.situation);
         if plan.is_ruled_out(&self.ledger, |_| true) {
             return Attempt::Refused;
@@ -333,7 +266,7 @@ impl Scheduler {
     }
 
     /// A job with a claim need not wait for it if other room has come free.
-    fn start_before_its_victims_end(&mut self, round: &mut Round<'_>, head: &Head<'_>) -> bool {
+    pub(super) fn start_before_its_victims_end(&mut self, round: &mut Round<'_>, head: &Head<'_>) -> bool {
         let is_own = |held: &Held| held.claim.job == head.job && held.state == ClaimState::Waiting;
         let Some(at) = round.claims.iter().position(is_own) else { return false };
         self.ledger.credit(&round.claims[at].kept);
@@ -353,32 +286,6 @@ impl Scheduler {
         (claim.grant, claim.victims, *state) = (grant, Vec::new(), ClaimState::Started);
         self.start(round, job, plan, placement, false);
         round.ranking.count(&plan.needs, 1);
-    }
-
-    /// Returns whether the task has got a promise, so that its category goes on.
-    fn refuse<'a>(&mut self, round: &mut Round<'a>, head: &Head<'a>) -> bool {
-        let (plan, promises_ahead) = (head.plan, self.promises.len());
-        let follows_promise = || self.promises.iter().any(|promise| promise.demand == plan.needs.demand);
-        if !plan.preempting.is_empty() && !follows_promise() {
-            round.refused.push(head.refused_behind(promises_ahead));
-        }
-        let may_reserve = plan.needs.may_reserve() && promises_ahead < self.cluster.policy.max_reservations;
-        let has_claim = round.claims.iter().any(|held| held.claim.job == head.job && held.state == ClaimState::Waiting);
-        let is_first = !has_claim && matches!(round.reserving, Reserving::Open);
-        if may_reserve
-            && !has_claim
-            && let Some(promise) = self.earliest(plan, &round.timeline, round.situation)
-        {
-            round.timeline.book(promise.period, &promise.debits);
-            self.promises.push(promise);
-            if is_first && self.cluster.policy.backfill != Backfill::Off {
-                round.reserving = Reserving::Promised;
-            }
-            return true;
-        } else if is_first {
-            round.reserving = self.reserve_for_first(round, head);
-        }
-        false
     }
 
     fn start(&mut self, round: &mut Round<'_>, job: JobId, plan: &Plan, placement: Placement, may_be_withdrawn: bool) {

@@ -25,7 +25,7 @@ pub(in crate::ops) fn suspensions(spool: &Spool, situation: &Situation) -> Suspe
     for run in spool.runs.iter() {
         if run.suspended {
             suspensions.insert(run.id, Suspension::Job);
-        } else if stops_any && run.is_in_stopped_queue(cluster, &situation.conditions) {
+        } else if stops_any && cluster.stops(&run.grant, &situation.conditions) {
             suspensions.insert(run.id, Suspension::Queue);
         } else if run.throttled {
             suspensions.insert(run.id, Suspension::Threshold);

@@ -164,7 +164,7 @@ impl Simulation {
     pub(super) fn suspend_and_resume(&mut self) {
         let now = self.now();
         for Running { run, course, .. } in self.runs.values_mut() {
-            let is_stopped = run.is_in_stopped_queue(&self.cluster, &self.situation.conditions);
+            let is_stopped = self.cluster.stops(&run.grant, &self.situation.conditions);
             match *course {
                 Course::EndsAt(end) if is_stopped => {
                     self.ends.remove(&(end, run.id));

@@ -1,5 +1,6 @@
 //! Counters over time: what running jobs will give back, and what reservations will take.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -25,10 +26,40 @@ impl Period {
 
 #[derive(Default)]
 pub struct Timeline {
-    releases: HashMap<CounterId, Vec<(Timestamp, Units)>>,
+    releases: HashMap<CounterId, Releases>,
     bookings: HashMap<CounterId, Vec<(Period, Units)>>,
     /// Every moment at which something comes free.
     ends: Vec<Timestamp>,
+}
+
+/// What comes free of one counter. One that all jobs share has thousands of them, and is asked about for each host.
+#[derive(Default)]
+struct Releases {
+    all: Vec<(Timestamp, Units)>,
+    /// Those that there were at the first question, in order, each with the sum so far.
+    sums: OnceCell<Vec<(Timestamp, Units)>>,
+}
+
+impl Releases {
+    fn until(&self, moment: Timestamp) -> Units {
+        /// Reading so few takes less than sorting them.
+        const FEW: usize = 32;
+        let sums =
+            if self.all.len() > FEW { &self.sums.get_or_init(|| running_sums(self.all.clone()))[..] } else { &[] };
+        let summed = sums[..sums.partition_point(|(end, _)| *end <= moment)].last().map_or(0, |(_, sum)| *sum);
+        let later = self.all[sums.len()..].iter().filter(|(end, _)| *end <= moment);
+        later.fold(summed, |sum, (_, units)| sum.saturating_add(*units))
+    }
+}
+
+fn running_sums(mut releases: Vec<(Timestamp, Units)>) -> Vec<(Timestamp, Units)> {
+    releases.sort_unstable();
+    let mut sum: Units = 0;
+    for (_, units) in &mut releases {
+        sum = sum.saturating_add(*units);
+        *units = sum;
+    }
+    releases
 }
 
 impl Scheduler {
@@ -62,7 +93,7 @@ impl Timeline {
     /// For what the ledger already counts as used.
     pub fn release(&mut self, end: Timestamp, debits: &Debits) {
         for (counter, units) in debits {
-            self.releases.entry(*counter).or_default().push((end, *units));
+            self.releases.entry(*counter).or_default().all.push((end, *units));
         }
         self.ends.push(end);
     }
@@ -84,8 +115,7 @@ impl Timeline {
 
     /// What would be free at a moment if nothing were booked. It only grows with time.
     pub fn unused_at(&self, ledger: &Ledger, counter: CounterId, moment: Timestamp) -> Units {
-        let released = self.releases.get(&counter).into_iter().flatten().filter(|(end, _)| *end <= moment);
-        released.fold(ledger.free(counter), |free, (_, units)| free.saturating_add(*units))
+        ledger.free(counter).saturating_add(self.releases.get(&counter).map_or(0, |releases| releases.until(moment)))
     }
 
     /// At any moment of a period.
@@ -127,4 +157,20 @@ fn turning_points(bookings: &[(Period, Units)], period: Period) -> impl Iterator
 fn booked_at(bookings: &[(Period, Units)], moment: Timestamp) -> Units {
     let current = bookings.iter().filter(|(booked, _)| (booked.start..booked.end).contains(&moment));
     current.map(|(_, units)| *units).fold(0, Units::saturating_add)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn releases_add_up_whether_they_came_before_a_question_or_after() {
+        let (mut random, mut releases) = (fastrand::Rng::with_seed(1), Releases::default());
+        for _ in 0..200 {
+            releases.all.push((Timestamp(random.i64(0..50)), random.i64(1..9)));
+            let moment = Timestamp(random.i64(-1..51));
+            let due = releases.all.iter().filter(|(end, _)| *end <= moment);
+            assert_eq!(releases.until(moment), due.map(|(_, units)| units).sum::<Units>());
+        }
+    }
 }

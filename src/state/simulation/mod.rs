@@ -37,6 +37,8 @@ const MOST_STARTS: usize = 256;
 const LONGEST_LULL: Duration = Duration::from_secs(300);
 /// If nothing has started or ended for so long and nothing is due to, the jobs that still wait never start.
 const LAST_HOPE: Duration = Duration::from_secs(400 * 86_400);
+/// Finding the time for a reservation takes about so many looks at each run and queue instance.
+const RESERVING_COST: usize = 4;
 
 pub struct Simulation {
     cluster: Rc<Cluster>,
@@ -224,7 +226,9 @@ impl Simulation {
             situation.claims = claims.all().clone();
             let exposure = |id| runs.get(&id).map_or(Exposure::Safe, |running| running.exposure);
             let decisions = scheduler.pass(MOST_STARTS, situation, &exposure);
-            self.effort += self.runs.len() + self.cluster.instances.len() * (1 + decisions.starts.len());
+            let (runs, instances) = (self.runs.len(), self.cluster.instances.len());
+            self.effort += runs + instances * (1 + decisions.starts.len());
+            self.effort += decisions.counts.reserving * RESERVING_COST * (runs + instances);
             decisions
         });
         self.effort += decisions.counts.categories * (1 + self.cluster.instances.len() / 8);

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use crate::cell::{Cell, GATED};
+use crate::guides::follow;
 
 const SLOTS: i64 = 32;
 
@@ -301,4 +302,52 @@ fn list_and_why_say_when_a_job_is_expected_to_start() {
     assert!(cell.ok("qspool why 2").contains(", in 1h 5") || cell.ok("qspool why 2").contains(", in 2h 0m"));
     assert!(cell.ok("qspool why 3").contains("Expected start: unknown."));
     assert!(!cell.ok("qspool why 1").contains("Expected") && cell.ok("qspool list").contains("expected start 2"));
+}
+
+/// The manual's example. Its waits are those of a first replay, and of a scheduler that takes some seconds.
+fn write_november(cell: &Cell) {
+    const FIRST: i64 = 1_793_491_200 - 1_800_000_000;
+    let (mut random, mut jobs) = (fastrand::Rng::with_seed(1), Vec::new());
+    for hour in 0..30 * 24 {
+        let submitted = FIRST + hour * 3600 + random.i64(0..3600);
+        if hour % 72 == 10 {
+            jobs.extend((0..random.i64(600..1400)).map(|_| ("ann", submitted, random.i64(3600..9000), 1)));
+        }
+        for (owner, slots, longest, one_in) in
+            [("bob", 1, 1800, 1), ("cy", 4, 7200, 2), ("dan", 2, 600, 1), ("eve", 16, 7200, 6)]
+        {
+            if (8..18).contains(&(hour % 24)) && random.u32(..one_in) == 0 {
+                jobs.push((owner, submitted, random.i64(60..longest), slots));
+            }
+        }
+    }
+    let write = |starts: &[i64]| {
+        let line = |(at, (&(owner, submitted, length, slots), start)): (usize, (_, &i64))| {
+            record(at as u32 + 1, owner, [submitted, *start, start + length], slots, "-l h_rt=10800")
+                .replace(&format!("of-{owner}"), "NONE")
+        };
+        cell.write("root/default/common/accounting", String::from_iter(jobs.iter().zip(starts).enumerate().map(line)));
+    };
+    write(&Vec::from_iter(jobs.iter().map(|(_, submitted, ..)| *submitted)));
+    let starts = cell.ok(
+        "qspool simulate --runs runs.csv >/dev/null; tail -n +2 runs.csv | sort -t, -k2n | cut -d, -f7 | date -f - +%s",
+    );
+    write(&Vec::from_iter(
+        starts.lines().map(|start| start.parse::<i64>().unwrap() - 1_800_000_000 + random.i64(0..15)),
+    ));
+}
+
+#[test]
+fn the_manual_shows_what_a_quota_and_fair_share_really_give() {
+    let (cell, page) = (Cell::with_slots(64), include_str!("../../docs/simulation.md"));
+    write_november(&cell);
+    let said = follow(&cell, &format!("```sh\nexport TZ=UTC\n```{page}"));
+    if std::env::var_os("QSPOOL_TEST_UPDATE").is_some() {
+        std::fs::copy(cell.path("month.svg"), concat!(env!("CARGO_MANIFEST_DIR"), "/docs/month.svg")).unwrap();
+        print!("{said}");
+    }
+    for shown in page.split("```text\n").skip(1).filter_map(|block| block.split("```").next()) {
+        assert!(said.contains(shown), "{shown}is not in\n{said}");
+    }
+    assert!(cell.read("month.svg") == include_str!("../../docs/month.svg"), "QSPOOL_TEST_UPDATE=1 draws the plot anew");
 }

@@ -37,6 +37,8 @@ const MOST_STARTS: usize = 256;
 const LONGEST_LULL: Duration = Duration::from_secs(300);
 /// If nothing has started or ended for so long and nothing is due to, the jobs that still wait never start.
 const LAST_HOPE: Duration = Duration::from_secs(400 * 86_400);
+/// What any pass, plan or start costs besides its looks at runs and queue instances.
+const FIXED_COST: usize = 100;
 /// Finding the time for a reservation takes about so many looks at each run and queue instance.
 const RESERVING_COST: usize = 4;
 
@@ -199,7 +201,7 @@ impl Simulation {
         let tasks = if self.awaited.contains_key(&id) { 0 } else { live.waiting().min(room) };
         let ready = Ready { submitted: job.submitted, tasks, cache: Default::default() };
         if self.scheduler.offer(id, &job.demand, ready) {
-            self.effort += self.cluster.instances.len();
+            self.effort += FIXED_COST + self.cluster.instances.len();
         }
         if live.waiting() == 0 && *running == 0 && !job.is_partly_held {
             self.jobs.remove(&id);
@@ -227,7 +229,7 @@ impl Simulation {
             let exposure = |id| runs.get(&id).map_or(Exposure::Safe, |running| running.exposure);
             let decisions = scheduler.pass(MOST_STARTS, situation, &exposure);
             let (runs, instances) = (self.runs.len(), self.cluster.instances.len());
-            self.effort += runs + instances * (1 + decisions.starts.len());
+            self.effort += runs + (FIXED_COST + instances) * (1 + decisions.starts.len());
             self.effort += decisions.counts.reserving * RESERVING_COST * (runs + instances);
             decisions
         });

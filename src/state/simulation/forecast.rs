@@ -13,7 +13,7 @@ use crate::state::{Slice, Spool};
 const MOST_JOBS: usize = 20_000;
 const MOST_DEPENDENCIES: usize = 200_000;
 /// It looks no further than this takes. So its answer does not depend on how busy the machine is.
-const MOST_EFFORT: usize = 6_000_000;
+const MOST_EFFORT: usize = 8_000_000;
 
 pub struct Forecast {
     simulation: Simulation,

@@ -38,7 +38,7 @@ const LONGEST_LULL: Duration = Duration::from_secs(300);
 /// If nothing has started or ended for so long and nothing is due to, the jobs that still wait never start.
 const LAST_HOPE: Duration = Duration::from_secs(400 * 86_400);
 /// What any pass, plan or start costs besides its looks at runs and queue instances.
-const FIXED_COST: usize = 100;
+const FIXED_COST: usize = 50;
 /// Finding the time for a reservation takes about so many looks at each run and queue instance.
 const RESERVING_COST: usize = 4;
 

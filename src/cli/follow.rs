@@ -12,7 +12,7 @@ use super::output::Output;
 use super::when::moment;
 use crate::client::Client;
 use crate::model::holds::Holds;
-use crate::model::ids::JobId;
+use crate::model::ids::{JobId, TaskName};
 use crate::model::job_set::JobSet;
 use crate::model::selection::{JobName, JobTasks, Selection};
 use crate::model::tasks::{TaskRange, TaskSet};
@@ -92,17 +92,18 @@ pub fn list(client: &mut Client, List { jobs, all, since, tasks, user, state, qu
     }
     if known.is_ok() || !ids_in(&listing).is_empty() {
         let waiting = listing.rows.iter().filter(|row| row.state.may_start_by_itself()).map(|row| row.job);
-        let starts = expected_starts(client, waiting.collect())?;
+        let of_all_tasks = style.form == Form::Json || named.iter().any(|named| named.tasks.is_some());
+        let starts = expected_starts(client, waiting.collect(), of_all_tasks)?;
         console::print(native_jobs::jobs(&listing, &starts, &style, sys::now()))?;
     }
     known.map(|()| 0)
 }
 
-fn expected_starts(client: &mut Client, jobs: JobSet) -> Result<ExpectedStarts> {
+fn expected_starts(client: &mut Client, jobs: JobSet, of_all_tasks: bool) -> Result<ExpectedStarts> {
     Ok(if jobs.is_empty() {
         ExpectedStarts::default()
     } else {
-        client.ask(request::Forecast(jobs))?.into_iter().collect()
+        client.ask(request::Forecast { jobs, of_all_tasks })?.into_iter().collect()
     })
 }
 
@@ -166,6 +167,8 @@ pub fn explain(client: &mut Client, job: JobId, tasks: Option<TaskRange>, form: 
         }
     }
     let waiting = found.has_waiting_tasks.then_some(job);
-    let start = expected_starts(client, waiting.into_iter().collect())?.remove(&job);
+    let is_asked = |name: &TaskName| tasks.zip(name.task).is_none_or(|(range, task)| range.position_of(task).is_some());
+    let starts = expected_starts(client, waiting.into_iter().collect(), tasks.is_some())?;
+    let start = starts.into_iter().filter(|(name, _)| is_asked(name)).map(|(_, start)| start).min();
     Ok(why::explanation(&found, start, &tails, sys::now(), form))
 }

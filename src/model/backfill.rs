@@ -17,7 +17,7 @@ pub enum Backfill {
     Learned,
 }
 
-/// The job that has the reservation under `Backfill::Learned`. Wrong predictions may put it off only for so long.
+/// A job that has a reservation under `Backfill::Learned`. Wrong predictions may put it off only for so long.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FirstInLine {
     pub job: JobId,

@@ -92,6 +92,10 @@ pub enum Finding {
     /// All that the host may have are other users'.
     WorkersAreOthers(String, u32),
     WorkersFail(Box<FailureStreak>),
+    /// It has a reservation of `BACKFILL`.
+    FirstInLine,
+    /// That job's reservation is in its way. It begins at this moment, if that is known.
+    BehindReservation(JobId, Option<Timestamp>),
     ManualMode,
     StartsNext,
     /// So many jobs, with the first of them.

@@ -122,8 +122,8 @@ requests! {
     /// No jobs means why each waiting one waits.
     Describe(Vec<JobName>) -> Descriptions: |it| Query, Anyone, sizes::job_names(it.0.iter());
     Why(JobId, Option<TaskRange>) -> Explanation: |_| Query, Anyone, SMALL;
-    /// When the next task of each is expected to start. Those of which that is not known are left out.
-    Forecast(JobSet) -> Vec<(JobId, Timestamp)>: |_| Query, Anyone, SMALL;
+    /// When the next task of each, or each of their tasks, is expected to start. Those of which that is not known are left out.
+    Forecast { jobs: JobSet, of_all_tasks: bool } -> Vec<(TaskName, Timestamp)>: |_| Query, Anyone, SMALL;
     /// A dispatcher answers once there is news; without one, the answer comes at once.
     Wait { job: JobId, seen: Seen } -> News: |_| SlowQuery, Anyone, SMALL;
     /// The waiting jobs that no queue can ever run.

@@ -65,7 +65,7 @@ responses! {
     Why(Explanation),
     Events(EventPage),
     Jobs(Vec<JobId>),
-    Starts(Vec<(JobId, Timestamp)>),
+    Starts(Vec<(TaskName, Timestamp)>),
     Machines(Box<Machines>),
     Logs(Vec<Log>),
     Script(Option<StoredScript>),

@@ -154,6 +154,14 @@ fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
             Right::Manager,
             "qspool dispatch".to_owned(),
         ),
+        Finding::FirstInLine => Point::new("It is first in line, and room is reserved for it."),
+        Finding::BehindReservation(job, Some(start)) => Point::new(format!(
+            "Room is reserved for job {job} from {}. Only jobs that are expected to end by then may use it.",
+            format::listing_time(*start)
+        )),
+        Finding::BehindReservation(job, None) => {
+            Point::new(format!("Room is reserved for job {job}. Only jobs with a time limit may use it meanwhile."))
+        }
         Finding::StartsNext => Point::new("Nothing stands in its way, so it starts with the next pass."),
         Finding::Ahead(_, None) => Point::new("It can run some day. No job is ahead of it."),
         Finding::Ahead(1, Some(first)) => Point::new(format!("It can run some day. Job {first} is ahead of it.")),

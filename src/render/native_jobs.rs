@@ -9,7 +9,7 @@ use super::arrays::ArraySummary;
 use super::form::{Form, json, or_blank, span, table, to_thousandths};
 use super::rows::Repeated;
 use crate::model::ending::{Ending, Outcome};
-use crate::model::ids::{JobId, TaskId};
+use crate::model::ids::{JobId, TaskId, TaskName};
 use crate::model::job::Phase;
 use crate::model::run::Status;
 use crate::model::tally::Fate;
@@ -37,7 +37,7 @@ struct Task {
     /// The ids that it holds, by resource.
     ids: BTreeMap<String, Vec<String>>,
     submitted: String,
-    /// For a job that waits, when its next task is likely to start. Null if that is not known.
+    /// For a task that waits, and in a table for the first of a row's. Null if that is not known.
     expected_start: Option<String>,
     started: Option<String>,
     ended: Option<String>,
@@ -62,8 +62,12 @@ pub(super) fn moment(moment: Timestamp) -> String {
     moment.local().strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
 }
 
+fn expected_start(starts: &ExpectedStarts, job: JobId, task: Option<TaskId>) -> Option<String> {
+    starts.get(&TaskName { job, task }).copied().map(moment)
+}
+
 impl Tasks {
-    fn of_row(row: &Row, expected: Option<Timestamp>, now: Timestamp, submissions: &mut Repeated) -> Tasks {
+    fn of_row(row: &Row, starts: &ExpectedStarts, now: Timestamp, submissions: &mut Repeated) -> Tasks {
         let status = match row.state.phase {
             _ if row.state.deleting => "stopping",
             Phase::Waiting if row.state.holds.is_empty() => "waiting",
@@ -72,6 +76,7 @@ impl Tasks {
             Phase::Suspended(_) => "suspended",
             Phase::Running | Phase::Finished => "running",
         };
+        let first_task = row.tasks.as_ref().and_then(|(array, tasks)| Some(array.task_at(tasks.first()?)));
         let usage = row.run.as_ref().and_then(|run| run.usage);
         let model = Task {
             id: row.job,
@@ -90,7 +95,7 @@ impl Tasks {
                 ids
             }),
             submitted: submissions.time(row.submitted).to_owned(),
-            expected_start: expected.filter(|_| row.state.may_start_by_itself()).map(moment),
+            expected_start: expected_start(starts, row.job, first_task),
             started: row.run.as_ref().map(|run| moment(run.started)),
             ended: None,
             peak_memory: usage.map(|usage| usage.max_resident as u64),
@@ -148,7 +153,7 @@ impl Tasks {
     }
 }
 
-pub type ExpectedStarts = foldhash::HashMap<JobId, Timestamp>;
+pub type ExpectedStarts = BTreeMap<TaskName, Timestamp>;
 
 /// Which tasks a list shows, and how.
 pub struct ListStyle<'a> {
@@ -174,7 +179,7 @@ pub fn jobs(listing: &Listing, starts: &ExpectedStarts, style: &ListStyle<'_>, n
     let (mut all, mut submissions) =
         (Vec::with_capacity(listing.finished.len() + listing.rows.len()), Repeated::new(moment));
     all.extend(listing.finished.iter().map(|ending| Tasks::of_ending(ending, &mut submissions)));
-    all.extend(listing.rows.iter().map(|row| Tasks::of_row(row, starts.get(&row.job).copied(), now, &mut submissions)));
+    all.extend(listing.rows.iter().map(|row| Tasks::of_row(row, starts, now, &mut submissions)));
     let has = |tasks: &Tasks, status: &str| status == tasks.model.status || (status == "unrun" && tasks.is_unrun);
     all.retain(|tasks| statuses.is_empty() || statuses.iter().any(|status| has(tasks, status)));
     all.sort_by_key(|tasks| (tasks.model.id, tasks.ids.as_ref().map(|(_, set)| set.first())));
@@ -183,7 +188,11 @@ pub fn jobs(listing: &Listing, starts: &ExpectedStarts, style: &ListStyle<'_>, n
         for Tasks { model, ids, .. } in all {
             match ids {
                 Some((range, set)) => {
-                    tasks.extend(set.numbers().map(|at| Task { task: Some(range.task_at(at)), ..model.clone() }));
+                    tasks.extend(set.numbers().map(|at| Some(range.task_at(at))).map(|task| Task {
+                        task,
+                        expected_start: expected_start(starts, model.id, task).filter(|_| model.ended.is_none()),
+                        ..model.clone()
+                    }));
                 }
                 None => tasks.push(model),
             }

@@ -52,7 +52,8 @@ impl EstimateCheck<'_> {
             return;
         }
         let mut forecast = simulation.forecast(&waiting.iter().copied().map(id_at).collect());
-        let starts = HashMap::from_iter(forecast.go_on(Slice::UNLIMITED).unwrap_or_default());
+        let starts = forecast.go_on(Slice::UNLIMITED).unwrap_or_default();
+        let starts = HashMap::from_iter(starts.into_iter().map(|(task, start)| (task.job, start)));
         self.expected.extend(waiting.into_iter().map(|at| (at, starts.get(&id_at(at)).copied())));
     }
 

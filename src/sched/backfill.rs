@@ -1,22 +1,22 @@
-//! `BACKFILL`: which job gets the reservation and for when, and who is tried first behind it.
+//! `BACKFILL`: which jobs get a reservation and for when, and who is tried first behind them.
 
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
+use super::Scheduler;
 use super::cache::CacheDomains;
 use super::head::Head;
 use super::ledger::{Counted, CounterId};
-use super::needs::Needs;
 use super::plan::Plan;
 use super::round::{Attempt, Round};
-use super::shadow::{Reserving, Shadow};
+use super::shadow::Shadow;
 use super::timeline::Timeline;
-use super::{Scheduler, Situation};
 use crate::model::backfill::{Backfill, FirstInLine};
 use crate::model::complex::Units;
 use crate::model::ids::InstanceId;
 use crate::model::queue::Condition;
 use crate::model::refusal::Horizon;
+use crate::model::time::Timestamp;
 
 /// Once a job has been first in line for so long, all go by their limits until it has started.
 const PATIENCE: Duration = Duration::from_secs(12 * 3600);
@@ -24,48 +24,69 @@ const PATIENCE: Duration = Duration::from_secs(12 * 3600);
 const BRIEF: Duration = Duration::from_secs(15 * 60);
 
 impl Scheduler {
-    /// Gives the reservation to a refused job, unless it waits for something else than room.
-    pub(super) fn reserve_for_first(&self, round: &Round<'_>, head: &Head<'_>) -> Reserving {
+    /// Gives a refused job a reservation on the instances that no other is first in line for, if it lacks only room there.
+    pub(super) fn reserve_for_first(&self, round: &mut Round<'_>, head: &Head<'_>) {
         let (plan, situation) = (head.plan, round.situation);
-        if self.cluster.policy.backfill == Backfill::Off
-            || !plan.needs.can_wait_for_room()
-            || plan.is_ruled_out(&self.ledger, |counter| self.is_personal(counter))
-        {
-            return Reserving::Open;
+        if !plan.needs.can_wait_for_room() || !self.opens_line(round) {
+            return;
         }
-        let open = self.open_once_jobs_end(&plan.needs, situation);
-        if !self.lacks_only_room(plan, &open) {
-            return Reserving::Open;
+        // A job of one slot and GPU that waits for its owner's quota cannot be passed by smaller ones of that owner.
+        let is_wide = plan.needs.demand.min_slots() > 1 || plan.needs.gpus_for(1, &self.cluster) > 1;
+        if !is_wide && plan.is_ruled_out(&self.ledger, |counter| self.is_personal(counter)) {
+            return;
         }
-        let new = FirstInLine { job: head.job, since: situation.now, could_start: None };
-        let first = round.first_in_line.filter(|first| first.job == head.job).unwrap_or(new);
-        let is_predicted = self.learns() && situation.now.since(first.since) <= PATIENCE;
+        let stays_open = |id: &InstanceId| self.check_closing(*id, &plan.needs, situation.now, situation).is_ok();
+        let open = Vec::from_iter(round.line.unclaimed_for(plan).filter(stays_open));
+        round.line.looks += 1 + open.len() + self.cluster.instances.len() / 16;
+        let fits = |free: &dyn Fn(CounterId) -> Units| {
+            self.search(Horizon::Now, self.present_workers(), &open, free).place(plan).is_some()
+        };
+        let capacity = |id| self.ledger.get(id).capacity;
+        let is_within_quota = fits(&|id| if self.is_personal(id) { self.ledger.free(id) } else { capacity(id) });
+        let is_owners_first = || round.line.shadows.iter().all(|it| it.promise.demand.owner != plan.needs.demand.owner);
+        if !(is_within_quota || (is_wide && is_owners_first() && fits(&capacity))) {
+            return;
+        }
+        round.line.looks += self.holdings.len() + 16 * open.len();
+        let Some(shadow) = self.shadow_among(&open, round, head) else { return };
+        round.line.shadows.push(shadow);
+        // A user with a backlog at a quota would otherwise be first for ever.
+        if is_within_quota {
+            round.line.claim(plan);
+        }
+    }
+
+    /// For a job with `-R y` that has got its promise, which stands in for a reservation.
+    pub(super) fn count_as_first(&self, round: &mut Round<'_>, plan: &Plan) {
+        if self.opens_line(round) && round.line.unclaimed_for(plan).next().is_some() {
+            round.line.claim(plan);
+        }
+    }
+
+    /// Returns whether a further job may become first. A queue that its calendar has closed would have one all day in vain.
+    fn opens_line(&self, round: &mut Round<'_>) -> bool {
+        if self.cluster.policy.backfill == Backfill::Off || round.line.is_complete() {
+            return false;
+        }
+        let situation = round.situation;
+        round.line.unclaimed.get_or_insert_with(|| {
+            let mut open = self.open_some_day(situation);
+            open.retain(|id| (situation.conditions[*id] - Condition::ALARM).is_empty());
+            open
+        });
+        true
+    }
+
+    fn shadow_among(&self, open: &[InstanceId], round: &Round<'_>, head: &Head<'_>) -> Option<Shadow> {
+        let new = FirstInLine { job: head.job, since: round.situation.now, could_start: None };
+        let first = round.line.earlier.iter().copied().find(|first| first.job == head.job).unwrap_or(new);
+        let is_predicted = self.learns() && round.situation.now.since(first.since) <= PATIENCE;
         let timeline = self.timeline_for_reservation(round, is_predicted);
-        let Some(promise) = self.earliest_among(&open, plan, &timeline, situation) else { return Reserving::Open };
+        let promise = self.earliest_among(open, head.plan, &timeline, round.situation)?;
         let extra = |&(counter, units): &(CounterId, Units)| {
             (counter, timeline.free(&self.ledger, counter, promise.period).saturating_sub(units))
         };
-        let (extra, start) = (promise.debits.iter().map(extra).collect(), promise.period.start);
-        Reserving::Made(
-            Shadow { demand: promise.demand, instances: promise.instances, start, extra, is_predicted },
-            first,
-        )
-    }
-
-    /// A queue that its calendar has closed would keep the reservation from others all day.
-    fn open_once_jobs_end(&self, needs: &Needs, situation: &Situation) -> Vec<InstanceId> {
-        let mut open = self.open_some_day(situation);
-        open.retain(|id| {
-            (situation.conditions[*id] - Condition::ALARM).is_empty()
-                && self.check_closing(*id, needs, situation.now, situation).is_ok()
-        });
-        open
-    }
-
-    /// Whether it would start if all runs ended but those under its owner's or its project's own limits.
-    fn lacks_only_room(&self, plan: &Plan, open: &[InstanceId]) -> bool {
-        let free = |id| if self.is_personal(id) { self.ledger.free(id) } else { self.ledger.get(id).capacity };
-        self.search(Horizon::Now, self.present_workers(), open, free).place(plan).is_some()
+        Some(Shadow { first, extra: promise.debits.iter().map(extra).collect(), promise, is_predicted })
     }
 
     fn is_personal(&self, counter: CounterId) -> bool {
@@ -80,7 +101,7 @@ impl Scheduler {
 
     fn timeline_for_reservation(&self, round: &Round<'_>, is_predicted: bool) -> Timeline {
         let (now, mut timeline) = (round.situation.now, self.timeline_of(round.situation.now, |_| false));
-        for promise in &self.promises {
+        for promise in self.promises.iter().chain(round.line.shadows.iter().map(|shadow| &shadow.promise)) {
             timeline.book(promise.period, &promise.debits);
         }
         for (_, holding) in self.holdings.iter().filter(|(run, _)| !round.room.is_leaving(**run)) {
@@ -94,19 +115,24 @@ impl Scheduler {
         timeline
     }
 
-    /// The first in line as it is once brief jobs have gone ahead of this job, if they may.
+    /// Whether a job that was first in line lets brief ones go ahead, now that it may fit.
     ///
-    /// Room for a wide job is rare. A brief job that is wide too would else wait for the whole of that one's run.
-    fn gives_way(&self, round: &Round<'_>, head: &Head<'_>) -> Option<FirstInLine> {
-        let (now, first) = (round.situation.now, round.first_in_line.filter(|first| first.job == head.job)?);
-        let could_start = first.could_start.unwrap_or(now);
-        let has_time = now.since(head.ready.submitted) >= BRIEF
-            && now.since(could_start) < BRIEF
-            && now.since(first.since) <= PATIENCE;
-        (self.learns() && has_time).then_some(FirstInLine { could_start: Some(could_start), ..first })
+    /// Room for a wide job is rare. A brief job that is wide too would otherwise wait for the whole of that one's run.
+    fn gives_way(&self, first: FirstInLine, submitted: Timestamp, now: Timestamp) -> bool {
+        self.learns()
+            && now.since(submitted) >= BRIEF
+            && now.since(first.could_start.unwrap_or(now)) < BRIEF
+            && now.since(first.since) <= PATIENCE
     }
 
-    pub(super) fn by_length<'a>(&self, head: Head<'a>) -> Head<'a> {
+    /// Puts the shortest first among the jobs that are behind a first one wherever they may run. The others keep their
+    /// priorities, since one of them may yet become first.
+    pub(super) fn order_by_length<'a>(&self, round: &Round<'_>, heads: BinaryHeap<Head<'a>>) -> BinaryHeap<Head<'a>> {
+        let is_behind = |head: &Head<'_>| round.line.unclaimed_for(head.plan).next().is_none();
+        heads.into_iter().map(|head| if is_behind(&head) { self.by_length(head) } else { head }).collect()
+    }
+
+    fn by_length<'a>(&self, head: Head<'a>) -> Head<'a> {
         let length = self.typical_duration(&head.plan.needs);
         head.by_length(length)
     }
@@ -127,19 +153,21 @@ impl Scheduler {
         domains: &mut Option<CacheDomains>,
         most_starts: usize,
     ) {
-        let Some(in_line) = self.gives_way(round, first) else { return };
-        if !matches!(round.reserving, Reserving::Open)
+        let now = round.situation.now;
+        let Some(at) = round.line.earlier.iter().position(|earlier| earlier.job == first.job) else { return };
+        if !self.gives_way(round.line.earlier[at], first.ready.submitted, now)
             || round.has_claims()
             || self.has_promises_to_make(round, heads)
             || self.place_among(&round.openings.order, first.plan, round).is_none()
         {
             return;
         }
-        round.first_in_line = Some(in_line);
+        round.line.earlier[at].could_start.get_or_insert(now);
         let longest = BRIEF.min(self.typical_duration(&first.plan.needs));
         let is_brief = |head: &Head<'_>| {
             self.typical_duration(&head.plan.needs) < longest
                 && !first.plan.needs.demand.is_in_front_of(&head.plan.needs.demand)
+                && round.openings.order.iter().any(|id| head.plan.may_use(*id) && first.plan.may_use(*id))
         };
         let (brief, others): (Vec<_>, Vec<_>) = std::mem::take(heads).into_iter().partition(is_brief);
         let mut brief = BinaryHeap::from_iter(brief.into_iter().map(|head| self.by_length(head)));

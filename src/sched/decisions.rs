@@ -17,7 +17,7 @@ pub struct Decisions {
     pub claims: Vec<Claim>,
     /// When a further run will be old enough to be pushed out, if a job waits for that.
     pub next_chance: Option<Timestamp>,
-    pub first_in_line: Option<FirstInLine>,
+    pub firsts_in_line: Vec<FirstInLine>,
     /// A further pass might make more claims.
     pub is_unfinished: bool,
     pub counts: Counts,

@@ -67,12 +67,11 @@ impl Scheduler {
         for promise in self.promises.iter().take_while(|promise| promise.demand != *demand) {
             timeline.book(promise.period, &promise.debits);
         }
-        let shadow = self.shadow.as_ref().filter(|shadow| shadow.demand != *demand);
-        let shadow = self.in_the_way(shadow, &plan.needs, situation.now);
+        let in_the_way = self.in_the_way(&self.shadows, &plan.needs, situation.now);
         let free = |counter| match horizon {
             Horizon::Now => timeline
                 .free(&self.ledger, counter, Period::lasting(situation.now, plan.needs.duration))
-                .min(shadow.map_or(Units::MAX, |shadow| shadow.leaves(counter)))
+                .min(in_the_way.leave(counter))
                 .saturating_sub(kept(counter)),
             Horizon::Ever => self.ledger.get(counter).capacity,
         };

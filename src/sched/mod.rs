@@ -17,6 +17,7 @@ mod fair_share;
 mod gpus;
 mod head;
 mod ledger;
+mod line;
 mod needs;
 mod offers;
 mod openings;
@@ -87,7 +88,7 @@ pub struct Scheduler {
     booked: Vec<(Period, Debits)>,
     promises: Vec<Promise>,
     /// What the last pass has reserved under `BACKFILL`.
-    shadow: Option<Shadow>,
+    shadows: Vec<Shadow>,
     pub run_times: Rc<RunTimes>,
     workers: Vec<OpenWorker>,
     /// For the share tree.
@@ -151,7 +152,7 @@ pub struct Situation {
     /// When the hosts that are to be drained must be empty.
     pub drain_times: HashMap<HostId, Timestamp>,
     pub claims: Rc<Vec<Claim>>,
-    pub first_in_line: Option<FirstInLine>,
+    pub firsts_in_line: Vec<FirstInLine>,
 }
 
 impl Scheduler {
@@ -166,7 +167,7 @@ impl Scheduler {
             holdings: HashMap::default(),
             booked: Vec::new(),
             promises: Vec::new(),
-            shadow: None,
+            shadows: Vec::new(),
             run_times: Rc::default(),
             workers: Vec::new(),
             spending: Spending::default(),

@@ -16,7 +16,7 @@ const MOST_ROUNDS: usize = 9;
 
 impl Scheduler {
     /// The whole pass if full counters rule out every category, for which neither loads nor queues' states matter.
-    pub fn pass_if_all_is_ruled_out(&mut self, first_in_line: Option<FirstInLine>) -> Option<Decisions> {
+    pub fn pass_if_all_is_ruled_out(&mut self, firsts_in_line: &[FirstInLine]) -> Option<Decisions> {
         self.categories.retain(|_, category| !category.queue.is_empty());
         let mut counts = Counts::default();
         for category @ Category { plan, .. } in self.categories.values() {
@@ -29,8 +29,8 @@ impl Scheduler {
             counts.add(category);
         }
         self.promises.clear();
-        self.shadow = None;
-        Some(Decisions { counts, first_in_line, ..Decisions::default() })
+        self.shadows.clear();
+        Some(Decisions { counts, firsts_in_line: firsts_in_line.to_vec(), ..Decisions::default() })
     }
 
     /// Stops once it has decided on so many starts, and takes nothing: whoever commits them reports them through `occupy`.
@@ -56,7 +56,7 @@ impl Scheduler {
             decisions.counts.add(category);
         }
         (decisions.counts.reserving, decisions.next_chance) =
-            (self.promises.len() + usize::from(self.shadow.is_some()), preempting.next_chance);
+            (self.promises.len() + self.shadows.len(), preempting.next_chance);
         decisions
     }
 

@@ -86,6 +86,10 @@ impl Plan {
         })
     }
 
+    pub fn may_use(&self, instance: InstanceId) -> bool {
+        self.alternatives.iter().any(|alternative| alternative.candidate(instance).is_some())
+    }
+
     pub fn has_soft_requests(&self) -> bool {
         self.soft_queues.is_some() || !self.needs.soft.is_empty() || self.needs.soft_gpus.is_some()
     }

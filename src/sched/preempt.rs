@@ -189,11 +189,10 @@ impl Scheduler {
         let open = self.open_long_enough(&of_queue, &plan.needs, situation.now + pool.grace, situation);
         let timeline = &self.timeline_for(head, pool, round);
         pass.steps += if timeline.is_in_use() { self.holdings.len() } else { 0 };
-        let shadow = self.in_the_way(round.reserving.shadow(), &plan.needs, situation.now);
-        let shadow = shadow.filter(|shadow| shadow.demand != plan.needs.demand && !pool.has(shadow.instances.iter()));
+        let mut in_the_way = self.in_the_way(&round.line.shadows, &plan.needs, situation.now);
+        in_the_way.0.retain(|shadow| !pool.has(shadow.promise.instances.iter()));
         let spare = |counter| {
-            let left = shadow.map_or(Units::MAX, |shadow| shadow.leaves(counter));
-            let withheld = self.ledger.free(counter).saturating_sub(left).max(0);
+            let withheld = self.ledger.free(counter).saturating_sub(in_the_way.leave(counter)).max(0);
             round.room.undrawn(counter).saturating_add(pool.unstarted(counter)).saturating_sub(withheld)
         };
         let search = VictimSearch {

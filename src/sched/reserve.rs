@@ -2,19 +2,21 @@
 
 use std::rc::Rc;
 
-use super::ledger::Debits;
+use super::ledger::{CounterId, Debits};
 use super::needs::Needs;
 use super::plan::Plan;
 use super::timeline::{Period, Timeline};
 use super::workers::Workers;
 use super::{Scheduler, Situation, charges};
 use crate::model::collections::SortIndirectly;
+use crate::model::complex::Units;
 use crate::model::demand::Demand;
 use crate::model::ids::InstanceId;
 use crate::model::queue::Condition;
 use crate::model::refusal::Horizon;
 use crate::model::reservation::{Booking, Reservation};
 use crate::model::run::Grant;
+use crate::model::time::Timestamp;
 
 /// What the last pass set aside for a waiting job.
 pub(super) struct Promise {
@@ -51,27 +53,38 @@ impl Scheduler {
         timeline: &Timeline,
         situation: &Situation,
     ) -> Option<Promise> {
-        let ends = timeline.ends_after(situation.now);
-        // Without the bookings room only grows, so a bisection finds where the search may begin.
-        let fits_unbooked = |moment| {
-            self.search(Horizon::Ever, self.present_workers(), open, |id| timeline.unused_at(&self.ledger, id, moment))
-                .place(plan)
-                .is_some()
+        let (ends, mut open) = (timeline.ends_after(situation.now), open.to_vec());
+        let place = |open: &[InstanceId], free: &dyn Fn(CounterId) -> Units| {
+            self.search(Horizon::Ever, self.present_workers(), open, free).place(plan)
         };
-        ends[ends.partition_point(|moment| !fits_unbooked(*moment))..].iter().find_map(|start| {
-            let period = Period::lasting(*start, plan.needs.duration);
-            let is_undrained = |id: &InstanceId| self.check_drain(*id, &plan.needs, *start, situation).is_ok();
-            let open = &Vec::from_iter(open.iter().copied().filter(is_undrained));
-            let placement = self
-                .search(Horizon::Ever, self.present_workers(), open, |id| timeline.free(&self.ledger, id, period))
-                .place(plan)?;
-            Some(Promise {
-                demand: plan.needs.demand.clone(),
-                period,
-                debits: placement.debits,
-                instances: placement.shares.into_keys().collect(),
-            })
-        })
+        // Without the bookings room only grows, so a bisection finds where the search may begin.
+        let first_unbooked = |open: &[InstanceId]| {
+            ends.partition_point(|moment| place(open, &|id| timeline.unused_at(&self.ledger, id, *moment)).is_none())
+        };
+        let mut next = first_unbooked(&open);
+        loop {
+            let (period, before) = (Period::lasting(*ends.get(next)?, plan.needs.duration), open.len());
+            // A host whose drain is too near for this start is so for each later one.
+            open.retain(|id| self.check_drain(*id, &plan.needs, period.start, situation).is_ok());
+            if let Some(placement) = place(&open, &|id| timeline.free(&self.ledger, id, period)) {
+                let (demand, instances) = (plan.needs.demand.clone(), placement.shares.into_keys().collect());
+                return Some(Promise { demand, period, debits: placement.debits, instances });
+            }
+            let without_runs = |id| {
+                timeline
+                    .unused_at(&self.ledger, id, Timestamp(i64::MAX))
+                    .saturating_sub(timeline.most_booked(id, period))
+            };
+            next = if open.len() < before {
+                first_unbooked(&open).max(next + 1)
+            } else if place(&open, &without_runs).is_none() {
+                // No run's end can help before a booking has ended.
+                let booking_end = timeline.next_end_of_booking(period.start)?;
+                ends.partition_point(|moment| *moment < booking_end)
+            } else {
+                next + 1
+            };
+        }
     }
 
     /// Where a new advance reservation can be, if anywhere.

@@ -9,17 +9,15 @@ use super::claims::KeptRoom;
 use super::decisions::Decisions;
 use super::head::Head;
 use super::ledger::Debits;
+use super::line::Line;
 use super::needs::Needs;
 use super::openings::Openings;
 use super::place::Placement;
 use super::plan::Plan;
 use super::rank::Ranking;
-use super::shadow::Reserving;
 use super::timeline::{Period, Timeline};
 use super::{ByDemand, Category, Scheduler, Situation};
-use crate::model::backfill::FirstInLine;
 use crate::model::collections::SortIndirectly;
-use crate::model::complex::Units;
 use crate::model::ids::{InstanceId, JobId};
 use crate::model::preemption::Claim;
 use crate::model::refusal::Horizon;
@@ -32,9 +30,7 @@ pub(super) struct Round<'a> {
     pub openings: Openings,
     pub timeline: Timeline,
     pub looks_ahead: bool,
-    pub reserving: Reserving,
-    /// As the last pass has left it, until one of its tasks starts.
-    pub first_in_line: Option<FirstInLine>,
+    pub line: Line,
     pub starts: Vec<Start>,
     pub deferred: Vec<JobId>,
     /// The heads that have not fitted, and may pre-empt.
@@ -151,8 +147,7 @@ impl Scheduler {
             openings,
             timeline,
             looks_ahead,
-            reserving: Reserving::Open,
-            first_in_line: situation.first_in_line,
+            line: Line { earlier: situation.firsts_in_line.clone(), ..Line::default() },
             starts,
             deferred,
             refused,
@@ -174,10 +169,9 @@ impl Scheduler {
         let claims = round.claims.into_iter().filter(|held| held.state != ClaimState::Lapsed);
         (decisions.starts, decisions.deferred) = (starts.collect(), round.deferred);
         decisions.claims = claims.map(|held| held.claim).collect();
-        (self.shadow, decisions.first_in_line) = match round.reserving {
-            Reserving::Made(shadow, first) => (Some(shadow), self.learns().then_some(first)),
-            Reserving::Open | Reserving::Promised => (None, None),
-        };
+        self.shadows = round.line.shadows;
+        decisions.firsts_in_line =
+            if self.learns() { self.shadows.iter().map(|shadow| shadow.first).collect() } else { Vec::new() };
     }
 
     /// Starts the jobs whose victims have all gone, before any other. Returns those that cannot start after all.
@@ -235,11 +229,8 @@ impl Scheduler {
             return Attempt::Refused;
         }
         let period = Period::lasting(situation.now, plan.needs.duration);
-        let shadow = self.in_the_way(round.reserving.shadow(), &plan.needs, situation.now);
-        let free = |counter| {
-            let left = shadow.map_or(Units::MAX, |shadow| shadow.leaves(counter));
-            round.timeline.free(&self.ledger, counter, period).min(left)
-        };
+        let in_the_way = self.in_the_way(&round.line.shadows, &plan.needs, situation.now);
+        let free = |counter| round.timeline.free(&self.ledger, counter, period).min(in_the_way.leave(counter));
         let open = self.open_long_enough(&round.openings.order, &plan.needs, situation.now, situation);
         let search = self.search(Horizon::Now, self.present_workers(), &open, free);
         let mut placements = Placements::new();
@@ -256,6 +247,7 @@ impl Scheduler {
         if placements.is_empty() {
             return Attempt::Refused;
         }
+        drop(in_the_way);
         let tasks = placements.len() as u32;
         let may_be_withdrawn = !plan.needs.demand.is_concurrent() && plan.needs.demand.reservation.is_none();
         for placement in placements {
@@ -295,11 +287,12 @@ impl Scheduler {
         if round.looks_ahead || round.timeline.is_in_use() {
             round.timeline.release(end, &placement.debits);
         }
-        let outlasts = self.in_the_way(round.reserving.shadow(), &plan.needs, round.situation.now).is_some();
-        if outlasts && let Reserving::Made(shadow, _) = &mut round.reserving {
-            shadow.give(&placement.debits);
+        for shadow in &mut round.line.shadows {
+            if shadow.is_in_the_way(self.lengths(&plan.needs), round.situation.now) {
+                shadow.give(&placement.debits);
+            }
         }
-        round.first_in_line.take_if(|first| first.job == job);
+        round.line.earlier.retain(|first| first.job != job);
         round.starts.push(Start { job, needs: plan.needs.clone(), placement, end, may_be_withdrawn });
     }
 }

@@ -5,8 +5,6 @@ use std::collections::BinaryHeap;
 use super::Scheduler;
 use super::head::{self, Head};
 use super::round::{Attempt, Round};
-use super::shadow::Reserving;
-use crate::model::backfill::Backfill;
 
 impl Scheduler {
     /// Takes the best of the categories' first jobs, again and again, until none is left that fits.
@@ -14,7 +12,7 @@ impl Scheduler {
         let (mut domains, mut started) = (self.domains(), round.count_redeemed());
         let has_fronts = head::has_fronts(&heads);
         self.count_on_claimants_ends(round);
-        let mut is_by_length = false;
+        let mut ordered_for = 0;
         while round.starts.len() < most_starts
             && let Some(head) = head::take_best(&mut heads, &round.ranking, has_fronts)
         {
@@ -26,6 +24,7 @@ impl Scheduler {
                 continue;
             }
             self.serve_brief_jobs(round, &head, &mut heads, &mut domains, most_starts);
+            let (firsts, may_reserve) = (round.line.firsts, head.plan.needs.may_reserve());
             match self.try_start(round, &head, &mut domains) {
                 Attempt::Started(tasks) => heads.extend(head.after(tasks, &round.ranking)),
                 Attempt::Deferred => {
@@ -39,10 +38,9 @@ impl Scheduler {
                 // Room only shrinks during a round, so a refusal holds for the rest of the category.
                 Attempt::Refused => {}
             }
-            let has_reserved = !matches!(round.reserving, Reserving::Open);
-            if !is_by_length && has_reserved && self.learns() && !self.has_promises_to_make(round, &heads) {
-                is_by_length = true;
-                heads = heads.into_iter().map(|head| self.by_length(head)).collect();
+            let is_due = round.line.firsts > firsts || (may_reserve && round.line.firsts > ordered_for);
+            if is_due && self.learns() && !self.has_promises_to_make(round, &heads) {
+                (heads, ordered_for) = (self.order_by_length(round, heads), round.line.firsts);
             }
         }
     }
@@ -56,19 +54,16 @@ impl Scheduler {
         }
         let may_reserve = plan.needs.may_reserve() && promises_ahead < self.cluster.policy.max_reservations;
         let has_claim = round.has_waiting_claim(head.job);
-        let is_first = !has_claim && matches!(round.reserving, Reserving::Open);
         if may_reserve
             && !has_claim
             && let Some(promise) = self.earliest(plan, &round.timeline, round.situation)
         {
             round.timeline.book(promise.period, &promise.debits);
             self.promises.push(promise);
-            if is_first && self.cluster.policy.backfill != Backfill::Off {
-                round.reserving = Reserving::Promised;
-            }
+            self.count_as_first(round, plan);
             return true;
-        } else if is_first {
-            round.reserving = self.reserve_for_first(round, head);
+        } else if !has_claim {
+            self.reserve_for_first(round, head);
         }
         false
     }

@@ -113,6 +113,10 @@ impl Timeline {
         ends
     }
 
+    pub fn next_end_of_booking(&self, after: Timestamp) -> Option<Timestamp> {
+        self.bookings.values().flatten().map(|(period, _)| period.end).filter(|end| *end > after).min()
+    }
+
     /// What would be free at a moment if nothing were booked. It only grows with time.
     pub fn unused_at(&self, ledger: &Ledger, counter: CounterId, moment: Timestamp) -> Units {
         ledger.free(counter).saturating_add(self.releases.get(&counter).map_or(0, |releases| releases.until(moment)))

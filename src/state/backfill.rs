@@ -15,13 +15,13 @@ use crate::store::{Store, Stored};
 const FIRST_LESSONS: u32 = 2000;
 
 pub struct Backfilling {
-    first_in_line: Singleton<Option<FirstInLine>>,
+    firsts_in_line: Singleton<Vec<FirstInLine>>,
     unsaved_users: BTreeSet<String>,
 }
 
 impl Backfilling {
     pub(super) fn load(store: &Store) -> Stored<Backfilling> {
-        Ok(Backfilling { first_in_line: Singleton::load(store, "first in line")?, unsaved_users: BTreeSet::new() })
+        Ok(Backfilling { firsts_in_line: Singleton::load(store, "firsts in line")?, unsaved_users: BTreeSet::new() })
     }
 
     pub(super) fn flush(&mut self, store: &Store, run_times: &RunTimes) -> Stored {
@@ -30,16 +30,16 @@ impl Backfilling {
                 store.put_run_times(&user, runs)?;
             }
         }
-        self.first_in_line.flush(store)
+        self.firsts_in_line.flush(store)
     }
 
-    pub fn first_in_line(&self) -> Option<FirstInLine> {
-        *self.first_in_line
+    pub fn firsts_in_line(&self) -> &[FirstInLine] {
+        &self.firsts_in_line
     }
 
-    pub(super) fn follow_pass(&mut self, first: Option<FirstInLine>) {
-        if first != *self.first_in_line {
-            *self.first_in_line.edit() = first;
+    pub(super) fn follow_pass(&mut self, firsts: Vec<FirstInLine>) {
+        if firsts != *self.firsts_in_line {
+            *self.firsts_in_line.edit() = firsts;
         }
     }
 }

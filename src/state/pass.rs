@@ -26,8 +26,8 @@ impl Spool {
     /// A pass's decisions. Its claims hold at once, and its starts take nothing until they become runs.
     pub fn decide(&mut self, most_starts: usize) -> Decisions {
         self.plan_categories(Slice::UNLIMITED);
-        let first_in_line = self.backfilling.first_in_line();
-        let mut decisions = self.scheduler.pass_if_all_is_ruled_out(first_in_line).unwrap_or_else(|| {
+        let firsts_in_line = self.backfilling.firsts_in_line();
+        let mut decisions = self.scheduler.pass_if_all_is_ruled_out(firsts_in_line).unwrap_or_else(|| {
             let situation = self.situation();
             let Spool { scheduler, runs, jobs, hosts, config, .. } = self;
             let exposure = |run: &Run| {
@@ -42,7 +42,7 @@ impl Spool {
             scheduler.pass(most_starts, &situation, &|id| runs.get(id).map_or(Exposure::Safe, exposure))
         });
         self.claims.follow_pass(std::mem::take(&mut decisions.claims), decisions.next_chance);
-        self.backfilling.follow_pass(decisions.first_in_line);
+        self.backfilling.follow_pass(std::mem::take(&mut decisions.firsts_in_line));
         decisions
     }
 }

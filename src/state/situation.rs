@@ -30,8 +30,8 @@ impl Spool {
         self.tell_workers();
         let cluster = self.cluster();
         let conditions = cluster.instances.indices().map(|id| self.condition(id)).collect();
-        let (claims, first_in_line) = (self.claims.all().clone(), self.backfilling.first_in_line());
-        let mut situation = Situation { now: self.now, conditions, claims, first_in_line, ..Situation::default() };
+        let (claims, firsts_in_line) = (self.claims.all().clone(), self.backfilling.firsts_in_line().to_vec());
+        let mut situation = Situation { now: self.now, conditions, claims, firsts_in_line, ..Situation::default() };
         for (name, condition) in self.queues.switched() {
             if let Some(id) = cluster.instance_ids.get(name) {
                 situation.conditions[*id] |= condition;

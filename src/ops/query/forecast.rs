@@ -1,6 +1,6 @@
 //! Looking ahead: when waiting jobs will start, and what a replay needs to know of the hosts.
 
-use crate::model::ids::JobId;
+use crate::model::ids::TaskName;
 use crate::model::machines::Machines;
 use crate::model::time::Timestamp;
 use crate::ops::context::Context;
@@ -10,11 +10,11 @@ use crate::state::Spool;
 use crate::state::simulation::Forecast;
 
 pub(in crate::ops) fn forecast(spool: &mut Spool, _: &Context, asked: &request::Forecast) -> OpResult<Forecast> {
-    Ok(spool.forecast(&asked.0))
+    Ok(spool.forecast(&asked.jobs, asked.of_all_tasks))
 }
 
 impl LongOperation for Forecast {
-    type Reply = Vec<(JobId, Timestamp)>;
+    type Reply = Vec<(TaskName, Timestamp)>;
 
     fn step(&mut self, _: &mut Spool, cx: &Context) -> OpResult<Step<Self::Reply>> {
         Ok(Step::End(self.go_on(cx.slice).ok_or(Failure::SliceOver)?))

@@ -1,7 +1,7 @@
 //! `BACKFILL`: who gets the reservation, who may pass it, and what is learned.
 
 use super::{Bench, edit, set_clock};
-use crate::model::config::{GLOBAL, Kind};
+use crate::model::config::{GLOBAL, Kind, Object};
 use crate::protocol::{Change, Response, request};
 
 const HOUR: i64 = 3600;
@@ -50,7 +50,7 @@ fn others_pass_only_if_they_end_in_time_or_take_what_is_left_over() {
     assert_eq!(Bench::backfilling(8, "NONE").submit_all(&jobs), [1, 3, 4, 5]);
     let mut bench = Bench::backfilling(8, "EASY");
     assert_eq!(bench.submit_all(&jobs), [1, 3, 5]);
-    assert!(bench.why(4).contains("What is free is reserved"));
+    assert!(bench.why(2).contains("It is first in line") && bench.why(4).contains("Room is reserved for job 2 from"));
     bench.end_at(100, 5);
     assert_eq!(bench.end_at(100, 1), [2]);
 }
@@ -73,6 +73,33 @@ fn a_job_that_waits_for_something_else_than_room_leaves_the_reservation_to_the_n
         bench.ok(request::Configure(Change::AddRule { set: "few".into(), rule: "users ann to slots=1".into() }));
         let jobs = ["ann -l h_rt=100", blocked, "bob -pe smp 4", "cy -l h_rt=200", "cy -l h_rt=50"];
         assert_eq!(bench.submit_all(&jobs), [1, 5], "{blocked}");
+    }
+}
+
+#[test]
+fn a_wide_job_keeps_its_reservation_while_its_owners_small_ones_fill_the_quota() {
+    let mut bench = Bench::backfilling(4, "EASY");
+    bench.ok(request::Configure(Change::AddRule { set: "few".into(), rule: "users ann to slots=3".into() }));
+    assert_eq!(bench.submit_all(&["bob -pe smp 2 -l h_rt=100", "ann -pe smp 3", "ann -l h_rt=50"]), [1, 3]);
+    bench.end_at(10, 1);
+    assert_eq!(bench.submit_all(&["ann -l h_rt=500", "cy -t 1-9 -l h_rt=500"]), [5]);
+    assert_eq!(bench.end_at(50, 3), [2]);
+}
+
+#[test]
+fn each_queue_has_its_own_line() {
+    for method in ["EASY", "LEARNED"] {
+        let mut bench = Bench::backfilling(2, method);
+        let all = bench.spool.config.objects().get(Kind::Queue, "all.q").cloned().unwrap();
+        bench.ok(request::Configure(Change::Add(Kind::Queue, vec![Object { name: "other.q".to_owned(), ..all }])));
+        assert_eq!(bench.submit_all(&["ann -q other.q -t 1-9 -l h_rt=900"]), [1, 1]);
+        assert_eq!(
+            bench.submit_all(&["bob -q all.q -l h_rt=100", "cy -q all.q -pe smp 2", "dan -q all.q -l h_rt=200"]),
+            [2]
+        );
+        assert_eq!(bench.end_at(100, 2), [3]);
+        assert_eq!(bench.submit_all(&["eve -q all.q -t 1-9 -l h_rt=5"]), NONE);
+        assert_eq!(bench.end_at(110, 3), [4, 5], "{method}");
     }
 }
 

@@ -17,8 +17,8 @@ fn all_jobs() -> JobSet {
 impl Bench {
     /// Jobs with their seconds, in the order of their starts.
     fn expected(&mut self) -> Vec<(u32, i64)> {
-        let starts = self.ok(request::Forecast(all_jobs()));
-        starts.into_iter().map(|(job, start)| (job.0, start.seconds() - START)).collect()
+        let starts = self.ok(request::Forecast { jobs: all_jobs(), of_all_tasks: false });
+        starts.into_iter().map(|(task, start)| (task.job.0, start.seconds() - START)).collect()
     }
 }
 
@@ -90,10 +90,29 @@ fn it_goes_in_slices_and_looks_only_so_far() {
     let mut bench = Bench::backfilling(1, "NONE");
     bench.ok(edit(Kind::Settings, "global", "max_aj_tasks", "0"));
     bench.submit_all(&["ann -t 1-300 -l h_rt=1", "bob -t 1-9000000 -l h_rt=1", "cy"]);
-    let (mut forecast, mut slices) = (bench.spool.forecast(&[JobId(2)].into_iter().collect()), 0);
+    let (mut forecast, mut slices) = (bench.spool.forecast(&[JobId(2)].into_iter().collect(), false), 0);
     while forecast.go_on(Slice::lasting(Duration::ZERO)).is_none() {
         slices += 1;
     }
     assert!(slices > 300, "{slices}");
     assert_eq!(bench.expected(), [(1, 1), (2, 300)]);
+}
+
+#[test]
+fn each_task_of_an_array_has_its_own_start() {
+    let mut bench = Bench::backfilling(9, "NONE");
+    bench.submit_all(&["ann -t 10-50:10 -tc 2 -l h_rt=7"]);
+    let starts = bench.ok(request::Forecast { jobs: all_jobs(), of_all_tasks: true });
+    let starts = Vec::from_iter(starts.iter().map(|(task, start)| format!("{task} {}", start.seconds() - START)));
+    assert_eq!(starts, ["1.30 7", "1.40 7", "1.50 14"]);
+}
+
+#[test]
+fn an_advance_reservation_ends_its_jobs() {
+    let mut bench = Bench::backfilling(1, "NONE");
+    bench.reserve_in(100, "");
+    for options in ["-ar 1 -l h_rt=400", "-ar 1", "-ar 1", "-hold_jid 2,3"] {
+        bench.ok(super::submission(options));
+    }
+    assert_eq!(bench.expected(), [(1, 100), (2, 500), (4, 700)]);
 }

@@ -121,7 +121,7 @@ fn table() -> Vec<(Who, Request)> {
         (Stranger, Why(one, None).into()),
         (Stranger, Wait { job: one, seen: Seen::default() }.into()),
         (Stranger, Hopeless.into()),
-        (Stranger, Forecast([JobId(1)].into_iter().collect()).into()),
+        (Stranger, Forecast { jobs: [JobId(1)].into_iter().collect(), of_all_tasks: true }.into()),
         (Stranger, Inventory.into()),
         (Operator, Disable(vec!["all.q".into()], "why".into()).into()),
         (Operator, Drain { hosts: vec!["*".into()], reason: None, at: None }.into()),

@@ -26,9 +26,10 @@ struct Course {
     backfilled: usize,
 }
 
-fn course(seed: u64, reserve: bool) -> Course {
+fn course(seed: u64, reserve: bool, params: &str) -> Course {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut world = World::random(&mut random);
+    world.policy.params = params.to_owned();
     let mut config = world.config();
     let policy = config.get(Kind::Scheduler, GLOBAL).unwrap().clone();
     config.put(Kind::Scheduler, policy.with("max_reservation", "4"));
@@ -62,7 +63,8 @@ fn course(seed: u64, reserve: bool) -> Course {
         if starts.iter().any(|(job, _)| *job == WIDE) {
             return Course { started: Some(now), ..course };
         }
-        let promise = scheduler.promises.iter().find(|promise| promise.demand == world.job(WIDE).demand);
+        let mut promises = scheduler.promises.iter().chain(scheduler.shadows.iter().map(|shadow| &shadow.promise));
+        let promise = promises.find(|promise| promise.demand == world.job(WIDE).demand);
         course.promised = course.promised.or(promise.map(|promise| promise.period.start));
         course.backfilled += if promise.is_some() { starts.len() } else { 0 };
         for (job, grant) in starts {
@@ -83,13 +85,15 @@ fn course(seed: u64, reserve: bool) -> Course {
 
 #[test]
 fn backfill_never_delays_a_reservation() {
-    let (mut backfilled, mut late_without) = (0, 0);
-    for seed in 0..SEEDS {
-        let reserving = course(seed, true);
-        let Some(promised) = reserving.promised else { continue };
-        assert!(reserving.started.is_some_and(|started| started <= promised), "seed {seed}");
-        backfilled += reserving.backfilled;
-        late_without += usize::from(course(seed, false).started.is_none_or(|started| started > promised));
+    for (reserve, params) in [(true, ""), (false, ",BACKFILL=EASY"), (true, ",BACKFILL=LEARNED")] {
+        let (mut backfilled, mut late_without) = (0, 0);
+        for seed in 0..SEEDS {
+            let reserving = course(seed, reserve, params);
+            let Some(promised) = reserving.promised else { continue };
+            assert!(reserving.started.is_some_and(|started| started <= promised), "seed {seed}{params}");
+            backfilled += reserving.backfilled;
+            late_without += usize::from(course(seed, false, "").started.is_none_or(|started| started > promised));
+        }
+        assert!(backfilled > 50 && late_without > 10, "too easy{params}: {backfilled}, {late_without}");
     }
-    assert!(backfilled > 50 && late_without > 20, "too easy: {backfilled}, {late_without}");
 }

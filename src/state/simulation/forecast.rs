@@ -1,10 +1,13 @@
 //! When waiting jobs will start, if no others come and each run takes as long as is expected of it.
 
-use super::{Scenario, SimulatedJob, Simulation};
-use crate::model::ids::JobId;
+use foldhash::HashMap;
+
+use super::{Scenario, SimulatedJob, SimulatedRun, Simulation};
+use crate::model::ids::{JobId, TaskName};
 use crate::model::job::Job;
 use crate::model::job_set::JobSet;
 use crate::model::queue::Condition;
+use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
 use crate::sched::Situation;
 use crate::state::{Slice, Spool};
@@ -13,35 +16,28 @@ use crate::state::{Slice, Spool};
 const MOST_JOBS: usize = 20_000;
 const MOST_DEPENDENCIES: usize = 200_000;
 /// It looks no further than this takes. So its answer does not depend on how busy the machine is.
-const MOST_EFFORT: usize = 8_000_000;
+const MOST_EFFORT: usize = 12_000_000;
+/// Beyond the first part of that, a large cluster makes a pass only once one in so many of its runs has ended.
+const RUNS_PER_END: usize = 128;
 
 pub struct Forecast {
     simulation: Simulation,
-    /// Those that are asked about and have not started.
-    open: JobSet,
-    starts: Vec<(JobId, Timestamp)>,
+    /// The tasks that are asked about and have not started, with their array.
+    open: HashMap<JobId, (Option<TaskRange>, TaskSet)>,
+    starts: Vec<(TaskName, Timestamp)>,
 }
 
 impl Forecast {
-    fn new(scenario: Scenario, asked: &JobSet) -> Forecast {
-        let open =
-            scenario.jobs.iter().filter(|job| job.tasks > 0 && asked.contains(job.id)).map(|job| job.id).collect();
-        Forecast { simulation: Simulation::new(scenario), open, starts: Vec::new() }
-    }
-
-    /// When the next task of each job starts, where that is known. `None` if the slice has ended first.
-    pub fn go_on(&mut self, slice: Slice) -> Option<Vec<(JobId, Timestamp)>> {
-        let simulation = &mut self.simulation;
-        while !self.open.is_empty() && simulation.effort < MOST_EFFORT {
-            let seen = simulation.log.len();
-            if !simulation.work() && !simulation.advance() {
+    /// When the tasks start, where that is known. `None` if the slice has ended first.
+    pub fn go_on(&mut self, slice: Slice) -> Option<Vec<(TaskName, Timestamp)>> {
+        while !self.open.is_empty() && self.simulation.effort < MOST_EFFORT {
+            let (is_far, simulation) = (self.simulation.effort > MOST_EFFORT / 4, &mut self.simulation);
+            let (seen, skipped) = (simulation.log.len(), if is_far { simulation.runs.len() / RUNS_PER_END } else { 0 });
+            if !simulation.work() && !simulation.advance_past(skipped) {
                 break;
             }
-            for run in &simulation.log[seen..] {
-                if self.open.contains(run.job) {
-                    self.open.remove(run.job);
-                    self.starts.push((run.job, run.started));
-                }
+            for at in seen..simulation.log.len() {
+                self.note_start(self.simulation.log[at]);
             }
             if slice.is_over() {
                 return None;
@@ -49,10 +45,23 @@ impl Forecast {
         }
         Some(std::mem::take(&mut self.starts))
     }
+
+    /// A job's tasks start in their order.
+    fn note_start(&mut self, SimulatedRun { job, started, .. }: SimulatedRun) {
+        let Some((array, tasks)) = self.open.get_mut(&job) else { return };
+        if let Some(position) = tasks.first() {
+            tasks.cut(position..position + 1);
+            self.starts.push((TaskName { job, task: array.map(|array| array.task_at(position)) }, started));
+        }
+        if tasks.is_empty() {
+            self.open.remove(&job);
+        }
+    }
 }
 
 impl Spool {
-    pub fn forecast(&mut self, asked: &JobSet) -> Forecast {
+    /// For the next task of each of these jobs, or for all their tasks.
+    pub fn forecast(&mut self, asked: &JobSet, of_all_tasks: bool) -> Forecast {
         let (mut situation, cluster) = (self.situation(), self.cluster().clone());
         for (instance, condition) in cluster.instances.iter().zip(&mut situation.conditions) {
             condition.remove(Condition::CALENDAR_DISABLED | Condition::CALENDAR_SUSPENDED | Condition::SUBORDINATED);
@@ -61,14 +70,20 @@ impl Spool {
                 condition.insert(Condition::DISABLED);
             }
         }
-        let (mut jobs, mut dependencies) = (Vec::new(), 0);
+        let (mut jobs, mut open, mut dependencies) = (Vec::new(), HashMap::default(), 0);
         for job in self.jobs.after(JobId(0)).take(MOST_JOBS) {
-            let simulated = self.simulated(job);
+            let (simulated, mut tasks) = self.simulated(job);
             dependencies += simulated.predecessors.len();
             if dependencies > MOST_DEPENDENCIES {
                 break;
             }
             jobs.push(simulated);
+            if let Some(first) = tasks.first().filter(|_| asked.contains(job.id)) {
+                if !of_all_tasks {
+                    tasks = TaskSet::of(first..first + 1);
+                }
+                open.insert(job.id, (job.attributes.array, tasks));
+            }
         }
         let scenario = Scenario {
             loads: self.scheduler.loads().clone(),
@@ -81,36 +96,33 @@ impl Spool {
             situation,
             jobs,
         };
-        Forecast::new(scenario, asked)
+        Forecast { simulation: Simulation::new(scenario), open, starts: Vec::new() }
     }
 
-    /// A task that waits for its peer in another array is taken to wait for all of that.
-    fn simulated(&self, job: &Job) -> SimulatedJob {
+    /// Also returns the tasks that are to start. One that waits for its peer in another array is taken to wait for all of that.
+    fn simulated(&self, job: &Job) -> (SimulatedJob, TaskSet) {
         let mut predecessors = JobSet::default();
         for dependency in &job.attributes.dependencies {
             predecessors.add_all(&self.jobs.predecessors(dependency));
         }
-        let ready = self.ready_tasks(job).count();
-        let tasks = if ready > 0 { ready } else { job.tasks.unheld().count() };
-        let end_of_pause = job.tasks.pauses(self.now).next().map(|(end, _)| end).filter(|_| ready == 0);
+        let ready = self.ready_tasks(job);
+        let (is_ready, tasks) = if ready.is_empty() { (false, job.tasks.unheld()) } else { (true, ready) };
+        let end_of_pause = job.tasks.pauses(self.now).next().map(|(end, _)| end).filter(|_| !is_ready);
         let is_running = self.runs.of(job.id).next().is_some();
         let not_before = self.start_time(job).max(end_of_pause).filter(|_| !is_running);
-        SimulatedJob {
+        let simulated = SimulatedJob {
             id: job.id,
             demand: self.offered_demand(job).clone(),
             submitted: job.submitted,
             arrives: not_before.unwrap_or(self.now).max(self.now),
-            tasks,
+            tasks: tasks.count(),
             recorded: Vec::new(),
             rerun: job.attributes.rerun,
             max_running: job.attributes.max_running,
-            predecessors: if ready > 0 {
-                Vec::new()
-            } else {
-                predecessors.iter().take(MOST_DEPENDENCIES + 1).collect()
-            },
-            is_partly_held: tasks < job.tasks.waiting.count(),
-        }
+            predecessors: if is_ready { Vec::new() } else { predecessors.iter().take(MOST_DEPENDENCIES + 1).collect() },
+            is_partly_held: tasks.count() < job.tasks.waiting.count(),
+        };
+        (simulated, tasks)
     }
 }
 
@@ -122,6 +134,7 @@ impl Simulation {
             let (demand, tasks) = (demand.clone(), live.waiting());
             SimulatedJob { id, demand, submitted, arrives, tasks, rerun, max_running, ..SimulatedJob::default() }
         };
+        let open = asked.iter().map(|job| (job, (None, TaskSet::of(0..1)))).collect();
         let (conditions, claims) = (self.given_conditions.clone(), self.claims.all().clone());
         let scenario = Scenario {
             cluster: self.cluster.clone(),
@@ -134,6 +147,6 @@ impl Simulation {
             runs: self.runs.values().map(|running| running.run.clone()).collect(),
             jobs: self.jobs.values().map(unrecorded).collect(),
         };
-        Forecast::new(scenario, asked)
+        Forecast { simulation: Simulation::new(scenario), open, starts: Vec::new() }
     }
 }

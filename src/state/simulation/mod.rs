@@ -24,7 +24,7 @@ use super::usage::{FairShareUsage, ShareTreeUsage};
 use crate::model::cluster::Cluster;
 use crate::model::collections::SortIndirectly;
 use crate::model::demand::Demand;
-use crate::model::ids::{InstanceId, JobId, RunId};
+use crate::model::ids::{InstanceId, JobId, ReservationId, RunId};
 use crate::model::queue::Condition;
 use crate::model::refusal::{Horizon, Refusal};
 use crate::model::run::Run;
@@ -37,10 +37,10 @@ const MOST_STARTS: usize = 256;
 const LONGEST_LULL: Duration = Duration::from_secs(300);
 /// If nothing has started or ended for so long and nothing is due to, the jobs that still wait never start.
 const LAST_HOPE: Duration = Duration::from_secs(400 * 86_400);
-/// What any pass, plan or start costs besides its looks at runs and queue instances.
-const FIXED_COST: usize = 50;
-/// Finding the time for a reservation takes about so many looks at each run and queue instance.
-const RESERVING_COST: usize = 4;
+/// The effort of a start or a plan, and that of each run and each category in a pass.
+const FIXED_COST: usize = 100;
+const RUN_COST: usize = 4;
+const CATEGORY_COST: usize = 30;
 
 pub struct Simulation {
     cluster: Rc<Cluster>,
@@ -64,8 +64,8 @@ pub struct Simulation {
     uncounted: Vec<Run>,
     runs: BTreeMap<RunId, Running>,
     ends: BTreeSet<(Timestamp, RunId)>,
-    /// The ends of advance reservations.
-    alarms: BTreeSet<Timestamp>,
+    /// The ends of the advance reservations that have not ended.
+    bookings: BTreeMap<ReservationId, Timestamp>,
     next_chance: Option<Timestamp>,
     wants_pass: bool,
     /// When a job last came, or a run started or ended.
@@ -73,7 +73,7 @@ pub struct Simulation {
     last_serial: u64,
     /// In the order of their starts.
     pub log: Vec<SimulatedRun>,
-    /// What it has cost so far. A unit is a look at one run or one queue instance.
+    /// What it has cost so far. A unit is a look at one queue instance, or some ten nanoseconds.
     pub effort: usize,
 }
 
@@ -115,7 +115,7 @@ impl Simulation {
             claims: Claims::of_simulation(situation.claims.clone()),
             last_change: situation.now,
             last_serial: runs.iter().map(|run| run.id.serial).max().unwrap_or(0),
-            alarms: reservations.iter().map(|reservation| reservation.booking.end).collect(),
+            bookings: reservations.iter().map(|reservation| (reservation.id, reservation.booking.end)).collect(),
             to_come: jobs,
             uncounted: runs,
             jobs: HashMap::default(),
@@ -151,6 +151,8 @@ impl Simulation {
             self.take_over(run);
         } else if let Some(&(_, run)) = self.ends.first().filter(|(end, _)| *end <= now) {
             self.end(run, None);
+        } else if let Some((&id, _)) = self.bookings.iter().find(|(_, end)| **end <= now) {
+            self.end_booking(id);
         } else if let Some(job) = self.stale.pop() {
             self.offer(job);
         } else if std::mem::take(&mut self.wants_pass) {
@@ -164,8 +166,13 @@ impl Simulation {
 
     /// Moves the clock to the next moment at which anything may happen. Returns whether there is one.
     pub fn advance(&mut self) -> bool {
-        let now = self.now();
-        let change = [self.to_come.last().map(|job| job.arrives), self.ends.first().map(|(end, _)| *end)];
+        self.advance_past(0)
+    }
+
+    /// The same, but so many runs' ends get no pass of their own.
+    fn advance_past(&mut self, ends: usize) -> bool {
+        let (now, end) = (self.now(), self.ends.iter().take(ends + 1).last());
+        let change = [self.to_come.last().map(|job| job.arrives), end.map(|(end, _)| *end)];
         let change = change.into_iter().flatten().min();
         let Some(next) = change.into_iter().chain(self.next_look()).min() else { return false };
         if change.is_none() && now.since(self.last_change) > LAST_HOPE {
@@ -189,8 +196,22 @@ impl Simulation {
         let tick = (changes_with_time && self.scheduler.has_ready_jobs()).then(|| now + LONGEST_LULL.max(lull / 4));
         let calendars = self.cluster.calendars.values().filter(|_| lull <= LAST_HOPE);
         let turns = calendars.filter_map(|calendar| calendar.next_turn(now));
-        let alarm = self.alarms.range(now + Duration::from_millis(1)..).next().copied();
-        turns.chain(tick).chain(alarm).chain(self.next_chance).filter(|moment| *moment > now).min()
+        turns
+            .chain(tick)
+            .chain(self.bookings.values().copied())
+            .chain(self.next_chance)
+            .filter(|moment| *moment > now)
+            .min()
+    }
+
+    /// Its waiting jobs are dropped. Its runs have ended with it.
+    fn end_booking(&mut self, id: ReservationId) {
+        self.bookings.remove(&id);
+        for live in self.jobs.values_mut().filter(|live| live.job.demand.reservation == Some(id)) {
+            (live.job.tasks, live.returned) = (live.begun, Vec::new());
+            self.stale.push(live.job.id);
+        }
+        self.effort += self.jobs.len();
     }
 
     /// Tells the scheduler what the job has ready, or lets it go if it has ended.
@@ -221,20 +242,20 @@ impl Simulation {
         if !self.scheduler.has_ready_jobs() {
             return;
         }
-        let first_in_line = self.situation.first_in_line;
-        let mut decisions = self.scheduler.pass_if_all_is_ruled_out(first_in_line).unwrap_or_else(|| {
-            self.measure_runs();
-            let Simulation { scheduler, situation, runs, claims, .. } = self;
-            situation.claims = claims.all().clone();
-            let exposure = |id| runs.get(&id).map_or(Exposure::Safe, |running| running.exposure);
-            let decisions = scheduler.pass(MOST_STARTS, situation, &exposure);
-            let (runs, instances) = (self.runs.len(), self.cluster.instances.len());
-            self.effort += runs + (FIXED_COST + instances) * (1 + decisions.starts.len());
-            self.effort += decisions.counts.reserving * RESERVING_COST * (runs + instances);
-            decisions
-        });
-        self.effort += decisions.counts.categories * (1 + self.cluster.instances.len() / 8);
-        (self.situation.first_in_line, self.next_chance) = (decisions.first_in_line, decisions.next_chance);
+        let mut decisions =
+            self.scheduler.pass_if_all_is_ruled_out(&self.situation.firsts_in_line).unwrap_or_else(|| {
+                self.measure_runs();
+                let Simulation { scheduler, situation, runs, claims, .. } = self;
+                situation.claims = claims.all().clone();
+                let exposure = |id| runs.get(&id).map_or(Exposure::Safe, |running| running.exposure);
+                let decisions = scheduler.pass(MOST_STARTS, situation, &exposure);
+                let (runs, instances) = (RUN_COST * self.runs.len(), self.cluster.instances.len());
+                self.effort += (1 + decisions.counts.reserving) * (runs + 16 * instances);
+                self.effort += (1 + decisions.starts.len()) * (FIXED_COST + instances);
+                decisions
+            });
+        self.effort += decisions.counts.categories * (CATEGORY_COST + self.cluster.instances.len() / 4);
+        (self.situation.firsts_in_line, self.next_chance) = (decisions.firsts_in_line, decisions.next_chance);
         self.claims.follow_pass(std::mem::take(&mut decisions.claims), None);
         let started = decisions.starts.len();
         for (job, grant) in decisions.starts {

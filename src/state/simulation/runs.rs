@@ -78,7 +78,9 @@ impl Simulation {
         let of_queue =
             self.cluster.instance(&run.grant.master.instance).map(|it| it.settings.limits.of(Limited::RunTime));
         let own = needs.and_then(|needs| needs.own_time_limit(&self.cluster));
-        let limit = own.into_iter().chain(of_queue.and_then(|limit| finite_duration(limit.hard))).min();
+        let of_booking = run.demand.reservation.and_then(|id| self.bookings.get(&id)).map(|end| end.since(run.started));
+        let limit =
+            [own, of_queue.and_then(|limit| finite_duration(limit.hard)), of_booking].into_iter().flatten().min();
         let wanted = match recorded {
             Some(work) => Some(work.duration),
             None => needs.and_then(|needs| self.scheduler.likely_duration(needs, now.since(run.started))),

@@ -1,5 +1,7 @@
 //! What a job's tasks wait for, and where they run.
 
+use std::time::Duration;
+
 use index_vec::IndexVec;
 
 use super::{few, narrowed};
@@ -169,9 +171,11 @@ fn of_ready(spool: &mut Spool, job: &Job, situation: &Situation) -> Vec<Finding>
             // That the job has not asked for a queue is no news to its owner.
             refusals.retain(|refusal| !matches!(refusal, Refusal::NotRequested(_)));
             let of_workers = of_workers(spool, job, &refusals);
+            let of_reservation = of_reservation(spool, job, &refusals);
             if !refusals.is_empty() {
                 found.push(obstacles(spool, Horizon::Now, refusals, situation));
             }
+            found.extend(of_reservation);
             found.extend(of_workers);
             let queues = spool.scheduler().victim_queues_of(&job.demand);
             found.extend(
@@ -191,6 +195,19 @@ fn of_ready(spool: &mut Spool, job: &Job, situation: &Situation) -> Vec<Finding>
     let (count, first) = spool.scheduler().ahead(job.id, &job.demand, job.submitted, now);
     found.extend(has_chance.then_some(Finding::Ahead(count, first)));
     found
+}
+
+fn of_reservation(spool: &Spool, job: &Job, refusals: &[Refusal]) -> Option<Finding> {
+    /// Runs without a limit are taken to end in more than a century.
+    const BEYOND_KNOWING: Duration = Duration::from_secs(50 * 365 * 86_400);
+    let (scheduler, now) = (spool.scheduler(), spool.now());
+    if scheduler.has_reserved_for(job.id) {
+        return Some(Finding::FirstInLine);
+    } else if !refusals.contains(&Refusal::SetAside) {
+        return None;
+    }
+    let (first, start) = scheduler.reserved_ahead_of(&scheduler.needs(&job.demand), now)?;
+    Some(Finding::BehindReservation(first, (start.since(now) < BEYOND_KNOWING).then_some(start)))
 }
 
 /// On the hosts where it lacks a worker.

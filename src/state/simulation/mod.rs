@@ -171,7 +171,7 @@ impl Simulation {
 
     /// The same, but so many runs' ends get no pass of their own.
     fn advance_past(&mut self, ends: usize) -> bool {
-        let (now, end) = (self.now(), self.ends.iter().take(ends + 1).last());
+        let (now, end) = (self.now(), self.ends.iter().nth(ends).or(self.ends.last()));
         let change = [self.to_come.last().map(|job| job.arrives), end.map(|(end, _)| *end)];
         let change = change.into_iter().flatten().min();
         let Some(next) = change.into_iter().chain(self.next_look()).min() else { return false };

@@ -53,6 +53,14 @@ pub struct Settings {
     pub exempt_queues: Vec<String>,
 }
 
+impl Settings {
+    /// How many further tasks a job's own limit and the cluster's let run.
+    pub fn room_for_tasks(&self, own_limit: Option<u32>, running: u32) -> u32 {
+        let limit = own_limit.into_iter().chain(self.max_running_tasks).min();
+        limit.map_or(u32::MAX, |limit| limit.saturating_sub(running))
+    }
+}
+
 /// How much is remembered of finished jobs.
 #[derive(Clone, Copy, Debug)]
 pub struct History {

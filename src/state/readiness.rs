@@ -100,10 +100,8 @@ impl Spool {
         by_demand(job, self.ready_tasks(job)).find(|(theirs, _)| theirs == demand)?.1.first()
     }
 
-    /// How many further tasks the job's own limit and the cluster's let run.
     pub fn room_for_tasks(&self, job: &Job) -> u32 {
-        let limit = job.attributes.max_running.into_iter().chain(self.cluster().settings.max_running_tasks).min();
-        limit.map_or(u32::MAX, |limit| limit.saturating_sub(self.runs.of(job.id).count() as u32))
+        self.cluster().settings.room_for_tasks(job.attributes.max_running, self.runs.of(job.id).count() as u32)
     }
 
     /// The job's waiting tasks, grouped by their state.

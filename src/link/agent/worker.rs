@@ -35,7 +35,6 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(15);
 const DOUBT: Duration = Duration::from_secs(1);
 /// For a task that may have caught the signal. Most such ends are its own, and somebody may wait for them.
 const SLIGHT_DOUBT: Duration = Duration::from_millis(20);
-const SIGNALLED: Status = Status::Signalled(Signal::SIGTERM as u8);
 
 /// Returns the exit status for Slurm.
 pub fn main(root: &Path) -> io::Result<u8> {
@@ -52,7 +51,7 @@ pub fn main(root: &Path) -> io::Result<u8> {
     threads::spawn(move || (wait_for_input(&[watched.as_fd()], None), signal_waker.wake()))?;
     worker.folder.write("progress", &Progress::Running { began, usage: None })?;
     let outcome = worker.serve(&connections, || wait_for_input(&[stoppers.as_fd()], Some(Duration::ZERO)) == [true]);
-    let status = if worker.is_stopped { SIGNALLED } else { Status::Exited(0) };
+    let status = if worker.is_stopped { Status::TERMINATED } else { Status::Exited(0) };
     let fault = outcome.as_ref().err().map(|error| Fault::new(Cause::Setup, sys::describe(error)));
     let _ =
         worker.folder.write("progress", &Progress::Ended(Exit { status, ..Exit::killed(began, sys::now(), fault) }));
@@ -264,7 +263,8 @@ fn has_failed_without_cause(exit: &Exit) -> bool {
 
 fn is_in_doubt(id: RunId, progress: &Progress, ends: &HashMap<RunId, Option<Instant>>) -> bool {
     let (Progress::Ended(exit), Some(Some(seen))) = (progress, ends.get(&id)) else { return false };
-    let doubt = if exit.fault.is_some() || exit.status.code() == SIGNALLED.code() { DOUBT } else { SLIGHT_DOUBT };
+    let doubt =
+        if exit.fault.is_some() || exit.status.code() == Status::TERMINATED.code() { DOUBT } else { SLIGHT_DOUBT };
     has_failed_without_cause(exit) && seen.elapsed() < doubt
 }
 

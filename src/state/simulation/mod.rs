@@ -217,8 +217,7 @@ impl Simulation {
     /// Tells the scheduler what the job has ready, or lets it go if it has ended.
     fn offer(&mut self, id: JobId) {
         let Some(live @ Live { job, running, .. }) = self.jobs.get(&id) else { return };
-        let most_running = job.max_running.into_iter().chain(self.cluster.settings.max_running_tasks).min();
-        let room = most_running.map_or(u32::MAX, |most| most.saturating_sub(*running));
+        let room = self.cluster.settings.room_for_tasks(job.max_running, *running);
         let tasks = if self.awaited.contains_key(&id) { 0 } else { live.waiting().min(room) };
         let ready = Ready { submitted: job.submitted, tasks, cache: Default::default() };
         if self.scheduler.offer(id, &job.demand, ready) {

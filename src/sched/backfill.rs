@@ -36,7 +36,7 @@ impl Scheduler {
             return;
         }
         let stays_open = |id: &InstanceId| self.check_closing(*id, &plan.needs, situation.now, situation).is_ok();
-        let open = Vec::from_iter(round.line.unclaimed_for(plan).filter(stays_open));
+        let open = Vec::from_iter(round.line.without_first_for(plan).filter(stays_open));
         round.line.looks += 1 + open.len() + self.cluster.instances.len() / 16;
         let fits = |free: &dyn Fn(CounterId) -> Units| {
             self.search(Horizon::Now, self.present_workers(), &open, free).place(plan).is_some()
@@ -52,14 +52,14 @@ impl Scheduler {
         round.line.shadows.push(shadow);
         // A user with a backlog at a quota would otherwise be first for ever.
         if is_within_quota {
-            round.line.claim(plan);
+            round.line.add_first(plan);
         }
     }
 
     /// For a job with `-R y` that has got its promise, which stands in for a reservation.
     pub(super) fn count_as_first(&self, round: &mut Round<'_>, plan: &Plan) {
-        if self.opens_line(round) && round.line.unclaimed_for(plan).next().is_some() {
-            round.line.claim(plan);
+        if self.opens_line(round) && round.line.without_first_for(plan).next().is_some() {
+            round.line.add_first(plan);
         }
     }
 
@@ -69,7 +69,7 @@ impl Scheduler {
             return false;
         }
         let situation = round.situation;
-        round.line.unclaimed.get_or_insert_with(|| {
+        round.line.without_first.get_or_insert_with(|| {
             let mut open = self.open_some_day(situation);
             open.retain(|id| (situation.conditions[*id] - Condition::ALARM).is_empty());
             open
@@ -128,7 +128,7 @@ impl Scheduler {
     /// Puts the shortest first among the jobs that are behind a first one wherever they may run. The others keep their
     /// priorities, since one of them may yet become first.
     pub(super) fn order_by_length<'a>(&self, round: &Round<'_>, heads: BinaryHeap<Head<'a>>) -> BinaryHeap<Head<'a>> {
-        let is_behind = |head: &Head<'_>| round.line.unclaimed_for(head.plan).next().is_none();
+        let is_behind = |head: &Head<'_>| round.line.without_first_for(head.plan).next().is_none();
         heads.into_iter().map(|head| if is_behind(&head) { self.by_length(head) } else { head }).collect()
     }
 

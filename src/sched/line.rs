@@ -15,7 +15,7 @@ pub(super) struct Line {
     pub earlier: Vec<FirstInLine>,
     pub shadows: Vec<Shadow>,
     /// The open instances that no job is first in line for yet. `None` until a job has been refused.
-    pub unclaimed: Option<Vec<InstanceId>>,
+    pub without_first: Option<Vec<InstanceId>>,
     /// How many jobs have become first.
     pub firsts: usize,
     pub looks: usize,
@@ -25,18 +25,18 @@ impl Line {
     pub fn is_complete(&self) -> bool {
         self.looks >= MOST_LOOKS
             || self.shadows.len() >= MOST_RESERVATIONS
-            || self.unclaimed.as_ref().is_some_and(Vec::is_empty)
+            || self.without_first.as_ref().is_some_and(Vec::is_empty)
     }
 
     /// Of the instances that such a job may use.
-    pub fn unclaimed_for<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = InstanceId> + 'a {
-        self.unclaimed.iter().flatten().copied().filter(|instance| plan.may_use(*instance))
+    pub fn without_first_for<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = InstanceId> + 'a {
+        self.without_first.iter().flatten().copied().filter(|instance| plan.may_use(*instance))
     }
 
     /// Makes such a job the first for all that it may use.
-    pub fn claim(&mut self, plan: &Plan) {
-        if let Some(unclaimed) = &mut self.unclaimed {
-            unclaimed.retain(|instance| !plan.may_use(*instance));
+    pub fn add_first(&mut self, plan: &Plan) {
+        if let Some(without_first) = &mut self.without_first {
+            without_first.retain(|instance| !plan.may_use(*instance));
         }
         self.firsts += 1;
     }

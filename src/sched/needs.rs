@@ -14,7 +14,6 @@ use crate::model::ids::{ComplexId, RuleId};
 use crate::model::pattern::{self, Pattern};
 use crate::model::queue::{Instance, Limited};
 use crate::model::quota::{Filter, Rule};
-use crate::model::run_times::Likeness;
 use crate::model::time::finite_duration;
 use crate::model::value::{Relation, Value, ValueType};
 
@@ -43,7 +42,6 @@ pub struct Needs {
     pub(super) duration: Duration,
     /// The duration is the job's own limit, and no assumption.
     pub(super) has_time_limit: bool,
-    pub(super) likeness: Likeness,
     /// The last prediction of its run time, with the number of its owner's runs that were known then.
     pub(super) typical: Cell<Option<(u64, Duration)>>,
     /// It is an advance reservation's, to which no quota applies.
@@ -155,7 +153,6 @@ impl Needs {
             urgency_per_slot: complexes.named("slots").map_or(0.0, |slots| slots.urgency) + urgency(true),
             urgency_per_job: urgency(false),
             duration: limit.unwrap_or_else(|| assumed_duration(demand, cluster)) + cluster.policy.duration_offset,
-            likeness: Likeness::of(demand.min_slots(), &demand.resources_for(true)),
             typical: Cell::default(),
             is_booking: false,
             department: cluster.department(demand).into(),
@@ -207,8 +204,13 @@ impl Needs {
         self.gpu_count(cluster).map_or(0, |(count, debit)| debit.of(count, slots, true).try_into().unwrap_or(u32::MAX))
     }
 
+    /// Its own, or the one that is assumed.
+    pub(super) fn time_limit(&self, cluster: &Cluster) -> Duration {
+        self.duration.saturating_sub(cluster.policy.duration_offset)
+    }
+
     pub fn own_time_limit(&self, cluster: &Cluster) -> Option<Duration> {
-        self.has_time_limit.then(|| self.duration.saturating_sub(cluster.policy.duration_offset))
+        self.has_time_limit.then(|| self.time_limit(cluster))
     }
 
     /// The bytes that the job reserves if it gets so many slots.

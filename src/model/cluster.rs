@@ -1,6 +1,5 @@
 //! The configuration with every value typed and every name resolved.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
@@ -16,7 +15,7 @@ use super::fair_share::Aim;
 use super::gpu::{Card, Gpu};
 use super::host_names::NamingRules;
 use super::ids::{ComplexId, EnvironmentId, HostId, InstanceId, InstanceName, QueueId, RuleId};
-use super::pattern::{self, Pattern, wildcard_matches};
+use super::pattern;
 use super::pool::{Pool, Shape};
 use super::queue::{Condition, Instance};
 use super::quota::ActiveRule;
@@ -351,12 +350,18 @@ impl Cluster {
         if is_whole_partition { slots.saturating_mul(3).min(MOST) } else { 0 }
     }
 
-    /// Those of each host's queues, or its own `slots` if they are fewer.
-    pub fn slots_by_host(&self) -> IndexVec<HostId, u32> {
+    /// Of the queue instances that count.
+    pub fn queue_slots_by_host(&self, counts: impl Fn(&Instance) -> bool) -> IndexVec<HostId, u32> {
         let mut slots = index_vec::index_vec![0_u32; self.hosts.len()];
-        for instance in &self.instances {
+        for instance in self.instances.iter().filter(|instance| counts(instance)) {
             slots[instance.host] = slots[instance.host].saturating_add(instance.settings.slots);
         }
+        slots
+    }
+
+    /// Those of each host's queues, or its own `slots` if they are fewer.
+    pub fn slots_by_host(&self) -> IndexVec<HostId, u32> {
+        let slots = self.queue_slots_by_host(|_| true);
         let limited = |(host, slots): (&Host, u32)| self.slot_limit(host).map_or(slots, |limit| limit.min(slots));
         self.hosts.iter().zip(slots).map(limited).collect()
     }
@@ -407,15 +412,6 @@ impl Cluster {
         self.host_id(name).or_else(|| self.host_keys.get(&self.surroundings.naming.key(name)).copied())
     }
 
-    /// The host that an alias, or a name with a domain, stands for.
-    fn host_behind(&self, name: &str) -> Option<HostId> {
-        if self.surroundings.naming.may_be_other_name(name) && !pattern::is_pattern(name) {
-            self.find_host(name)
-        } else {
-            None
-        }
-    }
-
     pub fn environment_id(&self, name: &str) -> Option<EnvironmentId> {
         self.environments.position(|environment| environment.name == name)
     }
@@ -435,16 +431,6 @@ impl Cluster {
         self.user_sets.get(set).is_some_and(|set| set.entries.iter().any(names))
     }
 
-    /// Whether a wildcard for users, or one for user sets behind `@`, names the user.
-    pub fn names_user(&self, wildcard: &str, user: &str, group: &str) -> bool {
-        match wildcard.strip_prefix('@') {
-            Some(sets) => {
-                self.user_sets.keys().any(|set| wildcard_matches(sets, set) && self.in_user_set(set, user, group))
-            }
-            None => pattern::matches(wildcard, user),
-        }
-    }
-
     pub fn admits_user(&self, access: &Access, user: &str, group: &str) -> bool {
         let listed = |sets: &[String]| sets.iter().any(|set| self.in_user_set(set, user, group));
         (access.users.is_empty() || listed(&access.users)) && !listed(&access.barred_users)
@@ -457,68 +443,8 @@ impl Cluster {
         let mut departments = self.user_sets.iter().filter(|(_, set)| set.is_department).map(|(name, _)| name.as_str());
         departments.find(|name| self.in_user_set(name, &demand.owner, &demand.group)).unwrap_or(DEFAULT_DEPARTMENT)
     }
-
-    /// Whether a wildcard for hosts, or one for host groups behind `@`, names the host.
-    pub fn names_host(&self, wildcard: &str, host: HostId) -> bool {
-        if wildcard == "*" {
-            return true;
-        } else if wildcard.starts_with('@') {
-            return self
-                .host_groups
-                .iter()
-                .any(|(name, hosts)| hosts.contains(&host) && wildcard_matches(wildcard, name));
-        }
-        let (wanted, name) = (lowercase(wildcard), lowercase(&self.hosts[host].name));
-        wildcard_matches(&wanted, &name) || is_name_of(&wanted, &name) || self.host_behind(wildcard) == Some(host)
-    }
-
-    /// The instances that `QUEUE`, `QUEUE@HOST` or `QUEUE@@GROUP` names; each part may be an expression.
-    pub fn instances_matching(&self, wanted: &str) -> Vec<InstanceId> {
-        let (queue, host) = wanted.split_once('@').unwrap_or((wanted, "*"));
-        let is_plain_name = !pattern::is_pattern(host) && !host.starts_with('@');
-        let (Ok(queue), Ok(hosts)) = (Pattern::parse(queue), Pattern::parse(host)) else { return Vec::new() };
-        let queues: IndexVec<QueueId, bool> = self.queues.iter().map(|name| queue.matches(name)).collect();
-        if !queues.contains(&true) {
-            return Vec::new();
-        }
-        let aliased = self.host_behind(host);
-        let is_named = |id: HostId| {
-            // Lists of excluded or chosen hosts are long, and each entry is tried on every host.
-            if is_plain_name {
-                is_name_of(host, &self.hosts[id].name) || aliased == Some(id)
-            } else {
-                hosts.holds(&|wildcard| self.names_host(wildcard, id))
-            }
-        };
-        let hosts: IndexVec<HostId, bool> = self.hosts.indices().map(is_named).collect();
-        self.instances
-            .iter_enumerated()
-            .filter(|(_, at)| queues[at.queue] && hosts[at.host])
-            .map(|(id, _)| id)
-            .collect()
-    }
-
-    /// By instance: whether any of the patterns names it.
-    pub fn instance_mask(&self, patterns: &[String]) -> IndexVec<InstanceId, bool> {
-        let mut mask = index_vec::index_vec![false; self.instances.len()];
-        for id in patterns.iter().flat_map(|wanted| self.instances_matching(wanted)) {
-            mask[id] = true;
-        }
-        mask
-    }
 }
 
 fn kind_of(card: &Card) -> (ComplexId, &str, u64) {
     (card.complex, card.model(), card.memory())
-}
-
-/// A job's queue list is tried on every host, so this makes a copy only where it must.
-fn lowercase(name: &str) -> Cow<'_, str> {
-    if name.bytes().any(|byte| byte.is_ascii_uppercase()) { name.to_ascii_lowercase().into() } else { name.into() }
-}
-
-/// With or without its domain.
-fn is_name_of(name: &str, host: &str) -> bool {
-    let is_short_name = || host.as_bytes().get(name.len()) == Some(&b'.') && !name.contains('.');
-    (host.len() == name.len() || is_short_name()) && host.as_bytes()[..name.len()].eq_ignore_ascii_case(name.as_bytes())
 }

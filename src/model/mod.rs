@@ -40,6 +40,7 @@ pub mod list_edit;
 pub mod load;
 pub mod machines;
 pub mod maintenance;
+mod matching;
 pub mod number_set;
 pub mod occupation;
 pub mod parallel_task;

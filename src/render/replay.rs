@@ -98,10 +98,10 @@ impl Report<'_> {
         replayed.chain((!self.logged.is_empty()).then_some(logged)).collect()
     }
 
-    /// The largest first.
+    /// From the first of two replays to the second. The largest come first.
     fn changes(&self) -> Vec<Change> {
         let (columns, mut changes) = (self.columns(), Vec::new());
-        for (kind, groups) in [BY_USER, BY_PROJECT].into_iter().filter(|_| self.replays.len() == 2) {
+        for (kind, groups) in [BY_USER, BY_PROJECT] {
             let mut by_name = BTreeMap::<String, ([Option<f64>; 2], [usize; 2])>::new();
             for (side, column) in columns.iter().take(2).enumerate() {
                 for (name, figures) in groups(&column.schedule) {

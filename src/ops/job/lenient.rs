@@ -2,15 +2,13 @@
 
 use std::rc::Rc;
 
-use index_vec::{IndexVec, index_vec};
-
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::{Cluster, Level};
 use crate::model::complex::Debit;
 use crate::model::demand::Allocation;
 use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
 use crate::model::gpu::{self, GpuFilter};
-use crate::model::ids::{EnvironmentId, HostId};
+use crate::model::ids::EnvironmentId;
 use crate::model::job::made_valid;
 use crate::model::load::CONSTANT;
 use crate::model::value::{ValueType, parse_seconds};
@@ -65,10 +63,7 @@ fn shrink_slots(cluster: &Cluster, parallel: &mut Parallel, rule: Option<Allocat
 }
 
 fn most_slots(cluster: &Cluster, id: EnvironmentId, rule: Option<Allocation>) -> u32 {
-    let mut by_host: IndexVec<HostId, u32> = index_vec![0; cluster.hosts.len()];
-    for instance in cluster.instances.iter().filter(|instance| instance.settings.environments.contains(&id)) {
-        by_host[instance.host] = by_host[instance.host].saturating_add(instance.settings.slots);
-    }
+    let by_host = cluster.queue_slots_by_host(|instance| instance.settings.environments.contains(&id));
     let environment = &cluster.environments[id];
     let slots = if rule.unwrap_or(environment.allocation) == Allocation::OneHost {
         by_host.into_iter().max().unwrap_or(0)

@@ -11,7 +11,7 @@ use crate::client::Client;
 use crate::model::config::{GLOBAL, Kind};
 use crate::protocol::Finished;
 use crate::protocol::{Query, States};
-use crate::syntax::options::Outline;
+use crate::syntax::options::{Outline, Row};
 use crate::sys::layout::Layout;
 use crate::sys::socket;
 
@@ -105,17 +105,18 @@ pub fn main(words: &[BString], grammar: fn() -> clap::Command) -> Result<u8> {
 
 fn of_table(outline: &Outline, before: &[String], typed: &str) -> Vec<Candidate> {
     let option =
-        before.last().and_then(|last| outline.rows.iter().find(|(name, takes, _)| name == last && !takes.is_empty()));
+        before.last().and_then(|last| outline.rows.iter().find(|row| row.name == last && !row.takes.is_empty()));
     match option {
         _ if typed.starts_with('-') => {
-            outline.rows.iter().map(|(name, _, help)| ((*name).to_owned(), (*help).to_owned())).collect()
+            let offered = outline.rows.iter().filter(|row| !row.is_refused);
+            offered.map(|row| (row.name.to_owned(), row.help.to_owned())).collect()
         }
         // What `qconf` calls a name is of the kind that the option ends in.
-        Some((name, "name" | "[name]" | "[model]", _)) => {
+        Some(Row { name, takes: "name" | "[name]" | "[model]", .. }) => {
             let kinds = [("prj", "project"), ("q", "queue"), ("p", "environment")];
             kinds.iter().find(|(end, _)| name.ends_with(end)).map_or(Vec::new(), |(_, kind)| values(kind))
         }
-        Some((_, takes, _)) => values(takes),
+        Some(row) => values(row.takes),
         None => values(outline.operands),
     }
 }

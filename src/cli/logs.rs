@@ -53,7 +53,7 @@ pub struct Logs {
     /// Go on until the job has ended
     #[arg(long, short)]
     follow: bool,
-    /// Only so many lines from the end of each file
+    /// Only this many lines from the end of each file
     #[arg(long, short = 'n', value_name = "COUNT")]
     lines: Option<u64>,
 }

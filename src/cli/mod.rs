@@ -232,7 +232,8 @@ fn no_operand<T>(_: &mut T, words: &mut Words) -> Parsed {
 
 /// Prints the help, and returns what ends the command successfully.
 fn help<T>(table: &Table<T>) -> anyhow::Error {
-    let printed = dialect::at_a_glance().and_then(|dialect| console::print(table.help(dialect)));
+    let examples = manual::help::examples_for_table(table.command);
+    let printed = dialect::at_a_glance().and_then(|dialect| console::print(table.help(dialect) + &examples));
     printed.err().unwrap_or_else(|| Exit::with(0, "").into())
 }
 

@@ -24,7 +24,7 @@ use crate::sys;
 #[command(
     name = "qspool",
     version,
-    after_help = "Each of Grid Engine's commands is a subcommand too: `qspool qstat -f` is `qstat -f`."
+    after_help = "Grid Engine's commands are subcommands too: `qspool qstat -f` is `qstat -f`."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -35,7 +35,7 @@ struct Cli {
 enum Command {
     /// Submit a script, a command, or a task for each line of a file
     Submit(super::submit::Outline),
-    /// Show jobs, with their full names
+    /// List jobs, with their memory and time
     List(follow::List),
     /// Say what a job waits for, or how it has ended
     Why {
@@ -44,17 +44,17 @@ enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Wait until jobs have ended; the exit status is that of the first task that has failed
+    /// Wait until jobs have ended, and fail if a task has failed
     Wait(super::wait::Wait),
     /// Show a job's output and errors
     Logs(super::logs::Logs),
-    /// Show the memory and time that jobs asked for and used, and what to ask for next time
+    /// Compare the memory and time that jobs asked for with what they used
     Efficiency(super::efficiency::Efficiency),
-    /// Run failed tasks again under the same number, and all that never ran because of them
+    /// Run a job's failed tasks again, and the jobs that never ran because of them
     Retry(super::retry::Outline),
     /// Open a shell, or run a command, within a running job
     Attach(super::attach::Attach),
-    /// Put jobs ahead of your other waiting jobs, and of nobody else's
+    /// Move jobs ahead of your own other waiting jobs
     Front {
         /// Numbers, names or patterns
         #[arg(value_name = "JOB", required = true)]
@@ -81,17 +81,17 @@ enum Command {
     /// Choose whether jobs start by themselves
     #[command(subcommand)]
     Scheduler(Scheduler),
-    /// Link qsub, qstat and the others to this binary, and write the manual pages and completions
+    /// Install qsub, qstat and the others, with manual pages and completions
     Install(install::Install),
-    /// Create the spool now, as any first command would
+    /// Create a spool, share it with all users, or move it to this machine
     Init {
-        /// Take the spool over from another machine, and give up the jobs that ran there
+        /// Take the spool over from another machine; jobs that ran there count as lost
         #[arg(long)]
         adopt: bool,
         /// As root: open the spool to all users, and start its dispatcher
         #[arg(long)]
         shared: bool,
-        /// Run jobs only there, and none on this machine
+        /// Run all jobs on a host that is reached in this way, and none on this machine
         #[arg(long)]
         via: Option<hosts::Via>,
         /// That host's name [default: the partition's]
@@ -100,28 +100,28 @@ enum Command {
         #[command(flatten)]
         access: hosts::Access,
     },
-    /// Be the spool's dispatcher, in the foreground, until stopped
+    /// Run the scheduler in the foreground, as a service does
     Serve {
         /// Fail unless the spool is a shared one
         #[arg(long)]
         shared: bool,
     },
-    /// Copy the spool as it is at one moment, while jobs go on
+    /// Copy the spool, while jobs go on
     Backup {
         /// A folder that does not exist yet
         folder: PathBuf,
     },
-    /// Show the core-hours that jobs have occupied, beside those that they used
+    /// Show core-hours and GPU-hours by user, project or month
     Usage(reports::Usage),
-    /// Replay past jobs under this or another configuration, and show the waits that follow
+    /// Replay past jobs under another configuration, and compare the waits
     Simulate(super::simulate::Simulate),
-    /// Show who changed the configuration, closed a queue or deleted a job, and what has failed
+    /// Show who changed or deleted what, and what has failed
     Events(super::events::Events),
     /// Show where everybody stands under fair share
     Shares(Output),
     /// Show the scheduler's counters, rates and means
     Stats(reports::Stats),
-    /// Learn what jobs take of the processor's cache, and place them by it
+    /// Measure jobs' use of the processor's cache, and keep heavy ones apart
     #[command(subcommand)]
     Cache(super::cache::Command),
     /// Check the set-up
@@ -134,6 +134,7 @@ enum Quota {
     List(Output),
     /// Make an enabled set with this rule, or append the rule to the set
     Add {
+        /// The name of a set of rules, new or not
         set: String,
         /// Such as 'users {*} to slots=2'
         #[arg(required = true)]
@@ -145,7 +146,10 @@ enum Quota {
         target: String,
     },
     /// Edit one set, or all, in $EDITOR
-    Edit { set: Option<String> },
+    Edit {
+        /// [default: all sets]
+        set: Option<String>,
+    },
 }
 
 #[derive(Subcommand)]
@@ -163,8 +167,16 @@ pub fn grammar() -> clap::Command {
     Cli::command()
 }
 
+/// The manual is read only for a help or an error, so that other commands start no slower for it.
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|plain| {
+        let with_examples = super::manual::help::with_examples(grammar()).try_get_matches().err();
+        with_examples.unwrap_or(plain).exit()
+    })
+}
+
 pub fn main() -> Result<u8> {
-    let command = Cli::parse().command;
+    let command = parse().command;
     let client = Client::from_environment;
     let text = match command {
         Command::Submit(options) => return follow::retry(&mut client()?, &options.retry_failed, options.hold),
@@ -248,4 +260,51 @@ fn scheduler(client: &mut Client, command: Scheduler) -> Result<String> {
         Scheduler::Manual => client.ask(request::SetMode(Mode::Manual)).map(|_| Form::Plain)?,
     };
     Ok(native::scheduler(&client.scheduler()?, form))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::manual::help;
+
+    fn with_all_below(command: &clap::Command) -> Vec<&clap::Command> {
+        command.get_subcommands().flat_map(with_all_below).chain([command]).collect()
+    }
+
+    #[test]
+    fn each_subcommand_is_in_one_group() {
+        let root = grammar();
+        let mut grouped = Vec::from_iter(help::groups(&root).flat_map(|(_, group)| group).map(clap::Command::get_name));
+        let mut all = Vec::from_iter(root.get_subcommands().map(clap::Command::get_name));
+        grouped.sort_unstable();
+        all.sort_unstable();
+        assert_eq!(grouped, all);
+    }
+
+    #[test]
+    fn each_argument_is_explained() {
+        for command in with_all_below(&grammar()) {
+            for argument in command.get_arguments() {
+                assert!(argument.get_help().is_some(), "{} {}", command.get_name(), argument.get_id());
+            }
+        }
+    }
+
+    #[test]
+    fn each_help_has_examples_that_parse() {
+        for command in with_all_below(&help::with_examples(grammar())) {
+            let text = command.get_after_help().unwrap().to_string();
+            let lines = text.split_once("Examples:").unwrap().1.lines();
+            let examples = Vec::from_iter(lines.filter_map(|line| line.strip_prefix("  ")?.split_once("qspool ")));
+            assert!(!examples.is_empty(), "{} has no example", command.get_name());
+            // The option tables read these, and a shell the substitution.
+            let is_for_clap =
+                |words: &&str| ["submit", "retry", "wait $("].iter().all(|start| !words.starts_with(start));
+            for words in examples.into_iter().map(|(_, words)| words).filter(is_for_clap) {
+                let words = shell_words::split(&format!("qspool {words}")).unwrap();
+                let without_redirection = words.iter().filter(|word| !word.starts_with('>'));
+                assert!(Cli::try_parse_from(without_redirection).is_ok(), "{words:?}");
+            }
+        }
+    }
 }

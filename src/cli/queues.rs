@@ -21,6 +21,7 @@ pub enum Command {
     List(Output),
     /// Make a queue like a new spool's all.q: on all hosts, with a slot for each core
     Add {
+        /// Such as short.q
         name: String,
         /// Such as h_rt=1:0:0; the keys are those of queue_conf(5)
         #[arg(value_name = "KEY=VALUE")]
@@ -28,6 +29,7 @@ pub enum Command {
     },
     /// Remove queues in which no job runs
     Remove {
+        /// Their names
         #[arg(required = true, value_name = "QUEUE")]
         names: Vec<String>,
     },

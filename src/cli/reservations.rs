@@ -15,7 +15,7 @@ use crate::model::time::{Timestamp, finite_duration};
 use crate::model::value::parse_seconds;
 use crate::protocol::{Notice, request};
 use crate::render::{notices, reservations};
-use crate::syntax::options::{Table, Words, opt, push, set};
+use crate::syntax::options::{Table, Words, opt, push, refused, set};
 use crate::syntax::{arguments, job_options};
 use crate::sys;
 
@@ -45,7 +45,7 @@ fn only_verify(text: &str) -> Result<bool, String> {
 pub const QRSUB: Table<Asked> = Table { command: "qrsub", operands: "", options: &[&[
     opt("-a", "date_time", "when it begins; by default, now", |o, w| set(&mut o.start, time(w)?)),
     opt("-A", "account", "label it", |o, w| set(&mut o.booking.account, Some(w.text()?))),
-    opt("-ckpt", "name", "refused", |_, w| w.unsupported("there is no checkpointing")),
+    refused("-ckpt", "name", "refused: there is no checkpointing", |_, w| w.unsupported("there is no checkpointing")),
     opt("-d", "duration", "how long it lasts", |o, w| set(&mut o.duration, w.parsed(duration)?)),
     opt("-e", "date_time", "when it ends", |o, w| set(&mut o.end, time(w)?)),
     opt("-he", "y|n", "ignored", |o, w| set(&mut o.booking.hard_errors, w.yes_or_no()?)),

@@ -31,9 +31,7 @@ const MOST_COMPARED: usize = 100;
 #[command(
     disable_help_flag = true,
     after_help = "\
-It takes qalter's options too, which `qspool retry -help` lists. They change the named jobs, and -l keeps their other requests.
-
-Example: qspool retry -l h_vmem=8G 12"
+It takes qalter's options too, which `qspool retry -help` lists. They change the named jobs, and -l keeps their other requests."
 )]
 pub struct Outline {
     /// Numbers, names or patterns; 7.3 is one task of an array

@@ -43,17 +43,15 @@ The most useful of qsub's options; `qspool submit -help` lists all:
   -after_ok JOBS           Start only if these jobs succeed
   -after_ok_ad JOBS        The same, task by task
   -retry N                 Run a failed task again, with twice the memory or time if it lacked that
-  -max_fails N             Start no further task once so many have failed
+  -max_fails N             Start no further task once N have failed
   -on_end COMMAND          Run this when the whole job has ended
-  -terse                   Print only the job's number
-
-Example: qspool submit --each-line files.txt -cwd -retry 2 'gzip \"$QSPOOL_LINE\"'"
+  -terse                   Print only the job's number"
 )]
 pub struct Outline {
     /// Make a task of each line that is not empty. The line is the command, or with a COMMAND it is in $QSPOOL_LINE
     #[arg(long = "each-line", value_name = "FILE", conflicts_with = "retry_failed")]
     _each_line: Option<PathBuf>,
-    /// Give each task so many lines, which it runs one after another
+    /// Give each task this many lines, which it runs one after another
     #[arg(long = "chunk", value_name = "N", conflicts_with = "retry_failed")]
     _chunk: Option<NonZeroU32>,
     /// Submit the failed tasks of this job as a new job; `qspool retry` keeps the number

@@ -37,7 +37,7 @@ pub struct Wait {
     /// The same for these users' jobs, or with '*' for everybody's
     #[arg(long, short, value_delimiter = ',', conflicts_with = "jobs")]
     user: Vec<String>,
-    /// Give up after so long, with status 124, and leave the jobs as they are: 90, 10m, 2h or 1:30:00
+    /// Give up after this time, with status 124, and leave the jobs as they are: 90, 10m, 2h or 1:30:00
     #[arg(long, short, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
 }

@@ -13,7 +13,7 @@ use crate::syntax::{arguments, format, route};
 
 #[derive(Args, Clone, Default, PartialEq)]
 pub struct Workers {
-    /// Run jobs within up to so many allocations of Slurm's, and not each as a Slurm job
+    /// Run jobs inside up to N Slurm allocations (workers), and not each as a Slurm job
     #[arg(long, value_name = "N", requires = "via", value_parser = value_parser!(u32).range(1..=i64::from(pool::MOST_WORKERS)))]
     workers: Option<u32>,
     /// The CPUs of each worker [default: those of the partition's smallest node]
@@ -22,7 +22,7 @@ pub struct Workers {
     /// Each worker's time limit, such as 12:00:00 or 90m [default: an hour, or the partition's limit if that is less]
     #[arg(long, value_name = "TIME", requires = "workers", value_parser = route::worker_time)]
     worker_time: Option<Duration>,
-    /// A worker that has been idle for so long leaves [default: 1m]
+    /// A worker exits when it has been idle this long [default: 1m]
     #[arg(long, value_name = "TIME", requires = "workers", value_parser = arguments::duration)]
     worker_idle: Option<Duration>,
     /// Each worker's memory, such as 64G [default: what Slurm gives]

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use bstr::BString;
 
 use super::job_list::JobList;
-use super::options::{Opt, OptionError, Parsed, Table, Words, opt, set};
+use super::options::{Opt, OptionError, Parsed, Table, Words, opt, refused, set};
 use super::{arguments, successors};
 use crate::model::binding::{Binding, BindingEffect};
 use crate::model::demand::{Parallel, Scope, Strength};
@@ -207,45 +207,45 @@ const EVERY_JOB: &[Opt<JobOptions>] = &[
     opt("-A", "account", "label the job's accounting record", |o, w| o.set(Setting::Account(w.text()?))),
     opt("-ac", "name[=value],...", "add to the job's context", |o, w| o.set(Setting::ContextAdd(assignments(w)?))),
     opt("-after_ok", "job_list", "start only if these jobs succeed", |o, w| dependency(o, w, DependencyKind::Success)),
-    opt("-after_ok_ad", "job_list", "each task starts only if its peer in these arrays succeeds", |o, w| dependency(o, w, DependencyKind::EachTaskSuccess)),
+    opt("-after_ok_ad", "job_list", "task N starts only if task N of these arrays succeeds", |o, w| dependency(o, w, DependencyKind::EachTaskSuccess)),
     opt("-ar", "ar_id", "run within an advance reservation", |o, w| o.set(Setting::Reservation(w.number()?))),
     opt("-binding", "[env|pe|set] strategy", "give the job cores of its own", |o, w| o.set(Setting::Binding(binding(w)?))),
-    opt("-c", "occasions", "checkpointing: refused unless lenient", |o, w| o.foreign(w, 1)),
-    opt("-ckpt", "name", "checkpointing: refused unless lenient", |o, w| o.foreign(w, 1)),
+    refused("-c", "occasions", NO_CHECKPOINTS, |o, w| o.foreign(w, 1)),
+    refused("-ckpt", "name", NO_CHECKPOINTS, |o, w| o.foreign(w, 1)),
     opt("-cwd", "", "run in the current folder", |o, _| o.add(Item::CurrentDirectory)),
     opt("-dc", "name,...", "remove from the job's context", |o, w| o.set(Setting::ContextRemove(assignments(w)?))),
     opt("-dl", "date_time", "raise urgency as this deadline nears", |o, w| o.set(Setting::Deadline(o.time(w)?))),
     opt("-e", "[host:]path,...", "where standard error goes", |o, w| o.set(Setting::Errors(paths(w)?))),
     opt("-hard", "", "the -l and -q that follow must be met", |_, w| set(&mut w.strength, Strength::Hard)),
     opt("-hold_jid", "job_list", "wait until these jobs have ended", |o, w| dependency(o, w, DependencyKind::End)),
-    opt("-hold_jid_ad", "job_list", "each task waits for its peer in these arrays", |o, w| dependency(o, w, DependencyKind::EachTask)),
+    opt("-hold_jid_ad", "job_list", "task N waits until task N of these arrays has ended", |o, w| dependency(o, w, DependencyKind::EachTask)),
     opt("-i", "[host:]path,...", "where standard input comes from", |o, w| o.set(Setting::Input(paths(w)?))),
     opt("-j", "y|n", "send standard error to the output file", |o, w| o.set(Setting::Merge(w.yes_or_no()?))),
-    opt("-js", "share", "weight among its owner's jobs", |o, w| o.set(Setting::Share(w.amount()?))),
+    opt("-js", "share", "the job's functional share, among its owner's jobs", |o, w| o.set(Setting::Share(w.amount()?))),
     opt("-l", "resource[=value],...", "ask for resources", |o, w| o.set(resources(w)?)),
     opt("-m", "a|b|e|s|n", "mail on abort, begin, end, suspension or never", |o, w| o.set(Setting::MailEvents(w.parsed(arguments::mail_events)?))),
     opt("-M", "address,...", "who gets the mail", |o, w| o.set(Setting::MailTo(w.list()?))),
     opt("-masterq", "queue_list", "where a parallel job's script may run", |o, w| o.set(Setting::MasterQueues(w.list()?))),
-    opt("-max_fails", "count", "start no further task once so many have failed", |o, w| o.set(Setting::MaxFailures(w.number()?))),
+    opt("-max_fails", "count", "start no further task once this many have failed", |o, w| o.set(Setting::MaxFailures(w.number()?))),
     opt("-N", "name", "name the job", |o, w| o.set(Setting::Name(w.text()?))),
-    opt("-notify", "", "signal the job before it is stopped or killed", |o, _| o.set(Setting::Notify)),
+    opt("-notify", "", "send SIGUSR1 before a suspension, and SIGUSR2 before a kill", |o, _| o.set(Setting::Notify)),
     opt("-o", "[host:]path,...", "where standard output goes", |o, w| o.set(Setting::Output(paths(w)?))),
     opt("-on_end", "command", "run a shell command when the whole job has ended", |o, w| o.set(Setting::EndCommand(w.bytes()?))),
     opt("-p", "priority", "rank among waiting jobs, -1023 to 1024", |o, w| o.set(Setting::Priority(w.parsed(arguments::priority)?))),
     opt("-P", "project", "the project that the job belongs to", |o, w| o.set(Setting::Project(w.text()?))),
     opt("-pe", "environment slot_range", "ask for several slots", |o, w| o.set(Setting::Parallel(parallel(w)?))),
     opt("-q", "queue_list", "where the job may run", |o, w| o.set(queues(w)?)),
-    opt("-r", "y|n", "whether a lost job runs again", |o, w| o.set(Setting::Rerun(w.yes_or_no()?))),
+    opt("-r", "y|n", "whether the job may run again if it is lost or pre-empted", |o, w| o.set(Setting::Rerun(w.yes_or_no()?))),
     opt("-R", "y|n", "set resources aside while the job waits", |o, w| o.set(Setting::Reserve(w.yes_or_no()?))),
     opt("-retry", "count", "run a failed task again, with twice the memory or time if it lacked that", |o, w| o.set(Setting::MaxRetries(w.number()?))),
     opt("-S", "[host:]path,...", "the script's interpreter", |o, w| o.set(Setting::Shell(paths(w)?))),
     opt("-sc", "name[=value],...", "replace the job's context", |o, w| o.set(Setting::ContextSet(assignments(w)?))),
-    opt("-soft", "", "the -l and -q that follow are wishes", |_, w| set(&mut w.strength, Strength::Soft)),
+    opt("-soft", "", "the -l and -q that follow are preferences", |_, w| set(&mut w.strength, Strength::Soft)),
     opt("-tc", "count", "how many tasks may run at once", |o, w| o.set(Setting::MaxRunning(w.number()?))),
     opt("-v", "name[=value],...", "set or pass on variables", |o, w| o.set(Setting::Variables(assignments(w)?))),
     opt("-V", "", "pass on the whole environment", |o, _| o.add(Item::ExportAll)),
     opt("-verify", "", "show what was understood, and do nothing", |o, _| o.add(Item::Verify)),
-    opt("-w", "e|w|n|v|p", "check whether the job can run", |o, w| o.add(Item::Validate(w.parsed(validation)?))),
+    opt("-w", "e|w|n|v|p", "check that the job can run: refuse, warn, no check, only say if ever, only say if now", |o, w| o.add(Item::Validate(w.parsed(validation)?))),
     opt("-wd", "folder", "run in this folder", |o, w| o.set(Setting::Directory(w.bytes()?))),
 ];
 
@@ -256,7 +256,7 @@ const NEW_JOB: &[Opt<JobOptions>] = &[
     opt("-C", "prefix", "what marks a directive, in place of #$", |o, w| o.set(Setting::DirectivePrefix(w.bytes()?))),
     opt("-clear", "", "forget all earlier options and defaults", |o, _| o.add(Item::Clear)),
     opt("-h", "", "hold the job until qrls", |o, _| o.set(Setting::Holds { set: Holds::USER, release: Holds::empty() })),
-    opt("-jsv", "url", "have a script check the job", |o, w| o.add(Item::Verifier(w.text()?))),
+    opt("-jsv", "url", "have a job submission verifier (JSV) check the job", |o, w| o.add(Item::Verifier(w.text()?))),
     opt("-now", "y|n", "start at once or not at all", |o, w| o.set(Setting::Immediate(w.yes_or_no()?))),
     opt("-pty", "y|n", "give the job a terminal", |o, w| o.set(Setting::Terminal(w.yes_or_no()?))),
     opt("-shell", "y|n", "whether a shell reads a -b y command", |o, w| o.set(Setting::NoShell(!w.yes_or_no()?))),
@@ -265,35 +265,36 @@ const NEW_JOB: &[Opt<JobOptions>] = &[
     opt("-terse", "", "print only the job's number", |o, _| o.add(Item::Terse)),
 ];
 
-const UNAVAILABLE: &str = "Univa's: refused unless lenient";
+const NO_CHECKPOINTS: &str = "refused: there is no checkpointing";
+const NO_CONTAINERS: &str = "refused: Univa's Docker jobs are not supported";
 const HINT: &str = "Univa's: ignored";
 
 /// The options of Univa Grid Engine and of Open Cluster Scheduler (OCS).
 #[rustfmt::skip]
 const SUCCESSORS: &[Opt<JobOptions>] = &[
     opt("-adds", "list key value", "Univa's: add one entry to a list such as l_hard", |o, w| o.edit(successors::put_entry(w)?, w)),
-    opt("-bamount", "count", "OCS's: bind so many units", |o, w| o.set(Setting::BindingAmount(AmountPart::Count(w.number()?)))),
+    opt("-bamount", "count", "OCS's: bind this many units", |o, w| o.set(Setting::BindingAmount(AmountPart::Count(w.number()?)))),
     opt("-bgio", "buffering", HINT, |_, w| w.bytes().map(drop)),
     opt("-btype", "slot|host", "OCS's: what -bamount is for; by default each slot", |o, w| o.set(w.parsed(successors::binding_type)?)),
     opt("-bunit", "T|C|S", "OCS's: -bamount counts threads, cores or sockets", |o, w| o.set(w.parsed(successors::binding_unit)?)),
     opt("-clearp", "attribute", "Univa's: empty a list or another attribute", |o, w| o.edit(successors::cleared(&w.text()?), w)),
     opt("-clears", "list key", "Univa's: remove one entry from a list", |o, w| o.edit(successors::removed_entry(w)?, w)),
     opt("-dept", "department", "OCS's: which of the owner's departments it counts for", |o, w| o.set(Setting::Department(w.text()?))),
-    opt("-g", "group", "some sites': refused unless lenient", |o, w| o.foreign(w, 1)),
-    opt("-jc", "class", UNAVAILABLE, |o, w| o.foreign(w, 1)),
+    refused("-g", "group", "refused: some sites charge jobs to a group; use -P", |o, w| o.foreign(w, 1)),
+    refused("-jc", "class", "refused: there are no job classes", |o, w| o.foreign(w, 1)),
     opt("-masterl", "resource[=value],...", "Univa's: resources for the script's slot alone", |o, w| o.set(Setting::MasterResources(w.checked(arguments::resources)?))),
-    opt("-mbind", "strategy", UNAVAILABLE, |o, w| o.foreign(w, 1)),
+    refused("-mbind", "strategy", "refused: there are no memory policies", |o, w| o.foreign(w, 1)),
     opt("-mods", "list key value", "Univa's: the same as -adds", |o, w| o.edit(successors::put_entry(w)?, w)),
     opt("-par", "$pe_slots|$fill_up|$round_robin|N", "Univa's and OCS's: this job's allocation rule", |o, w| o.set(successors::allocation(w)?)),
     opt("-rdi", "y|n", HINT, |_, w| w.bytes().map(drop)),
     opt("-rou", "variables", HINT, |_, w| w.bytes().map(drop)),
-    opt("-scope", "global|master|slave", "OCS's: whom the -l, -q and -par that follow bind", |_, w| { let scope = w.parsed(successors::scope)?; set(&mut w.scope, scope) }),
+    opt("-scope", "global|master|slave", "OCS's: the slots that the following -l, -q and -par apply to", |_, w| { let scope = w.parsed(successors::scope)?; set(&mut w.scope, scope) }),
     opt("-si", "session", HINT, |_, w| w.bytes().map(drop)),
     opt("-tcon", "y|n", "Univa's: all tasks start together", |o, w| o.set(Setting::Concurrent(w.yes_or_no()?))),
     opt("-umask", "mask", "Univa's: the job's umask, in octal", |o, w| o.set(w.parsed(successors::umask)?)),
-    opt("-xd", "options", UNAVAILABLE, |o, w| o.foreign(w, 1)),
-    opt("-xd_run_as_image_user", "y|n", UNAVAILABLE, |o, w| o.foreign(w, 1)),
-    opt("-xdv", "volumes", UNAVAILABLE, |o, w| o.foreign(w, 1)),
+    refused("-xd", "options", NO_CONTAINERS, |o, w| o.foreign(w, 1)),
+    refused("-xd_run_as_image_user", "y|n", NO_CONTAINERS, |o, w| o.foreign(w, 1)),
+    refused("-xdv", "volumes", NO_CONTAINERS, |o, w| o.foreign(w, 1)),
 ];
 
 #[rustfmt::skip]
@@ -302,7 +303,7 @@ const INTERACTIVE: &[Opt<JobOptions>] = &[
     opt("-inherit", "", "within a parallel job: run the command on the host that comes before it", |_, w| w.unsupported("it goes only with -cwd, -noshell, -nostdin, -v, -V, -verbose and -wd")),
     opt("-noshell", "", "start the command without a shell", |o, _| o.set(Setting::NoShell(true))),
     opt("-nostdin", "", "give the command no input", |o, _| o.add(Item::NoInput)),
-    opt("-verbose", "", "report on the job's way to a slot", |o, _| o.add(Item::Verbose)),
+    opt("-verbose", "", "report while the job waits to start", |o, _| o.add(Item::Verbose)),
 ];
 
 #[rustfmt::skip]
@@ -315,7 +316,7 @@ const CHANGE: &[Opt<JobOptions>] = &[
 
 #[rustfmt::skip]
 const LINES: &[Opt<JobOptions>] = &[
-    opt("--chunk", "count", "give each task so many lines", |o, w| set(&mut o.lines_per_task, Some(w.parsed(lines_per_task)?))),
+    opt("--chunk", "count", "give each task this many lines", |o, w| set(&mut o.lines_per_task, Some(w.parsed(lines_per_task)?))),
     opt("--each-line", "file", "make a task of each line that is not empty", |o, w| set(&mut o.file_of_lines, Some(w.bytes()?))),
     opt("--hold", "", "hold the job until qrls", |o, _| o.set(Setting::Holds { set: Holds::USER, release: Holds::empty() })),
 ];

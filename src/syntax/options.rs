@@ -57,10 +57,18 @@ pub type Parsed<T = ()> = Result<T, OptionError>;
 
 /// One option of a command whose parsed form is `T`.
 pub struct Opt<T> {
+    pub row: Row,
+    pub read: fn(&mut T, &mut Words) -> Parsed,
+}
+
+/// An option as the help, the manual and the completions show it.
+#[derive(Clone, Copy)]
+pub struct Row {
     pub name: &'static str,
     pub takes: &'static str,
     pub help: &'static str,
-    pub read: fn(&mut T, &mut Words) -> Parsed,
+    /// It is known only so that the refusal can say why.
+    pub is_refused: bool,
 }
 
 pub const fn opt<T>(
@@ -69,7 +77,16 @@ pub const fn opt<T>(
     help: &'static str,
     read: fn(&mut T, &mut Words) -> Parsed,
 ) -> Opt<T> {
-    Opt { name, takes, help, read }
+    Opt { row: Row { name, takes, help, is_refused: false }, read }
+}
+
+pub const fn refused<T>(
+    name: &'static str,
+    takes: &'static str,
+    help: &'static str,
+    read: fn(&mut T, &mut Words) -> Parsed,
+) -> Opt<T> {
+    Opt { row: Row { name, takes, help, is_refused: true }, read }
 }
 
 /// Stores an option's value; with it, most rows fit on one line.
@@ -93,8 +110,7 @@ pub struct Table<T: 'static> {
 /// A table without its parsers.
 pub struct Outline {
     pub operands: &'static str,
-    /// Each option, what it takes and what it does.
-    pub rows: Vec<(&'static str, &'static str, &'static str)>,
+    pub rows: Vec<Row>,
 }
 
 /// Where a run of options ended.
@@ -107,8 +123,12 @@ pub enum Stop {
 }
 
 impl<T> Table<T> {
-    fn rows(&self) -> impl Iterator<Item = &'static Opt<T>> {
+    fn all_options(&self) -> impl Iterator<Item = &'static Opt<T>> {
         self.options.iter().copied().flatten()
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Row> {
+        self.all_options().map(|option| option.row)
     }
 
     /// Reads options up to the first word that is none, which stays in `words`.
@@ -128,15 +148,15 @@ impl<T> Table<T> {
             if name == "-help" || name == "--help" {
                 return Ok(Stop::Help);
             }
-            let row = self.rows().find(|row| name == row.name).ok_or(OptionError::Unknown(name))?;
-            words.option = row.name;
-            (row.read)(parsed, words)?;
+            let option = self.all_options().find(|option| name == option.row.name).ok_or(OptionError::Unknown(name))?;
+            words.option = option.row.name;
+            (option.read)(parsed, words)?;
         }
         Ok(if words.rest.is_empty() { Stop::End } else { Stop::Operand })
     }
 
     pub fn outline(&self) -> Outline {
-        Outline::new(self.operands, self.rows().map(|row| (row.name, row.takes, row.help)).collect())
+        Outline::new(self.operands, self.rows().collect())
     }
 
     pub fn help(&self, dialect: Dialect) -> String {
@@ -145,15 +165,15 @@ impl<T> Table<T> {
 }
 
 impl Outline {
-    fn new(operands: &'static str, mut rows: Vec<(&'static str, &'static str, &'static str)>) -> Outline {
-        rows.push(("-help", "", "show this list"));
-        rows.sort_indirectly_by_key(|(name, ..)| (name.to_ascii_lowercase(), std::cmp::Reverse(*name)));
+    fn new(operands: &'static str, mut rows: Vec<Row>) -> Outline {
+        rows.push(Row { name: "-help", takes: "", help: "show this list", is_refused: false });
+        rows.sort_indirectly_by_key(|row| (row.name.to_ascii_lowercase(), std::cmp::Reverse(row.name)));
         Outline { operands, rows }
     }
 
     fn help(self, command: &str) -> String {
         let mut text = format!("usage: {command} [options] {}", self.operands).trim_end().to_owned() + "\n";
-        for (name, takes, help) in self.rows {
+        for Row { name, takes, help, .. } in self.rows {
             let _ = writeln!(text, "   {:<40} {help}", format!("[{}]", format!("{name} {takes}").trim_end()));
         }
         text

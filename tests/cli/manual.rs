@@ -16,18 +16,58 @@ fn the_committed_files_are_those_that_install_writes() {
 }
 
 #[test]
-fn every_command_has_a_page_with_examples() {
+fn every_command_has_a_page_with_the_usual_sections() {
     let cell = Cell::new();
     let names = "$(ls bin) $(qspool __complete qspool '' | grep $'\\t' | cut -f1 | grep -vx help | sed s/^/qspool-/)";
-    assert_eq!(
-        cell.ok(&format!("for name in {names}; do grep -qs EXAMPLES share/man/man1/$name.1 || echo $name; done")),
-        ""
-    );
+    let check = "grep -qsx \".SH $heading\" share/man/man1/$name.1 || echo $name $heading";
+    let headings = "DESCRIPTION 'EXIT STATUS' ENVIRONMENT FILES EXAMPLES";
+    assert_eq!(cell.ok(&format!("for name in {names}; do for heading in {headings}; do {check}; done; done")), "");
     cell.write("share/man/man1/qsub.1", "theirs");
     assert!(
         cell.run("qspool install --link .").err.contains("qsub.1 is not qspool's")
             && cell.read("share/man/man1/qsub.1") == "theirs"
     );
+}
+
+#[test]
+fn each_help_shows_an_example() {
+    let cell = Cell::new();
+    let of_tables =
+        "for name in $(ls bin | grep -vx qspool); do $name -help | tail -1 | grep -q \"$name \" || echo $name; done";
+    assert_eq!(cell.ok(of_tables), "");
+    assert!(cell.ok("qspool host drain --help").contains("Examples:\n  qspool host drain node03"));
+    let help = cell.ok("qspool --help");
+    assert!(help.contains("For users: run jobs\n  submit ") && help.contains("For administrators: set up\n"), "{help}");
+}
+
+#[test]
+fn refused_options_stand_apart() {
+    let cell = Cell::new();
+    let page = cell.read("share/man/man1/qsub.1");
+    let (usual, refused) = page.split_once(".SH REFUSED OPTIONS").unwrap();
+    let entries = Vec::from_iter(refused.lines().filter_map(|line| line.strip_prefix(".B \\&\\")));
+    assert!(entries.contains(&"-ckpt name") && !usual.contains("refused:"), "{entries:?}");
+    for entry in entries {
+        let option = entry.split(' ').next().unwrap();
+        cell.refused(&format!("qsub {option} y -b y true"), option);
+    }
+}
+
+#[test]
+fn each_formats_sample_is_accepted_by_its_examples() {
+    for page in include_str!("../../src/cli/manual/formats.txt").split("\n== ").skip(1) {
+        let cell = Cell::new();
+        cell.ok("qspool scheduler manual; qspool host add node1 node2 --via local");
+        let introduction = page.lines().find(|line| line.starts_with("A whole file")).unwrap();
+        let name = introduction.split(", ").nth(1).unwrap().split(' ').next().unwrap().trim_end_matches([':', '.']);
+        let marked = |mark| Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix(mark))).join("\n") + "\n";
+        cell.write(&name.replace('~', "home"), marked("| "));
+        let ran = cell.run(&marked("$ "));
+        assert!(ran.status == 0 && !ran.err.contains("warning"), "{name}: {ran:?}");
+        if name == "accounting" {
+            assert!(ran.out.contains("ru_maxrss    2.000MB") && ran.out.ends_with("7 3 2048\n"), "{ran:?}");
+        }
+    }
 }
 
 fn with_things_to_complete() -> Cell {

@@ -25,6 +25,7 @@ pub enum Command {
     },
     /// Give settings their defaults again, or remove entries of a list such as params
     Unset {
+        /// Such as max_reservation or params.FSPOLICY
         #[arg(required = true, value_name = "KEY")]
         keys: Vec<String>,
     },

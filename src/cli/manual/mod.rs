@@ -1,160 +1,135 @@
-//! The manual pages: prose from `pages.txt`, and options and fields from the tables that parse them.
-//!
-//! In that file `== NAME.SECTION summary` begins a page, `$` an example, `* TERM: TEXT` an entry and `see:` its relatives.
+//! The manual pages: their text from `source`, and their options from the tables and the grammar that parse them.
 
+mod fields;
+pub mod help;
+mod roff;
+mod source;
+
+use self::fields::FIELDS;
+use self::source::{DESCRIPTION, EXAMPLES, Page, SEE_ALSO};
 use super::COMMANDS;
-use crate::model::config::Kind;
-use crate::syntax::config::schema::{Field, Schema};
-use crate::syntax::config::shape::Shape;
+use crate::syntax::options::Outline;
 
 /// Tells our files from others' of the same name.
 pub const MARK: &str = "Written by qspool install.";
 
-const OBJECTS: [(&str, Kind); 11] = [
-    ("queue_conf", Kind::Queue),
-    ("host_conf", Kind::Host),
-    ("hostgroup", Kind::HostGroup),
-    ("sge_conf", Kind::Settings),
-    ("sched_conf", Kind::Scheduler),
-    ("complex", Kind::Complex),
-    ("sge_pe", Kind::Environment),
-    ("access_list", Kind::UserSet),
-    ("project", Kind::Project),
-    ("sge_user", Kind::User),
-    ("calendar_conf", Kind::Calendar),
-];
+/// These follow any headings of a page's own.
+const CLOSING: [&str; 4] = ["EXIT STATUS", "ENVIRONMENT", "FILES", EXAMPLES];
+
+/// The sections that come from a command's parser, as markup.
+#[derive(Default)]
+struct Usage {
+    summary: Option<String>,
+    synopsis: String,
+    commands: String,
+    options: String,
+    refused: String,
+}
 
 /// Each with its path below `share`. `root` is the grammar of `qspool` itself.
 pub fn pages(mut root: clap::Command) -> Vec<(String, String)> {
     root.build();
-    include_str!("pages.txt").split("== ").skip(1).map(|source| page(source, &root)).collect()
+    let path = |page: &Page| format!("man/man{0}/{1}.{0}", page.number, page.name);
+    source::pages().map(|page| (path(&page), markup(&page, &Usage::of(&page, &root)))).collect()
 }
 
-/// So that none of it is taken for markup.
-fn text(plain: &str) -> String {
-    format!(
-        "\\&{}\n",
-        plain.trim().replace('\\', "\\e").replace('-', "\\-").replace('\'', "\\(aq").replace('`', "\\(ga")
-    )
+fn markup(page: &Page, usage: &Usage) -> String {
+    let written = |heading: &str| roff::section(heading, &roff::blocks(page.under(heading)));
+    let mut own = Vec::from_iter(page.blocks.iter().map(|(heading, _)| *heading));
+    own.retain(|heading| !CLOSING.contains(heading) && ![DESCRIPTION, FIELDS, SEE_ALSO].contains(heading));
+    own.dedup();
+    let (title, version) = (page.name.to_uppercase(), env!("CARGO_PKG_VERSION"));
+    [
+        format!(".\\\" {MARK}\n.TH {title} {} \"\" \"qspool {version}\"\n", page.number),
+        roff::section("NAME", &roff::title(page.name, usage.summary.as_deref().unwrap_or(page.summary))),
+        roff::section("SYNOPSIS", &usage.synopsis),
+        written(DESCRIPTION),
+        roff::section("COMMANDS", &usage.commands),
+        roff::section("OPTIONS", &usage.options),
+        roff::section(FIELDS, &fields::section(page)),
+        own.into_iter().chain(CLOSING).map(written).collect(),
+        roff::section("REFUSED OPTIONS", &usage.refused),
+        written(SEE_ALSO),
+    ]
+    .concat()
 }
 
-fn entry(term: &str, meaning: &str) -> String {
-    format!(".TP\n.B {}{}", text(term).replace('"', "\\(dq"), text(meaning))
-}
-
-fn section(title: &str, body: &str) -> String {
-    if body.is_empty() { String::new() } else { format!(".SH {title}\n{}", body.strip_prefix(".PP\n").unwrap_or(body)) }
-}
-
-fn page(source: &str, root: &clap::Command) -> (String, String) {
-    let (head, body) = source.split_once('\n').unwrap_or((source, ""));
-    let (file, summary) = head.split_once(' ').unwrap_or((head, ""));
-    let (name, number) = file.rsplit_once('.').unwrap_or((file, "1"));
-    let [mut description, mut examples, mut relatives] = [const { String::new() }; 3];
-    for line in body.lines().filter(|line| !line.is_empty()) {
-        match (
-            line.strip_prefix("$ "),
-            line.strip_prefix("* ").and_then(|line| line.split_once(": ")),
-            line.strip_prefix("see: "),
-        ) {
-            (Some(example), ..) => examples += &text(example),
-            (_, Some((term, meaning)), _) => description += &entry(term, meaning),
-            (.., Some(names)) => relatives = text(names),
-            _ => description += &format!(".PP\n{}", text(line)),
+impl Usage {
+    fn of(page: &Page, root: &clap::Command) -> Usage {
+        let subcommand = page.name.strip_prefix("qspool-").and_then(|name| root.find_subcommand(name));
+        if page.number != "1" {
+            Usage::default()
+        } else if let Some((.., outline)) = COMMANDS.iter().find(|(name, ..)| *name == page.name) {
+            Usage::of_table(page.name, &outline())
+        } else if let Some(command) = subcommand {
+            Usage::of_subcommand(command)
+        } else {
+            Usage::of_root(root)
         }
     }
-    let native = if name == "qspool" {
-        Some(root)
-    } else if number == "1" {
-        name.strip_prefix("qspool-").and_then(|own| root.find_subcommand(own))
-    } else {
-        None
-    };
-    let (synopsis, options) =
-        match (COMMANDS.iter().find(|(known, ..)| *known == name).map(|(.., outline)| outline()), native) {
-            (Some(outline), _) => {
-                let options =
-                    outline.rows.iter().map(|(option, takes, help)| entry(&format!("{option} {takes}"), help));
-                (text(&format!("{name} [options] {}", outline.operands)), options.collect())
-            }
-            (None, Some(command)) => (synopsis(command), arguments(command, name == "qspool")),
-            (None, None) => Default::default(),
-        };
-    let summary = match native.and_then(clap::Command::get_about) {
-        Some(about) if summary.is_empty() => about.to_string(),
-        _ => summary.to_owned(),
-    };
-    let fields = OBJECTS
-        .iter()
-        .filter(|(own, _)| *own == name)
-        .flat_map(|(_, kind)| Schema::of(*kind).fields)
-        .map(field)
-        .collect::<String>();
-    let examples = if examples.is_empty() { examples } else { format!(".nf\n{examples}.fi\n") };
-    let sections = [
-        ("NAME", format!("{name} \\- {}", &text(&summary)[2..])),
-        ("SYNOPSIS", synopsis),
-        ("DESCRIPTION", description),
-        ("OPTIONS", options),
-        ("FIELDS", fields),
-        ("EXAMPLES", examples),
-        ("SEE ALSO", relatives),
-    ];
-    let head =
-        format!(".\\\" {MARK}\n.TH {} {number} \"\" \"qspool {}\"\n", name.to_uppercase(), env!("CARGO_PKG_VERSION"));
-    (format!("man/man{number}/{file}"), sections.iter().fold(head, |page, (title, body)| page + &section(title, body)))
+
+    fn of_table(name: &str, outline: &Outline) -> Usage {
+        let mut usage =
+            Usage { synopsis: roff::line(&format!("{name} [options] {}", outline.operands)), ..Usage::default() };
+        for row in &outline.rows {
+            let section = if row.is_refused { &mut usage.refused } else { &mut usage.options };
+            *section += &roff::entry(&format!("{} {}", row.name, row.takes), row.help);
+        }
+        usage
+    }
+
+    fn of_subcommand(command: &clap::Command) -> Usage {
+        let subcommands = command.get_subcommands().filter(|own| own.get_name() != "help");
+        let entry = |own| roff::entry(&forms(own).join(" "), &about(own)) + &roff::indented(&arguments(own));
+        Usage {
+            summary: Some(about(command)),
+            synopsis: synopsis(command),
+            commands: subcommands.map(entry).collect(),
+            options: arguments(command),
+            refused: String::new(),
+        }
+    }
+
+    /// Its subcommands have pages of their own.
+    fn of_root(root: &clap::Command) -> Usage {
+        let mut commands = String::new();
+        for (heading, group) in help::groups(root) {
+            commands += &roff::subheading(heading);
+            commands.extend(group.into_iter().map(|own| roff::entry(own.get_name(), &about(own))));
+        }
+        Usage { synopsis: synopsis(root), commands, options: arguments(root), ..Usage::default() }
+    }
 }
 
-fn usages(command: &clap::Command) -> Vec<String> {
+fn about(command: &clap::Command) -> String {
+    command.get_about().map(ToString::to_string).unwrap_or_default()
+}
+
+fn forms(command: &clap::Command) -> Vec<String> {
     let usage = command.clone().render_usage().to_string();
     usage.trim_start_matches("Usage:").lines().map(|form| form.trim().to_owned()).collect()
 }
 
 fn synopsis(command: &clap::Command) -> String {
-    Vec::from_iter(usages(command).iter().map(|form| text(form))).join(".br\n")
+    Vec::from_iter(forms(command).iter().map(|form| roff::line(form))).join(".br\n")
 }
 
-/// The subcommands of `qspool` itself have pages of their own.
-fn arguments(command: &clap::Command, is_root: bool) -> String {
-    let argument = |argument: &clap::Arg| {
+fn arguments(command: &clap::Command) -> String {
+    let mut markup = String::new();
+    for argument in command.get_arguments().filter(|argument| argument.get_long() != Some("help")) {
         let short = argument.get_short().map_or(String::new(), |short| format!("-{short}, "));
-        let choices: Vec<_> = argument.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
-        let choices = if choices.is_empty() || !argument.get_action().takes_values() {
-            String::new()
-        } else {
-            format!(": {}", choices.join(", "))
-        };
-        entry(
-            &format!("{short}{argument}"),
-            &format!("{}{choices}", argument.get_help().map_or("As the name says".to_owned(), ToString::to_string)),
-        )
-    };
-    let subcommand = |own: &clap::Command| {
-        let about = own.get_about().map_or(String::new(), ToString::to_string);
-        if is_root {
-            entry(own.get_name(), &about)
-        } else {
-            format!("{}.RS\n{}.RE\n", entry(&usages(own).join(" "), &about), arguments(own, false))
-                .replace(".RS\n.RE\n", "")
+        let mut meaning = argument.get_help().map(ToString::to_string).unwrap_or_default();
+        if argument.get_action().takes_values() {
+            let choices =
+                Vec::from_iter(argument.get_possible_values().iter().map(|value| value.get_name().to_owned()));
+            if !choices.is_empty() {
+                meaning += &format!(". One of: {}", choices.join(", "));
+            }
+            if let [default] = argument.get_default_values() {
+                meaning += &format!(" [default: {}]", default.display());
+            }
         }
-    };
-    let own = command.get_arguments().filter(|argument| argument.get_id() != "help").map(argument);
-    own.chain(command.get_subcommands().filter(|own| own.get_name() != "help").map(subcommand)).collect()
-}
-
-fn field(Field(name, default, shape): &Field) -> String {
-    let takes = match shape {
-        Shape::Text => "Text".to_owned(),
-        Shape::Count => "A whole number".to_owned(),
-        Shape::Integer => "An integer".to_owned(),
-        Shape::Real => "A number".to_owned(),
-        Shape::Bool => "TRUE or FALSE".to_owned(),
-        Shape::Time => "Seconds, or h:m:s".to_owned(),
-        Shape::Memory => "Bytes, perhaps with K, M, G or T".to_owned(),
-        Shape::Choice(choices) => format!("One of {}", choices.join(", ")),
-        Shape::Names | Shape::CommaNames => "A list of names".to_owned(),
-        Shape::Pairs => "A list of name=value".to_owned(),
-        Shape::Subordinates => "QUEUE[=SLOTS],... or slots=N(QUEUE[:SEQUENCE[:sr|lr]],...)".to_owned(),
-    };
-    entry(name, &format!("{takes}. Default: {default}"))
+        markup += &roff::entry(&format!("{short}{argument}"), &meaning);
+    }
+    markup
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::model::config::Kind::{self, *};
 use crate::model::config::{Edit, GLOBAL, Mode, Object};
 use crate::protocol::{Action, Change, Command, Subject, request};
-use crate::syntax::options::{Opt, Parsed, Table, Words, opt, push};
+use crate::syntax::options::{Opt, Parsed, Table, Words, opt, push, refused};
 use crate::sys;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -375,16 +375,16 @@ const SYSTEM: &[Opt<Steps>] = &[
     opt("-sss", "", "show the scheduler's host", |s, _| push(s, [Step::ShowSchedulerHost])),
     opt("-sds", "", "list detached settings, of which there are none", |s, _| push(s, [Step::Nothing("")])),
     opt("-sckptl", "", "list checkpointing interfaces, of which there are none", |s, _| push(s, [Step::Nothing("no ckpt interface definition defined")])),
-    opt("-ackpt", "name", "refused", |_, w| w.unsupported(NO_CHECKPOINTS)),
-    opt("-Ackpt", "file", "refused", |_, w| w.unsupported(NO_CHECKPOINTS)),
-    opt("-mckpt", "name", "refused", |_, w| w.unsupported(NO_CHECKPOINTS)),
-    opt("-Mckpt", "file", "refused", |_, w| w.unsupported(NO_CHECKPOINTS)),
-    opt("-dckpt", "name", "refused", |_, w| w.unsupported(NO_CHECKPOINTS)),
-    opt("-sckpt", "name", "refused", |_, w| w.unsupported(NO_CHECKPOINTS)),
-    opt("-ke", "host_list", "refused", |_, w| w.unsupported(NO_DAEMONS)),
-    opt("-kej", "host_list", "refused", |_, w| w.unsupported(NO_DAEMONS)),
-    opt("-kec", "id_list", "refused", |_, w| w.unsupported(NO_DAEMONS)),
-    opt("-km", "", "refused", |_, w| w.unsupported(NO_DAEMONS)),
+    refused("-ackpt", "name", "refused: there is no checkpointing", |_, w| w.unsupported(NO_CHECKPOINTS)),
+    refused("-Ackpt", "file", "refused: there is no checkpointing", |_, w| w.unsupported(NO_CHECKPOINTS)),
+    refused("-mckpt", "name", "refused: there is no checkpointing", |_, w| w.unsupported(NO_CHECKPOINTS)),
+    refused("-Mckpt", "file", "refused: there is no checkpointing", |_, w| w.unsupported(NO_CHECKPOINTS)),
+    refused("-dckpt", "name", "refused: there is no checkpointing", |_, w| w.unsupported(NO_CHECKPOINTS)),
+    refused("-sckpt", "name", "refused: there is no checkpointing", |_, w| w.unsupported(NO_CHECKPOINTS)),
+    refused("-ke", "host_list", "refused: there is no such daemon", |_, w| w.unsupported(NO_DAEMONS)),
+    refused("-kej", "host_list", "refused: there is no such daemon", |_, w| w.unsupported(NO_DAEMONS)),
+    refused("-kec", "id_list", "refused: there is no such daemon", |_, w| w.unsupported(NO_DAEMONS)),
+    refused("-km", "", "refused: there is no such daemon", |_, w| w.unsupported(NO_DAEMONS)),
 ];
 
 pub const QCONF: Table<Steps> =

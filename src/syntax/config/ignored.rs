@@ -57,11 +57,10 @@ pub fn find(config: &Config) -> Vec<Ignored> {
         let usual = if is_of_host { config.get(kind, GLOBAL).cloned().unwrap_or_default() } else { Object::default() };
         for field in schema.fields.iter().filter(|field| object.fields.contains_key(field.0)) {
             let [value, default] = [object, &usual].map(|object| schema.value(object, field.0));
-            let is_in = |names: &str| items(names).any(|name| name == field.0);
             let mut add = |text: &str| {
                 found.push(Ignored { kind, object: object.name.clone(), field: field.0, text: text.to_owned() })
             };
-            if FIELDS.iter().any(|(of, names)| *of == kind && is_in(names)) || (is_of_host && !is_in(OF_HOSTS)) {
+            if is_field(kind, field.0) || (is_of_host && items(OF_HOSTS).all(|name| name != field.0)) {
                 let normal = |text: &str| field.2.normalise(text).unwrap_or_else(|_| text.to_owned()).to_lowercase();
                 if normal(value) != normal(default)
                     && parse_seconds(value).is_none_or(|amount| Some(amount) != parse_seconds(default))
@@ -81,6 +80,10 @@ pub fn find(config: &Config) -> Vec<Ignored> {
         }
     }
     found
+}
+
+pub fn is_field(kind: Kind, field: &str) -> bool {
+    FIELDS.iter().any(|(of, names)| *of == kind && items(names).any(|name| name == field))
 }
 
 pub fn is_scheduler_parameter(name: &str) -> bool {

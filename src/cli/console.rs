@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::client::ClientError;
 use crate::model::limits;
 use crate::protocol::{Notice, Report};
+use crate::render::Sink;
 use crate::sys::blocking::Blocking;
 use crate::sys::{self, FileError, OnFile};
 
@@ -48,6 +49,17 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Exit::with(0, "").into()),
         other => other.map_err(|error| anyhow!("cannot write to standard output: {}", sys::describe(&error))),
     }
+}
+
+/// Prints what `render` gives to its sink, and then what it returns.
+pub fn print_in_pieces(render: impl FnOnce(Sink<'_>) -> String) -> Result<()> {
+    let mut outcome = Ok(());
+    let rest = render(&mut |piece| {
+        if outcome.is_ok() {
+            outcome = print(piece);
+        }
+    });
+    outcome.and_then(|()| print(rest))
 }
 
 pub fn complain(line: impl Display) {

@@ -163,12 +163,12 @@ pub fn main(words: Words) -> Result<u8> {
     let listing = client.list(query)?;
     style.queue_width = queue_width(&listing);
     style.name_width = name_width(&listing);
-    console::print(match (summary, markup) {
+    console::print_in_pieces(|sink| match (summary, markup) {
         (true, Markup::Text) => render::summary::text(&listing.instances, &style),
         (true, Markup::Xml) => render::summary::xml(&listing.instances, &style),
         (true, Markup::Json) => render::json::summary(&listing.instances),
-        (false, Markup::Text) => render::listing::render(&listing, &style),
-        (false, Markup::Xml) => render::listing_xml::render(&listing, &style),
+        (false, Markup::Text) => render::listing::render(&listing, &style, sink),
+        (false, Markup::Xml) => render::listing_xml::render(&listing, &style, sink),
         (false, Markup::Json) => render::json::listing(&listing, &style),
     })?;
     Ok(0)

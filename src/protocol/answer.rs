@@ -121,6 +121,7 @@ fn joined(earlier: Option<Response>, next: Response) -> Response {
 fn finished(mut response: Response, has_parts: bool) -> Response {
     match &mut response {
         Response::Listing(listing) => {
+            listing.restore_rows();
             if has_parts {
                 drop_rows_that_have_ended(listing);
             }

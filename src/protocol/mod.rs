@@ -3,6 +3,7 @@
 //! A frame is its length and the sender's protocol version, as two little-endian `u32`s, then a
 //! MessagePack map. It runs over any byte stream. A dispatcher answers every version up to its own.
 
+mod alike_rows;
 mod answer;
 mod declaration;
 mod denial;

@@ -118,7 +118,13 @@ pub struct Row {
     pub progress: Option<Box<ProgressView>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub directory: Option<BString>,
+    /// On the way to the command: the next rows, which differ from this one in nothing else.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub alike: Vec<AlikeRow>,
 }
+
+/// A row's job, name, priority and time of submission.
+pub type AlikeRow = (JobId, CompactString, f64, Timestamp);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,20 +1,16 @@
 //! `qstat`'s listing as text.
 
-use super::put_blanks;
 use super::rows::Repeated;
 use super::rows::{self, Line, Part};
-use super::{Style, put};
+use super::{Sink, Style, pass_on_if_long, put, put_blanks};
 use crate::model::ids::InstanceName;
 use crate::model::job::{DependencyKind, Phase};
 use crate::protocol::{InstanceView, Listing, RequestsView, Row, StandingView};
 use crate::syntax::{format, join};
 
-pub fn render(listing: &Listing, style: &Style) -> String {
-    let mut page = Page {
-        text: String::with_capacity(128 * listing.rows.len()),
-        style,
-        repeated: Repeated::new(format::listing_time),
-    };
+/// Returns what the sink has not got.
+pub fn render<'a>(listing: &Listing, style: &'a Style, sink: Sink<'a>) -> String {
+    let mut page = Page { text: String::new(), sink, style, repeated: Repeated::new(format::listing_time) };
     let finished = rows::finished(&listing.finished);
     let others = rows::waiting(&listing.rows).chain(&finished);
     if !style.by_instance {
@@ -52,6 +48,7 @@ pub fn render(listing: &Listing, style: &Style) -> String {
 
 struct Page<'a> {
     text: String,
+    sink: Sink<'a>,
     style: &'a Style,
     repeated: Repeated,
 }
@@ -170,6 +167,7 @@ impl Page<'_> {
                 self.requests(row, requests);
             }
         }
+        pass_on_if_long(&mut self.text, self.sink);
     }
 
     fn job_columns(&mut self, line: &Line<'_>) {

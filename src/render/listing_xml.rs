@@ -1,15 +1,16 @@
 //! `qstat`'s listing as XML.
 
-use super::Style;
 use super::rows::Repeated;
 use super::rows::{self, Line};
 use super::xml::{Xml, escape};
+use super::{Sink, Style};
 use crate::model::ids::InstanceName;
 use crate::model::job::{DependencyKind, Phase};
 use crate::protocol::{InstanceView, Listing, RequestsView, Row, StandingView};
 use crate::syntax::format;
 
-pub fn render(listing: &Listing, style: &Style) -> String {
+/// Returns what the sink has not got.
+pub fn render(listing: &Listing, style: &Style, sink: Sink<'_>) -> String {
     let repeated = &mut Repeated::new(format::iso_time);
     Xml::document("job_info", "qstat", |xml| {
         xml.element("queue_info", |xml| {
@@ -32,6 +33,7 @@ pub fn render(listing: &Listing, style: &Style) -> String {
         xml.element("job_info", |xml| {
             for row in rows::waiting(&listing.rows).chain(&rows::finished(&listing.finished)) {
                 job(xml, repeated, row, style, None);
+                xml.pass_on_if_long(sink);
             }
         });
     })
@@ -83,7 +85,7 @@ fn job(xml: &mut Xml, repeated: &mut Repeated, row: &Row, style: &Style, instanc
             if style.each_slot {
                 xml.text("master", line.part.map_or("", rows::Part::word));
             }
-            xml.value("slots", line.slots);
+            xml.number("slots", line.slots);
             if let Some(tasks) = &line.tasks {
                 xml.value("tasks", tasks);
             }
@@ -102,7 +104,7 @@ fn columns(xml: &mut Xml, repeated: &mut Repeated, line: &Line<'_>, style: &Styl
             xml.value(tag, format_args!("{figure:.decimals$}"));
         }
     };
-    xml.value("JB_job_number", row.job.0);
+    xml.number("JB_job_number", row.job.0);
     let relative = [
         (extended || priority, "JAT_ntix", standing.relative_tickets),
         (priority, "JB_nppri", standing.relative_posix),

@@ -54,6 +54,18 @@ macro_rules! put {
 }
 use put;
 
+/// Takes the beginning of a long text while the rest is still being made. That spares memory, and the reader starts sooner.
+pub type Sink<'a> = &'a mut dyn FnMut(&str);
+
+fn pass_on_if_long(text: &mut String, sink: Sink<'_>) {
+    /// Half of what a pipe holds.
+    const PIECE: usize = 32 << 10;
+    if text.len() >= PIECE {
+        sink(text);
+        text.clear();
+    }
+}
+
 /// Much quicker than a width in `put!`, which adds one blank at a time.
 fn put_blanks(text: &mut String, mut count: usize) {
     const BLANKS: &str = "                                ";

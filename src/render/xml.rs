@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use super::put;
-use super::put_blanks;
+use super::{Sink, pass_on_if_long, put, put_blanks};
 
 pub const SCHEMAS: &str = "http://arc.liv.ac.uk/repos/darcs/sge/source/dist/util/resources/schemas";
 
@@ -33,6 +32,10 @@ impl Xml {
         self.text
     }
 
+    pub fn pass_on_if_long(&mut self, sink: Sink<'_>) {
+        pass_on_if_long(&mut self.text, sink);
+    }
+
     /// Markup that is already escaped.
     pub fn line(&mut self, markup: impl Display) {
         put_blanks(&mut self.text, self.step * self.depth);
@@ -52,6 +55,11 @@ impl Xml {
         self.displayed(tag, &value);
     }
 
+    /// Quicker than `value`.
+    pub fn number(&mut self, tag: &str, number: u32) {
+        self.text(tag, itoa::Buffer::new().format(number));
+    }
+
     fn displayed(&mut self, tag: &str, value: &dyn Display) {
         let mut scratch = std::mem::take(&mut self.scratch);
         scratch.clear();
@@ -60,6 +68,7 @@ impl Xml {
         self.scratch = scratch;
     }
 
+    #[inline]
     pub fn text(&mut self, tag: &str, text: &str) {
         put_blanks(&mut self.text, self.step * self.depth);
         // One by one, so that the signs are copied as constants. Listings spend most of their time here.

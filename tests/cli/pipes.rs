@@ -20,3 +20,18 @@ fn a_job_without_a_writer_can_be_deleted_and_has_its_time_limit() {
     cell.await_states("");
     assert_eq!([1, 2].map(|job| cell.accounted(job, "failed")), ["100", "37"]);
 }
+
+#[test]
+fn a_listing_of_many_pieces_is_whole_and_ends_quietly_for_a_reader_that_leaves() {
+    let cell = Cell::new();
+    cell.ok("qspool scheduler manual; qsub -b y true; qresub $(yes 1 | head -1999)");
+    let numbers = Vec::from_iter((1..=2000).map(|job| job.to_string()));
+    assert_eq!(Vec::from_iter(cell.ok("qstat | awk 'NR > 2 { print $1 }'").lines()), numbers);
+    let xml = cell.ok("qstat -xml");
+    let document = roxmltree::Document::parse(&xml).unwrap();
+    let listed = document.descendants().filter(|node| node.has_tag_name("JB_job_number"));
+    assert_eq!(Vec::from_iter(listed.filter_map(|node| node.text())), numbers);
+    let ran = cell.run("set -o pipefail; qstat -xml | head -1");
+    assert!(ran.status == 0 && ran.err.is_empty(), "{ran:?}");
+    cell.refused("qstat >/dev/full", "cannot write to standard output");
+}

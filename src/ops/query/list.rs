@@ -141,7 +141,7 @@ impl Lister {
         }
         let mut maker = RowMaker::new(spool, &cx.caller, &self.query, &scope.mask, &mut scope.ranking, situation);
         for (done, job) in spool.jobs.among(&scope.jobs, self.last_job).enumerate() {
-            maker.add_rows(job, &mut listing.rows)?;
+            maker.add_rows(job, listing)?;
             self.last_job = job.id;
             if done % JOBS_BETWEEN_PAUSES == 0 && cx.slice.is_over() {
                 return Ok(false);

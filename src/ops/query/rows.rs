@@ -18,7 +18,7 @@ use crate::model::tasks::TaskSet;
 use crate::ops::context::Caller;
 use crate::ops::run::{self, Suspensions};
 use crate::ops::select::Users;
-use crate::protocol::{ProgressView, Query, QueueFilter, RequestsView, Row, RunView, StandingView, States};
+use crate::protocol::{Listing, ProgressView, Query, QueueFilter, RequestsView, Row, RunView, StandingView, States};
 use crate::sched::{Needs, Ranking, Situation};
 use crate::state::{Spool, TaskGroups};
 use crate::store::Stored;
@@ -74,14 +74,14 @@ impl<'a> RowMaker<'a> {
         self.by_demand.entry(Rc::as_ptr(demand)).or_insert_with(find).clone()
     }
 
-    pub fn add_rows(&mut self, job: &Job, rows: &mut Vec<Row>) -> Stored {
+    pub fn add_rows(&mut self, job: &Job, listing: &mut Listing) -> Stored {
         let OfDemand { needs, is_listed, may_go_there } = self.of_demand(&job.demand);
         let session = &self.query.drmaa_session;
         if !is_listed || (session.is_some() && job.attributes.drmaa_session.as_deref() != session.as_deref()) {
             return Ok(());
         }
         for run in self.spool.runs.of(job.id) {
-            rows.extend(self.row_of_run(job, run, &needs)?);
+            listing.rows.extend(self.row_of_run(job, run, &needs)?);
         }
         if !may_go_there {
             return Ok(());
@@ -101,7 +101,9 @@ impl<'a> RowMaker<'a> {
                 Some(position) => self.spool.scheduler().needs(&job.demand_of(position)).memory_for(slots),
                 None => needs.memory_for(slots),
             };
-            rows.push(Row { slots, memory, ..self.row(job, state, tasks, standing)? });
+            let mut row = self.row(job, state, tasks, standing)?;
+            (row.slots, row.memory) = (slots, memory);
+            listing.add_row(row);
         }
         Ok(())
     }
@@ -158,6 +160,7 @@ impl<'a> RowMaker<'a> {
             error: error.map(|(reason, _)| reason.to_string()),
             tasks: job.attributes.array.map(|range| (range, tasks)),
             run: None,
+            alike: Vec::new(),
             standing: self.query.with_standing.then(standing_view),
             requests: if self.query.with_requests { Some(Box::new(requests_view(self.spool, job)?)) } else { None },
         })

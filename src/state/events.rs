@@ -19,9 +19,17 @@ const LARGEST_FILE: u64 = 16 << 20;
 #[derive(Default)]
 pub struct Events {
     unsaved: Vec<Event>,
-    /// The file may lack events, and surely lacks those behind this one.
-    uncopied_after: Option<EventNumber>,
-    has_looked_for_uncopied: bool,
+    uncopied: Option<Uncopied>,
+    /// The file may lack an earlier holder's events.
+    must_look: bool,
+    has_looked: bool,
+}
+
+/// The events that were stored since the last commit.
+struct Uncopied {
+    after: EventNumber,
+    last: EventNumber,
+    lines: String,
 }
 
 impl Events {
@@ -30,35 +38,50 @@ impl Events {
     }
 
     pub fn flush(&mut self, store: &Store) -> Stored {
-        for event in std::mem::take(&mut self.unsaved) {
-            let before = store.add_event(&event)? - 1;
-            self.uncopied_after = Some(self.uncopied_after.map_or(before, |known| known.min(before)));
+        if self.unsaved.is_empty() {
+            return Ok(());
         }
+        let events = std::mem::take(&mut self.unsaved);
+        let last = store.add_events(&events)?;
+        let before = last - events.len() as EventNumber;
+        let new = self.uncopied.get_or_insert(Uncopied { after: before, last, lines: String::new() });
+        new.last = last;
+        messages::add_lines(&mut new.lines, &events);
         Ok(())
     }
 
     /// For what an earlier holder had no time to copy. It does nothing the second time.
     pub fn look_for_uncopied(&mut self) {
-        if !std::mem::replace(&mut self.has_looked_for_uncopied, true) {
-            self.uncopied_after.get_or_insert(EventNumber::MAX);
-        }
+        self.must_look |= !std::mem::replace(&mut self.has_looked, true);
     }
 
     /// After a commit. If the file cannot be written, the next event brings these along.
     pub(super) fn copy_to_file(&mut self, store: &Store, layout: &Layout) -> Stored {
-        let Some(known) = self.uncopied_after.take() else { return Ok(()) };
-        let noted = fs::read_to_string(layout.messages_position()).ok().and_then(|text| text.trim().parse().ok());
-        // A restored database may be behind the file.
-        let mut after = known.min(noted.unwrap_or(0));
-        loop {
-            let page = store.events(after, Timestamp(i64::MIN))?;
-            let Some(&(last, _)) = page.last() else { return Ok(()) };
-            let lines: String = page.iter().flat_map(|(_, event)| event).map(messages::line).collect();
-            if append(layout, &lines, last).is_err() || page.len() < EVENT_PAGE {
-                return Ok(());
-            }
-            after = last;
+        let new = self.uncopied.take();
+        if !std::mem::take(&mut self.must_look) && new.is_none() {
+            return Ok(());
         }
+        let noted = fs::read_to_string(layout.messages_position()).ok().and_then(|text| text.trim().parse().ok());
+        let noted: EventNumber = noted.unwrap_or(0);
+        match new {
+            // A restored database may be behind the file.
+            Some(Uncopied { after, last, lines }) if noted >= after => _ = append(layout, &lines, last),
+            _ => copy_from_store(store, layout, noted)?,
+        }
+        Ok(())
+    }
+}
+
+fn copy_from_store(store: &Store, layout: &Layout, mut after: EventNumber) -> Stored {
+    loop {
+        let page = store.events(after, Timestamp(i64::MIN))?;
+        let Some(&(last, _)) = page.last() else { return Ok(()) };
+        let mut lines = String::new();
+        messages::add_lines(&mut lines, page.iter().flat_map(|(_, event)| event));
+        if append(layout, &lines, last).is_err() || page.len() < EVENT_PAGE {
+            return Ok(());
+        }
+        after = last;
     }
 }
 

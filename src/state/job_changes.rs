@@ -114,7 +114,7 @@ impl Spool {
         }
         self.jobs.tell_task_successors(id, &ending.tasks, ending.outcome.succeeded());
         self.transition(id, &ending.tasks, &event);
-        self.store.add_ending(&ending)
+        self.store.add_ending(ending)
     }
 
     /// For a job that has had to wait for room in a cache. The timer is stored, and never begins again.

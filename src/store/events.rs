@@ -1,7 +1,5 @@
 //! The event log's table.
 
-use rusqlite::params;
-
 use super::{Store, Stored, decode};
 use crate::model::event::{Event, EventNumber};
 use crate::model::ids::JobId;
@@ -17,12 +15,15 @@ const KEPT_OF_OTHERS: i64 = 20_000;
 const PRUNING_STEP: i64 = 1024;
 
 impl Store {
-    pub fn add_event(&self, event: &Event) -> Stored<EventNumber> {
-        let job = |at: usize| event.parties.get(at).map(|party| party.job.0);
-        let sql = "INSERT INTO events (time, job, other_job, record) VALUES (?, ?, ?, ?)";
-        self.write(sql, params![event.time.0, job(0), job(1), encode(event)])?;
+    /// Returns the number of the last. The others have those just before it.
+    pub fn add_events(&self, events: &[Event]) -> Stored<EventNumber> {
+        let row = |event: &Event| {
+            let job = |at: usize| event.parties.get(at).map(|party| party.job.0);
+            [event.time.0.into(), job(0).into(), job(1).into(), encode(event).into()]
+        };
+        self.insert_all("INSERT INTO events (time, job, other_job, record)", &Vec::from_iter(events.iter().map(row)))?;
         let number = self.connection.last_insert_rowid();
-        if number % PRUNING_STEP == 0 && number > KEPT_OF_OTHERS {
+        if number % PRUNING_STEP < events.len() as i64 && number > KEPT_OF_OTHERS {
             self.write("DELETE FROM events WHERE id <= ? AND +job NOT NULL", [number - KEPT_OF_JOBS])?;
             let sql = "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE job IS NULL ORDER BY id DESC LIMIT -1 OFFSET ?)";
             self.write(sql, [KEPT_OF_OTHERS])?;
@@ -61,7 +62,9 @@ mod tests {
         let add = |count, parties: Vec<Party>| {
             let (time, host, text) = Default::default();
             let event = Event { time, kind: EventKind::Kill, user: None, host, parties, text };
-            (0..count).for_each(|_| _ = store.add_event(&event).unwrap());
+            for some in vec![event; count as usize].chunks(100) {
+                store.add_events(some).unwrap();
+            }
         };
         add(KEPT_OF_OTHERS + 50, Vec::new());
         add(KEPT_OF_JOBS + 3 * PRUNING_STEP, vec![Party { job: JobId(1), owner: String::new() }]);

@@ -36,8 +36,18 @@ impl Store {
 
     pub(super) fn over(connection: Connection, path: &Path, inode: u64) -> Store {
         connection.set_prepared_statement_cache_capacity(64);
-        let (log_inode, log_length, snapshot, scripts) = Default::default();
-        Store { connection, path: path.to_owned(), inode, log_inode, log_length, snapshot, scripts, claim: None }
+        let (log_inode, log_length, snapshot, scripts, new_endings) = Default::default();
+        Store {
+            connection,
+            path: path.to_owned(),
+            inode,
+            log_inode,
+            log_length,
+            snapshot,
+            scripts,
+            claim: None,
+            new_endings,
+        }
     }
 
     pub fn guarded_by(mut self, claim: Option<Claim>) -> Store {

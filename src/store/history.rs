@@ -12,9 +12,18 @@ use crate::model::tasks::{TaskRange, TaskSet};
 pub const HISTORY_PAGE: usize = 256;
 
 impl Store {
-    pub fn add_ending(&self, ending: &Ending) -> Stored {
-        let sql = "INSERT INTO history (job, owner, name, succeeded, record) VALUES (?, ?, ?, ?, ?)";
-        self.write(sql, params![ending.job.0, ending.owner, ending.name, ending.outcome.succeeded(), encode(ending)])
+    pub fn add_ending(&self, ending: Ending) -> Stored {
+        let (record, succeeded) = (encode(&ending), ending.outcome.succeeded());
+        let row = [ending.job.0.into(), ending.owner.into(), ending.name.into(), succeeded.into(), record.into()];
+        self.new_endings.borrow_mut().push(row);
+        self.begin()
+    }
+
+    pub(super) fn write_new_endings(&self) -> Stored {
+        if self.new_endings.borrow().is_empty() {
+            return Ok(());
+        }
+        self.insert_all("INSERT INTO history (job, owner, name, succeeded, record)", &self.new_endings.take())
     }
 
     /// A page of a job's endings with their positions in the history, from behind the position `after`.

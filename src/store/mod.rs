@@ -22,7 +22,8 @@ mod workers;
 
 use std::cell::{Cell, RefCell};
 
-use rusqlite::{Connection, ErrorCode, Params, params};
+use rusqlite::types::Value;
+use rusqlite::{Connection, ErrorCode, Params, params, params_from_iter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -117,6 +118,8 @@ pub struct Store {
     snapshot: RefCell<Option<snapshot::Watch>>,
     scripts: scripts::Scripts,
     claim: Option<Claim>,
+    /// Rows of the history that belong to the open transaction. They are written together, before any other statement.
+    new_endings: RefCell<Vec<[Value; 5]>>,
 }
 
 fn decode<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> Stored<T> {
@@ -132,8 +135,20 @@ impl Store {
     }
 
     fn write(&self, sql: &str, values: impl Params) -> Stored {
+        self.write_new_endings()?;
         self.begin()?;
         self.guarded(|| Ok(self.connection.prepare_cached(sql)?.execute(values).map(drop)?))
+    }
+
+    /// `insert` ends before VALUES. A statement costs about as much as a row, so one takes many rows.
+    fn insert_all<const N: usize>(&self, insert: &str, rows: &[[Value; N]]) -> Stored {
+        const ROWS_AT_A_TIME: usize = 32;
+        let sql = |rows| format!("{insert} VALUES {}", vec![format!("({})", ["?"; N].join(",")); rows].join(","));
+        let (groups, rest) = rows.as_chunks::<ROWS_AT_A_TIME>();
+        for group in groups {
+            self.write(&sql(ROWS_AT_A_TIME), params_from_iter(group.as_flattened()))?;
+        }
+        rest.iter().try_for_each(|row| self.write(&sql(1), params_from_iter(row)))
     }
 
     fn read<T>(
@@ -142,6 +157,7 @@ impl Store {
         values: impl Params,
         record: impl FnMut(&rusqlite::Row<'_>) -> Stored<T>,
     ) -> Stored<Vec<T>> {
+        self.write_new_endings()?;
         self.guarded(|| self.connection.prepare_cached(sql)?.query_and_then(values, record)?.collect())
     }
 
@@ -150,6 +166,7 @@ impl Store {
     }
 
     pub fn commit(&self) -> Stored {
+        self.write_new_endings()?;
         self.check_in_place()?;
         if self.has_uncommitted_writes() {
             self.check_claim()?;
@@ -172,6 +189,7 @@ impl Store {
 
     /// Drops all that was written since the last commit.
     pub fn roll_back(&self) -> Stored {
+        self.new_endings.take();
         if self.has_uncommitted_writes() {
             self.connection.execute_batch("ROLLBACK")?;
         }

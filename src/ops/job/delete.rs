@@ -59,9 +59,9 @@ pub(super) fn job(
     if !is_repeated {
         events::record(spool, cx, deletion);
     }
-    let deleter = format!("{}@{}", cx.caller.name, cx.caller.host_name(spool));
     for run in runs {
-        spool.change_run(run, |run| run.deleted_by = Some(deleter.clone()));
+        let deleter = format!("{}@{}", cx.caller.name, cx.caller.host_name(spool));
+        spool.change_run(run, |run| run.deleted_by = Some(deleter));
         run::stop(spool, run, StopReason::Delete, force)?;
     }
     Ok(notices)

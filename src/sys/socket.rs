@@ -5,31 +5,34 @@ use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, getsockopt, recvmsg, sendmsg, sockopt};
 
-/// An address holds about 100 bytes, so the socket is reached through its folder's descriptor.
-fn through_folder<T>(path: &Path, reach: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+/// An address holds about 100 bytes, so a socket with a longer path is reached through its folder's descriptor.
+fn by_short_path<T>(path: &Path, reach: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    if SocketAddr::from_pathname(path).is_ok() {
+        return reach(path);
+    }
     let folder = File::options().read(true).custom_flags(libc::O_PATH).open(path.parent().unwrap_or(path))?;
     reach(&PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd())).join(path.file_name().unwrap_or_default()))
 }
 
 pub fn connect(path: &Path) -> io::Result<UnixStream> {
-    through_folder(path, |short| UnixStream::connect(short))
+    by_short_path(path, |short| UnixStream::connect(short))
 }
 
 /// Connects and hangs up, without ever waiting.
 pub fn knock(path: &Path) -> io::Result<()> {
-    through_folder(path, |short| mio::net::UnixStream::connect(short)).map(drop)
+    by_short_path(path, |short| mio::net::UnixStream::connect(short)).map(drop)
 }
 
 /// Replaces any socket that is there, with no moment at which the path is missing.
 pub fn listen(path: &Path, mode: u32) -> io::Result<UnixListener> {
     let fresh = path.with_extension("new");
     let _ = fs::remove_file(&fresh);
-    let listener = through_folder(&fresh, |short| UnixListener::bind(short))?;
+    let listener = by_short_path(&fresh, |short| UnixListener::bind(short))?;
     fs::set_permissions(&fresh, PermissionsExt::from_mode(mode))?;
     fs::rename(&fresh, path)?;
     Ok(listener)

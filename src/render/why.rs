@@ -28,7 +28,7 @@ fn refused_memory(Tail { log, lines, .. }: &Tail<'_>) -> Option<Point> {
 fn expected_start(start: Option<Timestamp>, now: Timestamp) -> String {
     let Some(start) = start else { return "Expected start: unknown.".to_owned() };
     match start.since(now).as_secs() {
-        0 => "Expected start: now.".to_owned(),
+        0 => "Expected start: at the next scheduling pass.".to_owned(),
         seconds => {
             format!("Expected start: {}, in {}.", start.local().strftime("%Y-%m-%d %H:%M"), span(seconds as f64))
         }

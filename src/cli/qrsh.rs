@@ -52,7 +52,7 @@ fn main(table: &Table<JobOptions>, words: Words, shell_name: &str) -> Result<u8>
         )
         .into());
     } else if is_shell && !submission.is_named {
-        submission.spec.attributes.name = shell_name.to_owned();
+        submission.spec.attributes.name = shell_name.into();
     }
     if submission.verify {
         return console::print(submission.verified()).map(|()| 0);

@@ -134,7 +134,7 @@ impl Submission {
         }
         if !submission.is_named {
             let name = derived_name(&command.to_str_lossy(), !is_command);
-            submission.spec.attributes.name = if submission.verify { name } else { made_valid(&name) };
+            submission.spec.attributes.name = if submission.verify { name } else { made_valid(&name) }.into();
         }
         let details = &mut submission.spec.details;
         (details.command, details.arguments, details.script, details.origin) =

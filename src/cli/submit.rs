@@ -99,7 +99,8 @@ pub fn main(words: Words) -> Result<u8> {
     let attributes = &mut submission.spec.attributes;
     if operand.is_none() && !submission.is_named {
         attributes.name =
-            made_valid(&derived_name(if file == "-" { "STDIN" } else { file.to_str().unwrap_or("lines") }, true));
+            made_valid(&derived_name(if file == "-" { "STDIN" } else { file.to_str().unwrap_or("lines") }, true))
+                .into();
     }
     if !has_typed_tasks {
         if attributes.array.is_some() {

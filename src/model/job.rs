@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::binding::CoreCount;
@@ -31,7 +32,7 @@ pub struct JobSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobAttributes {
-    pub name: String,
+    pub name: CompactString,
     #[serde(skip_serializing_if = "is_default")]
     pub array: Option<TaskRange>,
     /// The array's tasks, unless it has all of its range.

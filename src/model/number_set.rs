@@ -10,21 +10,38 @@ use smallvec::SmallVec;
 /// A set with more ranges than this becomes a bitmap.
 const MOST_RANGES: usize = 128;
 
-/// In order, none empty, and none touching another.
-type Ranges = SmallVec<[Range<u32>; 2]>;
-
 /// Numbers below `u32::MAX`. It is stored and sent as a list of ranges.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct NumberSet(Form);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 enum Form {
-    Ranges(Ranges),
+    #[default]
+    Empty,
+    One(Range<u32>),
+    /// In order, none empty, and none touching another.
+    #[expect(clippy::box_collection, reason = "each job has three sets, and the box halves their size")]
+    Ranges(Box<Vec<Range<u32>>>),
     /// Without run containers, which take time for each hole that is cut into them.
     Bitmap(Box<RoaringBitmap>),
 }
 
+/// A set as it is read.
+enum View<'a> {
+    Ranges(&'a [Range<u32>]),
+    Bitmap(&'a RoaringBitmap),
+}
+
 impl NumberSet {
+    fn view(&self) -> View<'_> {
+        match &self.0 {
+            Form::Empty => View::Ranges(&[]),
+            Form::One(range) => View::Ranges(std::slice::from_ref(range)),
+            Form::Ranges(ranges) => View::Ranges(ranges),
+            Form::Bitmap(bitmap) => View::Bitmap(bitmap),
+        }
+    }
+
     pub fn of(range: Range<u32>) -> NumberSet {
         let mut set = NumberSet::default();
         set.insert(range);
@@ -36,40 +53,40 @@ impl NumberSet {
     }
 
     pub fn count(&self) -> u32 {
-        match &self.0 {
-            Form::Ranges(ranges) => ranges.iter().map(|range| range.end - range.start).sum(),
-            Form::Bitmap(bitmap) => bitmap.len() as u32,
+        match self.view() {
+            View::Ranges(ranges) => ranges.iter().map(|range| range.end - range.start).sum(),
+            View::Bitmap(bitmap) => bitmap.len() as u32,
         }
     }
 
     pub fn first(&self) -> Option<u32> {
-        match &self.0 {
-            Form::Ranges(ranges) => ranges.first().map(|range| range.start),
-            Form::Bitmap(bitmap) => bitmap.min(),
+        match self.view() {
+            View::Ranges(ranges) => ranges.first().map(|range| range.start),
+            View::Bitmap(bitmap) => bitmap.min(),
         }
     }
 
     pub fn last(&self) -> Option<u32> {
-        match &self.0 {
-            Form::Ranges(ranges) => ranges.last().map(|range| range.end - 1),
-            Form::Bitmap(bitmap) => bitmap.max(),
+        match self.view() {
+            View::Ranges(ranges) => ranges.last().map(|range| range.end - 1),
+            View::Bitmap(bitmap) => bitmap.max(),
         }
     }
 
     /// The least member that is not below `start`.
     pub fn first_from(&self, start: u32) -> Option<u32> {
-        match &self.0 {
-            Form::Ranges(ranges) => {
+        match self.view() {
+            View::Ranges(ranges) => {
                 ranges.get(ranges.partition_point(|range| range.end <= start)).map(|range| range.start.max(start))
             }
-            Form::Bitmap(bitmap) => bitmap.range(start..).next(),
+            View::Bitmap(bitmap) => bitmap.range(start..).next(),
         }
     }
 
     pub fn contains(&self, number: u32) -> bool {
-        match &self.0 {
-            Form::Ranges(_) => self.first_from(number) == Some(number),
-            Form::Bitmap(bitmap) => bitmap.contains(number),
+        match self.view() {
+            View::Ranges(_) => self.first_from(number) == Some(number),
+            View::Bitmap(bitmap) => bitmap.contains(number),
         }
     }
 
@@ -83,9 +100,9 @@ impl NumberSet {
 
     /// Without the members below `first`.
     pub fn ranges_from(&self, first: u32) -> impl Iterator<Item = Range<u32>> + '_ {
-        let (mut listed, mut bits) = match &self.0 {
-            Form::Ranges(ranges) => (ranges[ranges.partition_point(|range| range.end <= first)..].iter(), None),
-            Form::Bitmap(bitmap) => ([].iter(), Some(bitmap.range(first..).peekable())),
+        let (mut listed, mut bits) = match self.view() {
+            View::Ranges(ranges) => (ranges[ranges.partition_point(|range| range.end <= first)..].iter(), None),
+            View::Bitmap(bitmap) => ([].iter(), Some(bitmap.range(first..).peekable())),
         };
         std::iter::from_fn(move || {
             let Some(bits) = &mut bits else { return listed.next().map(|range| range.start.max(first)..range.end) };
@@ -99,10 +116,10 @@ impl NumberSet {
     }
 
     pub fn overlaps(&self, other: &NumberSet) -> bool {
-        match (&self.0, &other.0) {
-            (Form::Bitmap(own), Form::Bitmap(theirs)) => !own.is_disjoint(theirs),
-            (Form::Bitmap(_), Form::Ranges(_)) => other.overlaps(self),
-            (Form::Ranges(ranges), _) => {
+        match (self.view(), other.view()) {
+            (View::Bitmap(own), View::Bitmap(theirs)) => !own.is_disjoint(theirs),
+            (View::Bitmap(_), View::Ranges(_)) => other.overlaps(self),
+            (View::Ranges(ranges), _) => {
                 ranges.iter().any(|range| other.first_from(range.start).is_some_and(|number| number < range.end))
             }
         }
@@ -116,6 +133,12 @@ impl NumberSet {
                 bitmap.insert_range(new);
                 bitmap.remove_run_compression();
             }
+            Form::Empty => self.0 = Form::One(new),
+            Form::One(own) if new.start <= own.end && own.start <= new.end => {
+                *own = new.start.min(own.start)..new.end.max(own.end);
+            }
+            Form::One(own) if own.start < new.start => self.0 = Form::Ranges(Box::new(vec![own.clone(), new])),
+            Form::One(own) => self.0 = Form::Ranges(Box::new(vec![new, own.clone()])),
             Form::Ranges(ranges) => {
                 let from = ranges.partition_point(|range| range.end < new.start);
                 let to = ranges.partition_point(|range| range.start <= new.end);
@@ -135,6 +158,12 @@ impl NumberSet {
             _ if gone.is_empty() => {}
             Form::Bitmap(bitmap) if gone.len() == 1 => _ = bitmap.remove(gone.start),
             Form::Bitmap(bitmap) => _ = bitmap.remove_range(gone),
+            Form::Empty => {}
+            Form::One(own) => {
+                let (below, above) = (own.start..gone.start.min(own.end), gone.end.max(own.start)..own.end);
+                *self = NumberSet::of(below);
+                self.insert(above);
+            }
             Form::Ranges(ranges) => {
                 let from = ranges.partition_point(|range| range.end <= gone.start);
                 let to = ranges.partition_point(|range| range.start < gone.end);
@@ -151,26 +180,26 @@ impl NumberSet {
     }
 
     pub fn add(&mut self, other: &NumberSet) {
-        match &other.0 {
-            Form::Ranges(ranges) => ranges.iter().for_each(|range| self.insert(range.clone())),
-            Form::Bitmap(theirs) => self.0 = Form::Bitmap(Box::new(&*self.bitmap() | &**theirs)),
+        match other.view() {
+            View::Ranges(ranges) => ranges.iter().for_each(|range| self.insert(range.clone())),
+            View::Bitmap(theirs) => self.0 = Form::Bitmap(Box::new(&*self.bitmap() | theirs)),
         }
     }
 
     pub fn remove(&mut self, other: &NumberSet) {
-        match &other.0 {
-            Form::Ranges(ranges) => ranges.iter().for_each(|range| self.cut(range.clone())),
-            Form::Bitmap(theirs) if self.overlaps(other) => {
-                self.0 = Form::Bitmap(Box::new(&*self.bitmap() - &**theirs));
+        match other.view() {
+            View::Ranges(ranges) => ranges.iter().for_each(|range| self.cut(range.clone())),
+            View::Bitmap(theirs) if self.overlaps(other) => {
+                self.0 = Form::Bitmap(Box::new(&*self.bitmap() - theirs));
             }
-            Form::Bitmap(_) => {}
+            View::Bitmap(_) => {}
         }
     }
 
     pub fn and(&self, other: &NumberSet) -> NumberSet {
-        match (&self.0, &other.0) {
+        match (self.view(), other.view()) {
             _ if !self.overlaps(other) => NumberSet::default(),
-            (Form::Ranges(_), Form::Ranges(_)) => self.without(&self.without(other)),
+            (View::Ranges(_), View::Ranges(_)) => self.without(&self.without(other)),
             _ => NumberSet(Form::Bitmap(Box::new(&*self.bitmap() & &*other.bitmap()))),
         }
     }
@@ -182,15 +211,15 @@ impl NumberSet {
     }
 
     fn limit_ranges(&mut self) {
-        if matches!(&self.0, Form::Ranges(ranges) if ranges.len() > MOST_RANGES) {
+        if matches!(self.view(), View::Ranges(ranges) if ranges.len() > MOST_RANGES) {
             self.0 = Form::Bitmap(Box::new(self.bitmap().into_owned()));
         }
     }
 
     fn bitmap(&self) -> Cow<'_, RoaringBitmap> {
-        match &self.0 {
-            Form::Bitmap(bitmap) => Cow::Borrowed(bitmap),
-            Form::Ranges(ranges) => {
+        match self.view() {
+            View::Bitmap(bitmap) => Cow::Borrowed(bitmap),
+            View::Ranges(ranges) => {
                 let mut bitmap = RoaringBitmap::new();
                 for range in ranges {
                     bitmap.insert_range(range.clone());
@@ -202,16 +231,10 @@ impl NumberSet {
     }
 }
 
-impl Default for NumberSet {
-    fn default() -> NumberSet {
-        NumberSet(Form::Ranges(Ranges::new()))
-    }
-}
-
 impl PartialEq for NumberSet {
     fn eq(&self, other: &NumberSet) -> bool {
-        match (&self.0, &other.0) {
-            (Form::Ranges(own), Form::Ranges(theirs)) => own == theirs,
+        match (self.view(), other.view()) {
+            (View::Ranges(own), View::Ranges(theirs)) => own == theirs,
             _ => self.count() == other.count() && self.bitmap() == other.bitmap(),
         }
     }
@@ -231,16 +254,16 @@ impl FromIterator<Range<u32>> for NumberSet {
 
 impl Serialize for NumberSet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.0 {
-            Form::Ranges(ranges) => ranges[..].serialize(serializer),
-            Form::Bitmap(_) => Vec::from_iter(self.ranges())[..].serialize(serializer),
+        match self.view() {
+            View::Ranges(ranges) => ranges.serialize(serializer),
+            View::Bitmap(_) => Vec::from_iter(self.ranges())[..].serialize(serializer),
         }
     }
 }
 
 impl<'de> Deserialize<'de> for NumberSet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<NumberSet, D::Error> {
-        Ok(Ranges::deserialize(deserializer)?.into_iter().collect())
+        Ok(SmallVec::<[Range<u32>; 2]>::deserialize(deserializer)?.into_iter().collect())
     }
 }
 

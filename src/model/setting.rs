@@ -203,7 +203,7 @@ impl JobSpec {
             Setting::MaxRetries(times) => attributes.max_retries = times,
             Setting::MaxRunning(tasks) => attributes.max_running = (tasks > 0).then_some(tasks),
             Setting::Merge(merge) => details.merge = merge,
-            Setting::Name(name) => attributes.name = name,
+            Setting::Name(name) => attributes.name = name.into(),
             Setting::NoShell(no_shell) => details.no_shell = no_shell,
             Setting::Notify => details.notify = true,
             Setting::Output(paths) => details.output = paths,

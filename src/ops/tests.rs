@@ -65,7 +65,7 @@ fn set_clock(second: i64) {
 fn submission(options: &str) -> request::Submit {
     let (mut parsed, mut spec) = (JobOptions::new(sys::now()), JobSpec::default());
     QSUB.read(&mut parsed, &mut Words::new(options.split_whitespace().map(Into::into))).unwrap();
-    (spec.attributes.name, spec.details.command) = ("job".to_owned(), "true".into());
+    (spec.attributes.name, spec.details.command) = ("job".into(), "true".into());
     parsed.items.into_iter().for_each(|item| {
         if let Item::Set(setting) = item {
             spec.apply(setting)

@@ -90,7 +90,7 @@ impl Spool {
             error: error.map(|(reason, _)| reason.cause.trim_start_matches("error: ").to_owned()),
             tried: if matches!(outcome, Outcome::Withdrawn) { tasks.and(&job.tasks.tried) } else { TaskSet::default() },
             job: id,
-            name: job.attributes.name.clone(),
+            name: job.attributes.name.to_string(),
             owner: job.demand.owner.clone(),
             array: job.attributes.array,
             tasks,

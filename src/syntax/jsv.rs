@@ -66,7 +66,7 @@ pub fn parameters(JobSpec { attributes, demand, details, holds }: &JobSpec) -> P
         ("M", details.recipients(&demand.owner).join(",")),
         ("notify", yes(details.notify)),
         ("now", yes(demand.immediate)),
-        ("N", attributes.name.clone()),
+        ("N", attributes.name.to_string()),
         ("P", join(&demand.project, "")),
         ("p", number(demand.priority.into())),
         ("tc", join(attributes.max_running, "")),

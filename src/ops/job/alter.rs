@@ -248,7 +248,7 @@ fn check_consumables_in_use(spool: &Spool, id: JobId, new: &Rc<Demand>) -> OpRes
 fn keep_originals(spool: &mut Spool, id: JobId, details: &Details) {
     let Some(job) = spool.jobs.get(id) else { return };
     let original = |run: &Run| Original {
-        name: job.attributes.name.clone(),
+        name: job.attributes.name.to_string(),
         account: details.account().to_owned(),
         streams: run::Setup::of(spool, job, run, details).map(|setup| setup.streams()),
     };

@@ -1,5 +1,7 @@
 //! Lenient mode: fitting a request that was written for a cluster to the machines at hand.
 
+use compact_str::CompactString;
+
 use std::rc::Rc;
 
 use crate::model::aliases::{self, Meaning};
@@ -30,9 +32,10 @@ pub(super) fn read_other_spelling(kind: ValueType, text: &str) -> Option<f64> {
     }
 }
 
-pub(super) fn mend_name(name: &mut String) -> Option<Warning> {
+pub(super) fn mend_name(name: &mut CompactString) -> Option<Warning> {
     let valid = made_valid(name);
-    (valid != *name).then(|| Warning::Renamed { asked: std::mem::replace(name, valid.clone()), given: valid })
+    (valid != *name)
+        .then(|| Warning::Renamed { asked: std::mem::replace(name, valid.as_str().into()).into(), given: valid })
 }
 
 pub(super) fn shrink_to_fit(spool: &Spool, demand: &mut Demand, warnings: &mut Vec<Warning>) {

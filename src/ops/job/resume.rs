@@ -144,7 +144,7 @@ impl Resumption {
     }
 
     fn foreseen(&self, Revival { job, tasks, .. }: &Revival) -> Option<Notice> {
-        let name = self.search.jobs.get(job)?.attributes.name.clone();
+        let name = self.search.jobs.get(job)?.attributes.name.to_string();
         Some(Notice::Resumed { job: *job, name, tasks: self.as_tasks_of(*job, tasks), is_dry_run: true })
     }
 

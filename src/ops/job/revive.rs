@@ -159,7 +159,7 @@ pub(super) fn job(
         return Ok(vec![Notice::NothingToResume(id)]);
     };
     let tasks = job.attributes.array.map(|array| (array, memo.resumed.clone()));
-    notices.push(Notice::Resumed { job: id, name: job.attributes.name.clone(), tasks, is_dry_run: false });
+    notices.push(Notice::Resumed { job: id, name: job.attributes.name.to_string(), tasks, is_dry_run: false });
     if spool.store.succeeded(id)? != Some(false) {
         spool.transition(id, &TaskSet::default(), &TaskEvent::Mended);
     }

@@ -105,7 +105,7 @@ pub(super) fn add(
         config::replace_config(spool, objects)?;
     }
     spool.store.put_details(id, &job.demand.owner, details)?;
-    notices.push(Notice::Submitted { job: id, name: job.attributes.name.clone(), array: job.attributes.array });
+    notices.push(Notice::Submitted { job: id, name: job.attributes.name.to_string(), array: job.attributes.array });
     spool.add_job(id, job, holds);
     dependencies::fail_if_predecessor_has(spool, id)?;
     Ok(notices)

@@ -188,7 +188,8 @@ fn start(spool: &mut Spool, decided: &Start, occasion: Occasion, asked: Instant)
         remote: is_remote.then(|| Remote { ticket: getrandom::u64().unwrap_or(serial), ..Remote::default() }),
         ..Run::new(RunId { job: id, task, serial }, now, spool.header.boot(), demand.clone(), grant.clone())
     };
-    let started = Started { task: job.task_name(task), job_name: job.attributes.name.clone(), size: details.size() };
+    let started =
+        Started { task: job.task_name(task), job_name: job.attributes.name.to_string(), size: details.size() };
     let is_first_try = !run.restarted && !job.tasks.tried.contains(position);
     let waited = now.seconds() - job.submitted.seconds();
     let mail = mail::of(spool, job, &run, &details, RunEvent::Started);

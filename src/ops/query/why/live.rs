@@ -123,7 +123,7 @@ fn of_predecessors(spool: &mut Spool, job: &Job, holds: Holds, situation: &Situa
         all += predecessors.len();
         for id in predecessors.iter().take(MOST_SPELT_OUT + 1) {
             let Some(other) = spool.jobs.get(id) else { continue };
-            let name = other.attributes.name.clone();
+            let name = other.attributes.name.to_string();
             let demand = other.demand.clone();
             let is_waiting = !other.tasks.waiting.is_empty();
             let is_hopeless = is_waiting && spool.refusals(&demand, situation, Horizon::Ever).is_some();

@@ -51,7 +51,7 @@ impl LongOperation for Explainer {
         let job = spool.jobs.get(id).cloned();
         let name = job
             .as_ref()
-            .map(|job| job.attributes.name.clone())
+            .map(|job| job.attributes.name.to_string())
             .or(self.past.name.take())
             .ok_or(Denial::JobNotRemembered(id))?;
         let mut found = job.as_ref().map_or(Vec::new(), |job| of_live_job(spool, job, range));

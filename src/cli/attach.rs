@@ -76,7 +76,11 @@ pub fn main(client: &mut Client, Attach { job: word, command }: Attach) -> Resul
                 attached =
                     Some((Attachment::begin(host, &options, move |how| _ = news.send(Event::Detached(how)))?, way));
             }
-            Event::Signal(Signal::SIGWINCH) => attached.iter().for_each(|(attachment, _)| attachment.follow_window()),
+            Event::Signal(Signal::SIGWINCH) => {
+                if let Some((attachment, _)) = &attached {
+                    attachment.follow_window();
+                }
+            }
             Event::Signal(signal) => return Ok(128 + signal as u8),
             Event::Detached(how) => {
                 attached.into_iter().for_each(|(attachment, _)| attachment.finish());

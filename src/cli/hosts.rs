@@ -256,9 +256,12 @@ fn remove(client: &mut Client, mut names: Vec<String>) -> Result<u8> {
     let status = change(client, request::Configure(removal))?;
     let left = client.ask(request::LinkedHosts)?;
     let is_untold = |link: &&LinkView| {
-        link.is_over_ssh && link.unreachable.is_some() && left.iter().all(|other| other.host != link.host)
+        client.layout.is_shared()
+            && link.is_over_ssh
+            && link.unreachable.is_some()
+            && left.iter().all(|other| other.host != link.host)
     };
-    for link in earlier.iter().filter(is_untold).filter(|_| client.layout.is_shared()) {
+    for link in earlier.iter().filter(is_untold) {
         console::complain(format_args!(
             "warning: {} cannot be reached, so it was not told. If it comes back, end its jobs there and empty {}",
             link.host,

@@ -130,7 +130,7 @@ pub fn main(words: Words) -> Result<u8> {
     settle_period(&mut options);
     settle_places(&mut options)?;
     let (mut sums, mut text, mut found) = (Sums::by(options.columns.clone()), String::new(), false);
-    let mut client = options.file.is_none().then(Client::from_environment).transpose()?;
+    let mut client = if options.file.is_none() { Some(Client::from_environment()?) } else { None };
     let remembered = remembered_runs(&options, client.as_mut())?;
     scan(&options, client, |record| {
         found = true;

@@ -54,7 +54,7 @@ impl Scan<'_> {
                 ))
             }
             _ => {
-                let shown = self.length.filter(|_| self.is_for_report);
+                let shown = if self.is_for_report { self.length } else { None };
                 decompressed(console::with_progress(file.up_to(self.length.unwrap_or(u64::MAX)), shown))
                     .on_file("read", &path)?
             }

@@ -70,7 +70,9 @@ pub fn main(words: Words) -> Result<u8> {
     let mut replaced = None;
     if let Some(new_script) = options.new_script {
         let ids: JobSet = jobs.iter().map(|(id, _)| *id).collect();
-        let id = ids.first().filter(|_| ids.len() == 1).ok_or(Exit::with(2, "error: a new script is for one job"))?;
+        let (Some(id), 1) = (ids.first(), ids.len()) else {
+            return Err(Exit::with(2, "error: a new script is for one job").into());
+        };
         let stored =
             client.ask(request::Script(id))?.with_context(|| format!("job {id} is a command, and has no script"))?;
         let mut replace = |path: BString, text: BString| {

@@ -59,7 +59,9 @@ pub fn init(is_shared: bool, adopt: bool) -> Result<(Client, String)> {
         process::set_usual_umask();
         support_files::install(&client.layout)?;
     }
-    if let Some(tool) = gpus::find_tool().filter(|_| may_write) {
+    if let Some(tool) = gpus::find_tool()
+        && may_write
+    {
         let report = match gpus::inherited_mask() {
             Some(mask) => client.ask(request::FindVisibleCards(sys::bytes(tool), mask))?,
             None => client.ask(request::FindCards(sys::bytes(tool)))?,

@@ -152,13 +152,15 @@ impl Submission {
                 .iter()
                 .find(|complex| complex.fields.get("shortcut").is_some_and(|short| short.as_bytes() == name))
         };
-        for list in self.spec.demand.resource_lists_mut().into_iter().filter(|_| has_resource_edits) {
-            let mut requests = std::mem::take(list);
-            for request in &mut requests {
-                request.name =
-                    full_name(request.name.as_bytes()).map_or(&request.name, |complex| &complex.name).clone();
+        if has_resource_edits {
+            for list in self.spec.demand.resource_lists_mut() {
+                let mut requests = std::mem::take(list);
+                for request in &mut requests {
+                    request.name =
+                        full_name(request.name.as_bytes()).map_or(&request.name, |complex| &complex.name).clone();
+                }
+                setting::put(list, requests);
             }
-            setting::put(list, requests);
         }
         for mut edit in std::mem::take(&mut self.edits) {
             if let Some(key) = edit.edited_resource()

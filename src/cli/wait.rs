@@ -77,7 +77,9 @@ pub fn main(client: &mut Client, Wait { jobs, all, user, timeout }: Wait) -> Res
     let mut listing = if all { client.list(theirs.clone())? } else { find_named(client, &named)? };
     let progress = console::progress(Some(0), "{wide_bar} {pos}/{len} tasks, {elapsed} {msg}");
     // Jobs that have all ended are not waited for, so even a timeout of zero gives their status.
-    if let Some(timeout) = timeout.filter(|_| !listing.rows.is_empty()) {
+    if let Some(timeout) = timeout
+        && !listing.rows.is_empty()
+    {
         give_up_after(timeout, progress.clone())?;
     }
     let mut tally = Tally { progress, status: 0, failures: 0 };

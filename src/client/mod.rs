@@ -109,7 +109,7 @@ impl Client {
 
     /// The connection of the last request, if that leads to a link or its like on another machine.
     pub fn relay(&self) -> Option<&UnixStream> {
-        self.connection.as_ref().filter(|_| self.layout.site.is_some() || self.ssh.is_some())
+        if self.layout.site.is_some() || self.ssh.is_some() { self.connection.as_ref() } else { None }
     }
 
     pub fn ask<R: Ask>(&mut self, request: R) -> Result<R::Reply, ClientError> {

@@ -18,7 +18,7 @@ pub fn main(layout: Layout) -> io::Result<()> {
     process::shed_inheritance();
     let inbox = Inbox::open(&[Signal::SIGCHLD, ORDER, WAKE])?;
     // Slurm signals every process of a worker that it ends, and the run's true exit must still be recorded.
-    let _ignored = layout.worker_mark().exists().then(|| Inbox::open(&[Signal::SIGTERM])).transpose()?;
+    let _ignored = if layout.worker_mark().exists() { Some(Inbox::open(&[Signal::SIGTERM])?) } else { None };
     let mut supervisor = UnixStream::from(process::take_passed_descriptors()?.0);
     process::adopt_orphans()?;
     let mut shepherd = Shepherd::new(layout, inbox, &supervisor)?;

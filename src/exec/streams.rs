@@ -123,7 +123,10 @@ fn open_output(destination: &Destination, launch: &Launch) -> Result<(File, BStr
         let _ = std::fs::create_dir_all(sys::path(&destination.path[..end]));
     }
     let path = file_of(destination);
-    let mode = launch.umask.filter(|_| !sys::path(&path).exists()).map(|mask| 0o666 & !mask);
+    let mode = match launch.umask {
+        Some(mask) if !sys::path(&path).exists() => Some(0o666 & !mask),
+        _ => None,
+    };
     let file = process::open_without_waiting(File::options().append(true).create(true), sys::path(&path))
         .map_err(|error| unopened("output", &path, &error))?;
     // The shepherd's own umask is that of all its jobs, and may allow less.

@@ -422,7 +422,10 @@ impl Cluster {
 
     /// The one that another site's name stands for, if none has that name.
     pub fn environment_by_alias(&self, name: &str) -> Option<EnvironmentId> {
-        let ours = super::aliases::environment(name).filter(|_| self.environments_matching(name).next().is_none())?;
+        let ours = super::aliases::environment(name)?;
+        if self.environments_matching(name).next().is_some() {
+            return None;
+        }
         self.environments_matching(ours).next()
     }
 

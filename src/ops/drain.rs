@@ -33,7 +33,9 @@ pub(super) fn drain(spool: &mut Spool, cx: &Context, request: &request::Drain) -
         // Draining again, as to wait or to move the time, keeps the reason.
         let reason = request.reason.clone().or_else(|| spool.queues.drain(&host)?.note.reason.clone());
         let earlier_time = spool.queues.drain(&host).and_then(|drain| drain.pending(spool.now()));
-        notices.extend(earlier_time.filter(|_| request.at.is_none()).map(|at| maintenance::brought_forward(&host, at)));
+        if let (Some(at), None) = (earlier_time, request.at) {
+            notices.push(maintenance::brought_forward(&host, at));
+        }
         let drain = Drain { note: cx.note(spool, reason), at: request.at };
         events::record(spool, cx, Happening::Drained(&host, &drain));
         notices.push(maintenance::drained(&host, drain.pending(spool.now()), spool.runs.using(&host).count()));

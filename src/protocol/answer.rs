@@ -158,8 +158,9 @@ fn put_in_front(rows: &mut Vec<Row>) {
         return;
     }
     let place = |(at, row): (usize, Row)| {
-        let fronts = last_places.get(&row.owner).filter(|_| is_ready(&row)).into_iter();
-        let in_front = fronts.flat_map(|fronts| fronts.range((Bound::Excluded(row.front), Bound::Unbounded)));
+        let fronts = if is_ready(&row) { last_places.get(&row.owner) } else { None };
+        let in_front =
+            fronts.into_iter().flat_map(|fronts| fronts.range((Bound::Excluded(row.front), Bound::Unbounded)));
         ((in_front.map(|(_, place)| *place).fold(at, usize::max), Reverse(row.front), at), row)
     };
     let by_place: BTreeMap<_, _> = rows.drain(..).enumerate().map(place).insert_all();

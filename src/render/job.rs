@@ -180,10 +180,9 @@ fn body(
     facts.maybe("restart", attributes.rerun.map(|rerun| if rerun { "y" } else { "n" }));
     facts.paths("shell_list", &details.shell, ":");
     facts.maybe("verify", description.is_none().then_some("-verify"));
-    facts.list(
-        "env_list",
-        variables(details).filter(|_| !style.no_environment).map(|(name, value)| assignment(name, value)),
-    );
+    if !style.no_environment {
+        facts.list("env_list", variables(details).map(|(name, value)| assignment(name, value)));
+    }
     facts.list(
         "job_args",
         details.arguments.iter().map(|word| if word.is_empty() { "NONE".into() } else { word.clone() }),
@@ -270,7 +269,9 @@ fn successors_lines(
     rows: &RowsByJob<'_>,
     dialect: Dialect,
 ) {
-    facts.maybe("department", rows.department(job.id).filter(|_| job.demand.department.is_none()));
+    if job.demand.department.is_none() {
+        facts.maybe("department", rows.department(job.id));
+    }
     facts.list("submit_cmd", [&details.origin.command_line]);
     let mut add = |label: &str, task: TaskId, value: String| put!(facts.0, "{label:<14} {:>8}:    {value}\n", task.0);
     for row in rows.of(job.id) {

@@ -121,7 +121,7 @@ impl Tasks {
             None
         };
         let traces = ending.traces.as_deref();
-        let usage = traces.map(|traces| traces.usage).filter(|_| run.is_some());
+        let usage = if run.is_some() { traces.map(|traces| traces.usage) } else { None };
         let model = Task {
             id: ending.job,
             task: None,
@@ -190,7 +190,11 @@ pub fn jobs(listing: &Listing, starts: &ExpectedStarts, style: &ListStyle<'_>, n
                 Some((range, set)) => {
                     tasks.extend(set.numbers().map(|at| Some(range.task_at(at))).map(|task| Task {
                         task,
-                        expected_start: expected_start(starts, model.id, task).filter(|_| model.ended.is_none()),
+                        expected_start: if model.ended.is_some() {
+                            None
+                        } else {
+                            expected_start(starts, model.id, task)
+                        },
                         ..model.clone()
                     }));
                 }
@@ -234,7 +238,7 @@ fn folded(all: &[Tasks], listing: &Listing, now: Timestamp) -> Vec<Tasks> {
         let is_over = foremost.model.ended.is_some();
         let model = Task {
             reason: Some(summary.words()),
-            ended: models().filter_map(|task| task.ended.clone()).max().filter(|_| is_over),
+            ended: if is_over { models().filter_map(|task| task.ended.clone()).max() } else { None },
             peak_memory: models().filter_map(|task| task.peak_memory).max(),
             queue: None,
             exit_status: None,

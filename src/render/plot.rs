@@ -119,7 +119,8 @@ fn draw(area: &Area<'_>, panel: &Panel<'_>, columns: &[Column<'_>], has_legend: 
         .draw()?;
     // The log's line is drawn first, so that it lies behind the others.
     for (at, (column, line)) in columns.iter().zip(&panel.lines).enumerate().rev() {
-        let style = REPLAYS.get(at).filter(|_| column.replay.is_some()).unwrap_or(&LOGGED).stroke_width(2);
+        let colour = if column.replay.is_some() { REPLAYS.get(at).unwrap_or(&LOGGED) } else { &LOGGED };
+        let style = colour.stroke_width(2);
         let step = panel.last_mark as f64 / (line.len() - 1) as f64;
         let points = line.iter().enumerate().map(|(at, value)| (at as f64 * step, *value));
         let series = chart.draw_series(LineSeries::new(points, style))?;

@@ -16,7 +16,10 @@ pub struct Tail<'a> {
 }
 
 fn refused_memory(Tail { log, lines, .. }: &Tail<'_>) -> Option<Point> {
-    let limit = log.address_space.filter(|_| lines.iter().any(|line| refused_memory::is_complaint(line)))?;
+    let limit = log.address_space?;
+    if !lines.iter().any(|line| refused_memory::is_complaint(line)) {
+        return None;
+    }
     let whose = log.task.task.map_or("Its".to_owned(), |task| format!("Task {task}'s"));
     Some(Point::new(format!(
         "{whose} errors speak of memory, and h_vmem limited its address space to {}. A retry needs more, as with `qspool retry -l h_vmem=MORE {}`.",

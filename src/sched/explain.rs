@@ -84,7 +84,10 @@ impl Scheduler {
         let search = self.search(horizon, workers, &lasting, free);
         // Only the first of a category is tried.
         let first = self.categories.get(demand).and_then(|category| category.queue.values().next());
-        let tasks = first.filter(|_| demand.is_concurrent()).map_or(demand.tasks_together.max(1), |ready| ready.tasks);
+        let tasks = match first {
+            Some(ready) if demand.is_concurrent() => ready.tasks,
+            _ => demand.tasks_together.max(1),
+        };
         match search.place_together(&plan, tasks) {
             Ok(_) => return Ok(()),
             Err(fitting @ 1..) => return Err(vec![Refusal::NotTogether(fitting)]),

@@ -150,7 +150,7 @@ impl GpuChoices {
         let mut picked = Vec::new();
         for at in 0..if self.by_map.is_empty() { 0 } else { debits.len() } {
             let (counter, units) = debits[at];
-            let Some(choice) = self.by_map.get(&counter).filter(|_| units > 0) else { continue };
+            let (Some(choice), 1..) = (self.by_map.get(&counter), units) else { continue };
             let (host, complex) = (host_at(cluster, choice.level), &cluster.complexes[choice.complex]);
             let count = complex.number(units).ceil() as usize;
             let busy = if let Level::Host(host) = choice.level { loads.busy_gpus.get(&host) } else { None };

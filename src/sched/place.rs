@@ -324,7 +324,8 @@ impl<'a, F: Fn(CounterId) -> Units> PartialPlacement<'a, F> {
     fn room_by_load(&self, instance: InstanceId) -> u32 {
         let Search { cluster, loads, horizon, .. } = *self.search;
         let admits = |needs| checks::check_loads(cluster, loads, needs, instance, horizon).is_ok();
-        match self.plan.needs.master.as_deref().filter(|_| self.slots == 0) {
+        let unplaced_master = if self.slots == 0 { self.plan.needs.master.as_deref() } else { None };
+        match unplaced_master {
             Some(master) if !admits(master) => 0,
             _ if admits(&self.plan.needs) => u32::MAX,
             Some(_) => 1,

@@ -180,7 +180,10 @@ impl Scheduler {
         for at in 0..round.claims.len() {
             let Held { claim, kept, .. } = &round.claims[at];
             let is_due = self.have_victims_gone(claim) && !self.is_paused(&claim.demand.owner);
-            let Some(Category { plan, .. }) = categories.get(&claim.demand).filter(|_| is_due) else { continue };
+            if !is_due {
+                continue;
+            }
+            let Some(Category { plan, .. }) = categories.get(&claim.demand) else { continue };
             self.ledger.credit(kept);
             let claimed =
                 claim.grant.shares().filter_map(|share| self.cluster.instance_ids.get(&share.instance).copied());

@@ -78,7 +78,10 @@ impl Footprint {
 
 /// Whether a new worker of the host could hold the job. Any other job goes to Slurm by itself.
 pub(super) fn could_hold(needs: &Needs, environment: Option<EnvironmentId>, host: HostId, cluster: &Cluster) -> bool {
-    let Some(shape) = cluster.hosts[host].worker_shape.as_ref().filter(|_| !needs.is_booking) else { return false };
+    let Some(shape) = &cluster.hosts[host].worker_shape else { return false };
+    if needs.is_booking {
+        return false;
+    }
     let (footprint, demand) = (Footprint::of(needs, cluster), &needs.demand);
     let is_for_one_node = match environment.map(|id| demand.allocation.unwrap_or(cluster.environments[id].allocation)) {
         Some(Allocation::PerHost(each)) => {

@@ -25,7 +25,10 @@ impl Spool {
     pub fn gpu_use_of(&self, run: &Run) -> Option<GpuUse> {
         let so_far = run.gpu_use.unwrap_or(GpuUse { until: run.started, ..GpuUse::default() });
         let with_latest = || {
-            let host = self.cluster().host(run.host()).filter(|_| !run.is_on_its_way())?;
+            if run.is_on_its_way() {
+                return None;
+            }
+            let host = self.cluster().host(run.host())?;
             let readings = self.gpu_readings(host).filter(|readings| readings.taken > so_far.until)?;
             let cards = host.cards.iter().filter(|card| run.holds(card, &host.name, &self.cluster().complexes));
             let (mut sum, mut of_cards) = (so_far, cards.filter_map(|card| readings.of(card)).peekable());
@@ -46,8 +49,9 @@ impl Spool {
             let (sum, pause) = (self.gpu_use_of(run), (self.now.since(run.started) / 10).min(LONGEST_INTERVAL));
             let last = sum.map(|sum| sum.until).max(self.lookups.last_gpu_use().map(|readings| readings.taken));
             is_reading_due |= run.remote.is_none() && last.is_none_or(|last| self.now.since(last) >= pause);
-            measured
-                .extend(sum.filter(|_| sum != run.gpu_use).map(|sum| (run.id, run.gpu_use.unwrap_or_default(), sum)));
+            if sum != run.gpu_use {
+                measured.extend(sum.map(|sum| (run.id, run.gpu_use.unwrap_or_default(), sum)));
+            }
         }
         for (id, before, sum) in measured {
             let is_stored = sum.until.seconds() / SAVING_INTERVAL != before.until.seconds() / SAVING_INTERVAL;

@@ -149,7 +149,7 @@ impl Spool {
         let is_resting = self.jobs.timers().is_resting(job.id, self.now);
         let ready = if is_resting { TaskSet::default() } else { self.ready_tasks(job) };
         let is_partly_held = job.demand.is_concurrent() && ready.count() < job.tasks.waiting.count();
-        let first = by_demand(job, ready).next().filter(|_| !is_partly_held);
+        let first = if is_partly_held { None } else { by_demand(job, ready).next() };
         let (demand, ready) = first.map_or_else(|| (job.demand.clone(), 0), |(demand, tasks)| (demand, tasks.count()));
         let tasks =
             if ready > 0 && job.attributes.array.is_some() { ready.min(self.room_for_tasks(job)) } else { ready };
@@ -161,7 +161,8 @@ impl Spool {
         let Some(job) = self.jobs.get(id) else { return };
         let (demand, ready) = self.ready(job);
         let end_of_pause = job.tasks.pauses(self.now).next().map(|(end, _)| end);
-        let alarms = [self.start_time(job), self.end_of_deferral(job).filter(|_| ready.tasks > 0), end_of_pause];
+        let end_of_deferral = if ready.tasks > 0 { self.end_of_deferral(job) } else { None };
+        let alarms = [self.start_time(job), end_of_deferral, end_of_pause];
         if job.tasks.retries.is_some() {
             self.scheduler.withdraw(id, self.raised_offers.remove(&id).as_ref().unwrap_or(&job.demand));
             self.raised_offers.extend((demand != job.demand).then(|| (id, demand.clone())));

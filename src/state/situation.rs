@@ -57,7 +57,9 @@ impl Spool {
                 // A host that says nothing has no load values, and so is in alarm.
                 let is_heard = !(*old | *new).contains(Condition::UNREACHABLE);
                 let changed = (*old ^ *new) & Condition::COMES_BY_ITSELF;
-                changes.extend(changed.iter().filter(|_| is_heard).map(|flag| (id, flag, new.contains(flag))));
+                if is_heard {
+                    changes.extend(changed.iter().map(|flag| (id, flag, new.contains(flag))));
+                }
             }
         }
         changes

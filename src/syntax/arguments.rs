@@ -195,7 +195,8 @@ pub fn date_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
 pub fn duration(text: &str) -> Result<Duration, String> {
     let with_unit = |(suffix, unit): (&str, f64)| Some(text.strip_suffix(suffix)?.parse::<f64>().ok()? * unit);
     let units = [("", 1.0), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
-    let seconds = units.into_iter().find_map(with_unit).or_else(|| parse_seconds(text).filter(|_| text.contains(':')));
+    let seconds =
+        units.into_iter().find_map(with_unit).or_else(|| if text.contains(':') { parse_seconds(text) } else { None });
     seconds.and_then(finite_duration).ok_or_else(|| "a time is like 90, 10m, 2h or 1:30:00".to_owned())
 }
 

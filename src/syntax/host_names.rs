@@ -69,7 +69,7 @@ fn numbers(ranges: &str) -> Result<Vec<String>, String> {
     let mut all = Vec::new();
     for range in ranges.split(',').map(str::trim) {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let number = |text: &str| text.parse::<u32>().ok().filter(|_| !text.starts_with('+'));
+        let number = |text: &str| if text.starts_with('+') { None } else { text.parse::<u32>().ok() };
         let Some((low, high)) = number(first).zip(number(last)).filter(|(low, high)| low <= high) else {
             return Err(format!("\"{range}\" is neither a number nor a rising range such as 01-20"));
         };

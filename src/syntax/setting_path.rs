@@ -67,7 +67,10 @@ pub fn apply(
             let (edit, given) =
                 value.map_or((Edit::Delete, entry.clone()), |value| (Edit::Modify, format!("{entry}={value}")));
             let remarks = attribute::edit(*kind, object, None, edit, field, &given)?;
-            remarks.into_iter().next().filter(|_| edit == Edit::Delete).map_or(Ok(()), Err)
+            match remarks.into_iter().next() {
+                Some(remark) if edit == Edit::Delete => Err(remark),
+                _ => Ok(()),
+            }
         }
         (Some(entry), _) => Err(format!("{field} is no list of name=value, so it has no entry \"{entry}\"")),
     }

@@ -55,7 +55,10 @@ impl LastReport {
         interval: Duration,
         now: Instant,
     ) -> Duration {
-        let Some(sent) = self.sent.filter(|_| self.findings.as_ref() == findings) else { return Duration::ZERO };
+        let sent = match self.sent {
+            Some(sent) if self.findings.as_ref() == findings => sent,
+            _ => return Duration::ZERO,
+        };
         let (mut left, mut has_start, mut has_end) = (interval.saturating_sub(now - sent), false, false);
         for (_, progress) in runs.iter().filter(|(id, progress)| !self.outline.contains(&(*id, discriminant(progress))))
         {

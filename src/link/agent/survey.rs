@@ -129,7 +129,9 @@ impl Survey {
             self.sampler = duties.sampling.and_then(|sampling| Sampler::start(&self.layout, &sampling).ok());
             (self.findings.cache, self.watched) = Default::default();
         }
-        if let Some(sampler) = self.sampler.as_ref().filter(|_| self.watched != duties.watched) {
+        if let Some(sampler) = self.sampler.as_ref()
+            && self.watched != duties.watched
+        {
             sampler.watch(duties.watched.clone());
             self.watched = duties.watched;
         }

@@ -170,7 +170,9 @@ impl Worker {
     }
 
     fn follow_orders(&mut self, is_signalled: impl Fn() -> bool) -> io::Result<()> {
-        while let Some(line) = self.line.as_ref().filter(|_| !is_signalled()) {
+        while let Some(line) = self.line.as_ref()
+            && !is_signalled()
+        {
             let mut orders = match line.orders.try_recv() {
                 Ok(orders) => orders,
                 Err(TryRecvError::Empty) if self.heard.elapsed() < SILENCE => break,

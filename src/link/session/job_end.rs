@@ -38,7 +38,8 @@ pub fn main() -> io::Result<()> {
     // A job runs without its display too.
     let stand_in = if is_display_elsewhere { forward_display(&wire).ok() } else { None };
     protocol::send(&shepherd, &stand_in.as_ref().map(|stand_in| format!(":{}", stand_in.number)))?;
-    let (ending, status_from) = (wire.clone(), request.wants_status.then(|| shepherd.try_clone()).transpose()?);
+    let ending = wire.clone();
+    let status_from = if request.wants_status { Some(shepherd.try_clone()?) } else { None };
     threads::spawn(move || {
         for output in outputs {
             let _ = output.join();

@@ -41,7 +41,7 @@ impl Job {
 
     /// While it waits, or its nodes boot, its times are only Slurm's guess.
     pub fn lease(&self) -> Option<Lease> {
-        self.allocation.filter(|_| self.state == "RUNNING" || self.is_suspended() || self.is_over())
+        if self.state == "RUNNING" || self.is_suspended() || self.is_over() { self.allocation } else { None }
     }
 
     pub fn is_suspended(&self) -> bool {

@@ -111,10 +111,12 @@ impl Draft {
     /// A host that is in some queue already keeps its groups and its slots.
     fn add_execution_host(&mut self, host: &NewHost, is_in_queue: bool) -> Drafted {
         let NewHost { name, via, .. } = host;
-        match self.config.get(Kind::Host, name).filter(|_| name != GLOBAL) {
+        match self.config.get(Kind::Host, name) {
             // `qconf -Ae` or an import has described it, and now it can be reached.
-            Some(described) => self.put(Kind::Host, described.clone().with(VIA, via), Happened::Modified),
-            None => self.add(Kind::Host, Object::named(name).with(VIA, via))?,
+            Some(described) if name != GLOBAL => {
+                self.put(Kind::Host, described.clone().with(VIA, via), Happened::Modified)
+            }
+            _ => self.add(Kind::Host, Object::named(name).with(VIA, via))?,
         }
         if via == route::LOCAL {
             self.config.put(Kind::AdminHost, Object::named(name));

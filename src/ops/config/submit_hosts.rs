@@ -41,7 +41,9 @@ impl Draft {
     pub fn remove_execution_host(&mut self, name: &str) -> Drafted {
         let host = self.existing(Kind::Host, name)?;
         let stays = self.is_shared && route::is_over_ssh(&host) && name != self.master;
-        if let Some(via) = host.fields.get(VIA).filter(|_| stays) {
+        if let Some(via) = host.fields.get(VIA)
+            && stays
+        {
             self.begin_submit_hosts();
             let login = self.existing(Kind::SubmitHost, name).unwrap_or(Object::named(name).with(MAY_SUBMIT, "FALSE"));
             self.config.put(Kind::SubmitHost, login.with(VIA, via));

@@ -155,9 +155,9 @@ impl DownstreamSearch {
         let (mut wanted, through) = (own.unrun.and(&freed), own.endings.position);
         wanted.add(&own.tasks.and(&meant));
         wanted.add(&job.tasks.errors.tasks().and(&meant));
-        match blocker.filter(|_| wanted.overlaps(&blocked)) {
-            Some(needed) => self.left_out.insert(job.id, (wanted.and(&blocked), needed)),
-            None => self.left_out.remove(&job.id),
+        match blocker {
+            Some(needed) if wanted.overlaps(&blocked) => self.left_out.insert(job.id, (wanted.and(&blocked), needed)),
+            _ => self.left_out.remove(&job.id),
         };
         let planned = self.planned.entry(job.id).or_default();
         let tasks = wanted.without(&blocked).without(planned);

@@ -121,7 +121,9 @@ impl Resumption {
                 None => remarks.push(Notice::NothingToResume(job)),
             }
         }
-        if let Some(&job) = named.keys().next().filter(|_| resumed.is_empty()) {
+        if let Some(&job) = named.keys().next()
+            && resumed.is_empty()
+        {
             return deny(Denial::NoFailedTask(job));
         }
         for (&job, (tasks, needed)) in left_out {

@@ -154,9 +154,10 @@ pub(super) fn job(
             return Err(Failure::SliceOver);
         }
     }
-    let Some(job) = spool.jobs.get(id).filter(|_| !memo.resumed.is_empty()) else {
+    let job = match spool.jobs.get(id) {
+        Some(job) if !memo.resumed.is_empty() => job,
         // Another command has been quicker.
-        return Ok(vec![Notice::NothingToResume(id)]);
+        _ => return Ok(vec![Notice::NothingToResume(id)]),
     };
     let tasks = job.attributes.array.map(|array| (array, memo.resumed.clone()));
     notices.push(Notice::Resumed { job: id, name: job.attributes.name.to_string(), tasks, is_dry_run: false });

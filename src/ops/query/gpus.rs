@@ -10,7 +10,9 @@ use crate::state::Spool;
 
 pub(in crate::ops) fn gpus(spool: &mut Spool, cx: &Context, _: &request::Gpus) -> OpResult<Vec<GpuView>> {
     let (cluster, mut views) = (spool.cluster(), Vec::new());
-    if let Some(tool) = spool.header.gpu_tool().filter(|_| cluster.has_gpus) {
+    if let Some(tool) = spool.header.gpu_tool()
+        && cluster.has_gpus
+    {
         spool.lookups.check_gpu_use(tool, cx.received)?;
     }
     for (_, host) in cluster.places() {

@@ -97,9 +97,11 @@ impl<'a> RowMaker<'a> {
                 self.ranking.count(&needs, tasks.count());
             }
             let is_raised = |(_, raised): &(_, TaskSet)| tasks.without(raised).is_empty();
-            let memory = match tasks.first().filter(|_| job.raised_requests().iter().any(is_raised)) {
-                Some(position) => self.spool.scheduler().needs(&job.demand_of(position)).memory_for(slots),
-                None => needs.memory_for(slots),
+            let memory = match tasks.first() {
+                Some(position) if job.raised_requests().iter().any(is_raised) => {
+                    self.spool.scheduler().needs(&job.demand_of(position)).memory_for(slots)
+                }
+                _ => needs.memory_for(slots),
             };
             let mut row = self.row(job, state, tasks, standing)?;
             (row.slots, row.memory) = (slots, memory);
@@ -148,7 +150,7 @@ impl<'a> RowMaker<'a> {
         Ok(Row {
             front: job.demand.front,
             progress: has_progress.then(progress),
-            directory: self.query.with_directories.then(|| run::directory_of(self.spool, job.id)).transpose()?,
+            directory: if self.query.with_directories { Some(run::directory_of(self.spool, job.id)?) } else { None },
             job: job.id,
             name: job.attributes.name.as_str().into(),
             owner: job.demand.owner.as_str().into(),

@@ -48,7 +48,10 @@ pub(in crate::ops) fn worker_records(
     let (rows, now) = (spool.store.worker_records(after, RECORDS_AT_A_TIME)?, spool.now());
     let next = rows.get(RECORDS_AT_A_TIME as usize - 1).map(|(row, _)| *row);
     let mut records = Vec::from_iter(rows.into_iter().map(|(_, record)| record));
-    for worker in spool.workers.iter().filter(|_| next.is_none()) {
+    if next.is_some() {
+        return Ok(WorkerCosts { records, next });
+    }
+    for worker in spool.workers.iter() {
         let Some(mut record) = worker.record(now) else { continue };
         for run in spool.runs.on_worker(worker.id).filter(|run| !run.is_on_its_way()) {
             record.occupied += (now.seconds() - run.started.seconds()).max(0) as f64 * f64::from(run.grant.slots());

@@ -67,7 +67,7 @@ impl Breach {
     pub fn suspected(exit: &Exit, limits: &Limits) -> Option<Breach> {
         let is_likely = exit.was_refused_memory || refused_memory::is_likely_crash(exit.status);
         let limited = [Limited::Virtual, Limited::Data].into_iter().find(|what| limits.of(*what).hard.is_finite());
-        limited.filter(|_| is_likely).map(|what| Breach { what, is_soft: false })
+        if is_likely { limited.map(|what| Breach { what, is_soft: false }) } else { None }
     }
 
     /// Its name, and its amount for all slots on the host.

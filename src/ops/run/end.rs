@@ -232,7 +232,7 @@ fn finish(spool: &mut Spool, run: &Run, exit: Exit, details: &Details) -> Stored
     let Some(job) = spool.jobs.get(run.id.job) else { return Ok(()) };
     let setup = Setup::of(spool, job, run, details);
     let seconds = exit.began.map(|_| exit.seconds());
-    let limits = setup.as_ref().filter(|_| exit.fault.is_some() || exit.status.code() != 0).map(Setup::limits);
+    let limits = if exit.fault.is_some() || exit.status.code() != 0 { setup.as_ref().map(Setup::limits) } else { None };
     let met = limits.as_ref().and_then(|limits| breach::of(&exit, limits));
     let is_over_limit = met.is_some() || exit.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Limit);
     let reason = match met.zip(setup.as_ref()) {

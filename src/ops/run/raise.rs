@@ -38,8 +38,11 @@ impl Request {
         match (what, aliases::meaning(&resource.name)) {
             (Limited::RunTime, Some(Meaning::RunTime)) => Request::of(resource, ValueType::Time),
             (Limited::RunTime | Limited::Cpu, _) if is_own => Request::of(resource, ValueType::Time),
-            (Limited::Resident | Limited::Virtual | Limited::Data, meaning) => Request::of(resource, ValueType::Memory)
-                .filter(|_| is_own || matches!(meaning, Some(Meaning::Memory(_)))),
+            (Limited::Resident | Limited::Virtual | Limited::Data, meaning)
+                if is_own || matches!(meaning, Some(Meaning::Memory(_))) =>
+            {
+                Request::of(resource, ValueType::Memory)
+            }
             _ => None,
         }
     }
@@ -66,8 +69,10 @@ pub(super) fn raise_requests(spool: &mut Spool, run: &Run, exit: &Exit, details:
     let Some((job, position)) = job_of(spool, run) else { return };
     let demand = job.demand_of(position);
     // What `qalter` has set since the run began gets its chance first.
-    let setup = Setup::of(spool, job, run, details).filter(|_| demand.hard.resources == run.demand.hard.resources);
-    let lacked = setup.map_or(Vec::new(), |setup| lacked(&setup, exit));
+    if demand.hard.resources != run.demand.hard.resources {
+        return;
+    }
+    let lacked = Setup::of(spool, job, run, details).map_or(Vec::new(), |setup| lacked(&setup, exit));
     let Some(first) = lacked.first() else { return };
     let grain = if first.kind == ValueType::Memory { MEBIBYTE } else { 1.0 };
     let raised = |factor: f64| Vec::from_iter(lacked.iter().map(|request| request.times(factor)));

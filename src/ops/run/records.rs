@@ -40,8 +40,10 @@ pub(in crate::ops) fn record_of_run(spool: &Spool, job: &Job, details: &Details,
         (record.name, record.account) = (name.into(), account.into());
     }
     let was_over_limit = exit.fault.as_ref().is_some_and(|fault| fault.is_over_resident_limit);
-    let preemption =
-        run.preempted_for.filter(|_| run.is_preempted()).map(|job| format!("{} {job}", Record::PREEMPTED_MARK));
+    let preemption = match run.preempted_for {
+        Some(job) if run.is_preempted() => Some(format!("{} {job}", Record::PREEMPTED_MARK)),
+        _ => None,
+    };
     for mark in preemption.as_deref().into_iter().chain(was_over_limit.then_some(Record::RESIDENT_MEMORY_MARK)) {
         record.category = Some(join(record.category.as_deref().into_iter().chain([mark]), " "));
     }

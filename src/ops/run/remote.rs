@@ -46,7 +46,9 @@ pub(in crate::ops) fn hear_link(
     let is_wanted = worker.is_none_or(|id| spool.workers.get(id).is_some_and(Worker::has_link));
     if spool.site.is_copy() {
         return Ok(orders);
-    } else if let Some(folder) = links::folder_for(spool, host).filter(|_| is_wanted) {
+    } else if let Some(folder) = links::folder_for(spool, host)
+        && is_wanted
+    {
         // A link of an older release leaves when it is told no route. One over SSH may be carrying parallel tasks.
         if report.version < protocol::VERSION
             && worker.is_none()
@@ -114,7 +116,9 @@ fn take_report(
         };
         missing.extend(is_missing.then_some(*id));
     }
-    if let Some((worker, _)) = WorkerId::of_link(link).filter(|_| !report.runs.is_empty()) {
+    if let Some((worker, _)) = WorkerId::of_link(link)
+        && !report.runs.is_empty()
+    {
         spool.workers.note_report(worker, spool.now());
     }
     let has_ends = report.runs.iter().any(|(_, progress)| matches!(progress, Progress::Ended(_)));

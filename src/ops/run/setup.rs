@@ -125,6 +125,9 @@ impl<'a> Setup<'a> {
 
     pub fn streams(&self) -> Streams {
         let original = self.run.original.as_ref().and_then(|original| original.streams.clone());
-        original.filter(|_| self.details.session.is_none()).unwrap_or_else(|| self.paths().streams())
+        match original {
+            Some(streams) if self.details.session.is_none() => streams,
+            _ => self.paths().streams(),
+        }
     }
 }

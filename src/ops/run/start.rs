@@ -241,9 +241,8 @@ fn give_up_on_immediate_jobs(spool: &mut Spool) -> Stored {
                     refusals.retain(|refusal| !matches!(refusal, Refusal::NotRequested(_)));
                     refusals.sort_by_key(Refusal::remoteness);
                     let obstacles = waiting::obstacles(&refusals, spool.cluster(), &demand);
-                    ends::reason(EndReason::NoRoomEver(
-                        obstacles.first().filter(|_| !refusals.is_empty()).map(String::as_str),
-                    ))
+                    let nearest = if refusals.is_empty() { None } else { obstacles.first() };
+                    ends::reason(EndReason::NoRoomEver(nearest.map(String::as_str)))
                 }
             };
             spool.end_tasks(

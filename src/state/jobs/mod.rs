@@ -309,7 +309,8 @@ impl Jobs {
         self.index.remove(&job);
         self.dependencies.unlink(&job);
         let is_renamed = job.attributes.name != attributes.name;
-        if let Some(retries) = job.tasks.retries.as_mut().filter(|_| job.demand.hard.resources != demand.hard.resources)
+        if let Some(retries) = job.tasks.retries.as_mut()
+            && job.demand.hard.resources != demand.hard.resources
         {
             retries.drop_raised_requests();
         }

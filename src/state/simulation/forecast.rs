@@ -78,7 +78,9 @@ impl Spool {
                 break;
             }
             jobs.push(simulated);
-            if let Some(first) = tasks.first().filter(|_| asked.contains(job.id)) {
+            if let Some(first) = tasks.first()
+                && asked.contains(job.id)
+            {
                 if !of_all_tasks {
                     tasks = TaskSet::of(first..first + 1);
                 }
@@ -107,9 +109,9 @@ impl Spool {
         }
         let ready = self.ready_tasks(job);
         let (is_ready, tasks) = if ready.is_empty() { (false, job.tasks.unheld()) } else { (true, ready) };
-        let end_of_pause = job.tasks.pauses(self.now).next().map(|(end, _)| end).filter(|_| !is_ready);
+        let end_of_pause = if is_ready { None } else { job.tasks.pauses(self.now).next().map(|(end, _)| end) };
         let is_running = self.runs.of(job.id).next().is_some();
-        let not_before = self.start_time(job).max(end_of_pause).filter(|_| !is_running);
+        let not_before = if is_running { None } else { self.start_time(job).max(end_of_pause) };
         let simulated = SimulatedJob {
             id: job.id,
             demand: self.offered_demand(job).clone(),

@@ -194,9 +194,9 @@ impl Simulation {
             || policy.weights.waiting_time != 0.0;
         let lull = now.since(self.last_change);
         let tick = (changes_with_time && self.scheduler.has_ready_jobs()).then(|| now + LONGEST_LULL.max(lull / 4));
-        let calendars = self.cluster.calendars.values().filter(|_| lull <= LAST_HOPE);
-        let turns = calendars.filter_map(|calendar| calendar.next_turn(now));
-        turns
+        let turns = self.cluster.calendars.values().filter_map(|calendar| calendar.next_turn(now));
+        let turn = if lull <= LAST_HOPE { turns.min() } else { None };
+        turn.into_iter()
             .chain(tick)
             .chain(self.bookings.values().copied())
             .chain(self.next_chance)

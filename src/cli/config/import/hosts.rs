@@ -37,7 +37,9 @@ impl OldHosts {
                     && present.get(Kind::Host, other).is_none()
             };
             let alias = theirs.into_iter().find(is_alias);
-            if let Some(alias) = alias.filter(|_| config.get(Kind::Host, name).is_none()) {
+            if let Some(alias) = alias
+                && config.get(Kind::Host, name).is_none()
+            {
                 *config = fresh::rename_host(config, &alias, name);
             }
         }

@@ -111,7 +111,9 @@ pub fn import(client: &mut Client, present: &Config, options: &Options) -> Resul
     let old_hosts = OldHosts::settle(&mut haul.config, present, &status.host, &naming, &mut haul.notes);
     haul.drop_what_does_not_fit()?;
     haul.note_what_has_no_effect(status.shared);
-    haul.notes.extend(hosts::note_on_admin_nodes(&haul.config, &status.host, &naming).filter(|_| status.shared));
+    if status.shared {
+        haul.notes.extend(hosts::note_on_admin_nodes(&haul.config, &status.host, &naming));
+    }
     let mut request =
         request::Import { objects: haul.config.clone().into_objects(), accounting: None, last_job: JobId(0) };
     let mut copies = Vec::new();

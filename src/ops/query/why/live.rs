@@ -130,7 +130,7 @@ fn of_predecessors(spool: &mut Spool, job: &Job, holds: Holds, situation: &Situa
             let tasks = spool.awaited_tasks(job).find(|(array, _)| *array == id).map(|(_, tasks)| *tasks);
             found.push(Finding::WaitsFor {
                 job: id,
-                tasks: tasks.filter(|_| kind == DependencyKind::Success),
+                tasks: if kind == DependencyKind::Success { tasks } else { None },
                 name,
                 kind,
                 is_hopeless,
@@ -214,7 +214,10 @@ fn of_reservation(spool: &Spool, job: &Job, refusals: &[Refusal]) -> Option<Find
 fn of_workers(spool: &Spool, job: &Job, refusals: &[Refusal]) -> Vec<Finding> {
     let (mut found, cluster) = (Vec::new(), spool.cluster());
     for (id, host) in cluster.hosts.iter_enumerated() {
-        let Some(pool) = host.pool().filter(|_| refusals.contains(&Refusal::NoWorker(id))) else { continue };
+        let Some(pool) = host.pool() else { continue };
+        if !refusals.contains(&Refusal::NoWorker(id)) {
+            continue;
+        }
         let own = Vec::from_iter(spool.workers.on(&host.name).filter(|worker| worker.tenant.owns(&job.demand)));
         let finding = |worker: &&Worker| Finding::Worker(Box::new(workers::status(spool, worker)));
         found.extend(few(own.iter().take(MOST_SPELT_OUT + 1).map(finding).collect(), own.len(), Omitted::Workers));

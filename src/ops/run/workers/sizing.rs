@@ -37,7 +37,9 @@ pub(in crate::ops) fn size_pools(spool: &mut Spool) -> Stored {
     let backlog = spool.backlog();
     for (id, host) in cluster.hosts.iter_enumerated() {
         // While Slurm is away nothing can start, which says nothing of the backlog.
-        if let Some(pool) = host.pool().filter(|_| spool.hosts.unreachable(host).is_none()) {
+        if let Some(pool) = host.pool()
+            && spool.hosts.unreachable(host).is_none()
+        {
             Sizing { id, host: &host.name, pool }.follow(spool, &backlog)?;
         }
     }

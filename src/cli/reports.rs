@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
 
 use super::output::Output;
@@ -24,7 +25,7 @@ use crate::sys::layout::ACCOUNTING;
 pub struct Usage {
     /// What to sum by: one key, or two as in user,month
     #[arg(long, default_value = "user", value_delimiter = ',')]
-    by: Vec<By>,
+    by: Vec<Grouping>,
     /// From this moment on: 2027-03, 2027-03-29, 2027-03-29T16:00, or a time ago such as 7d or 12h
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     since: Option<Timestamp>,
@@ -41,15 +42,15 @@ pub struct Usage {
     output: Output,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum By {
-    User,
-    Group,
-    Project,
-    Queue,
-    Host,
-    Name,
-    Month,
+impl ValueEnum for Grouping {
+    fn value_variants<'a>() -> &'a [Grouping] {
+        use Grouping::*;
+        &[User, Group, Project, Queue, Host, Name, Month]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.noun().into())
+    }
 }
 
 pub fn usage(Usage { by, since, until, file, csv, output }: Usage) -> Result<String> {
@@ -59,16 +60,6 @@ pub fn usage(Usage { by, since, until, file, csv, output }: Usage) -> Result<Str
     if by.len() > 2 || by.first() == by.get(1) {
         bail!("--by takes one key or two different ones, such as user,month");
     }
-    let grouping = |key| match key {
-        By::User => Grouping::User,
-        By::Group => Grouping::Group,
-        By::Project => Grouping::Project,
-        By::Queue => Grouping::Queue,
-        By::Host => Grouping::Host,
-        By::Name => Grouping::Name,
-        By::Month => Grouping::Month,
-    };
-    let by = Vec::from_iter(by.into_iter().map(grouping));
     let mut occupation = Occupation::new(by.clone(), since, until);
     let mut client = if file.is_empty() { Some(Client::from_environment()?) } else { None };
     if let Some(client) = &mut client {

@@ -48,7 +48,7 @@ impl Spool {
     /// For a job that has left the spool. The caller resumes some of its tasks at once.
     pub fn bring_back(&mut self, job: Job, Admitted { attributes, demand, matches }: Admitted) -> Stored {
         self.store.remove_failed_job(job.id)?;
-        self.jobs.insert(Box::new(Job { attributes, demand, ..job }), &matches);
+        self.jobs.insert_again(Box::new(Job { attributes, demand, ..job }), &matches);
         // The history of a job that is not stored as live would be pruned, and its details with that.
         self.flush_jobs()
     }

@@ -174,3 +174,16 @@ fn retrying_a_random_pipeline_ends_with_each_task_done_once_and_after_all_that_i
         assert_eq!(done.len(), 18, "seed {seed}");
     }
 }
+
+#[test]
+fn a_pattern_that_was_just_used_finds_a_job_that_has_come_back() {
+    let mut bench = Bench::with_slots(1);
+    bench.ok(submission("-N stage1"));
+    bench.ok(submission("-N other -h"));
+    drain(&mut bench, |_, _| 1);
+    bench.ok(deletion("stage*"));
+    resume(&mut bench, "1", "");
+    assert_eq!(bench.states(), ["1:qw", "2:hqw"]);
+    bench.ok(deletion("stage*"));
+    assert_eq!(bench.states(), ["2:hqw"]);
+}

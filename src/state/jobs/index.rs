@@ -96,8 +96,8 @@ impl Index {
         }
     }
 
-    /// Corrects the searches that have seen the job under its old name.
-    pub fn note_renaming(&mut self, job: &Job) {
+    /// For a job that a search may have passed already: it was renamed, or has come back.
+    pub fn correct_searches(&mut self, job: &Job) {
         for (wanted, search) in self.owners.get_mut(&job.demand.owner).into_iter().flat_map(|owned| &mut owned.searches)
         {
             if search.matches(wanted, &job.attributes.name) {

@@ -298,6 +298,12 @@ impl Jobs {
         self.by_id.insert(job.id, job);
     }
 
+    /// For a job that has left the spool, and so may be older than some that are here.
+    pub(super) fn insert_again(&mut self, job: Box<Job>, matches: &[NameMatch]) {
+        self.index.correct_searches(&job);
+        self.insert(job, matches);
+    }
+
     pub(super) fn respecify(
         &mut self,
         id: JobId,
@@ -316,7 +322,7 @@ impl Jobs {
         }
         (job.attributes, job.demand) = (attributes, demand);
         if is_renamed {
-            self.index.note_renaming(&job);
+            self.index.correct_searches(&job);
         }
         self.insert(job, matches);
     }

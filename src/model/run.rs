@@ -201,6 +201,17 @@ impl Grant {
         self.shares().filter(|share| share.instance.host == host).map(|share| share.slots).sum()
     }
 
+    pub fn slots_in(&self, instance: &InstanceName) -> u32 {
+        self.shares().filter(|share| share.instance == *instance).map(|share| share.slots).sum()
+    }
+
+    pub fn rename_host(&mut self, old: &str, new: &str) {
+        let of_shares = std::iter::once(&mut self.master).chain(&mut self.others).map(|share| &mut share.instance.host);
+        for host in of_shares.chain(self.gpus.iter_mut().map(|held| &mut held.host)).filter(|host| *host == old) {
+            new.clone_into(host);
+        }
+    }
+
     pub fn slots_on_master_host(&self) -> u32 {
         self.slots_on(&self.master.instance.host)
     }

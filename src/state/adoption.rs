@@ -6,8 +6,10 @@ use super::header::Machine;
 use super::hosts::Hosts;
 use super::open_error::OpenError;
 use super::queues::Queues;
+use super::reservations::Reservations;
 use crate::model::config::{Config, Kind, Object};
 use crate::model::contact::Contact;
+use crate::model::ids::JobId;
 use crate::model::remote::{Gateway, Route};
 use crate::store::{Store, Stored};
 use crate::syntax::config::fresh;
@@ -39,8 +41,7 @@ impl Move<'_> {
         // A new name on the same kernel is a new container, and the same name on a new kernel is a reboot.
         let is_other_kernel = self.to.boot != self.from.boot;
         let has_runs_there = is_other_kernel && self.store.runs()?.iter().any(|run| run.remote.is_none());
-        let is_site = is_shared
-            && [Kind::Host, Kind::SubmitHost].iter().any(|kind| self.config.all(*kind).any(route::is_over_ssh));
+        let is_site = is_shared && route::has_ssh_hosts(self.config);
         match (self.name_among(Kind::Host), self.name_among(Kind::SubmitHost), adoption) {
             (_, _, Adoption::Never) => Err(OpenError::OutsideSite(master)),
             (_, _, Adoption::IfIdle) if has_runs_there => Err(OpenError::Elsewhere(master)),
@@ -91,20 +92,13 @@ impl Move<'_> {
     /// This machine takes the old one's place, wherever that is named.
     fn rename(self) -> Stored {
         let (old, new) = (&self.from.host, &self.to.host);
-        let rename = |host: &mut String| {
-            if host == old {
-                host.clone_from(new);
-            }
-        };
         *self.config = fresh::rename_host(self.config, old, new);
         fresh::follow_processors(self.config, self.from.processors, self.to.processors);
         self.queues.rename_host(old, new);
         for mut run in self.store.runs()? {
-            for share in std::iter::once(&mut run.grant.master).chain(&mut run.grant.others) {
-                rename(&mut share.instance.host);
-            }
-            for held in &mut run.resource_ids {
-                rename(&mut held.host);
+            run.grant.rename_host(old, new);
+            for held in run.resource_ids.iter_mut().filter(|held| held.host == *old) {
+                held.host.clone_from(new);
             }
             self.store.put_run(&run)?;
         }
@@ -112,7 +106,17 @@ impl Move<'_> {
             Rc::make_mut(&mut job.demand).rename_host(old, new);
             self.store.put_job(&job)?;
         }
-        Ok(())
+        let mut last = JobId(0);
+        while let page @ [_, ..] = &mut self.store.failed_jobs(last)?[..] {
+            for (id, job) in page {
+                Rc::make_mut(&mut job.demand).rename_host(old, new);
+                self.store.retire_job(job)?;
+                last = *id;
+            }
+        }
+        let mut reservations = Reservations::load(self.store)?;
+        reservations.rename_host(old, new);
+        reservations.flush(self.store)
     }
 }
 

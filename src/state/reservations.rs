@@ -1,6 +1,7 @@
 //! The advance reservations that have been granted.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::singleton::Singleton;
 use crate::model::demand::Demand;
@@ -43,6 +44,13 @@ impl Reservations {
     pub fn mark_as_begun(&mut self, id: ReservationId) {
         if let Some(reservation) = self.0.edit().get_mut(&id) {
             reservation.has_begun = true;
+        }
+    }
+
+    pub(super) fn rename_host(&mut self, old: &str, new: &str) {
+        for Reservation { booking, grant, .. } in self.0.edit().values_mut() {
+            Rc::make_mut(&mut booking.demand).rename_host(old, new);
+            grant.rename_host(old, new);
         }
     }
 

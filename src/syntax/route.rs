@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::model::collections::InsertAll;
-use crate::model::config::Object;
+use crate::model::config::{Config, Kind, Object};
 use crate::model::pool::{self, Pool};
 use crate::model::remote::{Gateway, Route};
 use crate::model::value::ValueType;
@@ -108,6 +108,10 @@ pub fn has_pool(text: &str) -> bool {
 pub fn differ_only_in_pool(one: &str, other: &str) -> bool {
     let (Ok(Some(one)), Ok(Some(other))) = (parse(one), parse(other)) else { return false };
     one.pool != other.pool && one == Route { pool: one.pool, ..other }
+}
+
+pub fn has_ssh_hosts(config: &Config) -> bool {
+    [Kind::Host, Kind::SubmitHost].into_iter().any(|kind| config.all(kind).any(is_over_ssh))
 }
 
 pub fn is_over_ssh(host: &Object) -> bool {

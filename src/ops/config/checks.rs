@@ -44,8 +44,7 @@ fn check_reservations(spool: &Spool, new: &Cluster) -> OpResult {
         // The most is reserved at some reservation's start.
         let beside = spool.reservations.iter().filter(|other| other.is_running(booking.start));
         for Share { instance, .. } in grant.shares() {
-            let shares = beside.clone().flat_map(|other| other.grant.shares());
-            let slots: u32 = shares.filter(|share| share.instance == *instance).map(|share| share.slots).sum();
+            let slots: u32 = beside.clone().map(|other| other.grant.slots_in(instance)).sum();
             if new.instance(instance).is_none_or(|instance| instance.settings.slots < slots) {
                 return deny(Denial::SlotsReserved { slots, instance: instance.clone() });
             }

@@ -15,7 +15,7 @@ impl Draft {
                 self.put(Kind::SubmitHost, barred, Happened::Added);
                 return Ok(());
             }
-            None if self.is_shared && self.has_ssh_hosts() && !self.is_known(&host.name) => {
+            None if self.is_shared && route::has_ssh_hosts(&self.config) && !self.is_known(&host.name) => {
                 self.notices.push(Warning::SubmitHostWithoutWay(host.name.clone()).into())
             }
             _ => {}
@@ -26,7 +26,7 @@ impl Draft {
     pub fn remove_submit_host(&mut self, name: &str) -> Drafted {
         let host = self.existing(Kind::SubmitHost, name)?;
         // A list without any host would let all submit.
-        let is_last = self.config.all(Kind::SubmitHost).count() == 1 && self.has_ssh_hosts();
+        let is_last = self.config.all(Kind::SubmitHost).count() == 1 && route::has_ssh_hosts(&self.config);
         if !may_submit(&host) {
             Err(Denial::NoSuchObject(Kind::SubmitHost, name.to_owned()))
         } else if host.fields.contains_key(VIA) || is_last {
@@ -63,9 +63,5 @@ impl Draft {
 
     fn is_known(&self, name: &str) -> bool {
         name == self.master || self.config.get(Kind::Host, name).is_some()
-    }
-
-    fn has_ssh_hosts(&self) -> bool {
-        [Kind::Host, Kind::SubmitHost].into_iter().any(|kind| self.config.all(kind).any(route::is_over_ssh))
     }
 }

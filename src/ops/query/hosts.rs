@@ -1,11 +1,10 @@
 //! What listings show of queue instances and hosts.
 
 use crate::model::cluster::Level;
-use crate::model::ids::{HostId, InstanceId, InstanceName};
+use crate::model::ids::{HostId, InstanceId};
 use crate::model::queue::Condition;
 use crate::model::queue::Instance;
 use crate::model::refusal::{Offer, Source};
-use crate::model::run::Grant;
 use crate::model::value::{Value, ValueType};
 use crate::ops::{OpResult, deny};
 use crate::protocol::{Denial, HostView, InstanceView, OfferView, Query};
@@ -24,7 +23,7 @@ pub(super) fn instance_view(spool: &Spool, id: InstanceId, query: &Query, situat
         types: instance.settings.type_letters(),
         slots: instance.settings.slots,
         used: used_slots(spool, instance),
-        reserved: booked.map(|reservation| slots_in(&reservation.grant, &instance.name)).sum(),
+        reserved: booked.map(|reservation| reservation.grant.slots_in(&instance.name)).sum(),
         load: reading("load_avg").and_then(Value::number),
         load_per_processor: reading("np_load_avg").and_then(Value::number),
         arch: reading("arch").map(|arch| format::value(ValueType::String, arch)),
@@ -34,10 +33,6 @@ pub(super) fn instance_view(spool: &Spool, id: InstanceId, query: &Query, situat
         drain: spool.queues.drain(&instance.name.host).cloned(),
         resources: resource_views(spool, &cluster.levels(id), query),
     }
-}
-
-fn slots_in(grant: &Grant, instance: &InstanceName) -> u32 {
-    grant.shares().filter(|share| share.instance == *instance).map(|share| share.slots).sum()
 }
 
 /// Why the instance is in an alarm or error state, or cannot be reached.
@@ -135,6 +130,6 @@ fn offer_view(spool: &Spool, offer: &Offer) -> OfferView {
 
 /// Without those that are given out ahead, and can only wait.
 fn used_slots(spool: &Spool, instance: &Instance) -> u32 {
-    let given: u32 = spool.runs.using(&instance.name.host).map(|run| slots_in(&run.grant, &instance.name)).sum();
+    let given: u32 = spool.runs.using(&instance.name.host).map(|run| run.grant.slots_in(&instance.name)).sum();
     given - given.saturating_sub(instance.settings.slots).min(spool.cluster().slots_ahead(instance))
 }

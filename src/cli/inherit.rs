@@ -54,7 +54,7 @@ const INHERIT: Table<Options> = Table { command: "qrsh", operands: "host command
     opt("-nostdin", "", "give the command no input", |o, _| set(&mut o.no_input, true)),
     opt("-v", "name[=value],...", "set variables", Options::variables),
     opt("-V", "", "pass on all variables", Options::export),
-    opt("-verbose", "", "a task has no way to report on", |_, _| Ok(())),
+    opt("-verbose", "", "ignored", |_, _| Ok(())),
     opt("-wd", "folder", "start in that folder", |o, w| set(&mut o.directory, Some(w.bytes()?))),
 ]] };
 
@@ -98,6 +98,7 @@ fn run(options: Options, operands: &[BString]) -> Result<u8> {
         command,
         variables: options.variables,
         directory: options.directory,
+        paces_input: true,
     };
     let layout = client.layout.clone();
     let socket = if layout.is_relayed() {
@@ -123,11 +124,10 @@ fn within_slurm(node: &BString, command: &BString, options: &Options) -> Result<
 }
 
 fn relay(stream: &UnixStream, no_input: bool) -> Result<u8> {
-    let sink = stream.try_clone()?;
+    let (sink, (tell_taken, taken)) = (stream.try_clone()?, flume::unbounded());
     threads::spawn(move || {
-        let mut buffer = vec![0; 1 << 16];
-        while let Some(Ok(read @ 1..)) = (!no_input).then(|| Blocking(io::stdin()).read(&mut buffer)) {
-            protocol::send(&sink, &TaskTraffic::Input(buffer[..read].into()))?;
+        if !no_input {
+            send_input(&sink, &taken)?;
         }
         protocol::send(&sink, &TaskTraffic::Input(BString::default()))
     })?;
@@ -136,7 +136,22 @@ fn relay(stream: &UnixStream, no_input: bool) -> Result<u8> {
             TaskTraffic::Output(bytes) => super::console::print(bytes)?,
             TaskTraffic::Errors(bytes) => _ = Blocking(io::stderr()).write_all(&bytes),
             TaskTraffic::Exit(exit) => return exit.fault.map_or(Ok(exit.status.code()), |fault| bail!(fault.reason)),
+            TaskTraffic::InputTaken(chunks) => _ = tell_taken.send(chunks),
             TaskTraffic::Input(_) | TaskTraffic::Suspend(_) | TaskTraffic::Kill => {}
         }
     }
+}
+
+/// A task on a node of the first release never says what it has taken, and gets all there is.
+fn send_input(task: &UnixStream, reports: &flume::Receiver<u64>) -> io::Result<()> {
+    const MOST_CHUNKS_AHEAD: u64 = 64;
+    let (mut buffer, mut sent, mut taken) = (vec![0; 1 << 16], 0, None);
+    while let Ok(read @ 1..) = Blocking(io::stdin()).read(&mut buffer) {
+        protocol::send(task, &TaskTraffic::Input(buffer[..read].into()))?;
+        (sent, taken) = (sent + 1, reports.try_iter().last().or(taken));
+        while taken.is_some_and(|taken| sent >= taken.saturating_add(MOST_CHUNKS_AHEAD)) {
+            taken = Some(reports.recv().map_err(io::Error::other)?);
+        }
+    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
+use std::process::{ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -99,7 +99,13 @@ fn run(
     let (began, stopwatch, sender) = (sys::now(), Instant::now(), Arc::new(Mutex::new(stream.try_clone()?)));
     let mut child = command.spawn()?;
     let (input, orders) = (child.stdin.take(), stream.try_clone()?);
-    threads::spawn(move || obey(orders, input))?;
+    let (reporter, is_paced) = (sender.clone(), task.paces_input);
+    let report_taken = move |chunks| {
+        if is_paced {
+            let _ = reporter.lock().map(|stream| protocol::send(&*stream, &TaskTraffic::InputTaken(chunks)));
+        }
+    };
+    threads::spawn(move || obey(orders, input, report_taken))?;
     let outputs = [
         child.stdout.take().map(|output| pump(output, TaskTraffic::Output, sender.clone())),
         child.stderr.take().map(|errors| pump(errors, TaskTraffic::Errors, sender)),
@@ -126,10 +132,15 @@ fn run(
 }
 
 /// Input is written by a further thread, so that a task which does not read can still be killed.
-fn obey(stream: UnixStream, input: Option<impl Write + Send + 'static>) {
+fn obey(stream: UnixStream, input: Option<ChildStdin>, report_taken: impl Fn(u64) + Send + 'static) {
     let (sender, chunks) = flume::bounded::<BString>(1024);
-    let feed = move |mut input| {
-        chunks.iter().take_while(|chunk| !chunk.is_empty()).try_for_each(|chunk| Write::write_all(&mut input, &chunk))
+    let feed = move |mut input: ChildStdin| -> io::Result<()> {
+        report_taken(0);
+        for (count, chunk) in (1..).zip(chunks.iter().take_while(|chunk| !chunk.is_empty())) {
+            input.write_all(&chunk)?;
+            report_taken(count);
+        }
+        Ok(())
     };
     let _ = threads::spawn(move || input.map(feed));
     loop {

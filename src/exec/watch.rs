@@ -18,6 +18,7 @@ use crate::model::run::{Exit, Fault, Status};
 use crate::model::time::finite_duration;
 use crate::sys::cgroup::Cgroup;
 use crate::sys::process::{self, Reaped};
+use crate::sys::signals;
 use crate::sys::signals::{Signal, wait_for_input};
 use crate::sys::tree::{self, Identity, Process};
 use crate::sys::{self, usage_file};
@@ -203,10 +204,14 @@ impl<'a> Watch<'a> {
     fn terminate(&mut self) {
         if self.launch.wants_warning {
             self.warn(Signal::SIGUSR2, TimedStep::Kill);
-            // A stopped job could not act on the warning.
-            self.signal_all(Signal::SIGCONT);
         } else {
             self.plan(Duration::ZERO, TimedStep::Kill);
+        }
+        // A stopped job could act on no signal but SIGKILL.
+        if self.launch.wants_warning || self.launch.methods.terminate.is_some() {
+            self.steps.retain(|(_, step)| !matches!(step, TimedStep::Stop | TimedStep::Freeze));
+            self.freeze(false);
+            self.signal_all(Signal::SIGCONT);
         }
     }
 
@@ -240,10 +245,10 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// A site's method is a signal's name or a command; without one, the usual signal is sent.
+    /// A site's method is a signal or a command; without one, the usual signal is sent.
     fn apply(&self, method: Option<&str>, usual: Signal) {
         let Some(method) = method else { return self.signal_all(usual) };
-        if let Ok(signal) = method.parse() {
+        if let Some(signal) = signals::named(method) {
             return self.signal_all(signal);
         }
         let mut placeholders = self.launch.placeholders.clone();

@@ -39,6 +39,9 @@ pub struct Task {
     /// An agent of the first release would take the order for the end of the stream.
     #[serde(default)]
     pub can_be_suspended: bool,
+    /// Its command wants to hear how much input it has taken.
+    #[serde(default)]
+    pub paces_input: bool,
 }
 
 /// How many tasks a run may have on a host.

@@ -131,6 +131,9 @@ pub struct TaskRequest {
     pub command: BString,
     pub variables: Environment,
     pub directory: Option<BString>,
+    /// The command can read `TaskTraffic::InputTaken`. One of the first release cannot.
+    #[serde(default)]
+    pub paces_input: bool,
 }
 
 /// Between `qrsh -inherit` and its task, once the request is granted.
@@ -144,4 +147,7 @@ pub enum TaskTraffic {
     Suspend(bool),
     Kill,
     Exit(Exit),
+    /// How many chunks of input the task has taken so far. The command sends only a few more, since input that piled up
+    /// on the way would hold back the order to kill the task.
+    InputTaken(u64),
 }

@@ -59,6 +59,14 @@ pub fn restore_child_signal() {
     set_disposition(libc::SIGCHLD, libc::SIG_DFL);
 }
 
+/// From `SIGTERM`, `TERM` or `15`.
+pub fn named(word: &str) -> Option<Signal> {
+    match word.parse::<i32>() {
+        Ok(number) => Signal::try_from(number).ok(),
+        Err(_) => format!("SIG{}", word.strip_prefix("SIG").unwrap_or(word)).parse().ok(),
+    }
+}
+
 /// `KILL` for 9.
 pub fn short_name(number: u8) -> String {
     Signal::try_from(i32::from(number))

@@ -72,7 +72,8 @@ impl Process {
             identity: Identity { pid, start: field(22)? },
             parent: field(4)? as u32,
             session: field(6).unwrap_or(0) as u32,
-            is_zombie: fields.first() == Some(&"Z"),
+            // A process whose main thread has exited shows as one too, while its other threads run on.
+            is_zombie: fields.first() == Some(&"Z") && field(20).is_none_or(|threads| threads <= 1),
             user_time: (field(14)? + field(16)?) as f64 / ticks,
             system_time: (field(15)? + field(17)?) as f64 / ticks,
             own_time: (field(14)? + field(15)?) as f64 / ticks,

@@ -61,3 +61,30 @@ fn only_a_cgroup_keeps_a_daemon_from_outliving_a_killed_shepherd() {
         cell.ok(&format!("kill {daemon}"));
     }
 }
+
+#[test]
+fn a_process_whose_main_thread_has_exited_is_killed_with_its_job() {
+    let source = "#include <pthread.h>\n#include <unistd.h>\nvoid *stay(void *_) { sleep(300); return 0; }\n\
+                  int main() { pthread_t other; pthread_create(&other, 0, stay, 0); pthread_exit(0); }\n";
+    for cell in both_ways() {
+        cell.write("headless.c", source);
+        cell.ok("cc -pthread -o headless headless.c");
+        let stat = format!("/proc/{}/stat", start_daemon(&cell, "exec ./headless"));
+        until("its main thread has exited", || std::fs::read_to_string(&stat).unwrap().contains(") Z "));
+        cell.write("go", "");
+        cell.await_states("");
+        assert!(!std::path::Path::new(&stat).exists());
+    }
+}
+
+#[test]
+fn a_parallel_task_that_does_not_read_its_input_is_killed_with_its_job() {
+    let cell = Cell::with_slots(2);
+    // It reads much at first, and leaves the rest time to pile up.
+    cell.write("task.sh", "head -c 20000000 | wc -c >taken; sleep 1; echo $$ >task; exec sleep 300");
+    cell.ok("qsub $QUIET -cwd -pe mpi 2 'yes | qrsh -inherit -cwd $(qconf -sel) bash task.sh'");
+    let task = cell.written("task").parse().unwrap();
+    cell.ok("qdel 1");
+    until("the task has gone", || !is_alive(task));
+    assert_eq!(cell.read("taken"), "20000000\n");
+}

@@ -86,3 +86,21 @@ jsv_main
     let seen = cell.output_of("qsub -jsv ./verify -l s_rt=50,h_cpu=30 -v 'WORD=$(a  b)'", job);
     assert_eq!(seen, "$(a  b) on lx\nh_cpu=60,h_rt=100\n");
 }
+
+#[test]
+fn a_terminate_method_may_be_any_spelling_of_a_signal_and_reaches_a_suspended_job() {
+    for signal in ["SIGTERM", "TERM", "15"] {
+        let cell = Cell::new();
+        cell.ok(&format!("qconf -mattr queue terminate_method {signal} all.q"));
+        cell.write(
+            "job.sh",
+            "#!/bin/bash\ntrap 'echo told >ended; exit' TERM\necho $$ >up\nwhile :; do sleep 0.1; done\n",
+        );
+        cell.ok("qsub -V -cwd -o /dev/null -j y job.sh");
+        let state = format!("/proc/{}/stat", cell.written("up"));
+        cell.ok("qmod -sj 1");
+        until("it is stopped", || std::fs::read_to_string(&state).unwrap().contains(") T "));
+        cell.ok("qdel 1");
+        assert_eq!(cell.written("ended"), "told");
+    }
+}

@@ -18,7 +18,7 @@ pub(in crate::ops) fn grant_task(
     cx: &Context,
     request::Inherit(request): &request::Inherit,
 ) -> OpResult<Box<Task>> {
-    let TaskRequest { job: id, task, host, command, variables, directory } = TaskRequest::clone(request);
+    let TaskRequest { job: id, task, host, command, variables, directory, paces_input } = TaskRequest::clone(request);
     let is_meant = |run: &&Run| run.id.task == task && run.stop_reason.is_none() && cx.caller.owns(&run.demand.owner);
     let (Some(job), Some(run)) = (spool.jobs.get(id), spool.runs.of(id).find(is_meant)) else {
         return deny(Denial::NoRunForTask(id));
@@ -70,6 +70,7 @@ pub(in crate::ops) fn grant_task(
         accounting_line: None,
         slots: Some(slots),
         can_be_suspended: capabilities.is_local || capabilities.has_full_agent,
+        paces_input,
     }))
 }
 

@@ -75,6 +75,7 @@ fn table() -> Vec<(Who, Request)> {
         command: "true".into(),
         variables: Default::default(),
         directory: None,
+        paces_input: true,
     };
     vec![
         (Stranger, submission("").into()),

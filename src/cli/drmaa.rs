@@ -50,7 +50,7 @@ enum Call {
     },
     Control {
         jobs: Vec<String>,
-        action: String,
+        action: ControlAction,
     },
     /// Returns all that have ended, once any or all have.
     Wait {
@@ -88,7 +88,7 @@ fn answer(client: &mut Client, call: Call) -> CallResult {
         Call::Open { contact } => open(client, contact),
         Call::Submit { template, bulk, contact } => submit(client, &template, bulk, contact),
         Call::Status { job } => status(client, &job).map(Value::from),
-        Call::Control { jobs, action } => control(client, &jobs, &action).map(|()| Value::Null),
+        Call::Control { jobs, action } => control(client, &jobs, action).map(|()| Value::Null),
         Call::Wait { jobs, all, seconds } => wait(client, &jobs, all, seconds.map(Duration::from_secs)),
     }
 }
@@ -313,8 +313,18 @@ fn selection(jobs: &[String]) -> CallResult<Selection> {
     Ok(Selection { jobs: jobs.collect::<CallResult<_>>()?, users: Vec::new() })
 }
 
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum ControlAction {
+    Suspend,
+    Resume,
+    Hold,
+    Release,
+    Terminate,
+}
+
 /// With several jobs, those that have ended meanwhile are no fault.
-fn control(client: &mut Client, names: &[String], action: &str) -> CallResult<()> {
+fn control(client: &mut Client, names: &[String], action: ControlAction) -> CallResult<()> {
     let jobs = selection(names)?;
     let holds = |set, release| request::Alter::holds(jobs.clone(), set, release);
     let switch = |action| request::Control {
@@ -324,19 +334,22 @@ fn control(client: &mut Client, names: &[String], action: &str) -> CallResult<()
     let report = match action {
         // With no jobs, a request would mean all of the user's.
         _ if names.is_empty() => return Ok(()),
-        "suspend" => client.ask(switch(Action::Suspend))?,
-        "resume" => client.ask(switch(Action::Unsuspend))?,
-        "hold" => client.ask(holds(Holds::USER, Holds::empty()))?,
-        "release" => client.ask(holds(Holds::empty(), Holds::USER))?,
-        _ => client.ask(request::Delete { jobs: jobs.clone(), force: false })?,
+        ControlAction::Suspend => client.ask(switch(Action::Suspend))?,
+        ControlAction::Resume => client.ask(switch(Action::Unsuspend))?,
+        ControlAction::Hold => client.ask(holds(Holds::USER, Holds::empty()))?,
+        ControlAction::Release => client.ask(holds(Holds::empty(), Holds::USER))?,
+        ControlAction::Terminate => client.ask(request::Delete { jobs: jobs.clone(), force: false })?,
     };
     let failure = |notice: &Notice| match notice {
         Notice::Denied(why) => Some(Failure("authorisation", why.clone())),
         _ if names.len() > 1 => None,
         Notice::NotStarted(_) | Notice::Task { result: Effected::AlreadySo, .. }
-            if matches!(action, "suspend" | "resume") =>
+            if matches!(action, ControlAction::Suspend | ControlAction::Resume) =>
         {
-            Some(Failure(if action == "suspend" { "suspend" } else { "resume" }, notices::line(notice, &report)))
+            Some(Failure(
+                if action == ControlAction::Suspend { "suspend" } else { "resume" },
+                notices::line(notice, &report),
+            ))
         }
         _ => notice.is_failure().then(|| unknown(&names[0])),
     };
@@ -362,7 +375,7 @@ fn wait(client: &mut Client, jobs: &[String], all: bool, patience: Option<Durati
                         TaskRecord::Live(row) => parked.extend(row.error.as_ref().map(|_| job.clone())),
                     }
                 }
-                control(client, &parked, "terminate")?;
+                control(client, &parked, ControlAction::Terminate)?;
                 if ended.len() == jobs.len() || (!all && !ended.is_empty()) {
                     return Ok(ended.into());
                 }
@@ -375,6 +388,7 @@ fn wait(client: &mut Client, jobs: &[String], all: bool, patience: Option<Durati
             return Err(Failure("communication", "the caller has gone".to_owned()));
         }
         std::thread::sleep(pause);
+        client.check_spool_remains()?;
         pause = Duration::from_millis(250).min(pause * 2);
     }
 }

@@ -132,7 +132,10 @@ pub fn main(client: &mut Client, Logs { job: word, follow, lines }: &Logs) -> Re
         // A file that appears later is all new.
         lines = None;
         match (*follow && is_live, logs.is_empty()) {
-            (true, _) => std::thread::sleep(FOLLOWING_INTERVAL),
+            (true, _) => {
+                std::thread::sleep(FOLLOWING_INTERVAL);
+                client.check_spool_remains()?;
+            }
             (false, true) => bail!("job {word} has not run; `qspool why {job}` says why"),
             (false, false) => return unread.map_or(Ok(()), |error| Err(error.into())),
         }

@@ -68,7 +68,7 @@ pub fn main(mut client: Client) -> Result<()> {
     let screen = Screen::new(snapshot(&mut client, false)?);
     let ((news, inbox), (instructions, instructed), (nudge, nudged)) =
         (flume::unbounded(), flume::unbounded(), flume::unbounded());
-    let (watching, serving, mut watcher) = (news.clone(), news.clone(), Client::new(client.layout.clone()));
+    let (watching, serving, mut watcher) = (news.clone(), news.clone(), Client::of_existing(client.layout.clone()));
     threads::spawn(move || watch(&mut watcher, &watching, &nudged))?;
     threads::spawn(move || serve(&mut client, &serving, &instructed, &nudge))?;
     let mut terminal = ratatui::try_init()?;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use super::error::ClientError;
+use super::socket::Patience;
 use crate::model::time::Backoff;
 use crate::sys::layout::Layout;
 use crate::sys::{self, OnFile};
@@ -24,7 +25,12 @@ pub fn unanswered(layout: &Layout) -> Vec<PathBuf> {
     all.filter(|path| path.extension().is_some_and(|kind| kind == "request") && !answer_to(path).exists()).collect()
 }
 
-pub(super) fn exchange(layout: &Layout, frame: &[u8], may_take_long: bool) -> Result<Vec<u8>, ClientError> {
+pub(super) fn exchange(
+    layout: &Layout,
+    frame: &[u8],
+    is_waiter: bool,
+    patience: &Patience,
+) -> Result<Vec<u8>, ClientError> {
     let request =
         layout.mailbox().join(format!("{:016x}.request", getrandom::u64().unwrap_or(std::process::id().into())));
     sys::write_whole(&request, frame).on_file("write", &request)?;
@@ -32,7 +38,7 @@ pub(super) fn exchange(layout: &Layout, frame: &[u8], may_take_long: bool) -> Re
     let answer = loop {
         match fs::read(answer_to(&request)) {
             Ok(answer) => break Ok(answer),
-            Err(_) if !may_take_long && began.elapsed() > PATIENCE => {
+            Err(_) if (!is_waiter && began.elapsed() > PATIENCE) || patience.check().is_err() => {
                 break Err(ClientError::Unanswered(Box::new(ClientError::CutOff)));
             }
             Err(_) => thread::sleep(PAUSE.after(pauses)),

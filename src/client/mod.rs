@@ -136,7 +136,7 @@ impl Client {
         // Its job goes on, so a waiter sits out any absence of the dispatcher.
         let is_waiter = matches!(envelope.request, Request::Wait(_));
         if Transport::of(&self.layout) == Transport::Mailbox {
-            return mailbox::exchange(&self.layout, &frame, is_waiter);
+            return mailbox::exchange(&self.layout, &frame, is_waiter, &self.patience);
         }
         let (may_take_long, is_change) = (envelope.request.class() == Class::SlowQuery, envelope.token.is_some());
         let (mut envelope, mut began, mut pauses, mut was_sent) = (Some(envelope), Instant::now(), 0, false);
@@ -156,7 +156,7 @@ impl Client {
             self.patience.check()?;
             self.follow_membership()?;
             let mut obstacle = match Transport::of(&self.layout) {
-                Transport::Mailbox => return mailbox::exchange(&self.layout, &frame, is_waiter),
+                Transport::Mailbox => return mailbox::exchange(&self.layout, &frame, is_waiter, &self.patience),
                 Transport::Relayed | Transport::Socket if is_waiter => None,
                 Transport::Relayed => socket::absent_agent(&self.layout, began, was_sent)
                     .map(|absence| if was_turned_away { ClientError::TurnedAway } else { absence }),

@@ -64,7 +64,7 @@ pub(super) fn exchange(
     connection.set_write_timeout(Some(PATIENCE))?;
     connection.set_read_timeout((!may_take_long).then_some(PATIENCE))?;
     connection.write_all(frame)?;
-    if may_take_long && !patience.await_answer(connection) {
+    if (may_take_long || matches!(patience, Patience::Until(_))) && !patience.await_answer(connection) {
         return Err(io::ErrorKind::ConnectionAborted.into());
     }
     protocol::read_answer(&mut connection)
@@ -74,7 +74,7 @@ pub(super) fn exchange(
 pub(super) fn absent_dispatcher(layout: &Layout, since: Instant, was_sent: bool) -> Option<ClientError> {
     let holder = claim::find(layout).map(|rival| rival.claimant);
     let patience = match holder {
-        Some(holder) if holder.boot != machine::boot_id() && holder.host != machine::host_name() => {
+        Some(holder) if machine::is_other(&holder.host, &holder.boot) => {
             return Some(ClientError::elsewhere(layout, holder.host));
         }
         _ if was_sent => PATIENCE,

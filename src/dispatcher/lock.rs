@@ -55,7 +55,7 @@ pub struct LockHolder {
 
 impl LockHolder {
     pub fn is_on_another_machine(&self) -> bool {
-        self.boot != machine::boot_id() && self.host != machine::host_name()
+        machine::is_other(&self.host, &self.boot)
     }
 }
 

@@ -85,8 +85,12 @@ pub fn main(layout: Layout, name: String) -> io::Result<()> {
     let (link, inbox) = Link::new(layout, name);
     let accepting = link.clone();
     threads::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            relay::admit(&accepting, stream);
+        for stream in listener.incoming() {
+            match stream {
+                Ok(stream) => relay::admit(&accepting, stream),
+                // Out of descriptors, it would fail again at once.
+                Err(_) => std::thread::sleep(std::time::Duration::from_millis(50)),
+            }
         }
     })?;
     let orders = link.sync(LinkReport::new(None, Vec::new()), None).unwrap_or_default();

@@ -32,6 +32,11 @@ pub fn identity_of(host: &str, boot: &str) -> String {
     format!("{host},{boot}")
 }
 
+/// Another name alone is a container on this machine, and another boot alone is this machine before a restart.
+pub fn is_other(host: &str, boot: &str) -> bool {
+    boot != boot_id() && host != host_name()
+}
+
 pub fn arch() -> String {
     match std::env::consts::ARCH {
         "x86_64" => "lx-amd64".to_owned(),

@@ -180,3 +180,31 @@ fn a_job_of_a_removed_spool_leaves_the_new_spools_job_alone() {
         assert_eq!(cell.accounted(1, "exit_status"), "0", "{removed}");
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn reservations_and_failed_jobs_follow_the_spool_to_a_new_host_name() {
+    let cell = Cell::with_slots(1);
+    let named = |name: &str, script: &str| cell.ok(&format!("unshare --uts bash -ec 'hostname {name}; {script}'"));
+    cell.ok("qspool scheduler manual");
+    until("the dispatcher has left", || cell.processes("dispatcher").is_empty());
+    named(
+        "old",
+        "qsub $QUIET -l h=old false; qspool dispatch; ! qspool wait 1; qrsub -a $(date -d tomorrow +%Y%m%d%H%M) -d 60",
+    );
+    let said = named("new", "qconf -mattr queue seq_no 1 all.q; qspool retry 1; qstat -j 1; qrstat -ar 1");
+    assert!(said.contains("hostname=new") && said.contains("all.q@new=1"), "{said}");
+}
+
+#[test]
+fn following_a_log_does_not_bring_a_removed_spool_back() {
+    let cell = Cell::new();
+    cell.ok(
+        "qspool scheduler manual; qsub -cwd -V -b y 'echo up; until [ -e go ]; do sleep 0.05; done'; qspool dispatch",
+    );
+    let mut follower = cell.command("exec qspool logs -f 1 >followed 2>complaint").spawn().unwrap();
+    cell.written("followed");
+    cell.ok("mv root gone");
+    assert!(!follower.wait().unwrap().success() && !cell.path("root").exists());
+    cell.ok("mv gone root; touch go");
+}

@@ -178,13 +178,18 @@ impl Partition<'_> {
         let (in_hand, layout) = (self.requests_in_hand.clone(), self.link.layout.clone());
         let caller = Caller { user: owner.clone(), host: Some(self.link.name.clone()) };
         if in_hand.lock().is_ok_and(|mut paths| paths.len() < MOST_IN_HAND && paths.insert(request.clone())) {
-            let _ = threads::spawn(move || {
+            let path = request.clone();
+            let started = threads::spawn(move || {
                 if let Ok(Ok(frame)) = user::act_as(owner.as_ref(), || batch::read_plain_file(&request)) {
                     let answer = relay::answer(&layout, &frame, &caller);
                     let _ = user::act_as(owner.as_ref(), || sys::write_whole(&mailbox::answer_to(&request), &answer));
                 }
                 let _ = in_hand.lock().map(|mut paths| paths.remove(&request));
             });
+            // The next look at the mailbox tries again.
+            if started.is_err() {
+                let _ = self.requests_in_hand.lock().map(|mut paths| paths.remove(&path));
+            }
         }
     }
 

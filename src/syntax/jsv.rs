@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use super::job_options::{Item, JobOptions, QSUB};
 use super::join;
-use super::options::Words;
+use super::options::{Stop, Words};
 use crate::model::binding::Strategy;
 use crate::model::demand::{Demand, SlotRanges, Strength};
 use crate::model::details::{Details, HostPath, PathList};
@@ -186,13 +186,18 @@ pub fn corrected(old: &JobSpec, given: &Parameters, now: Timestamp) -> Result<Jo
                     None,
                 );
             }
+            // These steer the command, whose work is done.
+            "terse" | "V" => {}
             "h" | "notify" | "b" | "pe_min" | "pe_max" | "t_max" | "t_step" | "w" => {}
             _ if name.starts_with("CMD") || name.starts_with("binding_") => {}
             _ => add(&[&format!("-{name}")], Some(value)),
         }
     }
     let mut options = JobOptions::new(now);
-    QSUB.read(&mut options, &mut Words::new(words)).map_err(|error| error.to_string())?;
+    let mut words = Words::new(words);
+    if QSUB.read(&mut options, &mut words).map_err(|error| error.to_string())? != Stop::End {
+        return Err(format!("its parameter {} takes no such value", words.option().trim_start_matches('-')));
+    }
     let Details { script, lines, origin, exported, variables, session, directive_prefix, .. } = old.details.clone();
     let mut spec = JobSpec {
         details: Details {
@@ -218,6 +223,7 @@ pub fn corrected(old: &JobSpec, given: &Parameters, now: Timestamp) -> Result<Jo
         (0..count).map(|at| given.get(&format!("CMDARG{at}")).cloned().unwrap_or_default()).collect();
     spec.details.command = given.get("CMDNAME").cloned().unwrap_or_default();
     spec.details.umask = old.details.umask;
+    spec.attributes.drmaa_session.clone_from(&old.attributes.drmaa_session);
     if !is_changed("t_") {
         spec.attributes.selected.clone_from(&old.attributes.selected);
     }
@@ -291,5 +297,25 @@ pub fn name_of(setting: &Setting) -> &'static str {
         Setting::Shell(_) => "S",
         Setting::StartAfter(_) => "a",
         Setting::Terminal(_) => "pty",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn corrected_with(added: &[(&str, &str)]) -> Result<JobSpec, String> {
+        let mut old = JobSpec::default();
+        (old.attributes.name, old.attributes.drmaa_session) = ("job".into(), Some("session".into()));
+        let mut given = parameters(&old);
+        given.extend(added.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())));
+        corrected(&old, &given, Timestamp(0))
+    }
+
+    #[test]
+    fn a_correction_keeps_the_drmaa_session_and_loses_no_parameter() {
+        let new = corrected_with(&[("V", "y"), ("terse", "y"), ("tc", "3")]).unwrap().attributes;
+        assert_eq!((new.drmaa_session.as_deref(), new.max_running), (Some("session"), Some(3)));
+        assert_eq!(corrected_with(&[("soft", "y")]).unwrap_err(), "its parameter soft takes no such value");
     }
 }

@@ -8,6 +8,7 @@ use rusqlite::params;
 use serde::Deserialize;
 
 use super::{Store, Stored, decode, encode};
+use crate::model::binding::Strategy;
 use crate::model::collections::InsertAll;
 use crate::model::details::{Details, Environment, Origin};
 use crate::model::ids::JobId;
@@ -65,6 +66,11 @@ impl Store {
         }
         if let Some(lines) = details.lines.as_ref().and_then(|lines| lines.stored) {
             self.write_in_format_3("INSERT INTO job_lines VALUES (?, ?)", [job.0, lines.0])?;
+        }
+        let binds_amount =
+            details.binding.as_ref().is_some_and(|binding| matches!(binding.strategy, Strategy::Amount(_)));
+        if binds_amount || details.umask.is_some() {
+            self.require_format_3()?;
         }
         self.write("INSERT INTO details VALUES (?, ?, ?, ?)", params![job.0, base, difference, encode(&details)])
     }

@@ -26,11 +26,16 @@ struct Record<'a> {
 }
 
 /// Whether format 2's release would run the job otherwise than it has asked.
-fn needs_format_3(attributes: &JobAttributes) -> bool {
+fn needs_format_3(Job { attributes, demand, .. }: &Job) -> bool {
     attributes.max_failures > 0
         || attributes.max_retries > 0
         || attributes.has_end_command
         || attributes.dependency(DependencyKind::EachTaskSuccess).is_some()
+        || attributes.dependencies.iter().any(|dependency| !dependency.tasks.is_empty())
+        || demand.is_beyond_slurm()
+        || demand.allocation.is_some()
+        || !demand.slave.queues.is_empty()
+        || demand.avoids_master
 }
 
 impl Store {
@@ -92,7 +97,7 @@ impl Store {
         };
         let record = encode(&record);
         let values = params![job.id.0, encode(&job.demand), record];
-        if needs_format_3(&job.attributes) {
+        if needs_format_3(job) {
             self.write_in_format_3(sql, values)?
         } else {
             self.write(sql, values)?

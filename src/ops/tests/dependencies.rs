@@ -171,3 +171,21 @@ fn each_task_behind_a_stage_of_arrays_waits_for_its_own_task_in_all_of_them() {
     assert_eq!(bench.pass(), [51]);
     assert_eq!(bench.states()[50..], ["51.1:r", "51.2:hqw"]);
 }
+
+#[test]
+fn a_job_that_the_earlier_release_would_misread_raises_the_format() {
+    for options in [
+        "-after_ok 1.2",
+        "-pe mpi 2 -par 1",
+        "-pe mpi 2 -masterl h_vmem=1G",
+        "-t 1-2 -tcon y",
+        "-umask 077",
+        "-bamount 1",
+    ] {
+        let mut bench = Bench::with_slots(0);
+        bench.ok(submission("-t 1-3"));
+        assert_eq!(bench.format(), 2);
+        bench.ok(submission(options));
+        assert_eq!(bench.format(), 3, "{options}");
+    }
+}

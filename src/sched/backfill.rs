@@ -89,7 +89,8 @@ impl Scheduler {
         Some(Shadow { first, extra: promise.debits.iter().map(extra).collect(), promise, is_predicted })
     }
 
-    fn is_personal(&self, counter: CounterId) -> bool {
+    /// Whether it is a limit on some users or projects, and not on the size of the cluster.
+    pub(super) fn is_personal(&self, counter: CounterId) -> bool {
         if self.cluster.rules.is_empty() && self.cluster.policy.max_running_per_user.is_none() {
             return false;
         }

@@ -17,7 +17,7 @@ use super::workers::Workers;
 use super::{Ready, Scheduler, Situation};
 use crate::model::cluster::Level;
 use crate::model::complex::Units;
-use crate::model::demand::{Allocation, Demand};
+use crate::model::demand::Demand;
 use crate::model::ids::InstanceId;
 use crate::model::ids::JobId;
 use crate::model::queue::Condition;
@@ -198,15 +198,13 @@ impl Scheduler {
     pub fn possible_instances(&mut self, demand: &Rc<Demand>) -> IndexVec<InstanceId, bool> {
         let plan = Plan::new(Rc::new(Needs::of(demand, &self.cluster)), &self.cluster, &self.loads, &mut self.ledger);
         let free = |id| self.ledger.get(id).capacity;
-        let spans_hosts =
-            plan.alternatives.iter().any(|way| way.environment.is_some() && way.allocation != Allocation::OneHost);
         let may_use = self.may_use(&plan.needs);
         let is_possible = |instance| {
             let open = &[instance];
             let search = self.search(Horizon::Ever, Workers::Assumed, open, free);
             may_use(instance)
                 && checks::check_loads(&self.cluster, &self.loads, &plan.needs, instance, Horizon::Ever).is_ok()
-                && (spans_hosts || search.place(&plan).is_some())
+                && (plan.spans_hosts() || search.place(&plan).is_some())
         };
         let possible: IndexVec<InstanceId, bool> = self.cluster.instances.indices().map(is_possible).collect();
         // It may need several queues of a host together.

@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 
-use super::ledger::Counted;
 use super::timeline::Period;
 use super::workers::Workers;
 use super::{Category, Needs, Scheduler, Situation};
@@ -27,9 +26,12 @@ impl Scheduler {
             let (Some(first), None) = (queue.values().next(), plan.needs.demand.reservation) else { return false };
             let period = Period::lasting(situation.now, plan.needs.duration);
             // A user at a quota would gain nothing from others' waiting.
-            let free = |id| match self.ledger.counted(id) {
-                Some(Counted::Quota(..) | Counted::UserJobs(_)) => self.ledger.free(id),
-                _ => self.ledger.get(id).capacity.saturating_sub(booked.most_booked(id, period)),
+            let free = |id| {
+                if self.is_personal(id) {
+                    self.ledger.free(id)
+                } else {
+                    self.ledger.get(id).capacity.saturating_sub(booked.most_booked(id, period))
+                }
             };
             let open = &*self.open_long_enough(&open, &plan.needs, situation.now, situation);
             let search = self.search(Horizon::Now, Workers::Assumed, open, free);

@@ -191,9 +191,11 @@ impl Needs {
         self.gpus.iter().chain(&self.of_script().gpus).all(|filter| filter.accepts(card))
     }
 
-    /// In whole GPUs, by whichever of their usual names it asks for most.
+    /// In whole GPUs, by whichever of their names it asks for most.
     pub(super) fn gpu_count(&self, cluster: &Cluster) -> Option<(Units, Debit)> {
-        let is_of_gpus = |id: ComplexId| aliases::meaning(&cluster.complexes[id].name) == Some(Meaning::Gpus);
+        let is_of_gpus = |id: ComplexId| {
+            cluster.complexes[id].is_of_gpus || aliases::meaning(&cluster.complexes[id].name) == Some(Meaning::Gpus)
+        };
         let amounts = self.amounts.iter().filter(|(id, ..)| is_of_gpus(*id));
         let counts = amounts.map(|&(id, units, debit)| (cluster.complexes[id].number(units).ceil() as Units, debit));
         counts.max_by_key(|(count, _)| *count)

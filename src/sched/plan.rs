@@ -49,6 +49,12 @@ pub struct Candidate {
 }
 
 impl Plan {
+    /// Whether a job's slots may lie on several hosts.
+    pub(super) fn spans_hosts(&self) -> bool {
+        self.needs.demand.master_allocation.is_some()
+            || self.alternatives.iter().any(|way| way.environment.is_some() && way.allocation != Allocation::OneHost)
+    }
+
     pub fn new(needs: Rc<Needs>, cluster: &Cluster, loads: &Loads, ledger: &mut Ledger) -> Plan {
         let roles = roles(&needs.demand, cluster);
         let alternative = |environment| Alternative::new(&needs, environment, &roles, cluster, loads, ledger);

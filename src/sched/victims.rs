@@ -15,7 +15,7 @@ use super::plan::Plan;
 use super::timeline::{Period, Timeline};
 use crate::model::collections::SortIndirectly;
 use crate::model::complex::Units;
-use crate::model::demand::{Allocation, SlotRanges};
+use crate::model::demand::SlotRanges;
 use crate::model::ids::{HostId, InstanceId, RunId};
 use crate::model::refusal::Horizon;
 use crate::model::time::Timestamp;
@@ -217,13 +217,7 @@ impl VictimSearch<'_> {
 
     /// The groups of instances that are searched by themselves.
     fn scopes(&self, open: &[InstanceId]) -> Vec<Vec<InstanceId>> {
-        let spans_hosts = self.plan.needs.demand.master_allocation.is_some()
-            || self
-                .plan
-                .alternatives
-                .iter()
-                .any(|way| way.environment.is_some() && way.allocation != Allocation::OneHost);
-        if spans_hosts {
+        if self.plan.spans_hosts() {
             return vec![open.to_vec()];
         }
         let mut hosts = FastMap::<HostId, Vec<InstanceId>>::default();

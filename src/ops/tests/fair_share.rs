@@ -292,3 +292,17 @@ fn a_busy_week_delivers_the_targets() {
     println!("Ann got {anns:.2}%");
     assert!((anns - 70.0).abs() < 2.0, "{anns}");
 }
+
+#[test]
+fn a_quota_on_the_size_of_hosts_does_not_lift_a_cap() {
+    let mut bench = with_shares();
+    bench.ok(edit(Kind::Queue, "all.q", "slots", "2"));
+    bench.ok(request::Configure(Change::AddRule { set: "size".into(), rule: "hosts {*} to slots=2".into() }));
+    bench.set_params("FSPOLICY=DEDICATEDPS,FSTARGET.user.bob=50%");
+    let first = bench.start_as("bob", 100, "");
+    bench.submit_as("ann", "-pe smp 2");
+    bench.submit_as("bob", "");
+    assert!(bench.pass().is_empty());
+    bench.end(first, |_| {});
+    assert_eq!(bench.pass(), [first + 1]);
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Bench, deletion, edit, set_clock, submission};
 use crate::model::agent::Findings;
-use crate::model::config::{Kind, Mode};
+use crate::model::config::{GLOBAL, Kind, Mode, Object};
 use crate::model::contact::Contact;
 use crate::model::ids::{RunId, WorkerId};
 use crate::model::load::{Sample, Space};
@@ -387,4 +387,18 @@ fn an_urgent_job_pushes_others_off_a_worker() {
     let killed = Progress::Ended(Exit::killed(sys::now(), sys::now(), None));
     bench.hear_worker(worker, victims.into_iter().map(|run| (run, killed.clone())).collect());
     assert_eq!(bench.pass(), [2]);
+}
+
+#[test]
+fn gpus_under_a_sites_own_name_are_asked_of_slurm() {
+    let mut bench = Bench::with_slots(0);
+    let complex = Object::named("a100").with("shortcut", "a100").with("type", "RSMAP").with("consumable", "JOB");
+    bench.ok(request::Configure(Change::Add(Kind::Complex, vec![complex])));
+    let gpus = |bench: &Bench| {
+        let demand = submission("-l a100=4").spec.demand.into();
+        bench.spool.scheduler().needs(&demand).gpus_for(1, bench.spool.cluster())
+    };
+    assert_eq!(gpus(&bench), 0);
+    bench.ok(edit(Kind::Settings, GLOBAL, "qmaster_params", "GPU_RESOURCES=a100"));
+    assert_eq!(gpus(&bench), 4);
 }

@@ -103,6 +103,7 @@ impl Serialize for JobSet {
 impl<'de> Deserialize<'de> for JobSet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<JobSet, D::Error> {
         let pairs = Vec::<(u32, u32)>::deserialize(deserializer)?;
-        Ok(JobSet(pairs.into_iter().map(|(start, length)| start..start.saturating_add(length)).collect()))
+        let ranges = Vec::from_iter(pairs.into_iter().map(|(start, length)| start..start.saturating_add(length)));
+        NumberSet::received(&ranges).map(JobSet)
     }
 }

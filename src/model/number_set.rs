@@ -9,6 +9,8 @@ use smallvec::SmallVec;
 
 /// A set with more ranges than this becomes a bitmap.
 const MOST_RANGES: usize = 128;
+/// Far more than an array has tasks, or a spool jobs.
+const MOST_IN_BITMAP: usize = 1 << 26;
 
 /// Numbers below `u32::MAX`. It is stored and sent as a list of ranges.
 #[derive(Clone, Debug, Default)]
@@ -46,6 +48,14 @@ impl NumberSet {
         let mut set = NumberSet::default();
         set.insert(range);
         set
+    }
+
+    /// From a message, whose few bytes must not make a bitmap of gigabits.
+    pub(super) fn received<E: serde::de::Error>(ranges: &[Range<u32>]) -> Result<NumberSet, E> {
+        if ranges.len() > MOST_RANGES && ranges.iter().map(ExactSizeIterator::len).sum::<usize>() > MOST_IN_BITMAP {
+            return Err(E::custom("a set has too many members"));
+        }
+        Ok(ranges.iter().cloned().collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -263,7 +273,7 @@ impl Serialize for NumberSet {
 
 impl<'de> Deserialize<'de> for NumberSet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<NumberSet, D::Error> {
-        Ok(SmallVec::<[Range<u32>; 2]>::deserialize(deserializer)?.into_iter().collect())
+        NumberSet::received(&SmallVec::<[Range<u32>; 2]>::deserialize(deserializer)?)
     }
 }
 
@@ -272,6 +282,15 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+
+    #[test]
+    fn a_message_cannot_ask_for_a_huge_bitmap() {
+        let read = |last: Range<u32>| {
+            let ranges = Vec::from_iter((0..200).map(|at| 2 * at..2 * at + 1).chain([last]));
+            NumberSet::received::<serde::de::value::Error>(&ranges).map(|set| set.count()).ok()
+        };
+        assert_eq!((read(1000..2000), read(1000..u32::MAX)), (Some(1200), None));
+    }
 
     #[test]
     fn set_operations_agree_with_plain_sets_in_either_form() {

@@ -171,3 +171,12 @@ fn execd_params_set_a_jobs_limits() {
     assert_eq!(cell.ok("qrsh -V bash -c \"'ulimit -Sn; ulimit -Hn; ulimit -Sl; ulimit -Hl'\""), "200\n300\n32\n32\n");
     cell.refused(&set("H_MAXPROC=lots"), "H_MAXPROC takes a number");
 }
+
+#[test]
+fn a_small_weight_is_kept_and_a_bad_offset_is_refused() {
+    let cell = Cell::new();
+    cell.ok("qspool config set weight_waiting_time=0.0000004 weight_urgency=0.25 params.DURATION_OFFSET=5m");
+    let weights = cell.ok("qconf -ssconf | awk '/^weight_(waiting_time|urgency)/ { print $2 }'");
+    assert_eq!(weights, "0.0000004\n0.250000\n");
+    cell.refused("qspool config set params.DURATION_OFFSET=soon", "DURATION_OFFSET takes");
+}

@@ -44,7 +44,11 @@ impl Shape {
             Shape::Integer => text.parse::<i32>().map(|number| number.to_string()).map_err(|_| expected("an integer")),
             Shape::Real => {
                 let number = text.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
-                number.map(|number| format!("{number:.6}")).ok_or_else(|| expected("a number, zero or above"))
+                match number.ok_or_else(|| expected("a number, zero or above"))? {
+                    // Six decimals, as Grid Engine shows them, would change or lose a small weight.
+                    number if number < 0.001 && format!("{number:.6}").parse() != Ok(number) => Ok(number.to_string()),
+                    number => Ok(format!("{number:.6}")),
+                }
             }
             Shape::Bool => match text.to_ascii_lowercase().as_str() {
                 "true" | "t" | "1" | "yes" | "y" => Ok("TRUE".to_owned()),

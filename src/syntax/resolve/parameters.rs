@@ -16,6 +16,7 @@ use crate::model::settings::{History, ProcessLimit, ProcessResource};
 use crate::model::statistics::Window;
 use crate::model::value::{ValueType, parse_bool};
 use crate::syntax::arguments;
+use crate::syntax::config::shape::Shape;
 
 const SURCHARGE: &str = "FSCHARGE.";
 const PREEMPT: &str = "PREEMPT.";
@@ -24,6 +25,7 @@ const MOST_PREEMPTING_QUEUES: usize = 256;
 const TIMES: &str = "seconds, h:m:s or a time like 5m";
 const MAX_BINS: u64 = 10_000;
 pub const USUAL_END_COMMAND_TIME: Duration = Duration::from_secs(60);
+pub const USUAL_DURATION_OFFSET: Duration = Duration::from_secs(60);
 pub const USUAL_CACHE_DELAY: Duration = Duration::from_secs(300);
 
 pub fn check_parameters(old: &Config, new: &Config) -> Resolved<()> {
@@ -44,7 +46,12 @@ pub fn check_parameters(old: &Config, new: &Config) -> Resolved<()> {
         check_references(new)?;
     }
     check(Kind::Scheduler, "params", |fields| {
-        fair_share(fields).and(preemption(fields)).and(cache_delay(fields)).and(backfill(fields)).map(drop)
+        fair_share(fields)
+            .and(preemption(fields))
+            .and(cache_delay(fields))
+            .and(backfill(fields))
+            .and(duration_offset(fields))
+            .map(drop)
     })?;
     check(Kind::Settings, "qmaster_params", |fields| {
         statistics_window(fields)
@@ -249,6 +256,10 @@ pub fn cache_delay(fields: &Fields<'_>) -> Resolved<Duration> {
     time(fields, "CACHE_MAX_DELAY", USUAL_CACHE_DELAY)
 }
 
+pub fn duration_offset(fields: &Fields<'_>) -> Resolved<Duration> {
+    time(fields, "DURATION_OFFSET", USUAL_DURATION_OFFSET)
+}
+
 pub fn backfill(fields: &Fields<'_>) -> Resolved<Backfill> {
     let text = fields.setting("params", "BACKFILL").unwrap_or("NONE");
     match text.to_ascii_uppercase().as_str() {
@@ -284,6 +295,13 @@ pub fn preemption(fields: &Fields<'_>) -> Resolved<Preemption> {
         return error(format!("these queues would pre-empt in a circle: {}", circle.join(" > ")));
     }
     Ok(preemption)
+}
+
+/// Sites also have values such as `systemd` here, so only a plain no turns it off.
+pub(super) fn uses_cgroups(fields: &Fields<'_>) -> bool {
+    !fields
+        .setting("execd_params", "USE_CGROUPS")
+        .is_some_and(|text| Shape::Bool.normalise(text).is_ok_and(|it| it == "FALSE"))
 }
 
 pub(super) fn constrains_gpus(fields: &Fields<'_>) -> Resolved<bool> {

@@ -80,7 +80,7 @@ pub fn for_host(config: &Config, host: &str) -> Resolved<HostSettings> {
     Ok(HostSettings {
         mailer: fields.text("mailer").to_owned(),
         load_sensors: items(fields.text("load_sensor")).map(str::to_owned).collect(),
-        use_cgroups: fields.parameter("execd_params", "USE_CGROUPS").unwrap_or(true),
+        use_cgroups: parameters::uses_cgroups(&fields),
         constrains_gpus: parameters::constrains_gpus(&fields).unwrap_or(true),
         process_limits: ProcessResource::ALL
             .into_iter()
@@ -111,9 +111,7 @@ fn policy(fields: &Fields<'_>, cluster: &Cluster) -> Resolved<Policy> {
         max_reservations: fields.number("max_reservation")?,
         backfill: parameters::backfill(fields).unwrap_or_default(),
         default_duration: fields.duration("default_duration")?,
-        duration_offset: Duration::from_secs(
-            fields.setting("params", "DURATION_OFFSET").and_then(|text| text.parse::<u32>().ok()).unwrap_or(60).into(),
-        ),
+        duration_offset: parameters::duration_offset(fields).unwrap_or(parameters::USUAL_DURATION_OFFSET),
         weights: Weights {
             priority: fields.number("weight_priority")?,
             urgency: fields.number("weight_urgency")?,

@@ -19,6 +19,7 @@ use crate::model::run::StopReason;
 use crate::protocol::{Denial, Notice, Report, request};
 use crate::render::events::Happening;
 use crate::render::mail::{self, ReservationEvent};
+use crate::render::notices;
 use crate::state::{Slice, Spool};
 use crate::store::Stored;
 
@@ -43,7 +44,7 @@ pub(super) fn reserve(spool: &mut Spool, cx: &Context, request: &request::Reserv
     let grant = spool.find_room(&booking, &situation).ok_or(Denial::NoRoomForReservation)?;
     if request.only_verify {
         let verdict = match grant.environment {
-            Some(_) => Notice::Remark(format!("verification: found possible assignment with {} slots", grant.slots())),
+            Some(_) => notices::possible_assignment(grant.slots()),
             None => Notice::Verdict { job: JobId(0), obstacles: None },
         };
         return Ok(cx.report(spool, vec![verdict]));

@@ -223,6 +223,19 @@ pub fn ending_with_cause(task: TaskName, ended: &Ending) -> (String, u8) {
 }
 
 /// For a retry of an array.
+pub fn old_membership_stays(error: &dyn std::fmt::Display) -> Notice {
+    Notice::Warning(format!("this machine is now the master, but its commands may still go to the old one: {error}"))
+}
+
+pub fn possible_assignment(slots: u32) -> Notice {
+    Notice::Remark(format!("verification: found possible assignment with {slots} slots"))
+}
+
+pub fn host_exists(kind: Kind, name: &str, has_other_options: bool) -> Notice {
+    let difference = if has_other_options { ", and keeps the options that it was added with" } else { "" };
+    Notice::Remark(super::denials::already_exists(kind, name) + difference)
+}
+
 pub fn only_failed_tasks(array: TaskRange, tasks: &TaskSet) -> Notice {
     Notice::Remark(format!("It has only the tasks that failed: {}", array.describe(tasks)))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::draft::{Draft, Drafted, Manner};
 use crate::model::config::{Edit, GLOBAL, Kind, Object};
-use crate::protocol::{Denial, Happened, NewHost, Notice};
-use crate::render::denials;
+use crate::protocol::{Denial, Happened, NewHost};
+use crate::render::notices;
 use crate::syntax::config::object::check_name;
 use crate::syntax::config::schema::{Schema, VIA, may_submit};
 use crate::syntax::config::shape::PerHost;
@@ -63,8 +63,7 @@ impl Draft {
         if kind != host.kind() || gateway(via)? != gateway(&host.via)? {
             return Err(Denial::HostDiffers { kind, name: host.name.clone(), via: via.to_owned() });
         }
-        let difference = if via == host.via { "" } else { ", and keeps the options that it was added with" };
-        self.notices.push(Notice::Remark(denials::already_exists(kind, &host.name) + difference));
+        self.notices.push(notices::host_exists(kind, &host.name, via != host.via));
         host.slots.map_or(Ok(()), |slots| self.set_slots(&host.name, slots))
     }
 

@@ -58,10 +58,7 @@ pub(super) fn job(
     if !cx.caller.may_act_on(job) {
         return cx.caller.lacks_rank(Denial::MayNotAlter { user: cx.caller.name.clone(), job: id });
     }
-    if cx.caller.is_untrusted_root(spool) && !job.demand.avoids_master {
-        // Its variables and paths would run as root on the master.
-        return deny(Denial::NotAdminHost(cx.caller.host_name(spool)));
-    }
+    cx.caller.check_may_run_in(spool, &job.demand)?;
     let (mut holds, mut others) = (Vec::new(), Vec::new());
     for setting in settings {
         if let Setting::Holds { set, release } = setting {

@@ -22,7 +22,6 @@ use crate::protocol::{Listing, ProgressView, Query, QueueFilter, RequestsView, R
 use crate::sched::{Needs, Ranking, Situation};
 use crate::state::{Spool, TaskGroups};
 use crate::store::Stored;
-use crate::sys::machine;
 
 /// By instance: whether the query selects it.
 pub(super) type Mask = IndexVec<InstanceId, bool>;
@@ -211,7 +210,10 @@ pub(super) fn run_view(spool: &Spool, run: &Run, with_usage: bool) -> RunView {
         resource_ids: run.resource_ids.clone(),
         usage: if with_usage { spool.usage_of(run) } else { None },
         gpu_use: spool.gpu_use_of(run),
-        binding: (!cores.is_empty()).then(|| binding::topology(machine::cores(), &cores)),
+        binding: match spool.cluster().host(run.host()) {
+            Some(host) if !cores.is_empty() => Some(binding::topology(spool.processors(host).cores, &cores)),
+            _ => None,
+        },
     }
 }
 

@@ -7,6 +7,7 @@ use super::setup::Setup;
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::CLUSTER_NAME;
 use crate::model::complex::{Complex, Debit};
+use crate::model::contact::Contact;
 use crate::model::details::{Details, Environment, Origin};
 use crate::model::lines::{self, Lines};
 use crate::model::tasks::TaskRange;
@@ -106,9 +107,13 @@ impl Setup<'_> {
             job.attributes.array.map_or("undefined".to_owned(), |range| part(range).to_string())
         };
 
+        let arch = match spool.hosts.contact(&instance.name.host) {
+            Some(Contact::Up { sample, .. }) if !sample.arch.is_empty() => sample.arch.clone(),
+            _ => machine::arch(),
+        };
         let texts = [
-            ("ARC", machine::arch()),
-            ("SGE_ARCH", machine::arch()),
+            ("ARC", arch.clone()),
+            ("SGE_ARCH", arch),
             ("ENVIRONMENT", "BATCH".to_owned()),
             ("HOSTNAME", instance.name.host.clone()),
             ("JOB_ID", job.id.to_string()),

@@ -9,9 +9,10 @@ use crate::model::run::Run;
 use crate::ops::context::Context;
 use crate::ops::events;
 use crate::ops::{OpResult, scheduler_log};
-use crate::protocol::{Denial, Report, request};
+use crate::protocol::{Report, request};
 use crate::render::events::Happening;
 use crate::render::log::Trouble;
+use crate::render::notices;
 use crate::state::Spool;
 use crate::sys::OnFile;
 use crate::sys::membership::Membership;
@@ -21,6 +22,7 @@ const MOST_LATER_JOBS: u32 = 10_000_000;
 
 pub(in crate::ops) fn take_over(spool: &mut Spool, cx: &Context, _: &request::TakeOver) -> OpResult<Report> {
     spool.take_hosts_over();
+    let mut notices = Vec::new();
     events::record(spool, cx, Happening::TookOver);
     // Commands on a machine that was one of the hosts must no longer go to its agent.
     if let Some(record) = Membership::read(&Membership::path_for(spool.header.id())) {
@@ -33,9 +35,11 @@ pub(in crate::ops) fn take_over(spool: &mut Spool, cx: &Context, _: &request::Ta
             has_folder: true,
             ..record
         };
-        own.enrol().on_file("write", &Membership::path_for(own.spool)).map_err(Denial::Unreadable)?;
+        if let Err(error) = own.enrol().on_file("write", &Membership::path_for(own.spool)) {
+            notices.push(notices::old_membership_stays(&error));
+        }
     }
-    Ok(cx.report(spool, Vec::new()))
+    Ok(cx.report(spool, notices))
 }
 
 /// A run whose task waits in the backup is taken up, so that it does not start again. Any other is left to run.

@@ -101,7 +101,13 @@ impl Session {
 pub fn synchronize(jobs: &[String], seconds: Option<u64>, dispose: bool) -> Outcome {
     let jobs = expanded(jobs, ALL)?;
     collect(&jobs, true, seconds)?;
-    with(|session| jobs.iter().filter(|_| dispose).for_each(|job| _ = session.dispose(job)))
+    with(|session| {
+        if dispose {
+            for job in &jobs {
+                _ = session.dispose(job);
+            }
+        }
+    })
 }
 
 /// Each result is handed out once, even among threads.

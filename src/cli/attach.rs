@@ -83,7 +83,9 @@ pub fn main(client: &mut Client, Attach { job: word, command }: Attach) -> Resul
             }
             Event::Signal(signal) => return Ok(128 + signal as u8),
             Event::Detached(how) => {
-                attached.into_iter().for_each(|(attachment, _)| attachment.finish());
+                if let Some((attachment, _)) = attached {
+                    attachment.finish();
+                }
                 let Detachment::Over(Some(status)) = how else { bail!("the connection to job {word} was lost") };
                 return Ok(status);
             }

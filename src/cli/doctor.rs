@@ -19,7 +19,7 @@ use crate::sys;
 use crate::sys::device_filter::DeviceFilter;
 use crate::sys::layout::Layout;
 use crate::sys::user::{self, Account};
-use crate::sys::{cgroup, file_system, session};
+use crate::sys::{cgroup, file_system, logind};
 
 /// Less free space than this is worth a warning.
 const LOW_SPACE: u64 = 100 << 20;
@@ -127,15 +127,17 @@ fn shadowed_spool(layout: &Layout) -> Option<Finding> {
 
 fn logout() -> Finding {
     let name = Account::own(user::name_from_environment).name;
-    match session::peril(&name) {
+    match logind::risk(&name) {
         None => Finding::fine("logout", "jobs survive it"),
-        Some(session::Peril::SessionIsKilled) => {
+        Some(logind::LogoutRisk::SessionIsKilled) => {
             Finding::fine("logout", "systemd kills jobs with the session that started them (KillUserProcesses)")
                 .cured_by("Run `loginctl enable-linger`, then `systemd-run --user -p KillMode=process qspool serve`.")
         }
-        Some(session::Peril::ManagerStops) => Finding::fine("logout", "systemd kills jobs when your last session ends")
-            .cured_by("Run `loginctl enable-linger`."),
-        Some(session::Peril::Unknown) => {
+        Some(logind::LogoutRisk::ManagerStops) => {
+            Finding::fine("logout", "systemd kills jobs when your last session ends")
+                .cured_by("Run `loginctl enable-linger`.")
+        }
+        Some(logind::LogoutRisk::Unknown) => {
             Finding::fine("logout", "it is not known whether systemd lets jobs survive it")
                 .cured_by("Log out once while a job runs, or look for KillUserProcesses in /etc/systemd/logind.conf.")
         }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::follow::{keep_ended_since, keep_named_tasks};
+use super::list::{keep_ended_since, keep_named_tasks};
 use super::output::Output;
 use super::when::moment;
 use super::{console, naming};

@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::change::change;
 use super::output::Output;
-use super::{config, console, follow, hosts, install, qconf, reports, spool};
+use super::{config, console, hosts, install, list, qconf, reports, spool};
 use crate::client::Client;
 use crate::model::config::{Kind, Mode};
 use crate::protocol::{Change, QuotaQuery, request};
@@ -36,7 +36,7 @@ enum Command {
     /// Submit a script, a command, or a task for each line of a file
     Submit(super::submit::Outline),
     /// List jobs, with their memory and time
-    List(follow::List),
+    List(list::List),
     /// Say what a job waits for, or how it has ended
     Why {
         /// Its number or name
@@ -179,14 +179,16 @@ pub fn main() -> Result<u8> {
     let command = parse().command;
     let client = Client::from_environment;
     let text = match command {
-        Command::Submit(options) => return follow::retry(&mut client()?, &options.retry_failed, options.hold),
-        Command::List(options) => return follow::list(&mut client()?, options),
-        Command::Why { job, output } => follow::why(&mut client()?, &job, output.form())?,
+        Command::Submit(options) => {
+            return super::submit::copy_failed(&mut client()?, &options.retry_failed, options.hold);
+        }
+        Command::List(options) => return list::main(&mut client()?, options),
+        Command::Why { job, output } => super::why::main(&mut client()?, &job, output.form())?,
         Command::Wait(options) => return super::wait::main(&mut client()?, options),
         Command::Logs(options) => return super::logs::main(&mut client()?, &options).map(|()| 0),
         Command::Retry(_) => return super::retry::main(Words::new(std::env::args_os().skip(2).map(sys::bytes))),
         Command::Efficiency(options) => return super::efficiency::main(&mut client()?, options).map(|()| 0),
-        Command::Front { jobs } => return follow::front(&mut client()?, &jobs),
+        Command::Front { jobs } => return super::front::main(&mut client()?, &jobs),
         Command::Attach(options) => return super::attach::main(&mut client()?, options),
         Command::Top => return super::top::main(client()?).map(|()| 0),
         Command::Gpus(output) => crate::render::gpus::list(&client()?.ask(request::Gpus)?, output.form()),
@@ -229,11 +231,9 @@ pub fn main() -> Result<u8> {
 fn quota(client: &mut Client, command: Quota) -> Result<u8> {
     let wanted = match command {
         Quota::List(output) => {
-            let mut everyone = QuotaQuery::default();
-            everyone.members[0].push("*".to_owned());
             return console::print(native::quotas(
                 &client.objects(Kind::QuotaSet, &[])?,
-                &client.ask(request::Quotas(everyone))?,
+                &client.ask(request::Quotas(QuotaQuery::of_everyone()))?,
                 output.form(),
             ))
             .map(|()| 0);

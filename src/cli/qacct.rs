@@ -140,7 +140,7 @@ pub fn main(words: Words) -> Result<u8> {
         }
         if let Some(runs) = &remembered {
             let run = record.began.and_then(|began| runs.get(&(record.job, record.task, began.seconds())));
-            accounting::successors_lines(&mut text, record, run);
+            accounting::univa_lines(&mut text, record, run);
         }
         if text.len() > 1 << 16 { console::print(std::mem::take(&mut text)) } else { Ok(()) }
     })?;

@@ -17,11 +17,11 @@ pub struct Options {
 
 #[rustfmt::skip]
 pub const QQUOTA: Table<Options> = Table { command: "qquota", operands: "", options: &[&[
-    opt("-u", "user_list", "the rules for these users; * for all", |o, w| push(&mut o.query.members[0], w.lists()?)),
-    opt("-P", "project_list", "only rules that concern these projects", |o, w| push(&mut o.query.members[1], w.lists()?)),
-    opt("-pe", "environment_list", "only rules that concern these parallel environments", |o, w| push(&mut o.query.members[2], w.lists()?)),
-    opt("-q", "queue_list", "only rules that concern these queues", |o, w| push(&mut o.query.members[3], w.lists()?)),
-    opt("-h", "host_list", "only rules that concern these hosts or groups", |o, w| push(&mut o.query.members[4], w.lists()?)),
+    opt("-u", "user_list", "the rules for these users; * for all", |o, w| push(&mut o.query.members[QuotaQuery::USERS], w.lists()?)),
+    opt("-P", "project_list", "only rules that concern these projects", |o, w| push(&mut o.query.members[QuotaQuery::PROJECTS], w.lists()?)),
+    opt("-pe", "environment_list", "only rules that concern these parallel environments", |o, w| push(&mut o.query.members[QuotaQuery::ENVIRONMENTS], w.lists()?)),
+    opt("-q", "queue_list", "only rules that concern these queues", |o, w| push(&mut o.query.members[QuotaQuery::QUEUES], w.lists()?)),
+    opt("-h", "host_list", "only rules that concern these hosts or groups", |o, w| push(&mut o.query.members[QuotaQuery::HOSTS], w.lists()?)),
     opt("-l", "resource,...", "only limits on these resources", |o, w| push(&mut o.query.resources, w.lists()?)),
     opt("-xml", "", "print XML", |o, _| set(&mut o.xml, true)),
 ]] };

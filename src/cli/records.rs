@@ -111,7 +111,7 @@ impl Scan<'_> {
         outcome
     }
 
-    /// It need not, once somebody has sorted the file in place.
+    /// Whether a line of this job begins at `start`. The index is wrong once the file has been sorted in place.
     fn begins_own_line(&self, file: &CommonFile<'_>, start: u64) -> bool {
         let mut bytes = [0; 4096];
         let length = file.read_at(&mut bytes, start.saturating_sub(1)).unwrap_or(0);

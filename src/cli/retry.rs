@@ -110,7 +110,7 @@ fn jobs_meant(named: &[JobTasks], listing: &Listing) -> Result<Vec<(JobId, Optio
     Ok(jobs)
 }
 
-/// Those that are as they were must not undo what the command line, or `qalter`, has put in their place.
+/// The directives that differ from the stored script's. Unchanged ones must not undo the command line or `qalter`.
 fn changed_directives(stored: &StoredScript, text: &[u8]) -> Result<Vec<Setting>> {
     let prefix = stored.directive_prefix.as_ref().map_or(&b"#$"[..], |prefix| prefix);
     let items = |script: &[u8]| -> Result<Vec<Item>> {

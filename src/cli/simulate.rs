@@ -24,7 +24,7 @@ use crate::render::form::Form;
 use crate::render::plot;
 use crate::render::replay::Report;
 use crate::replay::workload::{Workload, WorkloadReader};
-use crate::replay::{self, Manner, figures, setup};
+use crate::replay::{self, ReplayOptions, figures, setup};
 use crate::syntax::config::{fresh, ignored};
 use crate::syntax::{swf, yaml};
 use crate::sys::layout::{ACCOUNTING, Layout};
@@ -86,7 +86,7 @@ pub fn main(options: Simulate) -> Result<String> {
     let replay = |(cluster, title): (Rc<Cluster>, String)| {
         let bar = console::progress(Some(workload.count_tasks() as u64), "replaying {wide_bar} {pos}/{len} jobs");
         let is_lenient = submission::checks().lenient || cluster.settings.lenient;
-        let manner = Manner {
+        let manner = ReplayOptions {
             admit: &|demand| ops::normalise_requests(&cluster, demand, is_lenient),
             progress: &|started| bar.set_position(started as u64),
             checks_estimates: options.estimates,

@@ -9,14 +9,19 @@ use anyhow::{Result, anyhow, ensure};
 use bstr::{BString, ByteSlice};
 use clap::{ArgAction, Args};
 
+use super::change::change;
 use super::console::{self, Exit};
+use super::naming::find_one;
 use super::qsub;
 use super::submission::{CommandLine, Submission};
 use crate::client::Client;
+use crate::model::holds::Holds;
 use crate::model::job::{derived_name, made_valid};
 use crate::model::lines::Lines;
+use crate::model::selection::JobName;
 use crate::model::setting::Setting;
 use crate::model::tasks::TaskRange;
+use crate::protocol::request;
 use crate::syntax::decode;
 use crate::syntax::job_options::{Item, QSUB, SUBMIT};
 use crate::syntax::options::Words;
@@ -152,4 +157,17 @@ fn read_lines(file: &BString) -> Result<BString> {
     }
     ensure!(!kept.is_empty(), "{file} has no lines, so nothing was submitted");
     Ok(kept)
+}
+
+/// `--retry-failed`
+pub fn copy_failed(client: &mut Client, job: &str, is_held: bool) -> Result<u8> {
+    let (id, tasks) = find_one(client, job)?;
+    if let Some(range) = tasks {
+        let array = client.find(vec![JobName::Number(id)])?.finished.first().and_then(|ending| ending.array);
+        ensure!(
+            array.is_none_or(|array| array.select(range) == array.all()),
+            "all failed tasks are tried again, so name the job as {id}"
+        );
+    }
+    change(client, request::Retry(id, if is_held { Holds::USER } else { Holds::empty() }))
 }

@@ -8,7 +8,7 @@ use flume::{Receiver, Sender};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 
-use super::{follow, submission};
+use super::{submission, why};
 use crate::client::Client;
 use crate::model::holds::Holds;
 use crate::model::ids::{JobId, TaskId, TaskName};
@@ -18,6 +18,7 @@ use crate::model::tasks::TaskRange;
 use crate::protocol::{Action, Amendments, Command, Finished, Listing, Query, QuotaQuery, States, Subject, request};
 use crate::render::form::Form;
 use crate::render::notices;
+use crate::render::top::Pane;
 use crate::render::top::{self, Entry, Screen, Snapshot};
 use crate::syntax::join;
 use crate::sys::threads;
@@ -29,12 +30,6 @@ enum News {
     Snapshot(Box<Snapshot>),
     Detail(Pane, String),
     Message(String),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Pane {
-    Why,
-    Output,
 }
 
 /// A running task by itself, or else a whole job.
@@ -81,8 +76,7 @@ pub fn main(mut client: Client) -> Result<()> {
 }
 
 fn snapshot(client: &mut Client, with_finished: bool) -> Result<Snapshot> {
-    let (everyone, mut quotas) = (vec!["*".to_owned()], QuotaQuery::default());
-    quotas.members[0].clone_from(&everyone);
+    let everyone = vec!["*".to_owned()];
     let states = States { finished: if with_finished { Finished::Recent } else { Finished::None }, ..States::live() };
     let query = Query { users: everyone, states, with_instances: true, with_progress: true, ..Query::default() };
     let Listing { instances, rows, finished, .. } = client.list(query)?;
@@ -91,7 +85,7 @@ fn snapshot(client: &mut Client, with_finished: bool) -> Result<Snapshot> {
         jobs: Entry::all_of(rows, finished),
         gpus: client.ask(request::Gpus)?,
         workers: client.ask(request::Workers)?.workers,
-        quotas: client.ask(request::Quotas(quotas))?,
+        quotas: client.ask(request::Quotas(QuotaQuery::of_everyone()))?,
         statistics: *client.ask(request::Statistics { is_scrape: true })?,
     })
 }
@@ -138,7 +132,7 @@ fn fulfil(client: &mut Client, instruction: Instruction) -> Result<News> {
     let holds = |target, set, release| request::Alter::holds(selection(target), set, release);
     let report = match instruction {
         Instruction::Show(Pane::Why, (job, _)) => {
-            return Ok(News::Detail(Pane::Why, follow::explain(client, job, None, Form::Plain)?));
+            return Ok(News::Detail(Pane::Why, why::explain(client, job, None, Form::Plain)?));
         }
         Instruction::Show(Pane::Output, (job, task)) => {
             let log = client.ask(request::Logs(job))?.into_iter().rfind(|log| task.is_none() || log.task.task == task);
@@ -194,7 +188,7 @@ fn converse(
                     state.refresh(*snapshot).and_then(|instruction| instructions.send(instruction).ok())
                 }
                 News::Detail(pane, text) if state.pane == Some(pane) => {
-                    state.screen.detail.replace((if pane == Pane::Why { "Why" } else { "Output" }, text)).map(drop)
+                    state.screen.detail.replace((pane, text)).map(drop)
                 }
                 News::Message(text) if state.to_delete.is_none() && !state.is_typing_filter => {
                     state.screen.message.replace(text).map(drop)

@@ -31,8 +31,7 @@ pub(super) fn exchange(
     is_waiter: bool,
     patience: &Patience,
 ) -> Result<Vec<u8>, ClientError> {
-    let request =
-        layout.mailbox().join(format!("{:016x}.request", getrandom::u64().unwrap_or(std::process::id().into())));
+    let request = layout.mailbox().join(format!("{:016x}.request", sys::random()));
     sys::write_whole(&request, frame).on_file("write", &request)?;
     let (began, mut pauses) = (Instant::now(), 0_u32);
     let answer = loop {

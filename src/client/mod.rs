@@ -117,7 +117,7 @@ impl Client {
     }
 
     fn call(&mut self, request: Request) -> Result<Response, ClientError> {
-        let new_token = || Token::new(sys::now(), getrandom::u64().unwrap_or(std::process::id().into()));
+        let new_token = || Token::new(sys::now(), sys::random());
         let token = (request.class() == Class::Change).then(new_token);
         match protocol::decode_answer(&self.exchange(Envelope::new(token, request))?)
             .map_err(|_| ClientError::Unreadable)?

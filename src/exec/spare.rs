@@ -21,7 +21,7 @@ pub struct Spare {
 
 impl Spare {
     pub fn new(layout: &Layout, purpose: &str) -> Spare {
-        let name = format!("{PREFIX}{purpose}-{:016x}", getrandom::u64().unwrap_or(std::process::id().into()));
+        let name = format!("{PREFIX}{purpose}-{:016x}", sys::random());
         Spare { path: layout.active_jobs().join(name), home: Mutex::new(None) }
     }
 

@@ -38,7 +38,7 @@ const SPARE_DESCRIPTORS: usize = 12;
 /// Tokens from here on are shepherds'.
 pub const FIRST_TOKEN: usize = usize::MAX / 2;
 
-struct Shepherd {
+struct ShepherdHandle {
     child: Child,
     socket: UnixStream,
     run: Option<RunId>,
@@ -49,7 +49,7 @@ pub struct Supervisor {
     /// Where shepherds' sockets are watched. A command that holds the lock for a moment watches none.
     registry: Option<Registry>,
     effects: VecDeque<Effect>,
-    shepherds: HashMap<Token, Shepherd>,
+    shepherds: HashMap<Token, ShepherdHandle>,
     /// The latest last.
     idle: Vec<(Token, Instant)>,
     /// Runs of which no shepherd will tell us: another lock holder started them, or they found no room to start.
@@ -315,7 +315,7 @@ impl Supervisor {
         if let Some(registry) = &self.registry {
             registry.register(&mut socket, token, Interest::READABLE)?;
         }
-        self.shepherds.insert(token, Shepherd { child, socket, run: None });
+        self.shepherds.insert(token, ShepherdHandle { child, socket, run: None });
         Ok(token)
     }
 

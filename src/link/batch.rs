@@ -55,7 +55,7 @@ impl Folder {
         protocol::decode(&read_plain_file(&self.0.join(name))?).map_err(io::Error::other)
     }
 
-    /// Takes the claim, if the job has not: a link stands where its folder would. Returns whether it is so taken.
+    /// Puts a symlink where the job would create its folder, so that it can never begin. Returns false if it has begun.
     pub fn recall(&self) -> bool {
         let claim = self.layout().folder;
         let _ = std::os::unix::fs::symlink("recalled", &claim);

@@ -22,10 +22,6 @@ pub(super) enum Callers {
     Only(Option<Credentials>),
 }
 
-pub(super) fn refusal(reason: impl ToString) -> Vec<u8> {
-    protocol::encode(&Response::Refused(Refused::because(reason)))
-}
-
 impl Caller {
     /// Returns the encoded answer. Its thread takes the caller's ids, so the kernel names the caller to the dispatcher.
     pub fn ask(&self, layout: &Layout, envelope: Envelope, patience: Patience) -> Vec<u8> {
@@ -41,7 +37,7 @@ impl Caller {
                 let refused = Refused::because(format!("error: on the master \"{}\": {error}", machine::host_name()));
                 protocol::encode(&Response::Refused(Refused { is_absence: error.is_absence(), ..refused }))
             }
-            Err(error) => refusal(error),
+            Err(error) => protocol::encode_refusal(error),
         }
     }
 }

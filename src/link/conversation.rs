@@ -9,7 +9,7 @@ use flume::Receiver;
 
 use super::caller::{Caller, Callers};
 use super::wire::Wire;
-use super::{Departure, Event, Link, relay};
+use super::{Event, Link, LinkExit, relay};
 use crate::model::contact::Contact;
 use crate::model::remote::Route;
 use crate::protocol::{LinkOrders, LinkReport, Message};
@@ -85,7 +85,7 @@ pub(super) enum Next {
     Reconnect,
     /// At once, for an agent of a newer release or in another role.
     Renew,
-    Leave(Departure),
+    Leave(LinkExit),
 }
 
 fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, conversation: &mut Conversation, wire: &Wire) -> Next {
@@ -96,7 +96,7 @@ fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, conversation: &
         let mut orders = match link.sync(report, Some(route)) {
             // Another spool has taken the place of this link's.
             Ok(orders) if last.as_ref().is_some_and(|last| last.spool != orders.spool) => {
-                return Next::Leave(Departure::Done);
+                return Next::Leave(LinkExit::Done);
             }
             // An agent keeps the role that it has started with.
             Ok(orders) if last.as_ref().is_some_and(|last| runs_jobs(last) != runs_jobs(&orders)) => {
@@ -104,29 +104,29 @@ fn converse(link: &Link, inbox: &Receiver<Event>, route: &Route, conversation: &
             }
             Ok(orders) => orders,
             // Sessions and tasks go on. The agent reports its runs again, and hears that its link lives.
-            Err(Departure::Unanswered) => match last.take() {
+            Err(LinkExit::Unanswered) => match last.take() {
                 Some(last) => LinkOrders { is_up_to_date: false, ..last },
-                None => return Next::Leave(Departure::Unanswered),
+                None => return Next::Leave(LinkExit::Unanswered),
             },
-            Err(Departure::Dismissed) => {
+            Err(LinkExit::Dismissed) => {
                 wire.send(Message::Orders(Box::new(LinkOrders { is_dismissed: true, ..LinkOrders::default() })));
                 let began = Instant::now();
                 // An idle agent may have been silent for longer than this waits.
                 conversation.heard = began;
                 while began.elapsed() < DISMISSAL_TIME && conversation.listen(inbox, DISMISSAL_TIME) {}
-                return Next::Leave(Departure::Dismissed);
+                return Next::Leave(LinkExit::Dismissed);
             }
             Err(departure) => return Next::Leave(departure),
         };
         // These are for getting there, and nothing for the other side to see.
         (orders.environment, orders.route, orders.worker) = Default::default();
         let next = if conversation.may_leave(link.is_needed(&orders)) {
-            Some(Next::Leave(Departure::Done))
+            Some(Next::Leave(LinkExit::Done))
         } else if !orders.visits.is_empty() || orders.runs.iter().any(|run| !run.remote.has_begun) {
             // It may be a session, whose stream has yet to come.
             None
         } else if is_outdated(link, &orders) {
-            Some(Next::Leave(Departure::Upgrade))
+            Some(Next::Leave(LinkExit::Upgrade))
         } else {
             (conversation.has_newer_agent && !link.streams.has_lasting()).then_some(Next::Renew)
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flume::Receiver;
 
-use super::{Departure, Event, Link, local, slurm, ssh, worker};
+use super::{Event, Link, LinkExit, local, slurm, ssh, worker};
 use crate::model::ids::WorkerId;
 use crate::model::remote::{Gateway, Route};
 use crate::protocol::{LOCAL_LINK, LinkOrders};
@@ -30,13 +30,13 @@ impl Launcher {
     }
 
     /// Returns when the link is to end.
-    pub fn run(self, link: &Arc<Link>, inbox: &Receiver<Event>, orders: LinkOrders) -> Departure {
+    pub fn run(self, link: &Arc<Link>, inbox: &Receiver<Event>, orders: LinkOrders) -> LinkExit {
         match self {
             Launcher::Ssh(route) => return ssh::keep(link, inbox, &route, orders),
             Launcher::Worker(route) => return worker::keep(link, inbox, &route, orders),
             Launcher::Slurm(route) => slurm::keep(link, inbox, &route, orders),
             Launcher::Local => local::keep(link, inbox),
         }
-        Departure::Done
+        LinkExit::Done
     }
 }

@@ -66,7 +66,7 @@ struct Link {
 
 /// Why a link ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Departure {
+enum LinkExit {
     /// One that ends for a passing fault is started again.
     Done,
     /// The spool takes no report just now, as on a full disk. A link with a connection to keep tries again.
@@ -97,13 +97,13 @@ pub fn main(layout: Layout, name: String) -> io::Result<()> {
     let departure =
         Launcher::for_link(&link.name, orders.route.as_ref()).map(|launcher| launcher.run(&link, &inbox, orders));
     // No link will have a worker's name again.
-    if WorkerId::of_link(&link.name).is_some() && departure != Some(Departure::Upgrade) {
+    if WorkerId::of_link(&link.name).is_some() && departure != Some(LinkExit::Upgrade) {
         for path in [link.layout.link_socket(&link.name), link.layout.link_lock(&link.name)] {
             let _ = std::fs::remove_file(path);
         }
     }
     match (departure, process::replacement()) {
-        (Some(Departure::Upgrade), Some(program)) => {
+        (Some(LinkExit::Upgrade), Some(program)) => {
             Err(process::in_role(&program, role::LINK, &link.layout.folder).arg(&link.name).stdin(lock).exec())
         }
         _ => Ok(()),
@@ -139,17 +139,17 @@ impl Link {
     }
 
     /// Reports, and returns the orders. They are for the same `route`, if one is given.
-    fn sync(&self, report: LinkReport, route: Option<&Route>) -> Result<LinkOrders, Departure> {
+    fn sync(&self, report: LinkReport, route: Option<&Route>) -> Result<LinkOrders, LinkExit> {
         let request = request::Link(self.name.clone(), Box::new(report));
-        let orders = match self.client.lock().map_err(|_| Departure::Done)?.ask(request) {
+        let orders = match self.client.lock().map_err(|_| LinkExit::Done)?.ask(request) {
             Ok(orders) => *orders,
-            Err(error) if error.may_pass() => return Err(Departure::Unanswered),
-            Err(_) => return Err(Departure::Done),
+            Err(error) if error.may_pass() => return Err(LinkExit::Unanswered),
+            Err(_) => return Err(LinkExit::Done),
         };
         self.tasks.follow(&orders.suspended);
         match route {
-            Some(_) if orders.is_dismissed => Err(Departure::Dismissed),
-            Some(route) if orders.route.as_ref() != Some(route) => Err(Departure::Done),
+            Some(_) if orders.is_dismissed => Err(LinkExit::Dismissed),
+            Some(route) if orders.route.as_ref() != Some(route) => Err(LinkExit::Done),
             _ => Ok(orders),
         }
     }

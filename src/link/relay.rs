@@ -5,9 +5,9 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::caller::{Caller, refusal};
+use super::caller::Caller;
 use super::session::rendezvous;
-use super::streams::Counted;
+use super::streams::SizeOf;
 use super::{Event, Link, tasks};
 use crate::client::Patience;
 use crate::model::credentials::Credentials;
@@ -37,7 +37,7 @@ pub(super) fn serve(link: &Arc<Link>, caller: Caller, open: impl FnOnce() -> io:
     open().and_then(|stream| threads::spawn(move || converse(&link, &stream, &caller, counted))).is_ok()
 }
 
-fn converse(link: &Link, mut stream: &UnixStream, caller: &Caller, mut counted: Counted) {
+fn converse(link: &Link, mut stream: &UnixStream, caller: &Caller, mut counted: SizeOf) {
     let _ = stream.set_read_timeout(Some(FIRST_REQUEST_TIME));
     while let Ok(frame) = protocol::receive_frame(stream) {
         let _ = stream.set_read_timeout(None);
@@ -88,5 +88,8 @@ fn for_sender_of(frame: &[u8], answer: Vec<u8>) -> Vec<u8> {
 }
 
 fn unreadable() -> Vec<u8> {
-    refusal(format!("the master \"{}\" cannot read the request; it may run an older release", machine::host_name()))
+    protocol::encode_refusal(format!(
+        "the master \"{}\" cannot read the request; it may run an older release",
+        machine::host_name()
+    ))
 }

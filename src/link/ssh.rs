@@ -9,7 +9,7 @@ use flume::{Receiver, RecvTimeoutError, Sender};
 use super::agent::{self, Greeting};
 use super::caller::Callers;
 use super::conversation::{self, Next, is_outdated};
-use super::{Departure, Event, Link};
+use super::{Event, Link, LinkExit};
 use crate::exec::role;
 use crate::model::agent::Duties;
 use crate::model::contact::Contact;
@@ -49,7 +49,7 @@ fn next_pause(last: Duration, connected_for: Duration) -> Duration {
     if connected_for > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(last * 2) }
 }
 
-pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, mut orders: LinkOrders) -> Departure {
+pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, mut orders: LinkOrders) -> LinkExit {
     let (mut pause, mut heard, mut stored_environment) = (FIRST_PAUSE, Instant::now(), orders.environment.clone());
     for number in 0.. {
         let (mut environment, began) = (stored_environment.clone(), Instant::now());
@@ -73,7 +73,7 @@ pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, mut
         };
         let report = LinkReport { unheard: heard.elapsed(), ..LinkReport::new(Some(Contact::Down(why)), Vec::new()) };
         match link.sync(report, Some(route)) {
-            Ok(next) if is_outdated(link, &next) => return Departure::Upgrade,
+            Ok(next) if is_outdated(link, &next) => return LinkExit::Upgrade,
             Ok(next) if link.is_needed(&next) => (stored_environment, orders) = (next.environment.clone(), next),
             _ => break,
         }
@@ -81,7 +81,7 @@ pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, mut
         inbox.drain();
         let _ = inbox.recv_timeout(pause);
     }
-    Departure::Done
+    LinkExit::Done
 }
 
 /// So that commands here find the spool without a variable too, as they do on the site's other machines.

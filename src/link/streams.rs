@@ -24,7 +24,7 @@ struct Counts {
 }
 
 /// It counts until it is dropped.
-pub(super) struct Counted {
+pub(super) struct SizeOf {
     streams: Streams,
     user: Option<u32>,
     is_lasting: bool,
@@ -36,14 +36,14 @@ fn most() -> usize {
 
 impl Streams {
     /// `None` if there is no room. A command then asks again.
-    pub fn admit(&self, user: Option<u32>) -> Option<Counted> {
+    pub fn admit(&self, user: Option<u32>) -> Option<SizeOf> {
         let (mut counts, most) = (self.0.lock().ok()?, most());
         let own = counts.by_user.get(&user).copied().unwrap_or(0);
         if counts.by_user.values().sum::<usize>() >= most || (user.is_some() && own >= most / SHARES) {
             return None;
         }
         counts.by_user.insert(user, own + 1);
-        Some(Counted { streams: self.clone(), user, is_lasting: false })
+        Some(SizeOf { streams: self.clone(), user, is_lasting: false })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -56,7 +56,7 @@ impl Streams {
     }
 }
 
-impl Counted {
+impl SizeOf {
     /// Whether its user has three quarters of their share.
     pub fn is_crowding(&self) -> bool {
         let share = if self.user.is_some() { most() / SHARES } else { most() };
@@ -72,7 +72,7 @@ impl Counted {
     }
 }
 
-impl Drop for Counted {
+impl Drop for SizeOf {
     fn drop(&mut self) {
         let Ok(mut counts) = self.streams.0.lock() else { return };
         counts.lasting -= usize::from(self.is_lasting);

@@ -8,7 +8,7 @@ use flume::Receiver;
 use super::caller::Callers;
 use super::conversation::{self, Next};
 use super::slurm::Tools;
-use super::{Departure, Event, Link};
+use super::{Event, Link, LinkExit};
 use crate::model::contact::Contact;
 use crate::model::remote::Route;
 use crate::model::time::Backoff;
@@ -18,12 +18,12 @@ use crate::sys;
 /// The longest is well within the time for which a worker waits for a link.
 const PAUSE: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(8) };
 
-pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, orders: LinkOrders) -> Departure {
+pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, orders: LinkOrders) -> LinkExit {
     let (Some(tools), Some(WantedRun { id, remote, .. })) = (Tools::of(route), orders.worker) else {
-        return Departure::Done;
+        return LinkExit::Done;
     };
     let (folder, mut failures) = (sys::path(&orders.folder).join(remote.name(id)), 0);
-    let Some((slurm_id, _)) = &remote.slurm else { return Departure::Done };
+    let Some((slurm_id, _)) = &remote.slurm else { return LinkExit::Done };
     for number in 0.. {
         let began = Instant::now();
         let why = match tools.enter(slurm_id, remote.owner.clone(), &folder) {
@@ -44,5 +44,5 @@ pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, ord
         inbox.drain();
         let _ = inbox.recv_timeout(PAUSE.after(failures));
     }
-    Departure::Done
+    LinkExit::Done
 }

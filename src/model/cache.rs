@@ -143,7 +143,7 @@ pub fn footprints(estimates: &[ClassEstimate]) -> Footprints {
 pub struct Watched {
     pub run: super::ids::RunId,
     pub class: String,
-    /// None unless it is bound.
+    /// Empty unless the run is bound to cores.
     pub cpus: Vec<usize>,
 }
 

@@ -34,9 +34,9 @@ pub struct Closing {
 
 #[derive(Clone, Debug)]
 pub struct Entry<Days> {
-    /// None means every day.
+    /// Empty means every day.
     pub days: Vec<Days>,
-    /// Seconds since midnight; none means all day. One that ends before it begins covers both ends of the day.
+    /// Seconds since midnight; empty means all day. One that ends before it begins covers both ends of the day.
     pub hours: Vec<(u32, u32)>,
     pub opening: Opening,
 }

@@ -126,7 +126,7 @@ pub struct Capabilities {
     pub has_full_agent: bool,
     /// The streams of any `qrsh` or `qlogin` reach its jobs, even as descriptors.
     pub attaches_sessions: bool,
-    /// A job there waits in a further scheduler, which chooses its nodes and GPUs.
+    /// A job there waits in another scheduler, such as Slurm, which chooses its nodes and GPUs.
     pub has_own_scheduler: bool,
 }
 
@@ -258,7 +258,7 @@ impl Cluster {
             && (here.capabilities(), here.is_master, here.via, &here.access)
                 == (there.capabilities(), there.is_master, there.via, &there.access)
             && here.worker_shape == there.worker_shape
-            && here.cards.iter().map(kind_of).eq(there.cards.iter().map(kind_of))
+            && here.cards.iter().map(Card::kind).eq(there.cards.iter().map(Card::kind))
             && offers(one.host).eq(offers(other.host))
             && self.rules.iter().all(|rule| rule.covers[left] == rule.covers[right])
     }
@@ -446,8 +446,4 @@ impl Cluster {
         let mut departments = self.user_sets.iter().filter(|(_, set)| set.is_department).map(|(name, _)| name.as_str());
         departments.find(|name| self.in_user_set(name, &demand.owner, &demand.group)).unwrap_or(DEFAULT_DEPARTMENT)
     }
-}
-
-fn kind_of(card: &Card) -> (ComplexId, &str, u64) {
-    (card.complex, card.model(), card.memory())
 }

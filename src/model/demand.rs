@@ -38,7 +38,7 @@ pub struct Demand {
     /// For the host of the script, which then is left out when the other slots are spread.
     #[serde(skip_serializing_if = "is_default")]
     pub master_allocation: Option<Allocation>,
-    /// With `-tcon y`, the size of its array. Arrays of different sizes have different chances.
+    /// With `-tcon y`, 1 until the job is admitted, and then the size of its array. Arrays of different sizes have different chances.
     #[serde(skip_serializing_if = "is_default")]
     pub tasks_together: u32,
     /// In place of the owner's first (`-dept`).
@@ -88,6 +88,10 @@ impl Resource {
 impl Demand {
     pub fn min_slots(&self) -> u32 {
         self.parallel.as_ref().map_or(1, |parallel| parallel.slots.min())
+    }
+
+    pub fn max_slots(&self) -> u32 {
+        self.parallel.as_ref().and_then(|parallel| parallel.slots.largest_up_to(SlotRanges::OPEN)).unwrap_or(1)
     }
 
     /// How many resources and queues it names.

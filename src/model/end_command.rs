@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::details::Details;
 use super::ids::{JobId, RunId};
-use super::tally::{Fate, Tally};
+use super::tally::{FinalState, Tally};
 use super::time::Timestamp;
 
 /// All that is left of the job for it.
@@ -16,7 +16,7 @@ pub struct EndedJob {
     pub tasks: u32,
     pub tally: Tally,
     /// Of the tasks that ended last.
-    pub last_fate: Fate,
+    pub last_fate: FinalState,
     /// With the command, and without the script.
     pub details: Details,
 }
@@ -25,7 +25,7 @@ impl EndedJob {
     /// A job that ends by being deleted counts as that, whatever has failed before.
     pub fn status(&self) -> &'static str {
         match self.tally {
-            _ if self.last_fate == Fate::Deleted => "deleted",
+            _ if self.last_fate == FinalState::Deleted => "deleted",
             Tally { failed: 1.., .. } | Tally { unrun: 1.., .. } => "failed",
             Tally { deleted: 1.., .. } => "deleted",
             _ => "done",

@@ -9,7 +9,7 @@ use super::ids::{InstanceName, JobId, TaskId};
 use super::queue::Limited;
 use super::run::{Status, Usage};
 use super::streams::Streams;
-use super::tally::Fate;
+use super::tally::FinalState;
 use super::tasks::{TaskRange, TaskSet};
 use super::time::Timestamp;
 
@@ -99,12 +99,12 @@ pub struct Traces {
 }
 
 impl Ending {
-    pub fn fate(&self) -> Fate {
+    pub fn fate(&self) -> FinalState {
         match &self.outcome {
-            outcome if outcome.succeeded() => Fate::Done,
-            Outcome::Withdrawn | Outcome::Ran { deleted: true, .. } => Fate::Deleted,
-            Outcome::Failed { .. } if self.traces.is_none() => Fate::Unrun,
-            Outcome::Ran { .. } | Outcome::Failed { .. } => Fate::Failed,
+            outcome if outcome.succeeded() => FinalState::Done,
+            Outcome::Withdrawn | Outcome::Ran { deleted: true, .. } => FinalState::Deleted,
+            Outcome::Failed { .. } if self.traces.is_none() => FinalState::Unrun,
+            Outcome::Ran { .. } | Outcome::Failed { .. } => FinalState::Failed,
         }
     }
 

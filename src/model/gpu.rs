@@ -82,6 +82,11 @@ pub struct Card {
 }
 
 impl Card {
+    /// GPUs of one kind can stand in for each other.
+    pub fn kind(&self) -> (ComplexId, &str, u64) {
+        (self.complex, self.model(), self.memory())
+    }
+
     pub fn all_of(complex: ComplexId, map: &ResourceMap, inventory: &[Gpu]) -> Vec<Card> {
         let mut cards = indexmap::IndexMap::<&String, Card>::new();
         for id in &map.ids {
@@ -111,9 +116,7 @@ impl Card {
 /// Whether it matters which of these cards a job gets, so that a count of the free ones does not say enough.
 pub fn are_distinct(cards: &[Card]) -> bool {
     let Some(first) = cards.first() else { return false };
-    let is_alike =
-        |card: &Card| (card.complex, card.model(), card.memory()) == (first.complex, first.model(), first.memory());
-    !cards.iter().all(|card| card.sharers == 1 && is_alike(card))
+    !cards.iter().all(|card| card.sharers == 1 && card.kind() == first.kind())
 }
 
 /// What a job asks of each of its GPUs.

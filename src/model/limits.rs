@@ -34,3 +34,5 @@ pub const COLUMN: usize = 1024;
 pub const CONCURRENT_TASKS: u32 = 1024;
 /// In bytes: why a queue is disabled or a host drained.
 pub const REASON: usize = 500;
+/// What `-p` takes.
+pub const PRIORITIES: std::ops::RangeInclusive<i16> = -1023..=1024;

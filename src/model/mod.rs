@@ -1,7 +1,7 @@
 //! Types and units. Nothing here does I/O, but for looking up the time zone.
 //!
 //! Whatever derives `Serialize` is stored in spools or sent between releases by field name, so a
-//! field may be added (with a default) but never renamed.
+//! field may be added with a default, and renamed only with `#[serde(rename)]`.
 
 pub mod access;
 pub mod accounting;

@@ -19,7 +19,7 @@ pub struct Booking {
     pub start: Timestamp,
     pub end: Timestamp,
     pub demand: Rc<Demand>,
-    /// Who may submit into it, with `!` before those who may not. None means its owner.
+    /// Who may submit into it, with `!` before those who may not. Empty means only its owner.
     pub users: Vec<String>,
     /// `-he y`, which is only shown.
     pub hard_errors: bool,

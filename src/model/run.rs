@@ -35,7 +35,7 @@ pub struct Run {
     /// By its queue's suspend thresholds.
     #[serde(default)]
     pub throttled: bool,
-    /// Its cores have been taken away, by its queue's suspension or thresholds, so fair share charges nothing.
+    /// Fair share charges nothing for it: it has not begun on its host, or its queue, a threshold or Slurm has suspended it.
     #[serde(default)]
     pub displaced: bool,
     /// Its processor equivalents, if fair share was on when it started.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// How a task has ended for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Fate {
+pub enum FinalState {
     Done,
     Failed,
     Deleted,
@@ -26,29 +26,29 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, fate: Fate, tasks: u32, seconds: f64) {
+    pub fn add(&mut self, fate: FinalState, tasks: u32, seconds: f64) {
         let count = self.count_of(fate);
         *count = count.saturating_add(tasks);
         match fate {
-            Fate::Done => self.seconds += seconds,
-            Fate::Failed => self.recent_failures = self.recent_failures.saturating_add(tasks),
-            Fate::Deleted | Fate::Unrun => {}
+            FinalState::Done => self.seconds += seconds,
+            FinalState::Failed => self.recent_failures = self.recent_failures.saturating_add(tasks),
+            FinalState::Deleted | FinalState::Unrun => {}
         }
     }
 
     /// For tasks that are to run again.
-    pub fn take_back(&mut self, fate: Fate, tasks: u32) {
+    pub fn take_back(&mut self, fate: FinalState, tasks: u32) {
         let count = self.count_of(fate);
         *count = count.saturating_sub(tasks);
         self.recent_failures = 0;
     }
 
-    fn count_of(&mut self, fate: Fate) -> &mut u32 {
+    fn count_of(&mut self, fate: FinalState) -> &mut u32 {
         match fate {
-            Fate::Done => &mut self.done,
-            Fate::Failed => &mut self.failed,
-            Fate::Deleted => &mut self.deleted,
-            Fate::Unrun => &mut self.unrun,
+            FinalState::Done => &mut self.done,
+            FinalState::Failed => &mut self.failed,
+            FinalState::Deleted => &mut self.deleted,
+            FinalState::Unrun => &mut self.unrun,
         }
     }
 }

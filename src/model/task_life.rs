@@ -9,7 +9,7 @@ use super::demand::Resource;
 use super::holds::Holds;
 use super::is_default;
 use super::retries::Retries;
-use super::tally::{Fate, Tally};
+use super::tally::{FinalState, Tally};
 use super::tasks::TaskSet;
 use super::time::Timestamp;
 
@@ -65,13 +65,13 @@ pub enum TaskEvent {
     ErrorCleared,
     /// For good.
     Ended {
-        fate: Fate,
+        fate: FinalState,
         /// How long they ran.
         seconds: f64,
         is_retryable: bool,
     },
     /// They had ended in this way, and wait again.
-    Resumed(Fate),
+    Resumed(FinalState),
     /// All of the job's tasks that had ended badly have been resumed.
     Mended,
 }
@@ -104,7 +104,7 @@ impl Tasks {
                 self.errors.clear(tasks);
                 self.retries.take_if(|retries| !retries.forget(tasks));
                 self.tally.get_or_insert_default().add(*fate, tasks.count(), *seconds);
-                self.failed |= *fate != Fate::Done;
+                self.failed |= *fate != FinalState::Done;
                 self.retryable |= is_retryable;
             }
             TaskEvent::Resumed(fate) => {
@@ -296,7 +296,11 @@ mod tests {
             (1..2, TaskEvent::Restarted, ["013", "3", "1", ""]),
             (2..3, TaskEvent::Parked(reason.clone()), ["0123", "3", "1", "2"]),
             (0..2, TaskEvent::ErrorCleared, ["0123", "3", "1", "2"]),
-            (1..3, TaskEvent::Ended { fate: Fate::Deleted, seconds: 0.0, is_retryable: false }, ["03", "3", "", ""]),
+            (
+                1..3,
+                TaskEvent::Ended { fate: FinalState::Deleted, seconds: 0.0, is_retryable: false },
+                ["03", "3", "", ""],
+            ),
         ];
         let mut tasks = Tasks::default();
         for (range, event, expected) in life {

@@ -122,7 +122,7 @@ fn write_copy(store: &Store, original: &Original, copy: &Layout) -> Stored<TempP
             remote.has_begun = true;
             remote.sent.get_or_insert_default();
         }
-        // A run of no boot is never launched.
+        // An empty boot id matches no boot, so recovery never launches the run.
         store.put_run(&Run { boot: String::new(), ..run })?;
     }
     store.commit()?;

@@ -10,6 +10,7 @@ mod context;
 mod drain;
 mod events;
 mod history;
+mod idleness;
 mod job;
 mod query;
 mod requests;
@@ -22,6 +23,7 @@ mod tests;
 mod upkeep;
 mod work;
 
+pub use idleness::*;
 pub use job::{normalise_requests, objection};
 pub use query::news;
 pub use run::{end_run, links, pass_if_due, relaunch, watched_runs};

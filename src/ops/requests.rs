@@ -23,7 +23,7 @@ pub(super) fn begin(spool: &mut Spool, cx: &Context, request: &Request) -> OpRes
         Request::Control(it) => call.sliced(job::begin_control, it),
         Request::Disable(it) => call.sliced(job::begin_disable, it),
         Request::Front(it) => call.sliced(job::begin_front, it),
-        Request::Retry(it) => call.sliced(job::retry, it),
+        Request::Retry(it) => call.sliced(job::begin_copy_of_failed, it),
         Request::Resume(it) => call.sliced(job::resume, it),
 
         Request::Dispatch(it) => call.whole(run::dispatch, it),

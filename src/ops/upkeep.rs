@@ -1,7 +1,6 @@
 //! What the spool's holder does without being asked: catching up, committing, and following the clock and its sensors.
 
 use std::io;
-use std::time::Duration;
 
 use super::context::Context;
 use super::events;
@@ -10,9 +9,8 @@ use super::run::{end_commands, give_up_on_unknown_hosts, review_orders, size_poo
 use super::scheduler_log::log_error;
 use super::{Failure, OpResult, reservation};
 use crate::model::cache::Sampled;
-use crate::model::config::Mode;
 use crate::model::load::Sensed;
-use crate::model::queue::{Condition, QueueSettings};
+use crate::model::queue::QueueSettings;
 use crate::protocol::{Report, request};
 use crate::render::events::Happening;
 use crate::render::log::Trouble;
@@ -68,7 +66,7 @@ pub fn tick(spool: &mut Spool) -> Stored {
         settings.calendar.is_some() || !settings.suspend_thresholds.is_empty() || !settings.load_thresholds.is_empty()
     };
     let now = spool.now();
-    if spool.claims.take_due_exposure(now) {
+    if spool.claims.take_preemption_due(now) {
         spool.ask_for_pass();
     }
     if spool.hosts.expire_shortages(now)
@@ -129,50 +127,4 @@ pub fn take_cache_sample(spool: &mut Spool, sampled: Sampled) -> Stored {
             if state == *known { Ok(()) } else { spool.set_sampler(state) }
         }
     }
-}
-
-/// Whether a dispatcher should be there while there is work. A shared spool's users always need one.
-pub fn wants_dispatcher(spool: &Spool) -> bool {
-    spool.header.is_shared() || spool.header.mode() == Mode::Auto
-}
-
-/// Whether a dispatcher would have anything to do.
-pub fn has_work(spool: &Spool) -> bool {
-    !spool.runs.is_empty()
-        || !spool.end_commands.is_empty()
-        || !spool.workers.is_empty()
-        || spool.jobs.timers().next_alarm().is_some()
-        || !spool.jobs.immediate().is_empty()
-        || spool.scheduler().has_ready_jobs()
-        || !spool.cluster().load_sensors().is_empty()
-}
-
-/// Whether something may happen without any command.
-pub fn has_future(spool: &mut Spool) -> bool {
-    let is_anything_running = !spool.runs.is_empty() || !spool.end_commands.is_empty() || !spool.workers.is_empty();
-    if is_anything_running || spool.jobs.timers().next_alarm().is_some() || spool.scheduler().waits_on_load() {
-        return true;
-    }
-    let cluster = spool.cluster().clone();
-    let is_passing = |condition: &Condition| !condition.is_empty() && !condition.intersects(Condition::NEEDS_ADMIN);
-    spool.scheduler().has_ready_jobs()
-        && (!spool.reservations.is_empty()
-            || cluster.hosts.iter().any(|host| host.route.is_some())
-            || cluster.policy.fair_share.is_some()
-            || !cluster.load_sensors().is_empty()
-            || spool.situation().conditions.iter().any(is_passing))
-}
-
-/// Whether there is something to look after even while no job runs or waits.
-pub fn needs_every_round(spool: &Spool) -> bool {
-    spool.cache.sampling().is_some()
-        || spool.cluster().counts_runnable()
-        || !spool.reservations.is_empty()
-        || spool.loads.has_sensed()
-        || spool.hosts.has_contacts()
-}
-
-/// The time between passes by the clock, if jobs wait.
-pub fn pass_interval(spool: &Spool) -> Option<Duration> {
-    spool.scheduler().has_ready_jobs().then_some(spool.cluster().policy.interval)
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::Refused;
 use super::notice::{Notice, Report, TasksChange};
 use super::parameters::Action;
 use super::response::Response;
@@ -31,6 +32,10 @@ pub fn encode_part(response: Response) -> Vec<u8> {
 
 pub fn encode_end(response: Response) -> Vec<u8> {
     encode(&shortened(response))
+}
+
+pub fn encode_refusal(reason: impl ToString) -> Vec<u8> {
+    encode(&Response::Refused(Refused::because(reason)))
 }
 
 pub fn is_part(frame: &[u8]) -> bool {

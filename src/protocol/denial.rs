@@ -15,7 +15,7 @@ use crate::sys::FileError;
 pub enum Denial {
     // Sizes
     TooMany {
-        what: Counted,
+        what: SizeOf,
         size: usize,
         limit: usize,
     },
@@ -298,7 +298,7 @@ pub enum Denial {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Counted {
+pub enum SizeOf {
     Jobs,
     Entries,
     Options,

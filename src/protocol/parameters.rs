@@ -233,6 +233,20 @@ pub struct QuotaQuery {
     pub resources: Vec<String>,
 }
 
+impl QuotaQuery {
+    pub const USERS: usize = 0;
+    pub const PROJECTS: usize = 1;
+    pub const ENVIRONMENTS: usize = 2;
+    pub const QUEUES: usize = 3;
+    pub const HOSTS: usize = 4;
+
+    pub fn of_everyone() -> QuotaQuery {
+        let mut query = QuotaQuery::default();
+        query.members[Self::USERS].push("*".to_owned());
+        query
+    }
+}
+
 /// What a waiter already knows of its job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

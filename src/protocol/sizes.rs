@@ -3,7 +3,7 @@
 use bstr::BString;
 
 use super::declaration::Checked;
-use super::denial::{Counted, Denial};
+use super::denial::{Denial, SizeOf};
 use super::parameters::{Amendments, Command, Query};
 use crate::model::demand::{Allocation, Demand, SlotRanges};
 use crate::model::details::Details;
@@ -19,7 +19,7 @@ use crate::model::session::{self, Visit};
 use crate::model::setting::Setting;
 use crate::model::tasks::{TaskRange, TaskSet};
 
-fn at_most(size: usize, limit: usize, what: Counted) -> Checked {
+fn at_most(size: usize, limit: usize, what: SizeOf) -> Checked {
     if size <= limit { Ok(()) } else { Err(Denial::TooMany { what, size, limit }) }
 }
 
@@ -29,11 +29,11 @@ fn words_up_to<'a>(words: impl IntoIterator<Item = &'a String>, most: usize) -> 
         count += 1;
         word_alone(word)?;
     }
-    at_most(count, most, Counted::Entries)
+    at_most(count, most, SizeOf::Entries)
 }
 
 fn word_alone(word: &str) -> Checked {
-    at_most(word.len(), limits::WORD, Counted::BytesInWord)?;
+    at_most(word.len(), limits::WORD, SizeOf::BytesInWord)?;
     if word.contains(['(', '!']) && Pattern::parse(word) == Err(PatternError::TooDeep) {
         return Err(Denial::PatternTooDeep);
     }
@@ -49,18 +49,18 @@ fn patterns<'a>(names: impl Iterator<Item = &'a JobName>) -> impl Iterator<Item 
 }
 
 pub fn job_names<'a>(names: impl ExactSizeIterator<Item = &'a JobName>) -> Checked {
-    at_most(names.len(), limits::JOB_NAMES, Counted::Jobs)?;
+    at_most(names.len(), limits::JOB_NAMES, SizeOf::Jobs)?;
     words(patterns(names))
 }
 
 pub fn selection(Selection { jobs, users }: &Selection) -> Checked {
-    at_most(jobs.len(), limits::JOB_NAMES, Counted::Jobs)?;
+    at_most(jobs.len(), limits::JOB_NAMES, SizeOf::Jobs)?;
     words(patterns(jobs.iter().map(|wanted| &wanted.job)).chain(users))
 }
 
 /// For closing a queue or a host. Each instance stores it.
 pub fn reason(text: &str) -> Checked {
-    at_most(text.len(), limits::REASON, Counted::BytesInWord)
+    at_most(text.len(), limits::REASON, SizeOf::BytesInWord)
 }
 
 pub fn commands(commands: &[Command]) -> Checked {
@@ -80,8 +80,8 @@ pub fn query(query: &Query) -> Checked {
 }
 
 pub fn settings(settings: &[Setting]) -> Checked {
-    at_most(settings.len(), limits::LIST, Counted::Options)?;
-    at_most(settings.iter().map(request_count).sum(), limits::REQUESTS, Counted::RequestsAndContext)?;
+    at_most(settings.len(), limits::LIST, SizeOf::Options)?;
+    at_most(settings.iter().map(request_count).sum(), limits::REQUESTS, SizeOf::RequestsAndContext)?;
     for setting in settings {
         match setting {
             Setting::Array(_) | Setting::TaskList(..) | Setting::Immediate(_) => return Err(Denial::Unalterable),
@@ -93,7 +93,7 @@ pub fn settings(settings: &[Setting]) -> Checked {
 }
 
 pub fn resumption(jobs: &[(JobId, Option<TaskRange>)], changes: &Amendments) -> Checked {
-    at_most(jobs.len(), limits::JOB_NAMES, Counted::Jobs)?;
+    at_most(jobs.len(), limits::JOB_NAMES, SizeOf::Jobs)?;
     settings(&changes.settings)
 }
 
@@ -119,14 +119,14 @@ fn holds(holds: Holds) -> Checked {
 pub fn job(spec: &JobSpec) -> Checked {
     let attributes = &spec.attributes;
     holds(spec.holds)?;
-    at_most(attributes.array.map_or(0, |range| range.count() as usize), limits::TASKS as usize, Counted::Tasks)?;
+    at_most(attributes.array.map_or(0, |range| range.count() as usize), limits::TASKS as usize, SizeOf::Tasks)?;
     let is_within = |tasks: &TaskSet| tasks.last().zip(attributes.array).is_some_and(|(last, all)| last < all.count());
     if attributes.selected.as_deref().is_some_and(|tasks| !is_within(tasks)) {
         return Err(Denial::BadTaskList);
     }
-    at_most(attributes.drmaa_session.as_ref().map_or(0, |session| session.len()), limits::WORD, Counted::BytesInWord)?;
-    at_most(attributes.max_retries as usize, limits::RETRIES as usize, Counted::Retries)?;
-    at_most(attributes.dependencies.len(), DependencyKind::ALL.len(), Counted::KindsOfDependency)?;
+    at_most(attributes.drmaa_session.as_ref().map_or(0, |session| session.len()), limits::WORD, SizeOf::BytesInWord)?;
+    at_most(attributes.max_retries as usize, limits::RETRIES as usize, SizeOf::Retries)?;
+    at_most(attributes.dependencies.len(), DependencyKind::ALL.len(), SizeOf::KindsOfDependency)?;
     words_up_to(attributes.dependencies.iter().flat_map(|dependency| &dependency.asked), limits::JOB_NAMES)?;
     demand(&spec.demand)?;
     if let Some(new) = spec.details.lines.as_ref().filter(|lines| lines.stored.is_none()) {
@@ -136,9 +136,9 @@ pub fn job(spec: &JobSpec) -> Checked {
 }
 
 fn lines(lines: &Lines, array: Option<TaskRange>) -> Checked {
-    at_most(lines.text.len(), limits::FILE, Counted::BytesInLines)?;
+    at_most(lines.text.len(), limits::FILE, SizeOf::BytesInLines)?;
     let longest = lines.iter().map(<[u8]>::len).max().unwrap_or(0);
-    at_most(longest, limits::STRING - lines::VARIABLE.len() - 1, Counted::BytesInLine)?;
+    at_most(longest, limits::STRING - lines::VARIABLE.len() - 1, SizeOf::BytesInLine)?;
     if lines.text.contains(&0) {
         return Err(Denial::ZeroByte { variable: Some(lines::VARIABLE.to_owned()) });
     }
@@ -148,7 +148,7 @@ fn lines(lines: &Lines, array: Option<TaskRange>) -> Checked {
 }
 
 fn demand(demand: &Demand) -> Checked {
-    at_most(demand.request_count(), limits::REQUESTS, Counted::Requests)?;
+    at_most(demand.request_count(), limits::REQUESTS, SizeOf::Requests)?;
     words(demand.all_resources().flat_map(|resource| [&resource.name, &resource.value]))?;
     let environment = demand.parallel.as_ref().map(|parallel| &parallel.environment);
     words(demand.all_queues().chain(environment).chain(&demand.project).chain(&demand.department))?;
@@ -162,19 +162,19 @@ fn demand(demand: &Demand) -> Checked {
     if demand.parallel.as_ref().is_some_and(|parallel| !is_valid(&parallel.slots)) {
         return Err(Denial::BadSlotRange);
     }
-    if (-1023..=1024).contains(&demand.priority) { Ok(()) } else { Err(Denial::BadPriority) }
+    if limits::PRIORITIES.contains(&demand.priority) { Ok(()) } else { Err(Denial::BadPriority) }
 }
 
 fn details(details: &Details) -> Checked {
-    at_most(details.script.as_ref().map_or(0, |script| script.len()), limits::FILE, Counted::BytesInScript)?;
+    at_most(details.script.as_ref().map_or(0, |script| script.len()), limits::FILE, SizeOf::BytesInScript)?;
     words(details.mail_to.iter().chain(&details.account))?;
-    at_most(details.origin.command_line.len(), limits::WORD, Counted::BytesInWord)?;
-    at_most(details.context.len(), limits::LIST, Counted::ContextVariables)?;
+    at_most(details.origin.command_line.len(), limits::WORD, SizeOf::BytesInWord)?;
+    at_most(details.context.len(), limits::LIST, SizeOf::ContextVariables)?;
     let none = BString::default();
     let given =
         details.variables.iter().chain(&details.context).map(|(name, value)| (name, value.as_ref().unwrap_or(&none)));
     let variables = details.exported.iter().flatten().chain(&details.origin.variables).chain(given);
-    let paths = [&details.shell, &details.input, &details.output, &details.errors].into_iter().flat_map(|list| &list.0);
+    let paths = details.path_lists().into_iter().flat_map(|list| &list.0);
     let folders = details.directory.iter().chain([&details.origin.directory]);
     let words = details.arguments.iter().chain([&details.command]).chain(paths.map(|entry| &entry.path)).chain(folders);
     let words = words.chain(&details.end_command);
@@ -190,7 +190,7 @@ fn details(details: &Details) -> Checked {
         }
         total += size + size_of::<usize>() + 1;
     }
-    at_most(total, limits::ENVIRONMENT, Counted::BytesOfEnvironment)?;
+    at_most(total, limits::ENVIRONMENT, SizeOf::BytesOfEnvironment)?;
     if details.session.as_ref().is_some_and(|name| !session::is_valid_name(name)) {
         return Err(Denial::BadSessionName);
     }

@@ -108,7 +108,7 @@ pub fn record(text: &mut String, record: &Record) {
 }
 
 /// What Univa and Open Cluster Scheduler add. The history has the `traces` for as long as it remembers the run.
-pub fn successors_lines(text: &mut String, record: &Record, traces: Option<&Traces>) {
+pub fn univa_lines(text: &mut String, record: &Record, traces: Option<&Traces>) {
     let command = traces.map(|traces| traces.command_line.as_str()).filter(|line| !line.is_empty());
     let facts = [
         ("deleted_by", traces.and_then(|traces| traces.deleted_by.as_deref()).unwrap_or("NONE").to_owned()),

@@ -4,7 +4,7 @@ use super::warnings;
 use crate::model::config::Kind;
 use crate::model::limits;
 use crate::model::pattern::PatternError;
-use crate::protocol::{Counted, Denial, Notice, Purpose, Rank, Refused, Unknown};
+use crate::protocol::{Denial, Notice, Purpose, Rank, Refused, SizeOf, Unknown};
 use crate::syntax::config::schema::Schema;
 use crate::syntax::join;
 
@@ -106,7 +106,7 @@ pub(super) fn reason(denial: &Denial) -> String {
         Denial::BadNameLength => "denied: a job name has 1 to 512 characters".to_owned(),
         Denial::KeywordAsName(name) => format!("Keyword (\"{}\") not allowed as objectname", name.to_uppercase()),
         Denial::NoEndCommands => {
-            "job rejected: this spool runs no -on_end commands (ON_END_SECONDS=0); -on_end none takes a default away"
+            "job rejected: this spool runs no -on_end commands (ON_END_SECONDS=0); if a default file sets one, add -on_end none"
                 .to_owned()
         }
         Denial::EndCommandFromUntrustedHost => {
@@ -220,7 +220,7 @@ pub(super) fn reason(denial: &Denial) -> String {
         Denial::SeveralTasksRun(first) => {
             format!("several tasks of job {} are running; name one, such as {first}", first.job)
         }
-        Denial::Suspended(task) => format!("job {task} is suspended, and so would be all that joins it"),
+        Denial::Suspended(task) => format!("job {task} is suspended; attach to it once it runs again"),
         Denial::UnderSlurm(task, id) => {
             format!("job {task} runs in Slurm, where `srun --overlap --jobid {id} --pty bash` joins it")
         }
@@ -265,10 +265,10 @@ pub(super) fn reason(denial: &Denial) -> String {
         Denial::RootNode => "the root goes only with the whole tree (-dstree)".to_owned(),
         Denial::OwnerMustManage(owner) => format!("denied: the spool's owner \"{owner}\" must stay a manager"),
         Denial::NoQueueForJobs => {
-            "denied: the new configuration has no queue, and there are jobs; a file must hold all of it".to_owned()
+            "denied: the new configuration has no queue, and there are jobs; the file must hold the whole configuration".to_owned()
         }
         Denial::QueueInUse { job, instance } => format!("denied: job {job} is still running in queue \"{instance}\""),
-        Denial::RouteInUse { job, host } => format!("denied: the way to {host} cannot change while job {job} is there"),
+        Denial::RouteInUse { job, host } => format!("denied: cannot change how {host} is reached while job {job} is there"),
         Denial::StillReferenced { kind, name, job } => {
             format!("denied: {} \"{name}\" is still referenced in job {job}", Schema::of(*kind).noun)
         }
@@ -308,22 +308,22 @@ pub(super) fn reason(denial: &Denial) -> String {
     }
 }
 
-fn counted(what: Counted) -> &'static str {
+fn counted(what: SizeOf) -> &'static str {
     match what {
-        Counted::Jobs => "jobs in one command",
-        Counted::Entries => "entries in one request",
-        Counted::Options => "options",
-        Counted::Tasks => "tasks",
-        Counted::Requests => "resources and queues",
-        Counted::RequestsAndContext => "resources, queues and context variables",
-        Counted::ContextVariables => "context variables",
-        Counted::Retries => "retries",
-        Counted::BytesInLine => "bytes in one line",
-        Counted::BytesInLines => "bytes of lines",
-        Counted::KindsOfDependency => "kinds of dependency",
-        Counted::BytesInWord => "bytes in one name or value",
-        Counted::BytesInScript => "bytes in a script",
-        Counted::BytesOfEnvironment => "bytes of environment and arguments",
+        SizeOf::Jobs => "jobs in one command",
+        SizeOf::Entries => "entries in one request",
+        SizeOf::Options => "options",
+        SizeOf::Tasks => "tasks",
+        SizeOf::Requests => "resources and queues",
+        SizeOf::RequestsAndContext => "resources, queues and context variables",
+        SizeOf::ContextVariables => "context variables",
+        SizeOf::Retries => "retries",
+        SizeOf::BytesInLine => "bytes in one line",
+        SizeOf::BytesInLines => "bytes of lines",
+        SizeOf::KindsOfDependency => "kinds of dependency",
+        SizeOf::BytesInWord => "bytes in one name or value",
+        SizeOf::BytesInScript => "bytes in a script",
+        SizeOf::BytesOfEnvironment => "bytes of environment and arguments",
     }
 }
 

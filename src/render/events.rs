@@ -19,7 +19,7 @@ use crate::syntax::config::schema::Schema;
 use crate::syntax::{format, join, messages};
 use crate::syntax::{items, setting_path};
 
-/// In characters, as the next.
+/// Both limits are in characters.
 const LONGEST_TEXT: usize = 2000;
 const LONGEST_VALUE: usize = 400;
 

@@ -122,8 +122,10 @@ fn point(finding: &Finding, id: JobId, asker: Asker<'_>) -> Option<Point> {
             "Its tasks must start together, and some of them are held.".to_owned(),
             format!("qalter -tcon n {id}"),
         ),
-        Finding::Resting => Point::new("A run of it has come back, and it rests for some seconds before the next try.")
-            .cured_by(format!("qacct -j {id}")),
+        Finding::Resting => {
+            Point::new("It has just been queued again, and pauses for some seconds before the next try.")
+                .cured_by(format!("qacct -j {id}"))
+        }
         Finding::Retried { attempt, attempts, end_of_pause, raised } => {
             let when = end_of_pause.map_or(String::new(), |end| format!(", not before {}", format::listing_time(end)));
             let more = if raised.is_empty() { String::new() } else { format!(" It asks for {}.", join(raised, ",")) };

@@ -80,7 +80,7 @@ pub fn described(descriptions: &Descriptions, rows: &RowsByJob<'_>, style: &Styl
         }
         facts.add("job_type", job_type(description.is_command, details, job.demand.immediate));
         if style.dialect.is_successor() {
-            successors_lines(&mut facts, description, rows, style.dialect);
+            univa_lines(&mut facts, description, rows, style.dialect);
         }
         tasks(&mut facts, description, style);
         match &descriptions.closures {
@@ -263,7 +263,7 @@ fn job_type(is_command: bool, details: &Details, immediate: bool) -> String {
 }
 
 /// An array's waiting tasks have no lines, since there may be millions.
-fn successors_lines(
+fn univa_lines(
     facts: &mut Facts,
     Description { job, details, .. }: &Description,
     rows: &RowsByJob<'_>,
@@ -278,7 +278,7 @@ fn successors_lines(
         match &row.run {
             Some(run) => {
                 add("job_state", run.task, row.state.letters());
-                add("start_time", run.task, format::successors_time(run.started, dialect));
+                add("start_time", run.task, format::univa_time(run.started, dialect));
                 let hosts = run.grant.hosts().into_iter().map(|host| format!("{host}:{}", run.grant.slots_on(host)));
                 add("exec_host_list", run.task, join(hosts, ","));
             }

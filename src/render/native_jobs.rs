@@ -12,7 +12,7 @@ use crate::model::ending::{Ending, Outcome};
 use crate::model::ids::{JobId, TaskId, TaskName};
 use crate::model::job::Phase;
 use crate::model::run::Status;
-use crate::model::tally::Fate;
+use crate::model::tally::FinalState;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
 use crate::protocol::{Listing, Row};
@@ -51,7 +51,7 @@ struct Task {
 }
 
 /// Tasks that differ only in their numbers, which a table folds into one row.
-struct Tasks {
+struct TaskGroup {
     model: Task,
     ids: Option<(TaskRange, TaskSet)>,
     /// Also where a failed predecessor gives them the status `failed`.
@@ -66,8 +66,8 @@ fn expected_start(starts: &ExpectedStarts, job: JobId, task: Option<TaskId>) -> 
     starts.get(&TaskName { job, task }).copied().map(moment)
 }
 
-impl Tasks {
-    fn of_row(row: &Row, starts: &ExpectedStarts, now: Timestamp, submissions: &mut Repeated) -> Tasks {
+impl TaskGroup {
+    fn of_row(row: &Row, starts: &ExpectedStarts, now: Timestamp, submissions: &mut Repeated) -> TaskGroup {
         let status = match row.state.phase {
             _ if row.state.deleting => "stopping",
             Phase::Waiting if row.state.holds.is_empty() => "waiting",
@@ -104,10 +104,10 @@ impl Tasks {
             attempt: row.progress.as_ref().map_or(0, |progress| progress.retries) + 1,
             directory: row.directory.as_ref().map(ToString::to_string),
         };
-        Tasks { model, ids: row.tasks.clone(), is_unrun: false }
+        TaskGroup { model, ids: row.tasks.clone(), is_unrun: false }
     }
 
-    fn of_ending(ending: &Ending, submissions: &mut Repeated) -> Tasks {
+    fn of_ending(ending: &Ending, submissions: &mut Repeated) -> TaskGroup {
         let (status, reason) = match &ending.outcome {
             Outcome::Withdrawn | Outcome::Ran { deleted: true, .. } => ("deleted", ending.error.clone()),
             Outcome::Ran { status: Status::Exited(0), reason: None, .. } => ("done", None),
@@ -145,10 +145,10 @@ impl Tasks {
             attempt: traces.map_or(0, |traces| traces.retries) + 1,
             directory: traces.and_then(|traces| traces.directory.as_ref()).map(ToString::to_string),
         };
-        Tasks {
+        TaskGroup {
             model,
             ids: ending.array.map(|range| (range, ending.tasks.clone())),
-            is_unrun: ending.fate() == Fate::Unrun,
+            is_unrun: ending.fate() == FinalState::Unrun,
         }
     }
 }
@@ -178,14 +178,14 @@ pub fn jobs(listing: &Listing, starts: &ExpectedStarts, style: &ListStyle<'_>, n
     let &ListStyle { statuses, form, .. } = style;
     let (mut all, mut submissions) =
         (Vec::with_capacity(listing.finished.len() + listing.rows.len()), Repeated::new(moment));
-    all.extend(listing.finished.iter().map(|ending| Tasks::of_ending(ending, &mut submissions)));
-    all.extend(listing.rows.iter().map(|row| Tasks::of_row(row, starts, now, &mut submissions)));
-    let has = |tasks: &Tasks, status: &str| status == tasks.model.status || (status == "unrun" && tasks.is_unrun);
+    all.extend(listing.finished.iter().map(|ending| TaskGroup::of_ending(ending, &mut submissions)));
+    all.extend(listing.rows.iter().map(|row| TaskGroup::of_row(row, starts, now, &mut submissions)));
+    let has = |tasks: &TaskGroup, status: &str| status == tasks.model.status || (status == "unrun" && tasks.is_unrun);
     all.retain(|tasks| statuses.is_empty() || statuses.iter().any(|status| has(tasks, status)));
     all.sort_by_key(|tasks| (tasks.model.id, tasks.ids.as_ref().map(|(_, set)| set.first())));
     if form == Form::Json {
         let mut tasks = Vec::with_capacity(all.len());
-        for Tasks { model, ids, .. } in all {
+        for TaskGroup { model, ids, .. } in all {
             match ids {
                 Some((range, set)) => {
                     tasks.extend(set.numbers().map(|at| Some(range.task_at(at))).map(|task| Task {
@@ -220,7 +220,7 @@ pub fn jobs(listing: &Listing, starts: &ExpectedStarts, style: &ListStyle<'_>, n
 }
 
 /// `all` is in the order of the jobs.
-fn folded(all: &[Tasks], listing: &Listing, now: Timestamp) -> Vec<Tasks> {
+fn folded(all: &[TaskGroup], listing: &Listing, now: Timestamp) -> Vec<TaskGroup> {
     let mut summaries = BTreeMap::<JobId, ArraySummary>::new();
     for row in listing.rows.iter().filter(|row| row.tasks.is_some()) {
         summaries.entry(row.job).or_default().add_row(row, now);
@@ -228,11 +228,11 @@ fn folded(all: &[Tasks], listing: &Listing, now: Timestamp) -> Vec<Tasks> {
     for ending in listing.finished.iter().filter(|ending| ending.array.is_some()) {
         summaries.entry(ending.job).or_default().add_ending(ending);
     }
-    let fold = |parts: &[Tasks]| {
+    let fold = |parts: &[TaskGroup]| {
         let foremost =
             parts.iter().min_by_key(|part| FOREMOST.iter().position(|status| *status == part.model.status))?;
         let (Some((range, _)), Some(summary)) = (&foremost.ids, summaries.get(&foremost.model.id)) else {
-            return Some(Tasks { model: foremost.model.clone(), ids: None, ..*foremost });
+            return Some(TaskGroup { model: foremost.model.clone(), ids: None, ..*foremost });
         };
         let models = || parts.iter().map(|part| &part.model);
         let is_over = foremost.model.ended.is_some();
@@ -249,12 +249,12 @@ fn folded(all: &[Tasks], listing: &Listing, now: Timestamp) -> Vec<Tasks> {
         let listed: TaskSet = parts.iter().flat_map(|part| &part.ids).flat_map(|(_, tasks)| tasks.ranges()).collect();
         // The tasks that have ended may have been left out.
         let tasks = if listed.count() == summary.count() { listed } else { range.all() };
-        Some(Tasks { model, ids: Some((*range, tasks)), ..*foremost })
+        Some(TaskGroup { model, ids: Some((*range, tasks)), ..*foremost })
     };
     all.chunk_by(|left, right| left.model.id == right.model.id).filter_map(fold).collect()
 }
 
-fn cells(Tasks { model, ids, .. }: Tasks, style: &ListStyle<'_>) -> Vec<Cell> {
+fn cells(TaskGroup { model, ids, .. }: TaskGroup, style: &ListStyle<'_>) -> Vec<Cell> {
     let colour = match model.status {
         "running" | "done" => Color::Green,
         "error" | "failed" => Color::Red,

@@ -60,7 +60,7 @@ pub fn line(notice: &Notice, Report { user, host, .. }: &Report) -> String {
         }
         Notice::NotResumed { job, tasks, needed } => {
             format!(
-                "Left out {}job {job}, for want of job {needed}; `qspool retry {needed}` resumes both",
+                "Left out {}job {job}, which needs job {needed} to succeed; `qspool retry {needed}` resumes both",
                 tasks_of(tasks)
             )
         }

@@ -8,7 +8,7 @@ use plotters::prelude::*;
 
 use super::replay::Column;
 use crate::model::time::Timestamp;
-use crate::replay::figures::Course;
+use crate::replay::figures::TimeSeries;
 
 const SIZE: (u32, u32) = (960, 840);
 /// Each line over time has so many points.
@@ -50,7 +50,7 @@ pub fn svg(columns: &[Column<'_>]) -> Drawn<String> {
     let start = periods().map(|period| period.start).min().unwrap_or_default();
     let period = start..periods().map(|period| period.end).max().unwrap_or_default();
     let courses = columns.iter().map(|column| column.schedule.course(&period, PARTS));
-    let (busy, waiting) = courses.map(|Course { busy_slots, waiting_jobs }| (busy_slots, waiting_jobs)).unzip();
+    let (busy, waiting) = courses.map(|TimeSeries { busy_slots, waiting_jobs }| (busy_slots, waiting_jobs)).unzip();
     let slots = columns.iter().filter_map(|column| Some(column.replay?.cluster.total_slots())).max().unwrap_or(1);
     let date = |mark: usize| date_at(&period, mark as f64 / MARKS_IN_TIME as f64);
     let panels = [

@@ -19,13 +19,19 @@ use crate::model::job::Phase;
 use crate::model::queue::Condition;
 use crate::model::run::Usage;
 use crate::model::statistics::Counter;
-use crate::model::tally::Fate;
+use crate::model::tally::FinalState;
 use crate::model::tasks::TaskSet;
 use crate::model::time::Timestamp;
 use crate::model::worker::{Stage, WorkerStatus};
 use crate::protocol::{GpuView, InstanceView, QuotaLine, Row, StatisticsView};
 use crate::syntax::{format, join};
 use crate::sys;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pane {
+    Why,
+    Output,
+}
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -41,7 +47,7 @@ pub struct Snapshot {
 pub struct Entry {
     pub row: Row,
     /// For tasks that have ended alike: how, when the last did, and the most that one of them used.
-    pub end: Option<(Fate, Timestamp, Usage)>,
+    pub end: Option<(FinalState, Timestamp, Usage)>,
 }
 
 impl Entry {
@@ -67,10 +73,10 @@ impl Entry {
 
     fn state(&self) -> String {
         let word = |fate| match fate {
-            Fate::Done => "done",
-            Fate::Failed => "failed",
-            Fate::Deleted => "deleted",
-            Fate::Unrun => "unrun",
+            FinalState::Done => "done",
+            FinalState::Failed => "failed",
+            FinalState::Deleted => "deleted",
+            FinalState::Unrun => "unrun",
         };
         self.end.map_or_else(|| self.row.state.letters(), |(fate, ..)| word(fate).to_owned())
     }
@@ -92,7 +98,7 @@ pub struct Screen {
     pub first: usize,
     pub page: usize,
     /// A title, and the text about the selected job.
-    pub detail: Option<(&'static str, String)>,
+    pub detail: Option<(Pane, String)>,
     /// In place of the list of keys.
     pub message: Option<String>,
 }
@@ -160,14 +166,15 @@ pub fn draw(frame: &mut Frame<'_>, screen: &mut Screen) {
     }
     draw_gpus(frame, gpus, cards);
     draw_jobs(frame, screen, jobs);
-    if let Some((title, text)) = &screen.detail {
-        let hidden = if *title == "Output" {
+    if let Some((shown_pane, text)) = &screen.detail {
+        let title = if *shown_pane == Pane::Why { "Why" } else { "Output" };
+        let hidden = if *shown_pane == Pane::Output {
             text.lines().count().saturating_sub(usize::from(detail.height.saturating_sub(1)))
         } else {
             0
         };
         let shown = Paragraph::new(clean(&join(text.lines().skip(hidden), "\n"))).block(pane(title));
-        frame.render_widget(if *title == "Output" { shown } else { shown.wrap(Wrap { trim: false }) }, detail);
+        frame.render_widget(if *shown_pane == Pane::Output { shown } else { shown.wrap(Wrap { trim: false }) }, detail);
     }
     frame.render_widget(
         screen.message.as_deref().map_or(Text::from(KEYS).dim(), |message| Text::from(clean(message)).bold()),
@@ -286,7 +293,7 @@ fn draw_jobs(frame: &mut Frame<'_>, screen: &mut Screen, area: Rect) {
     let columns = &columns[..if area.width < 110 { 10 } else { 11 }];
     let row = |(at, entry): (usize, &Entry)| {
         let colour = match (entry.end, entry.row.state.phase) {
-            (Some((Fate::Failed, ..)), _) | (_, Phase::Error) => Color::Red,
+            (Some((FinalState::Failed, ..)), _) | (_, Phase::Error) => Color::Red,
             (Some(_), _) => Color::DarkGray,
             (None, Phase::Running) => Color::Green,
             _ => Color::Reset,

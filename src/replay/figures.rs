@@ -43,7 +43,7 @@ pub struct Schedule<'a> {
 }
 
 /// Means over equal parts of a period.
-pub struct Course {
+pub struct TimeSeries {
     pub busy_slots: Vec<f64>,
     pub waiting_jobs: Vec<f64>,
 }
@@ -145,12 +145,12 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    pub fn course(&self, period: &Range<Timestamp>, parts: usize) -> Course {
+    pub fn course(&self, period: &Range<Timestamp>, parts: usize) -> TimeSeries {
         let busy = self.runs.iter().map(|run| (run.started..run.ended, f64::from(run.slots)));
         let waiting = self.completed().map(|run| (self.submitted(run)..run.started, 1.0));
         let pushed_out = self.runs.iter().filter(|run| run.end == SimulatedEnd::Preempted);
         let waiting = waiting.chain(pushed_out.map(|run| (run.started..run.ended, -1.0)));
-        Course { busy_slots: means(busy, period, parts), waiting_jobs: means(waiting, period, parts) }
+        TimeSeries { busy_slots: means(busy, period, parts), waiting_jobs: means(waiting, period, parts) }
     }
 }
 

@@ -22,7 +22,7 @@ use crate::protocol::Denial;
 use crate::state::idle_loads;
 use crate::state::simulation::{Scenario, SimulatedEnd, SimulatedJob, SimulatedRun, Simulation};
 
-pub struct Manner<'a> {
+pub struct ReplayOptions<'a> {
     /// What `qsub` does to a job's requests.
     pub admit: &'a dyn Fn(&mut Demand) -> Result<(), Denial>,
     /// It hears how many runs have started.
@@ -69,7 +69,7 @@ fn id_at(position: usize) -> JobId {
     JobId(position as u32 + 1)
 }
 
-pub fn replay(workload: &Workload, cluster: &Rc<Cluster>, machines: &Machines, manner: &Manner<'_>) -> Replay {
+pub fn replay(workload: &Workload, cluster: &Rc<Cluster>, machines: &Machines, manner: &ReplayOptions<'_>) -> Replay {
     let loads = idle_loads(cluster, machines);
     let mut empty = Simulation::new(Scenario::on_empty_cluster(cluster.clone(), loads.clone(), Vec::new()));
     let admit = |logged: &Rc<Demand>| {

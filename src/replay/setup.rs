@@ -4,6 +4,7 @@ use crate::model::cluster::{Cluster, Surroundings};
 use crate::model::config::{Config, GLOBAL, Kind, Object, SettingPath};
 use crate::model::machines::Machines;
 use crate::model::settings::UnknownUsers;
+use crate::syntax::config::automatic_users;
 use crate::syntax::config::fresh::{self, ALL_QUEUE};
 use crate::syntax::config::share_tree;
 use crate::syntax::resolve::{ConfigError, check_parameters, resolve_in};
@@ -43,7 +44,7 @@ pub fn cluster(mut config: Config, machines: &Machines, workload: &Workload) -> 
     if resolve_in(&config, surroundings.clone())?.settings.unknown_users == UnknownUsers::Added {
         for demand in &workload.demands {
             if config.get(Kind::User, &demand.owner).is_none() {
-                config.put(Kind::User, fresh::automatic_user(&config, &demand.owner, "0"));
+                config.put(Kind::User, automatic_users::automatic_user(&config, &demand.owner, "0"));
             }
         }
     }

@@ -8,7 +8,7 @@ use super::roles::roles;
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::Cluster;
 use crate::model::complex::{Complex, Complexes, Debit, Requestable, UNLIMITED, Units};
-use crate::model::demand::{Demand, Resource, SlotRanges};
+use crate::model::demand::{Demand, Resource};
 use crate::model::gpu::{self, Card, GpuFilter};
 use crate::model::ids::{ComplexId, RuleId};
 use crate::model::pattern::{self, Pattern};
@@ -298,8 +298,7 @@ fn memory(demand: &Demand, resources: &[Resource]) -> Option<(Units, Debit)> {
             .fold(0.0, f64::max)
     };
     let (per_job, per_slot) = (largest(Debit::PerJob), largest(Debit::PerSlot));
-    let most_slots =
-        demand.parallel.as_ref().and_then(|parallel| parallel.slots.largest_up_to(SlotRanges::OPEN)).unwrap_or(1);
+    let most_slots = demand.max_slots();
     let (bytes, debit) = match per_job >= per_slot * f64::from(most_slots) {
         true => (per_job, Debit::PerJob),
         false => (per_slot.max(per_job / f64::from(demand.min_slots())), Debit::PerSlot),

@@ -6,7 +6,6 @@ use super::Scheduler;
 use super::needs::Needs;
 use super::tickets::{Group, TicketPool};
 use crate::model::cluster::{Cluster, UrgencySlots};
-use crate::model::demand::SlotRanges;
 use crate::model::fair_share::Amounts;
 use crate::model::standing::{Standing, Urgency};
 use crate::model::time::Timestamp;
@@ -119,7 +118,7 @@ impl Needs {
     /// How many slots a job counts for while it waits.
     pub fn expected_slots(&self, cluster: &Cluster) -> u32 {
         let Some(parallel) = &self.demand.parallel else { return 1 };
-        let (least, most) = (parallel.slots.min(), parallel.slots.largest_up_to(SlotRanges::OPEN).unwrap_or(1));
+        let (least, most) = (parallel.slots.min(), self.demand.max_slots());
         if least >= most {
             return least;
         }

@@ -30,7 +30,7 @@ struct TicketAccount {
 
 /// The accounts that a job draws on, and the tickets that are its alone.
 #[derive(Clone, Debug, Default)]
-struct Claims {
+struct TicketSources {
     accounts: Vec<usize>,
     own: Tickets,
 }
@@ -39,7 +39,7 @@ struct Claims {
 pub struct TicketPool {
     accounts: Vec<TicketAccount>,
     /// By the address of the needs that `new` was given.
-    claims: HashMap<*const Needs, Claims>,
+    sources: HashMap<*const Needs, TicketSources>,
     splits_functional: bool,
     splits_override: bool,
 }
@@ -127,38 +127,38 @@ impl TicketPool {
                 jobs: *jobs,
             }
         };
-        let claims = |(key, (accounts, needs)): (*const Needs, (Vec<usize>, &Needs))| {
+        let sources = |(key, (accounts, needs)): (*const Needs, (Vec<usize>, &Needs))| {
             let own = Tickets {
                 overriding: needs.demand.override_tickets.into(),
                 functional: functional(3, needs.demand.share.into()),
                 share_tree: 0.0,
             };
-            (key, Claims { accounts, own })
+            (key, TicketSources { accounts, own })
         };
         TicketPool {
             accounts: holders.iter().map(account).collect(),
-            claims: drawn.into_iter().map(claims).collect(),
+            sources: drawn.into_iter().map(sources).collect(),
             splits_functional: policy.splits_functional,
             splits_override: policy.splits_override,
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.claims.is_empty()
+        self.sources.is_empty()
     }
 
     pub fn total(&self) -> f64 {
         self.accounts
             .iter()
             .map(|account| account.tickets.total())
-            .chain(self.claims.values().map(|claims| claims.own.total()))
+            .chain(self.sources.values().map(|sources| sources.own.total()))
             .sum()
     }
 
     pub fn tickets(&self, needs: &Needs, is_running: bool) -> Tickets {
-        let Some(claims) = self.claims.get(&std::ptr::from_ref(needs)) else { return Tickets::default() };
-        claims.accounts.iter().map(|account| &self.accounts[*account]).fold(
-            claims.own,
+        let Some(sources) = self.sources.get(&std::ptr::from_ref(needs)) else { return Tickets::default() };
+        sources.accounts.iter().map(|account| &self.accounts[*account]).fold(
+            sources.own,
             |sum, TicketAccount { tickets, jobs }| {
                 let jobs = f64::from(jobs.saturating_add(u32::from(!is_running)).max(1));
                 let split = |tickets: f64, splits: bool| if splits { tickets / jobs } else { tickets };
@@ -173,7 +173,7 @@ impl TicketPool {
 
     /// Counts tasks that have had their turn, so that their holders' next ones get fewer tickets.
     pub fn count(&mut self, needs: &Needs, tasks: u32) {
-        for account in self.claims.get(&std::ptr::from_ref(needs)).iter().flat_map(|claims| &claims.accounts) {
+        for account in self.sources.get(&std::ptr::from_ref(needs)).iter().flat_map(|sources| &sources.accounts) {
             self.accounts[*account].jobs = self.accounts[*account].jobs.saturating_add(tasks);
         }
     }

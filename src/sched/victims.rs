@@ -15,7 +15,6 @@ use super::plan::Plan;
 use super::timeline::{Period, Timeline};
 use crate::model::collections::SortIndirectly;
 use crate::model::complex::Units;
-use crate::model::demand::SlotRanges;
 use crate::model::ids::{HostId, InstanceId, RunId};
 use crate::model::refusal::Horizon;
 use crate::model::time::Timestamp;
@@ -229,8 +228,7 @@ impl VictimSearch<'_> {
 
     /// The runs that hold something which the task may lack there: the largest first, and equal ones by their loss.
     fn blockers_in(&self, scope: &[InstanceId]) -> Vec<Blocker> {
-        let parallel = self.plan.needs.demand.parallel.as_ref();
-        let slots = parallel.and_then(|parallel| parallel.slots.largest_up_to(SlotRanges::OPEN)).unwrap_or(1);
+        let slots = self.plan.needs.demand.max_slots();
         let (nobody, mut short) = (Trial::default(), IndexSet::<CounterId, foldhash::fast::RandomState>::default());
         for way in &self.plan.alternatives {
             let own = scope.iter().filter_map(|id| Some(way.candidate(*id)?.charges_on(*id, &self.scheduler.cluster)));

@@ -46,16 +46,16 @@ fn counters_of(worker: WorkerId, cluster: &Cluster, loads: &Loads, ledger: &mut 
 
 /// What a category's jobs take of a worker.
 #[derive(Clone, Copy)]
-pub(super) struct Footprint {
+pub(super) struct WorkerDemand {
     parts: [(Units, Debit); 3],
     /// The job's own limit. A queue's does not count, or one long enough for anything would keep all jobs off workers.
     time: Option<Duration>,
 }
 
-impl Footprint {
-    pub fn of(needs: &Needs, cluster: &Cluster) -> Footprint {
+impl WorkerDemand {
+    pub fn of(needs: &Needs, cluster: &Cluster) -> WorkerDemand {
         let nothing = (0, Debit::PerJob);
-        Footprint {
+        WorkerDemand {
             parts: [(1, Debit::PerSlot), needs.memory.unwrap_or(nothing), needs.gpu_count(cluster).unwrap_or(nothing)],
             time: needs.own_time_limit(cluster),
         }
@@ -82,7 +82,7 @@ pub(super) fn could_hold(needs: &Needs, environment: Option<EnvironmentId>, host
     if needs.is_booking {
         return false;
     }
-    let (footprint, demand) = (Footprint::of(needs, cluster), &needs.demand);
+    let (footprint, demand) = (WorkerDemand::of(needs, cluster), &needs.demand);
     let is_for_one_node = match environment.map(|id| demand.allocation.unwrap_or(cluster.environments[id].allocation)) {
         Some(Allocation::PerHost(each)) => {
             demand.parallel.as_ref().is_some_and(|parallel| parallel.slots.0 == [(each, each)])
@@ -103,7 +103,7 @@ pub(super) fn debits(
     ledger: &mut Ledger,
 ) -> Debits {
     let counters = counters_of(worker, cluster, loads, ledger);
-    counters.into_iter().zip(Footprint::of(needs, cluster).for_slots(slots)).collect()
+    counters.into_iter().zip(WorkerDemand::of(needs, cluster).for_slots(slots)).collect()
 }
 
 /// The pools that a category's jobs may be charged on.
@@ -111,7 +111,7 @@ pub(super) fn debits(
 pub struct WorkerChoices {
     /// Each with its host, and the slots that a new worker there has for such a job.
     pools: Vec<(CounterId, HostId, Units)>,
-    pub(super) footprint: Option<Footprint>,
+    pub(super) footprint: Option<WorkerDemand>,
 }
 
 impl WorkerChoices {
@@ -119,7 +119,7 @@ impl WorkerChoices {
         if !cluster.has_pools {
             return WorkerChoices::default();
         }
-        let (footprint, mut pools) = (Footprint::of(needs, cluster), Vec::new());
+        let (footprint, mut pools) = (WorkerDemand::of(needs, cluster), Vec::new());
         for (id, host) in cluster.hosts.iter_enumerated() {
             if let Some(shape) = &host.worker_shape {
                 pools.push((ledger.counter(Counted::Pool(id), cluster, loads), id, footprint.slots_in(room_of(shape))));

@@ -13,6 +13,7 @@ use crate::model::ids::JobId;
 use crate::model::remote::{Gateway, Route};
 use crate::store::{Store, Stored};
 use crate::syntax::config::fresh;
+use crate::syntax::config::renaming;
 use crate::syntax::config::schema::VIA;
 use crate::syntax::route;
 
@@ -92,7 +93,7 @@ impl Move<'_> {
     /// This machine takes the old one's place, wherever that is named.
     fn rename(self) -> Stored {
         let (old, new) = (&self.from.host, &self.to.host);
-        *self.config = fresh::rename_host(self.config, old, new);
+        *self.config = renaming::rename_host(self.config, old, new);
         fresh::follow_processors(self.config, self.from.processors, self.to.processors);
         self.queues.rename_host(old, new);
         for mut run in self.store.runs()? {

@@ -59,7 +59,7 @@ impl Claims {
     }
 
     /// Whether a run that a job waits for has become old enough to be pushed out. The caller then asks for a pass.
-    pub fn take_due_exposure(&mut self, now: Timestamp) -> bool {
+    pub fn take_preemption_due(&mut self, now: Timestamp) -> bool {
         self.next_chance.take_if(|moment| *moment <= now).is_some()
     }
 }

@@ -56,7 +56,7 @@ impl Configuration {
         Some(read_naming_rules(layout)).filter(|rules| *rules != self.cluster.surroundings.naming)
     }
 
-    /// Returns the old cluster.
+    /// Returns the old objects and the old cluster.
     pub(super) fn replace(
         &mut self,
         store: &Store,

@@ -14,7 +14,7 @@ use crate::model::job::{AbandonmentCause, Job, JobAttributes};
 use crate::model::job_set::JobSet;
 use crate::model::run::Run;
 use crate::model::statistics::Counter;
-use crate::model::tally::Fate;
+use crate::model::tally::FinalState;
 use crate::model::task_life::{TaskEvent, Tasks};
 use crate::model::tasks::TaskSet;
 use crate::store::Stored;
@@ -100,7 +100,7 @@ impl Spool {
             traces,
         };
         let (fate, seconds) = (ending.fate(), ending.seconds().unwrap_or(0.0));
-        let event = TaskEvent::Ended { fate, seconds, is_retryable: fate != Fate::Done && !is_forgettable };
+        let event = TaskEvent::Ended { fate, seconds, is_retryable: fate != FinalState::Done && !is_forgettable };
         let is_last = job.attributes.has_end_command
             && self.runs.of(id).next().is_none()
             && job.tasks.waiting.without(&ending.tasks).is_empty();

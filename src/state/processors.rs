@@ -34,7 +34,7 @@ impl Processors<'_> {
 }
 
 impl Spool {
-    /// A further scheduler's are not ours to hand out.
+    /// Empty for a Slurm host, since Slurm hands out its cores.
     pub fn processors(&self, host: &Host) -> Processors<'_> {
         let learnt = &self.cache.sampler().hardware;
         match self.hosts.contact(&host.name) {

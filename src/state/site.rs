@@ -123,7 +123,7 @@ impl Site {
         }
     }
 
-    /// Until the lists of hosts counted, jobs on every host had their owners' full rights. Those hosts keep them.
+    /// In format 2, jobs on every host had their owners' full rights. Those hosts become administrative and submit hosts.
     pub(super) fn migrate(&mut self, store: &Store, config: &mut Config) -> Stored {
         if self.0.is_some() {
             return Ok(());

@@ -27,7 +27,7 @@ impl Spool {
         if self.cluster().has_gpus {
             self.tell_busy_gpus();
         }
-        self.tell_workers();
+        self.show_workers_to_scheduler();
         let cluster = self.cluster();
         let conditions = cluster.instances.indices().map(|id| self.condition(id)).collect();
         let (claims, firsts_in_line) = (self.claims.all().clone(), self.backfilling.firsts_in_line().to_vec());

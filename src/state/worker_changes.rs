@@ -66,7 +66,7 @@ impl Spool {
         self.scheduler.backlog(&situation)
     }
 
-    pub(super) fn tell_workers(&mut self) {
+    pub(super) fn show_workers_to_scheduler(&mut self) {
         let availability = |worker: &Worker| worker.availability(self.cluster().host_id(&worker.host)?, self.now);
         self.scheduler.observe_workers(self.workers.iter().filter_map(availability).collect());
     }

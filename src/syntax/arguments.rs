@@ -263,7 +263,7 @@ pub fn priority(text: &str) -> Result<i16, String> {
     text.trim_start()
         .parse()
         .ok()
-        .filter(|priority| (-1023..=1024).contains(priority))
+        .filter(|priority| crate::model::limits::PRIORITIES.contains(priority))
         .ok_or_else(|| "a priority is an integer from -1023 to 1024".to_owned())
 }
 

@@ -27,7 +27,7 @@ pub fn precise_iso_time(moment: Timestamp) -> String {
 }
 
 /// Univa's `03/29/2027 16:24:12.259`, or else `2027-03-29 16:24:12.259000`.
-pub fn successors_time(moment: Timestamp, dialect: Dialect) -> String {
+pub fn univa_time(moment: Timestamp, dialect: Dialect) -> String {
     match dialect {
         Dialect::Ocs => precise_iso_time(moment).replace('T', " ") + "000",
         _ => format!("{}.{:03}", listing_time(moment), moment.0.rem_euclid(1000)),

@@ -14,6 +14,7 @@ pub mod growing_file;
 pub mod layout;
 mod locate;
 pub mod lock;
+pub mod logind;
 pub mod machine;
 mod math;
 pub mod membership;
@@ -21,7 +22,6 @@ mod mig;
 pub mod process;
 pub mod removals;
 pub mod resctrl;
-pub mod session;
 pub mod signals;
 pub mod socket;
 pub mod spawn;
@@ -60,6 +60,11 @@ pub fn now() -> Timestamp {
 
 pub fn timestamp(time: SystemTime) -> Timestamp {
     Timestamp(0) + time.duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+/// For names that must not collide.
+pub fn random() -> u64 {
+    getrandom::u64().unwrap_or(std::process::id().into())
 }
 
 pub fn os_str(bytes: &[u8]) -> &OsStr {

@@ -91,7 +91,6 @@ impl Resctrl {
         let model = read("/proc/cpuinfo")
             .lines()
             .find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim().to_owned()));
-        // The kernel makes the mount point only where the processor has the feature.
         if !root.is_dir() {
             // The kernel makes the mount point only where the processor has the feature.
             Err(Missing::Hardware(root))
@@ -166,7 +165,9 @@ impl Resctrl {
 
     pub fn remove_units(&self, kept: &[Unit]) {
         for (_, group) in entries(&self.root.join("mon_groups"), PREFIX) {
-            let _ = kept.iter().all(|unit| unit.group != group).then(|| fs::remove_dir(group));
+            if kept.iter().all(|unit| unit.group != group) {
+                let _ = fs::remove_dir(group);
+            }
         }
     }
 }

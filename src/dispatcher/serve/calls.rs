@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::{Dispatcher, refusal};
+use super::Dispatcher;
 use crate::dispatcher::connections::Asker;
 use crate::dispatcher::keeper::Kept;
 use crate::dispatcher::verifying::Verifying;
@@ -218,7 +218,7 @@ impl Dispatcher {
             (None, Some(token)) if spool.store.has_batch(&token.0)? => {
                 protocol::encode(&Response::Refused(Denial::Interrupted(trouble.to_owned()).into()))
             }
-            (None, _) => refusal(trouble),
+            (None, _) => protocol::encode_refusal(trouble),
         })
     }
 }

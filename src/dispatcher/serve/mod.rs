@@ -33,7 +33,7 @@ use crate::exec::supervisor;
 use crate::model::config::Mode;
 use crate::model::ids::JobId;
 use crate::ops;
-use crate::protocol::{self, Refused, Response, Seen};
+use crate::protocol::{self, Response, Seen};
 use crate::render::log::Trouble;
 use crate::state::{Adoption, Inquiry, Slice};
 use crate::sys::layout::Layout;
@@ -69,7 +69,7 @@ pub enum Departure {
 }
 
 /// Why the loop is to end.
-enum Farewell {
+enum ExitReason {
     /// Nobody is to start another dispatcher without cause.
     Stop,
     /// Another process wants the lock.
@@ -116,7 +116,7 @@ struct Dispatcher {
     /// Why the last write failed.
     trouble: Option<String>,
     last_logged: String,
-    farewell: Option<Farewell>,
+    exit_reason: Option<ExitReason>,
 }
 
 pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: Tenure) -> Kept<Departure> {
@@ -164,46 +164,42 @@ pub fn serve(layout: &Layout, lock: &SpoolLock, listener: UnixListener, tenure: 
         is_answer_urgent: false,
         trouble: None,
         last_logged: String::new(),
-        farewell: None,
+        exit_reason: None,
     };
     dispatcher.keeper.collect_adopted().or_else(|error| dispatcher.fall_back(error))?;
     dispatcher.keep_links();
-    let farewell = loop {
+    let exit_reason = loop {
         match dispatcher.run(&mut poll, lock) {
-            Ok(farewell) => break farewell,
+            Ok(exit_reason) => break exit_reason,
             Err(error) => dispatcher.fall_back(error)?,
         }
     };
-    if matches!(farewell, Farewell::Stop) && lock.is_in_place(layout) {
+    if matches!(exit_reason, ExitReason::Stop) && lock.is_in_place(layout) {
         // Without the socket, shepherds take it that no dispatcher is wanted.
         let _ = fs::remove_file(layout.socket());
     }
     dispatcher.keeper.finish()?;
-    Ok(match farewell {
-        Farewell::Upgrade(program) => Departure::Become(program, dispatcher.connections.into_listener()),
-        Farewell::Reopen => Departure::Reopen,
-        Farewell::Stop | Farewell::MakeWay => Departure::Leave,
+    Ok(match exit_reason {
+        ExitReason::Upgrade(program) => Departure::Become(program, dispatcher.connections.into_listener()),
+        ExitReason::Reopen => Departure::Reopen,
+        ExitReason::Stop | ExitReason::MakeWay => Departure::Leave,
     })
 }
 
-fn refusal(reason: impl ToString) -> Vec<u8> {
-    protocol::encode(&Response::Refused(Refused::because(reason)))
-}
-
 impl Dispatcher {
-    fn run(&mut self, poll: &mut Poll, lock: &SpoolLock) -> Kept<Farewell> {
+    fn run(&mut self, poll: &mut Poll, lock: &SpoolLock) -> Kept<ExitReason> {
         let mut events = Events::with_capacity(256);
         loop {
             self.make_progress()?;
             let is_round_due = self.until_round(lock).is_zero();
-            if let Some(farewell) = self.farewell.take() {
-                return Ok(farewell);
+            if let Some(exit_reason) = self.exit_reason.take() {
+                return Ok(exit_reason);
             } else if (is_round_due && (!self.layout.database().exists() || self.is_idle())) || !self.is_wanted() {
-                return Ok(Farewell::Stop);
+                return Ok(ExitReason::Stop);
             } else if is_round_due {
                 self.check_files(lock)?;
                 self.make_round()?;
-                if self.farewell.is_some() {
+                if self.exit_reason.is_some() {
                     continue;
                 }
             }
@@ -270,7 +266,7 @@ impl Dispatcher {
         let socket_inode = sys::inode_of(&self.layout.socket());
         if !lock.is_in_place(&self.layout) || socket_inode.is_none() || socket_inode != self.socket_inode {
             ops::log_error(&self.keeper.spool, &Trouble::FilesTakenAway);
-            self.farewell = Some(Farewell::Reopen);
+            self.exit_reason = Some(ExitReason::Reopen);
         }
         if self.can_write() {
             ops::save(&mut self.keeper.spool)?;
@@ -383,7 +379,8 @@ impl Dispatcher {
     fn wake(&mut self) {
         if self.signals.take().is_some() {
             // Leaving in order frees the claim for other machines. One that a command started may be started again.
-            self.farewell = Some(if self.tenure == Tenure::Service { Farewell::Stop } else { Farewell::MakeWay });
+            self.exit_reason =
+                Some(if self.tenure == Tenure::Service { ExitReason::Stop } else { ExitReason::MakeWay });
         }
         if self.removals.as_ref().is_some_and(Removals::take) {
             self.removed_at.get_or_insert_with(Instant::now);

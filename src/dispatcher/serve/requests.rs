@@ -5,7 +5,7 @@ use std::time::Instant;
 use mio::Token;
 
 use super::calls::must_wait;
-use super::{Dispatcher, Farewell, Tenure, refusal};
+use super::{Dispatcher, ExitReason, Tenure};
 use crate::dispatcher::connections::Asker;
 use crate::dispatcher::keeper::Kept;
 use crate::protocol::{self, Envelope, Request, request};
@@ -22,7 +22,7 @@ impl Dispatcher {
                 Ok((submit, host)) => {
                     self.begin_call(asker, Envelope { host, ..Envelope::new(asker.token, submit) }, false)?
                 }
-                Err(refused) => self.connections.send(asker.connection, refusal(refused)),
+                Err(refused) => self.connections.send(asker.connection, protocol::encode_refusal(refused)),
             }
         }
         let has_unfinished = self.has_call_to_continue();
@@ -37,9 +37,10 @@ impl Dispatcher {
                     Ok(envelope) => {
                         self.receive(Asker { connection, peer, token: envelope.token, version }, envelope)?
                     }
-                    Err(error) => self
-                        .connections
-                        .send(connection, refusal(format!("the dispatcher cannot read the request: {error}"))),
+                    Err(error) => self.connections.send(
+                        connection,
+                        protocol::encode_refusal(format!("the dispatcher cannot read the request: {error}")),
+                    ),
                 }
             }
             if slice.is_over() {
@@ -56,11 +57,12 @@ impl Dispatcher {
     /// The command asks again once its connection has closed.
     fn meet_newer_command(&mut self, connection: Token, peer: Peer) {
         match process::replacement() {
-            Some(program) => self.farewell = Some(Farewell::Upgrade(program)),
-            None if peer.uid == user::uid() => self.farewell = Some(Farewell::MakeWay),
-            None => self
-                .connections
-                .send(connection, refusal("this command is newer than the spool's dispatcher; root must upgrade that")),
+            Some(program) => self.exit_reason = Some(ExitReason::Upgrade(program)),
+            None if peer.uid == user::uid() => self.exit_reason = Some(ExitReason::MakeWay),
+            None => self.connections.send(
+                connection,
+                protocol::encode_refusal("this command is newer than the spool's dispatcher; root must upgrade that"),
+            ),
         }
     }
 
@@ -83,11 +85,14 @@ impl Dispatcher {
             Request::StepDown(_) if is_owner && self.tenure == Tenure::Service => {
                 self.connections.send(
                     asker.connection,
-                    refusal(format!("`qspool serve` is running already, as process {}", std::process::id())),
+                    protocol::encode_refusal(format!(
+                        "`qspool serve` is running already, as process {}",
+                        std::process::id()
+                    )),
                 );
                 return Ok(());
             }
-            Request::StepDown(_) if is_owner => self.farewell = Some(Farewell::MakeWay),
+            Request::StepDown(_) if is_owner => self.exit_reason = Some(ExitReason::MakeWay),
             _ => {}
         }
         self.begin_call(asker, envelope, needs_verifying)

@@ -13,7 +13,7 @@ pub struct Greeting {
     pub processors: u32,
     /// Its `machine::identity`. An agent of the first release does not say.
     pub machine: Option<String>,
-    /// Whom the login has led to. Nor does it say that.
+    /// The uid that the SSH login has led to. An agent of the first release does not send it.
     pub uid: Option<u32>,
 }
 

@@ -182,7 +182,7 @@ impl Worker {
                 }
             };
             self.heard = Instant::now();
-            // That is also the word of a new spool in its own one's place, so its tasks are left to finish.
+            // A new spool at the same path also dismisses the worker, so running tasks are left to finish.
             if orders.is_dismissed {
                 self.is_dismissed = true;
                 break;

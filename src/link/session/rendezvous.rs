@@ -43,7 +43,7 @@ impl Rendezvous {
         layout: &Layout,
         met: impl FnOnce(UnixStream, Client) + Send + 'static,
     ) -> Result<Rendezvous, ClientError> {
-        let (mut client, secret) = (Client::new(layout.clone()), getrandom::u64().unwrap_or(std::process::id().into()));
+        let (mut client, secret) = (Client::new(layout.clone()), sys::random());
         client.ask(request::Collect)?;
         let carriage = if client.relay().is_some() { Carriage::RelayedStream } else { Carriage::Stream };
         let (name, mut own_socket) = (carriage.name(secret), None);

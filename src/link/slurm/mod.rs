@@ -30,9 +30,9 @@ use self::refusal::{Class, Refusal};
 use self::submitter::Submitter;
 use self::tools::SbatchCall;
 pub use self::tools::Tools;
-use self::tracker::{Site, Tracker};
+use self::tracker::{LinkContext, Tracker};
 use super::batch::{self, Folder};
-use super::{Departure, Event, Link, relay};
+use super::{Event, Link, LinkExit, relay};
 use crate::client::mailbox;
 use crate::exec::role;
 use crate::link::caller::Caller;
@@ -91,7 +91,7 @@ pub(super) fn keep(link: &Arc<Link>, inbox: &Receiver<Event>, route: &Route, ord
             let report = LinkReport::new(partition.controller.contact(), runs.clone());
             let orders = match link.sync(report, Some(route)) {
                 Ok(orders) => orders,
-                Err(Departure::Dismissed) => return partition.cancel_waiting_workers(),
+                Err(LinkExit::Dismissed) => return partition.cancel_waiting_workers(),
                 Err(_) if !link.layout.database().exists() => return partition.cancel_waiting_workers(),
                 Err(_) => return,
             };
@@ -142,7 +142,7 @@ impl Partition<'_> {
 
     fn look(&mut self) -> Vec<(RunId, Progress)> {
         let needs = format!("{} and {}", self.base.display(), self.controller.tools.route.program);
-        let site = Site { is_shared: self.is_shared, needs: &needs, alone_since: self.submitter.alone_since };
+        let site = LinkContext { is_shared: self.is_shared, needs: &needs, alone_since: self.submitter.alone_since };
         let (mut all, mut requests) = (Vec::new(), Vec::new());
         for (&id, tracker) in &mut self.trackers {
             if tracker.is_taken_back(&self.controller.listing) {

@@ -100,17 +100,17 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// After a refusal that passes.
-pub struct Backoff {
+pub struct SbatchPause {
     pub words: String,
     pause: Duration,
     until: Instant,
 }
 
-impl Backoff {
+impl SbatchPause {
     /// The pause doubles with each refusal in a row.
-    pub fn after(earlier: Option<&Backoff>, words: &str) -> Backoff {
+    pub fn after(earlier: Option<&SbatchPause>, words: &str) -> SbatchPause {
         let pause = earlier.map_or(FIRST_PAUSE, |earlier| LONGEST_PAUSE.min(earlier.pause * 2));
-        Backoff { words: words.to_owned(), pause, until: Instant::now() + pause }
+        SbatchPause { words: words.to_owned(), pause, until: Instant::now() + pause }
     }
 
     pub fn is_over(&self) -> bool {
@@ -156,7 +156,7 @@ mod tests {
     #[test]
     fn the_pause_doubles_up_to_a_limit() {
         let backoffs =
-            std::iter::successors(Some(Backoff::after(None, "")), |last| Some(Backoff::after(Some(last), "")));
+            std::iter::successors(Some(SbatchPause::after(None, "")), |last| Some(SbatchPause::after(Some(last), "")));
         assert_eq!(Vec::from_iter(backoffs.take(7).map(|backoff| backoff.pause.as_secs())), [1, 2, 4, 8, 16, 30, 30]);
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
-use super::refusal::{Backoff, Class, Refusal};
+use super::refusal::{Class, Refusal, SbatchPause};
 use super::tools::{SbatchCall, Tools};
 use crate::model::ids::RunId;
 use crate::sys::{layout::Layout, lock};
@@ -27,9 +27,9 @@ pub(super) struct Submitter {
     /// They stay here during their turn.
     waiting: IndexMap<RunId, SbatchCall>,
     pub is_busy: bool,
-    of_partition: Option<Backoff>,
+    of_partition: Option<SbatchPause>,
     /// By uid, which a personal spool does not have.
-    of_users: HashMap<Option<u32>, Backoff>,
+    of_users: HashMap<Option<u32>, SbatchPause>,
 }
 
 fn uid(call: &SbatchCall) -> Option<u32> {
@@ -80,10 +80,10 @@ impl Submitter {
 
     /// The runs that `sbatch` may be called for now.
     fn due(&self) -> Vec<(RunId, SbatchCall)> {
-        if self.is_busy || !self.of_partition.as_ref().is_none_or(Backoff::is_over) {
+        if self.is_busy || !self.of_partition.as_ref().is_none_or(SbatchPause::is_over) {
             return Vec::new();
         }
-        let is_due = |call: &SbatchCall| self.of_users.get(&uid(call)).is_none_or(Backoff::is_over);
+        let is_due = |call: &SbatchCall| self.of_users.get(&uid(call)).is_none_or(SbatchPause::is_over);
         let due = self.waiting.iter().filter(|(_, call)| is_due(call)).take(RUNS_AT_A_TIME);
         due.map(|(run, call)| (*run, call.clone())).collect()
     }
@@ -119,11 +119,11 @@ impl Submitter {
             return;
         };
         self.of_partition = match class {
-            Class::Partition | Class::Uncertain => Some(Backoff::after(self.of_partition.as_ref(), words)),
+            Class::Partition | Class::Uncertain => Some(SbatchPause::after(self.of_partition.as_ref(), words)),
             Class::User | Class::Final => None,
         };
         if *class == Class::User {
-            self.of_users.insert(user, Backoff::after(self.of_users.get(&user), words));
+            self.of_users.insert(user, SbatchPause::after(self.of_users.get(&user), words));
         }
         // Its job goes to the back, so that it holds nobody up if the refusal was about this job after all.
         if let (Class::Partition | Class::User, Some(call)) = (class, call) {

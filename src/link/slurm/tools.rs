@@ -161,7 +161,7 @@ impl Tools {
         owner: Option<Credentials>,
         folder: &Path,
     ) -> Result<Conduit, String> {
-        let connection = getrandom::u64().unwrap_or(std::process::id().into());
+        let connection = sys::random();
         let step = |direction: Direction| {
             let mut srun =
                 self.command("srun", owner.clone().map(user::with_groups)).map_err(|refusal| refusal.words)?;

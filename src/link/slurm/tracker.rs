@@ -114,7 +114,7 @@ impl Tracker {
         is_unwanted && self.in_folder(Folder::recall).unwrap_or(false)
     }
 
-    pub fn progress(&mut self, seen: Sighting, controller: &mut Controller, site: &Site<'_>) -> Vec<Progress> {
+    pub fn progress(&mut self, seen: Sighting, controller: &mut Controller, site: &LinkContext<'_>) -> Vec<Progress> {
         let all = self.progress_as_run(seen, controller, site);
         if !self.is_worker() {
             return all;
@@ -131,7 +131,12 @@ impl Tracker {
         lease.map(Progress::Allocated).into_iter().chain(all.into_iter().map(with_journal)).collect()
     }
 
-    fn progress_as_run(&mut self, seen: Sighting, controller: &mut Controller, site: &Site<'_>) -> Vec<Progress> {
+    fn progress_as_run(
+        &mut self,
+        seen: Sighting,
+        controller: &mut Controller,
+        site: &LinkContext<'_>,
+    ) -> Vec<Progress> {
         if seen.word.is_some() && seen.word != self.last_word {
             (self.last_word, self.word_since) = (seen.word, Instant::now());
             if self.is_worker() || matches!(self.last_word, Some((Progress::Ended(_), _))) {
@@ -172,13 +177,13 @@ impl Tracker {
         }
     }
 
-    fn running(&self, job: Option<&Job>, site: &Site<'_>) -> Option<Progress> {
+    fn running(&self, job: Option<&Job>, site: &LinkContext<'_>) -> Option<Progress> {
         let Some((Progress::Running { began, usage }, _)) = self.last_word else { return None };
         let allocated = if site.is_shared { job.and_then(|job| job.allocation?.start) } else { None };
         Some(Progress::Running { began: allocated.unwrap_or(began), usage: usage.map(|usage| usage.plausible()) })
     }
 
-    fn conclude(&mut self, job: Option<&Job>, is_claimed: bool, site: &Site<'_>) -> Vec<Progress> {
+    fn conclude(&mut self, job: Option<&Job>, is_claimed: bool, site: &LinkContext<'_>) -> Vec<Progress> {
         let over_since = *self.over_since.get_or_insert_with(Instant::now);
         let evidence = Evidence {
             job,
@@ -231,7 +236,7 @@ impl Tracker {
 }
 
 /// What holds for all runs of the link.
-pub(super) struct Site<'a> {
+pub(super) struct LinkContext<'a> {
     pub is_shared: bool,
     /// What the nodes must share with this machine.
     pub needs: &'a str,

@@ -22,7 +22,7 @@ pub(super) struct Draft {
 }
 
 /// As in `Change::AddHosts`.
-pub(super) struct Manner {
+pub(super) struct AddHostsOptions {
     pub keeps_submit_hosts: bool,
     pub is_single: bool,
 }
@@ -66,7 +66,7 @@ impl Draft {
                 self.add_host(NewHost { name, via, slots, gpus, ..NewHost::default() }, replaces)
             }
             Change::AddHosts { hosts, keeps_submit_hosts, is_single, replaces, .. } => {
-                self.add_hosts(&hosts, Manner { keeps_submit_hosts, is_single }, replaces)
+                self.add_hosts(&hosts, AddHostsOptions { keeps_submit_hosts, is_single }, replaces)
             }
             Change::RemoveHost(name) => self.remove_host(&name),
             Change::RemoveHosts(names) => names.iter().try_for_each(|name| self.remove_host(name)),

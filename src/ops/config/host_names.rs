@@ -3,7 +3,7 @@
 use crate::model::config::{Config, GLOBAL, Kind};
 use crate::model::host_names::NamingRules;
 use crate::protocol::Change;
-use crate::syntax::config::fresh;
+use crate::syntax::config::renaming;
 use crate::syntax::config::schema::VIA;
 use crate::syntax::route;
 
@@ -32,7 +32,7 @@ pub(super) fn settle(change: &mut Change, config: &Config, naming: &NamingRules)
         Change::Add(kind, objects) | Change::Modify(kind, objects) => {
             for object in objects {
                 known(*kind, &mut object.name);
-                fresh::rename_hosts_within(*kind, object, &host);
+                renaming::rename_hosts_within(*kind, object, &host);
             }
         }
         Change::Remove(kind, names) => {
@@ -48,7 +48,7 @@ pub(super) fn settle(change: &mut Change, config: &Config, naming: &NamingRules)
                 }
             }
             for (_, list) in fields.iter_mut().filter(|(field, _)| field == "hostlist") {
-                *list = fresh::rename_listed_hosts(list, &host);
+                *list = renaming::rename_listed_hosts(list, &host);
             }
         }
         Change::AddHosts { hosts, .. } => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::draft::{Draft, Drafted, Manner};
+use super::draft::{AddHostsOptions, Draft, Drafted};
 use crate::model::config::{Edit, GLOBAL, Kind, Object};
 use crate::protocol::{Denial, Happened, NewHost};
 use crate::render::notices;
@@ -14,10 +14,10 @@ use crate::syntax::{items, route};
 
 impl Draft {
     pub fn add_host(&mut self, host: NewHost, replaces: Option<String>) -> Drafted {
-        self.add_hosts(&[host], Manner { keeps_submit_hosts: false, is_single: true }, replaces)
+        self.add_hosts(&[host], AddHostsOptions { keeps_submit_hosts: false, is_single: true }, replaces)
     }
 
-    pub fn add_hosts(&mut self, hosts: &[NewHost], manner: Manner, replaces: Option<String>) -> Drafted {
+    pub fn add_hosts(&mut self, hosts: &[NewHost], manner: AddHostsOptions, replaces: Option<String>) -> Drafted {
         let in_queues = self.hosts_in_queues();
         for host in hosts {
             let listed = self.config.get(Kind::SubmitHost, &host.name).cloned();

@@ -27,6 +27,7 @@ use crate::model::config::{Config, Kind, Object};
 use crate::model::settings::UnknownUsers;
 use crate::protocol::{Change, Denial, Notice, Rank, Report, Warning, request};
 use crate::state::Spool;
+use crate::syntax::config::automatic_users;
 use crate::syntax::config::object::check_name;
 use crate::syntax::config::{fresh, share_tree};
 use crate::syntax::items;
@@ -158,5 +159,7 @@ pub(super) fn automatic_user(spool: &Spool, name: &str) -> Option<Object> {
     let cluster = spool.cluster();
     let is_due = cluster.settings.unknown_users == UnknownUsers::Added && !cluster.users.contains_key(name);
     // Grid Engine would remove the user at that time. Here it only marks the user as automatic.
-    is_due.then(|| fresh::automatic_user(spool.config.objects(), name, &(spool.now().seconds() + 86_400).to_string()))
+    is_due.then(|| {
+        automatic_users::automatic_user(spool.config.objects(), name, &(spool.now().seconds() + 86_400).to_string())
+    })
 }

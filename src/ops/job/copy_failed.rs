@@ -15,7 +15,7 @@ use crate::render::notices;
 use crate::state::Spool;
 
 /// It reads the job's endings in slices, and submits in the last.
-pub(in crate::ops) struct Retry {
+pub(in crate::ops) struct FailedCopy {
     id: JobId,
     holds: Holds,
     endings: EndingsOfJob,
@@ -24,16 +24,23 @@ pub(in crate::ops) struct Retry {
     failed: TaskSet,
 }
 
-pub(in crate::ops) fn retry(
+pub(in crate::ops) fn begin_copy_of_failed(
     _: &mut Spool,
     _: &Context,
     &request::Retry(id, holds): &request::Retry,
-) -> OpResult<Retry> {
+) -> OpResult<FailedCopy> {
     let endings = EndingsOfJob::new(id);
-    Ok(Retry { id, holds, endings, has_endings: false, has_tasks_that_never_ran: false, failed: TaskSet::default() })
+    Ok(FailedCopy {
+        id,
+        holds,
+        endings,
+        has_endings: false,
+        has_tasks_that_never_ran: false,
+        failed: TaskSet::default(),
+    })
 }
 
-impl LongOperation for Retry {
+impl LongOperation for FailedCopy {
     type Reply = Report;
 
     /// The new job has the old one's range, so `SGE_TASK_FIRST` and `SGE_TASK_LAST` stay as they were.
@@ -62,7 +69,7 @@ impl LongOperation for Retry {
     }
 }
 
-impl Retry {
+impl FailedCopy {
     fn spec(&self, spool: &Spool, cx: &Context) -> OpResult<JobSpec> {
         let id = self.id;
         let retired = spool.store.failed_job(self.id)?;

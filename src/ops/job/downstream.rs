@@ -18,7 +18,7 @@ use crate::model::job::{Dependency, DependencyKind, Job};
 use crate::model::job_set::JobSet;
 use crate::model::pattern;
 use crate::model::selection::JobName;
-use crate::model::tally::Fate;
+use crate::model::tally::FinalState;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::ops::context::Context;
 use crate::ops::history::EndingsOfJob;
@@ -258,7 +258,9 @@ impl DownstreamSearch {
             endings.read(spool, cx, |ending: Ending| {
                 *array = ending.array.unwrap_or(TaskRange::SINGLE);
                 tasks.add(&ending.tasks);
-                if ending.fate() == Fate::Unrun && !matches!(ending.outcome, Outcome::Failed { was_spared: true, .. }) {
+                if ending.fate() == FinalState::Unrun
+                    && !matches!(ending.outcome, Outcome::Failed { was_spared: true, .. })
+                {
                     unrun.add(&ending.tasks);
                 }
             })?;

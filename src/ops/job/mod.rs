@@ -26,7 +26,7 @@ pub(super) use batch::{
     begin_alter, begin_control, begin_delete, begin_disable, begin_front, begin_resubmit, begin_unreserve,
     interrupted_batches,
 };
-pub(super) use copy_failed::retry;
+pub(super) use copy_failed::begin_copy_of_failed;
 pub use normalise::normalise_requests;
 pub(super) use resume::resume;
 pub(super) use revive::{live_or_kept, stored_script};

@@ -37,13 +37,13 @@ impl Normaliser<'_> {
     pub fn normalise(&mut self, spool: &Spool, demand: &mut Demand) -> OpResult {
         self.requests(demand)?;
         if let Some(name) = demand.project.take_if(|name| !self.cluster.projects.contains_key(name)) {
-            self.drop_or_deny(Unknown::Project(name))?;
+            self.drop_unknown_or_deny(Unknown::Project(name))?;
         }
         if demand.project.is_none() {
             demand.project = default_project(spool, &demand.owner);
         }
         if let Some(id) = demand.reservation.take_if(|id| spool.reservations.get(*id).is_none()) {
-            self.drop_or_deny(Unknown::Reservation(id))?;
+            self.drop_unknown_or_deny(Unknown::Reservation(id))?;
         }
         Ok(())
     }
@@ -63,7 +63,7 @@ impl Normaliser<'_> {
         self.department(demand)
     }
 
-    fn drop_or_deny(&mut self, what: Unknown) -> OpResult {
+    fn drop_unknown_or_deny(&mut self, what: Unknown) -> OpResult {
         if !self.is_lenient {
             return deny(Denial::Unknown(what));
         }
@@ -113,7 +113,7 @@ impl Normaliser<'_> {
         if std::mem::take(&mut demand.slave) == Requests::default() {
             return Ok(());
         }
-        self.drop_or_refuse("-scope slave", Denial::SlavesWithoutEnvironment)
+        self.drop_option_or_deny("-scope slave", Denial::SlavesWithoutEnvironment)
     }
 
     /// Where all queues lead to Slurm, such a job would wait for ever.
@@ -130,7 +130,7 @@ impl Normaliser<'_> {
             ("-tcon", std::mem::take(&mut demand.tasks_together) > 0),
         ];
         let mut options = asked.into_iter().filter(|(_, is_asked)| *is_asked);
-        options.try_for_each(|(option, _)| self.drop_or_refuse(option, Denial::BeyondSlurm(option.to_owned())))
+        options.try_for_each(|(option, _)| self.drop_option_or_deny(option, Denial::BeyondSlurm(option.to_owned())))
     }
 
     fn department(&mut self, demand: &mut Demand) -> OpResult {
@@ -141,11 +141,11 @@ impl Normaliser<'_> {
             !is_department || (name != DEFAULT_DEPARTMENT && !cluster.in_user_set(name, owner, group))
         };
         let Some(department) = demand.department.take_if(is_barred) else { return Ok(()) };
-        self.drop_or_refuse("-dept", Denial::NotInDepartment { user: owner.clone(), department })
+        self.drop_option_or_deny("-dept", Denial::NotInDepartment { user: owner.clone(), department })
     }
 
     /// For an option that cannot be followed, and has been taken out.
-    fn drop_or_refuse(&mut self, option: &'static str, denial: Denial) -> OpResult {
+    fn drop_option_or_deny(&mut self, option: &'static str, denial: Denial) -> OpResult {
         if !self.is_lenient {
             return deny(denial);
         }
@@ -171,7 +171,7 @@ impl Normaliser<'_> {
             (None, Some(meaning)) => (name, meaning.kind()),
             (None, None) => match gpu::attribute_type(&name) {
                 Some(kind) => (name, kind),
-                None => return self.drop_or_deny(Unknown::Resource(name)).map(|()| None),
+                None => return self.drop_unknown_or_deny(Unknown::Resource(name)).map(|()| None),
             },
         };
         let value = self.value(&name, kind, value)?;
@@ -180,7 +180,7 @@ impl Normaliser<'_> {
         }
         match cluster.hosts.indices().find(|host| cluster.names_host(&value, *host)) {
             Some(host) => Ok(Some(Resource { name, value: cluster.hosts[host].name.clone() })),
-            None => self.drop_or_deny(Unknown::Host(value)).map(|()| None),
+            None => self.drop_unknown_or_deny(Unknown::Host(value)).map(|()| None),
         }
     }
 
@@ -227,7 +227,7 @@ impl Normaliser<'_> {
                 && cluster.instances_matching(wanted).is_empty()
         };
         let unknown: Vec<String> = queues.extract_if(.., is_unknown).collect();
-        if unknown.is_empty() { Ok(()) } else { self.drop_or_deny(Unknown::Queues(unknown)) }
+        if unknown.is_empty() { Ok(()) } else { self.drop_unknown_or_deny(Unknown::Queues(unknown)) }
     }
 
     fn environment(&mut self, demand: &mut Demand) -> OpResult {
@@ -244,7 +244,7 @@ impl Normaliser<'_> {
         } else if self.is_lenient && exists("smp") {
             self.warnings.push(Warning::SmpInsteadOf(std::mem::replace(&mut parallel.environment, "smp".to_owned())));
         } else {
-            self.drop_or_deny(Unknown::Environment(parallel.environment.clone()))?;
+            self.drop_unknown_or_deny(Unknown::Environment(parallel.environment.clone()))?;
             (demand.parallel, demand.master_queues) = (None, Vec::new());
         }
         Ok(())

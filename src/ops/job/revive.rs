@@ -12,7 +12,7 @@ use crate::model::holds::Holds;
 use crate::model::ids::JobId;
 use crate::model::job::{Job, JobSpec};
 use crate::model::setting::Setting;
-use crate::model::tally::Fate;
+use crate::model::tally::FinalState;
 use crate::model::task_life::TaskEvent;
 use crate::model::tasks::TaskSet;
 use crate::ops::context::Context;
@@ -183,7 +183,7 @@ fn change(spool: &mut Spool, Checked { job, admitted, old_details, details, .. }
 
 /// Tasks that have ended alike.
 struct Ended {
-    fate: Fate,
+    fate: FinalState,
     /// Of their last attempt, if `-retry` had added one.
     requests: Vec<Resource>,
     tasks: TaskSet,

@@ -13,7 +13,7 @@ use crate::model::tasks::{TaskRange, TaskSet};
 use crate::ops::context::Context;
 use crate::ops::select::{self, Users};
 use crate::ops::{Failure, OpResult, deny, reservation};
-use crate::protocol::{Command, Counted, Denial, Notice, Subject};
+use crate::protocol::{Command, Denial, Notice, SizeOf, Subject};
 use crate::state::Spool;
 use crate::syntax::job_list::job_tasks;
 
@@ -241,7 +241,7 @@ impl Finder<'_> {
             *named += instances.len();
             let limit = cluster.instances.len() + limits::LIST;
             if *named > limit {
-                return deny(Denial::TooMany { what: Counted::Entries, size: *named, limit });
+                return deny(Denial::TooMany { what: SizeOf::Entries, size: *named, limit });
             }
             for id in instances {
                 self.add(Target::Queue(cluster.instances[id].name.clone()));

@@ -9,14 +9,11 @@ use crate::model::refusal::QuotaScope;
 use crate::model::value::Value;
 use crate::ops::context::Context;
 use crate::ops::{Failure, LongOperation, OpResult, Step};
+use crate::protocol::QuotaQuery;
 use crate::protocol::{QuotaLine, request};
 use crate::render::reasons;
 use crate::state::Spool;
 use crate::syntax::format;
-
-/// Positions among a rule's filters.
-const USERS: usize = 0;
-const HOSTS: usize = 4;
 
 /// It takes all lines at once, and picks those that the query concerns in slices.
 pub(in crate::ops) struct QuotaPicker {
@@ -34,10 +31,10 @@ pub(in crate::ops) fn quotas(
     request::Quotas(query): &request::Quotas,
 ) -> OpResult<QuotaPicker> {
     let mut members = query.members.clone();
-    if members[USERS].is_empty() {
-        members[USERS].push(cx.caller.name.clone());
+    if members[QuotaQuery::USERS].is_empty() {
+        members[QuotaQuery::USERS].push(cx.caller.name.clone());
     }
-    let groups = spool.lookups.groups_of(&members[USERS], cx.received)?;
+    let groups = spool.lookups.groups_of(&members[QuotaQuery::USERS], cx.received)?;
     let is_asked = |id: ComplexId| {
         query.resources.is_empty()
             || query.resources.iter().any(|name| spool.cluster().complexes.find(name) == Some(id))
@@ -71,8 +68,10 @@ impl QuotaPicker {
     fn concerns(&self, cluster: &Cluster, at: usize, filter: &Filter) -> bool {
         let admits = |(position, name): (usize, &String)| {
             let names = |entry: &str| match at {
-                USERS => cluster.names_user(entry, name, &self.groups[position]) || cluster.names_user(name, entry, ""),
-                HOSTS => cluster
+                QuotaQuery::USERS => {
+                    cluster.names_user(entry, name, &self.groups[position]) || cluster.names_user(name, entry, "")
+                }
+                QuotaQuery::HOSTS => cluster
                     .hosts
                     .indices()
                     .any(|host| cluster.names_host(entry, host) && cluster.names_host(name, host)),

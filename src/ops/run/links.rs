@@ -58,7 +58,7 @@ pub(super) fn link_to<'a>(spool: &Spool, host: &'a str) -> &'a str {
     if spool.cluster().host(host).is_some_and(|host| host.route.is_some()) { host } else { LOCAL_LINK }
 }
 
-/// A further scheduler's nodes share the spool's file system, and other hosts have folders of their own.
+/// Slurm's nodes share the spool's file system, and other hosts have folders of their own.
 pub(super) fn folder_for(spool: &Spool, name: &str) -> Option<PathBuf> {
     let base = match &spool.cluster().route_to(name)?.folder {
         Some(folder) => PathBuf::from(folder),
@@ -72,7 +72,7 @@ pub(super) fn has_own_scheduler(spool: &Spool, name: &str) -> bool {
     spool.cluster().host(name).is_some_and(|host| host.capabilities().has_own_scheduler)
 }
 
-/// Under a further scheduler each run or worker has a remote run folder of its own, which is its owner's.
+/// In Slurm each run or worker has a remote run folder of its own, which is its owner's.
 pub(super) fn layout_for(spool: &Spool, run: &Run) -> Layout {
     if let Some(resources) = run.grant.worker.and_then(|id| spool.workers.get(id)?.resources.as_ref()) {
         return Layout::remote(resources.folder.as_ref());

@@ -12,7 +12,7 @@ use crate::model::time::Timestamp;
 use crate::ops;
 use crate::protocol::{Change, request};
 use crate::replay::workload::WorkloadReader;
-use crate::replay::{Manner, replay, setup};
+use crate::replay::{ReplayOptions, replay, setup};
 use crate::state::simulation::SimulatedEnd;
 use crate::syntax::accounting;
 
@@ -89,7 +89,8 @@ fn run_replay(bench: &mut Bench) -> (Starts, usize) {
     let cluster = Rc::new(setup::cluster(bench.spool.config.objects().clone(), &machines, &workload).unwrap());
     let admit = &|demand: &mut _| ops::normalise_requests(&cluster, demand, false);
     let runs =
-        replay(&workload, &cluster, &machines, &Manner { admit, progress: &|_| {}, checks_estimates: false }).runs;
+        replay(&workload, &cluster, &machines, &ReplayOptions { admit, progress: &|_| {}, checks_estimates: false })
+            .runs;
     let starts = runs.iter().map(|run| {
         let job = &workload.jobs[run.job];
         (job.number.0, job.tasks[run.task].id.unwrap().0, run.started.seconds() - START)

@@ -55,7 +55,7 @@ fn failed_tasks_come_back_with_all_that_they_have_kept_from_running() {
     let expected = [
         "Would resume task 2 of job 1 (\"job\")",
         "Would resume task 2 of job 2 (\"job\")",
-        "Left out job 3, for want of job 2; `qspool retry 2` resumes both",
+        "Left out job 3, which needs job 2 to succeed; `qspool retry 2` resumes both",
     ];
     assert_eq!(resume(&mut bench, "1.2", "--dry-run"), expected);
     assert!(resume(&mut bench, "1", "-q nowhere")[0].starts_with("cannot resume job 1: "));

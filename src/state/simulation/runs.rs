@@ -19,13 +19,13 @@ pub(super) struct Running {
     /// `None` if it is only expected.
     recorded: Option<Work>,
     is_over_limit: bool,
-    course: Course,
+    course: PlannedEnd,
     /// `None` for one that had started before the simulation.
     in_log: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
-enum Course {
+enum PlannedEnd {
     EndsAt(Timestamp),
     /// With the time that it has left.
     Suspended(Duration),
@@ -86,11 +86,11 @@ impl Simulation {
             None => needs.and_then(|needs| self.scheduler.likely_duration(needs, now.since(run.started))),
         };
         let course = match wanted.into_iter().chain(limit).min() {
-            _ if run.stop_reason.is_some() => Course::EndsAt(now),
-            Some(duration) if !run.suspended => Course::EndsAt((run.started + duration).max(now)),
-            _ => Course::Endless,
+            _ if run.stop_reason.is_some() => PlannedEnd::EndsAt(now),
+            Some(duration) if !run.suspended => PlannedEnd::EndsAt((run.started + duration).max(now)),
+            _ => PlannedEnd::Endless,
         };
-        if let Course::EndsAt(end) = course {
+        if let PlannedEnd::EndsAt(end) = course {
             self.ends.insert((end, run.id));
         }
         let is_over_limit = wanted.zip(limit).is_some_and(|(wanted, limit)| wanted > limit);
@@ -106,7 +106,7 @@ impl Simulation {
         let Some(running) = self.runs.remove(&id) else { return };
         let Running { run, recorded, is_over_limit, course, in_log, .. } = &running;
         let reason = reason.unwrap_or(if *is_over_limit { SimulatedEnd::Killed } else { SimulatedEnd::Finished });
-        if let Course::EndsAt(end) = course {
+        if let PlannedEnd::EndsAt(end) = course {
             self.ends.remove(&(*end, id));
         }
         self.scheduler.vacate(id);
@@ -168,13 +168,13 @@ impl Simulation {
         for Running { run, course, .. } in self.runs.values_mut() {
             let is_stopped = self.cluster.stops(&run.grant, &self.situation.conditions);
             match *course {
-                Course::EndsAt(end) if is_stopped => {
+                PlannedEnd::EndsAt(end) if is_stopped => {
                     self.ends.remove(&(end, run.id));
-                    *course = Course::Suspended(end.since(now));
+                    *course = PlannedEnd::Suspended(end.since(now));
                 }
-                Course::Suspended(left) if !is_stopped => {
+                PlannedEnd::Suspended(left) if !is_stopped => {
                     self.ends.insert((now + left, run.id));
-                    *course = Course::EndsAt(now + left);
+                    *course = PlannedEnd::EndsAt(now + left);
                 }
                 _ => continue,
             }

@@ -2,14 +2,12 @@
 
 use super::complexes::parse_row;
 use super::schema::{Schema, VIA};
-use super::shape::{PerHost, Shape};
-use super::{quota, share_tree};
+use super::shape::Shape;
 use crate::model::aliases::{self, Meaning, RESERVED_MEMORY};
 use crate::model::cluster::DEFAULT_DEPARTMENT;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::queue::Limited;
 use crate::model::resource_map::ResourceMap;
-use crate::syntax::{is_none, items};
 
 pub const ALL_HOSTS: &str = "@allhosts";
 pub const ALL_QUEUE: &str = "all.q";
@@ -173,66 +171,4 @@ pub fn follow_gpus(config: &mut Config, host: &str, old: &[String], new: &[Strin
         entries.extend(entry(new));
         config.put(Kind::Host, object.with(FIELD, Shape::Pairs.join(entries)));
     }
-}
-
-/// The configuration with a host called by its new name wherever it is named.
-pub fn rename_host(config: &Config, old: &str, new: &str) -> Config {
-    let renamed = |name: &str| if name == old { new } else { name }.to_owned();
-    let rename = |(kind, object): (Kind, &Object)| {
-        let mut object = object.clone();
-        if kind.is_of_hosts() {
-            object.name = renamed(&object.name);
-        }
-        rename_hosts_within(kind, &mut object, &renamed);
-        if let (Kind::QuotaSet, Ok(mut rules)) = (kind, quota::rules(&object)) {
-            let filters = rules.iter_mut().flat_map(|rule| &mut rule.hosts);
-            for host in filters.flat_map(|hosts| hosts.included.iter_mut().chain(&mut hosts.excluded)) {
-                *host = renamed(host);
-            }
-            quota::set_rules(&mut object, &rules);
-        }
-        (kind, object)
-    };
-    config.everything().map(rename).collect()
-}
-
-/// In its list of hosts, and where it has values for single ones.
-pub fn rename_hosts_within(kind: Kind, object: &mut Object, renamed: &dyn Fn(&str) -> String) {
-    for (field, value) in &mut object.fields {
-        if field == "hostlist" {
-            *value = rename_listed_hosts(value, renamed);
-        } else if let (true, Ok(mut values)) = (Schema::of(kind).varies_by_host(field), PerHost::parse(value)) {
-            for (place, _) in &mut values.overrides {
-                *place = renamed(place);
-            }
-            *value = values.to_string();
-        }
-    }
-}
-
-pub fn rename_listed_hosts(list: &str, renamed: &dyn Fn(&str) -> String) -> String {
-    Shape::Names.join(items(list).map(renamed).collect())
-}
-
-/// The user object that `enforce_user auto` gives someone at their first submission.
-pub fn automatic_user(config: &Config, name: &str, delete_time: &str) -> Object {
-    let setting = |key| {
-        config.get(Kind::Settings, GLOBAL).map_or("NONE", |settings| Schema::of(Kind::Settings).value(settings, key))
-    };
-    let project = Some(setting("auto_user_default_project")).filter(|project| !is_none(project)).unwrap_or("NONE");
-    let user =
-        Object::named(name).with("oticket", setting("auto_user_oticket")).with("fshare", setting("auto_user_fshare"));
-    user.with("delete_time", delete_time).with("default_project", project)
-}
-
-/// Such a user is no part of what an administrator wrote, until it is changed or the share tree names it.
-pub fn is_automatic(config: &Config, user: &Object) -> bool {
-    let delete_time = Schema::of(Kind::User).value(user, "delete_time");
-    let is_in_tree = |tree: &Object| {
-        share_tree::tree(tree)
-            .is_ok_and(|root| root.walk().iter().flat_map(|path| path.last()).any(|node| node.name == user.name))
-    };
-    delete_time != "0"
-        && *user == automatic_user(config, &user.name, delete_time)
-        && !config.all(Kind::ShareTree).any(is_in_tree)
 }

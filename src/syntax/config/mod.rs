@@ -1,12 +1,14 @@
 //! Configuration objects as `qconf` shows and reads them.
 
 pub mod attribute;
+pub mod automatic_users;
 pub mod calendar;
 pub mod complexes;
 pub mod fresh;
 pub mod ignored;
 pub mod object;
 pub mod quota;
+pub mod renaming;
 pub mod schema;
 pub mod shape;
 pub mod share_tree;

@@ -5,6 +5,7 @@ use serde_yaml::Value;
 use super::{CHILDREN, OVERRIDES, REMOVED, RULES, SECTIONS, SHARES, is_list_of_names, locate, section};
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::share_tree::Node;
+use crate::syntax::config::automatic_users;
 use crate::syntax::config::object::check_name;
 use crate::syntax::config::schema::{Schema, VIA};
 use crate::syntax::config::shape::Shape;
@@ -52,12 +53,12 @@ pub fn read(file: &[u8], present: &Config) -> Read<Config> {
     }
     for user in present
         .all(Kind::User)
-        .filter(|user| fresh::is_automatic(present, user) && config.get(Kind::User, &user.name).is_none())
+        .filter(|user| automatic_users::is_automatic(present, user) && config.get(Kind::User, &user.name).is_none())
         .collect::<Vec<_>>()
     {
         config.put(
             Kind::User,
-            fresh::automatic_user(&config, &user.name, Schema::of(Kind::User).value(user, "delete_time")),
+            automatic_users::automatic_user(&config, &user.name, Schema::of(Kind::User).value(user, "delete_time")),
         );
     }
     share_tree::follow_projects(&mut config);

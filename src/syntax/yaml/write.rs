@@ -6,6 +6,7 @@ use super::{CHILDREN, OVERRIDES, REMOVED, RULES, SECTIONS, SHARES, is_list_of_na
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::share_tree::Node;
 use crate::model::value::parse_bool;
+use crate::syntax::config::automatic_users;
 use crate::syntax::config::schema::{Field, Schema, VIA};
 use crate::syntax::config::shape::{PerHost, Shape};
 use crate::syntax::config::{complexes, fresh, quota, share_tree};
@@ -64,7 +65,7 @@ fn section(config: &Config, kind: Kind) -> Value {
         Kind::Host => {
             by_name(sorted.into_iter().filter(|host| host.name != GLOBAL || !fields(kind, host).is_empty()).collect())
         }
-        Kind::User => by_name(sorted.into_iter().filter(|user| !fresh::is_automatic(config, user)).collect()),
+        Kind::User => by_name(sorted.into_iter().filter(|user| !automatic_users::is_automatic(config, user)).collect()),
         Kind::QuotaSet => by_name(config.all(kind).collect()),
         Kind::ShareTree => global
             .and_then(|object| share_tree::tree(object).ok())

@@ -10,6 +10,7 @@ use crate::client::Client;
 use crate::model::config::{Config, GLOBAL, Kind};
 use crate::model::host_names::NamingRules;
 use crate::syntax::config::fresh;
+use crate::syntax::config::renaming;
 use crate::syntax::config::schema::VIA;
 
 /// Those that have no way yet.
@@ -40,7 +41,7 @@ impl OldHosts {
             if let Some(alias) = alias
                 && config.get(Kind::Host, name).is_none()
             {
-                *config = fresh::rename_host(config, &alias, name);
+                *config = renaming::rename_host(config, &alias, name);
             }
         }
         let way = |kind, name: &str| present.get(kind, name)?.fields.get(VIA);

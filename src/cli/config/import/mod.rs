@@ -76,7 +76,7 @@ const OTHER_FILES: [(&str, &str); 2] = [("sge_aliases", "paths are not translate
 const DRY_RUN: &str = "This was a dry run: nothing was changed.\n";
 
 #[derive(Default)]
-struct Haul {
+struct SavedConfig {
     config: Config,
     /// What could not be carried over, and what to know of the rest.
     notes: Vec<String>,
@@ -106,27 +106,27 @@ pub fn import(client: &mut Client, present: &Config, options: &Options) -> Resul
     };
     let naming =
         naming_rules(&old_file(ALIASES_FILE)?.unwrap_or_default(), &old_file(BOOTSTRAP_FILE)?.unwrap_or_default());
-    let (mut haul, status) = (Haul::default(), client.ask(request::Scheduler)?);
-    haul.read(&options.saved)?;
-    let old_hosts = OldHosts::settle(&mut haul.config, present, &status.host, &naming, &mut haul.notes);
-    haul.drop_what_does_not_fit()?;
-    haul.note_what_has_no_effect(status.shared);
+    let (mut saved, status) = (SavedConfig::default(), client.ask(request::Scheduler)?);
+    saved.read(&options.saved)?;
+    let old_hosts = OldHosts::settle(&mut saved.config, present, &status.host, &naming, &mut saved.notes);
+    saved.drop_what_does_not_fit()?;
+    saved.note_what_has_no_effect(status.shared);
     if status.shared {
-        haul.notes.extend(hosts::note_on_admin_nodes(&haul.config, &status.host, &naming));
+        saved.notes.extend(hosts::note_on_admin_nodes(&saved.config, &status.host, &naming));
     }
     let mut request =
-        request::Import { objects: haul.config.clone().into_objects(), accounting: None, last_job: JobId(0) };
+        request::Import { objects: saved.config.clone().into_objects(), accounting: None, last_job: JobId(0) };
     let mut copies = Vec::new();
     if let Some(cell) = &cell {
         let (past, note) = history::find(&options.saved, cell);
         (request.accounting, request.last_job) = (past.accounting, past.last_job);
-        haul.notes.push(note);
+        saved.notes.push(note);
         for (name, why) in OTHER_FILES {
             let has_lines = |text: Vec<u8>| {
                 syntax::decode(&text).lines().any(|line| !line.trim().is_empty() && !line.trim().starts_with('#'))
             };
             if old_file(name)?.is_some_and(has_lines) {
-                haul.notes.push(format!("not carried over: {name}, since {why}"));
+                saved.notes.push(format!("not carried over: {name}, since {why}"));
             }
         }
     }
@@ -138,16 +138,16 @@ pub fn import(client: &mut Client, present: &Config, options: &Options) -> Resul
     for (name, text) in theirs {
         match console::read_if_present(&client.layout.common(name))? {
             _ if client.layout.site.is_some() => {
-                haul.notes.push(format!("not carried over: {name}, which only the master can write"))
+                saved.notes.push(format!("not carried over: {name}, which only the master can write"))
             }
             Some(ours) if ours != text => {
-                haul.notes.push(format!("not carried over: {name}, since this spool has another"))
+                saved.notes.push(format!("not carried over: {name}, since this spool has another"))
             }
             _ => copies.push((client.layout.common(name), text)),
         }
     }
-    let mut report = changes::between(present, &haul.config)
-        + &haul.notes.iter().map(|note| format!("note: {note}\n")).collect::<String>();
+    let mut report = changes::between(present, &saved.config)
+        + &saved.notes.iter().map(|note| format!("note: {note}\n")).collect::<String>();
     if !old_hosts.is_empty() && (options.dry_run || !options.add_hosts) {
         report += &old_hosts.offer();
     }
@@ -179,7 +179,7 @@ fn files(path: &Path) -> Vec<PathBuf> {
     files
 }
 
-impl Haul {
+impl SavedConfig {
     fn read(&mut self, saved: &Path) -> Result<()> {
         for kind in [Kind::Settings, Kind::Scheduler, Kind::Host] {
             self.config.put(kind, Object::named(GLOBAL));

@@ -43,7 +43,7 @@ use Step::*;
 struct Scene {
     tracker: Tracker,
     controller: Controller,
-    site: Site<'static>,
+    site: LinkContext<'static>,
     _folder: tempfile::TempDir,
 }
 
@@ -66,7 +66,7 @@ impl Scene {
         let mut scene = Scene {
             tracker: Tracker::new(run, Folder(folder.path().to_owned())),
             controller: Controller::new(Tools::of(&route).unwrap(), false, flume::unbounded().0),
-            site: Site { is_shared: false, needs: "", alone_since: Some(next_instant()) },
+            site: LinkContext { is_shared: false, needs: "", alone_since: Some(next_instant()) },
             _folder: folder,
         };
         for step in steps {

@@ -8,7 +8,7 @@ use super::machine::read;
 use crate::model::collections::InsertAll;
 
 #[derive(Debug, PartialEq)]
-pub enum Peril {
+pub enum LogoutRisk {
     /// All of a login session's processes are killed when it ends.
     SessionIsKilled,
     /// The user's service manager stops with their last session, and all that it has started.
@@ -17,10 +17,10 @@ pub enum Peril {
     Unknown,
 }
 
-pub fn peril(user: &str) -> Option<Peril> {
+pub fn risk(user: &str) -> Option<LogoutRisk> {
     let membership = read("/proc/self/cgroup");
     let Some(group) = group_of_systemd(&membership) else {
-        return Path::new("/run/systemd/system").exists().then_some(Peril::Unknown);
+        return Path::new("/run/systemd/system").exists().then_some(LogoutRisk::Unknown);
     };
     judge(group, user, &logind_settings(), Path::new("/var/lib/systemd/linger").join(user).exists())
 }
@@ -40,7 +40,7 @@ fn logind_settings() -> String {
     main.into_iter().chain(drop_ins.into_values()).map(|path| read(path) + "\n").collect()
 }
 
-fn judge(cgroup: &str, user: &str, settings: &str, lingers: bool) -> Option<Peril> {
+fn judge(cgroup: &str, user: &str, settings: &str, lingers: bool) -> Option<LogoutRisk> {
     let set = |key: &str, prefix: &str| {
         settings
             .lines()
@@ -57,9 +57,9 @@ fn judge(cgroup: &str, user: &str, settings: &str, lingers: bool) -> Option<Peri
             .is_some_and(|value| ["1", "yes", "true", "on"].contains(&value.trim())),
     };
     if cgroup.contains("/user@") {
-        (!lingers).then_some(Peril::ManagerStops)
+        (!lingers).then_some(LogoutRisk::ManagerStops)
     } else {
-        (cgroup.contains("/session-") && is_killed).then_some(Peril::SessionIsKilled)
+        (cgroup.contains("/session-") && is_killed).then_some(LogoutRisk::SessionIsKilled)
     }
 }
 
@@ -81,11 +81,11 @@ mod tests {
         assert_eq!(judge(session, "ann", "#KillUserProcesses=no\n", false), None);
         assert_eq!(
             judge(session, "ann", "#KillUserProcesses=no\nKillUserProcesses=yes\n", true),
-            Some(Peril::SessionIsKilled)
+            Some(LogoutRisk::SessionIsKilled)
         );
         assert_eq!(judge(session, "ann", "KillUserProcesses=yes\nKillOnlyUsers=bob\n", false), None);
         assert_eq!(judge(session, "root", "#KillUserProcesses=yes\n", false), None);
-        assert_eq!(judge(terminal, "ann", "", false), Some(Peril::ManagerStops));
+        assert_eq!(judge(terminal, "ann", "", false), Some(LogoutRisk::ManagerStops));
         assert_eq!(judge(terminal, "ann", "", true), None);
     }
 }

@@ -1,26 +1,22 @@
-//! Following one's jobs: `qspool list`, `why`, `front` and `submit --retry-failed`.
+//! `qspool list`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use indexmap::IndexMap;
 
-use super::change::change;
 use super::console;
-use super::logs::{files, tail};
-use super::naming::{find_one, ids_in, numbered, parse, require_known};
+use super::naming::{ids_in, numbered, parse, require_known};
 use super::output::Output;
 use super::when::moment;
 use crate::client::Client;
-use crate::model::holds::Holds;
-use crate::model::ids::{JobId, TaskName};
+use crate::model::ids::JobId;
 use crate::model::job_set::JobSet;
-use crate::model::selection::{JobName, JobTasks, Selection};
+use crate::model::selection::JobTasks;
 use crate::model::tasks::{TaskRange, TaskSet};
 use crate::model::time::Timestamp;
 use crate::protocol::{Finished, Listing, Query, QueueFilter, States, request};
 use crate::render::form::Form;
 use crate::render::native_jobs::{self, ExpectedStarts, ListStyle};
-use crate::render::why;
 use crate::sys;
 
 const STATUSES: [&str; 10] =
@@ -53,7 +49,7 @@ pub struct List {
     output: Output,
 }
 
-pub fn list(client: &mut Client, List { jobs, all, since, tasks, user, state, queue, output }: List) -> Result<u8> {
+pub fn main(client: &mut Client, List { jobs, all, since, tasks, user, state, queue, output }: List) -> Result<u8> {
     let named = parse(client, &jobs)?;
     let jobs: Vec<_> = named.iter().map(|named| named.job.clone()).collect();
     let wants_finished = all
@@ -99,7 +95,7 @@ pub fn list(client: &mut Client, List { jobs, all, since, tasks, user, state, qu
     known.map(|()| 0)
 }
 
-fn expected_starts(client: &mut Client, jobs: JobSet, of_all_tasks: bool) -> Result<ExpectedStarts> {
+pub fn expected_starts(client: &mut Client, jobs: JobSet, of_all_tasks: bool) -> Result<ExpectedStarts> {
     Ok(if jobs.is_empty() {
         ExpectedStarts::default()
     } else {
@@ -130,45 +126,4 @@ pub fn keep_named_tasks(listing: &mut Listing, named: &[JobTasks]) {
     };
     listing.rows.retain_mut(|row| row.tasks.as_mut().is_none_or(|(array, tasks)| narrow(row.job, *array, tasks)));
     listing.finished.retain_mut(|ending| ending.array.is_none_or(|array| narrow(ending.job, array, &mut ending.tasks)));
-}
-
-pub fn retry(client: &mut Client, job: &str, is_held: bool) -> Result<u8> {
-    let (id, tasks) = find_one(client, job)?;
-    if let Some(range) = tasks {
-        let array = client.find(vec![JobName::Number(id)])?.finished.first().and_then(|ending| ending.array);
-        ensure!(
-            array.is_none_or(|array| array.select(range) == array.all()),
-            "all failed tasks are tried again, so name the job as {id}"
-        );
-    }
-    change(client, request::Retry(id, if is_held { Holds::USER } else { Holds::empty() }))
-}
-
-pub fn front(client: &mut Client, words: &[String]) -> Result<u8> {
-    let jobs = parse(client, words)?;
-    // No names would stand for all of one's jobs.
-    ensure!(!jobs.is_empty(), "no job is named");
-    change(client, request::Front(Selection { jobs, users: Vec::new() }))
-}
-
-pub fn why(client: &mut Client, word: &str, form: Form) -> Result<String> {
-    let (job, tasks) = find_one(client, word)?;
-    explain(client, job, tasks, form)
-}
-
-pub fn explain(client: &mut Client, job: JobId, tasks: Option<TaskRange>, form: Form) -> Result<String> {
-    let found = client.ask(request::Why(job, tasks))?;
-    let mut tails = Vec::<why::Tail<'_>>::new();
-    for log in found.log.as_deref().into_iter().chain(&found.further_logs) {
-        if let Some([_, path]) = files(log)
-            && tails.iter().all(|known| known.path != path)
-        {
-            tails.push(why::Tail { log, lines: tail(&path, 10), path: path.to_string() });
-        }
-    }
-    let waiting = found.has_waiting_tasks.then_some(job);
-    let is_asked = |name: &TaskName| tasks.zip(name.task).is_none_or(|(range, task)| range.position_of(task).is_some());
-    let starts = expected_starts(client, waiting.into_iter().collect(), tasks.is_some())?;
-    let start = starts.into_iter().filter(|(name, _)| is_asked(name)).map(|(_, start)| start).min();
-    Ok(why::explanation(&found, start, &tails, sys::now(), form))
 }

@@ -23,10 +23,8 @@ use crate::model::tasks::TaskRange;
 use crate::protocol::{self, Action, Effected, Listing, Notice, Query, Row, States, Subject, request};
 use crate::render::notices;
 use crate::syntax::job_list::job_tasks;
-use crate::syntax::job_options::JobOptions;
-use crate::syntax::job_options::QSUB;
-use crate::syntax::options::Stop;
-use crate::syntax::options::Words;
+use crate::syntax::job_options::{JobOptions, QSUB};
+use crate::syntax::options::{Stop, Words};
 use crate::syntax::{arguments, format};
 use crate::sys;
 

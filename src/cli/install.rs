@@ -10,9 +10,8 @@ use clap::Args;
 use super::console;
 use crate::exec::support_files::COMMANDS;
 use crate::syntax::join;
-use crate::sys::FileError;
 use crate::sys::layout::Layout;
-use crate::sys::{self, OnFile};
+use crate::sys::{self, FileError, OnFile};
 
 const UNIT_FILE: &str = "/etc/systemd/system/qspool.service";
 const UNIT_MARK: &str = "# Written by `qspool install --service`.";

@@ -49,8 +49,7 @@ mod workers;
 
 use crate::model::time::Timestamp;
 use crate::protocol::request;
-use crate::syntax::arguments;
-use crate::syntax::directives;
+use crate::syntax::{arguments, directives};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -63,8 +62,7 @@ use crate::dispatcher::{self, Tenure};
 use crate::exec::{mail, role, shepherd_process};
 use crate::link;
 use crate::syntax::job_options;
-use crate::syntax::options::Outline;
-use crate::syntax::options::{OptionError, Parsed, Stop, Table, Words};
+use crate::syntax::options::{OptionError, Outline, Parsed, Stop, Table, Words};
 use crate::sys::layout::Layout;
 use crate::sys::{self, OnFile, process, signals};
 

@@ -13,9 +13,7 @@ use crate::model::config::{Kind, Mode};
 use crate::protocol::{Change, QuotaQuery, request};
 use crate::render::doctor::{self, Health};
 use crate::render::form::Form;
-use crate::render::native;
-use crate::render::notices;
-use crate::render::usage;
+use crate::render::{native, notices, usage};
 use crate::syntax::options::Words;
 use crate::sys;
 

@@ -6,8 +6,7 @@ use anyhow::{Result, bail};
 
 use super::{console, no_operand, parse};
 use crate::client::Client;
-use crate::protocol::request;
-use crate::protocol::{Query, States};
+use crate::protocol::{Query, States, request};
 use crate::render::form::Form;
 use crate::render::{Markup, Style, hosts};
 use crate::syntax::arguments;

@@ -4,8 +4,7 @@ use anyhow::Result;
 
 use super::{console, no_operand, parse};
 use crate::client::Client;
-use crate::protocol::QuotaQuery;
-use crate::protocol::request;
+use crate::protocol::{QuotaQuery, request};
 use crate::render::quotas;
 use crate::syntax::options::{Table, Words, opt, push, set};
 

@@ -13,14 +13,14 @@ use crate::model::details::{Details, MailEvents};
 use crate::model::ending::{EndReason, Outcome};
 use crate::model::ids::{JobId, TaskName};
 use crate::protocol::{Notice, Report, Seen, request};
-use crate::render::ends;
-use crate::render::notices;
+use crate::render::{ends, notices};
 use crate::syntax::job_options::QSUB;
 use crate::syntax::options::Words;
 use crate::sys::layout::Layout;
 use crate::sys::signals::{Inbox, Signal, wait_for_input};
-use crate::sys::threads;
-use crate::sys::{self};
+use crate::sys::{
+    threads, {self},
+};
 
 pub fn main(words: Words) -> Result<u8> {
     let mut client = Client::from_environment()?;

@@ -1,7 +1,6 @@
 //! Reading an accounting file, in one pass and in constant memory.
 
-use std::io::Read;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::Result;
@@ -11,8 +10,7 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::console;
 use crate::client::CommonFile;
-use crate::model::accounting::Record;
-use crate::model::accounting::Whereabouts;
+use crate::model::accounting::{Record, Whereabouts};
 use crate::model::ids::JobId;
 use crate::syntax::accounting;
 use crate::sys::OnFile;

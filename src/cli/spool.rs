@@ -12,9 +12,8 @@ use crate::exec::support_files;
 use crate::protocol::request;
 use crate::render::notices;
 use crate::state::Adoption;
-use crate::sys::gpus;
 use crate::sys::layout::{self, Layout};
-use crate::sys::{self, OnFile, machine, process, user};
+use crate::sys::{self, OnFile, gpus, machine, process, user};
 
 /// For what no agent can relay.
 pub fn require_master(layout: &Layout, what: &str) -> Result<()> {

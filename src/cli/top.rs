@@ -18,8 +18,7 @@ use crate::model::tasks::TaskRange;
 use crate::protocol::{Action, Amendments, Command, Finished, Listing, Query, QuotaQuery, States, Subject, request};
 use crate::render::form::Form;
 use crate::render::notices;
-use crate::render::top::Pane;
-use crate::render::top::{self, Entry, Screen, Snapshot};
+use crate::render::top::{self, Entry, Pane, Screen, Snapshot};
 use crate::syntax::join;
 use crate::sys::threads;
 

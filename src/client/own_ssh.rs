@@ -5,8 +5,7 @@ use std::process::Command;
 use crate::exec::role;
 use crate::sys::conduit::Conduit;
 use crate::sys::layout::Layout;
-use crate::sys::ssh;
-use crate::sys::{self, machine};
+use crate::sys::{self, machine, ssh};
 
 /// The far end's first line. From then on it is as an agent's socket is.
 pub const GREETING: &str = "qspool relay";

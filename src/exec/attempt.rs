@@ -24,8 +24,7 @@ use crate::sys::cgroup::{self, Cgroup};
 use crate::sys::device_filter::Barred;
 use crate::sys::spawn::Invocation;
 use crate::sys::tree::Identity;
-use crate::sys::{self, FileError, OnFile, layout, process, user};
-use crate::sys::{gpu_devices, machine};
+use crate::sys::{self, FileError, OnFile, gpu_devices, layout, machine, process, user};
 
 /// How long an epilog waits for a process to run in.
 const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(60);

@@ -10,7 +10,8 @@ use std::path::PathBuf;
 use foldhash::HashSet;
 
 use crate::model::ids::RunId;
-use crate::sys::{self, layout::Layout};
+use crate::sys::layout::Layout;
+use crate::sys::{self};
 
 /// The file is written anew once it has so many numbers of runs that are over.
 const MOST_STALE: usize = 1024;

@@ -20,8 +20,7 @@ use crate::model::session::Visit;
 use crate::model::time::Timestamp;
 use crate::state::Slice;
 use crate::sys::layout::Layout;
-use crate::sys::usage_file;
-use crate::sys::{self, FileError, OnFile};
+use crate::sys::{self, FileError, OnFile, usage_file};
 
 /// In between, a run that one of our shepherds is busy with counts as running, so an end costs the same however many run.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);

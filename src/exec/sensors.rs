@@ -11,8 +11,7 @@ use flume::{Receiver, RecvTimeoutError, Sender};
 use crate::model::load::Sensed;
 use crate::sys::dialogue::Dialogue;
 use crate::sys::layout::Layout;
-use crate::sys::machine;
-use crate::sys::threads;
+use crate::sys::{machine, threads};
 
 /// How long a sensor may take over one report.
 const PATIENCE: Duration = Duration::from_secs(20);

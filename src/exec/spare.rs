@@ -7,7 +7,8 @@ use std::sync::Mutex;
 use rustix::fs::{CWD, Dir, Mode, OFlags, RenameFlags, flistxattr, fstat, ioctl_getflags, open, renameat_with};
 use rustix::process::getegid;
 
-use crate::sys::{self, layout::Layout, user};
+use crate::sys::layout::Layout;
+use crate::sys::{self, user};
 
 const PREFIX: &str = ".spare-";
 /// Extents and inline data, which ext4 sets by itself. `chattr` sets the others.

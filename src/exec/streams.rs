@@ -2,8 +2,7 @@
 
 use std::fs::{File, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::thread::JoinHandle;
@@ -16,8 +15,7 @@ use crate::model::run::{Cause, Fault};
 use crate::model::streams::{Destination, Streams};
 use crate::sys::layout::Layout;
 use crate::sys::terminal::Pty;
-use crate::sys::threads;
-use crate::sys::{self, process};
+use crate::sys::{self, process, threads};
 
 const NOWHERE: &str = "/dev/null";
 

@@ -18,8 +18,7 @@ use crate::sys::confinement::Confinement;
 use crate::sys::layout::Layout;
 use crate::sys::process::{self, Reaped};
 use crate::sys::signals::{Inbox, Signal, wait_for_input};
-use crate::sys::threads;
-use crate::sys::{self, os_str, tree, user};
+use crate::sys::{self, os_str, threads, tree, user};
 
 /// Returns the stream on which it expects its `Task`.
 pub fn spawn(layout: &Layout) -> io::Result<UnixStream> {

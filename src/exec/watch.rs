@@ -18,10 +18,9 @@ use crate::model::run::{Exit, Fault, Status};
 use crate::model::time::finite_duration;
 use crate::sys::cgroup::Cgroup;
 use crate::sys::process::{self, Reaped};
-use crate::sys::signals;
 use crate::sys::signals::{Signal, wait_for_input};
 use crate::sys::tree::{self, Identity, Process};
-use crate::sys::{self, usage_file};
+use crate::sys::{self, signals, usage_file};
 
 /// Usage is sampled often at first, and later at the longer interval unless a limit hangs on it.
 const FIRST_SAMPLE: Duration = Duration::from_millis(250);

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ids::{JobId, ReservationId, TaskId};
 use super::limits;
-use super::run::Exit;
-use super::run::Usage;
+use super::run::{Exit, Usage};
 use super::tasks::{TaskRange, TaskSet};
 use super::time::Timestamp;
 

@@ -3,11 +3,10 @@
 use std::rc::Rc;
 
 use super::context::Context;
-use super::events;
 use super::job::{check_name, check_requests, end_abandoned};
 use super::run::stop;
 use super::select::Users;
-use super::{OpResult, deny};
+use super::{OpResult, deny, events};
 use crate::model::demand::Demand;
 use crate::model::details::MailEvents;
 use crate::model::ids::{JobId, ReservationId};

@@ -3,11 +3,10 @@
 use std::io;
 
 use super::context::Context;
-use super::events;
 use super::job::end_abandoned;
 use super::run::{end_commands, give_up_on_unknown_hosts, review_orders, size_pools_if_due, tend_workers, throttle};
 use super::scheduler_log::log_error;
-use super::{Failure, OpResult, reservation};
+use super::{Failure, OpResult, events, reservation};
 use crate::model::cache::Sampled;
 use crate::model::load::Sensed;
 use crate::model::queue::QueueSettings;

@@ -10,12 +10,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Refused;
 use super::notice::{Notice, Report, TasksChange};
 use super::parameters::Action;
 use super::response::Response;
 use super::views::{Descriptions, Listing, Row};
-use super::{Effected, HEADER, decode, encode, peek, read_frame};
+use super::{Effected, HEADER, Refused, decode, encode, peek, read_frame};
 use crate::model::collections::InsertAll;
 use crate::model::ids::{JobId, TaskName};
 use crate::model::job::Phase;

@@ -16,8 +16,7 @@ use crate::model::tasks::TaskSet;
 use crate::model::time::Timestamp;
 use crate::protocol::Action;
 use crate::syntax::config::schema::Schema;
-use crate::syntax::{format, join, messages};
-use crate::syntax::{items, setting_path};
+use crate::syntax::{format, items, join, messages, setting_path};
 
 /// Both limits are in characters.
 const LONGEST_TEXT: usize = 2000;

@@ -1,7 +1,6 @@
 //! `qstat`'s listing as text.
 
-use super::rows::Repeated;
-use super::rows::{self, Line, Part};
+use super::rows::{self, Line, Part, Repeated};
 use super::{Sink, Style, pass_on_if_long, put, put_blanks};
 use crate::model::ids::InstanceName;
 use crate::model::job::{DependencyKind, Phase};

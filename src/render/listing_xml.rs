@@ -1,7 +1,6 @@
 //! `qstat`'s listing as XML.
 
-use super::rows::Repeated;
-use super::rows::{self, Line};
+use super::rows::{self, Line, Repeated};
 use super::xml::{Xml, escape};
 use super::{Sink, Style};
 use crate::model::ids::InstanceName;

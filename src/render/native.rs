@@ -6,18 +6,15 @@ use serde::Serialize;
 use super::form::{Form, json, or_blank, table};
 use super::maintenance::{self, closure, drain_as_json, note_as_json};
 use crate::model::collections::SortIndirectly;
-use crate::model::config::GLOBAL;
-use crate::model::config::{Kind, Mode, Object};
+use crate::model::config::{GLOBAL, Kind, Mode, Object};
 use crate::model::host_names::natural_order;
 use crate::model::ids::TaskName;
 use crate::model::maintenance::Drain;
 use crate::model::queue::Condition;
 use crate::model::run::Grant;
-use crate::protocol::Listing;
-use crate::protocol::{Dispatched, InstanceView, LinkView, QuotaLine, SchedulerStatus, WorkersView};
+use crate::protocol::{Dispatched, InstanceView, LinkView, Listing, QuotaLine, SchedulerStatus, WorkersView};
 use crate::syntax::config::quota;
-use crate::syntax::config::schema::Schema;
-use crate::syntax::config::schema::VIA;
+use crate::syntax::config::schema::{Schema, VIA};
 use crate::syntax::join;
 
 pub fn queues(instances: &[InstanceView], form: Form) -> String {

@@ -10,8 +10,7 @@ use crate::model::ending::Ending;
 use crate::model::ids::{InstanceName, JobId};
 use crate::model::job::{Phase, TaskState};
 use crate::model::time::Timestamp;
-use crate::protocol::Row;
-use crate::protocol::StandingView;
+use crate::protocol::{Row, StandingView};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {

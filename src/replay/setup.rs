@@ -4,9 +4,8 @@ use crate::model::cluster::{Cluster, Surroundings};
 use crate::model::config::{Config, GLOBAL, Kind, Object, SettingPath};
 use crate::model::machines::Machines;
 use crate::model::settings::UnknownUsers;
-use crate::syntax::config::automatic_users;
 use crate::syntax::config::fresh::{self, ALL_QUEUE};
-use crate::syntax::config::share_tree;
+use crate::syntax::config::{automatic_users, share_tree};
 use crate::syntax::resolve::{ConfigError, check_parameters, resolve_in};
 use crate::syntax::setting_path;
 

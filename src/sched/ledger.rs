@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use index_vec::IndexVec;
-use indexmap::{IndexMap, map::Entry};
+use indexmap::IndexMap;
+use indexmap::map::Entry;
 
 use crate::model::cluster::{Cluster, Level};
 use crate::model::complex::{UNLIMITED, Units};

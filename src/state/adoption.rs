@@ -12,9 +12,8 @@ use crate::model::contact::Contact;
 use crate::model::ids::JobId;
 use crate::model::remote::{Gateway, Route};
 use crate::store::{Store, Stored};
-use crate::syntax::config::fresh;
-use crate::syntax::config::renaming;
 use crate::syntax::config::schema::VIA;
+use crate::syntax::config::{fresh, renaming};
 use crate::syntax::route;
 
 /// When a spool that another machine used last becomes this one's.

@@ -1,7 +1,6 @@
 //! Jobs' details. A `-V` environment is stored as a shared base and the job's difference from it.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::BString;
 use rusqlite::params;

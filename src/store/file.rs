@@ -1,8 +1,7 @@
 //! The database as a file: creating, opening, checking and copying it.
 
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rusqlite::config::DbConfig;

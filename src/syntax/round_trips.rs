@@ -4,12 +4,10 @@ use std::fmt::Debug;
 
 use bstr::ByteSlice;
 
-use super::cache_rows;
 use super::config::shape::PerHost;
 use super::config::{self, calendar, fresh, quota, subordinates};
 use super::job_options::{Item, JobOptions, QSUB};
-use super::route;
-use super::{accounting, arguments, directives, format, job_list, join, jsv, resolve, yaml};
+use super::{accounting, arguments, cache_rows, directives, format, job_list, join, jsv, resolve, route, yaml};
 use crate::model::binding::{Binding, BindingEffect};
 use crate::model::cache::{Presence, Row};
 use crate::model::calendar::Entry;

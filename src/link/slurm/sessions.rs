@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::tools::Tools;
-use crate::link::Link;
 use crate::link::caller::Callers;
-use crate::link::conversation;
 use crate::link::wire::Wire;
+use crate::link::{Link, conversation};
 use crate::model::credentials::Credentials;
 use crate::sys::threads;
 

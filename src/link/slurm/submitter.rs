@@ -10,7 +10,8 @@ use indexmap::IndexMap;
 use super::refusal::{Class, Refusal, SbatchPause};
 use super::tools::{SbatchCall, Tools};
 use crate::model::ids::RunId;
-use crate::sys::{layout::Layout, lock};
+use crate::sys::layout::Layout;
+use crate::sys::lock;
 
 /// One turn of `sbatch` calls takes no further run after so many, or after so long.
 const RUNS_AT_A_TIME: usize = 32;

@@ -8,9 +8,7 @@ use crate::render::denials;
 use crate::syntax::config::object::check_name;
 use crate::syntax::config::schema::{Schema, VIA};
 use crate::syntax::config::{attribute, complexes, quota, share_tree};
-use crate::syntax::items;
-use crate::syntax::route;
-use crate::syntax::setting_path;
+use crate::syntax::{items, route, setting_path};
 
 /// A copy of the configuration that is being changed.
 pub(super) struct Draft {

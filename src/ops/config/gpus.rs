@@ -4,8 +4,7 @@ use bstr::BString;
 
 use super::{change_config, replace_config};
 use crate::ops::context::Context;
-use crate::ops::events;
-use crate::ops::{Failure, OpResult};
+use crate::ops::{Failure, OpResult, events};
 use crate::protocol::{Report, request};
 use crate::render::events::Happening;
 use crate::render::gpus;

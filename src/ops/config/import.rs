@@ -8,11 +8,9 @@ use bstr::{BString, ByteSlice};
 
 use crate::model::ids::JobId;
 use crate::model::queue::Condition;
-use crate::ops::OpResult;
 use crate::ops::context::Context;
-use crate::ops::events;
-use crate::protocol::Action;
-use crate::protocol::{Denial, Report, request};
+use crate::ops::{OpResult, events};
+use crate::protocol::{Action, Denial, Report, request};
 use crate::render::events::Happening;
 use crate::state::Spool;
 use crate::store::Stored;

@@ -19,17 +19,15 @@ pub(super) use policies::{
 
 use self::draft::Draft;
 use super::context::Context;
-use super::events;
-use super::{Failure, OpResult, deny};
+use super::{Failure, OpResult, deny, events};
 use crate::model::aliases::RESERVED_MEMORY;
 use crate::model::cluster::Cluster;
 use crate::model::config::{Config, Kind, Object};
 use crate::model::settings::UnknownUsers;
 use crate::protocol::{Change, Denial, Notice, Rank, Report, Warning, request};
 use crate::state::Spool;
-use crate::syntax::config::automatic_users;
 use crate::syntax::config::object::check_name;
-use crate::syntax::config::{fresh, share_tree};
+use crate::syntax::config::{automatic_users, fresh, share_tree};
 use crate::syntax::items;
 use crate::syntax::resolve::{check_parameters, resolve_in};
 

@@ -2,8 +2,7 @@
 
 use crate::model::config::{Kind, Mode};
 use crate::ops::context::Context;
-use crate::ops::events;
-use crate::ops::{OpResult, deny};
+use crate::ops::{OpResult, deny, events};
 use crate::protocol::{Denial, Happened, Notice, Report, request};
 use crate::render::events::Happening;
 use crate::state::{SamplerState, Spool};

@@ -1,16 +1,15 @@
 //! Bringing what a job asks for to normal form: its resources, queues, parallel environment, project and reservation.
 
 use super::lenient;
-use crate::model::aliases;
 use crate::model::cluster::{Cluster, DEFAULT_DEPARTMENT};
 use crate::model::complex::Requestable;
 use crate::model::demand::{Demand, Parallel, Requests, Resource, SlotRanges};
-use crate::model::gpu;
 use crate::model::pattern::{self, Pattern};
 use crate::model::queue::Instance;
 use crate::model::resource_map::counts_gpus;
 use crate::model::setting::put;
 use crate::model::value::{Value, ValueType};
+use crate::model::{aliases, gpu};
 use crate::ops::{Failure, OpResult, config, deny};
 use crate::protocol::{Denial, Unknown, Warning};
 use crate::state::Spool;

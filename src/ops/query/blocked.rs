@@ -13,8 +13,7 @@ use crate::model::tasks::TaskRange;
 use crate::ops::context::Context;
 use crate::ops::{Failure, LongOperation, OpResult, Step, select};
 use crate::protocol::request;
-use crate::state::Ancestors;
-use crate::state::Spool;
+use crate::state::{Ancestors, Spool};
 
 #[derive(Default)]
 pub(in crate::ops) struct HopelessSearch {

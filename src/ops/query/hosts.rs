@@ -2,8 +2,7 @@
 
 use crate::model::cluster::Level;
 use crate::model::ids::{HostId, InstanceId};
-use crate::model::queue::Condition;
-use crate::model::queue::Instance;
+use crate::model::queue::{Condition, Instance};
 use crate::model::refusal::{Offer, Source};
 use crate::model::value::{Value, ValueType};
 use crate::ops::{OpResult, deny};

@@ -12,8 +12,7 @@ use crate::model::load::Formula;
 use crate::model::time::finite_duration;
 use crate::model::value::{Value, parse_bool, parse_seconds};
 use crate::syntax::config::schema::Schema;
-use crate::syntax::config::shape::Shape;
-use crate::syntax::config::shape::split_pairs;
+use crate::syntax::config::shape::{Shape, split_pairs};
 use crate::syntax::{is_none, items};
 
 /// The one object of a kind that has no names, such as the scheduler's configuration.

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use super::fields::Fields;
 use super::{Resolved, settings};
-use crate::model::cluster::Surroundings;
-use crate::model::cluster::{Cluster, Host, Via};
+use crate::model::cluster::{Cluster, Host, Surroundings, Via};
 use crate::model::collections::InsertAll;
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::gpu::{self, Card};
@@ -15,8 +14,7 @@ use crate::model::resource_map::ResourceMap;
 use crate::model::value::{Value, ValueType};
 use crate::syntax::config::schema::{VIA, may_submit};
 use crate::syntax::config::shape::split_pairs;
-use crate::syntax::items;
-use crate::syntax::route;
+use crate::syntax::{items, route};
 
 /// How deeply host groups may nest.
 const MAX_DEPTH: usize = 32;

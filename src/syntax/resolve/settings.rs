@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use super::Resolved;
 use super::fields::{Fields, global};
-use super::parameters;
+use super::{Resolved, parameters};
 use crate::model::cluster::Cluster;
 use crate::model::config::{Config, Kind, Object};
 use crate::model::dialect::Dialect;

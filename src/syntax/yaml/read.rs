@@ -5,11 +5,10 @@ use serde_yaml::Value;
 use super::{CHILDREN, OVERRIDES, REMOVED, RULES, SECTIONS, SHARES, is_list_of_names, locate, section};
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::share_tree::Node;
-use crate::syntax::config::automatic_users;
 use crate::syntax::config::object::check_name;
 use crate::syntax::config::schema::{Schema, VIA};
 use crate::syntax::config::shape::Shape;
-use crate::syntax::config::{TextError, fresh, quota, share_tree};
+use crate::syntax::config::{TextError, automatic_users, fresh, quota, share_tree};
 use crate::syntax::resolve::{ConfigError, check_parameters, resolve};
 use crate::syntax::{decode, join};
 

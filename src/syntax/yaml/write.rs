@@ -6,10 +6,9 @@ use super::{CHILDREN, OVERRIDES, REMOVED, RULES, SECTIONS, SHARES, is_list_of_na
 use crate::model::config::{Config, GLOBAL, Kind, Object};
 use crate::model::share_tree::Node;
 use crate::model::value::parse_bool;
-use crate::syntax::config::automatic_users;
 use crate::syntax::config::schema::{Field, Schema, VIA};
 use crate::syntax::config::shape::{PerHost, Shape};
-use crate::syntax::config::{complexes, fresh, quota, share_tree};
+use crate::syntax::config::{automatic_users, complexes, fresh, quota, share_tree};
 
 pub fn export(config: &Config) -> String {
     let part = |entry: (Value, Value)| serde_yaml::to_string(&Mapping::from_iter([entry])).unwrap_or_default();

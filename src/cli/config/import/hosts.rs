@@ -9,9 +9,8 @@ use crate::cli::hosts::{Access, Addition, Via};
 use crate::client::Client;
 use crate::model::config::{Config, GLOBAL, Kind};
 use crate::model::host_names::NamingRules;
-use crate::syntax::config::fresh;
-use crate::syntax::config::renaming;
 use crate::syntax::config::schema::VIA;
+use crate::syntax::config::{fresh, renaming};
 
 /// Those that have no way yet.
 pub(super) struct OldHosts {

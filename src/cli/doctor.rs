@@ -11,14 +11,15 @@ use crate::client::{Client, ClientError};
 use crate::model::config::{GLOBAL, Kind, Mode, Object};
 use crate::model::queue::Condition;
 use crate::protocol::{self, LinkView, Query, States, WorkersView, request};
+use crate::render;
 use crate::render::doctor::{self, Finding, Health};
 use crate::syntax::config::schema::{Schema, may_submit};
 use crate::syntax::{format, join, route};
+use crate::sys;
 use crate::sys::device_filter::DeviceFilter;
 use crate::sys::layout::Layout;
 use crate::sys::user::{self, Account};
 use crate::sys::{cgroup, file_system, logind};
-use crate::{render, sys};
 
 /// Less free space than this is worth a warning.
 const LOW_SPACE: u64 = 100 << 20;

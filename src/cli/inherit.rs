@@ -9,14 +9,15 @@ use bstr::BString;
 
 use super::console::Exit;
 use crate::client::Client;
+use crate::link;
 use crate::model::details::Environment;
 use crate::model::ids::TaskId;
 use crate::protocol::{self, TaskRequest, TaskTraffic, request};
 use crate::syntax::arguments;
 use crate::syntax::options::{Parsed, Stop, Table, Words, opt, set};
+use crate::sys;
 use crate::sys::blocking::Blocking;
 use crate::sys::threads;
-use crate::{link, sys};
 
 #[derive(Default)]
 struct Options {

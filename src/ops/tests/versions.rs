@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::{Bench, selection, submission};
 use crate::model::holds::Holds;
 use crate::model::ids::JobId;
+use crate::msgpack;
 use crate::ops::Work;
 use crate::protocol::{self, Envelope, Notice, Request, Response, request};
-use crate::{msgpack, syntax};
+use crate::syntax;
 
 #[test]
 fn a_request_without_fields_is_understood_in_both_directions() {

@@ -7,6 +7,7 @@ use super::Spool;
 use super::singleton::Singleton;
 use crate::model::backfill::{Backfill, FirstInLine};
 use crate::model::ending::{Ending, Outcome};
+use crate::model::ids::JobId;
 use crate::model::run::{Cause, Exit, Run, StopReason};
 use crate::model::run_times::{Likeness, RunTimes};
 use crate::store::{Store, Stored};
@@ -37,7 +38,13 @@ impl Backfilling {
         &self.firsts_in_line
     }
 
-    pub(super) fn follow_pass(&mut self, firsts: Vec<FirstInLine>) {
+    /// For a pass that has been carried out. A job whose start was decided and then put off keeps its old standing,
+    /// or it would give way to brief jobs all over again.
+    pub fn follow_pass(&mut self, mut firsts: Vec<FirstInLine>, is_put_off: impl Fn(JobId) -> bool) {
+        for kept in self.firsts_in_line.iter().filter(|first| is_put_off(first.job)) {
+            firsts.retain(|first| first.job != kept.job);
+            firsts.push(*kept);
+        }
         if firsts != *self.firsts_in_line {
             *self.firsts_in_line.edit() = firsts;
         }

@@ -42,7 +42,6 @@ impl Spool {
             scheduler.pass(most_starts, &situation, &|id| runs.get(id).map_or(Exposure::Safe, exposure))
         });
         self.claims.follow_pass(std::mem::take(&mut decisions.claims), decisions.next_chance);
-        self.backfilling.follow_pass(std::mem::take(&mut decisions.firsts_in_line));
         decisions
     }
 }

@@ -91,16 +91,16 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
     let (mut dispatched, mut is_complete) =
         (Dispatched { preempted, ..Dispatched::default() }, decided_starts < most_starts);
     let (mut bytes, mut last_job, mut has_new_offers) = (0, None, false);
-    for decided in starts {
+    for decided in &starts {
         let continues_group = last_job.replace(decided.id) == Some(decided.id) && decided.demand.is_concurrent();
         if occasion == Occasion::Due && bytes > MOST_BYTES && !continues_group {
             is_complete = false;
             break;
         }
-        match start(spool, &decided, occasion, asked) {
+        match start(spool, decided, occasion, asked) {
             Ok(Some(Started { task, job_name, size })) => {
                 has_new_offers |= spool.jobs.get(decided.id).is_some_and(|job| !job.raised_requests().is_empty());
-                dispatched.started.push((task, job_name, decided.grant));
+                dispatched.started.push((task, job_name, decided.grant.clone()));
                 bytes += size;
             }
             Ok(None) => {}
@@ -111,6 +111,9 @@ fn pass(spool: &mut Spool, occasion: Occasion) -> OpResult<Dispatched> {
             Err(failure) => return Err(failure),
         }
     }
+    let has_started = |job| dispatched.started.iter().any(|(task, ..)| task.job == job);
+    let is_put_off = |job| starts.iter().any(|start| start.id == job) && !has_started(job);
+    spool.backfilling.follow_pass(decisions.firsts_in_line, is_put_off);
     for job in decisions.deferred {
         spool.defer(job);
     }

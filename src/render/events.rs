@@ -248,11 +248,18 @@ pub fn changed_fields(kind: Kind, old: &Object, new: &Object) -> String {
     let keys = new.fields.keys().chain(old.fields.keys().filter(|key| !new.fields.contains_key(*key)));
     let change = |key: &String| {
         let [before, after] = [old, new].map(|object| schema.value(object, key));
-        let [from, to] = match setting_path::is_parameter_list(key) {
-            true => [entries_not_in(before, after), entries_not_in(after, before)],
-            false => [before, after].map(str::to_owned),
+        let is_list = setting_path::is_parameter_list(key);
+        let [from, to] = if is_list {
+            [entries_not_in(before, after), entries_not_in(after, before)]
+        } else {
+            [before, after].map(str::to_owned)
         };
-        (before != after).then(|| format!("{key} from {from:.LONGEST_VALUE$} to {to:.LONGEST_VALUE$}"))
+        (before != after).then(|| match (is_list, from.is_empty(), to.is_empty()) {
+            (true, true, true) => format!("{key} reordered"),
+            (true, true, false) => format!("{key} gained {to:.LONGEST_VALUE$}"),
+            (true, false, true) => format!("{key} lost {from:.LONGEST_VALUE$}"),
+            _ => format!("{key} from {from:.LONGEST_VALUE$} to {to:.LONGEST_VALUE$}"),
+        })
     };
     join(keys.filter_map(change), "; ")
 }
@@ -260,8 +267,7 @@ pub fn changed_fields(kind: Kind, old: &Object, new: &Object) -> String {
 /// A list of parameters is long, and most of it stays.
 fn entries_not_in(list: &str, other: &str) -> String {
     let known = HashSet::<_>::from_iter(items(other));
-    let own = join(items(list).filter(|entry| !known.contains(entry)), ",");
-    if own.is_empty() { "none".to_owned() } else { own }
+    join(items(list).filter(|entry| !known.contains(entry)), ",")
 }
 
 fn done(action: Action) -> &'static str {

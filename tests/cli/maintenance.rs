@@ -85,7 +85,7 @@ fn one_setting_changes_and_the_others_stay() {
     assert_eq!(params(), "FSTARGET.user.ann=10,FSTARGET.user.Ann=20\n");
     cell.ok("qconf -mattr queue slots '[@allhosts=7]' all.q; qspool config set queues.all.q.slots=6");
     assert!(cell.ok("qconf -sq all.q").contains(" 6,[@allhosts=7]\n"));
-    assert!(cell.ok("qspool events").contains("params from fspolicy=UTILIZEDPS to none\n"));
+    assert!(cell.ok("qspool events").contains("params lost fspolicy=UTILIZEDPS\n"));
     assert!(cell.ok("qconf -se $(qconf -sel)").contains("slots=4") && cell.ok("qconf -sconf").contains(" 7\n"));
 }
 

@@ -62,7 +62,7 @@ enum Command {
     Top,
     /// Show each GPU, its job and its use
     Gpus(Output),
-    /// Add, show, enable, disable and remove queues
+    /// Add, list, enable, disable and remove queues
     #[command(subcommand)]
     Queue(super::queues::Command),
     /// Show and change quota rules
@@ -71,7 +71,7 @@ enum Command {
     /// Change one setting, or the whole configuration as a YAML file
     #[command(subcommand)]
     Config(config::Command),
-    /// Add, show, drain and remove execution hosts
+    /// Add, list, drain and remove execution hosts
     #[command(subcommand)]
     Host(hosts::Command),
     /// Make one scheduling pass, now

@@ -116,17 +116,17 @@ fn conditions(text: &str) -> Result<Condition, String> {
 const QUEUES: &[Opt<Options>] = &[
     opt("-l", "resource[=value],...", "only queues that have this free", |o, w| push(&mut o.query.queues.resources, w.checked(arguments::resources)?)),
     opt("-pe", "environment_list", "only queues that offer one of these", |o, w| push(&mut o.query.queues.environments, w.list()?)),
-    opt("-qs", "a|c|d|o|s|u|A|C|D|E|S", "only queues in one of these states", |o, w| set(&mut o.query.queues.condition, Some(w.parsed(conditions)?))),
+    opt("-qs", "a|c|d|o|s|u|A|C|D|E|S", "only queues in one of these states, as -f shows them", |o, w| set(&mut o.query.queues.condition, Some(w.parsed(conditions)?))),
     opt("-U", "user_list", "only queues that these users may use", |o, w| push(&mut o.query.queues.users, w.list()?)),
 ];
 
 #[rustfmt::skip]
 const LISTING: &[Opt<Options>] = &[
-    opt("-explain", "a|c|A|E", "say why queues are in these states", |o, w| { o.style.by_instance = true; set(&mut o.style.explain, w.parsed(conditions)?) }),
+    opt("-explain", "a|c|A|E", "say why queues are overloaded (a, A), misconfigured (c) or in error (E)", |o, w| { o.style.by_instance = true; set(&mut o.style.explain, w.parsed(conditions)?) }),
     opt("-ext", "", "add projects, usage and tickets", |o, _| set(&mut o.style.extended, true)),
     opt("-f", "", "list queues, each with its jobs", |o, _| set(&mut o.style.by_instance, true)),
     opt("-F", "[resource,...]", "as -f, with what is left of resources", |o, w| { o.style.by_instance = true; set(&mut o.query.with_resources, Some(w.optional_lists()?)) }),
-    opt("-g", "c|d|t", "sums by queue, a line a task, or a line a slot", Options::grouping),
+    opt("-g", "c|d|t", "c: sums for each queue; d: a line for each array task; t: a line for each slot", Options::grouping),
     opt("-j", "[job_list]", "all about these jobs, or why jobs wait", Options::jobs),
     opt("-json", "", "print JSON, as Univa does", |o, _| set(&mut o.markup, Markup::Json)),
     opt("-ncb", "", "leave out core bindings", |o, _| set(&mut o.style.no_binding, true)),
@@ -135,7 +135,7 @@ const LISTING: &[Opt<Options>] = &[
     opt("-pri", "", "add the parts of each priority", |o, _| set(&mut o.style.priority, true)),
     opt("-q", "queue_list", "only these queues", |o, w| set(&mut o.query.queues.names, w.lists()?)),
     opt("-r", "", "add each job's requests", |o, _| set(&mut o.query.with_requests, true)),
-    opt("-s", "p|r|s|z|h[uosdja]|a", "only pending, running, suspended, finished or held jobs", |o, w| set(&mut o.states, Some(w.parsed(states)?))),
+    opt("-s", "p|r|s|z|h[uosdja]|a", "only pending (p), running (r), suspended (s), finished (z) or held (h) jobs; a: all", |o, w| set(&mut o.states, Some(w.parsed(states)?))),
     opt("-t", "", "as -g t, with the columns for tasks", |o, _| { o.style.each_slot = true; set(&mut o.style.task_columns, true) }),
     opt("-u", "user_list", "the jobs of these users; * for all", Options::users),
     opt("-urg", "", "add the parts of each urgency", |o, _| set(&mut o.style.urgency, true)),

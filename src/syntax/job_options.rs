@@ -245,7 +245,7 @@ const EVERY_JOB: &[Opt<JobOptions>] = &[
     opt("-v", "name[=value],...", "set or pass on variables", |o, w| o.set(Setting::Variables(assignments(w)?))),
     opt("-V", "", "pass on the whole environment", |o, _| o.add(Item::ExportAll)),
     opt("-verify", "", "show what was understood, and do nothing", |o, _| o.add(Item::Verify)),
-    opt("-w", "e|w|n|v|p", "check that the job can run: refuse, warn, no check, only say if ever, only say if now", |o, w| o.add(Item::Validate(w.parsed(validation)?))),
+    opt("-w", "e|w|n|v|p", "if the job can never run, refuse it (e), warn (w) or do nothing (n); v and p submit nothing, and say if it could run on empty hosts (v) or now (p)", |o, w| o.add(Item::Validate(w.parsed(validation)?))),
     opt("-wd", "folder", "run in this folder", |o, w| o.set(Setting::Directory(w.bytes()?))),
 ];
 
@@ -260,7 +260,7 @@ const NEW_JOB: &[Opt<JobOptions>] = &[
     opt("-now", "y|n", "start at once or not at all", |o, w| o.set(Setting::Immediate(w.yes_or_no()?))),
     opt("-pty", "y|n", "give the job a terminal", |o, w| o.set(Setting::Terminal(w.yes_or_no()?))),
     opt("-shell", "y|n", "whether a shell reads a -b y command", |o, w| o.set(Setting::NoShell(!w.yes_or_no()?))),
-    opt("-sync", "y|n|r|x", "wait, and exit as the job does; r waits for its start", |o, w| o.add(Item::Sync(w.parsed(awaited)?))),
+    opt("-sync", "y|n|r|x", "y or x: wait until the job ends, and exit as it does; r: wait until it starts", |o, w| o.add(Item::Sync(w.parsed(awaited)?))),
     opt("-t", "first[-last[:step]]", "make an array of tasks; qspool submit takes a list of ranges too", |o, w| o.set(array(w)?)),
     opt("-terse", "", "print only the job's number", |o, _| o.add(Item::Terse)),
 ];

@@ -78,7 +78,7 @@ impl OldHosts {
 
     pub fn offer(&self) -> String {
         let mut text =
-            "These hosts have no way to them yet. --add-hosts adds them over SSH, and so do these commands:\n"
+            "qspool cannot reach these hosts yet. --add-hosts adds them over SSH, and so do these commands:\n"
                 .to_owned();
         for (names, option) in [(&self.execution, ""), (&self.login, " --login")] {
             if !names.is_empty() {

@@ -1,4 +1,7 @@
-//! The examples in the README and the guides work as they are written.
+//! The examples in the README and the guides work as they are written, and so do their links.
+
+use std::fs;
+use std::path::Path;
 
 use crate::cell::Cell;
 
@@ -66,4 +69,31 @@ fn the_notices_in_the_users_guide() {
     assert_eq!(cell.written("jq"), r#"-n|{text: (env.JOB_NAME + " is " + env.QSPOOL_STATUS)}|"#);
     assert!(cell.written("curl").ends_with("|ADDRESS|"));
     assert_eq!(cell.written("notify-send"), "--|a$(b) is done|1 of 1 tasks done|bus");
+}
+
+/// As GitHub makes them of a page's headings.
+fn anchors(page: &str) -> Vec<String> {
+    let headings = page.lines().filter(|line| line.starts_with('#')).map(|line| line.trim_start_matches('#').trim());
+    let is_kept = |sign: &char| sign.is_alphanumeric() || " -_".contains(*sign);
+    headings.map(|text| String::from_iter(text.to_lowercase().chars().filter(is_kept)).replace(' ', "-")).collect()
+}
+
+#[test]
+fn the_readme_lists_each_page_and_each_link_leads_somewhere() {
+    let project = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let files = fs::read_dir(project.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = Vec::from_iter(files.filter(|path| path.extension().is_some_and(|extension| extension == "md")));
+    for page in &pages {
+        let link = format!("](docs/{})", page.file_name().unwrap().display());
+        assert!(include_str!("../../README.md").contains(&link), "the README lacks {link}");
+    }
+    for page in pages.iter().chain([&project.join("README.md")]) {
+        let text = fs::read_to_string(page).unwrap();
+        for link in text.split("](").skip(1).filter_map(|rest| rest.split(')').next()) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let leads_somewhere = |text: String| anchor.is_empty() || anchors(&text).iter().any(|own| own == anchor);
+            assert!(fs::read_to_string(target).is_ok_and(leads_somewhere), "{}: {link}", page.display());
+        }
+    }
 }

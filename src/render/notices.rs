@@ -222,7 +222,6 @@ pub fn ending_with_cause(task: TaskName, ended: &Ending) -> (String, u8) {
     (line, status)
 }
 
-/// For a retry of an array.
 pub fn old_membership_stays(error: &dyn std::fmt::Display) -> Notice {
     Notice::Warning(format!("this machine is now the master, but its commands may still go to the old one: {error}"))
 }
@@ -236,6 +235,7 @@ pub fn host_exists(kind: Kind, name: &str, has_other_options: bool) -> Notice {
     Notice::Remark(super::denials::already_exists(kind, name) + difference)
 }
 
+/// For a retry of an array.
 pub fn only_failed_tasks(array: TaskRange, tasks: &TaskSet) -> Notice {
     Notice::Remark(format!("It has only the tasks that failed: {}", array.describe(tasks)))
 }

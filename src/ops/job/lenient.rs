@@ -1,8 +1,8 @@
 //! Lenient mode: fitting a request that was written for a cluster to the machines at hand.
 
-use compact_str::CompactString;
-
 use std::rc::Rc;
+
+use compact_str::CompactString;
 
 use crate::model::aliases::{self, Meaning};
 use crate::model::cluster::{Cluster, Level};
